@@ -1,0 +1,80 @@
+"""The three places where pieces can run, behind the standard library's Executor."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from logmine.errors import LogmineError, SettingError, cause_of
+
+_CONNECT_SECONDS = 10
+_WORKER_SECONDS = 60
+
+
+class Workers(NamedTuple):
+    executor: Executor
+    slots: int
+
+
+class InProcess(Executor):
+    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        future: Future[Any] = Future()
+        future.set_result(function(*args, **kwargs))
+        return future
+
+
+def _obey_parent() -> None:
+    """The parent decides when to stop, and a worker must not outlive it, even after `kill -9`."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+    def exit_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=exit_with_parent, daemon=True).start()
+
+
+@contextmanager
+def local_workers(count: int) -> Iterator[Workers]:
+    if count == 1:
+        yield Workers(InProcess(), 1)
+        return
+    pool = ProcessPoolExecutor(count, initializer=_obey_parent)
+    try:
+        # Fork now, before there are locks or Kafka threads to inherit.
+        pool.submit(int).result()
+        yield Workers(pool, count)
+    except BrokenProcessPool:
+        raise LogmineError("a worker process was killed, perhaps for lack of memory; try fewer --jobs") from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def dask_workers(address: str) -> Iterator[Workers]:
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError:
+        raise SettingError("--scheduler needs Dask; in logmine's checkout run: pip install '.[cluster]'") from None
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise LogmineError(f"cannot reach the Dask scheduler at {address}: {cause_of(error)}") from None
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=_WORKER_SECONDS)
+            # Two at least: a piece is then always in flight when the cluster grows or a worker dies.
+            yield Workers(client.get_executor(pure=False), max(sum(client.nthreads().values()), 2))
+        except TimeoutError:
+            raise LogmineError(f"the Dask scheduler at {address} has no workers") from None
+        except KilledWorker:
+            raise LogmineError("one piece killed several Dask workers; is logmine installed on each?") from None

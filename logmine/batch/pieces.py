@@ -1,0 +1,105 @@
+"""Cutting files into pieces, and reading one."""
+
+import zlib
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from pathlib import Path
+from typing import IO
+
+from msgspec import Struct
+
+from logmine.decoding.decoder import BLOCK, Decoder, Place
+from logmine.errors import InputError
+from logmine.inputs.paths import File, archive_kind, read_file
+from logmine.inputs.progress import Batches
+from logmine.inputs.streams import decompressed, open_nameless, reading
+from logmine.report import Report
+
+# Fixed, so that the parts of a batch do not depend on how many workers made them.
+PIECE_BYTES = 16 << 20
+
+
+class Piece(Struct, frozen=True):
+    file: File
+    start: int
+    end: int
+    # A compressed file, an archive or a JSON document cannot be entered in the middle.
+    whole: bool
+    ends_file: bool = True
+
+
+def plan(files: Iterable[File], piece_bytes: int = PIECE_BYTES) -> list[Piece]:
+    pieces = []
+    for file in files:
+        size = file.size()
+        cuts = _cuts(file, size, piece_bytes) if size > piece_bytes else []
+        pieces += [Piece(file, start, end, not cuts, end == size) for start, end in pairwise([0, *cuts, size])]
+    return pieces
+
+
+def _cuts(file: File, size: int, piece_bytes: int) -> list[int]:
+    """Just after the first newline past each multiple of `piece_bytes`."""
+    cuts: list[int] = []
+    try:
+        with reading(file.name), open_nameless(Path(file.path)) as raw:
+            settled = _log_begins_by(raw) if decompressed(raw) is raw else None
+            for offset in range(piece_bytes, size, piece_bytes) if settled else ():
+                if offset >= max([settled or 0, *cuts[-1:]]):
+                    raw.seek(offset)
+                    while (line := raw.readline(BLOCK)) and not line.endswith(b"\n"):
+                        pass
+                    cuts.append(raw.tell())
+    except InputError:
+        # Reading it as a whole will report the fault.
+        return []
+    return [cut for cut in cuts if cut < size]
+
+
+def _log_begins_by(raw: IO[bytes]) -> int | None:
+    """An offset by which the file has shown itself to be a log."""
+    decoder = Decoder("UTC", Report())
+    if archive_kind(raw.read(512)):
+        return None
+    raw.seek(0)
+    while raw.tell() < 4 * BLOCK and (line := raw.readline(BLOCK)):
+        decoder.feed(line)
+        if decoder.place().mode == "log":
+            return raw.tell()
+    return None
+
+
+def _blocks(piece: Piece) -> Iterator[bytes]:
+    with reading(piece.file.name):
+        raw = open_nameless(Path(piece.file.path))
+    with raw:
+        raw.seek(piece.start)
+        for offset in range(piece.start, piece.end, BLOCK):
+            with reading(piece.file.name):
+                block = raw.read(min(BLOCK, piece.end - offset))
+            yield block
+
+
+def checksum(piece: Piece) -> int | None:
+    total = 0
+    try:
+        for block in _blocks(piece):
+            total = zlib.crc32(block, total)
+    except InputError:
+        return None
+    return total
+
+
+def read_piece(decoder: Decoder, piece: Piece) -> Batches:
+    if piece.whole:
+        yield from read_file(decoder, piece.file)
+        return
+    if piece.start:
+        decoder.resume(piece.file.name, Place(piece.start, decoder.place().line, "log"))
+    else:
+        decoder.start(piece.file.name, piece.file.found)
+    try:
+        yield from map(decoder.feed, _blocks(piece))
+    except InputError as error:
+        decoder.report.fail(error)
+    if piece.ends_file:
+        yield decoder.end_input()

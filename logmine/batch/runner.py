@@ -1,0 +1,126 @@
+"""Runs pieces side by side, and yields their outputs in order.
+
+Each piece starts from a predicted state. When the piece before it finishes, the prediction is compared with the
+true state, and a piece that started wrong is run again. So a bad prediction costs time, never correctness.
+"""
+
+from collections import deque
+from collections.abc import Generator
+from concurrent.futures import Future
+from pathlib import Path
+from typing import NamedTuple
+from uuid import uuid4
+
+import msgspec
+
+from logmine.batch.executors import Workers
+from logmine.batch.parts import Parts
+from logmine.batch.pieces import Piece
+from logmine.batch.survey import Survey, predict, survey
+from logmine.batch.worker import Job, Outcome, run_job, unparsed_beside
+from logmine.decoding.decoder import DecoderState
+from logmine.errors import OutputError
+from logmine.filters import Filter
+
+LEAD_IN = 1 << 18
+_LONGEST_LEAD_IN = 8 << 20
+
+
+class Done(NamedTuple):
+    """The files exist until the next piece is asked for."""
+
+    piece: Piece
+    outcome: Outcome
+    events: Path
+    unparsed: Path
+
+
+class _Started(NamedTuple):
+    number: int
+    job: Job
+    outcome: Future[Outcome] | Outcome
+    spooled: Path | None
+
+
+class Runner:
+    def __init__(
+        self,
+        pieces: list[Piece],
+        zone: str | None,
+        wanted: Filter,
+        workers: Workers,
+        spool: Path,
+        parts: Parts | None = None,
+        lead_in: int = LEAD_IN,
+    ) -> None:
+        self._pieces = pieces
+        self._zone = zone
+        self._filter = wanted
+        self._workers = workers
+        self._spool = spool
+        self._parts = parts
+        self._lead_in = lead_in
+        self._surveys: dict[int, Future[Survey]] = {}
+        self.mispredictions = 0
+
+    def run(self) -> Generator[Done, None, None]:
+        running: deque[_Started] = deque()
+        state = msgspec.json.encode(DecoderState())
+        # One more than there are workers, so that none idles while the parent writes.
+        ahead = self._workers.slots + (self._workers.slots > 1)
+        try:
+            for number in range(len(self._pieces)):
+                if running and running[0].job.start_state != state:
+                    self._abandon(running)
+                if not running:
+                    running.append(self._start(number, state))
+                while len(running) < ahead and running[-1].number + 1 < len(self._pieces):
+                    running.append(self._start(running[-1].number + 1, self._state_after(running[-1])))
+                done = self._finish(running.popleft())
+                state = done.outcome.end_state
+                yield done
+                if not self._parts:
+                    done.events.unlink()
+                    done.unparsed.unlink()
+        finally:
+            for future in (*self._surveys.values(), *(each.outcome for each in running)):
+                if isinstance(future, Future):
+                    future.cancel()
+
+    def _abandon(self, running: deque[_Started]) -> None:
+        """Most often the lead-in was shorter than the lives of the offers in flight."""
+        self.mispredictions += 1
+        self._lead_in = min(self._lead_in * 2, _LONGEST_LEAD_IN)
+        self._surveys.clear()
+        while running:
+            _, _, outcome, spooled = running.pop()
+            if isinstance(outcome, Future) and spooled and not outcome.cancel():
+                outcome.add_done_callback(lambda _, path=spooled: path.unlink(missing_ok=True))  # type: ignore[misc]
+
+    def _start(self, number: int, state: bytes) -> _Started:
+        job = Job(self._pieces[number], state, number == len(self._pieces) - 1, self._zone, self._filter)
+        if self._parts and (earlier := self._parts.find(number, job)):
+            return _Started(number, job, earlier, None)
+        if self._workers.slots > 1:
+            for ahead in range(number, min(number + self._workers.slots + 1, len(self._pieces) - 1)):
+                if ahead not in self._surveys:
+                    self._surveys[ahead] = self._workers.executor.submit(survey, self._pieces[ahead], self._lead_in)
+        spooled = self._spool / f"{uuid4().hex}.events"
+        return _Started(number, job, self._workers.executor.submit(run_job, job, spooled, bool(self._parts)), spooled)
+
+    def _state_after(self, started: _Started) -> bytes:
+        if isinstance(started.outcome, Outcome):
+            return started.outcome.end_state
+        return predict(started.job.start_state, self._surveys.pop(started.number).result(), self._zone)
+
+    def _finish(self, started: _Started) -> Done:
+        number, job, pending, spooled = started
+        outcome = pending if isinstance(pending, Outcome) else pending.result()
+        self._surveys.pop(number, None)
+        if spooled and not spooled.exists():
+            raise OutputError(f"the workers do not share {self._spool}; give an --output-dir that they do share")
+        if self._parts:
+            self._parts.keep(number, job, outcome, spooled)
+            return Done(job.piece, outcome, self._parts.path(number), self._parts.unparsed(number))
+        assert spooled
+        return Done(job.piece, outcome, spooled, unparsed_beside(spooled))

@@ -1,0 +1,101 @@
+"""The cheap first pass, which lets a piece start before the one in front of it is done.
+
+A survey keeps the few lines of a piece that leave lasting state (a wait, a launch, a restart, each process's last
+words) and its final stretch whole. Playing those gives a prediction of the state after the piece.
+"""
+
+import re
+from collections import deque
+from datetime import tzinfo
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from logmine.batch.pieces import Piece, read_piece
+from logmine.decoding.decoder import Decoder, DecoderState
+from logmine.events import Event
+from logmine.logs.envelopes import PREFIXES
+from logmine.logs.records import HEADER
+from logmine.marathon.log import MarathonLog
+from logmine.marathon.wordings import BEFORE_OFFER_ID, LASTING
+from logmine.report import Report
+
+_HEADS = re.compile(rf"\n{HEADER}(?:(?:{BEFORE_OFFER_ID})()|(?:{LASTING})())?")
+_LASTS = 5
+
+
+class Step(NamedTuple):
+    action: Literal["skim", "feed", "next_input", "end_records"]
+    line: int
+    text: str = ""
+    name: str = ""
+
+
+class Survey(NamedTuple):
+    steps: list[Step]
+    lines: int
+
+
+def _skim(text: str) -> str:
+    text = f"\n{text}\n"
+    kept, latest = set(), {}
+    for match in _HEADS.finditer(text):
+        if match.lastindex == _LASTS or not kept:
+            kept.add(match.start())
+        latest[match[1], match.lastindex] = match
+    of_process = {}
+    for match in sorted(latest.values(), key=re.Match.start):
+        of_process[PREFIXES[match[1]].origin.key, match.lastindex] = match.start()
+    starts = sorted(kept.union(of_process.values()))
+    return "".join(text[start + 1 : text.index("\n", start + 1) + 1] for start in starts)
+
+
+class _Surveyor(MarathonLog):
+    """Stands in for the core, and notes what it is told."""
+
+    def __init__(self, lead_in: int) -> None:
+        super().__init__("UTC", Report())
+        self._room = lead_in
+        self.skimmed: list[Step] = []
+        self.recent: deque[Step] = deque()
+
+    def feed(self, text: str, name: str, line: int) -> list[Event]:
+        self.recent.append(Step("feed", line, text, name))
+        self._room -= len(text)
+        while self._room + len(self.recent[0].text) < 0:
+            step = self.recent.popleft()
+            self._room += len(step.text)
+            self.skimmed.append(step._replace(action="skim", text=_skim(step.text)) if step.text else step)
+        return []
+
+    def next_input(self, lines_read: int) -> None:
+        self.recent.append(Step("next_input", lines_read))
+
+    def end_records(self, torn_line: int) -> list[Event]:
+        self.recent.append(Step("end_records", torn_line))
+        return []
+
+
+def survey(piece: Piece, lead_in: int) -> Survey:
+    """Runs on a worker. Line numbers count from the start of the piece."""
+    decoder = Decoder("UTC", Report())
+    decoder.log = surveyor = _Surveyor(lead_in)
+    for _ in read_piece(decoder, piece):
+        pass
+    return Survey([*surveyor.skimmed, *surveyor.recent], decoder.place().line)
+
+
+def predict(start_state: bytes, found: Survey, zone: str | tzinfo | None) -> bytes:
+    state = msgspec.json.decode(start_state, type=DecoderState)
+    log = MarathonLog(zone, Report(), state.log)
+    base = state.line
+    for action, line, text, name in found.steps:
+        if action == "next_input":
+            log.next_input(base + line)
+            base = 0
+        elif action == "end_records":
+            log.end_records(base + line)
+        elif text:
+            (log.skim if action == "skim" else log.feed)(text, name, base + line)
+    line = base + found.lines
+    return msgspec.json.encode(DecoderState(log.state(line), state.documents, line))

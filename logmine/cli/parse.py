@@ -1,0 +1,67 @@
+"""`logmine`, also spelt `logmine parse`."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from logmine.cli.options import FILE, SETTINGS, Options, shared_options
+from logmine.cli.run import Run
+from logmine.errors import OutputError, SettingError
+from logmine.outputs.json_lines import JsonLines
+from logmine.outputs.sink import Sink
+
+_TOPIC = "logmine.events"
+_EXAMPLES = """\b
+Examples:
+  journalctl -u marathon | logmine
+  logmine --app '/shop/*' --since 2h /var/log/syslog
+  logmine --journal marathon --type all --kafka broker:9092 --state logmine.state
+  logmine /archive/logs --output-dir events
+
+\b
+Other commands:
+  logmine why [INPUT]...   why each app waits, and what would start it
+  logmine schema           the JSON Schema of the events
+
+Exit status: 0 all was read and delivered, 1 an input or a delivery failed, 2 wrong usage.
+"""
+
+
+@click.command(context_settings=SETTINGS, epilog=_EXAMPLES)
+@shared_options
+@click.option("--kafka", metavar="HOST:PORT[,...]", help="Send events to these brokers; stdout stays empty without -o -.")
+@click.option("--topic", metavar="NAME", help=f"Default: {_TOPIC}.")
+@click.option("--state", type=FILE, help="Resume from this file, and keep it up to date. -o then appends.")
+@click.option("--output-dir", type=click.Path(file_okay=False, path_type=Path), help="Write parts here; a rerun does what is missing.")
+def parse(topic: str | None, **flags: Any) -> None:
+    """Write one JSON line for each offer that Marathon turned down: which app, which host, why, and by how much.
+
+    An INPUT is a file, a directory, - (the default), an http(s):// URL or kafka://HOST:PORT/TOPIC. It can hold a log,
+    Marathon's queue JSON, YuniKorn's JSON or logmine's own events, compressed or not.
+    """
+    options = Options(**flags)
+    if topic is not None and not options.kafka:
+        raise SettingError("--topic needs --kafka; to read a topic, give kafka://HOST:PORT/TOPIC")
+    run = Run(options, options.filter())
+    output = options.output or (None if options.kafka or options.output_dir else "-")
+
+    def open_sinks() -> list[Sink]:
+        sinks: list[Sink] = []
+        if options.kafka:
+            from logmine.outputs.kafka import KafkaSink
+
+            settings, timeout = run.inputs.kafka_settings, run.inputs.kafka_timeout
+            sinks.append(KafkaSink(options.kafka, _TOPIC if topic is None else topic, settings, timeout, run.report, run.while_blocked))
+        if output:
+            sinks.insert(0, JsonLines(output, resumable=bool(options.state)))
+        return sinks
+
+    try:
+        run.execute(open_sinks, shows_bar=not (output == "-" and sys.stdout.isatty()))
+    except BrokenPipeError:
+        if options.kafka:
+            raise OutputError("the output pipe was closed, and Kafka did not get every event") from None
+        return
+    sys.exit(run.conclude())

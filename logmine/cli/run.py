@@ -1,0 +1,181 @@
+"""Moves events from the inputs to the outputs, until the end or a signal."""
+
+import os
+import signal
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from pathlib import Path
+from types import FrameType
+from typing import TYPE_CHECKING
+
+from logmine.cli.options import Options
+from logmine.cli.stderr import progress_bar, say, say_warning, status_line, summary
+from logmine.events import Event
+from logmine.filters import Filter
+from logmine.inputs.paths import File, list_files
+from logmine.inputs.reading import Reading
+from logmine.outputs.json_lines import TextFile
+from logmine.outputs.sink import Sink
+from logmine.report import Report
+
+if TYPE_CHECKING:
+    from logmine.outputs.state_file import StateFile
+
+_CHECKPOINT_SECONDS = 1.0
+_STATUS_SECONDS = 60.0
+# Below this, starting workers costs about what they save.
+_PARALLEL_FROM_BYTES = 32 << 20
+_COPY_BYTES = 1 << 20
+
+
+class Run:
+    def __init__(self, options: Options, wanted: Filter) -> None:
+        self._options = options
+        self._filter = wanted
+        self._sinks: list[Sink] = []
+        self._signal: int | None = None
+        self.inputs = options.inputs()
+        self.report = Report(say_warning)
+        # The input has had nothing more to give for a moment, so it is a live one.
+        self.caught_up = False
+        self.has_waited = False
+        self.logs_status = True
+        self._status_due = time.monotonic() + _STATUS_SECONDS
+
+    def stopping(self) -> bool:
+        return self._signal is not None
+
+    def stop(self) -> None:
+        self._signal = signal.SIGTERM
+
+    def while_blocked(self) -> bool:
+        """For an output that is kept waiting: keeps up the status line, and says whether to stop."""
+        self.caught_up = False
+        self._say_status_when_due()
+        return self.stopping()
+
+    def execute(self, open_sinks: Callable[[], list[Sink]], shows_bar: bool) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self._stop)
+        shows_bar = shows_bar and not self._options.quiet
+        with ExitStack() as stack:
+            if (files := self._files_to_split()) is None:
+                self._in_turn(stack, open_sinks, shows_bar)
+            else:
+                self._in_pieces(stack, open_sinks, shows_bar, files)
+
+    def conclude(self) -> int:
+        """Say what happened, and give the exit status."""
+        tally = self.report.tally
+        for line in () if self._options.quiet else summary(tally, self._filter):
+            say(line)
+        if tally.failed_inputs or (self._options.strict and tally.unreadable):
+            return 1
+        # A signal is how a live run ends, but it leaves a finite input unfinished.
+        return 128 + self._signal if self._signal and not (self.inputs.live or self.has_waited) else 0
+
+    def _stop(self, number: int, frame: FrameType | None) -> None:
+        """The first signal drains; the second is the system's again."""
+        self._signal = number
+        signal.signal(number, signal.SIG_DFL)
+
+    def _files_to_split(self) -> list[File] | None:
+        options = self._options
+        if not options.on_disk:
+            return None
+        if not (options.output_dir or options.scheduler or (options.jobs or 1) > 1):
+            total = sum(file.size() for file in list_files(options.names, Report(), self.inputs.ours))
+            if options.jobs or total < _PARALLEL_FROM_BYTES or _cores() == 1:
+                return None
+        return list_files(options.names, self.report, self.inputs.ours)
+
+    def _open_outputs(self, stack: ExitStack, open_sinks: Callable[[], list[Sink]]) -> None:
+        self._sinks = [stack.enter_context(closing(sink)) for sink in open_sinks()]
+        if self._options.unparsed:
+            unparsed = stack.enter_context(closing(TextFile(str(self._options.unparsed), bool(self._options.state))))
+            self.report.on_unreadable = lambda text: unparsed.write(text.encode(errors="replace"))
+
+    def _write(self, found: list[Event]) -> None:
+        kept = self._filter.apply(found)
+        self.report.tally.count(found, kept)
+        for sink in self._sinks:
+            sink.write(kept)
+
+    def _confirm(self, state: "StateFile | None" = None, reading: Reading | None = None) -> None:
+        for sink in self._sinks:
+            sink.confirm()
+        if state and reading:
+            state.save(reading.progress())
+
+    def _say_status_when_due(self) -> None:
+        if time.monotonic() < self._status_due:
+            return
+        self._status_due = time.monotonic() + _STATUS_SECONDS
+        self.report.warn_again()
+        if (self.inputs.live or self.has_waited) and self.logs_status and not self._options.quiet:
+            say(status_line(self.report.tally, sum(sink.unacknowledged for sink in self._sinks), self.caught_up))
+
+    def _in_turn(self, stack: ExitStack, open_sinks: Callable[[], list[Sink]], shows_bar: bool) -> None:
+        state = None
+        if self._options.state:
+            from logmine.outputs.state_file import open_state_file
+
+            state = stack.enter_context(open_state_file(self._options.state))
+        reading = Reading(self.inputs, self.report, state.load() if state else None)
+        self._open_outputs(stack, open_sinks)
+        reading.on_bytes = stack.enter_context(progress_bar(reading.total_bytes, shows_bar and self._options.on_disk))
+        checkpoint_due = 0.0
+        for events in stack.enter_context(closing(reading.batches())):
+            self.caught_up, self.has_waited = reading.idle, self.has_waited or reading.idle
+            self._write(events)
+            if self.stopping():
+                break
+            if state and time.monotonic() >= checkpoint_due:
+                self._confirm(state, reading)
+                checkpoint_due = time.monotonic() + _CHECKPOINT_SECONDS
+            self._say_status_when_due()
+        # With a state file, what is open when we are stopped is finished by the next run.
+        if not (state and self.stopping()):
+            self._write(reading.flush())
+        self._confirm(state, reading)
+
+    def _in_pieces(self, stack: ExitStack, open_sinks: Callable[[], list[Sink]], shows_bar: bool, files: list[File]) -> None:
+        from tempfile import TemporaryDirectory
+
+        from logmine.batch.executors import dask_workers, local_workers
+        from logmine.batch.parts import open_parts
+        from logmine.batch.pieces import plan
+        from logmine.batch.runner import Runner
+        from logmine.batch.worker import replay
+
+        options, pieces = self._options, plan(files)
+        total = sum(piece.end - piece.start for piece in pieces)
+        jobs = min(options.jobs or (_cores() if total >= _PARALLEL_FROM_BYTES else 1), max(len(pieces), 1))
+        # Entered first, so that it is removed after the workers have stopped writing to it.
+        spool = Path(stack.enter_context(TemporaryDirectory(prefix="logmine-", ignore_cleanup_errors=True)))
+        workers = stack.enter_context(dask_workers(options.scheduler) if options.scheduler else local_workers(jobs))
+        parts = stack.enter_context(open_parts(options.output_dir)) if options.output_dir else None
+        self._open_outputs(stack, open_sinks)
+        advance = stack.enter_context(progress_bar(total, shows_bar))
+        runner = Runner(pieces, options.timezone, self._filter, workers, parts.spool if parts else spool, parts)
+        for done in stack.enter_context(closing(runner.run())):
+            replay(done.outcome, self.report)
+            if done.outcome.tally.unreadable:
+                self.report.on_unreadable(done.unparsed.read_text(encoding="utf-8"))
+            with done.events.open("rb") as lines:
+                while self._sinks and (block := lines.read(_COPY_BYTES) + lines.readline()):
+                    for sink in self._sinks:
+                        sink.write_lines(block)
+            advance(done.piece.end - done.piece.start)
+            if self.stopping():
+                break
+        self._confirm()
+        if parts and not self.stopping():
+            parts.finish(complete=not self.report.tally.failed_inputs)
+            if not options.quiet:
+                say(f"{options.output_dir} holds {len(pieces):,} parts, {parts.reused:,} of them from an earlier run")
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

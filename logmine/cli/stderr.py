@@ -1,0 +1,74 @@
+"""Everything that is not data: warnings, the progress bar, the minutely status and the closing summary."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from logmine.filters import Filter
+from logmine.report import Tally
+from logmine.text import counted, visible
+from logmine.times import SECOND, format_span, to_nanoseconds
+
+# Smaller inputs are done before a bar could be read.
+_BAR_FROM_BYTES = 8 << 20
+
+
+def say(text: str) -> None:
+    with suppress(OSError):
+        print(f"logmine: {visible(text)}", file=sys.stderr, flush=True)
+
+
+def say_warning(kind: str, text: str) -> None:
+    say(f"{'error' if kind == 'failure' else 'warning'}: {text}")
+
+
+@contextmanager
+def progress_bar(total_bytes: int, wanted: bool) -> Iterator[Callable[[int], object]]:
+    if not (wanted and total_bytes >= _BAR_FROM_BYTES and sys.stderr.isatty()):
+        yield lambda count: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = (progress.BarColumn(), progress.DownloadColumn(), progress.TransferSpeedColumn(), progress.TimeRemainingColumn())
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("", total=total_bytes)
+        yield lambda count: bar.advance(task, count)
+
+
+def status_line(tally: Tally, unacknowledged: int, caught_up: bool) -> str:
+    newest = to_nanoseconds(tally.newest)
+    lag = "0s" if caught_up else "unknown" if newest is None else format_span(max(time.time() - newest / SECOND, 0))
+    sent = sum(tally.written.values()) - unacknowledged
+    return f"lag {lag}, {counted(sent, 'event')} sent, {unacknowledged:,} unacknowledged, {tally.unreadable:,} unreadable"
+
+
+def _by_type(counts: dict[str, int]) -> str:
+    return ", ".join(counted(count, name) if name == "rejection" else f"{count:,} {name}" for name, count in counts.items())
+
+
+def summary(tally: Tally, wanted: Filter) -> list[str]:
+    read = counted(tally.lines, "line") + (f" ({counted(tally.documents, 'JSON document')})" if tally.documents else "")
+    events = _by_type(tally.written) or "no events"
+    lines = [f"read {read}: {events}; {tally.truncated:,} truncated, {tally.unreadable:,} unreadable"]
+    if not tally.written and not tally.failed_inputs:
+        lines.append(_seen_instead(tally, wanted))
+    return lines
+
+
+def _seen_instead(tally: Tally, wanted: Filter) -> str:
+    others = {name: count for name, count in tally.found.items() if name != "heartbeat"}
+    if hidden := {name: count for name, count in tally.found.items() if name in wanted.types}:
+        return f"the filters hid {_by_type(hidden)}"
+    if others:
+        return f"found only other event types ({_by_type(others)}); --type all writes them"
+    if tally.offer_records:
+        return "Marathon handled offers and logged no rejection (0.9.0 and 0.9.1 log none for a shortage)"
+    if tally.marathon_records:
+        return "Marathon's lines are here, but none about offers: a standby master, or an idle one? Try the leader's log"
+    if tally.documents:
+        return "the JSON lists nothing that waits"
+    if tally.lines:
+        return "no Marathon lines were seen; is this the right log, or the right unit for journalctl -u?"
+    return "the input was empty, or held nothing new"

@@ -1,0 +1,69 @@
+"""From one JSON document, whoever wrote it, to events."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct, field
+
+from logmine.errors import InputError
+from logmine.events import EVENT_TYPES, AnyEvent, Event, Source
+from logmine.grammar import Unreadable
+from logmine.marathon.queue import QueueState, is_queue, read_queue
+from logmine.report import Report
+from logmine.yunikorn.context import Context, YunikornState
+from logmine.yunikorn.documents import read_yunikorn
+
+_OTHER_MODES = "journalctl's json-pretty and verbose modes are not read; use -o json, or no -o at all"
+
+
+class DocumentState(Struct):
+    queue: QueueState = field(default_factory=QueueState)
+    yunikorn: YunikornState = field(default_factory=YunikornState)
+
+
+def is_event(document: object) -> bool:
+    return isinstance(document, dict) and document.keys() >= {"schema", "type", "id"}
+
+
+def load(raw: bytes | str) -> Any:
+    try:
+        return msgspec.json.decode(raw if isinstance(raw, str) else raw.decode(errors="replace"))
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InputError(f"the JSON is broken ({str(error).removeprefix('JSON is malformed: ')})") from None
+
+
+def read_document(document: Any, source: Source, state: DocumentState, report: Report) -> list[Event]:
+    """Raises InputError, which says what is wrong and leaves it to the caller to say where."""
+    items = document if isinstance(document, list) else [document]
+    try:
+        if is_queue(document):
+            events: list[Event] | None = read_queue(document, source, state.queue)
+        elif all(map(is_event, items)):
+            events = _saved_events(items)
+        else:
+            events = read_yunikorn(document, Context(state.yunikorn, source, report))
+    except msgspec.ValidationError as error:
+        raise InputError(f"the JSON has an unexpected shape ({error})") from None
+    except Unreadable:
+        raise InputError("the JSON has resources in a form that logmine does not know") from None
+    if events is None:
+        raise InputError(_describe_stranger(items[0]))
+    report.tally.documents += 1
+    return events
+
+
+def _saved_events(items: list[dict[str, Any]]) -> list[Event]:
+    if any(item["schema"] != 1 for item in items):
+        raise InputError("the event has a newer schema than this logmine reads; upgrade logmine")
+    return [msgspec.convert(item, AnyEvent) for item in items if item["type"] in EVENT_TYPES]
+
+
+def _describe_stranger(document: Any) -> str:
+    keys = document.keys() if isinstance(document, dict) else set()
+    if "__CURSOR" in keys:
+        return _OTHER_MODES
+    if keys >= {"schema", "apps"}:
+        return "this is the report of `logmine why --json`, not events"
+    if "message" in keys and len(keys) <= 3:
+        return f"the JSON is a server's error reply: {str(document['message'])[:200]}"
+    return "the JSON is of an unknown kind; logmine reads Marathon's /v2/queue, YuniKorn's replies and its own events"

@@ -1,0 +1,82 @@
+"""Finds where a JSON document ends, as its bytes arrive, without parsing it."""
+
+import re
+from tempfile import SpooledTemporaryFile
+
+from logmine.marathon.protobuf import MAX_DEPTH
+
+MAX_DOCUMENT = 256 << 20
+
+OPENING = re.compile(rb'(?:\xef\xbb\xbf)?[ \t\x1e]*+(?:data: )?(?=[{\[][ \t]*+(?:["{}\]\r\n]|\Z))')
+_STRING_BODY = rb'(?:[^"\\\n]++|\\[^\n])*+'
+_UP_TO_BRACKET = re.compile(rb'(?:[\s\d,:.+\-Eaeflnrstu]++|"' + _STRING_BODY + rb'")*+')
+_STRING_TO_END = re.compile(rb'"' + _STRING_BODY + rb"(\\?)\Z")
+
+
+class Broken(Exception):
+    """The bytes stopped being JSON at `at`, an index into the last piece."""
+
+    def __init__(self, why: str, at: int) -> None:
+        super().__init__(why)
+        self.at = at
+
+
+class TooLarge(Exception):
+    pass
+
+
+class DocumentScanner:
+    def __init__(self, first_line: bytes) -> None:
+        # On disk past a few megabytes, so that refusing a huge document takes no memory.
+        self._spool = SpooledTemporaryFile(4 << 20)  # noqa: SIM115
+        self._depth = 0
+        self._reopen = b""
+        self.at_line_start = False
+        # In JSON lines, an object that is still open when the next begins was torn.
+        self._one_line = first_line.startswith(b"{") and len(first_line.strip()) > 1
+        self.size = 0
+        self.newlines = 0
+
+    def feed(self, data: bytes) -> int | None:
+        """How many of these bytes end the document, or None if it goes on."""
+        shift = len(self._reopen)
+        text, at, self._reopen = self._reopen + data, 0, b""
+        while (at := _UP_TO_BRACKET.match(text, at).end()) < len(text):  # type: ignore[union-attr]
+            character = text[at : at + 1]
+            if character in b"{[":
+                starts_line = text[at - 1 : at] == b"\n" if at else self.at_line_start
+                if self._one_line and starts_line and character == b"{":
+                    raise Broken("it is cut off", at - shift)
+                self._depth += 1
+                if self._depth > MAX_DEPTH:
+                    raise Broken(f"it is nested past the limit of {MAX_DEPTH} levels", at - shift)
+            elif character in b"}]":
+                self._depth -= 1
+                if not self._depth:
+                    self._keep(data[: at + 1 - shift])
+                    return at + 1 - shift
+            elif unfinished := _STRING_TO_END.match(text, at):
+                self._reopen = b'"' + unfinished[1]
+                break
+            else:
+                raise Broken("it is cut off, or has other text inside", max(at - shift, 0))
+            at += 1
+        self.at_line_start = data.endswith(b"\n")
+        self._keep(data)
+        return None
+
+    def _keep(self, data: bytes) -> None:
+        self.size += len(data)
+        self.newlines += data.count(b"\n")
+        if self.size > MAX_DOCUMENT:
+            self.close()
+            raise TooLarge
+        self._spool.write(data)
+
+    def take(self) -> bytes:
+        with self._spool:
+            self._spool.seek(0)
+            return self._spool.read()
+
+    def close(self) -> None:
+        self._spool.close()

@@ -1,0 +1,1 @@
+"""Where bytes come from: files, archives, pipes, the journal, HTTP and Kafka topics."""

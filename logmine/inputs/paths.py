@@ -1,0 +1,135 @@
+"""Files on disk: directories, rotated series, and zip and tar archives."""
+
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+from msgspec import Struct
+
+from logmine.decoding.decoder import Decoder, Unsupported
+from logmine.errors import InputError, cause_of
+from logmine.inputs.progress import Batches
+from logmine.inputs.rotation import oldest_first
+from logmine.inputs.streams import decompressed, open_nameless, read_open_file, read_stream, reading
+from logmine.report import Report
+
+_Member = tuple[str, Callable[[], IO[bytes] | None]]
+
+
+class File(Struct, frozen=True):
+    name: str
+    # Absolute, for workers that start in another directory.
+    path: str
+    # It lay in a directory, and was not asked for by name.
+    found: bool = False
+
+    def size(self) -> int:
+        path = Path(self.path)
+        return path.stat().st_size if path.is_file() else 0
+
+
+def printable(name: str) -> str:
+    """A file's name need not be valid UTF-8, and JSON must be."""
+    return os.fsencode(name).decode(errors="replace")
+
+
+def list_files(names: Iterable[str], report: Report, ours: Collection[Path] = ()) -> list[File]:
+    """Every file to read, each series oldest first. `ours` are this run's outputs, which it must not read back."""
+
+    def fail(error: OSError) -> None:
+        report.fail(InputError(f"{error.filename}: {cause_of(error)}"))
+
+    files = []
+    for name in names:
+        if not Path(name).is_dir():
+            files.append(File(printable(name), str(Path(name).absolute())))
+            continue
+        for folder, folders, entries in os.walk(name, onerror=fail):
+            folders[:] = sorted(each for each in folders if each[0] != "." and Path(folder, each).resolve() not in ours)
+            for path in (Path(folder, entry) for entry in sorted(entries) if entry[0] != "."):
+                if path.is_file() and path.resolve() not in ours:
+                    files.append(File(printable(str(path)), str(path.absolute()), found=True))
+    return oldest_first(files, lambda file: file.name)
+
+
+def archive_kind(head: bytes) -> str | None:
+    return "zip" if head.startswith((b"PK\x03\x04", b"PK\x05\x06")) else "tar" if head[257:262] == b"ustar" else None
+
+
+def read_file(decoder: Decoder, file: File, on_bytes: Callable[[int], object] = lambda count: None) -> Batches:
+    """A failure is reported, not raised, so that the other files are still read."""
+    try:
+        with reading(file.name):
+            raw = open_nameless(Path(file.path))
+        with raw:
+            if not raw.seekable():
+                yield from read_open_file(decoder, raw, file.name)
+                return
+            position = 0
+            for batch in _read_seekable(decoder, raw, file):
+                yield batch
+                reached = max(raw.tell(), position)
+                on_bytes(reached - position)
+                position = reached
+    except InputError as error:
+        _report(decoder.report, error, file.found)
+
+
+def _report(report: Report, error: InputError, found: bool) -> None:
+    if found and isinstance(error, Unsupported):
+        report.warn("skipped", f"{error}; skipped")
+    else:
+        report.fail(error)
+
+
+def _read_seekable(decoder: Decoder, raw: IO[bytes], file: File) -> Batches:
+    with reading(file.name):
+        stream = decompressed(raw)
+        kind = archive_kind(stream.peek(512))
+    if kind is None:
+        yield from read_stream(decoder, stream, file.name, file.found)
+        return
+    for member, open_member in (_zip_members if kind == "zip" else _tar_members)(stream, file.name):
+        name = f"{file.name}!{printable(member)}"
+        try:
+            with reading(name):
+                content = open_member()
+                inner = content and decompressed(content)
+            yield from read_stream(decoder, inner, name, found=True)
+        except InputError as error:
+            _report(decoder.report, error, found=True)
+
+
+def _zip_members(stream: Any, name: str) -> Iterator[_Member]:
+    from zipfile import ZipFile
+
+    with reading(name):
+        archive = ZipFile(stream)
+    for member in oldest_first(archive.infolist(), lambda each: each.filename):
+        if not member.is_dir():
+            yield member.filename, partial(archive.open, member)
+
+
+def _tar_members(stream: Any, name: str) -> Iterator[_Member]:
+    import tarfile
+
+    with reading(name):
+        archive = tarfile.open(fileobj=stream, mode="r:")  # noqa: SIM115
+    members, damage = [], None
+    try:
+        with reading(name):
+            for member in archive:
+                members.append(member)
+            # tarfile takes a missing or damaged header for the end. The real end is a block of zeros.
+            stream.seek(archive.offset)
+            if stream.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+                raise EOFError
+    except InputError as error:
+        damage = error
+    for member in oldest_first(members, lambda each: each.name):
+        if member.isfile():
+            yield member.name, partial(archive.extractfile, member)
+    if damage:
+        raise damage

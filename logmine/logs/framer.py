@@ -1,0 +1,301 @@
+"""Joins lines into records, per stream.
+
+Most records are cut out whole by one match over a block of text. Whatever that match does not vouch for
+goes line by line through `_line`, which defines the behaviour; both ways give the same records.
+"""
+
+import re
+from datetime import tzinfo
+
+from msgspec import Struct, field
+
+from logmine.logs.clock import Clock
+from logmine.logs.envelopes import PREFIXES, Envelope, read_envelope
+from logmine.logs.records import (
+    ANY_HEADER,
+    AUTHORS,
+    HEADER,
+    Record,
+    Vocabulary,
+    split_suffix,
+    unescape,
+    without_cut_suffix,
+)
+from logmine.memo import Memo
+from logmine.report import Report
+
+MAX_RECORD = 4 << 20
+MAX_STREAMS = 256
+# A stream that has been silent for this many lines will not finish its record.
+_PATIENCE = 2000
+# A first line this short may have been wrapped before it says what it is.
+_SHORT_LINE = 48
+
+# A header line, and the lines after it that have the same prefix and look like more of it.
+_RUN = re.compile(rf"\n{HEADER}(.*+)((?:(?<![) \t])\n\1(?=[ a-z}}\],]|[A-Z][a-z]++[ :][^ \d]).*+)*+)")
+_HEADER_LINE = re.compile(HEADER)
+_LEVEL = re.compile(r"\s*+(?:\[?(?:INFO|WARN|DEBUG)\]? ++)?")
+# Other writers to Marathon's own stdout and stderr: libmesos, ZooKeeper's client, the JVM, journalctl, supervisord.
+_NOISE = re.compile(
+    r"\s*+(?:[IWEF]\d{4} \d\d:|\d{4}-\d\d-\d\d[ T]\d\d:|\d+\.\d{3}: \[|\[(?:Full )?GC|-- .* --\s*$|-- cursor|```)"
+    r"|DEBG '[^']*+' std(?:out|err) output:"
+)
+_LOSSES = {
+    "blob data]": (
+        re.compile(r"\[(?:null|[\d.]+[BKM]) blob data\]\s*$"),
+        "journalctl left this message out; run it with --all",
+    ),
+    "Suppressed ": (
+        re.compile(r"Suppressed \d+ messages from"),
+        "journald dropped messages here; raise LogRateLimitBurst= for the unit, or RateLimitBurst= in journald.conf",
+    ),
+    "last message repeated": (
+        re.compile(r".*last message repeated \d+ times"),
+        "syslog dropped repeats of a line here; turn its repeated message reduction off",
+    ),
+}
+_LEADS = Memo(lambda lead: re.compile(re.sub(r"\d+", r"\\d+", re.escape(lead.rstrip())) + " ?"))
+
+
+class OpenRecord(Struct):
+    record: Record
+    # Text before the header that is no known envelope, and may start the next lines too.
+    lead: str
+    last_line: int
+    stamped: bool
+    parts: list[str] = field(default_factory=list)
+    size: int = 0
+    continued: bool = False
+
+
+class Skipped(Struct):
+    """A record of no interest whose further lines must not be taken for anything else."""
+
+    line: int
+    quoting: bool
+
+
+class FramerState(Struct):
+    open: dict[str, OpenRecord] = field(default_factory=dict)
+    skipped: dict[str, Skipped] = field(default_factory=dict)
+    last_second: int | None = None
+
+
+class Framer:
+    def __init__(self, vocabulary: Vocabulary, zone: str | tzinfo | None, report: Report, state: FramerState) -> None:
+        self._vocabulary = vocabulary
+        self._clues = (*vocabulary.clues, *_LOSSES)
+        self._report = report
+        self._clock = Clock(zone, state.last_second)
+        self._open = state.open
+        self._skipped = state.skipped
+        self._records: list[Record] = []
+        self._input = ""
+
+    def state(self, line: int) -> FramerState:
+        skipped = {key: record for key, record in self._skipped.items() if line - record.line <= _PATIENCE}
+        return FramerState(self._open, skipped, self._clock.last)
+
+    def feed(self, text: str, name: str, line: int) -> list[Record]:
+        """The records that these lines complete. `line` lines of the input `name` came before them."""
+        self._input = name
+        self._records = records = []
+        unfinished, skipped = self._open, self._skipped
+        text = "\n" + text.removesuffix("\n")
+        position = 0
+        known_prefix = known_second = moment = None
+        for match in _RUN.finditer(text):
+            start, end = match.span()
+            if start != position:
+                line = self._gap(text[position:start], line)
+                known_second = None
+            position = end
+            prefix, stamp, level, body, more = match.groups()
+            if prefix != known_prefix:
+                known_prefix, known_second = prefix, None
+                envelope = PREFIXES[prefix]
+                origin = envelope.origin
+                regular = not (envelope.continued or envelope.repeats)
+            if more:
+                more = more.replace("\n" + prefix, "\n")
+                body += more
+            message, _, suffix = body.rpartition(" (")
+            author = AUTHORS[suffix]
+            if not (author and regular) or (more and ANY_HEADER.search(more)) or origin.key in skipped:
+                line = self._lines(text[start:end], line)
+                known_second = None
+                continue
+            line += 1
+            if unfinished:
+                self._interrupt(origin.key, line)
+            if stamp[:19] != known_second:
+                known_second = stamp[:19]
+                moment = self._clock.of_record(known_second, envelope.stamp)
+            if "#01" in message:
+                message = unescape(message)
+            second, time = (moment.second, f"{moment.text}{stamp[20:]}Z") if moment else (None, None)
+            records.append(Record(origin, name, line, stamp, second, time, level, message, author[0], author[1]))
+            if more:
+                line += more.count("\n")
+        self._gap(text[position:], line)
+        return records
+
+    def flush(self, torn_line: int | None = None) -> list[Record]:
+        """Give up on the unfinished records. What is left of them is skipped if it comes after all."""
+        self._records = []
+        for key, unfinished in list(self._open.items()):
+            # A dot at the very end of the input may be from the middle of a name.
+            if unfinished.last_line == torn_line and unfinished.parts:
+                unfinished.parts[-1] = unfinished.parts[-1].removesuffix(".")
+            self._cut(key)
+            self._skip(key, unfinished.last_line)
+        return self._records
+
+    def next_input(self, lines_read: int) -> None:
+        """Line numbers start again, and a record can go on in the next file."""
+        for unfinished in self._open.values():
+            unfinished.last_line -= lines_read
+        for skipped in self._skipped.values():
+            skipped.line -= lines_read
+
+    def _gap(self, text: str, line: int) -> int:
+        """Lines without a header: other daemons', as a rule, and dropped unseen."""
+        if self._open or any(map(text.__contains__, self._clues)):
+            return self._lines(text, line)
+        return line + text.count("\n")
+
+    def _lines(self, text: str, line: int) -> int:
+        for content in text.split("\n")[1:]:
+            line += 1
+            self._line(content, line)
+        return line
+
+    def _line(self, text: str, line: int) -> None:
+        header = _HEADER_LINE.match(text) if "] " in text else None
+        if not (header or self._open or any(map(text.__contains__, self._clues))):
+            return
+        envelope = PREFIXES[header[1]] if header else read_envelope(text)
+        if envelope.repeats:
+            text = text.rstrip().removesuffix("]")
+        for _ in range(envelope.repeats or 1):
+            if header:
+                self._start(envelope, header, text[header.end() :], line)
+            else:
+                self._continue(envelope, text, line)
+
+    def _start(self, envelope: Envelope, header: re.Match[str], body: str, line: int) -> None:
+        prefix, stamp, level = header.groups()
+        key, lead = envelope.origin.key, prefix[envelope.end :]
+        skipped = self._skipping(key, line)
+        if skipped and skipped.quoting and lead.lstrip().startswith("*"):
+            return
+        self._skipped.pop(key, None)
+        self._interrupt(key, line)
+        moment = self._clock.of_record(stamp[:19], envelope.stamp)
+        second, time = (moment.second, f"{moment.text}{stamp[20:]}Z") if moment else (None, None)
+        record = Record(envelope.origin, self._input, line, stamp, second, time, level, "")
+        self._begin(record, lead, envelope, body)
+        if key in self._open and len(body) > _SHORT_LINE and not self._vocabulary.wanted.match(body):
+            self._cut(key)
+            self._skip(key, line, quoting=bool(self._vocabulary.quoting.match(body)))
+
+    def _continue(self, envelope: Envelope, text: str, line: int) -> None:
+        key, body = envelope.origin.key, text[envelope.end :]
+        for clue, (pattern, advice) in _LOSSES.items():
+            if clue in body and pattern.match(body):
+                self._report.warn(clue, f"{self._input}:{line}: {advice}", most=1)
+                return
+        if not envelope.end:
+            # Without a prefix of its own, a line goes on with the line above.
+            key = next((key for key, above in self._open.items() if above.last_line == line - 1), key)
+        elif key not in self._open and (untagged := self._open.get(envelope.untagged[0])) and untagged.stamped:
+            key, body = envelope.untagged[0], text[envelope.untagged[1] :]
+        unfinished = self._open.get(key)
+        if unfinished and envelope.stamp and not unfinished.stamped and not key:
+            return
+        if unfinished and (unfinished.record.stamp or not self._starts_headless(body)):
+            if unfinished.lead and (lead := _LEADS[unfinished.lead].match(body)):
+                body = body[lead.end() :]
+            if body.strip() and (unfinished.continued or not _NOISE.match(body)):
+                self._append(key, envelope, body, line)
+            else:
+                unfinished.last_line = line
+        elif any(map(body.__contains__, self._clues)):
+            self._headless(envelope, body, line)
+
+    def _starts_headless(self, body: str) -> bool:
+        return bool(self._vocabulary.opening.match(_LEVEL.sub("", body, 1)))
+
+    def _headless(self, envelope: Envelope, body: str, line: int) -> None:
+        """A line that belongs to no record that we saw begin."""
+        key = envelope.origin.key
+        # The indented lines of a journal entry name no stream.
+        keys = [key] if envelope.end else list(self._skipped)
+        if owner := [key for key in keys if self._skipping(key, line)]:
+            if split_suffix(body):
+                del self._skipped[owner[-1]]
+            return
+        body = _LEVEL.sub("", body, 1)
+        if not (self._starts_headless(body) or self._vocabulary.fragment.match(body) or split_suffix(body)):
+            if self._vocabulary.telltale.search(body):
+                self._report.unreadable(f"{self._input}:{line}", "a damaged line that may hold a rejection")
+            return
+        self._interrupt(key, line)
+        second, time = self._clock.of_envelope(envelope.stamp) or (None, None)
+        record = Record(envelope.origin, self._input, line, "", second, time, "", "")
+        self._begin(record, "" if envelope.end else envelope.indent, envelope, body)
+
+    def _begin(self, record: Record, lead: str, envelope: Envelope, body: str) -> None:
+        key = record.origin.key
+        self._open[key] = OpenRecord(record, lead, record.line, envelope.stamp is not None)
+        self._append(key, envelope, body, record.line)
+        if len(self._open) > MAX_STREAMS:
+            where = f"{self._input}:{record.line}"
+            self._report.warn("streams", f"{where}: over {MAX_STREAMS} streams are in mid-record; cut the oldest", 1)
+            self._cut(next(iter(self._open)))
+
+    def _append(self, key: str, envelope: Envelope, body: str, line: int) -> None:
+        unfinished = self._open[key]
+        record, parts = unfinished.record, unfinished.parts
+        unfinished.last_line = line
+        unfinished.size += len(body) + 1
+        if unfinished.size > MAX_RECORD:
+            where = f"{record.input}:{record.line}"
+            self._report.warn("long record", f"{where}: the record is past the limit of 4 MiB; skipped the rest of it")
+            del parts[_PATIENCE:]
+            self._cut(key)
+            self._skip(key, line)
+            return
+        if unfinished.continued and parts:
+            body = parts.pop() + body
+        unfinished.continued = envelope.continued
+        for part in unescape(body).split("\n") if "#01" in body else (body,):
+            parts.append(part)
+            if part.rstrip().endswith(")") and (ending := split_suffix("\n".join(parts[-4:]))):
+                last, record.logger, record.thread = ending
+                record.message = "\n".join([*parts[:-4], last])
+                self._records.append(record)
+                del self._open[key]
+                return
+
+    def _interrupt(self, key: str, line: int) -> None:
+        """A new record ends the unfinished one of its stream, and those of streams long silent."""
+        for other, unfinished in list(self._open.items()):
+            if other == key or line - unfinished.last_line > _PATIENCE:
+                self._cut(other)
+
+    def _cut(self, key: str) -> None:
+        unfinished = self._open.pop(key)
+        record = unfinished.record
+        record.message = without_cut_suffix("\n".join(unfinished.parts).rstrip())
+        record.cut = True
+        self._records.append(record)
+
+    def _skip(self, key: str, line: int, quoting: bool = False) -> None:
+        self._skipped[key] = Skipped(line, quoting)
+        if len(self._skipped) > MAX_STREAMS:
+            del self._skipped[next(iter(self._skipped))]
+
+    def _skipping(self, key: str, line: int) -> Skipped | None:
+        skipped = self._skipped.get(key)
+        return skipped if skipped and line - skipped.line <= _PATIENCE else None

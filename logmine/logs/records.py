@@ -1,0 +1,87 @@
+"""A record is what one call of Marathon's logger wrote. This is its layout."""
+
+import re
+
+from msgspec import Struct
+
+from logmine.logs.envelopes import Origin
+from logmine.memo import Memo
+
+
+class Record(Struct, gc=False):
+    origin: Origin
+    input: str
+    line: int
+    # As written, and empty if the record has lost its header.
+    stamp: str
+    second: int | None
+    time: str | None
+    # Keeps the layout's padding.
+    level: str
+    message: str
+    logger: str | None = None
+    thread: str | None = None
+    # Whether the end is missing.
+    cut: bool = False
+
+
+class Vocabulary(Struct, frozen=True):
+    """What the framer must know of the messages to skip the rest quickly."""
+
+    # Starts a message that is worth joining from several lines.
+    wanted: re.Pattern[str]
+    # Starts a message that is worth reading even without its header.
+    opening: re.Pattern[str]
+    # Starts a later line that is worth reading even without the first.
+    fragment: re.Pattern[str]
+    # Occurs in text that must not be dropped without a word.
+    telltale: re.Pattern[str]
+    # Starts a message that quotes its user's text, which can look like log lines.
+    quoting: re.Pattern[str]
+    # Lines without a header are looked at only if they hold one of these.
+    clues: tuple[str, ...]
+
+
+_COLOUR = r"(?:(?:#033|\^\[|\\e|\\x1b|\\u001b)?\[[\d;]{1,6}m)?"
+_PREFIX = r"([^\n\[]{0,600}+(?:\[[^\n\[]{0,600}+){0,6}?)"
+_STAMP = r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d[,.]\d\d\d)"
+# Groups: prefix, stamp, level.
+HEADER = rf"{_PREFIX}\[{_STAMP}\] {_COLOUR}([A-Z]{{4,5}} ?){_COLOUR} ++"
+ANY_HEADER = re.compile(rf"\[{_STAMP}\] ")
+
+_WHOLE_SUFFIX = re.compile(r"([a-z][\w$]*+(?:\.[\w$]++)++):((?:[^()\n#]|#(?!0)|\([^()\n]*+\))*+)\)")
+_WRAPPED_SUFFIX = re.compile(r"(?<!\S)\(\s*+([a-z][\w$\s]*+(?:\.[\w$\s]++)++:(?:[^()]|\([^()]*+\))*+\))\s*\Z")
+_CUT_SUFFIX = re.compile(r"(?<!\S)\((?:mesosphere\.[\w.$]*+(?::\S*+)?|m(?:e(?:s(?:o(?:s(?:p(?:h(?:e(?:re?)?)?)?)?)?)?)?)?)?\Z")
+_LONGEST_SUFFIX = 400
+_ESCAPES = {"#012": "\n", "#011": "\t", "#015": ""}
+
+
+def _author(suffix: str) -> tuple[str, str | None] | None:
+    match = _WHOLE_SUFFIX.fullmatch(suffix)
+    if not match:
+        return None
+    # log4j puts a line number where logback names the thread.
+    return match[1].rstrip("$"), None if match[2].isdigit() else match[2]
+
+
+# From what follows a record's last " (" to its logger and thread.
+AUTHORS = Memo(_author)
+
+
+def split_suffix(text: str) -> tuple[str, str, str | None] | None:
+    """The message, logger and thread of a finished record, even if a paste has wrapped its suffix."""
+    match = _WRAPPED_SUFFIX.search(text, max(len(text) - _LONGEST_SUFFIX, 0))
+    author = AUTHORS[re.sub(r"\s*\n\s*", "", match[1])] if match else None
+    return (text[: match.start()].removesuffix(" "), *author) if match and author else None
+
+
+def without_cut_suffix(text: str) -> str:
+    match = _CUT_SUFFIX.search(text, max(len(text) - _LONGEST_SUFFIX, 0))
+    return text[: match.start()] if match else text
+
+
+def unescape(text: str) -> str:
+    """Undo rsyslog's escapes."""
+    for escape, character in _ESCAPES.items():
+        text = text.replace(escape, character)
+    return text

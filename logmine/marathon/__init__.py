@@ -1,0 +1,1 @@
+"""Marathon: messages to facts to attempts to events, and its queue JSON."""

@@ -1,0 +1,166 @@
+"""From a record's message to its fact.
+
+The offer id is cut out first, because it alone makes most messages unique; the rest is parsed once and cached.
+A message that is new is cut again, into a head and a tail, each with a cache of its own.
+"""
+
+import re
+from functools import cache
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from logmine.events import event_id
+from logmine.grammar import Grammar, Unreadable
+from logmine.marathon.facts import Fact
+from logmine.marathon.fields import READ_FIELD, READ_TAIL, Fields
+from logmine.marathon.protobuf import TooDeep
+from logmine.marathon.wordings import BEFORE_TAIL, GRAMMAR, ROUTE, WORDINGS, Wording
+from logmine.memo import Memo
+
+UNREADABLE = Fact("unreadable", 0)
+TOO_DEEP = Fact("unreadable", 0)
+
+# Only a message with a dump, which repeats the offer id, is longer.
+_LONGEST_WITHOUT_DUMP = 260
+
+_MESSAGES = Grammar(f"{GRAMMAR}\n?message: {' | '.join(WORDINGS)}\n", ["message"])
+
+
+class _Head(NamedTuple):
+    fact: Fact
+    # The terminal that the message ends in, if it is a tail.
+    tail: str | None
+
+
+def read_message(message: str, cut: bool) -> tuple[Fact | None, str | None]:
+    """The fact and the offer id. A message that starts like no wording has no fact."""
+    route = ROUTE.match(message)
+    if route is None:
+        return _read_rewrapped(message, cut, None) if "\n" in message else (None, None)
+    lead, offer_id = route.groups()
+    if offer_id is None:
+        shape = message
+    else:
+        rest = message[route.end() :]
+        if len(rest) > _LONGEST_WITHOUT_DUMP:
+            rest = rest.replace(f'"{offer_id}"', '"?"', 1)
+        elif cut and not rest:
+            offer_id = None
+        shape = f"{lead}?{rest}"
+    fact = _CUT_SHAPES[shape] if cut else _SHAPES[shape]
+    if (fact.cut or fact is UNREADABLE) and not cut and "\n" in message:
+        return _read_rewrapped(message, cut, (fact, offer_id))
+    return fact, offer_id
+
+
+def _read_rewrapped(message: str, cut: bool, as_is: tuple[Fact, str | None] | None) -> tuple[Fact | None, str | None]:
+    """A paste may have broken lines inside words, with or without trailing spaces, or between them."""
+    lines = message.split("\n")
+    stripped = [line.strip() for line in lines]
+    for joined in dict.fromkeys(("".join(lines), "".join(stripped), " ".join(stripped))):
+        fact, offer_id = read_message(joined, cut)
+        if fact and fact.kind != "unreadable" and fact.cut == cut:
+            return fact, offer_id
+    return as_is or (None, None)
+
+
+def _on_one_line(shape: str) -> str:
+    if "\n" not in shape:
+        return shape.strip()
+    lines = [line.strip() for line in shape.split("\n")]
+    # No string holds a raw newline: a paste has wrapped it.
+    if any(re.sub(r"\\.", "", line).count('"') % 2 for line in lines[:-1] if line.count('"') % 2):
+        raise Unreadable
+    return " ".join(filter(None, lines))
+
+
+def _read_shape(shape: str, cut: bool) -> Fact:
+    try:
+        text = _on_one_line(shape.replace("\n", "") if cut and shape.count('"') > 40 > shape.count("\n") else shape)
+        before_tail = BEFORE_TAIL.search(text)
+        head = _HEADS[text[: before_tail.end()] + "…"] if before_tail else None
+        if before_tail and head and head.tail:
+            return _with_tail(head.fact, head.tail, text[before_tail.end() :].lstrip(), cut)
+        if cut:
+            return _read_cut(text)
+        head = _read_head(text)
+    except TooDeep:
+        return TOO_DEEP
+    except Unreadable:
+        return UNREADABLE
+    return head.fact if head else UNREADABLE
+
+
+def _with_tail(head: Fact, terminal: str, tail: str, cut: bool) -> Fact:
+    fields = {"cut": cut or head.cut, "size": head.size + len(tail), **READ_TAIL[terminal](tail, cut)}
+    if terminal in ("RESULTS", "CONSTRAINTS", "MAPPINGS"):
+        fields["digest"] = _digest(head.digest + tail)
+    return replace(head, **fields)
+
+
+def _digest(text: str) -> str:
+    return event_id(text.replace(" ", ""))[:16]
+
+
+def _read_head(text: str) -> _Head | None:
+    try:
+        tree = _MESSAGES.parse("message", text)
+        tail = tree.children[-1].type if tree.children and tree.children[-1].type in READ_TAIL else None
+        return _Head(_fact([WORDINGS[tree.data]], tree.children, text), tail)
+    except Unreadable:
+        return None
+
+
+def _fact(wordings: list[Wording], tokens: list[Any], text: str, cut: bool = False) -> Fact:
+    fields: Fields = {"releases": 0, "restart": "_restart" in wordings[0].name}
+    for wording in wordings:
+        fields["releases"] |= wording.releases
+    for token in tokens:
+        if token.type in READ_FIELD:
+            read = READ_FIELD[token.type](token.value)
+            if "count" in read:
+                read["count"] += fields.get("count", 0)
+            fields |= read
+    fragment = wordings[0].is_fragment
+    cut = cut or fragment or wordings[0].kind == "stump"
+    return Fact(wordings[0].kind, digest=_digest(text), size=len(text), cut=cut, fragment=fragment, **fields)
+
+
+@cache
+def _expansions() -> list[tuple[Wording, list[str]]]:
+    rules = _MESSAGES.lark.rules
+    return [
+        (WORDINGS[rule.origin.name], [symbol.name for symbol in rule.expansion])
+        for rule in rules
+        if rule.origin.name in WORDINGS
+    ]
+
+
+def _read_cut(text: str) -> Fact:
+    """A message that ends early still counts if only one kind starts that way. It keeps the fields that are whole."""
+    from lark import UnexpectedInput
+
+    tokens = []
+    try:
+        for token in _MESSAGES.lark.parse_interactive(text, "message").iter_parse():
+            tokens.append(token)
+    except UnexpectedInput:
+        pass
+    read = [token.type for token in tokens]
+    left_over = bool(tokens) and tokens[-1].end_pos != len(text)
+    wordings = [
+        wording
+        for wording, expansion in _expansions()
+        if expansion[: len(read)] == read and len(expansion) >= len(read) + left_over
+    ]
+    if not tokens or len({wording.kind for wording in wordings}) != 1:
+        raise Unreadable
+    if not left_over:
+        tokens.pop()
+    return _fact(wordings, tokens, text, cut=True)
+
+
+_HEADS = Memo(_read_head, 4_000_000)
+_SHAPES = Memo(lambda shape: _read_shape(shape, cut=False), 24_000_000)
+_CUT_SHAPES = Memo(lambda shape: _read_shape(shape, cut=True))

@@ -1,0 +1,28 @@
+"""A cache bounded by the size of what it holds."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+_ENTRY_WEIGHT = 600
+
+
+class Memo(dict[K, V]):
+    """`memo[key]` computes once. Unlike `lru_cache`, a hit is a bare dict lookup and huge keys cannot pile up."""
+
+    def __init__(self, compute: Callable[[K], V], budget: int = 1_000_000, weigh: Callable[[Any], int] = len) -> None:
+        self._compute = compute
+        self._weigh = weigh
+        self._budget = self._left = budget
+
+    def __missing__(self, key: K) -> V:
+        value = self._compute(key)
+        self._left -= self._weigh(key) + _ENTRY_WEIGHT
+        if self._left < 0:
+            self.clear()
+            self._left = self._budget
+        else:
+            self[key] = value
+        return value

@@ -1,0 +1,23 @@
+"""What every output does. To add one, subclass Sink and list it in cli/parse.py."""
+
+from abc import ABC, abstractmethod
+
+from logmine.events import Event, from_json
+
+
+class Sink(ABC):
+    unacknowledged = 0
+
+    @abstractmethod
+    def write(self, events: list[Event]) -> None:
+        """May block while the destination is away. A live run also calls it with no events, now and then."""
+
+    def write_lines(self, lines: bytes) -> None:
+        """Whole JSON lines, as a batch worker wrote them."""
+        self.write([from_json(line) for line in lines.split(b"\n") if line])
+
+    def confirm(self) -> None:  # noqa: B027
+        """Return only when all that was written is safely stored."""
+
+    def close(self) -> None:  # noqa: B027
+        """Release resources, without waiting."""

@@ -1,0 +1,79 @@
+"""What a run has to say beside its events: counts, warnings and unreadable records."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+
+from msgspec import Struct, field
+
+from logmine.events import Event, Rejection
+
+# Bad input comes in floods, and the first few of a kind tell the story.
+WARNINGS_OF_A_KIND = 10
+
+
+class Tally(Struct):
+    lines: int = 0
+    documents: int = 0
+    marathon_records: int = 0
+    offer_records: int = 0
+    found: dict[str, int] = field(default_factory=dict)
+    written: dict[str, int] = field(default_factory=dict)
+    truncated: int = 0
+    unreadable: int = 0
+    failed_inputs: int = 0
+    newest: str | None = None
+
+    def count(self, found: list[Event], written: list[Event]) -> None:
+        _add(self.found, Counter([event.type for event in found]).items())
+        _add(self.written, Counter([event.type for event in written]).items())
+        self.truncated += len([event for event in written if type(event) is Rejection and event.truncated])
+        if found:
+            self.newest = found[-1].time or self.newest
+
+    def add(self, other: "Tally") -> None:
+        for name in self.__struct_fields__:
+            value = getattr(other, name)
+            if isinstance(value, dict):
+                _add(getattr(self, name), value.items())
+            elif isinstance(value, int):
+                setattr(self, name, getattr(self, name) + value)
+        self.newest = other.newest or self.newest
+
+
+def _add(counts: dict[str, int], more: Iterable[tuple[str, int]]) -> None:
+    for key, count in more:
+        counts[key] = counts.get(key, 0) + count
+
+
+class Report:
+    """Collects the counts, and hands warnings and unreadable text to whoever wants them."""
+
+    def __init__(
+        self,
+        on_warning: Callable[[str, str], object] = lambda kind, text: None,
+        on_unreadable: Callable[[str], object] = lambda text: None,
+    ) -> None:
+        self.tally = Tally()
+        self.on_unreadable = on_unreadable
+        self._on_warning = on_warning
+        self._warned: Counter[str] = Counter()
+
+    def warn(self, kind: str, text: str, most: int = WARNINGS_OF_A_KIND) -> None:
+        self._warned[kind] += 1
+        if self._warned[kind] <= most:
+            last = self._warned[kind] == most > 1
+            self._on_warning(kind, f"{text} (more of these are not shown)" if last else text)
+
+    def warn_again(self) -> None:
+        """Let a long run speak of kinds that it had fallen silent about."""
+        self._warned.clear()
+
+    def unreadable(self, where: str, why: str, text: str | None = None) -> None:
+        self.tally.unreadable += 1
+        self.warn("unreadable", f"{where}: {why}")
+        self.on_unreadable(f"# {where}: {why}\n" + (f"{text}\n" if text else ""))
+
+    def fail(self, error: Exception) -> None:
+        """An input failed, and the run goes on with the next."""
+        self.tally.failed_inputs += 1
+        self._on_warning("failure", str(error))

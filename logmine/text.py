@@ -1,0 +1,26 @@
+"""Small pieces of English, and text from logs made safe for a terminal."""
+
+import re
+from collections.abc import Sequence
+
+# Control characters, and those that reorder the text around them.
+_INVISIBLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def visible(text: str) -> str:
+    return _INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: Sequence[str], most: int = 4) -> str:
+    """`a, b and c`, or `a, b, c, d and 3 more`."""
+    if len(items) > most:
+        items = [*items[:most], f"{len(items) - most:,} more"]
+    return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
+
+
+def amount(value: float | None) -> str:
+    return "?" if value is None else f"{value:.3f}".rstrip("0").rstrip(".")

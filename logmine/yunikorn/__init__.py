@@ -1,0 +1,1 @@
+"""Apache YuniKorn: REST replies and event records to events."""

@@ -1,0 +1,137 @@
+"""What one reply teaches about the next, and the events that replies and event records both make."""
+
+from typing import Any, TypeVar
+
+from msgspec import Struct, field
+
+from logmine import reasons as reason
+from logmine.events import Dequeued, Queued, Rejection, Shortfall, Source, event_id
+from logmine.report import Report
+from logmine.times import SECOND, format_time
+from logmine.yunikorn.messages import Amounts, Meaning, as_needs
+
+V = TypeVar("V")
+
+_REMEMBERED = 50_000
+# YuniKorn's clock is a signed 64-bit count of nanoseconds.
+_POSSIBLE_TIMES = range(946_684_800 * SECOND, 2**63)
+
+
+class Ask(Struct, omit_defaults=True):
+    app: str
+    pending: bool = False
+    pod: str | None = None
+    amounts: Amounts | None = None
+    placeholder: bool = False
+    placeholder_used: bool = False
+    node: str | None = None
+    # From event records only, in nanoseconds.
+    asked_at: int | None = None
+    placed_at: int | None = None
+
+
+class App(Struct, omit_defaults=True):
+    partition: str | None = None
+    queue: str | None = None
+    timed_out: bool = False
+
+
+class NodeLedger(Struct):
+    """A node whose whole life the event records show."""
+
+    total: Amounts
+    allocated: Amounts = field(default_factory=dict)
+    occupied: Amounts = field(default_factory=dict)
+    schedulable: bool = True
+
+
+class YunikornState(Struct):
+    apps: dict[str, App] = field(default_factory=dict)
+    asks: dict[str, Ask] = field(default_factory=dict)
+    nodes: dict[str, NodeLedger] = field(default_factory=dict)
+
+
+def remember(known: dict[str, V], key: str, default: V) -> V:
+    if key not in known and len(known) >= _REMEMBERED:
+        for oldest in list(known)[: _REMEMBERED // 10]:
+            del known[oldest]
+    return known.setdefault(key, default)
+
+
+def identify(*parts: object) -> str:
+    return event_id(" ".join(map(str, ("yunikorn", *parts))))
+
+
+class Context:
+    def __init__(self, state: YunikornState, source: Source, report: Report) -> None:
+        self.state = state
+        self.source = source
+        self.report = report
+
+    def app(self, app_id: str) -> App:
+        return remember(self.state.apps, app_id, App())
+
+    def ask(self, app_id: str, key: str) -> Ask:
+        ask = remember(self.state.asks, key, Ask(app_id))
+        ask.app = app_id or ask.app
+        return ask
+
+    def time(self, nanoseconds: int | None) -> str | None:
+        if not nanoseconds or nanoseconds < 0:
+            return None
+        if nanoseconds not in _POSSIBLE_TIMES:
+            self.report.warn("time", f"{self.source.input}: {nanoseconds} is no possible time in nanoseconds; wrote null")
+            return None
+        return format_time(nanoseconds, digits=9)
+
+    def keys(self, app_id: str | None, key: str | None, nanoseconds: int | None) -> dict[str, Any]:
+        """What every event about an application has."""
+        app, ask = self.state.apps.get(app_id or "", App()), self.state.asks.get(key or "")
+        return {
+            "time": self.time(nanoseconds),
+            "scheduler": "yunikorn",
+            "app_id": app_id or None,
+            "source": self.source,
+            "partition": app.partition,
+            "queue": app.queue,
+            "pod": ask and ask.pod,
+            "ask": key or None,
+        }
+
+    def queued(self, app_id: str, key: str, nanoseconds: int | None, required_host: str | None = None) -> Queued:
+        ask = self.ask(app_id, key)
+        ask.pending = True
+        return Queued(
+            id=identify("queued", key),
+            count=1,
+            placeholder=ask.placeholder,
+            required_host=required_host or None,
+            **as_needs(ask.amounts),
+            **self.keys(app_id, key, nanoseconds),
+        )
+
+    def dequeued(self, key: str, nanoseconds: int | None, cause: str) -> Dequeued:
+        ask = self.state.asks[key]
+        ask.pending = False
+        return Dequeued(id=identify("dequeued", key), cause=cause, **self.keys(ask.app, key, nanoseconds))
+
+    def rejection(
+        self, identity: str, keys: dict[str, Any], message: str, meaning: Meaning, amounts: Amounts | None, count: int | None
+    ) -> Rejection:
+        amounts, available = meaning.requested or amounts or {}, meaning.available or {}
+        # A resource that a quota does not list is unlimited.
+        short = [Shortfall(name, need, available[name]) for name, need in amounts.items() if need > available.get(name, need)]
+        order = list(reason.SHORT_OF)
+        short.sort(key=lambda each: order.index(each.resource) if each.resource in order else len(order))
+        return Rejection(
+            id=identity,
+            hostname=meaning.node,
+            reasons=meaning.reasons,
+            categories=meaning.categories,
+            shortfalls=tuple(short),
+            constraints=meaning.constraints,
+            message=message or None,
+            count=count,
+            **as_needs(amounts),
+            **{**keys, "queue": meaning.queue or keys["queue"]},
+        )

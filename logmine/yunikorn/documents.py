@@ -1,0 +1,48 @@
+"""Tells YuniKorn's replies apart by their keys."""
+
+from typing import Any
+
+from msgspec import convert
+
+from logmine.events import Event
+from logmine.yunikorn.context import Context
+from logmine.yunikorn.records import read_record
+from logmine.yunikorn.replies import Batch, Record, Snapshot
+from logmine.yunikorn.snapshots import read_snapshot
+
+
+def as_snapshot(document: Any) -> Snapshot | None:
+    """Any reply about applications, nodes or queues, as the part of a state dump that it would be."""
+    items = document if isinstance(document, list) else [document]
+    first = items[0] if items and isinstance(items[0], dict) else {}
+    # Up to 1.3 the dump's own keys are capitalised.
+    dump = {key[:1].lower() + key[1:]: value for key, value in first.items()}
+    if "applicationID" in first:
+        dump = {"applications": items}
+    elif "nodeID" in first:
+        dump = {"nodes": [{"nodesInfo": items}]}
+    elif "nodesInfo" in first:
+        dump = {"nodes": items}
+    elif "queuename" in first:
+        dump = {"queues": items}
+    elif isinstance(document, list) or len({"timestamp", "partitions", "applications", "nodes", "queues"} & dump.keys()) < 2:
+        return None
+    return convert(dump, Snapshot, strict=False)
+
+
+def read_yunikorn(document: Any, context: Context) -> list[Event] | None:
+    """None if the document is not YuniKorn's. Raises msgspec.ValidationError if a field has the wrong type."""
+    if snapshot := as_snapshot(document):
+        return read_snapshot(context, snapshot, whole=snapshot.timestamp is not None)
+    items = document if isinstance(document, list) else [document]
+    keys = items[0].keys() if items and isinstance(items[0], dict) else set()
+    if "timestampNano" in keys:
+        records = convert(items, list[Record], strict=False)
+    elif keys & {"InstanceUUID", "EventRecords"}:
+        records = [record for batch in convert(items, list[Batch], strict=False) for record in batch.event_records or ()]
+    elif keys >= {"status_code", "message"} and items[0]["status_code"] == 200:
+        context.report.warn("stream", f"{context.source.input}: YuniKorn closed the event stream; later events are missing")
+        records = []
+    else:
+        return None
+    return [event for record in records for event in read_record(context, record)]
