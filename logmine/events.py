@@ -199,6 +199,7 @@ class Queued(AppEvent, frozen=True, kw_only=True, tag="queued"):
     type: ClassVar[str] = "queued"
 
     count: int | None = None
+    start_known: bool = True
     running: int | None = None
     restart: bool = False
     cleared: str | None = None

@@ -114,8 +114,8 @@ class Options(Struct, kw_only=True):
         plain = self.kinds == {"path"} and all(path.is_file() or path.is_dir() or not path.exists() for path in paths)
         return plain and not (self.follow or self.units or self.state)
 
-    def filter(self) -> Filter:
-        return make_filter(self.types, self.apps, self.reasons, self.since, self.until, self.timezone)
+    def filter(self, default_type: str = "rejection") -> Filter:
+        return make_filter(self.types or default_type, self.apps, self.reasons, self.since, self.until, self.timezone)
 
     def inputs(self) -> Inputs:
         settings = {}

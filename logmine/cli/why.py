@@ -39,7 +39,7 @@ def why(as_json: bool, fail_after: float | None, **flags: Any) -> None:
 
     options = Options(**flags)
     run = Run(options, Filter(EVENT_TYPES))
-    views = Views(options.output or "-", as_json, options.html, options.filter(), filters_types=bool(options.types))
+    views = Views(options.output or "-", as_json, options.html, options.filter(default_type="all"))
     view = ReportView(views, live=run.inputs.live, is_caught_up=lambda: run.caught_up)
     run.logs_status = not view.redraws
 

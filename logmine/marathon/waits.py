@@ -70,9 +70,10 @@ class Waits:
 
     def _start(self, process: Process, record: Record, fact: Fact, wait: Wait) -> None:
         # A wait counts from when the app can be placed, and a repeating message does not say when that was.
-        wait.since = None if fact.kind == "lacking" else record.time
+        wait.since = record.time if fact.kind != "lacking" or process.seen_from_start else None
         wait.state = "waiting"
-        self._emit(_event(Queued, process, record, fact, fact.app, count=wait.count, restart=fact.restart))
+        keys = {"count": wait.count, "start_known": wait.since is not None, "restart": fact.restart}
+        self._emit(_event(Queued, process, record, fact, fact.app, **keys))
 
     def _queue(self, process: Process, record: Record, fact: Fact, wait: Wait) -> None:
         if not fact.count or fact.count < 0:

@@ -1,0 +1,1 @@
+"""Events to a diagnosis, and its views. Reads events only, never log text."""

@@ -1,0 +1,136 @@
+"""One Marathon app's way through the queue: its state, and its waits."""
+
+from collections import deque
+
+from logmine.events import Backoff, Dequeued, Event, Placed, Queued
+from logmine.why.model import State, Wait
+from logmine.why.stats import Lengths, span_between
+
+KEPT_WAITS = 20
+# A wait that a new leader takes up within this many seconds is the same wait.
+_FAILOVER_SECONDS = 600
+_LEADER_GONE = ("restart", "leadership_lost")
+
+
+class Life:
+    def __init__(self) -> None:
+        self._state: State = "gone"
+        self._changed_at = ""
+        self._waits: deque[Wait] = deque(maxlen=KEPT_WAITS)
+        self._open: Wait | None = None
+        self._to_launch: int | None = None
+        self._placed_at: str | None = None
+        self._refused_at = ""
+        self._leader: str | None = None
+        self.lengths = Lengths()
+        self.queued: Queued | None = None
+        self.backoff: Backoff | None = None
+        self.backoffs = 0
+        self.placed = 0
+        self.placed_on: set[str] = set()
+
+    @property
+    def state(self) -> State:
+        return "placed" if self._state == "waiting" and self._is_served() else self._state
+
+    def current_wait(self) -> Wait | None:
+        return self._open if self.state in ("waiting", "backoff") else None
+
+    def waits(self, now: str | None) -> list[Wait]:
+        waits = list(self._waits)
+        if wait := self._open:
+            served = self.state == "placed"
+            end = self._placed_at if served else None
+            seconds = span_between(wait.start, end or now)
+            waits.append(Wait(wait.start, end, seconds, "placed" if served else "waiting", wait.start_known))
+        return waits[-KEPT_WAITS:]
+
+    def _is_served(self) -> bool:
+        """An input can lack the event that ends a wait."""
+        return self._placed_at is not None and self._placed_at >= self._refused_at and not self._to_launch
+
+    def _is_stale(self, time: str | None) -> bool:
+        return time is not None and time < self._changed_at
+
+    def _change(self, state: State, time: str | None) -> None:
+        self._state, self._changed_at = state, time or self._changed_at
+
+    def _begin(self, time: str | None, known: bool) -> None:
+        last = self._waits[-1] if self._waits else None
+        if last and last.outcome in _LEADER_GONE and (span_between(last.end, time) or 0) <= _FAILOVER_SECONDS:
+            self._open = self._waits.pop()
+        else:
+            self._open = Wait(time, None, None, "waiting", known)
+        self._placed_at = None
+
+    def _end(self, time: str | None, outcome: str) -> None:
+        if wait := self._open:
+            self._waits.append(Wait(wait.start, time, span_between(wait.start, time), outcome, wait.start_known))
+        self._open = None
+
+    def on_queued(self, event: Queued) -> None:
+        counters = event.counters
+        # A snapshot's time is when the wait began, and it shows that the wait lasted at least until its last offer.
+        seen_at = max(event.time or "", (counters and counters.last_unused_offer_at) or "") or None
+        if self._is_stale(seen_at) and self._state != "waiting":
+            return
+        if self._open and self._is_served() and (event.time or "") >= (self._placed_at or ""):
+            self._end(self._placed_at, "placed")
+        if self._open is None:
+            self._begin(event.time, known=event.start_known)
+        elif event.time and event.time <= (self._open.start or event.time):
+            self._open.start, self._open.start_known = event.time, event.start_known
+        self.queued, self._to_launch, self._placed_at = event, event.count, None
+        self._leader = event.source.host or self._leader
+        self._change("waiting", max(seen_at or "", self._changed_at))
+
+    def on_rejection(self, event: Event) -> None:
+        """A rejection proves a wait that no event announced."""
+        time = event.time
+        self._refused_at = max(self._refused_at, time or "")
+        if self._open and time and time < (self._open.start or "") and not self._open.start_known:
+            self._open.start = time
+        if (time or "") > self._changed_at or not self._changed_at:
+            self._leader = event.source.host or self._leader
+            if self._open is None:
+                self._begin(time, known=False)
+            if self._state != "backoff" or event.source.line is not None:
+                self._state = "waiting"
+
+    def on_backoff(self, event: Backoff) -> None:
+        if not self._is_stale(event.time):
+            if self._open and self._is_served():
+                self._end(self._placed_at, "placed")
+            self.backoff = event
+            self.backoffs += 1
+            self._change("backoff", event.time)
+
+    def on_placed(self, event: Placed) -> None:
+        self.placed += 1
+        if event.hostname:
+            self.placed_on.add(event.hostname)
+        # The launch can be logged just after the end of its wait. A wait joined across leaders starts earlier.
+        wait = self._open or (self._waits[-1] if self._waits else None)
+        asked = event.requested_at
+        joined = wait and wait.start_known and asked and (wait.start or asked) <= asked <= (wait.end or asked)
+        seconds = span_between(wait.start, event.time) if wait and joined else event.wait_seconds
+        if seconds is not None:
+            self.lengths.add(seconds)
+        if self._open:
+            self._placed_at = max(self._placed_at or "", event.time or self._refused_at)
+            self._to_launch = self._to_launch and self._to_launch - 1
+        if not self._is_stale(event.time):
+            self._change("waiting" if self._open else "placed", event.time)
+
+    def on_dequeued(self, event: Dequeued) -> None:
+        if self._is_stale(event.time) and (self._open is None or (event.time or "") < (self._open.start or "")):
+            return
+        if event.cause in _LEADER_GONE:
+            # An old leader can say so after the new one has taken the app up.
+            if self._leader in (None, event.source.host):
+                self._end(event.time, event.cause)
+                self._change("gone", event.time)
+            return
+        placed = event.cause == "launched" or (event.cause is None and self._placed_at is not None)
+        self._end(event.time, "placed" if placed else event.cause or "left_queue")
+        self._change("placed" if placed else "gone", event.time)
