@@ -1,0 +1,126 @@
+"""python -m benchmarks [speed] [jobs] [scaling] [startup] [kafka]: every ratio is of two runs side by side."""
+
+import argparse
+import filecmp
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+from benchmarks.workloads import WORKLOADS, workload
+
+LOGMINE = [sys.executable, "-m", "logmine", "--quiet", "--timezone", "UTC"]
+# The kernel counts a child's peak memory from its parent's size at the fork, so a small process starts it.
+_MEASURE = "import os,sys;_,s,u=os.wait4(os.posix_spawnp(sys.argv[1],sys.argv[1:],os.environ),0);print(u.ru_maxrss);sys.exit(s>0)"
+
+
+class Timing(NamedTuple):
+    seconds: float
+    peak_mib: float
+
+
+def timed(command, piped=None, env=None):
+    feeder = subprocess.Popen(["cat", piped or os.devnull], stdout=subprocess.PIPE)
+    started = time.perf_counter()
+    with feeder:
+        measure = [sys.executable, "-S", "-c", _MEASURE, *map(str, command)]
+        done = subprocess.run(measure, stdin=feeder.stdout, stdout=subprocess.PIPE, env={**os.environ, **(env or {})}, check=True)
+    return Timing(time.perf_counter() - started, int(done.stdout.split()[-1]) / 1024)
+
+
+def fresh(path):
+    path.unlink(missing_ok=True)
+    return path
+
+
+def count_lines(path):
+    with path.open("rb") as lines:
+        return sum(1 for _ in lines)
+
+
+def middle(timings):
+    return median(each.seconds for each in timings)
+
+
+def ratio(pairs):
+    return median(first.seconds / second.seconds for first, second in pairs)
+
+
+def speed(directory, repeats):
+    program = shutil.which("syslog-ng", path=f"{os.environ['PATH']}:/usr/sbin") or sys.exit("install syslog-ng-core first")
+    files = ("-R", directory / "persist", "-p", directory / "pid", "-c", directory / "ctl")
+    yardstick = [program, "-F", "--no-caps", "-f", Path(__file__).with_name("syslog-ng.conf"), *files]
+    print("| Workload | MB | logmine ÷ syslog-ng | logmine MB/s | syslog-ng MB/s | events/s | peak MiB |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
+    for name in WORKLOADS:
+        log, ours, theirs = workload(directory, name, 50), directory / "ours.jsonl", directory / "theirs.jsonl"
+        pairs = [
+            (timed([*LOGMINE, "--jobs", "1", "-o", fresh(ours)], log), timed(yardstick, log, {"OUT": str(fresh(theirs))}))
+            for _ in range(repeats)
+        ]
+        assert count_lines(theirs), "syslog-ng wrote nothing"
+        megabytes, (mine, other) = log.stat().st_size / 1e6, zip(*pairs, strict=True)
+        rates = f"{megabytes / middle(mine):.0f} | {megabytes / middle(other):.0f} | {count_lines(ours) / middle(mine):,.0f}"
+        print(f"| {name} | {megabytes:.0f} | {ratio(pairs):.2f} | {rates} | {max(each.peak_mib for each in mine):.0f} |", flush=True)
+
+
+def jobs(directory, repeats):
+    for name in ("1.1", "1.9"):
+        log, outputs = workload(directory, name, 500), (directory / "ours.jsonl", directory / "theirs.jsonl")
+        pairs = [[timed([*LOGMINE, log, "--jobs", n, "-o", fresh(out)]) for n, out in enumerate(outputs, 1)] for _ in range(repeats)]
+        assert filecmp.cmp(*outputs, shallow=False), "the outputs differ"
+        peak = max(timing.peak_mib for pair in pairs for timing in pair)
+        print(f"{name}, 500 MB: --jobs 2 is {ratio(pairs):.2f}× as fast as --jobs 1; largest process {peak:.0f} MiB", flush=True)
+
+
+def scaling(directory, repeats):
+    for name in ("1.1", "1.9", "worst"):
+        logs = [workload(directory, name, megabytes) for megabytes in (500, 50)]
+        pairs = [[timed([*LOGMINE, log, "--jobs", "1", "-o", os.devnull]) for log in logs] for _ in range(repeats)]
+        growth, peak = logs[0].stat().st_size / logs[1].stat().st_size, max(pair[0].peak_mib for pair in pairs)
+        print(f"{name}: {growth:.1f}× the input takes {ratio(pairs):.1f}× as long; peak {peak:.0f} MiB", flush=True)
+
+
+def startup(directory, repeats):
+    pairs = [(timed(LOGMINE), timed([sys.executable, "-c", ""])) for _ in range(4 * repeats)]
+    print(f"an empty input takes {middle(pair[0] for pair in pairs):.2f} s, {ratio(pairs):.1f}× a bare interpreter")
+
+
+def kafka(directory, repeats):
+    from tests.brokers import Noida
+
+    log, events = workload(directory, "1.6", 50), directory / "ours.jsonl"
+    timed([*LOGMINE, log, "-o", events])
+    ratios, rates, count = [], [], count_lines(events)
+    for _ in range(repeats):
+        with tempfile.TemporaryDirectory(dir=directory) as data, Noida(Path(data)) as broker:
+            bare = subprocess.run([sys.executable, "-m", "benchmarks.bare_producer", broker.address, events], capture_output=True, check=True)
+            export = timed([*LOGMINE, log, "--jobs", "1", "--kafka", broker.address])
+        ratios.append(float(bare.stdout) / export.seconds)
+        rates.append(count / export.seconds)
+    print(f"log to Kafka: {median(rates):,.0f} events/s, {median(ratios):.0%} of a bare kafka-python loop")
+
+    one_megabyte = workload(directory, "1.1", 50)
+    from benchmarks.outage import peak_during_outage
+
+    print(f"1 GB of log behind a broker that is down: peak {peak_during_outage(LOGMINE, one_megabyte):.0f} MiB")
+
+
+def main():
+    benchmarks = {each.__name__: each for each in (speed, startup, jobs, scaling, kafka)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"any of {', '.join(benchmarks)}; default: all")
+    parser.add_argument("--directory", type=Path, default=Path(tempfile.gettempdir(), "logmine-benchmarks"), help="keeps the workloads")
+    parser.add_argument("--repeats", type=int, default=5)
+    arguments = parser.parse_args()
+    arguments.directory.mkdir(exist_ok=True)
+    for name in arguments.names or benchmarks:
+        benchmarks[name](arguments.directory.absolute(), arguments.repeats)
+
+
+main()
