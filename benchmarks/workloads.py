@@ -50,10 +50,13 @@ def _marathon(release, rng):
 
 
 def _diluted(data, share, rng):
+    """Other daemons write in bursts, inside Marathon's records too."""
+    owed = 0
     for line in data.splitlines(keepends=True):
         yield line
-        owed = len(line) * share / (1 - share)
-        while owed > 0:
+        owed += len(line) * share / (1 - share)
+        burst = rng.random() < 0.2
+        while burst and owed > 0:
             said = rng.choice(_FOREIGN).format(n=rng.randrange(10**5), k=rng.randrange(250))
             yield (other := line[:24] + f"{said}\n".encode())
             owed -= len(other)

@@ -1,6 +1,7 @@
 """The names of the checks that can fail, their order and their categories."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 ROLE = "UnfulfilledRole"
 CONSTRAINT = "UnfulfilledConstraint"
@@ -56,10 +57,16 @@ _RANK = {reason: rank for rank, reason in enumerate(CATEGORY)}
 
 def in_order(reasons: Iterable[str]) -> tuple[str, ...]:
     """Each reason once, in Marathon's funnel order; names from the future come last."""
-    return tuple(sorted(set(reasons), key=lambda reason: (_RANK.get(reason, len(_RANK)), reason)))
+    return _sorted(frozenset(reasons))
 
 
-def categories_of(reasons: Iterable[str]) -> tuple[str, ...]:
+@lru_cache(maxsize=1024)
+def _sorted(reasons: frozenset[str]) -> tuple[str, ...]:
+    return tuple(sorted(reasons, key=lambda reason: (_RANK.get(reason, len(_RANK)), reason)))
+
+
+@lru_cache(maxsize=1024)
+def categories_of(reasons: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys([CATEGORY.get(reason, "other") for reason in reasons]))
 
 

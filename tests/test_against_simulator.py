@@ -102,7 +102,7 @@ def test_each_launch_and_each_wait_is_one_event(release):
 
 @pytest.mark.parametrize("release", ["0.8.1", "0.11.1", *ERAS])
 def test_every_envelope_gives_the_same_events_and_ids(release):
-    entries = simulate(release, seed=5, rounds=2).entries
+    entries = simulate(release, seed=3, rounds=2).entries
     bare = Reading(render(entries, "bare"))
     assert bare.of("rejection")
     for envelope in ENVELOPES:
@@ -150,6 +150,15 @@ def test_where_reads_end_changes_nothing(release, envelope, cuts, crlf):
     assert Reading(*data.splitlines(keepends=True)).events == whole
 
 
+def is_true_shortfall(shortfall, truth, event):
+    needed, offered = truth.outcome.compared[shortfall["resource"]]
+    # Without the reason line the accepted roles are unknown, and `offered` counts every role.
+    if truth.outcome.wrong_role and event["needs"]["roles"] is None and event["offer"]:
+        in_any_role = [each["scalar"] for each in event["offer"]["resources"] if each["name"] == shortfall["resource"]]
+        return shortfall["needed"] in (None, needed) and shortfall["offered"] in (offered, *in_any_role)
+    return shortfall["needed"] in (None, needed) and shortfall["offered"] == offered
+
+
 def assert_nothing_invented(marathon, events):
     for event in events:
         possible = [
@@ -160,7 +169,7 @@ def assert_nothing_invented(marathon, events):
             and event["hostname"] in (None, truth.host)
             and event["agent_id"] in (None, truth.agent)
             and set(event["reasons"]) <= set(truth.outcome.reasons)
-            and all((s["needed"], s["offered"]) == truth.outcome.compared[s["resource"]] or s["needed"] is None for s in event["shortfalls"])
+            and all(is_true_shortfall(each, truth, event) for each in event["shortfalls"])
             and all(tuple(filter(None, each.values())) in truth.outcome.constraints for each in event["constraints"])
         ]
         assert possible, event

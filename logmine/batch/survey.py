@@ -7,6 +7,7 @@ words) and its final stretch whole. Playing those gives a prediction of the stat
 import re
 from collections import deque
 from datetime import tzinfo
+from operator import itemgetter
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -15,13 +16,13 @@ from logmine.batch.pieces import Piece, read_piece
 from logmine.decoding.decoder import Decoder, DecoderState
 from logmine.events import Event
 from logmine.logs.envelopes import PREFIXES
-from logmine.logs.records import HEADER
+from logmine.logs.records import HEADER, LONGEST_PREFIX
 from logmine.marathon.log import MarathonLog
 from logmine.marathon.wordings import BEFORE_OFFER_ID, LASTING
 from logmine.report import Report
 
-_HEADS = re.compile(rf"\n{HEADER}(?:(?:{BEFORE_OFFER_ID})()|(?:{LASTING})())?")
-_LASTS = 5
+_HEADS = re.compile(rf"{HEADER}(?:(?:{BEFORE_OFFER_ID})()|(?:{LASTING})())?.*+")
+_LASTS = 4
 
 
 class Step(NamedTuple):
@@ -37,17 +38,18 @@ class Survey(NamedTuple):
 
 
 def _skim(text: str) -> str:
-    text = f"\n{text}\n"
-    kept, latest = set(), {}
+    kept: set[int] = set()
+    latest = {}
     for match in _HEADS.finditer(text):
-        if match.lastindex == _LASTS or not kept:
-            kept.add(match.start())
-        latest[match[1], match.lastindex] = match
-    of_process = {}
-    for match in sorted(latest.values(), key=re.Match.start):
-        of_process[PREFIXES[match[1]].origin.key, match.lastindex] = match.start()
-    starts = sorted(kept.union(of_process.values()))
-    return "".join(text[start + 1 : text.index("\n", start + 1) + 1] for start in starts)
+        start, kind = match.start(), match.lastindex
+        line_start = text.rfind("\n", 0, start) + 1
+        if kind == _LASTS or not kept:
+            kept.add(line_start)
+        latest[text[line_start:start], kind] = line_start
+    in_order = sorted(latest.items(), key=itemgetter(1))
+    of_process = {(PREFIXES[prefix[:LONGEST_PREFIX]].origin.key, kind): start for (prefix, kind), start in in_order}
+    ended = text + "\n"
+    return "".join(ended[start : ended.index("\n", start) + 1] for start in sorted(kept.union(of_process.values())))
 
 
 class _Surveyor(MarathonLog):
@@ -61,6 +63,7 @@ class _Surveyor(MarathonLog):
 
     def feed(self, text: str, name: str, line: int) -> list[Event]:
         self.recent.append(Step("feed", line, text, name))
+        self._framer.line = line + text.count("\n") + (not text.endswith("\n"))
         self._room -= len(text)
         while self._room + len(self.recent[0].text) < 0:
             step = self.recent.popleft()

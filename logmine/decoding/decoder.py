@@ -159,9 +159,11 @@ class Decoder:
 
     def _text(self, text: str) -> list[Event]:
         before = self._line
-        self._count_lines(text.count("\n") + (not text.endswith("\n")))
         if self._mode != "events":
-            return self.log.feed(to_plain_layout(text), self._name, before)
+            events = self.log.feed(to_plain_layout(text), self._name, before)
+            self._count_lines(self.log.last_line - before)
+            return events
+        self._count_lines(text.count("\n") + (not text.endswith("\n")))
         events = []
         for number, line in enumerate(text.split("\n"), before + 1):
             if line and not line.isspace():

@@ -8,10 +8,9 @@ from msgspec import Struct, field
 from logmine.errors import InputError
 from logmine.events import EVENT_TYPES, AnyEvent, Event, Source
 from logmine.grammar import Unreadable
-from logmine.marathon.queue import QueueState, is_queue, read_queue
+from logmine.marathon.state import QueueState
 from logmine.report import Report
-from logmine.yunikorn.context import Context, YunikornState
-from logmine.yunikorn.documents import read_yunikorn
+from logmine.yunikorn.state import YunikornState
 
 _OTHER_MODES = "journalctl's json-pretty and verbose modes are not read; use -o json, or no -o at all"
 
@@ -34,6 +33,11 @@ def load(raw: bytes | str) -> Any:
 
 def read_document(document: Any, source: Source, state: DocumentState, report: Report) -> list[Event]:
     """Raises InputError, which says what is wrong and leaves it to the caller to say where."""
+    # Most runs read only logs, and start sooner without these.
+    from logmine.marathon.queue import is_queue, read_queue
+    from logmine.yunikorn.context import Context
+    from logmine.yunikorn.documents import read_yunikorn
+
     items = document if isinstance(document, list) else [document]
     try:
         if is_queue(document):

@@ -5,6 +5,7 @@ goes line by line through `_line`, which defines the behaviour; both ways give t
 """
 
 import re
+from collections.abc import Iterator
 from datetime import tzinfo
 
 from msgspec import Struct, field
@@ -12,9 +13,9 @@ from msgspec import Struct, field
 from logmine.logs.clock import Clock
 from logmine.logs.envelopes import PREFIXES, Envelope, read_envelope
 from logmine.logs.records import (
-    ANY_HEADER,
     AUTHORS,
     HEADER,
+    LONGEST_PREFIX,
     Record,
     Vocabulary,
     split_suffix,
@@ -30,10 +31,15 @@ MAX_STREAMS = 256
 _PATIENCE = 2000
 # A first line this short may have been wrapped before it says what it is.
 _SHORT_LINE = 48
+# An input that has had no headless record by this line is no paste.
+_LONGEST_PASTE = 2000
 
-# A header line, and the lines after it that have the same prefix and look like more of it.
-_RUN = re.compile(rf"\n{HEADER}(.*+)((?:(?<![) \t])\n\1(?=[ a-z}}\],]|[A-Z][a-z]++[ :][^ \d]).*+)*+)")
-_HEADER_LINE = re.compile(HEADER)
+_LONGEST_RUN = 1 << 16
+
+_FIRST_LINE = re.compile(rf"{HEADER}(.*+)")
+_LAST_LINE_END = re.compile(r"\)[ \t]*+(?=\n)")
+# A line that may be no part of a message, or a header.
+_ODD_LINE = re.compile(r"\n(?![ a-z}\],]|[A-Z][a-z]++[ :][^ \d])")
 _LEVEL = re.compile(r"\s*+(?:\[?(?:INFO|WARN|DEBUG)\]? ++)?")
 # Other writers to Marathon's own stdout and stderr: libmesos, ZooKeeper's client, the JVM, journalctl, supervisord.
 _NOISE = re.compile(
@@ -55,6 +61,27 @@ _LOSSES = {
     ),
 }
 _LEADS = Memo(lambda lead: re.compile(re.sub(r"\d+", r"\\d+", re.escape(lead.rstrip())) + " ?"))
+
+
+def _find_all(clue: str, text: str, at: int) -> Iterator[int]:
+    while (at := text.find(clue, at)) >= 0:
+        yield at
+        at += len(clue)
+
+
+def _further_lines(text: str, end: int, prefix: str) -> tuple[str, int, int]:
+    """A record's lines after its first, their number and their end, if all have its prefix and nothing is odd.
+
+    `prefix` starts with the newline.
+    """
+    close = _LAST_LINE_END.search(text, end, end + _LONGEST_RUN)
+    if close and len(close[0]) == 1 and not text[end - 1].isspace():
+        lines = text[end : close.start() + 1]
+        bare = lines.replace(prefix, "\n")
+        count = bare.count("\n")
+        if len(lines) - len(bare) == count * (len(prefix) - 1) and not (_ODD_LINE.search(bare) or ("[" in bare and _FIRST_LINE.search(bare))):
+            return bare, count, close.start() + 1
+    return "", 0, end
 
 
 class OpenRecord(Struct):
@@ -79,65 +106,73 @@ class FramerState(Struct):
     open: dict[str, OpenRecord] = field(default_factory=dict)
     skipped: dict[str, Skipped] = field(default_factory=dict)
     last_second: int | None = None
+    saw_headless: bool = False
 
 
 class Framer:
     def __init__(self, vocabulary: Vocabulary, zone: str | tzinfo | None, report: Report, state: FramerState) -> None:
         self._vocabulary = vocabulary
         self._clues = (*vocabulary.clues, *_LOSSES)
+        self._paste_clues = (*self._clues, *vocabulary.paste_clues)
+        self._saw_headless = state.saw_headless
         self._report = report
         self._clock = Clock(zone, state.last_second)
         self._open = state.open
         self._skipped = state.skipped
         self._records: list[Record] = []
         self._input = ""
+        # The number of the last line fed.
+        self.line = 0
 
     def state(self, line: int) -> FramerState:
         skipped = {key: record for key, record in self._skipped.items() if line - record.line <= _PATIENCE}
-        return FramerState(self._open, skipped, self._clock.last)
+        return FramerState(self._open, skipped, self._clock.last, self._saw_headless)
 
     def feed(self, text: str, name: str, line: int) -> list[Record]:
         """The records that these lines complete. `line` lines of the input `name` came before them."""
         self._input = name
         self._records = records = []
         unfinished, skipped = self._open, self._skipped
-        text = "\n" + text.removesuffix("\n")
+        text = "\n" + text
+        last = len(text) - text.endswith("\n", 1)
+        search = _FIRST_LINE.search
         position = 0
         known_prefix = known_second = moment = None
-        for match in _RUN.finditer(text):
+        while match := search(text, position, last):
             start, end = match.span()
-            if start != position:
-                line = self._gap(text[position:start], line)
-                known_second = None
-            position = end
-            prefix, stamp, level, body, more = match.groups()
+            prefix = text[position:start]
             if prefix != known_prefix:
+                if gap := prefix.rfind("\n"):
+                    line = self._gap(prefix[:gap], line)
+                    position, prefix = position + gap, prefix[gap:]
                 known_prefix, known_second = prefix, None
-                envelope = PREFIXES[prefix]
+                envelope = PREFIXES[prefix[1 : LONGEST_PREFIX + 1]]
                 origin = envelope.origin
-                regular = not (envelope.continued or envelope.repeats)
-            if more:
-                more = more.replace("\n" + prefix, "\n")
-                body += more
+                regular = not (envelope.continued or envelope.repeats) and len(prefix) <= LONGEST_PREFIX
+            stamp, level, body = match.groups()
+            more = 0
+            if body[-1:] != ")" and regular and self._is_wanted(body):
+                rest, more, end = _further_lines(text, end, prefix)
+                body += rest
             message, _, suffix = body.rpartition(" (")
             author = AUTHORS[suffix]
-            if not (author and regular) or (more and ANY_HEADER.search(more)) or origin.key in skipped:
-                line = self._lines(text[start:end], line)
-                known_second = None
+            if not (author and regular) or (skipped and origin.key in skipped):
+                line = self._lines(text[position:end], line)
+                position, known_second = end, None
                 continue
+            position = end
             line += 1
             if unfinished:
                 self._interrupt(origin.key, line)
             if stamp[:19] != known_second:
                 known_second = stamp[:19]
                 moment = self._clock.of_record(known_second, envelope.stamp)
-            if "#01" in message:
+            if "#" in message:
                 message = unescape(message)
             second, time = (moment.second, f"{moment.text}{stamp[20:]}Z") if moment else (None, None)
             records.append(Record(origin, name, line, stamp, second, time, level, message, author[0], author[1]))
-            if more:
-                line += more.count("\n")
-        self._gap(text[position:], line)
+            line += more
+        self.line = self._gap(text[position:last], line)
         return records
 
     def flush(self, torn_line: int | None = None) -> list[Record]:
@@ -158,11 +193,35 @@ class Framer:
         for skipped in self._skipped.values():
             skipped.line -= lines_read
 
+    def _clues_at(self, line: int) -> tuple[str, ...]:
+        return self._paste_clues if self._saw_headless or line <= _LONGEST_PASTE else self._clues
+
     def _gap(self, text: str, line: int) -> int:
         """Lines without a header: other daemons', as a rule, and dropped unseen."""
-        if self._open or any(map(text.__contains__, self._clues)):
-            return self._lines(text, line)
-        return line + text.count("\n")
+        at = 0
+        while at < len(text):
+            clues = self._clues_at(line + 1)
+            hits = iter(sorted(hit for clue in clues if clue in text for hit in _find_all(clue, text, at)))
+            next_hit = -1
+            while clues is self._clues_at(line + 1):
+                while next_hit < at:
+                    next_hit = next(hits, len(text))
+                wanted = min(next_hit, self._next_of_open_record(text, at, line, next_hit)) if self._open else next_hit
+                if wanted >= len(text):
+                    return line + text.count("\n", at)
+                start, end = text.rfind("\n", at, wanted + 1), text.find("\n", wanted + 1)
+                line += text.count("\n", at, start) + 1
+                at = len(text) if end < 0 else end
+                self._line(text[start + 1 : at], line)
+        return line
+
+    def _next_of_open_record(self, text: str, at: int, line: int, limit: int) -> int:
+        """The first place from `at` at which an unfinished record can go on."""
+        for unfinished in self._open.values():
+            tag = unfinished.record.origin.program.rpartition(" ")[2]
+            found = at if unfinished.last_line == line else text.find(tag, at, limit)
+            limit = limit if found < 0 else found
+        return limit
 
     def _lines(self, text: str, line: int) -> int:
         for content in text.split("\n")[1:]:
@@ -171,21 +230,21 @@ class Framer:
         return line
 
     def _line(self, text: str, line: int) -> None:
-        header = _HEADER_LINE.match(text) if "] " in text else None
-        if not (header or self._open or any(map(text.__contains__, self._clues))):
+        header = _FIRST_LINE.search(text)
+        if header and header.start() >= LONGEST_PREFIX:
             return
-        envelope = PREFIXES[header[1]] if header else read_envelope(text)
+        envelope = PREFIXES[text[: header.start()]] if header else read_envelope(text)
         if envelope.repeats:
             text = text.rstrip().removesuffix("]")
         for _ in range(envelope.repeats or 1):
             if header:
-                self._start(envelope, header, text[header.end() :], line)
+                self._start(envelope, header, text[header.start(3) :], line)
             else:
                 self._continue(envelope, text, line)
 
     def _start(self, envelope: Envelope, header: re.Match[str], body: str, line: int) -> None:
-        prefix, stamp, level = header.groups()
-        key, lead = envelope.origin.key, prefix[envelope.end :]
+        stamp, level, _ = header.groups()
+        key, lead = envelope.origin.key, header.string[envelope.end : header.start()]
         skipped = self._skipping(key, line)
         if skipped and skipped.quoting and lead.lstrip().startswith("*"):
             return
@@ -195,9 +254,12 @@ class Framer:
         second, time = (moment.second, f"{moment.text}{stamp[20:]}Z") if moment else (None, None)
         record = Record(envelope.origin, self._input, line, stamp, second, time, level, "")
         self._begin(record, lead, envelope, body)
-        if key in self._open and len(body) > _SHORT_LINE and not self._vocabulary.wanted.match(body):
+        if key in self._open and not self._is_wanted(body):
             self._cut(key)
             self._skip(key, line, quoting=bool(self._vocabulary.quoting.match(body)))
+
+    def _is_wanted(self, first_line: str) -> bool:
+        return len(first_line) <= _SHORT_LINE or self._vocabulary.wanted.match(first_line) is not None
 
     def _continue(self, envelope: Envelope, text: str, line: int) -> None:
         key, body = envelope.origin.key, text[envelope.end :]
@@ -220,7 +282,7 @@ class Framer:
                 self._append(key, envelope, body, line)
             else:
                 unfinished.last_line = line
-        elif any(map(body.__contains__, self._clues)):
+        elif any(map(body.__contains__, self._clues_at(line))):
             self._headless(envelope, body, line)
 
     def _starts_headless(self, body: str) -> bool:
@@ -241,6 +303,7 @@ class Framer:
                 self._report.unreadable(f"{self._input}:{line}", "a damaged line that may hold a rejection")
             return
         self._interrupt(key, line)
+        self._saw_headless = self._saw_headless or self._starts_headless(body)
         second, time = self._clock.of_envelope(envelope.stamp) or (None, None)
         record = Record(envelope.origin, self._input, line, "", second, time, "", "")
         self._begin(record, "" if envelope.end else envelope.indent, envelope, body)

@@ -13,7 +13,8 @@ import orjson
 OMITTED_MESSAGE = "[null blob data]"
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
-_JSON_LINE = re.compile(r'^[ \t\x1e\ufeff]*+(?:data: )?(\{ ?".*)', re.MULTILINE)
+_JSON_START = re.compile(r'\{ ?"')
+_JSON_LINE = re.compile(r'\n[ \t\x1e\ufeff]*+(?:data: )?(\{ ?".*)')
 _PREFIXED_LOGSTASH = re.compile(r'\{"@timestamp".*')
 _AKKA = re.compile(
     r"\[(INFO|WARN|DEBUG|ERROR)(?:ING)?\] \[(\d\d)/(\d\d)/(\d{4}) (\d\d:\d\d:\d\d)\.(\d{3})\] "
@@ -90,7 +91,7 @@ def _unwrap(match: re.Match[str]) -> str:
     for keys, rewrite in _JSON_ENVELOPES:
         if keys <= entry.keys():
             try:
-                return rewrite(entry)
+                return "\n" + rewrite(entry)
             except RecursionError:
                 break
     # Spoiling the header keeps a broken entry, escapes and all, from passing for a record with a strange prefix.
@@ -109,8 +110,11 @@ def _from_akka(match: re.Match[str]) -> str:
 
 
 def to_plain_layout(text: str) -> str:
-    if '{"' in text or '{ "' in text:
-        text = _PREFIXED_LOGSTASH.sub(_unwrap_logstash, _JSON_LINE.sub(_unwrap, text))
+    # Looking for a single character is many times faster than for a pattern, so that comes first.
+    if "{" in text and _JSON_START.search(text):
+        text = _JSON_LINE.sub(_unwrap, "\n" + text)[1:]
+    if "@" in text:
+        text = _PREFIXED_LOGSTASH.sub(_unwrap_logstash, text)
     if "\x1b" in text:
         text = _COLOUR.sub("", text)
     if "] [akka" in text:

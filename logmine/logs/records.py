@@ -38,16 +38,17 @@ class Vocabulary(Struct, frozen=True):
     telltale: re.Pattern[str]
     # Starts a message that quotes its user's text, which can look like log lines.
     quoting: re.Pattern[str]
-    # Lines without a header are looked at only if they hold one of these.
+    # Lines without a header are looked at only if they hold one of these. Each costs a pass over the input.
     clues: tuple[str, ...]
+    # The same for pastes, whose records can have lost both their header and their suffix.
+    paste_clues: tuple[str, ...]
 
 
 _COLOUR = r"(?:(?:#033|\^\[|\\e|\\x1b|\\u001b)?\[[\d;]{1,6}m)?"
-_PREFIX = r"([^\n\[]{0,600}+(?:\[[^\n\[]{0,600}+){0,6}?)"
 _STAMP = r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d[,.]\d\d\d)"
-# Groups: prefix, stamp, level.
-HEADER = rf"{_PREFIX}\[{_STAMP}\] {_COLOUR}([A-Z]{{4,5}} ?){_COLOUR} ++"
-ANY_HEADER = re.compile(rf"\[{_STAMP}\] ")
+# Groups: stamp, level. What stands before the first one on a line is the line's prefix.
+HEADER = rf"\[{_STAMP}\] {_COLOUR}([A-Z]{{4,5}} ?){_COLOUR} ++"
+LONGEST_PREFIX = 1000
 
 _WHOLE_SUFFIX = re.compile(r"([a-z][\w$]*+(?:\.[\w$]++)++):((?:[^()\n#]|#(?!0)|\([^()\n]*+\))*+)\)")
 _WRAPPED_SUFFIX = re.compile(r"(?<!\S)\(\s*+([a-z][\w$\s]*+(?:\.[\w$\s]++)++:(?:[^()]|\([^()]*+\))*+\))\s*\Z")
@@ -82,6 +83,6 @@ def without_cut_suffix(text: str) -> str:
 
 def unescape(text: str) -> str:
     """Undo rsyslog's escapes."""
-    for escape, character in _ESCAPES.items():
+    for escape, character in _ESCAPES.items() if "#01" in text else ():
         text = text.replace(escape, character)
     return text

@@ -52,7 +52,7 @@ def _releases_of(record: Record, fact: Fact) -> int:
     if fact.kind == "nomatch" and record.level:
         return known & (releases.NO_CLOSER if record.level == "DEBUG" else ~releases.NO_CLOSER)
     if known & releases.ANONYMOUS_OFFERS and record.logger and fact.kind in ("constraints", "noports"):
-        early = releases.between("0.7.0", "0.8.1")
+        early = releases.BEFORE_RESOURCE_MATCHER
         return known & (early if record.logger.endswith("TaskBuilder") else ~early) or known
     return known
 
@@ -289,7 +289,7 @@ class Attempts:
             offer.matched = fact.app
 
     def _offered(self, process: Process, record: Record, fact: Fact, offer_id: str | None) -> None:
-        offer_id = fact.offer_id or offer_id
+        offer_id = offer_id or fact.offer_id
         if offer_id:
             offer = self._offer(process, record, offer_id)
             offer.releases = narrow(offer.releases, fact.releases)

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from logmine.events import Constraint, Disk, Offer, Range, Reservation, Resource
-from logmine.grammar import Grammar, Unreadable, grammar_text
+from logmine.grammar import Grammar, Reader, Unreadable, grammar_text
 from logmine.marathon import releases
 from logmine.marathon.facts import Result
 from logmine.marathon.offers import OfferJson, read_dump, read_resource
@@ -51,9 +51,11 @@ def _selector(children: list[Any]) -> Fields:
     return {"roles": roles, "on_reservation": labels is not None, **({"app": _task(task)["app"]} if task else {})}
 
 
-_PARTS = Grammar(
-    grammar_text("resources"),
-    ["selector", "result", "leftover", "port_need", "port_list", "port_mappings", "reasons", "duration"],
+_PARTS = Reader(
+    Grammar(
+        grammar_text("resources"),
+        ["selector", "result", "leftover", "port_need", "port_list", "port_mappings", "reasons", "duration"],
+    ),
     {
         "selector": _selector,
         "roles": lambda roles: tuple(map(str, roles)),
@@ -81,6 +83,7 @@ _PARTS = Grammar(
             int(amount) * _SECONDS_IN.get(unit.rstrip("s"), 1e-9) for amount, unit in zip(c[::2], c[1::2], strict=True)
         ),
     },
+    literals=r"(?<=[ (>,:])[0-9]{1,19}(?:\.[0-9]+)?(?![\w.])",
 )
 
 

@@ -85,7 +85,7 @@ class _Judge:
         omitted = 0.0 if scalar.results and not scalar.cut else None
         omitted_gpus = omitted if releases.within(self._release, releases.WITH_GPUS) else None
         # From 1.3 the closer's count of dynamic ports is wrong, and in 1.2 it is unreliable.
-        miscounted = closer.gpus is not None or not self._release & releases.between("0.9.2", "1.1")
+        miscounted = closer.gpus is not None or not self._release & releases.COUNTS_DYNAMIC_PORTS
         return Needs(
             amounts.get("cpus", omitted) if closer.cpus is None else closer.cpus,
             amounts.get("mem", omitted) if closer.mem is None else closer.mem,
@@ -127,7 +127,10 @@ class _Judge:
             inferred.add(reason.ROLE)
         if read or inferred or self._scalar is not _NOTHING or self._whole_offer is None:
             return inferred
-        if self._missing_ports() or (self._needs.dynamic_ports and not self._whole_offer.entries("ports")):
+        # Amounts in a role that the app may not accept can have failed first.
+        reached_ports = all(self._whole_offer.total(name, ("*",)) >= need for name, need in self._needs.amounts().items())
+        no_ports = self._needs.dynamic_ports and not self._whole_offer.entries("ports")
+        if reached_ports and (no_ports or self._missing_ports()):
             return {reason.PORTS}
         if releases.within(self._release, releases.SCARCE_GPUS) and self._may_be_scarce():
             return {reason.SCARCE}
@@ -146,7 +149,7 @@ class _Judge:
         )
 
     def _may_be_scarce(self) -> bool:
-        return not self._needs.gpus and (self._whole_offer is None or self._whole_offer.total("gpus") > 0)
+        return not self._needs.gpus and (self._whole_offer is None or bool(self._whole_offer.entries("gpus")))
 
     def _missing_ports(self) -> tuple[int, ...]:
         needs, logged = self._needs, self._ports.missing_port

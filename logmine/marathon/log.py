@@ -62,6 +62,10 @@ class MarathonLog:
         self._read(self._framer.feed(text, name, line))
         return self._take()
 
+    @property
+    def last_line(self) -> int:
+        return self._framer.line
+
     def unfinished_size(self) -> int:
         return sum(record.size for record in self._state.framer.open.values())
 
@@ -171,8 +175,8 @@ class MarathonLog:
         minute, last = second // 60, process.heartbeat_minute
         if record.stamp and (last is None or minute not in (last, last - 1)):
             process.heartbeat_minute = minute
-            # Never the message itself: it may be a banner, and an id must not be a hash of a password.
-            identity = f"heartbeat {record.stamp} {record.logger} {record.thread}"
+            # Only the message's start: the rest may be a command line, and an id must not be a hash of a password.
+            identity = f"heartbeat {record.stamp} {record.message[:20].split()[:3]}"
             self._events.append(
                 Heartbeat(
                     id=event_id(identity),

@@ -24,6 +24,9 @@ TOO_DEEP = Fact("unreadable", 0)
 # Only a message with a dump, which repeats the offer id, is longer.
 _LONGEST_WITHOUT_DUMP = 260
 
+_WHOLE_STRINGS = re.compile(r'(?:[^"]++|"(?:[^"\\\n]++|\\.)*+")*+')
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+
 _MESSAGES = Grammar(f"{GRAMMAR}\n?message: {' | '.join(WORDINGS)}\n", ["message"])
 
 
@@ -68,16 +71,15 @@ def _read_rewrapped(message: str, cut: bool, as_is: tuple[Fact, str | None] | No
 def _on_one_line(shape: str) -> str:
     if "\n" not in shape:
         return shape.strip()
-    lines = [line.strip() for line in shape.split("\n")]
-    # No string holds a raw newline: a paste has wrapped it.
-    if any(re.sub(r"\\.", "", line).count('"') % 2 for line in lines[:-1] if line.count('"') % 2):
-        raise Unreadable
-    return " ".join(filter(None, lines))
+    # No string holds a raw newline, unless a paste has wrapped it.
+    if not _WHOLE_STRINGS.fullmatch(shape):
+        shape = _STRING.sub(lambda string: string[0].replace("\n", ""), shape)
+    return " ".join(filter(None, map(str.strip, shape.split("\n"))))
 
 
 def _read_shape(shape: str, cut: bool) -> Fact:
     try:
-        text = _on_one_line(shape.replace("\n", "") if cut and shape.count('"') > 40 > shape.count("\n") else shape)
+        text = _on_one_line(shape)
         before_tail = BEFORE_TAIL.search(text)
         head = _HEADS[text[: before_tail.end()] + "…"] if before_tail else None
         if before_tail and head and head.tail:
@@ -105,7 +107,7 @@ def _digest(text: str) -> str:
 
 def _read_head(text: str) -> _Head | None:
     try:
-        tree = _MESSAGES.parse("message", text)
+        tree = _MESSAGES.tree("message", text)
         tail = tree.children[-1].type if tree.children and tree.children[-1].type in READ_TAIL else None
         return _Head(_fact([WORDINGS[tree.data]], tree.children, text), tail)
     except Unreadable:

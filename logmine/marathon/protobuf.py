@@ -3,9 +3,10 @@
 import codecs
 import math
 import re
+from collections.abc import Callable
 from typing import Any, TypeVar
 
-from logmine.grammar import Grammar, Unreadable, grammar_text
+from logmine.grammar import Grammar, Reader, Unreadable, grammar_text
 
 MAX_DEPTH = 64
 
@@ -54,17 +55,21 @@ def _number(token: str) -> int | float:
     return int(token) if token.lstrip("-").isdigit() else float(token)
 
 
-def _field(children: list[Any]) -> tuple[str, Any]:
-    name, value = children
-    if not isinstance(value, Message):
-        value = {"STRING": _string, "NUMBER": _number, "WORD": str}[value.type](value)
-    return str(name), value
+def _field(read: Callable[[Any], object]) -> Callable[[list[Any]], tuple[str, object]]:
+    return lambda children: (str(children[0]), read(children[1]))
 
 
-_GRAMMAR = Grammar(
-    grammar_text("protobuf"),
-    ["fields", "constraint_list"],
-    {"fields": Message, "field": _field, "constraint_list": list},
+_GRAMMAR = Reader(
+    Grammar(grammar_text("protobuf"), ["fields", "constraint_list"]),
+    {
+        "fields": Message,
+        "string_field": _field(_string),
+        "number_field": _field(_number),
+        "word_field": _field(str),
+        "message_field": _field(lambda message: message),
+        "constraint_list": list,
+    },
+    literals=r'"(?:[^"\\]++|\\.)*+"|(?<=: )[0-9]{1,19}(?:\.[0-9]+)?(?![\w.])',
 )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Struct
 from msgspec.structs import replace
 
 from logmine import reasons as reason
@@ -25,6 +25,7 @@ from logmine.events import (
 from logmine.marathon.constraints import failed_constraints
 from logmine.marathon.definitions import App, Pod
 from logmine.marathon.offers import OfferJson
+from logmine.marathon.state import QueueState
 from logmine.times import format_time, to_nanoseconds
 
 
@@ -56,12 +57,6 @@ class _Item(Struct, rename="camel"):
     since: str | None = None
     processed_offers_summary: _Summary | None = None
     last_unused_offers: list[_UnusedOffer] | None = None
-
-
-class QueueState(Struct):
-    """For each input, the apps of its last whole queue and the `since` of each."""
-
-    waiting: dict[str, dict[str, str | None]] = field(default_factory=dict)
 
 
 def _is_item(document: object) -> bool:

@@ -33,6 +33,8 @@ ANY = between("0.7.0")
 ANONYMOUS_OFFERS = between("0.7.0", "0.9.1")
 # Every check runs, whatever the others say.
 ALL_CHECKS = between("0.8.2", "0.8.2")
+BEFORE_RESOURCE_MATCHER = between("0.7.0", "0.8.1")
+COUNTS_DYNAMIC_PORTS = between("0.9.2", "1.1")
 NO_CLOSER = between("0.9.0", "0.9.1")
 SERIAL = between("0.7.0", "0.10")
 LARGEST_ENTRY = between("0.7.0", "0.15")

@@ -98,5 +98,11 @@ class Process(Struct):
     ordinals: Ordinals = field(default_factory=Ordinals)
 
 
+class QueueState(Struct):
+    """The input that last gave a whole queue, with its apps and the `since` of each."""
+
+    waiting: dict[str, dict[str, str | None]] = field(default_factory=dict)
+
+
 def source_of(record: Record) -> Source:
     return Source(record.input, record.line, record.origin.host, record.origin.pid)

@@ -40,7 +40,7 @@ class Wording(NamedTuple):
             return re.escape(self.lead)
         if "DUMP" in self.rest:
             return re.escape(self.lead) + ("" if self.lead.endswith("{") else r"[^{]*+\{") + r'\s*+value: "'
-        return None
+        return re.escape(self.lead) + '"id":"' if "JSON" in self.rest else None
 
 
 WORDINGS = {
@@ -87,5 +87,6 @@ VOCABULARY = Vocabulary(
     fragment=re.compile(_leads(wording for wording in _ALL if wording.is_fragment and wording.lead != "]")),
     telltale=TELLTALE,
     quoting=re.compile("Deploy plan|Computed new deployment plan"),
-    clues=("(mesosphere.", "Offer ", "tching offer ", "match offer ", "constraints are", "] on host [", "Assigned: ["),
+    clues=("(mesosphere.", "onflicting constraints are"),
+    paste_clues=("Offer ", "tching offer ", "match offer ", "Matched offer", "Finished processing", "] on host [", "Assigned: ["),
 )

@@ -1,61 +1,16 @@
-"""What one reply teaches about the next, and the events that replies and event records both make."""
+"""The events that YuniKorn's replies and its event records both make."""
 
-from typing import Any, TypeVar
-
-from msgspec import Struct, field
+from typing import Any
 
 from logmine import reasons as reason
 from logmine.events import Dequeued, Queued, Rejection, Shortfall, Source, event_id
 from logmine.report import Report
 from logmine.times import SECOND, format_time
-from logmine.yunikorn.messages import Amounts, Meaning, as_needs
+from logmine.yunikorn.messages import Meaning, as_needs
+from logmine.yunikorn.state import Amounts, App, Ask, YunikornState, remember
 
-V = TypeVar("V")
-
-_REMEMBERED = 50_000
 # YuniKorn's clock is a signed 64-bit count of nanoseconds.
 _POSSIBLE_TIMES = range(946_684_800 * SECOND, 2**63)
-
-
-class Ask(Struct, omit_defaults=True):
-    app: str
-    pending: bool = False
-    pod: str | None = None
-    amounts: Amounts | None = None
-    placeholder: bool = False
-    placeholder_used: bool = False
-    node: str | None = None
-    # From event records only, in nanoseconds.
-    asked_at: int | None = None
-    placed_at: int | None = None
-
-
-class App(Struct, omit_defaults=True):
-    partition: str | None = None
-    queue: str | None = None
-    timed_out: bool = False
-
-
-class NodeLedger(Struct):
-    """A node whose whole life the event records show."""
-
-    total: Amounts
-    allocated: Amounts = field(default_factory=dict)
-    occupied: Amounts = field(default_factory=dict)
-    schedulable: bool = True
-
-
-class YunikornState(Struct):
-    apps: dict[str, App] = field(default_factory=dict)
-    asks: dict[str, Ask] = field(default_factory=dict)
-    nodes: dict[str, NodeLedger] = field(default_factory=dict)
-
-
-def remember(known: dict[str, V], key: str, default: V) -> V:
-    if key not in known and len(known) >= _REMEMBERED:
-        for oldest in list(known)[: _REMEMBERED // 10]:
-            del known[oldest]
-    return known.setdefault(key, default)
 
 
 def identify(*parts: object) -> str:

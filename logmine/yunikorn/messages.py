@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 
 from logmine import reasons as reason
 from logmine.events import Constraint, Needs
-from logmine.grammar import Grammar, Unreadable, grammar_text
+from logmine.grammar import Grammar, Reader, Unreadable, grammar_text
 from logmine.memo import Memo
-
-Amounts = dict[str, float]
+from logmine.yunikorn.state import Amounts
 
 _MIB = 1 << 20
 _UNITS = {
@@ -91,9 +90,8 @@ def _constraint(children: list[Any]) -> tuple[str, Constraint]:
     return reason.CONSTRAINT, Constraint(subject.lower(), operator)
 
 
-_GRAMMAR = Grammar(
-    grammar_text("yunikorn"),
-    ["request", "rejected", "resources", "predicates"],
+_GRAMMAR = Reader(
+    Grammar(grammar_text("yunikorn"), ["request", "rejected", "resources", "predicates"]),
     {
         "resources": dict,
         "amount": lambda children: (str(children[0]), int(children[1])),
@@ -115,19 +113,19 @@ def read_old_resources(text: str) -> Amounts:
 
 def _read_request(message: str) -> Meaning:
     try:
-        tree = _GRAMMAR.parse("request", message.strip())
+        meaning, children = _GRAMMAR.parse("request", message.strip())
     except Unreadable:
         failures = _GRAMMAR.parse("predicates", message[:_LONGEST_READ])
         constraints = sorted({constraint for _, constraint in failures if constraint}, key=str)
         return meaning_of(*([name for name, _ in failures] or [reason.OTHER]), constraints=tuple(constraints))
     details: dict[str, Any] = {}
-    for child in tree.children:
+    for child in children:
         if isinstance(child, list):
             details["requested"], details["available"] = child
         else:
             details[child.type.lower()] = str(child)
-    rule = tree.data.removesuffix("_cleared")
-    return meaning_of(_REASON_OF_RULE[rule], cleared=rule != tree.data, **details)
+    rule = meaning.removesuffix("_cleared")
+    return meaning_of(_REASON_OF_RULE[rule], cleared=rule != meaning, **details)
 
 
 REQUEST_MEANINGS = Memo(_read_request)
@@ -135,7 +133,7 @@ REQUEST_MEANINGS = Memo(_read_request)
 
 def read_rejected(message: str) -> Meaning:
     try:
-        category = _CATEGORY_OF_REJECTION[_GRAMMAR.parse("rejected", message).data]
+        category = _CATEGORY_OF_REJECTION[_GRAMMAR.parse("rejected", message)[0]]
     except Unreadable:
         category = "other"
     return Meaning((reason.APPLICATION_REJECTED,), (category,))

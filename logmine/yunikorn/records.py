@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from logmine import reasons as reason
 from logmine.events import Event, Placed, Queued, Rejection
 from logmine.times import SECOND
-from logmine.yunikorn.context import Context, NodeLedger, identify, remember
+from logmine.yunikorn.context import Context, identify
+from logmine.yunikorn.state import Amounts, NodeLedger, remember
 from logmine.yunikorn.messages import (
     REQUEST_MEANINGS,
-    Amounts,
     Meaning,
     as_needs,
     in_our_units,

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from logmine import reasons as reason
 from logmine.events import Backoff, Capacity, Event, Placed
 from logmine.times import SECOND, to_nanoseconds
-from logmine.yunikorn.context import Ask, Context, identify
+from logmine.yunikorn.context import Context, identify
+from logmine.yunikorn.state import Amounts, Ask
 from logmine.yunikorn.messages import (
     REQUEST_MEANINGS,
-    Amounts,
     as_needs,
     in_our_units,
     meaning_of,

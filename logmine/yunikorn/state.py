@@ -1,0 +1,51 @@
+"""What one YuniKorn reply teaches about the next. All of it can be saved as JSON."""
+
+from typing import TypeVar
+
+from msgspec import Struct, field
+
+V = TypeVar("V")
+Amounts = dict[str, float]
+
+_REMEMBERED = 50_000
+
+
+class Ask(Struct, omit_defaults=True):
+    app: str
+    pending: bool = False
+    pod: str | None = None
+    amounts: Amounts | None = None
+    placeholder: bool = False
+    placeholder_used: bool = False
+    node: str | None = None
+    # From event records only, in nanoseconds.
+    asked_at: int | None = None
+    placed_at: int | None = None
+
+
+class App(Struct, omit_defaults=True):
+    partition: str | None = None
+    queue: str | None = None
+    timed_out: bool = False
+
+
+class NodeLedger(Struct):
+    """A node whose whole life the event records show."""
+
+    total: Amounts
+    allocated: Amounts = field(default_factory=dict)
+    occupied: Amounts = field(default_factory=dict)
+    schedulable: bool = True
+
+
+class YunikornState(Struct):
+    apps: dict[str, App] = field(default_factory=dict)
+    asks: dict[str, Ask] = field(default_factory=dict)
+    nodes: dict[str, NodeLedger] = field(default_factory=dict)
+
+
+def remember(known: dict[str, V], key: str, default: V) -> V:
+    if key not in known and len(known) >= _REMEMBERED:
+        for oldest in list(known)[: _REMEMBERED // 10]:
+            del known[oldest]
+    return known.setdefault(key, default)
