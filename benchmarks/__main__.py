@@ -29,7 +29,9 @@ def timed(command, piped=None, env=None):
     started = time.perf_counter()
     with feeder:
         measure = [sys.executable, "-S", "-c", _MEASURE, *map(str, command)]
-        done = subprocess.run(measure, stdin=feeder.stdout, stdout=subprocess.PIPE, env={**os.environ, **(env or {})}, check=True)
+        done = subprocess.run(
+            measure, stdin=feeder.stdout, stdout=subprocess.PIPE, env={**os.environ, **(env or {})}, check=True
+        )
     return Timing(time.perf_counter() - started, int(done.stdout.split()[-1]) / 1024)
 
 
@@ -52,7 +54,9 @@ def ratio(pairs):
 
 
 def speed(directory, repeats):
-    program = shutil.which("syslog-ng", path=f"{os.environ['PATH']}:/usr/sbin") or sys.exit("install syslog-ng-core first")
+    program = shutil.which("syslog-ng", path=f"{os.environ['PATH']}:/usr/sbin") or sys.exit(
+        "install syslog-ng-core first"
+    )
     files = ("-R", directory / "persist", "-p", directory / "pid", "-c", directory / "ctl")
     yardstick = [program, "-F", "--no-caps", "-f", Path(__file__).with_name("syslog-ng.conf"), *files]
     print("| Workload | MB | logmine ÷ syslog-ng | logmine MB/s | syslog-ng MB/s | events/s | peak MiB |")
@@ -60,22 +64,34 @@ def speed(directory, repeats):
     for name in WORKLOADS:
         log, ours, theirs = workload(directory, name, 50), directory / "ours.jsonl", directory / "theirs.jsonl"
         pairs = [
-            (timed([*LOGMINE, "--jobs", "1", "-o", fresh(ours)], log), timed(yardstick, log, {"OUT": str(fresh(theirs))}))
+            (
+                timed([*LOGMINE, "--jobs", "1", "-o", fresh(ours)], log),
+                timed(yardstick, log, {"OUT": str(fresh(theirs))}),
+            )
             for _ in range(repeats)
         ]
         assert count_lines(theirs), "syslog-ng wrote nothing"
         megabytes, (mine, other) = log.stat().st_size / 1e6, zip(*pairs, strict=True)
         rates = f"{megabytes / middle(mine):.0f} | {megabytes / middle(other):.0f} | {count_lines(ours) / middle(mine):,.0f}"
-        print(f"| {name} | {megabytes:.0f} | {ratio(pairs):.2f} | {rates} | {max(each.peak_mib for each in mine):.0f} |", flush=True)
+        print(
+            f"| {name} | {megabytes:.0f} | {ratio(pairs):.2f} | {rates} | {max(each.peak_mib for each in mine):.0f} |",
+            flush=True,
+        )
 
 
 def jobs(directory, repeats):
     for name in ("1.1", "1.9"):
         log, outputs = workload(directory, name, 500), (directory / "ours.jsonl", directory / "theirs.jsonl")
-        pairs = [[timed([*LOGMINE, log, "--jobs", n, "-o", fresh(out)]) for n, out in enumerate(outputs, 1)] for _ in range(repeats)]
+        pairs = [
+            [timed([*LOGMINE, log, "--jobs", n, "-o", fresh(out)]) for n, out in enumerate(outputs, 1)]
+            for _ in range(repeats)
+        ]
         assert filecmp.cmp(*outputs, shallow=False), "the outputs differ"
         peak = max(timing.peak_mib for pair in pairs for timing in pair)
-        print(f"{name}, 500 MB: --jobs 2 is {ratio(pairs):.2f}× as fast as --jobs 1; largest process {peak:.0f} MiB", flush=True)
+        print(
+            f"{name}, 500 MB: --jobs 2 is {ratio(pairs):.2f}× as fast as --jobs 1; largest process {peak:.0f} MiB",
+            flush=True,
+        )
 
 
 def scaling(directory, repeats):
@@ -99,7 +115,11 @@ def kafka(directory, repeats):
     ratios, rates, count = [], [], count_lines(events)
     for _ in range(repeats):
         with tempfile.TemporaryDirectory(dir=directory) as data, Noida(Path(data)) as broker:
-            bare = subprocess.run([sys.executable, "-m", "benchmarks.bare_producer", broker.address, events], capture_output=True, check=True)
+            bare = subprocess.run(
+                [sys.executable, "-m", "benchmarks.bare_producer", broker.address, events],
+                capture_output=True,
+                check=True,
+            )
             export = timed([*LOGMINE, log, "--jobs", "1", "--kafka", broker.address])
         ratios.append(float(bare.stdout) / export.seconds)
         rates.append(count / export.seconds)
@@ -115,7 +135,9 @@ def main():
     benchmarks = {each.__name__: each for each in (speed, startup, jobs, scaling, kafka)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(benchmarks)}; default: all")
-    parser.add_argument("--directory", type=Path, default=Path(tempfile.gettempdir(), "logmine-benchmarks"), help="keeps the workloads")
+    parser.add_argument(
+        "--directory", type=Path, default=Path(tempfile.gettempdir(), "logmine-benchmarks"), help="keeps the workloads"
+    )
     parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args()
     arguments.directory.mkdir(exist_ok=True)

@@ -39,7 +39,10 @@ def _marathon(release, rng):
     apps = [
         *(App(f"/shop/cpu-{number}", cpus=4.0 + number, mem=1024.0) for number in range(5)),
         *(App(f"/shop/mem-{number}", cpus=0.5, mem=12000.0 + 1000 * number) for number in range(3)),
-        *(App(f"/shop/rack-{number}", cpus=0.1, mem=128.0, constraints=(("rack", "CLUSTER", f"x{number}"),)) for number in range(2)),
+        *(
+            App(f"/shop/rack-{number}", cpus=0.1, mem=128.0, constraints=(("rack", "CLUSTER", f"x{number}"),))
+            for number in range(2)
+        ),
         *(App(f"/shop/port-{port}", cpus=0.1, mem=64.0, fixed_ports=(port,)) for port in (80, 443)),
     ]
     marathon = Marathon(release, agents, seed=1)

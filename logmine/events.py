@@ -280,7 +280,7 @@ from_json = _DECODER.decode
 
 def event_id(identity: str) -> str:
     """A stable id for whatever `identity` spells out."""
-    return blake2b(identity.encode(), digest_size=16).hexdigest()
+    return blake2b(identity.encode()).hexdigest()[:32]
 
 
 def json_schema() -> dict[str, Any]:

@@ -83,4 +83,6 @@ def make_filter(
     start, end = (None if typed is None else parse_moment(typed, find_zone(zone)) for typed in (since, until))
     if start is not None and end is not None and start > end:
         raise SettingError("--since is later than --until")
-    return Filter(EVENT_TYPES if "all" in chosen else (*chosen,) or ("rejection",), (*_listed(apps),), (*named,), start, end)
+    return Filter(
+        EVENT_TYPES if "all" in chosen else (*chosen,) or ("rejection",), (*_listed(apps),), (*named,), start, end
+    )

@@ -83,12 +83,16 @@ def _read_line(where: str, line: str, defaults: Mapping[str, Any]) -> tuple[str,
         raise SettingError(f"{where}: {key} cannot be set" + ("; use --kafka" if key == "bootstrap_servers" else ""))
     if key not in defaults:
         close = get_close_matches(key, defaults, n=1)
-        raise SettingError(f"{where}: kafka-python has no setting {key}" + (f"; did you mean {close[0]}?" if close else ""))
+        raise SettingError(
+            f"{where}: kafka-python has no setting {key}" + (f"; did you mean {close[0]}?" if close else "")
+        )
     try:
         return key, _typed(key, pair[3], defaults[key])
     except (ValueError, KeyError):
         kind = "true or false" if isinstance(defaults[key], bool) else "a number"
-        raise SettingError(f"{where}: {key} must be {'a version, such as 2.3' if key == 'api_version' else kind}") from None
+        raise SettingError(
+            f"{where}: {key} must be {'a version, such as 2.3' if key == 'api_version' else kind}"
+        ) from None
 
 
 def _typed(key: str, text: str, default: object) -> Any:

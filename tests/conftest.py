@@ -6,7 +6,9 @@ from hypothesis import HealthCheck, settings
 
 from tests.helpers import LOGMINE
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("seeded")
 
 
@@ -17,7 +19,9 @@ def start():
 
     def start_logmine(*args, env=None, **options):
         environment = {**os.environ, "TZ": "UTC", **(env or {})}
-        started.append(subprocess.Popen([*LOGMINE, *map(str, args)], env=environment, **{"stderr": subprocess.PIPE, **options}))
+        started.append(
+            subprocess.Popen([*LOGMINE, *map(str, args)], env=environment, **{"stderr": subprocess.PIPE, **options})
+        )
         return started[-1]
 
     yield start_logmine

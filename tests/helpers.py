@@ -26,7 +26,9 @@ class Reading:
         self.report = Report(lambda kind, text: self.warnings.append(text), self.unparsed.append)
         decoder = Decoder(zone, self.report)
         decoder.start("test")
-        self.typed = [event for read in reads for event in decoder.feed(read.encode() if isinstance(read, str) else read)]
+        self.typed = [
+            event for read in reads for event in decoder.feed(read.encode() if isinstance(read, str) else read)
+        ]
         self.typed += decoder.end_input() + decoder.flush()
         self.events = [event.to_dict() for event in self.typed]
 
@@ -54,7 +56,9 @@ def explain(data):
 
 def run(*args, stdin=b"", env=None, **options):
     environment = {**os.environ, "TZ": "UTC", "COLUMNS": "80", **(env or {})}
-    done = subprocess.run([*LOGMINE, *map(str, args)], input=stdin, capture_output=True, env=environment, timeout=120, **options)
+    done = subprocess.run(
+        [*LOGMINE, *map(str, args)], input=stdin, capture_output=True, env=environment, timeout=120, **options
+    )
     done.stderr = done.stderr.decode()
     assert "Traceback" not in done.stderr, done.stderr
     return done

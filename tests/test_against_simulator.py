@@ -65,7 +65,10 @@ def test_unnamed_shortages_are_never_given_a_wrong_app(release):
             if event["app_id"]:
                 assert set(event["reasons"]) <= true[event["app_id"], event["offer_id"]]
             else:
-                assert any(set(event["reasons"]) <= true.get((app, event["offer_id"]), set()) for app in event["app_candidates"])
+                assert any(
+                    set(event["reasons"]) <= true.get((app, event["offer_id"]), set())
+                    for app in event["app_candidates"]
+                )
         same = Counter((offer, reasons) for (_, offer), reasons in true.items())
         same &= Counter((event["offer_id"], frozenset(event["reasons"])) for event in events)
         right, total = right + same.total(), total + max(len(true), len(events))
@@ -95,7 +98,9 @@ def test_each_launch_and_each_wait_is_one_event(release):
         marathon = simulate(release, seed=4, debug=debug)
         reading = Reading(render(marathon.entries))
         assert marathon.launches
-        assert Counter(event["app_id"] for event in reading.of("placed")) == Counter(app for app, _ in marathon.launches)
+        assert Counter(event["app_id"] for event in reading.of("placed")) == Counter(
+            app for app, _ in marathon.launches
+        )
         assert len(reading.of("queued")) == 5
         assert len(reading.of("dequeued")) == 5 - len(marathon.waiting)
 
@@ -125,7 +130,10 @@ def test_events_follow_the_schema_and_hold_no_secret(release):
 
 @pytest.mark.parametrize("envelope", ["syslog", "rfc3339", "json"])
 def test_masters_and_other_daemons_can_interleave_line_by_line(envelope):
-    masters = [simulate(release, seed, host=f"m{seed}", pid=900 + seed) for seed, release in enumerate(("0.8.2", "0.10.1", "1.6.590"))]
+    masters = [
+        simulate(release, seed, host=f"m{seed}", pid=900 + seed)
+        for seed, release in enumerate(("0.8.2", "0.10.1", "1.6.590"))
+    ]
     streams = [render(marathon.entries, envelope).splitlines(keepends=True) for marathon in masters]
     streams.append([b"May  2 10:15:05 m0 mesos-master[7]: I0502 10:15:05.1 Offer [x] } (a.b:c)\n"] * 500)
     apart = [rejections(b"".join(stream)) for stream in streams[:3]]
@@ -137,10 +145,15 @@ def test_masters_and_other_daemons_can_interleave_line_by_line(envelope):
         assert facts(event for event in mixed if event["source"]["host"] == f"m{number}") == facts(own)
 
 
-LOGS = {release: simulate(release, seed=7, rounds=1, agents=4, apps=3, start=datetime(2016, 5, 2, 10, 15, 54, 990000, UTC)) for release in ERAS}
+LOGS = {
+    release: simulate(release, seed=7, rounds=1, agents=4, apps=3, start=datetime(2016, 5, 2, 10, 15, 54, 990000, UTC))
+    for release in ERAS
+}
 
 
-@given(st.sampled_from(ERAS), st.sampled_from(sorted(ENVELOPES)), st.lists(st.floats(0, 1), max_size=200), st.booleans())
+@given(
+    st.sampled_from(ERAS), st.sampled_from(sorted(ENVELOPES)), st.lists(st.floats(0, 1), max_size=200), st.booleans()
+)
 def test_where_reads_end_changes_nothing(release, envelope, cuts, crlf):
     data = render(LOGS[release].entries, envelope)
     data = data.replace(b"\n", b"\r\n") if crlf and envelope != "export" else data
@@ -173,7 +186,9 @@ def assert_nothing_invented(marathon, events):
             and all(tuple(filter(None, each.values())) in truth.outcome.constraints for each in event["constraints"])
         ]
         assert possible, event
-    assert len(events) <= len(marathon.truth) + sum(bool(t.outcome.short and t.outcome.constraints) for t in marathon.truth)
+    assert len(events) <= len(marathon.truth) + sum(
+        bool(t.outcome.short and t.outcome.constraints) for t in marathon.truth
+    )
 
 
 @pytest.mark.parametrize("release", ERAS)

@@ -61,7 +61,7 @@ def _log_begins_by(raw: IO[bytes]) -> int | None:
     if archive_kind(raw.read(512)):
         return None
     raw.seek(0)
-    while raw.tell() < 4 * BLOCK and (line := raw.readline(BLOCK)):
+    while raw.tell() < 16 * BLOCK and (line := raw.readline(BLOCK)):
         decoder.feed(line)
         if decoder.place().mode == "log":
             return raw.tell()

@@ -72,7 +72,9 @@ def run_job(job: Job, output: Path, with_checksum: bool) -> Outcome:
         if job.last:
             write(decoder.flush())
     end_state = msgspec.json.encode(decoder.state())
-    return Outcome(end_state, notes.tally, notes.warnings, notes.failures, checksum(job.piece) if with_checksum else None)
+    return Outcome(
+        end_state, notes.tally, notes.warnings, notes.failures, checksum(job.piece) if with_checksum else None
+    )
 
 
 def replay(outcome: Outcome, report: Report) -> None:

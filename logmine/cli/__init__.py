@@ -20,7 +20,9 @@ def schema() -> None:
     click.echo(orjson.dumps(json_schema(), option=orjson.OPT_INDENT_2))
 
 
-_COMMANDS = {command.name: click.version_option(__version__, prog_name="logmine")(command) for command in (parse, why, schema)}
+_COMMANDS = {
+    command.name: click.version_option(__version__, prog_name="logmine")(command) for command in (parse, why, schema)
+}
 
 
 def main() -> None:

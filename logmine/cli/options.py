@@ -42,7 +42,9 @@ _SHARED = (
     click.option("--reason", "reasons", multiple=True, metavar="NAME", help="Such as InsufficientCpus. Repeats."),
     click.option("--since", metavar="T", help="From this time: '2016-05-02 10:15', 'yesterday' or '2h'."),
     click.option("--until", metavar="T", help="Up to this time."),
-    click.option("--timezone", metavar="ZONE", help="Of Marathon's clock, unless the input shows it. Default: this machine's."),
+    click.option(
+        "--timezone", metavar="ZONE", help="Of Marathon's clock, unless the input shows it. Default: this machine's."
+    ),
     click.option("-o", "--output", metavar="FILE", help="Write here instead of standard output."),
     click.option("--unparsed", type=FILE, help="Write the records that could not be read here."),
     click.option("--strict", is_flag=True, help="Exit 1 if any record could not be read."),
@@ -51,10 +53,19 @@ _SHARED = (
     click.option("--journal", "units", multiple=True, metavar="UNIT", help="Follow a systemd unit through journalctl."),
     click.option("--interval", metavar="SPAN", callback=span, help="Between polls of a followed URL. Default: 5s."),
     click.option("--ca-file", metavar="FILE", help="The CA certificates for https:// inputs."),
-    click.option("--kafka-option", "kafka_options", multiple=True, metavar="KEY=VALUE", help="A kafka-python setting. Repeats."),
+    click.option(
+        "--kafka-option", "kafka_options", multiple=True, metavar="KEY=VALUE", help="A kafka-python setting. Repeats."
+    ),
     click.option("--kafka-config", type=FILE, help="A file of KEY=VALUE settings."),
-    click.option("--kafka-timeout", metavar="S", callback=span, help="Give up after so long without progress. Default: 120; none if live."),
-    click.option("-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Processes. Default: all cores for large files."),
+    click.option(
+        "--kafka-timeout",
+        metavar="S",
+        callback=span,
+        help="Give up after so long without progress. Default: 120; none if live.",
+    ),
+    click.option(
+        "-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Processes. Default: all cores for large files."
+    ),
     click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
 )
 
@@ -150,13 +161,17 @@ class Options(Struct, kw_only=True):
             "--ca-file is for https:// inputs; for Kafka use --kafka-option ssl_cafile=FILE": (
                 self.ca_file and "url" not in self.kinds
             ),
-            "--interval needs --follow and a URL": self.interval is not None and not (self.follow and "url" in self.kinds),
-            "--state cannot resume standard input; give a file, or --journal UNIT": self.state and "stdin" in self.kinds,
-            "--output-dir holds the events itself; leave out -o and --kafka": self.output_dir and (self.output or self.kafka),
+            "--interval needs --follow and a URL": self.interval is not None
+            and not (self.follow and "url" in self.kinds),
+            "--state cannot resume standard input; give a file, or --journal UNIT": self.state
+            and "stdin" in self.kinds,
+            "--output-dir holds the events itself; leave out -o and --kafka": self.output_dir
+            and (self.output or self.kafka),
             "--output-dir and --scheduler need files on disk, and no --follow, --journal or --state": (
                 (self.output_dir or self.scheduler) and not self.on_disk
             ),
-            "--jobs cannot split a run with --follow, --journal or --state": parallel and (self.follow or self.units or self.state),
+            "--jobs cannot split a run with --follow, --journal or --state": parallel
+            and (self.follow or self.units or self.state),
             "--jobs and --scheduler exclude each other: the cluster has its own workers": self.jobs and self.scheduler,
         }
         for message, clash in clashes.items():

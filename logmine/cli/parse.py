@@ -31,10 +31,16 @@ Exit status: 0 all was read and delivered, 1 an input or a delivery failed, 2 wr
 
 @click.command(context_settings=SETTINGS, epilog=_EXAMPLES)
 @shared_options
-@click.option("--kafka", metavar="HOST:PORT[,...]", help="Send events to these brokers; stdout stays empty without -o -.")
+@click.option(
+    "--kafka", metavar="HOST:PORT[,...]", help="Send events to these brokers; stdout stays empty without -o -."
+)
 @click.option("--topic", metavar="NAME", help=f"Default: {_TOPIC}.")
 @click.option("--state", type=FILE, help="Resume from this file, and keep it up to date. -o then appends.")
-@click.option("--output-dir", type=click.Path(file_okay=False, path_type=Path), help="Write parts here; a rerun does what is missing.")
+@click.option(
+    "--output-dir",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Write parts here; a rerun does what is missing.",
+)
 def parse(topic: str | None, **flags: Any) -> None:
     """Write one JSON line for each offer that Marathon turned down: which app, which host, why, and by how much.
 
@@ -53,7 +59,11 @@ def parse(topic: str | None, **flags: Any) -> None:
             from logmine.outputs.kafka import KafkaSink
 
             settings, timeout = run.inputs.kafka_settings, run.inputs.kafka_timeout
-            sinks.append(KafkaSink(options.kafka, _TOPIC if topic is None else topic, settings, timeout, run.report, run.while_blocked))
+            sinks.append(
+                KafkaSink(
+                    options.kafka, _TOPIC if topic is None else topic, settings, timeout, run.report, run.while_blocked
+                )
+            )
         if output:
             sinks.insert(0, JsonLines(output, resumable=bool(options.state)))
         return sinks

@@ -140,7 +140,9 @@ class Run:
             self._write(reading.flush())
         self._confirm(state, reading)
 
-    def _in_pieces(self, stack: ExitStack, open_sinks: Callable[[], list[Sink]], shows_bar: bool, files: list[File]) -> None:
+    def _in_pieces(
+        self, stack: ExitStack, open_sinks: Callable[[], list[Sink]], shows_bar: bool, files: list[File]
+    ) -> None:
         from tempfile import TemporaryDirectory
 
         from logmine.batch.executors import dask_workers, local_workers

@@ -31,7 +31,12 @@ def progress_bar(total_bytes: int, wanted: bool) -> Iterator[Callable[[int], obj
     from rich import progress
     from rich.console import Console
 
-    columns = (progress.BarColumn(), progress.DownloadColumn(), progress.TransferSpeedColumn(), progress.TimeRemainingColumn())
+    columns = (
+        progress.BarColumn(),
+        progress.DownloadColumn(),
+        progress.TransferSpeedColumn(),
+        progress.TimeRemainingColumn(),
+    )
     with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("", total=total_bytes)
         yield lambda count: bar.advance(task, count)
@@ -41,11 +46,15 @@ def status_line(tally: Tally, unacknowledged: int, caught_up: bool) -> str:
     newest = to_nanoseconds(tally.newest)
     lag = "0s" if caught_up else "unknown" if newest is None else format_span(max(time.time() - newest / SECOND, 0))
     sent = sum(tally.written.values()) - unacknowledged
-    return f"lag {lag}, {counted(sent, 'event')} sent, {unacknowledged:,} unacknowledged, {tally.unreadable:,} unreadable"
+    return (
+        f"lag {lag}, {counted(sent, 'event')} sent, {unacknowledged:,} unacknowledged, {tally.unreadable:,} unreadable"
+    )
 
 
 def _by_type(counts: dict[str, int]) -> str:
-    return ", ".join(counted(count, name) if name == "rejection" else f"{count:,} {name}" for name, count in counts.items())
+    return ", ".join(
+        counted(count, name) if name == "rejection" else f"{count:,} {name}" for name, count in counts.items()
+    )
 
 
 def summary(tally: Tally, wanted: Filter) -> list[str]:
@@ -66,7 +75,9 @@ def _seen_instead(tally: Tally, wanted: Filter) -> str:
     if tally.offer_records:
         return "Marathon handled offers and logged no rejection (0.9.0 and 0.9.1 log none for a shortage)"
     if tally.marathon_records:
-        return "Marathon's lines are here, but none about offers: a standby master, or an idle one? Try the leader's log"
+        return (
+            "Marathon's lines are here, but none about offers: a standby master, or an idle one? Try the leader's log"
+        )
     if tally.documents:
         return "the JSON lists nothing that waits"
     if tally.lines:

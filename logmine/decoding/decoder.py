@@ -21,7 +21,8 @@ from logmine.logs.lines import LineCutter
 from logmine.marathon.log import LogState, MarathonLog
 from logmine.report import Report
 
-BLOCK = 1 << 18
+# Small enough to stay in the processor's cache through the passes over it.
+BLOCK = 1 << 16
 Mode = Literal["new", "documents", "log", "export", "events"]
 
 # An input that has gone this many lines without a document is a log.
@@ -210,7 +211,9 @@ class Decoder:
             raise Unsupported(f"{self._name}: journalctl's verbose mode is not read; use -o json, or no -o at all")
         if line.removeprefix(b"\xef\xbb\xbf").startswith(SIGNATURES):
             self._mode, self._cutter = "export", ExportCutter(self._warn_of_long_line)
-        elif _LOG_LINE.search(line, 0, _ENOUGH_TO_TELL) or (self._mode == "new" and self._line >= _LONGEST_PREAMBLE and not self._complaint):
+        elif _LOG_LINE.search(line, 0, _ENOUGH_TO_TELL) or (
+            self._mode == "new" and self._line >= _LONGEST_PREAMBLE and not self._complaint
+        ):
             self._mode = "log"
 
     def _scan(self, scanner: DocumentScanner, data: bytes, events: list[Event]) -> int:

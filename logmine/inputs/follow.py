@@ -180,7 +180,9 @@ class Follower:
                 yield POLL_SECONDS
             else:
                 if started and decoder.place().offset < file.size:
-                    decoder.report.warn("unfinished", f"{file.name}: its last line is unfinished, and waits for the next run")
+                    decoder.report.warn(
+                        "unfinished", f"{file.name}: its last line is unfinished, and waits for the next run"
+                    )
                 return
 
     def _is_replaced(self, file: _OpenFile) -> bool:

@@ -81,7 +81,9 @@ class Reading:
         self.total_bytes = 0
         # Whether the last batch was empty because there is nothing to read just now.
         self.idle = False
-        self._sources = [source for kind, names in groupby(inputs.names, kind_of) for source in self._open(kind, [*names])]
+        self._sources = [
+            source for kind, names in groupby(inputs.names, kind_of) for source in self._open(kind, [*names])
+        ]
         self._sources += map(self._journal, inputs.units)
 
     def batches(self) -> Generator[list[Event], None, None]:
@@ -127,7 +129,10 @@ class Reading:
 
                 server = Server(name, inputs.ca_file)
                 decoder = self._decoder(server.name)
-                yield decoder, UrlReader(decoder, server, self._progress.servers).read(inputs.follow, inputs.poll_seconds)
+                yield (
+                    decoder,
+                    UrlReader(decoder, server, self._progress.servers).read(inputs.follow, inputs.poll_seconds),
+                )
             elif kind == "topic":
                 from logmine.inputs.topic import TopicReader
 

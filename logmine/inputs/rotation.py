@@ -31,7 +31,9 @@ def oldest_first(items: Iterable[T], name: Callable[[T], str] = str) -> list[T]:
     by_series: dict[str, list[T]] = {}
     for item in items:
         by_series.setdefault(series_and_age(name(item))[0], []).append(item)
-    return [item for series in by_series.values() for item in sorted(series, key=lambda it: series_and_age(name(it))[1])]
+    return [
+        item for series in by_series.values() for item in sorted(series, key=lambda it: series_and_age(name(it))[1])
+    ]
 
 
 def rotated_from(path: Path) -> list[Path]:

@@ -98,8 +98,8 @@ def read_open_file(decoder: Decoder, file: IO[bytes], name: str) -> Batches:
 
 
 def _widen(pipe: IO[bytes]) -> None:
-    """Larger reads mean fewer records that straddle two."""
+    """A roomy pipe lets the writer run ahead, so that reads are full."""
     import fcntl
 
     with suppress(OSError, AttributeError):
-        fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 4 * BLOCK)
+        fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 16 * BLOCK)

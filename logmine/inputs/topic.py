@@ -17,7 +17,12 @@ _CONNECT_MS = 3_000
 
 class TopicReader:
     def __init__(
-        self, decoder: Decoder, url: str, settings: Mapping[str, Any], timeout: float | None, offsets: dict[str, dict[int, int]]
+        self,
+        decoder: Decoder,
+        url: str,
+        settings: Mapping[str, Any],
+        timeout: float | None,
+        offsets: dict[str, dict[int, int]],
     ) -> None:
         brokers, _, topic = url.removeprefix("kafka://").partition("/")
         self._brokers = brokers_of(brokers)

@@ -63,11 +63,15 @@ class UrlReader:
             self._poll = self._yunikorn(url.copy_with(path=prefix or "/", query=None), events_only=bool(route))
         elif is_yunikorn or path.endswith("/fullstatedump"):
             self._poll = partial(self._document, url)
-        elif (document := self._probe(queue_url := server.below("/v2/queue").copy_merge_params(_EMBED))) and is_queue(document):
+        elif (document := self._probe(queue_url := server.below("/v2/queue").copy_merge_params(_EMBED))) and is_queue(
+            document
+        ):
             self._poll = partial(self._document, queue_url)
             yield self._read(document)
             return
-        elif isinstance(self._probe(server.below("/ws/v1/partitions")), list) or self._probe(server.below("/ws/v1/nodes")):
+        elif isinstance(self._probe(server.below("/ws/v1/partitions")), list) or self._probe(
+            server.below("/ws/v1/nodes")
+        ):
             self._poll = self._yunikorn(url, events_only=False)
         elif not path:
             raise HttpError(f"{server.name}: neither Marathon's /v2/queue nor YuniKorn's /ws/v1 is there", 404)

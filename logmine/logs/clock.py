@@ -16,8 +16,23 @@ _MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec"
 # Only abbreviations with one meaning: CST, IST and BST each have several.
 _ZONE_HOURS = {
     **dict.fromkeys(("Z", "UTC", "GMT", "WET"), 0),
-    **{"WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "MSK": 3, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11},
-    **{"EDT": -4, "EST": -5, "CDT": -5, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8},
+    "WEST": 1,
+    "CET": 1,
+    "CEST": 2,
+    "EET": 2,
+    "EEST": 3,
+    "MSK": 3,
+    "JST": 9,
+    "KST": 9,
+    "AEST": 10,
+    "AEDT": 11,
+    "EDT": -4,
+    "EST": -5,
+    "CDT": -5,
+    "MDT": -6,
+    "MST": -7,
+    "PDT": -7,
+    "PST": -8,
 }
 _DATED = re.compile(r"(\d{4}-\d\d-\d\d.\d\d:\d\d:\d\d)[.,]?(\d*) ?(?:([+-]\d\d):?(\d\d)?|([A-Z]+))?")
 _YEARLESS = re.compile(r"(\w{3}) +(\d+) (\d\d:\d\d:\d\d)[.,]?(\d*)")

@@ -1,20 +1,18 @@
 """Joins lines into records, per stream.
 
-Most records are cut out whole by one match over a block of text. Whatever that match does not vouch for
+Most records are cut out whole by a search or two over a block of text. Whatever those do not vouch for
 goes line by line through `_line`, which defines the behaviour; both ways give the same records.
 """
 
 import re
-from collections.abc import Iterator
 from datetime import tzinfo
 
-from msgspec import Struct, field
-
+from logmine.logs.blocks import FIRST_LINE, find_all, further_lines
 from logmine.logs.clock import Clock
 from logmine.logs.envelopes import PREFIXES, Envelope, read_envelope
+from logmine.logs.intruders import LOSSES, NOISE
 from logmine.logs.records import (
     AUTHORS,
-    HEADER,
     LONGEST_PREFIX,
     Record,
     Vocabulary,
@@ -22,6 +20,7 @@ from logmine.logs.records import (
     unescape,
     without_cut_suffix,
 )
+from logmine.logs.state import FramerState, OpenRecord, Skipped
 from logmine.memo import Memo
 from logmine.report import Report
 
@@ -34,85 +33,14 @@ _SHORT_LINE = 48
 # An input that has had no headless record by this line is no paste.
 _LONGEST_PASTE = 2000
 
-_LONGEST_RUN = 1 << 16
-
-_FIRST_LINE = re.compile(rf"{HEADER}(.*+)")
-_LAST_LINE_END = re.compile(r"\)[ \t]*+(?=\n)")
-# A line that may be no part of a message, or a header.
-_ODD_LINE = re.compile(r"\n(?![ a-z}\],]|[A-Z][a-z]++[ :][^ \d])")
 _LEVEL = re.compile(r"\s*+(?:\[?(?:INFO|WARN|DEBUG)\]? ++)?")
-# Other writers to Marathon's own stdout and stderr: libmesos, ZooKeeper's client, the JVM, journalctl, supervisord.
-_NOISE = re.compile(
-    r"\s*+(?:[IWEF]\d{4} \d\d:|\d{4}-\d\d-\d\d[ T]\d\d:|\d+\.\d{3}: \[|\[(?:Full )?GC|-- .* --\s*$|-- cursor|```)"
-    r"|DEBG '[^']*+' std(?:out|err) output:"
-)
-_LOSSES = {
-    "blob data]": (
-        re.compile(r"\[(?:null|[\d.]+[BKM]) blob data\]\s*$"),
-        "journalctl left this message out; run it with --all",
-    ),
-    "Suppressed ": (
-        re.compile(r"Suppressed \d+ messages from"),
-        "journald dropped messages here; raise LogRateLimitBurst= for the unit, or RateLimitBurst= in journald.conf",
-    ),
-    "last message repeated": (
-        re.compile(r".*last message repeated \d+ times"),
-        "syslog dropped repeats of a line here; turn its repeated message reduction off",
-    ),
-}
 _LEADS = Memo(lambda lead: re.compile(re.sub(r"\d+", r"\\d+", re.escape(lead.rstrip())) + " ?"))
-
-
-def _find_all(clue: str, text: str, at: int) -> Iterator[int]:
-    while (at := text.find(clue, at)) >= 0:
-        yield at
-        at += len(clue)
-
-
-def _further_lines(text: str, end: int, prefix: str) -> tuple[str, int, int]:
-    """A record's lines after its first, their number and their end, if all have its prefix and nothing is odd.
-
-    `prefix` starts with the newline.
-    """
-    close = _LAST_LINE_END.search(text, end, end + _LONGEST_RUN)
-    if close and len(close[0]) == 1 and not text[end - 1].isspace():
-        lines = text[end : close.start() + 1]
-        bare = lines.replace(prefix, "\n")
-        count = bare.count("\n")
-        if len(lines) - len(bare) == count * (len(prefix) - 1) and not (_ODD_LINE.search(bare) or ("[" in bare and _FIRST_LINE.search(bare))):
-            return bare, count, close.start() + 1
-    return "", 0, end
-
-
-class OpenRecord(Struct):
-    record: Record
-    # Text before the header that is no known envelope, and may start the next lines too.
-    lead: str
-    last_line: int
-    stamped: bool
-    parts: list[str] = field(default_factory=list)
-    size: int = 0
-    continued: bool = False
-
-
-class Skipped(Struct):
-    """A record of no interest whose further lines must not be taken for anything else."""
-
-    line: int
-    quoting: bool
-
-
-class FramerState(Struct):
-    open: dict[str, OpenRecord] = field(default_factory=dict)
-    skipped: dict[str, Skipped] = field(default_factory=dict)
-    last_second: int | None = None
-    saw_headless: bool = False
 
 
 class Framer:
     def __init__(self, vocabulary: Vocabulary, zone: str | tzinfo | None, report: Report, state: FramerState) -> None:
         self._vocabulary = vocabulary
-        self._clues = (*vocabulary.clues, *_LOSSES)
+        self._clues = (*vocabulary.clues, *LOSSES)
         self._paste_clues = (*self._clues, *vocabulary.paste_clues)
         self._saw_headless = state.saw_headless
         self._report = report
@@ -135,7 +63,7 @@ class Framer:
         unfinished, skipped = self._open, self._skipped
         text = "\n" + text
         last = len(text) - text.endswith("\n", 1)
-        search = _FIRST_LINE.search
+        search = FIRST_LINE.search
         position = 0
         known_prefix = known_second = moment = None
         while match := search(text, position, last):
@@ -152,7 +80,7 @@ class Framer:
             stamp, level, body = match.groups()
             more = 0
             if body[-1:] != ")" and regular and self._is_wanted(body):
-                rest, more, end = _further_lines(text, end, prefix)
+                rest, more, end = further_lines(text, end, prefix)
                 body += rest
             message, _, suffix = body.rpartition(" (")
             author = AUTHORS[suffix]
@@ -201,7 +129,7 @@ class Framer:
         at = 0
         while at < len(text):
             clues = self._clues_at(line + 1)
-            hits = iter(sorted(hit for clue in clues if clue in text for hit in _find_all(clue, text, at)))
+            hits = iter(sorted(hit for clue in clues if clue in text for hit in find_all(clue, text, at)))
             next_hit = -1
             while clues is self._clues_at(line + 1):
                 while next_hit < at:
@@ -230,7 +158,7 @@ class Framer:
         return line
 
     def _line(self, text: str, line: int) -> None:
-        header = _FIRST_LINE.search(text)
+        header = FIRST_LINE.search(text)
         if header and header.start() >= LONGEST_PREFIX:
             return
         envelope = PREFIXES[text[: header.start()]] if header else read_envelope(text)
@@ -263,7 +191,7 @@ class Framer:
 
     def _continue(self, envelope: Envelope, text: str, line: int) -> None:
         key, body = envelope.origin.key, text[envelope.end :]
-        for clue, (pattern, advice) in _LOSSES.items():
+        for clue, (pattern, advice) in LOSSES.items():
             if clue in body and pattern.match(body):
                 self._report.warn(clue, f"{self._input}:{line}: {advice}", most=1)
                 return
@@ -278,7 +206,7 @@ class Framer:
         if unfinished and (unfinished.record.stamp or not self._starts_headless(body)):
             if unfinished.lead and (lead := _LEADS[unfinished.lead].match(body)):
                 body = body[lead.end() :]
-            if body.strip() and (unfinished.continued or not _NOISE.match(body)):
+            if body.strip() and (unfinished.continued or not NOISE.match(body)):
                 self._append(key, envelope, body, line)
             else:
                 unfinished.last_line = line

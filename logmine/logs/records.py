@@ -52,7 +52,9 @@ LONGEST_PREFIX = 1000
 
 _WHOLE_SUFFIX = re.compile(r"([a-z][\w$]*+(?:\.[\w$]++)++):((?:[^()\n#]|#(?!0)|\([^()\n]*+\))*+)\)")
 _WRAPPED_SUFFIX = re.compile(r"(?<!\S)\(\s*+([a-z][\w$\s]*+(?:\.[\w$\s]++)++:(?:[^()]|\([^()]*+\))*+\))\s*\Z")
-_CUT_SUFFIX = re.compile(r"(?<!\S)\((?:mesosphere\.[\w.$]*+(?::\S*+)?|m(?:e(?:s(?:o(?:s(?:p(?:h(?:e(?:re?)?)?)?)?)?)?)?)?)?\Z")
+_CUT_SUFFIX = re.compile(
+    r"(?<!\S)\((?:mesosphere\.[\w.$]*+(?::\S*+)?|m(?:e(?:s(?:o(?:s(?:p(?:h(?:e(?:re?)?)?)?)?)?)?)?)?)?\Z"
+)
 _LONGEST_SUFFIX = 400
 _ESCAPES = {"#012": "\n", "#011": "\t", "#015": ""}
 

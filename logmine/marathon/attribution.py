@@ -33,7 +33,9 @@ def attribute(
     known_to_be_asked = process.listeners + sum([not _is_listening(process, app) for app in named])
 
     # Lines can be lost, so more answers than known matchers outweigh having seen the start.
-    complete = process.seen_from_start and offer.id is not None and named.issubset((*process.candidates, *offer.passers_by))
+    complete = (
+        process.seen_from_start and offer.id is not None and named.issubset((*process.candidates, *offer.passers_by))
+    )
     if passes is not None and not launched and not offer.passers_by:
         complete = passes == known_to_be_asked or (complete and passes <= len(candidates) + process.other_matchers)
 

@@ -1,14 +1,17 @@
 """Judges one attempt: which checks failed, by how much, and which were never seen to pass."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec.structs import replace
 
 from logmine import reasons as reason
-from logmine.events import Constraint, Needs, Offer, Shortfall
+from logmine.events import Needs, Rejection, Shortfall, Source
 from logmine.marathon import releases
 from logmine.marathon.facts import Fact, Result
 from logmine.memo import Memo
 
+_BLANK = Rejection(id="", time=None, app_id=None, source=Source(""))
 _NOTHING = Fact("nothing", 0)
 _LOGGED = {
     "constraints": reason.CONSTRAINT,
@@ -17,19 +20,6 @@ _LOGGED = {
     "ports": reason.PORTS,
     "noports": reason.PORTS,
 }
-
-
-class Finding(NamedTuple):
-    reasons: tuple[str, ...]
-    categories: tuple[str, ...]
-    unchecked: tuple[str, ...]
-    inferred: tuple[str, ...]
-    needs: Needs
-    shortfalls: tuple[Shortfall, ...]
-    missing_ports: tuple[int, ...]
-    constraints: tuple[Constraint, ...]
-    offer: Offer | None
-    truncated: bool
 
 
 class _Judge:
@@ -50,7 +40,7 @@ class _Judge:
         self._whole_offer = offer if offer and not offer.partial else None
         self._needs = self._read_needs()
 
-    def finding(self) -> Finding:
+    def finding(self) -> Rejection:
         failed = [result for result in self._scalar.results if not result.satisfied]
         read = {reason.short_of(result.resource) for result in failed}
         read.update([_LOGGED[kind] for kind in self._by_kind if kind in _LOGGED])
@@ -62,17 +52,18 @@ class _Judge:
             inferred = set()
             shortfalls = [each for each in shortfalls if reason.short_of(each.resource) in read]
         reasons = reason.in_order(read | inferred)
-        return Finding(
-            reasons,
-            reason.categories_of(reasons),
-            reason.in_order(self._unchecked(reasons).difference(reasons)),
-            reason.in_order(inferred) if inferred else (),
-            self._needs,
-            tuple(shortfalls),
-            self._missing_ports() if reason.PORTS in reasons else (),
-            self._by_kind.get("constraints", _NOTHING).constraints,
-            self._offer if self._offer and self._offer.resources else None,
-            any([fact.cut for fact in self._facts]),
+        return replace(
+            _BLANK,
+            reasons=reasons,
+            categories=reason.categories_of(reasons),
+            unchecked=reason.in_order(self._unchecked(reasons).difference(reasons)),
+            inferred=reason.in_order(inferred),
+            needs=self._needs,
+            shortfalls=tuple(shortfalls),
+            missing_ports=self._missing_ports() if reason.PORTS in reasons else (),
+            constraints=self._by_kind.get("constraints", _NOTHING).constraints,
+            offer=self._offer if self._offer and self._offer.resources else None,
+            truncated=any([fact.cut for fact in self._facts]),
         )
 
     def _read_needs(self) -> Needs:
@@ -128,7 +119,9 @@ class _Judge:
         if read or inferred or self._scalar is not _NOTHING or self._whole_offer is None:
             return inferred
         # Amounts in a role that the app may not accept can have failed first.
-        reached_ports = all(self._whole_offer.total(name, ("*",)) >= need for name, need in self._needs.amounts().items())
+        reached_ports = all(
+            self._whole_offer.total(name, ("*",)) >= need for name, need in self._needs.amounts().items()
+        )
         no_ports = self._needs.dynamic_ports and not self._whole_offer.entries("ports")
         if reached_ports and (no_ports or self._missing_ports()):
             return {reason.PORTS}
@@ -195,5 +188,6 @@ def _weigh(key: tuple[Any, ...]) -> int:
     return sum([fact.size for fact in key[2:] if fact])
 
 
+# A rejection with all but its who, where and when.
 # Keys are _Judge's arguments: releases, doubt, the fact that describes the offer, then the attempt's own facts.
-FINDINGS: Memo[tuple[Any, ...], Finding] = Memo(lambda key: _Judge(*key).finding(), 24_000_000, _weigh)
+FINDINGS: Memo[tuple[Any, ...], Rejection] = Memo(lambda key: _Judge(*key).finding(), 24_000_000, _weigh)

@@ -6,8 +6,9 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from logmine.events import Event, Heartbeat, event_id
-from logmine.logs.framer import Framer, FramerState
+from logmine.logs.framer import Framer
 from logmine.logs.records import Record
+from logmine.logs.state import FramerState
 from logmine.marathon import releases
 from logmine.marathon.attempts import Attempts
 from logmine.marathon.facts import Fact
@@ -77,7 +78,7 @@ class MarathonLog:
         """The input is quiet, and may go on: write all that is open, without forgetting it."""
         self._read(self._framer.flush(torn_line))
         for process in self._processes.values():
-            self._attempts.send_early(process)
+            self._attempts.close_all(process, keep=True)
         return self._take()
 
     def end_records(self, torn_line: int) -> list[Event]:
@@ -131,7 +132,9 @@ class MarathonLog:
             return fact if from_marathon and not record.stamp else None
         suspect = rejecting and record.level != "DEBUG"
         if not record.stamp:
-            suspect = suspect or record.logger in _DUMPING_LOGGERS or bool(record.logger and TELLTALE.search(record.message))
+            suspect = (
+                suspect or record.logger in _DUMPING_LOGGERS or bool(record.logger and TELLTALE.search(record.message))
+            )
         if suspect or (fact and REJECTING.match(record.message)):
             why = "is cut off" if record.cut or not record.stamp else "has a wording that logmine does not know"
             if fact is TOO_DEEP:

@@ -146,7 +146,9 @@ def _default_roles(role: str | None, needs: Needs, unused: list[_UnusedOffer]) -
     for each in unused:
         offer, listed = each.offer.offer(), each.reason or []
         refused = reason.ROLE in listed and any(entry.role in (wide.roles or ()) for entry in offer.resources)
-        if refused or any((short.offered or 0) >= (short.needed or 0) > 0 for short in _shortfalls(wide, offer, listed)):
+        if refused or any(
+            (short.offered or 0) >= (short.needed or 0) > 0 for short in _shortfalls(wide, offer, listed)
+        ):
             return ("*",)
     return wide.roles or ()
 

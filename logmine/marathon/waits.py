@@ -52,7 +52,9 @@ class Waits:
         else:
             process.waits[app] = wait
         if len(process.waits) > MAX_APPS:
-            self._report.warn("apps", f"{record.input}:{record.line}: over {MAX_APPS:,} apps wait; forgot the oldest", 1)
+            self._report.warn(
+                "apps", f"{record.input}:{record.line}: over {MAX_APPS:,} apps wait; forgot the oldest", 1
+            )
             process.waits = dict(list(process.waits.items())[MAX_APPS // 10 :])
             process.seen_from_start = False
             process.candidates = tuple(sorted(filter(process.waits.__contains__, process.candidates)))

@@ -88,5 +88,13 @@ VOCABULARY = Vocabulary(
     telltale=TELLTALE,
     quoting=re.compile("Deploy plan|Computed new deployment plan"),
     clues=("(mesosphere.", "onflicting constraints are"),
-    paste_clues=("Offer ", "tching offer ", "match offer ", "Matched offer", "Finished processing", "] on host [", "Assigned: ["),
+    paste_clues=(
+        "Offer ",
+        "tching offer ",
+        "match offer ",
+        "Matched offer",
+        "Finished processing",
+        "] on host [",
+        "Assigned: [",
+    ),
 )

@@ -85,7 +85,9 @@ def producer_settings(given: Mapping[str, Any]) -> dict[str, Any]:
         settings.setdefault("enable_idempotence", False)
     compression = settings.get("compression_type")
     if compression and not getattr(codec, f"has_{compression}", lambda: False)():
-        raise SettingError(f"compression_type {compression} is unknown, or needs: pip install 'kafka-python[{compression}]'")
+        raise SettingError(
+            f"compression_type {compression} is unknown, or needs: pip install 'kafka-python[{compression}]'"
+        )
     return settings
 
 
@@ -223,7 +225,9 @@ class KafkaSink(Sink):
 
     def _give_up_on(self, message: _Message) -> None:
         self._bytes -= len(message.value)
-        self._report.fail(OutputError(f"event {message.event.id} is too large for Kafka even without its offer; not sent"))
+        self._report.fail(
+            OutputError(f"event {message.event.id} is too large for Kafka even without its offer; not sent")
+        )
 
     def _check_deadline(self) -> None:
         now = time.monotonic()

@@ -55,7 +55,9 @@ class ReportView(Sink):
         self._history.add(events)
         overdue, caught_up = time.monotonic() - self._due, self._is_caught_up()
         updating = self._live or self._screen
-        if (caught_up and overdue > 0 and (updating or self.redraws)) or (updating and overdue > _LONGEST_WITHOUT_REDRAW):
+        if (caught_up and overdue > 0 and (updating or self.redraws)) or (
+            updating and overdue > _LONGEST_WITHOUT_REDRAW
+        ):
             started = time.monotonic()
             self._update(caught_up)
             self._due = time.monotonic() + max(_REDRAW_SECONDS, 5 * (time.monotonic() - started))

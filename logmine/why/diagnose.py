@@ -24,7 +24,9 @@ def diagnose(history: History, now: str | None = None) -> Diagnosis:
         QueueWaits(name, sum(app.queue == name and app.is_stuck for app in apps), history.queue_waits[name].stats())
         for name in sorted({app.queue for app in apps if app.queue})
     ]
-    return Diagnosis(as_of=as_of, apps=apps, queues=queues, notes=[_ONLY_REJECTIONS] if apps and history.only_rejections else [])
+    return Diagnosis(
+        as_of=as_of, apps=apps, queues=queues, notes=[_ONLY_REJECTIONS] if apps and history.only_rejections else []
+    )
 
 
 def narrowed(diagnosis: Diagnosis, wanted: Filter) -> Diagnosis:

@@ -38,12 +38,21 @@ def _option(standing: Standing, roles: tuple[str, ...] | None) -> _Option | None
     amounts = {}
     for each in standing.short:
         offered = max(each.offered or 0.0, 0.0)
-        if not each.needed or each.resource not in reason.SHORT_OF or (not offered and each.resource in ("cpus", "mem")):
+        if (
+            not each.needed
+            or each.resource not in reason.SHORT_OF
+            or (not offered and each.resource in ("cpus", "mem"))
+        ):
             return None
         amounts[each.resource] = each.needed, float(int(offered)) if each.resource == "gpus" else offered
     failed = standing.reasons
     unmeasured = (failed & set(reason.SHORT_OF.values())) - {reason.short_of(name) for name in amounts}
-    if standing.unexplained or failed - _FIXABLE or unmeasured or (reason.PORTS in failed and not standing.missing_ports):
+    if (
+        standing.unexplained
+        or failed - _FIXABLE
+        or unmeasured
+        or (reason.PORTS in failed and not standing.missing_ports)
+    ):
         return None
     others = set()
     if reason.CONSTRAINT in failed:
@@ -57,7 +66,9 @@ def _option(standing: Standing, roles: tuple[str, ...] | None) -> _Option | None
     return _Option(standing, amounts, frozenset(others))
 
 
-def find_fixes(hosts: Iterable[list[Standing]], roles: tuple[str, ...] | None, scheduler: str = "marathon") -> list[Fix]:
+def find_fixes(
+    hosts: Iterable[list[Standing]], roles: tuple[str, ...] | None, scheduler: str = "marathon"
+) -> list[Fix]:
     """Each host comes with its standing and the alternatives to it."""
     by_kinds: defaultdict[frozenset[Change | str], list[_Option]] = defaultdict(list)
     for alternatives in hosts:
@@ -107,7 +118,9 @@ def _fix(options: list[_Option], scheduler: str) -> Fix:
     for share in range(1, _MORE_STEPS + 1) if best.amounts else ():
         # Evenly through the hosts, down to the amounts that open them all.
         included = options[: -(-len(options) * share // _MORE_STEPS)]
-        lowest = {name: (need, min(each.amounts[name][1] for each in included)) for name, (need, _) in best.amounts.items()}
+        lowest = {
+            name: (need, min(each.amounts[name][1] for each in included)) for name, (need, _) in best.amounts.items()
+        }
         hosts = _hosts(_opened(options, lowest))
         if len(hosts) > len(more[-1].hosts if more else _hosts(opened)):
             more.append(Step(_reductions(lowest), hosts))
@@ -118,7 +131,15 @@ def _fix(options: list[_Option], scheduler: str) -> Fix:
         unchecked.add(reason.SCARCE)
     times = [each.standing.time for each in opened if each.standing.time]
     how = "; ".join(describe(change, scheduler) for change in changes)
-    return Fix(changes, _hosts(opened), reason.in_order(unchecked), how, min(times, default=None), more, scheduler != "marathon")
+    return Fix(
+        changes,
+        _hosts(opened),
+        reason.in_order(unchecked),
+        how,
+        min(times, default=None),
+        more,
+        scheduler != "marathon",
+    )
 
 
 def describe(change: Change, scheduler: str) -> str:
@@ -127,7 +148,11 @@ def describe(change: Change, scheduler: str) -> str:
     if what in reason.SHORT_OF:
         lowered = f"{amount(old)} → {amount(new)}"
         unit = " MiB" if what in ("mem", "disk") else ""
-        return f"{what} {lowered}{unit}" if scheduler == "marathon" else f"{_KUBERNETES_NAMES[what]} request {lowered}{unit}"
+        return (
+            f"{what} {lowered}{unit}"
+            if scheduler == "marathon"
+            else f"{_KUBERNETES_NAMES[what]} request {lowered}{unit}"
+        )
     if what == "ports":
         ports = listed([str(port) for port in old])
         return f"give up fixed port {ports}: set requirePorts to false, or hostPort to 0"
@@ -137,5 +162,9 @@ def describe(change: Change, scheduler: str) -> str:
     if what == "gpu_policy":
         return "set the label GPU_SCHEDULING_BEHAVIOR to unrestricted"
     if scheduler != "marathon":
-        return f"tolerate the taint {old.replace(' TAINT', '', 1)}" if " TAINT" in (old or "") else f"relax the pod's {(old or 'placement').lower().replace('_', ' ')}"
+        return (
+            f"tolerate the taint {old.replace(' TAINT', '', 1)}"
+            if " TAINT" in (old or "")
+            else f"relax the pod's {(old or 'placement').lower().replace('_', ' ')}"
+        )
     return f"drop or relax the constraint {old}" if old else "drop or relax the constraint that fails there"

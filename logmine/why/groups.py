@@ -114,7 +114,9 @@ class Groups:
         for group in groups:
             apps = possible.get(group) or group.candidates or group.suspects
             rivals = [other for other in possible if other is not group and _at_once(group, other)]
-            proven = len(possible.get(group, ())) == group.apps == 1 and all(possible[other] != apps for other in rivals)
+            proven = len(possible.get(group, ())) == group.apps == 1 and all(
+                possible[other] != apps for other in rivals
+            )
             yield group, tuple(sorted(apps)), proven
 
     def _possible(self, group: Group) -> set[str]:

@@ -89,7 +89,9 @@ class History:
         elif isinstance(event, Queued):
             self.lives[event.app_id].on_queued(event)
             self.evidence[event.app_id].note_needs(event.needs, None)
-            for time in (event.counters.last_unused_offer_at, event.counters.last_used_offer_at) if event.counters else ():
+            for time in (
+                (event.counters.last_unused_offer_at, event.counters.last_used_offer_at) if event.counters else ()
+            ):
                 self._note_time(time)
                 self._note_offer(time)
         elif isinstance(event, Backoff):
@@ -129,7 +131,9 @@ class History:
         return False
 
     def _capacity(self, event: Capacity) -> None:
-        known, key = (self.nodes, event.hostname) if event.hostname else (self.queues, (event.partition, event.queue or ""))
+        known, key = (
+            (self.nodes, event.hostname) if event.hostname else (self.queues, (event.partition, event.queue or ""))
+        )
         earlier = known.get(key)  # type: ignore[arg-type]
         if earlier is None or event.time is None or event.time >= (earlier.time or ""):
             known[key] = event  # type: ignore[index]

@@ -54,8 +54,14 @@ def diagnose_marathon(history: History, now: str | None) -> Iterator[AppDiagnosi
             entry.state, entry.cause, entry.fixes = "placed" if "placed" in states else "gone", "none", []
             entry.verdict = "Nothing is wrong: none of the apps that these rejections can belong to waits any more."
             entry.waiting_since = entry.waited_seconds = None
-        among = f"They are from {listed(entry.app_candidates)}." if candidates else "Read the log from before the wait began."
-        entry.notes.append(f"Marathon 1.4 to 1.7 names no app for a shortage, so these are grouped by their needs. {among}")
+        among = (
+            f"They are from {listed(entry.app_candidates)}."
+            if candidates
+            else "Read the log from before the wait began."
+        )
+        entry.notes.append(
+            f"Marathon 1.4 to 1.7 names no app for a shortage, so these are grouped by their needs. {among}"
+        )
         yield entry
 
 
@@ -92,7 +98,9 @@ def _agent(rejection: Rejection, needs: Needs) -> Agent:
 class _Entry:
     """`shared_until`: the time of the last unassigned rejection that could be this app's."""
 
-    def __init__(self, history: History, now: str | None, evidence: Evidence, life: Life, shared_until: str | None) -> None:
+    def __init__(
+        self, history: History, now: str | None, evidence: Evidence, life: Life, shared_until: str | None
+    ) -> None:
         self._history = history
         self._now = now
         self._evidence = evidence
@@ -100,12 +108,18 @@ class _Entry:
         self._latest = sorted(evidence.latest(), key=lambda each: (each.hostname or "", each.agent_id or ""))
         self._counters = life.queued.counters if life.queued else None
         self._wait = life.current_wait()
-        self._since = self._wait.start if self._wait else life.backoff.time if life.backoff and life.state == "backoff" else None
+        self._since = (
+            self._wait.start if self._wait else life.backoff.time if life.backoff and life.state == "backoff" else None
+        )
         self._shared_until = shared_until if shared_until and shared_until >= (self._since or "") else None
-        counted_offers = (self._counters.last_unused_offer_at, self._counters.last_used_offer_at) if self._counters else ()
+        counted_offers = (
+            (self._counters.last_unused_offer_at, self._counters.last_used_offer_at) if self._counters else ()
+        )
         self._last_offer_at = max(filter(None, (evidence.last, *counted_offers)), default=None)
         current = [each for each in self._latest if each.time is None or each.time >= (self._since or "")]
-        self._hosts = [list(standings(each, evidence.needs, history.offers.get(each.hostname or ""))) for each in current]
+        self._hosts = [
+            list(standings(each, evidence.needs, history.offers.get(each.hostname or ""))) for each in current
+        ]
         self._notes: list[str] = []
 
     def build(self, app: str | None) -> AppDiagnosis:
@@ -132,8 +146,12 @@ class _Entry:
             last_seen=max(times, default=None),
             rejections=evidence.count,
             needs=evidence.needs,
-            fixes=find_fixes(self._hosts, evidence.needs.roles) if life.state == "waiting" and cause != "fits_now" else [],
-            blockers=[Blocker(name, hosts[name], evidence.by_reason[name]) for name in reason.in_order(evidence.by_reason)],
+            fixes=find_fixes(self._hosts, evidence.needs.roles)
+            if life.state == "waiting" and cause != "fits_now"
+            else [],
+            blockers=[
+                Blocker(name, hosts[name], evidence.by_reason[name]) for name in reason.in_order(evidence.by_reason)
+            ],
             funnel_last_offers=funnel(Counter(map(charge_of, latest)), len(latest)),
             funnel_all_offers=funnel(evidence.charged, evidence.count + life.placed),
             marathon_counters=self._counters,
@@ -149,15 +167,21 @@ class _Entry:
         if life.state == "placed":
             last = life.waits(self._now)[-1:]
             after = f" after {format_span(last[0].seconds)}" if last and last[0].seconds and last[0].start_known else ""
-            ordinary = f", and its {counted(count, 'rejection')} {'was' if count == 1 else 'were'} ordinary" if count else ""
+            ordinary = (
+                f", and its {counted(count, 'rejection')} {'was' if count == 1 else 'were'} ordinary" if count else ""
+            )
             return Verdict("none", f"Nothing is wrong: it was placed{after}{ordinary}.")
         if life.state == "gone":
             return Verdict("gone", "It waits no more: it left the queue, and the input does not show it placed.")
         if life.state == "backoff":
             delay = life.backoff and life.backoff.delay_seconds
-            self._notes.append("Its tasks' own logs say why they fail. DELETE /v2/queue/<id>/delay ends the back-off at once.")
+            self._notes.append(
+                "Its tasks' own logs say why they fail. DELETE /v2/queue/<id>/delay ends the back-off at once."
+            )
             held = f" for {format_span(delay)}" if delay else ""
-            return Verdict("backoff", f"Backing off after crashes: its tasks failed, so Marathon shows it no offers{held}.")
+            return Verdict(
+                "backoff", f"Backing off after crashes: its tasks failed, so Marathon shows it no offers{held}."
+            )
         return self._silence() or self._refusals()
 
     def _silence(self) -> Verdict | None:
@@ -168,13 +192,19 @@ class _Entry:
             return None
         # Without queue events, an app that falls silent may as well have been placed.
         if had_offers and self._life.queued is None:
-            self._notes.append(f"Its last rejection is {format_span(silent or 0)} old; it may have been placed or stopped since.")
+            self._notes.append(
+                f"Its last rejection is {format_span(silent or 0)} old; it may have been placed or stopped since."
+            )
             return None
         if self._life.queued and self._life.queued.source.line is None and self._counters is None:
             return Verdict("unknown", "It waits for an offer, and the queue of Marathon 1.3 or older does not say why.")
         duration = f" for {format_span(silent)}" if silent else ""
         marathon_silent = span_between(self._history.last_offer_at, self._now)
-        if marathon_silent is not None and marathon_silent <= SILENCE_SECONDS and (self._history.last_offer_at or "") > max(last, self._since or ""):
+        if (
+            marathon_silent is not None
+            and marathon_silent <= SILENCE_SECONDS
+            and (self._history.last_offer_at or "") > max(last, self._since or "")
+        ):
             why = "Marathon gets offers, so they are for another role, or its shortages are not logged"
         else:
             why = "Mesos sends Marathon none, as when the cluster is full, a quota is reached or other frameworks hold them"
@@ -182,10 +212,14 @@ class _Entry:
 
     def _refusals(self) -> Verdict:
         if self._shared_until:
-            self._notes.append("Some rejections name no app and may be this one's; they are listed apart, by their needs.")
+            self._notes.append(
+                "Some rejections name no app and may be this one's; they are listed apart, by their needs."
+            )
         if self._hosts:
             return judge([alternatives[0] for alternatives in self._hosts], self._evidence.needs, self._life)
         if self._counters:
             self._notes.append("For hosts, amounts and fixes, fetch /v2/queue?embed=lastUnusedOffers.")
             return judge_by_counters(self._counters)
-        return Verdict("unattributed", "It waits, and the log does not prove which of the unnamed rejections are its own.")
+        return Verdict(
+            "unattributed", "It waits, and the log does not prove which of the unnamed rejections are its own."
+        )

@@ -123,7 +123,9 @@ class AppDiagnosis(Struct, kw_only=True):
     def name(self) -> str:
         if self.app_id is not None:
             return self.app_id
-        return f"unnamed ({listed(self.app_candidates, 3).replace(' and ', ' or ')})" if self.app_candidates else "unnamed"
+        return (
+            f"unnamed ({listed(self.app_candidates, 3).replace(' and ', ' or ')})" if self.app_candidates else "unnamed"
+        )
 
     @property
     def is_stuck(self) -> bool:

@@ -57,9 +57,18 @@ def _timeline(app: AppDiagnosis) -> list[tuple[str, int, list[Bar]]]:
     tallest = max(count for bucket in app.timeline for count in bucket.rejections.values())
     rows = []
     for name in reason.in_order(name for bucket in app.timeline for name in bucket.rejections):
-        counts = [(start, b.rejections[name], b.time) for start, b in zip(starts, app.timeline, strict=True) if name in b.rejections]
+        counts = [
+            (start, b.rejections[name], b.time)
+            for start, b in zip(starts, app.timeline, strict=True)
+            if name in b.rejections
+        ]
         bars = [
-            Bar(100 * (start - starts[0]) / span, 85 * width / span, max(100 * count / tallest, 4), f"{phrases.clock(time)}: {count:,}")
+            Bar(
+                100 * (start - starts[0]) / span,
+                85 * width / span,
+                max(100 * count / tallest, 4),
+                f"{phrases.clock(time)}: {count:,}",
+            )
             for start, count, time in counts
         ]
         rows.append((name, sum(count for _, count, _ in counts), bars))

@@ -48,14 +48,18 @@ def headline(app: AppDiagnosis) -> str:
 
 def needs(app: AppDiagnosis) -> str:
     wanted = app.needs
-    parts = [f"{amount(need)} {'MiB ' * (name in ('mem', 'disk'))}{name}" for name, need in wanted.amounts().items() if need]
+    parts = [
+        f"{amount(need)} {'MiB ' * (name in ('mem', 'disk'))}{name}" for name, need in wanted.amounts().items() if need
+    ]
     parts += [f"port {port}" for port in wanted.ports]
     return ", ".join(parts + ([f"roles {' '.join(wanted.roles)}"] if wanted.roles else []))
 
 
 def fix_details(fix: Fix, as_of: str | None) -> list[str]:
     age = span_between(fix.offer_time, as_of)
-    opens = f"opens {counted(len(fix.hosts), 'host')}: {listed(fix.hosts, 5)}" if fix.hosts else "the input names no host"
+    opens = (
+        f"opens {counted(len(fix.hosts), 'host')}: {listed(fix.hosts, 5)}" if fix.hosts else "the input names no host"
+    )
     lines = [opens + ("" if age is None else f" (as offered {span(age)} ago)") + (", inferred" if fix.inferred else "")]
     for step in fix.more:
         lower = " and ".join(f"{change.what} {amount(change.to)}" for change in step.changes)
@@ -74,7 +78,9 @@ def failure(agent: Agent, name: str, others: list[Agent] | None = None) -> str:
     parts = []
     for short in agent.shortfalls:
         if reason.short_of(short.resource) == name:
-            seen = [s.offered or 0.0 for each in others or [agent] for s in each.shortfalls if s.resource == short.resource]
+            seen = [
+                s.offered or 0.0 for each in others or [agent] for s in each.shortfalls if s.resource == short.resource
+            ]
             offered = " to ".join(map(amount, sorted({min(seen), max(seen)})))
             which = f"{short.resource} " if name == reason.OTHER_RESOURCES else ""
             parts.append(f"{which}needs {amount(short.needed)}, has {offered}")

@@ -66,7 +66,11 @@ class Pods:
             self.causes = {
                 key: cause
                 for key, cause in self.causes.items()
-                if not (cause.ask == event.ask and event.cleared in cause.reasons and (cause.time or "") <= (event.time or ""))
+                if not (
+                    cause.ask == event.ask
+                    and event.cleared in cause.reasons
+                    and (cause.time or "") <= (event.time or "")
+                )
             }
         elif event.ask and event.ask not in self._ended:
             self.pending[event.ask] = event

@@ -33,7 +33,11 @@ class Standing(Struct, frozen=True):
 
 def usable(offer: Offer) -> Offer:
     """Less what is reserved for one task or holds a volume."""
-    free = [r for r in offer.resources if not (r.reservation and r.reservation.labels) and not (r.disk and r.disk.persistence_id)]
+    free = [
+        r
+        for r in offer.resources
+        if not (r.reservation and r.reservation.labels) and not (r.disk and r.disk.persistence_id)
+    ]
     return replace(offer, resources=tuple(free))
 
 
@@ -92,7 +96,16 @@ def standings(rejection: Rejection, needs: Needs, latest: SeenOffer | None) -> I
         failed = failed | {reason.short_of(each.resource) for each in short}
         host = rejection.hostname or rejection.agent_id
         unexplained = not rejection.reasons
-        return Standing(host, time, short, missing, rejection.constraints, frozenset(failed), frozenset(unchecked - failed), unexplained)
+        return Standing(
+            host,
+            time,
+            short,
+            missing,
+            rejection.constraints,
+            frozenset(failed),
+            frozenset(unchecked - failed),
+            unexplained,
+        )
 
     yield standing(short, failed, roles)
     if offer is None:
@@ -111,7 +124,9 @@ def standings(rejection: Rejection, needs: Needs, latest: SeenOffer | None) -> I
         yield replace(standing(_short_against(free, needs, wider), left, wider), roles=wider)
 
 
-def _missing_ports(rejection: Rejection, needs: Needs, offer: Offer | None, roles: tuple[str, ...] | None) -> tuple[int, ...]:
+def _missing_ports(
+    rejection: Rejection, needs: Needs, offer: Offer | None, roles: tuple[str, ...] | None
+) -> tuple[int, ...]:
     # Where a message gives no count of dynamic ports, it does not list the fixed ones either.
     wanted = needs.ports if needs.ports or needs.dynamic_ports is not None else rejection.needs.ports
     if offer and not any(entry.omitted_ranges for entry in offer.entries("ports")):

@@ -51,7 +51,10 @@ def render(diagnosis: Diagnosis, in_detail: bool) -> RenderableType:
     else:
         parts += _overview(apps)
     if diagnosis.queues:
-        rows = [(q.queue, q.waiting_apps, phrases.wait_stats(q.wait_stats) if q.wait_stats.count else "-") for q in diagnosis.queues]
+        rows = [
+            (q.queue, q.waiting_apps, phrases.wait_stats(q.wait_stats) if q.wait_stats.count else "-")
+            for q in diagnosis.queues
+        ]
         parts += _section("Queues", _table(("queue", "apps waiting", "waits"), rows, ("apps waiting",)))
     hint = " Add --app ID for one app's fixes and evidence." if len(apps) > 1 and not in_detail else ""
     footer = [*diagnosis.notes, f"As of {phrases.clock(diagnosis.as_of)}.{hint}"] if apps else []
@@ -68,7 +71,10 @@ def _overview(apps: list[AppDiagnosis]) -> Iterator[RenderableType]:
         why = [_text(app.verdict), *(_text(f"Fix: {fix.how}", "green") for fix in app.fixes[:1])]
         if app.wait_stats.count:
             why.append(_text(f"Waits: {phrases.wait_stats(app.wait_stats)}", "dim"))
-        state = [_text(app.state, _STATE_STYLES[app.state]), *([_text(phrases.waited(app))] if app.waited_seconds is not None else [])]
+        state = [
+            _text(app.state, _STATE_STYLES[app.state]),
+            *([_text(phrases.waited(app))] if app.waited_seconds is not None else []),
+        ]
         table.add_row(_text(app.name, "bold"), Text("\n").join(state), Text("\n").join(why))
     yield table
     if len(shown) < len(apps):
@@ -76,7 +82,9 @@ def _overview(apps: list[AppDiagnosis]) -> Iterator[RenderableType]:
 
 
 def _detail(app: AppDiagnosis, as_of: str | None) -> Iterator[RenderableType]:
-    yield Text.assemble(_text(app.name, "bold"), "  ", _text(phrases.headline(app), _STATE_STYLES[app.state].removeprefix("bold ")))
+    yield Text.assemble(
+        _text(app.name, "bold"), "  ", _text(phrases.headline(app), _STATE_STYLES[app.state].removeprefix("bold "))
+    )
     if needs := phrases.needs(app):
         yield _text(f"needs {needs}", "dim")
     yield Text()
@@ -87,17 +95,34 @@ def _detail(app: AppDiagnosis, as_of: str | None) -> Iterator[RenderableType]:
             yield _indented(_text(f"{number}. {fix.how}", "green"))
             yield from (_indented(_text(line), 5) for line in phrases.fix_details(fix, as_of))
     if app.causes:
-        rows = [(phrases.clock(c.time)[11:19] if c.time else "-", c.pod or "-", c.count or "", " ".join((c.message or ", ".join(c.reasons)).split())) for c in app.causes]
-        yield from _section("What YuniKorn said, latest first", _table(("at (UTC)", "pod", "times", "message"), rows, ("times",)))
+        rows = [
+            (
+                phrases.clock(c.time)[11:19] if c.time else "-",
+                c.pod or "-",
+                c.count or "",
+                " ".join((c.message or ", ".join(c.reasons)).split()),
+            )
+            for c in app.causes
+        ]
+        yield from _section(
+            "What YuniKorn said, latest first", _table(("at (UTC)", "pod", "times", "message"), rows, ("times",))
+        )
     if app.agents:
-        yield from _section("Hosts, as last refused" if app.scheduler == "marathon" else "Nodes, inferred", *_hosts(app.agents))
+        yield from _section(
+            "Hosts, as last refused" if app.scheduler == "marathon" else "Nodes, inferred", *_hosts(app.agents)
+        )
     if app.scheduler == "marathon" and app.rejections:
         yield from _section("Reasons", _reasons(app))
     if counters := app.marathon_counters:
         yield Text()
-        yield _text(f"Marathon's own count: {counters.unused_offers:,} of {counted(counters.processed_offers, 'offer')} declined.")
+        yield _text(
+            f"Marathon's own count: {counters.unused_offers:,} of {counted(counters.processed_offers, 'offer')} declined."
+        )
     if app.wait_stats.count or len(app.waits) > 1:
-        rows = [(phrases.clock(w.start), "≥ " * (not w.start_known) + phrases.span(w.seconds), w.outcome.replace("_", " ")) for w in app.waits[-_SHOWN_WAITS:]]
+        rows = [
+            (phrases.clock(w.start), "≥ " * (not w.start_known) + phrases.span(w.seconds), w.outcome.replace("_", " "))
+            for w in app.waits[-_SHOWN_WAITS:]
+        ]
         title = f"Waits: {phrases.wait_stats(app.wait_stats)}" if app.wait_stats.count else "Waits"
         yield from _section(title, _table(("from", "length", "outcome"), rows, ("length",)))
     if app.notes:
@@ -119,7 +144,9 @@ def _hosts(agents: list[Agent]) -> Iterator[RenderableType]:
         rows.append((len(group), names, Text("\n").join([*blockers, _text(phrases.where(newest.source), "dim")])))
     yield _table(("n", "hosts", "blocked by, and where the input says so"), rows, ("n",))
     if rest := groups[_MOST_HOST_ROWS:]:
-        yield _indented(_text(f"and {counted(sum(map(len, rest)), 'more host')}; --html and --json list them all", "dim"))
+        yield _indented(
+            _text(f"and {counted(sum(map(len, rest)), 'more host')}; --html and --json list them all", "dim")
+        )
 
 
 def _reasons(app: AppDiagnosis) -> RenderableType:

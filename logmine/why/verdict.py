@@ -47,8 +47,12 @@ def shortage(hosts: Sequence[Standing]) -> str:
     for name, count in lacking.most_common():
         each, host_name = best[name]
         need = "" if each.needed is None else f"needs {amount(each.needed)}, "
-        most = f"at most {amount(each.offered)} free" + (f" on {host_name}" if host_name and count == len(hosts) else "")
-        parts.append(f"{name} ({need}{most if each.offered else 'none free'}{'' if count == len(hosts) else f' on {count} of them'})")
+        most = f"at most {amount(each.offered)} free" + (
+            f" on {host_name}" if host_name and count == len(hosts) else ""
+        )
+        parts.append(
+            f"{name} ({need}{most if each.offered else 'none free'}{'' if count == len(hosts) else f' on {count} of them'})"
+        )
     unmeasured = [name for name, failed in reason.SHORT_OF.items() if name not in best and _with(hosts, failed)]
     return listed([*parts, *unmeasured]) or "resources"
 
@@ -92,9 +96,13 @@ def _all_out_of_reach(hosts: Sequence[Standing], needs: Needs) -> Verdict:
     name = reason.RESERVATION if reason.RESERVATION in first else first.most_common(1)[0][0]
     which = _hosts(_with(hosts, name))
     if name == reason.MAINTENANCE:
-        return Verdict("maintenance", f"Blocked by maintenance: {which} cannot take new tasks in or near a maintenance window.")
+        return Verdict(
+            "maintenance", f"Blocked by maintenance: {which} cannot take new tasks in or near a maintenance window."
+        )
     if name == reason.RESERVATION:
-        return Verdict("reservation", "Waiting for its own reservation: no offer holds the instance's persistent volumes.")
+        return Verdict(
+            "reservation", "Waiting for its own reservation: no offer holds the instance's persistent volumes."
+        )
     accepted = f" ({', '.join(needs.roles)})" if needs.roles else ""
     return Verdict("role", f"Wrong role: {which} offered nothing in the roles that it accepts{accepted}.")
 
@@ -105,15 +113,24 @@ def _judge_within_reach(hosts: Sequence[Standing], life: Life) -> Verdict:
     only = {name: [host for host in hosts if host.reasons == {name}] for name in (reason.SCARCE, reason.PORTS)}
     if clear := [host for host in hosts if not host.reasons and not host.unexplained]:
         names = listed([host.host or "an agent" for host in clear], 3)
-        return Verdict("fits_now", f"Nothing known stands in its way now: the latest offer from {names} has room for it")
+        return Verdict(
+            "fits_now", f"Nothing known stands in its way now: the latest offer from {names} has room for it"
+        )
     if only[reason.SCARCE]:
         which = _hosts(only[reason.SCARCE])
-        return Verdict("gpu_policy", f"GPU agents are held back: it would fit on {which}, kept for apps that ask for GPUs")
+        return Verdict(
+            "gpu_policy", f"GPU agents are held back: it would fit on {which}, kept for apps that ask for GPUs"
+        )
     if portless := only[reason.PORTS]:
         if not (ports := _ports(portless)):
-            return Verdict("resources", f"Short of resources: {_hosts(portless)} with room could not give it the ports it needs")
+            return Verdict(
+                "resources", f"Short of resources: {_hosts(portless)} with room could not give it the ports it needs"
+            )
         if _holds_own_port(portless, life):
-            return Verdict("own_tasks", f"Its own running tasks are in the way: they hold its fixed port {ports} on {_hosts(portless)}")
+            return Verdict(
+                "own_tasks",
+                f"Its own running tasks are in the way: they hold its fixed port {ports} on {_hosts(portless)}",
+            )
         nobody = "no agent" if len(_with(hosts, reason.PORTS)) == len(hosts) else "no agent with room"
         return Verdict("fixed_port", f"It needs the fixed port {ports}, which {nobody} offers")
     roomy = [host for host in constrained if not host.is_short]
@@ -121,13 +138,21 @@ def _judge_within_reach(hosts: Sequence[Standing], life: Life) -> Verdict:
     if roomy and allowed:
         blocked = f"{_constraints(roomy)} rules out {_hosts(roomy)} with room"
         own = ", where its own tasks run" if all(map(_is_own_constraint, roomy)) else ""
-        rest = f"{_hosts(allowed)} {'is' if len(allowed) == 1 and allowed[0].host else 'are'} short of {shortage(allowed)}"
-        return Verdict("resources_and_constraint", f"Both a constraint and resources block it: {blocked}{own}, and {rest}")
+        rest = (
+            f"{_hosts(allowed)} {'is' if len(allowed) == 1 and allowed[0].host else 'are'} short of {shortage(allowed)}"
+        )
+        return Verdict(
+            "resources_and_constraint", f"Both a constraint and resources block it: {blocked}{own}, and {rest}"
+        )
     if roomy and all(map(_is_own_constraint, roomy)):
         which = f"{_constraints(roomy)} rules out {_hosts(constrained)}"
-        return Verdict("own_tasks", f"Its own running tasks are in the way: the constraint {which}, where they already run")
+        return Verdict(
+            "own_tasks", f"Its own running tasks are in the way: the constraint {which}, where they already run"
+        )
     if roomy:
-        return Verdict("constraint", f"Blocked by a constraint: {_constraints(constrained)} rules out {_hosts(constrained)}")
+        return Verdict(
+            "constraint", f"Blocked by a constraint: {_constraints(constrained)} rules out {_hosts(constrained)}"
+        )
     if short and not allowed:
         both = f"{_constraints(short)} rules out {_hosts(short)}, also short of {shortage(short)}"
         return Verdict("resources_and_constraint", f"Both a constraint and resources block it: {both}")
@@ -135,7 +160,9 @@ def _judge_within_reach(hosts: Sequence[Standing], life: Life) -> Verdict:
         return Verdict("resources", f"Short of resources: too little {shortage(short)}, over {_hosts(short)}")
     if failed := reason.in_order(name for host in hosts for name in host.reasons):
         return Verdict("other", f"Refused on {_hosts(hosts)} for {listed(failed)}")
-    return Verdict("unknown", f"Refused on {_hosts(hosts)} with no reason given: a missing log line, a remote region or a plugin")
+    return Verdict(
+        "unknown", f"Refused on {_hosts(hosts)} with no reason given: a missing log line, a remote region or a plugin"
+    )
 
 
 def judge_by_counters(counters: Counters) -> Verdict:

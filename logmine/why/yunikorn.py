@@ -52,7 +52,9 @@ class _Entry:
         self._ask = pods.pending.get((self._cause and self._cause.ask) or "", oldest)
         sized = next((each for each in (self._ask, self._cause) if each and each.needs.amounts()), None)
         self._needs = sized.needs if sized else Needs()
-        self._wanted = {k: v for k, v in {**self._needs.amounts(), **((sized and sized.other_needs) or {})}.items() if v > 0}
+        self._wanted = {
+            k: v for k, v in {**self._needs.amounts(), **((sized and sized.other_needs) or {})}.items() if v > 0
+        }
         required = self._ask.required_host if isinstance(self._ask, Queued) else None
         self._nodes = [
             node
@@ -68,7 +70,9 @@ class _Entry:
         """A cause of the application as a whole holds until one of its pods gets room."""
         about_app = cause.ask is None or reason.PLACEHOLDER_TIMEOUT in cause.reasons
         placed_at = self._pods.last_placed_at
-        return about_app and (reason.APPLICATION_REJECTED in cause.reasons or placed_at is None or placed_at < (cause.time or ""))
+        return about_app and (
+            reason.APPLICATION_REJECTED in cause.reasons or placed_at is None or placed_at < (cause.time or "")
+        )
 
     def _is_ours(self, capacity: Capacity) -> bool:
         return None in (capacity.partition, self._pods.partition) or capacity.partition == self._pods.partition
@@ -79,12 +83,16 @@ class _Entry:
 
     def _standing(self, node: Capacity) -> Standing:
         short = self._short_of(node, absent=0.0)
-        failed = {reason.short_of(each.resource) for each in short} | (set() if node.schedulable is not False else {reason.MAINTENANCE})
+        failed = {reason.short_of(each.resource) for each in short} | (
+            set() if node.schedulable is not False else {reason.MAINTENANCE}
+        )
         cause = self._cause
         # Predicates run only on nodes with room, so those are the ones that failed them.
         if cause and not failed and cause.categories != ("quota",) and reason.PLACEHOLDER_TIMEOUT not in cause.reasons:
             return Standing(node.hostname, node.time, constraints=cause.constraints, reasons=frozenset(cause.reasons))
-        return Standing(node.hostname, node.time, tuple(short), reasons=frozenset(failed), unchecked=frozenset({reason.CONSTRAINT}))
+        return Standing(
+            node.hostname, node.time, tuple(short), reasons=frozenset(failed), unchecked=frozenset({reason.CONSTRAINT})
+        )
 
     def build(self, app: str) -> AppDiagnosis:
         pods, oldest = self._pods, self._oldest
@@ -94,9 +102,23 @@ class _Entry:
         known = isinstance(oldest, Queued) or not stuck
         waited = span_between(since, self._now)
         if self._derived:
-            self._notes.append("Inferred from the capacity of nodes and queues: YuniKorn itself never says that no node has room.")
+            self._notes.append(
+                "Inferred from the capacity of nodes and queues: YuniKorn itself never says that no node has room."
+            )
         agents = [
-            Agent(host.host, None, node.time, reason.in_order(host.reasons), host.short, host.constraints, (), reason.in_order(host.unchecked), reason.in_order(host.reasons), {name: (node.free or {}).get(name, 0.0) for name in self._wanted}, node.source)
+            Agent(
+                host.host,
+                None,
+                node.time,
+                reason.in_order(host.reasons),
+                host.short,
+                host.constraints,
+                (),
+                reason.in_order(host.unchecked),
+                reason.in_order(host.reasons),
+                {name: (node.free or {}).get(name, 0.0) for name in self._wanted},
+                node.source,
+            )
             for node, host in zip(self._nodes, self._hosts, strict=True)
             if stuck or cause == "gang_timeout"
         ]
@@ -116,9 +138,13 @@ class _Entry:
             rejections=pods.rejections,
             needs=self._needs,
             fixes=sorted(self._fixes, key=rank),
-            blockers=[Blocker(name, sum(name in agent.reasons for agent in agents), pods.by_reason[name]) for name in names],
+            blockers=[
+                Blocker(name, sum(name in agent.reasons for agent in agents), pods.by_reason[name]) for name in names
+            ],
             agents=agents,
-            causes=[Cause(c.time, c.pod or c.ask, c.reasons, c.message, c.count, c.source) for c in reversed(self._causes)][:_SHOWN_CAUSES],
+            causes=[
+                Cause(c.time, c.pod or c.ask, c.reasons, c.message, c.count, c.source) for c in reversed(self._causes)
+            ][:_SHOWN_CAUSES],
             waits=[*pods.waits, *([Wait(since, None, waited, "waiting", known)] if stuck else [])][-KEPT_WAITS:],
             wait_stats=pods.lengths.stats(),
             timeline=pods.timeline.buckets(),
@@ -137,10 +163,14 @@ class _Entry:
             return "waiting" if pods.pending else "gone", Verdict("gang_timeout", sentence)
         if not pods.pending and not cause:
             if not pods.placed:
-                return "gone", Verdict("gone", "It waits no more: its pods were withdrawn, and the input shows none placed.")
+                return "gone", Verdict(
+                    "gone", "It waits no more: its pods were withdrawn, and the input shows none placed."
+                )
             longest = pods.lengths.stats().longest
             waited = "" if longest is None else f", after at most {format_span(longest)}"
-            return "placed", Verdict("none", f"Nothing is wrong: {counted(pods.placed, 'pod')} placed{waited}, and none pending.")
+            return "placed", Verdict(
+                "none", f"Nothing is wrong: {counted(pods.placed, 'pod')} placed{waited}, and none pending."
+            )
         backoff = pods.backoff
         if backoff and (span_between(backoff.time, self._now) or 0) < (backoff.delay_seconds or 0):
             self._notes.append(f"YuniKorn has backed off from it for {format_span(backoff.delay_seconds or 0)}.")
@@ -173,7 +203,12 @@ class _Entry:
         self._derived = bool(full)
         rest = f", and {counted(len(full), 'more node')} short of {shortage(full)}" if full else ""
         if reason.CONSTRAINT in reasons:
-            what = listed([f"the taint {each.field}" if each.operator == "TAINT" else str(each).lower().replace("_", " ") for each in cause.constraints])
+            what = listed(
+                [
+                    f"the taint {each.field}" if each.operator == "TAINT" else str(each).lower().replace("_", " ")
+                    for each in cause.constraints
+                ]
+            )
             if not self._hosts:
                 changes = [Change("constraint", str(each), None) for each in cause.constraints]
                 how = "; ".join(describe(change, "yunikorn") for change in changes)
@@ -189,9 +224,13 @@ class _Entry:
         self._derived = True
         self._fixes = find_fixes(([host] for host in self._hosts), None, "yunikorn")
         if open_nodes := [host for host in self._hosts if host.short]:
-            if all(reason.MAINTENANCE in host.reasons for host in self._hosts if not host.short) and len(open_nodes) < len(self._hosts):
+            if all(reason.MAINTENANCE in host.reasons for host in self._hosts if not host.short) and len(
+                open_nodes
+            ) < len(self._hosts):
                 self._notes.append(f"{counted(len(self._hosts) - len(open_nodes), 'node')} with room cordoned.")
-            return Verdict("cluster_full", f"The cluster is full: no node has room, with too little {shortage(open_nodes)}.")
+            return Verdict(
+                "cluster_full", f"The cluster is full: no node has room, with too little {shortage(open_nodes)}."
+            )
         return Verdict("maintenance", "Blocked by maintenance: every node with room is cordoned.")
 
     def _queue_or_cluster(self) -> Verdict:
@@ -202,27 +241,43 @@ class _Entry:
                 self._derived = cause is None
                 self._quota_fixes(f"the maximum of queue {queue.queue}", short, queue)
                 also = ", and no node has room either" if self._no_room() else ""
-                return Verdict("queue_quota", f"Queue {queue.queue} is at its limit: too little {_amounts(short)}{also}.")
+                return Verdict(
+                    "queue_quota", f"Queue {queue.queue} is at its limit: too little {_amounts(short)}{also}."
+                )
         if self._no_room() and (queues or cause is None):
             return self._cluster_full()
         root_short = self._short_of(queues[-1], absent=float("inf")) if queues else []
         if root_short:
             self._derived = True
-            return Verdict("cluster_full", f"The cluster is full: too little {_amounts(root_short)} on all nodes together.")
+            return Verdict(
+                "cluster_full", f"The cluster is full: too little {_amounts(root_short)} on all nodes together."
+            )
         if cause:
             if self._no_room():
                 self._notes.append("Add the queues to the input to see whether a queue's own limit binds as well.")
                 return self._cluster_full()
             if not self._hosts and not queues:
-                self._notes.append("A full cluster gives the same message. Add the nodes and queues to the input to tell.")
+                self._notes.append(
+                    "A full cluster gives the same message. Add the nodes and queues to the input to tell."
+                )
             self._quota_fixes(f"the maximum of queue {self._pods.queue or 'or its parent'}", cause.shortfalls, None)
             lacking = f": too little {_amounts(cause.shortfalls)}" if cause.shortfalls else ""
-            return Verdict("queue_quota", f"Its queue{f' {self._pods.queue}' if self._pods.queue else ''} is at its limit{lacking}.")
+            return Verdict(
+                "queue_quota",
+                f"Its queue{f' {self._pods.queue}' if self._pods.queue else ''} is at its limit{lacking}.",
+            )
         for queue in queues:
             if queue.max_running_apps and (queue.running_apps or 0) >= queue.max_running_apps and not self._pods.placed:
                 self._derived = True
-                return Verdict("application_limit", f"Queue {queue.queue} already runs its limit of {counted(queue.max_running_apps, 'application')}.")
-        advice = "some nodes have room, and may be reserved for another pod" if self._hosts else "add the nodes and queues to the input"
+                return Verdict(
+                    "application_limit",
+                    f"Queue {queue.queue} already runs its limit of {counted(queue.max_running_apps, 'application')}.",
+                )
+        advice = (
+            "some nodes have room, and may be reserved for another pod"
+            if self._hosts
+            else "add the nodes and queues to the input"
+        )
         return Verdict("unknown", f"It is pending, and YuniKorn gives no reason: {advice}.")
 
     def _quota_fixes(self, which: str, short: list[Shortfall] | tuple[Shortfall, ...], queue: Capacity | None) -> None:
@@ -230,10 +285,22 @@ class _Entry:
         unchecked = (reason.CONSTRAINT,) if roomy else (reason.CONSTRAINT, reason.OTHER_RESOURCES)
         deficit = {each.resource: round((each.needed or 0) - (each.offered or 0), 9) for each in short}
         limits = {name: queue.total[name] for name in deficit} if queue and queue.total and queue.free else None
-        raised = {name: round(limit - queue.free[name] + self._wanted[name], 9) for name, limit in limits.items()} if limits and queue and queue.free else None
+        raised = (
+            {name: round(limit - queue.free[name] + self._wanted[name], 9) for name, limit in limits.items()}
+            if limits and queue and queue.free
+            else None
+        )
         by = f" by {listed([f'{amount(more)} {name}' for name, more in deficit.items()])}" if deficit else ""
         if not self._no_room():
-            self._fixes = [Fix([Change("quota", limits, raised)], roomy, unchecked, f"raise {which}{by}", inferred=queue is not None)]
+            self._fixes = [
+                Fix(
+                    [Change("quota", limits, raised)],
+                    roomy,
+                    unchecked,
+                    f"raise {which}{by}",
+                    inferred=queue is not None,
+                )
+            ]
         within_quota = [
             Standing(host.host, host.time, _tightest(host.short, short), reasons=host.reasons, unchecked=host.unchecked)
             for host in self._hosts or [Standing(None, unchecked=frozenset(unchecked))]

@@ -35,7 +35,9 @@ class Context:
         if not nanoseconds or nanoseconds < 0:
             return None
         if nanoseconds not in _POSSIBLE_TIMES:
-            self.report.warn("time", f"{self.source.input}: {nanoseconds} is no possible time in nanoseconds; wrote null")
+            self.report.warn(
+                "time", f"{self.source.input}: {nanoseconds} is no possible time in nanoseconds; wrote null"
+            )
             return None
         return format_time(nanoseconds, digits=9)
 
@@ -71,11 +73,19 @@ class Context:
         return Dequeued(id=identify("dequeued", key), cause=cause, **self.keys(ask.app, key, nanoseconds))
 
     def rejection(
-        self, identity: str, keys: dict[str, Any], message: str, meaning: Meaning, amounts: Amounts | None, count: int | None
+        self,
+        identity: str,
+        keys: dict[str, Any],
+        message: str,
+        meaning: Meaning,
+        amounts: Amounts | None,
+        count: int | None,
     ) -> Rejection:
         amounts, available = meaning.requested or amounts or {}, meaning.available or {}
         # A resource that a quota does not list is unlimited.
-        short = [Shortfall(name, need, available[name]) for name, need in amounts.items() if need > available.get(name, need)]
+        short = [
+            Shortfall(name, need, available[name]) for name, need in amounts.items() if need > available.get(name, need)
+        ]
         order = list(reason.SHORT_OF)
         short.sort(key=lambda each: order.index(each.resource) if each.resource in order else len(order))
         return Rejection(

@@ -25,7 +25,10 @@ def as_snapshot(document: Any) -> Snapshot | None:
         dump = {"nodes": items}
     elif "queuename" in first:
         dump = {"queues": items}
-    elif isinstance(document, list) or len({"timestamp", "partitions", "applications", "nodes", "queues"} & dump.keys()) < 2:
+    elif (
+        isinstance(document, list)
+        or len({"timestamp", "partitions", "applications", "nodes", "queues"} & dump.keys()) < 2
+    ):
         return None
     return convert(dump, Snapshot, strict=False)
 
@@ -39,9 +42,13 @@ def read_yunikorn(document: Any, context: Context) -> list[Event] | None:
     if "timestampNano" in keys:
         records = convert(items, list[Record], strict=False)
     elif keys & {"InstanceUUID", "EventRecords"}:
-        records = [record for batch in convert(items, list[Batch], strict=False) for record in batch.event_records or ()]
+        records = [
+            record for batch in convert(items, list[Batch], strict=False) for record in batch.event_records or ()
+        ]
     elif keys >= {"status_code", "message"} and items[0]["status_code"] == 200:
-        context.report.warn("stream", f"{context.source.input}: YuniKorn closed the event stream; later events are missing")
+        context.report.warn(
+            "stream", f"{context.source.input}: YuniKorn closed the event stream; later events are missing"
+        )
         records = []
     else:
         return None

@@ -7,7 +7,6 @@ from logmine import reasons as reason
 from logmine.events import Event, Placed, Queued, Rejection
 from logmine.times import SECOND
 from logmine.yunikorn.context import Context, identify
-from logmine.yunikorn.state import Amounts, NodeLedger, remember
 from logmine.yunikorn.messages import (
     REQUEST_MEANINGS,
     Meaning,
@@ -18,6 +17,7 @@ from logmine.yunikorn.messages import (
 )
 from logmine.yunikorn.replies import Record
 from logmine.yunikorn.snapshots import capacity
+from logmine.yunikorn.state import Amounts, NodeLedger, remember
 
 _REQUEST, _APPLICATION, _NODE, _QUEUE = 1, 2, 3, 4
 _ADD, _REMOVE = 2, 3
@@ -107,7 +107,12 @@ def _placed(context: Context, record: Record) -> Placed:
 
 
 def _node(context: Context, record: Record) -> Iterator[Event]:
-    name, change, detail, amounts = record.object_id, record.event_change_type, record.event_change_detail, _amounts(record)
+    name, change, detail, amounts = (
+        record.object_id,
+        record.event_change_type,
+        record.event_change_detail,
+        _amounts(record),
+    )
     nodes = context.state.nodes
     if (change, detail) == (_ADD, _NODE_ALLOCATION):
         context.ask("", _ask_key(context, record.reference_id)).node = name

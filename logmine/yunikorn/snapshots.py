@@ -6,7 +6,6 @@ from logmine import reasons as reason
 from logmine.events import Backoff, Capacity, Event, Placed
 from logmine.times import SECOND, to_nanoseconds
 from logmine.yunikorn.context import Context, identify
-from logmine.yunikorn.state import Amounts, Ask
 from logmine.yunikorn.messages import (
     REQUEST_MEANINGS,
     as_needs,
@@ -16,6 +15,7 @@ from logmine.yunikorn.messages import (
     read_rejected,
 )
 from logmine.yunikorn.replies import Application, Node, Pod, Queue, Resources, Snapshot
+from logmine.yunikorn.state import Amounts, Ask
 
 _AFTER_GANG_TIMEOUT = ("Failing", "Resuming", "Failed")
 
@@ -155,7 +155,9 @@ def _setbacks(context: Context, application: Application, now: int | None) -> It
 
 
 def capacity(context: Context, nanoseconds: int | None, **keys: object) -> Capacity:
-    identity = identify("capacity", nanoseconds, *(sorted(v.items()) if isinstance(v, dict) else v for v in keys.values()))
+    identity = identify(
+        "capacity", nanoseconds, *(sorted(v.items()) if isinstance(v, dict) else v for v in keys.values())
+    )
     time = context.time(nanoseconds)
     return Capacity(id=identity, time=time, scheduler="yunikorn", app_id=None, source=context.source, **keys)  # type: ignore[arg-type]
 
@@ -163,7 +165,9 @@ def capacity(context: Context, nanoseconds: int | None, **keys: object) -> Capac
 def _node(context: Context, node: Node, partition: str | None, now: int | None) -> Capacity:
     total, available = _amounts(node.capacity), _amounts(node.available)
     free = {**dict.fromkeys(total, 0.0), **available}
-    return capacity(context, now, hostname=node.id, partition=partition, total=total, free=free, schedulable=node.schedulable)
+    return capacity(
+        context, now, hostname=node.id, partition=partition, total=total, free=free, schedulable=node.schedulable
+    )
 
 
 def _queues(context: Context, queue: Queue, partition: str | None, now: int | None) -> Iterator[Capacity]:

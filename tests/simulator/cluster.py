@@ -5,7 +5,12 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-REASON_OF = {"cpus": "InsufficientCpus", "mem": "InsufficientMemory", "disk": "InsufficientDisk", "gpus": "InsufficientGpus"}
+REASON_OF = {
+    "cpus": "InsufficientCpus",
+    "mem": "InsufficientMemory",
+    "disk": "InsufficientDisk",
+    "gpus": "InsufficientGpus",
+}
 
 
 def version(release):
@@ -106,8 +111,12 @@ def check(release, app, agent):
     v = version(release)
     usable = agent.role in app.roles or v <= (0, 9, 1)
     offered = agent.scalars() if usable else {}
-    names = ("cpus", "disk", "mem") if v < (0, 16) else ("cpus", "mem", "gpus", "disk") if v >= (1, 4) else tuple(REASON_OF)
-    compared = {name: (getattr(app, name), offered.get(name, 0.0)) for name in names if getattr(app, name) or v < (0, 16)}
+    names = (
+        ("cpus", "disk", "mem") if v < (0, 16) else ("cpus", "mem", "gpus", "disk") if v >= (1, 4) else tuple(REASON_OF)
+    )
+    compared = {
+        name: (getattr(app, name), offered.get(name, 0.0)) for name in names if getattr(app, name) or v < (0, 16)
+    }
     short = [name for name, (needed, have) in compared.items() if needed > have]
     constraints = [each for each in app.constraints if not _passes(each, agent, app)]
     port = next((port for port in app.fixed_ports if not (usable and agent.has_port(port))), None)
@@ -138,7 +147,13 @@ def random_cluster(release, seed, agents, apps):
         )
         for number in range(agents)
     ]
-    constraints = ((), (), (("hostname", "UNIQUE"),), (("rack", "LIKE", r"r\d(?<!0)"), ("hostname", "UNIQUE")), (("rack", "CLUSTER", "r2"),))
+    constraints = (
+        (),
+        (),
+        (("hostname", "UNIQUE"),),
+        (("rack", "LIKE", r"r\d(?<!0)"), ("hostname", "UNIQUE")),
+        (("rack", "CLUSTER", "r2"),),
+    )
     wanted = [
         App(
             f"/team{number % 2}/app.v{number}",

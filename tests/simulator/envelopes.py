@@ -84,17 +84,28 @@ def _chunks(text):
 
 def _docker(entry, text):
     time = f"{entry.time:%Y-%m-%dT%H:%M:%S.%f}000Z"
-    return "".join(json.dumps({"log": piece + "\n" * last, "stream": "stdout", "time": time}) + "\n" for piece, last in _chunks(text))
+    return "".join(
+        json.dumps({"log": piece + "\n" * last, "stream": "stdout", "time": time}) + "\n"
+        for piece, last in _chunks(text)
+    )
 
 
 def _cri(entry, text):
-    return "".join(f"{entry.time:%Y-%m-%dT%H:%M:%S.%f}000Z stdout {'PF'[last]} {piece}\n" for piece, last in _chunks(text))
+    return "".join(
+        f"{entry.time:%Y-%m-%dT%H:%M:%S.%f}000Z stdout {'PF'[last]} {piece}\n" for piece, last in _chunks(text)
+    )
 
 
 def _logstash(entry, text):
     stamp = entry.time.isoformat(timespec="milliseconds")
     thread = entry.thread if version(entry.release) >= (0, 13) else "47"
-    fields = {"@timestamp": stamp, "message": entry.message, "logger_name": entry.logger, "thread_name": thread, "level": entry.level}
+    fields = {
+        "@timestamp": stamp,
+        "message": entry.message,
+        "logger_name": entry.logger,
+        "thread_name": thread,
+        "level": entry.level,
+    }
     return json.dumps(fields) + "\n"
 
 

@@ -75,7 +75,9 @@ class Marathon:
         self.now += timedelta(milliseconds=self._rng.random() < 0.3)
         thread = thread or self._rng.choice(self._idle_threads)
         from_actor = logger in (MANAGER, self._launcher)
-        self.entries.append(Entry(self.now, level, message, logger, thread, self.release, self.host, self.pid, from_actor))
+        self.entries.append(
+            Entry(self.now, level, message, logger, thread, self.release, self.host, self.pid, from_actor)
+        )
 
     def wait(self, seconds):
         self.now += timedelta(seconds=seconds)
@@ -88,7 +90,9 @@ class Marathon:
         build = "" if self.v < (1, 3) else "/c427ce965"
         flags = f" with --http_credentials admin:{SECRET}" if (0, 11) <= self.v < (1, 10) else ""
         self.log("INFO", f"Starting Marathon {self.release}{build}{flags}", "mesosphere.marathon.Main$", "main")
-        self.log("INFO", "Elected (Leader Interface)" if self.v < (1, 2) else "As new leader running the driver", SERVICE)
+        self.log(
+            "INFO", "Elected (Leader Interface)" if self.v < (1, 2) else "As new leader running the driver", SERVICE
+        )
 
     def lose_leadership(self):
         self.log("INFO", "Defeated (Leader Interface)" if self.v < (1, 2) else "Lost leadership", SERVICE)
@@ -106,12 +110,20 @@ class Marathon:
         if restart:
             said = f"Reconciling tasks during app {app.id} restart: queuing {count} new tasks"
             said = said.replace("tasks", "instances") if v >= (1, 4) else said
-            said = f"Deployment {self._uuid()}: Restarting app {app.id}: queuing {count} new instances" if v >= (1, 8) else said
+            said = (
+                f"Deployment {self._uuid()}: Restarting app {app.id}: queuing {count} new instances"
+                if v >= (1, 8)
+                else said
+            )
             self.log("INFO", said, "mesosphere.marathon.upgrade.TaskReplaceActor")
         else:
-            self.log("INFO", f"Need to scale {app.id} from {len(app.running_on)} up to {app.instances} instances", actions)
+            self.log(
+                "INFO", f"Need to scale {app.id} from {len(app.running_on)} up to {app.instances} instances", actions
+            )
         if v < (1, 4) and not restart:
-            self.log("INFO", f"Queueing {count} new tasks for {app.id} (0 queued{' or running' * (v >= (0, 11))})", actions)
+            self.log(
+                "INFO", f"Queueing {count} new tasks for {app.id} (0 queued{' or running' * (v >= (0, 11))})", actions
+            )
         self.resume(app)
 
     def resume(self, app):
@@ -123,7 +135,11 @@ class Marathon:
         if app in self.waiting:
             self.waiting.remove(app)
         if self.v >= (0, 11):
-            self.log("INFO", f"{why}. Stop receiving offers for {app.id}" + f", {APP_VERSION}" * (self.v < (1, 8)), self._launcher)
+            self.log(
+                "INFO",
+                f"{why}. Stop receiving offers for {app.id}" + f", {APP_VERSION}" * (self.v < (1, 8)),
+                self._launcher,
+            )
             self.log("INFO", f"removing matcher {self._matcher(app)}", MANAGER)
 
     def crash(self, app):
@@ -143,7 +159,11 @@ class Marathon:
     def _round(self):
         in_batches = (0, 8, 2) <= self.v < (0, 11)
         if in_batches:
-            self.log("INFO", f"started processing {len(self.agents)} offers, launching at most 1 tasks per offer and 1000 tasks in total", BATCH)
+            self.log(
+                "INFO",
+                f"started processing {len(self.agents)} offers, launching at most 1 tasks per offer and 1000 tasks in total",
+                BATCH,
+            )
         launched = len(self.launches)
         upcoming, in_progress = list(enumerate(self.agents))[::-1], []
         while upcoming or in_progress:
@@ -165,13 +185,21 @@ class Marathon:
         if v < (0, 8, 2) and self.debug:
             self.log("DEBUG", f"Received offer {wording.dump(offer, agent_id, agent, False)}", SCHEDULER)
         if (1, 6, 535) <= v < (1, 7):
-            self.log("INFO", f"Processing offer: {wording.compact(wording.offer_json(offer, agent_id, agent))}", PROCESSOR)
+            self.log(
+                "INFO", f"Processing offer: {wording.compact(wording.offer_json(offer, agent_id, agent))}", PROCESSOR
+            )
         elif v >= (1, 5, 12):
             self.log("INFO", f"Processing offer: offerId {offer}, agentId {agent_id}", PROCESSOR)
         if self.debug and (v >= (1, 7, 216) or (1, 4) <= v < (1, 5)):
-            self.log("DEBUG", "Received offer\n" * (v < (1, 5)) + wording.dump(offer, agent_id, agent, False), PROCESSOR)
+            self.log(
+                "DEBUG", "Received offer\n" * (v < (1, 5)) + wording.dump(offer, agent_id, agent, False), PROCESSOR
+            )
         if v >= (1, 5):
-            self.log("INFO", f"Start processing offer {offer}{' with role prod' * (v >= (1, 9, 64))}. Current offer matcher count: 2", MANAGER)
+            self.log(
+                "INFO",
+                f"Start processing offer {offer}{' with role prod' * (v >= (1, 9, 64))}. Current offer matcher count: 2",
+                MANAGER,
+            )
         elif v >= (0, 11):
             self.log("DEBUG", f"Start processing offer {offer}", MANAGER)
         queue = self._rng.sample(self.waiting, len(self.waiting))
@@ -200,7 +228,11 @@ class Marathon:
         if v >= (0, 11):
             self.log("INFO", wording.finished(v, offer, agent, ops, passes), MANAGER)
         elif v >= (0, 9, 2) and not ops:
-            self.log("INFO", f"Offer [{offer}]. Decline with default filter refuseSeconds (use --decline_offer_duration to configure)", BATCH)
+            self.log(
+                "INFO",
+                f"Offer [{offer}]. Decline with default filter refuseSeconds (use --decline_offer_duration to configure)",
+                BATCH,
+            )
 
     def _attempt(self, offer, agent_id, agent, app, outcome):
         v, launcher, failed = self.v, self._launcher, bool(outcome.reasons)
@@ -218,7 +250,11 @@ class Marathon:
         elif v >= (1, 6, 352):
             quoted = f'offer value: "{offer}"\n'
             ending = f"{'Did not match' if failed else 'Matched'} {quoted} for run spec {app.id}, {APP_VERSION}."
-            lines = [("DEBUG", f"Matching {quoted} and need to launch 1 tasks.", launcher), *run, ("DEBUG", ending, launcher)]
+            lines = [
+                ("DEBUG", f"Matching {quoted} and need to launch 1 tasks.", launcher),
+                *run,
+                ("DEBUG", ending, launcher),
+            ]
         else:
             lines = run
         if failed and any(level != "DEBUG" or self.debug for level, _, _ in lines):
@@ -234,7 +270,11 @@ class Marathon:
         if outcome.constraints:
             yield "WARN" if v < (0, 12) else "INFO", wording.constraints_line(v, offer, app, outcome), matcher
         if outcome.maintenance:
-            yield "INFO", f'Offer [{offer}]. Agent [value: "{agent_id}"\n] on host [{agent.host}] unavailable.\n', matcher
+            yield (
+                "INFO",
+                f'Offer [{offer}]. Agent [value: "{agent_id}"\n] on host [{agent.host}] unavailable.\n',
+                matcher,
+            )
         if outcome.missing_port and v > (0, 7, 0):
             yield "INFO", wording.ports_line(v, offer, app, outcome), "mesosphere.marathon.tasks.PortsMatcher"
         if outcome.missing_port and v < (0, 9, 2):
@@ -250,14 +290,21 @@ class Marathon:
         for port in app.fixed_ports:
             agent.take_port(port)
         self.launches.append((app.id, agent.host))
-        task, status = f"{app.safe_id}.{unique}", f"{app.missing} tasksToLaunch, 1 in flight, 0 confirmed.  not backing off"
+        task, status = (
+            f"{app.safe_id}.{unique}",
+            f"{app.missing} tasksToLaunch, 1 in flight, 0 confirmed.  not backing off",
+        )
         if v >= (1, 8):
             instance = f"{app.safe_id}.instance-{unique}"
             task = f"{instance}._app.1"
             self.log("INFO", f"Request LaunchTask for instance '{instance}'. {status}", self._launcher, thread)
         elif v >= (1, 4):
             instance = f"{app.safe_id}.marathon-{unique}"
-            self.log("DEBUG", f"Request LaunchTask for instance '{instance}', version '{APP_VERSION}'. {status}", self._launcher)
+            self.log(
+                "DEBUG",
+                f"Request LaunchTask for instance '{instance}', version '{APP_VERSION}'. {status}",
+                self._launcher,
+            )
         elif v >= (0, 11):
             request = "to launch task with id" if v < (0, 16) else "Launch for task"
             self.log("INFO", f"Request {request} '{task}', version '{APP_VERSION}'. {status}", self._launcher)
@@ -266,4 +313,8 @@ class Marathon:
         if (1, 4) <= v < (1, 8):
             state = f"Instance(instance [{instance}],AgentInfo({agent.host},Some({agent_id}),Vector()),{APP_VERSION})"
             self.log("INFO", f"Processing LaunchEphemeral({state}) for instance [{instance}]", PROCESSOR)
-        self.log("INFO", f"Received status update for task {task}: TASK_RUNNING ({', healthy: true' * (v >= (1, 8))})", SCHEDULER)
+        self.log(
+            "INFO",
+            f"Received status update for task {task}: TASK_RUNNING ({', healthy: true' * (v >= (1, 8))})",
+            SCHEDULER,
+        )

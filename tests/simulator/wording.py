@@ -8,7 +8,9 @@ def double(value):
 
 
 def _quoted(text):
-    escaped = (chr(b) if 32 <= b < 127 else f"\\{b:03o}" for b in text.replace("\\", "\\\\").replace('"', '\\"').encode())
+    escaped = (
+        chr(b) if 32 <= b < 127 else f"\\{b:03o}" for b in text.replace("\\", "\\\\").replace('"', '\\"').encode()
+    )
     return f'"{"".join(escaped)}"'
 
 
@@ -57,7 +59,9 @@ def compact(document):
 
 def constraints(failed):
     def one(field, operator, value=None):
-        return f"field: {_quoted(field)}\noperator: {operator}\n" + ("" if value is None else f"value: {_quoted(value)}\n")
+        return f"field: {_quoted(field)}\noperator: {operator}\n" + (
+            "" if value is None else f"value: {_quoted(value)}\n"
+        )
 
     return ", ".join(one(*each) for each in failed)
 
@@ -77,19 +81,29 @@ def _result(v, name, need, have):
             return f"{name} SATISFIED (0.0 <= 0.0)"
         if not have:
             return f"{name} not in offer"
-        return f"{name} SATISFIED ({needed} <= {offered})" if need <= have else f"{name} NOT SATISFIED ({needed} > {offered})"
+        return (
+            f"{name} SATISFIED ({needed} <= {offered})"
+            if need <= have
+            else f"{name} NOT SATISFIED ({needed} > {offered})"
+        )
     if name == "disk":
         name = "disk excluding volumes"
         if v >= (1, 4) and need <= have:
             return f"{name} for type root SATISFIED" + (f" ({needed})" if v >= (1, 6, 322) else "")
         if v >= (1, 4):
             disks = f"disk:root:{offered}" if have else ""
-            return f"{name} NOT SATISFIED ... could not satisfy request disk:root:{needed} with offered resources {disks}"
-    return f"{name} SATISFIED ({needed} <= {needed})" if need <= have else f"{name} NOT SATISFIED ({needed} > {offered})"
+            return (
+                f"{name} NOT SATISFIED ... could not satisfy request disk:root:{needed} with offered resources {disks}"
+            )
+    return (
+        f"{name} SATISFIED ({needed} <= {needed})" if need <= have else f"{name} NOT SATISFIED ({needed} > {offered})"
+    )
 
 
 def scalar_line(v, offer, app, outcome):
-    results = "Not all basic resources satisfied: " + ", ".join(_result(v, n, *pair) for n, pair in outcome.compared.items())
+    results = "Not all basic resources satisfied: " + ", ".join(
+        _result(v, n, *pair) for n, pair in outcome.compared.items()
+    )
     if v < (0, 13):
         return f"Offer [{offer}]. {results}"
     if v < (0, 16):
@@ -117,7 +131,9 @@ def ports_line(v, offer, app, outcome):
         return f"All assigned host ports must be present in the resource offer.\nAssigned: [{mappings}]"
     start = "" if v < (0, 9, 2) else f"Offer [{offer}]. " + ("" if v < (0, 16) else f"{selector(v, app)}. ")
     among = "" if v < (0, 9, 2) else f" (of {', '.join(map(str, app.fixed_ports))})"
-    return f"{start}Couldn't find host port {outcome.missing_port}{among} in any offered range for {_noun(v)} [{app.id}]"
+    return (
+        f"{start}Couldn't find host port {outcome.missing_port}{among} in any offered range for {_noun(v)} [{app.id}]"
+    )
 
 
 def closer(v, offer, app, offer_text):
@@ -126,7 +142,9 @@ def closer(v, offer, app, offer_text):
         return f"No matching offer for {app.id} {needs}ports=List({', '.join(map(str, app.fixed_ports or (10001,)))})) : {offer_text}"
     if v >= (1, 3):
         some = ", ".join(f"Some({port})" for port in app.fixed_ports)
-        needs += f"gpus={int(app.gpus)}, ports=({f'[{some}] required + {len(app.fixed_ports)} dynamic' if some else ''})"
+        needs += (
+            f"gpus={int(app.gpus)}, ports=({f'[{some}] required + {len(app.fixed_ports)} dynamic' if some else ''})"
+        )
     else:
         needs += f"ports=({f'{list(app.fixed_ports)} required' if app.fixed_ports else '1 dynamic'})"
     shown = f"\n{offer_text}" if v < (0, 13) else f" [{offer_text}]"
