@@ -16,7 +16,10 @@ from benchmarks.workloads import WORKLOADS, workload
 
 LOGMINE = [sys.executable, "-m", "logmine", "--quiet", "--timezone", "UTC"]
 # The kernel counts a child's peak memory from its parent's size at the fork, so a small process starts it.
-_MEASURE = "import os,sys;_,s,u=os.wait4(os.posix_spawnp(sys.argv[1],sys.argv[1:],os.environ),0);print(u.ru_maxrss);sys.exit(s>0)"
+_MEASURE = """import os, sys
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(usage.ru_maxrss)
+sys.exit(status > 0)"""
 
 
 class Timing(NamedTuple):
@@ -72,7 +75,8 @@ def speed(directory, repeats):
         ]
         assert count_lines(theirs), "syslog-ng wrote nothing"
         megabytes, (mine, other) = log.stat().st_size / 1e6, zip(*pairs, strict=True)
-        rates = f"{megabytes / middle(mine):.0f} | {megabytes / middle(other):.0f} | {count_lines(ours) / middle(mine):,.0f}"
+        rates = f"{megabytes / middle(mine):.0f} | {megabytes / middle(other):.0f}"
+        rates += f" | {count_lines(ours) / middle(mine):,.0f}"
         print(
             f"| {name} | {megabytes:.0f} | {ratio(pairs):.2f} | {rates} | {max(each.peak_mib for each in mine):.0f} |",
             flush=True,

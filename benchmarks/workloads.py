@@ -15,9 +15,9 @@ WORKLOADS = {
     "worst": ("1.1.7", 1.0, 0.0),
 }
 _FOREIGN = (
-    "mesos-master[701]: I0502 10:15:30.{n:06} 702 master.cpp:5324] Sending {k} offers to framework 7d1c-0000 (marathon)",
+    "mesos-master[701]: I0502 10:15:30.{n:06} 702 master.cpp:5324] Sending {k} offers to framework 7d1c-0 (marathon)",
     "mesos-master[701]: I0502 10:15:30.{n:06} 705 master.cpp:3641] Processing DECLINE call for offers: [ 7d1c-O{n} ]",
-    "zookeeper[640]: 2016-05-02 10:15:30,{k:03} - INFO  [NIOServerCxn] - Accepted socket connection from /10.0.0.{k}:{n}",
+    "zookeeper[640]: 2016-05-02 10:15:30,{k:03} - INFO  [NIOServer] - Accepted socket connection from /10.0.0.{k}:{n}",
     "sshd[{n}]: Accepted publickey for deploy from 10.0.0.{k} port {n} ssh2",
     "kernel: [{n}.{k:06}] docker0: port {k}(veth{n:x}) entered forwarding state",
     'dockerd[512]: time="2016-05-02T10:15:30.{n:06}Z" level=info msg="GET /v1.21/containers/{n:x}/json"',

@@ -1,6 +1,6 @@
 """The typed events and their JSON form. docs/events.md describes every key."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from hashlib import blake2b
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -105,15 +105,15 @@ class Offer(Value, frozen=True, omit_defaults=True):
     maintenance: Maintenance | None = None
     partial: bool = False
 
-    def entries(self, name: str, roles: Iterable[str] | None = None) -> list[Resource]:
+    def entries(self, name: str, roles: Container[str | None] | None = None) -> list[Resource]:
         """The entries of one resource in the given roles, or in any."""
         return [entry for entry in self.resources if entry.name == name and (roles is None or entry.role in roles)]
 
-    def total(self, name: str, roles: Iterable[str] | None = None) -> float:
+    def total(self, name: str, roles: Container[str | None] | None = None) -> float:
         # Mesos itself counts in thousandths.
         return round(sum([entry.scalar or 0.0 for entry in self.entries(name, roles)], 0.0), 3)
 
-    def lacking_ports(self, ports: Iterable[int], roles: Iterable[str] | None = None) -> list[int]:
+    def lacking_ports(self, ports: Iterable[int], roles: Container[str | None] | None = None) -> list[int]:
         """Those of `ports` that are known not to be on offer."""
         entries = self.entries("ports", roles)
         if self.partial or any(entry.omitted_ranges for entry in entries):

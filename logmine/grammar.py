@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from operator import itemgetter
 from pathlib import Path
 from pkgutil import get_data
@@ -24,6 +24,10 @@ class Unreadable(Exception):
 
 def grammar_text(name: str) -> str:
     return (get_data("logmine.grammars", f"{name}.lark") or b"").decode()
+
+
+def _named(rule: str, children: list[Any]) -> tuple[str, list[Any]]:
+    return rule, children
 
 
 class Grammar:
@@ -94,5 +98,5 @@ class Reader:
             return (lambda _: node) if slot is None else itemgetter(slot)
         children = [self._recipe(child, slots) for child in node.children]
         rule = str(node.data)
-        build = self._builders.get(rule, lambda made: (rule, made))
+        build = self._builders.get(rule) or partial(_named, rule)
         return lambda literals: build([child(literals) for child in children])

@@ -28,7 +28,7 @@ _COMMANDS = {
 def main() -> None:
     # Events are short-lived and hold no cycles, so frequent collections find nothing.
     gc.set_threshold(100_000, 20, 100)
-    first, *rest = sys.argv[1:] or [None]
+    first, *rest = sys.argv[1:] or [""]
     try:
         if first in _COMMANDS:
             _COMMANDS[first].main(rest, f"logmine {first}")

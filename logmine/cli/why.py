@@ -47,8 +47,12 @@ def why(as_json: bool, fail_after: float | None, **flags: Any) -> None:
         apps = view.diagnosis.apps if fail_after is not None else []
         return [app.name for app in apps if app.is_stuck and (app.waited_seconds or 0) > (fail_after or 0)]
 
-    # An alert check on a live input ends as soon as it has something to say.
-    view.on_update = lambda: run.inputs.live and overdue() and run.stop()
+    def stop_if_overdue() -> None:
+        """An alert check on a live input ends as soon as it has something to say."""
+        if run.inputs.live and overdue():
+            run.stop()
+
+    view.on_update = stop_if_overdue
     try:
         run.execute(lambda: [view], shows_bar=True)
         view.finish(still_live=run.stopping() and run.has_waited)

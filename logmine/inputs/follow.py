@@ -54,11 +54,12 @@ class _OpenFile:
     def resume_at(self, mark: FileMark) -> bool:
         """Go to the mark, if this is the file that it was made in."""
         with suppress(InputError), reading(self.name):
-            if mark.size and _digest(self._read_at(0, min(mark.size, _SAMPLE))) == mark.head:
-                if _digest(self._samples(mark.size)[1]) == mark.tail:
-                    self.size, self.resumed = mark.place.offset, mark
-                    self._head, self._tail = self._samples(self.size)
-                    return True
+            # The head first: reaching the tail of a compressed file is slow.
+            same_head = mark.size and _digest(self._read_at(0, min(mark.size, _SAMPLE))) == mark.head
+            if same_head and _digest(self._samples(mark.size)[1]) == mark.tail:
+                self.size, self.resumed = mark.place.offset, mark
+                self._head, self._tail = self._samples(self.size)
+                return True
         return False
 
     def read(self) -> bytes | None:

@@ -28,7 +28,7 @@ def reading(name: str) -> Iterator[None]:
 
 def open_nameless(path: Path) -> IO[bytes]:
     """xopen trusts a file's extension over its content, so it is not told the name."""
-    return open(os.open(path, os.O_RDONLY), "rb")
+    return os.fdopen(os.open(path, os.O_RDONLY), "rb")
 
 
 def decompressed(raw: IO[bytes]) -> Any:

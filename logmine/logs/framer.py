@@ -34,7 +34,9 @@ _SHORT_LINE = 48
 _LONGEST_PASTE = 2000
 
 _LEVEL = re.compile(r"\s*+(?:\[?(?:INFO|WARN|DEBUG)\]? ++)?")
-_LEADS = Memo(lambda lead: re.compile(re.sub(r"\d+", r"\\d+", re.escape(lead.rstrip())) + " ?"))
+_LEADS: Memo[str, re.Pattern[str]] = Memo(
+    lambda lead: re.compile(re.sub(r"\d+", r"\\d+", re.escape(lead.rstrip())) + " ?")
+)
 
 
 class Framer:

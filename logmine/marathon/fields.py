@@ -10,7 +10,7 @@ from logmine.events import Constraint, Disk, Offer, Range, Reservation, Resource
 from logmine.grammar import Grammar, Reader, Unreadable, grammar_text
 from logmine.marathon import releases
 from logmine.marathon.facts import Result
-from logmine.marathon.offers import OfferJson, read_dump, read_resource
+from logmine.marathon.offers import Dump, OfferJson, read_dump, read_resource
 from logmine.marathon.protobuf import TooDeep, parse_constraint_list, parse_fields
 from logmine.memo import Memo
 
@@ -97,7 +97,7 @@ def _read_leftover(text: str) -> Resource:
 _RESULTS: Memo[str, Result] = Memo(lambda text: _PARTS.parse("result", text), 6_000_000)
 _LEFTOVERS = Memo(_read_leftover, 6_000_000)
 _SELECTORS: Memo[str, Fields] = Memo(lambda text: _PARTS.parse("selector", text))
-_DUMPS = Memo(lambda text: read_dump(text, cut=False), 4_000_000)
+_DUMPS: Memo[str, Dump] = Memo(lambda text: read_dump(text, cut=False), 4_000_000)
 
 
 def _app_of(safe_id: str) -> str:

@@ -164,5 +164,5 @@ def _read_cut(text: str) -> Fact:
 
 
 _HEADS = Memo(_read_head, 4_000_000)
-_SHAPES = Memo(lambda shape: _read_shape(shape, cut=False), 24_000_000)
-_CUT_SHAPES = Memo(lambda shape: _read_shape(shape, cut=True))
+_SHAPES: Memo[str, Fact] = Memo(lambda shape: _read_shape(shape, cut=False), 24_000_000)
+_CUT_SHAPES: Memo[str, Fact] = Memo(lambda shape: _read_shape(shape, cut=True))

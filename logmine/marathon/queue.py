@@ -97,11 +97,8 @@ def _time(text: str | None) -> str | None:
     return None if nanoseconds is None else format_time(nanoseconds)
 
 
-def _read_item(item: _Item, definition: App | Pod, source: Source) -> Iterator[Event]:
-    app, needs, summary = definition.id, definition.needs(), item.processed_offers_summary
-    unused = item.last_unused_offers or []
-    seconds_left = item.delay.time_left_seconds if item.delay else 0.0
-    counters = summary and Counters(
+def _counters(summary: _Summary) -> Counters:
+    return Counters(
         summary.processed_offers_count,
         summary.unused_offers_count,
         _time(summary.last_unused_offer_at),
@@ -109,6 +106,13 @@ def _read_item(item: _Item, definition: App | Pod, source: Source) -> Iterator[E
         summary.reject_summary_last_offers or (),
         summary.reject_summary_launch_attempt or (),
     )
+
+
+def _read_item(item: _Item, definition: App | Pod, source: Source) -> Iterator[Event]:
+    app, needs, summary = definition.id, definition.needs(), item.processed_offers_summary
+    unused = item.last_unused_offers or []
+    seconds_left = item.delay.time_left_seconds if item.delay else 0.0
+    counters = _counters(summary) if summary else None
     identity = f"{app} {item.since} {item.count} {item.role} {needs} {counters} {seconds_left > 0}"
     if needs.roles is None:
         needs = replace(needs, roles=_default_roles(item.role, needs, unused))

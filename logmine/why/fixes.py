@@ -56,7 +56,7 @@ def _option(standing: Standing, roles: tuple[str, ...] | None) -> _Option | None
         return None
     others = set()
     if reason.CONSTRAINT in failed:
-        others |= {Change("constraint", name, None) for name in [*map(str, standing.constraints)] or [None]}
+        others |= {Change("constraint", each and str(each), None) for each in standing.constraints or (None,)}
     if standing.missing_ports:
         others.add(Change("ports", standing.missing_ports, ()))
     if reason.SCARCE in failed:

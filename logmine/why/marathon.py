@@ -207,7 +207,7 @@ class _Entry:
         ):
             why = "Marathon gets offers, so they are for another role, or its shortages are not logged"
         else:
-            why = "Mesos sends Marathon none, as when the cluster is full, a quota is reached or other frameworks hold them"
+            why = "Mesos sends Marathon none, as when the cluster is full, a quota is reached or others hold them"
         return Verdict("no_offers", f"It has had no offers at all{duration}: {why}.")
 
     def _refusals(self) -> Verdict:

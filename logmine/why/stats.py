@@ -12,7 +12,7 @@ _EXACT_VALUES = 1_000
 _BUCKET_SECONDS = (1, 5, 15, 60, 300, 900, 3600, 6 * 3600, 86400, 7 * 86400)
 _MOST_BUCKETS = 96
 
-_WHOLE_SECONDS = Memo(lambda text: to_nanoseconds(f"{text}Z"))
+_WHOLE_SECONDS: Memo[str, int | None] = Memo(lambda text: to_nanoseconds(f"{text}Z"))
 
 
 def seconds_of(time: str | None) -> float | None:

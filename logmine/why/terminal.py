@@ -115,16 +115,15 @@ def _detail(app: AppDiagnosis, as_of: str | None) -> Iterator[RenderableType]:
         yield from _section("Reasons", _reasons(app))
     if counters := app.marathon_counters:
         yield Text()
-        yield _text(
-            f"Marathon's own count: {counters.unused_offers:,} of {counted(counters.processed_offers, 'offer')} declined."
-        )
+        processed = counted(counters.processed_offers, "offer")
+        yield _text(f"Marathon's own count: {counters.unused_offers:,} of {processed} declined.")
     if app.wait_stats.count or len(app.waits) > 1:
-        rows = [
+        waits = [
             (phrases.clock(w.start), "≥ " * (not w.start_known) + phrases.span(w.seconds), w.outcome.replace("_", " "))
             for w in app.waits[-_SHOWN_WAITS:]
         ]
         title = f"Waits: {phrases.wait_stats(app.wait_stats)}" if app.wait_stats.count else "Waits"
-        yield from _section(title, _table(("from", "length", "outcome"), rows, ("length",)))
+        yield from _section(title, _table(("from", "length", "outcome"), waits, ("length",)))
     if app.notes:
         yield Text()
         yield from map(_text, app.notes)

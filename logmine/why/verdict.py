@@ -50,9 +50,8 @@ def shortage(hosts: Sequence[Standing]) -> str:
         most = f"at most {amount(each.offered)} free" + (
             f" on {host_name}" if host_name and count == len(hosts) else ""
         )
-        parts.append(
-            f"{name} ({need}{most if each.offered else 'none free'}{'' if count == len(hosts) else f' on {count} of them'})"
-        )
+        share = "" if count == len(hosts) else f" on {count} of them"
+        parts.append(f"{name} ({need}{most if each.offered else 'none free'}{share})")
     unmeasured = [name for name, failed in reason.SHORT_OF.items() if name not in best and _with(hosts, failed)]
     return listed([*parts, *unmeasured]) or "resources"
 

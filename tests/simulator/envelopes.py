@@ -13,7 +13,8 @@ def layout(entry, zone=UTC):
     v, local = version(entry.release), entry.time.astimezone(zone)
     clock, milliseconds = f"{local:%H:%M:%S}", f"{local.microsecond // 1000:03}"
     if entry.from_actor and v < (0, 12):
-        return f"[{entry.level}] [{local:%m/%d/%Y} {clock}.{milliseconds}] [{entry.thread}] [akka://marathon/user/a] {entry.message}"
+        stamp = f"{local:%m/%d/%Y} {clock}.{milliseconds}"
+        return f"[{entry.level}] [{stamp}] [{entry.thread}] [akka://marathon/user/a] {entry.message}"
     level = entry.level if v < (1, 4) else f"{entry.level:5}"
     if (1, 5) <= v < (1, 7, 149):
         level = f"\x1b[{_COLOURS[entry.level]}m{level}\x1b[0;39m"

@@ -83,7 +83,8 @@ class Marathon:
         self.now += timedelta(seconds=seconds)
 
     def request(self):
-        line = f'10.0.0.{self._rng.randrange(2, 99)} -  -  [{self.now:%d/%b/%Y:%H:%M:%S} +0000] "GET /v2/apps HTTP/1.1" 200 {self._rng.randrange(99999)} "-" "curl/7.43.0"'
+        line = f"10.0.0.{self._rng.randrange(2, 99)} -  -  [{self.now:%d/%b/%Y:%H:%M:%S} +0000] "
+        line += f'"GET /v2/apps HTTP/1.1" 200 {self._rng.randrange(99999)} "-" "curl/7.43.0"'
         self.log("INFO", line, "mesosphere.chaos.http.ChaosRequestLog", "qtp1204296383-41")
 
     def start(self):
@@ -105,7 +106,8 @@ class Marathon:
     def deploy(self, app, restart=False):
         v, actions, count = self.v, "mesosphere.marathon.SchedulerActions", app.missing
         if (0, 11) <= v < (1, 8):
-            plan = f'DeploymentPlan {APP_VERSION}\nstep 1:\n  * Scale(App({app.id}, cmd="run --key {SECRET}")), instances={count})'
+            step = f'Scale(App({app.id}, cmd="run --key {SECRET}")), instances={count})'
+            plan = f"DeploymentPlan {APP_VERSION}\nstep 1:\n  * {step}"
             self.log("INFO", f"Deploy plan with force=false:\n{plan}\n ", SERVICE)
         if restart:
             said = f"Reconciling tasks during app {app.id} restart: queuing {count} new tasks"
@@ -161,7 +163,8 @@ class Marathon:
         if in_batches:
             self.log(
                 "INFO",
-                f"started processing {len(self.agents)} offers, launching at most 1 tasks per offer and 1000 tasks in total",
+                f"started processing {len(self.agents)} offers, "
+                "launching at most 1 tasks per offer and 1000 tasks in total",
                 BATCH,
             )
         launched = len(self.launches)
@@ -197,7 +200,8 @@ class Marathon:
         if v >= (1, 5):
             self.log(
                 "INFO",
-                f"Start processing offer {offer}{' with role prod' * (v >= (1, 9, 64))}. Current offer matcher count: 2",
+                f"Start processing offer {offer}{' with role prod' * (v >= (1, 9, 64))}. "
+                "Current offer matcher count: 2",
                 MANAGER,
             )
         elif v >= (0, 11):
@@ -230,7 +234,8 @@ class Marathon:
         elif v >= (0, 9, 2) and not ops:
             self.log(
                 "INFO",
-                f"Offer [{offer}]. Decline with default filter refuseSeconds (use --decline_offer_duration to configure)",
+                f"Offer [{offer}]. Decline with default filter refuseSeconds "
+                "(use --decline_offer_duration to configure)",
                 BATCH,
             )
 

@@ -139,7 +139,8 @@ def ports_line(v, offer, app, outcome):
 def closer(v, offer, app, offer_text):
     needs = f"(need cpus={double(app.cpus)}, mem={double(app.mem)}, disk={double(app.disk)}, "
     if v < (0, 9, 2):
-        return f"No matching offer for {app.id} {needs}ports=List({', '.join(map(str, app.fixed_ports or (10001,)))})) : {offer_text}"
+        ports = ", ".join(map(str, app.fixed_ports or (10001,)))
+        return f"No matching offer for {app.id} {needs}ports=List({ports})) : {offer_text}"
     if v >= (1, 3):
         some = ", ".join(f"Some({port})" for port in app.fixed_ports)
         needs += (
