@@ -155,7 +155,10 @@ class Diagnostics(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         message = record.getMessage()
-        if not self._last or re.search("Error|refused|SSL|certificate|auth|closed|timed out", message):
+        # A timeout follows every other failure, and says less.
+        if not self._last or (
+            re.search("Error|refused|SSL|auth|closed|timed out", message) and "Timeout" not in message
+        ):
             self._last = message
 
     def forget(self) -> None:

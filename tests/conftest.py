@@ -1,9 +1,12 @@
 import os
 import subprocess
+import uuid
+from contextlib import closing
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.brokers import MockCluster, noida
 from tests.helpers import LOGMINE
 
 settings.register_profile(
@@ -28,5 +31,25 @@ def start():
     for process in started:
         process.kill()
         process.wait()
-        for pipe in filter(None, (process.stdout, process.stderr)):
+        for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):
             pipe.close()
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory):
+    if address := os.environ.get("LOGMINE_TEST_KAFKA"):
+        yield address
+    else:
+        with noida(tmp_path_factory.mktemp("broker")) as address:
+            yield address
+
+
+@pytest.fixture
+def topic():
+    return f"logmine-test-{uuid.uuid4().hex}"
+
+
+@pytest.fixture
+def mock():
+    with closing(MockCluster()) as cluster:
+        yield cluster

@@ -12,6 +12,7 @@ from logmine.times import SECOND, format_span, to_nanoseconds
 
 # Smaller inputs are done before a bar could be read.
 _BAR_FROM_BYTES = 8 << 20
+_NOUNS = ("rejection", "heartbeat", "backoff")
 
 
 def say(text: str) -> None:
@@ -52,9 +53,7 @@ def status_line(tally: Tally, unacknowledged: int, caught_up: bool) -> str:
 
 
 def _by_type(counts: dict[str, int]) -> str:
-    return ", ".join(
-        counted(count, name) if name == "rejection" else f"{count:,} {name}" for name, count in counts.items()
-    )
+    return ", ".join(counted(count, name) if name in _NOUNS else f"{count:,} {name}" for name, count in counts.items())
 
 
 def summary(tally: Tally, wanted: Filter) -> list[str]:

@@ -17,6 +17,7 @@ from logmine.inputs.paths import File, archive_kind
 from logmine.inputs.progress import POLL_SECONDS, Batches, FileMark
 from logmine.inputs.rotation import rotated_from
 from logmine.inputs.streams import decompressed, open_nameless, reading
+from logmine.marathon.attempts import OFFER_LIFE
 
 _SAMPLE = 1024
 
@@ -80,6 +81,13 @@ class _OpenFile:
         return FileMark(self.stat().st_mtime_ns, self.size, head, tail, decoder.place(), finished)
 
 
+def holds(file: File, mark: FileMark) -> bool:
+    """Whether the mark was made in this file, under whatever name."""
+    with suppress(OSError, InputError), ExitStack() as closing:
+        return Path(file.path).is_file() and _OpenFile(Path(file.path), file.name, closing).resume_at(mark)
+    return False
+
+
 class Follower:
     """`earlier`: the marks of every input at start-up. `alone`: this file's rotated ones are no inputs themselves."""
 
@@ -92,6 +100,7 @@ class Follower:
         self._marks = marks
         self._earlier = list(earlier)
         self._alone = alone
+        self.leaves_open = False
 
     def read(self, follow: bool, growing: bool) -> Batches:
         """`growing`: a last line without a newline may be half written."""
@@ -180,11 +189,20 @@ class Follower:
                 time.sleep(POLL_SECONDS)
                 yield POLL_SECONDS
             else:
-                if started and decoder.place().offset < file.size:
-                    decoder.report.warn(
-                        "unfinished", f"{file.name}: its last line is unfinished, and waits for the next run"
-                    )
+                if started:
+                    self._leave(file)
                 return
+
+    def _leave(self, file: _OpenFile) -> None:
+        """A file that is being written ends anywhere. The next run then has the rest of what is open."""
+        decoder = self._decoder
+        has_grown = file.size > (file.resumed.size if file.resumed else 0)
+        is_fresh = time.time() - file.stat().st_mtime < OFFER_LIFE
+        half_a_line = decoder.place().offset < file.size
+        self.leaves_open = has_grown and is_fresh and (half_a_line or decoder.log.expects_more())
+        if half_a_line or self.leaves_open:
+            what = "line" if half_a_line else "attempt"
+            decoder.report.warn("unfinished", f"{file.name}: its last {what} is unfinished, and waits for the next run")
 
     def _is_replaced(self, file: _OpenFile) -> bool:
         """The writer has moved on only once the new file holds something."""

@@ -77,6 +77,7 @@ class Reading:
         self._progress = progress or Progress()
         self._earlier_marks = list(self._progress.files.values())
         self._decoders: dict[str, Decoder] = {}
+        self._left_open: set[Decoder] = set()
         self.on_bytes: Callable[[int], object] = lambda count: None
         self.total_bytes = 0
         # Whether the last batch was empty because there is nothing to read just now.
@@ -104,7 +105,7 @@ class Reading:
                 batches.close()
 
     def flush(self) -> list[Event]:
-        return [event for decoder in self._decoders.values() for event in decoder.flush()]
+        return [event for each in self._decoders.values() if each not in self._left_open for event in each.flush()]
 
     def progress(self) -> Progress:
         """A view of the live state, to be serialised at once."""
@@ -149,9 +150,22 @@ class Reading:
             decoder = self._decoder("")
             yield from ((decoder, read_file(decoder, file, lambda count: self.on_bytes(count))) for file in files)
             return
-        for series, members in groupby(files, lambda file: series_and_age(file.path)[0]):
+        by_series = {key: list(members) for key, members in groupby(files, lambda file: series_and_age(file.path)[0])}
+        self._track_moves(by_series)
+        for series, members in by_series.items():
             decoder = self._decoder(series)
-            yield decoder, self._series(decoder, list(members))
+            yield decoder, self._series(decoder, members)
+
+    def _track_moves(self, by_series: dict[str, list[File]]) -> None:
+        """What was open in a log goes with it to a new path."""
+        from logmine.inputs.follow import holds
+
+        decoders = self._progress.decoders
+        for path, mark in self._progress.files.items():
+            old = series_and_age(path)[0]
+            for new in by_series.keys() - decoders.keys() if old not in by_series else ():
+                if old in decoders and any(holds(file, mark) for file in by_series[new]):
+                    decoders[new] = decoders.pop(old)
 
     def _series(self, decoder: Decoder, files: list[File]) -> Batches:
         from logmine.inputs.follow import Follower
@@ -167,6 +181,8 @@ class Reading:
                 yield from follower.read(follow=self._inputs.follow and newest, growing=newest)
             except InputError as error:
                 self._report.fail(error)
+            if follower.leaves_open and self._resumable:
+                self._left_open.add(decoder)
 
     def _journal(self, unit: str) -> tuple[Decoder, Batches]:
         from logmine.inputs.journal import read_journal

@@ -189,7 +189,9 @@ class Framer:
             self._skip(key, line, quoting=bool(self._vocabulary.quoting.match(body)))
 
     def _is_wanted(self, first_line: str) -> bool:
-        return len(first_line) <= _SHORT_LINE or self._vocabulary.wanted.match(first_line) is not None
+        if len(first_line) <= _SHORT_LINE:
+            return not self._vocabulary.quoting.match(first_line)
+        return self._vocabulary.wanted.match(first_line) is not None
 
     def _continue(self, envelope: Envelope, text: str, line: int) -> None:
         key, body = envelope.origin.key, text[envelope.end :]

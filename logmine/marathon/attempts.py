@@ -192,6 +192,7 @@ class Attempts:
 
     def _closer(self, process: Process, record: Record, fact: Fact, offer_id: str | None) -> None:
         """The closers that have the app's needs and the whole offer."""
+        process.closes = True
         offer = process.loose if fact.kind == "nomatch" else self._offer(process, record, offer_id)
         if process.loose.pending and offer is not process.loose:
             _adopt_loose(process, offer, record, fact)
@@ -271,6 +272,7 @@ class Attempts:
         offer = self._offer(process, record, offer_id)
         offer.releases = narrow(offer.releases, fact.releases)
         offer.host = fact.host or offer.host
+        process.closes = True
         # After a launch neither the first amounts nor the leftovers need be what an attempt saw.
         if fact.ops != 0:
             offer.described = None

@@ -70,6 +70,12 @@ class MarathonLog:
     def unfinished_size(self) -> int:
         return sum(record.size for record in self._state.framer.open.values())
 
+    def expects_more(self) -> bool:
+        """The log has stopped in the middle of a record or of an offer."""
+        offers = [offer for p in self._processes.values() if p.closes for offer in (p.loose, *p.offers.values())]
+        unsent = any(not attempt.sent for offer in offers for attempt in (*offer.pending, *offer.closed))
+        return unsent or bool(self._state.framer.open) or any(offer.launches for offer in offers)
+
     def next_input(self, lines_read: int) -> None:
         self._framer.next_input(lines_read)
         self._state.new_input = True

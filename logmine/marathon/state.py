@@ -85,6 +85,8 @@ class Process(Struct):
     # Holds the reason lines that name no offer.
     loose: OpenOffer = field(default_factory=OpenOffer)
     just_finished: OpenOffer | None = None
+    # A closer or a finished offer has been seen, so what is open can expect one too.
+    closes: bool = False
 
     waits: dict[str, Wait] = field(default_factory=dict)
     # The log goes back to when the queue was empty.

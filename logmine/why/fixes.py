@@ -13,6 +13,8 @@ _MOST_FIXES = 8
 _MORE_STEPS = 3
 _FIXABLE = {reason.CONSTRAINT, reason.PORTS, reason.SCARCE, *reason.SHORT_OF.values()}
 _ORDER = ("cpus", "mem", "disk", "gpus", "ports", "roles", "gpu_policy", "quota", "constraint")
+# Among fixes that are otherwise equal, one that leaves the app as it is comes first.
+_HARMLESS = {"gpu_policy", "quota"}
 _KUBERNETES_NAMES = {"cpus": "cpu", "mem": "memory", "disk": "ephemeral-storage", "gpus": "nvidia.com/gpu"}
 
 
@@ -90,7 +92,8 @@ def _is_smaller(option: _Option, than: _Option) -> bool:
 
 def rank(fix: Fix) -> tuple[object, ...]:
     kinds = [change.what for change in fix.changes]
-    return len(kinds), "constraint" in kinds, -len(fix.hosts), [_ORDER.index(kind) for kind in kinds], fix.hosts
+    among_equals = [(kind not in _HARMLESS, _ORDER.index(kind)) for kind in kinds]
+    return len(kinds), "constraint" in kinds, -len(fix.hosts), among_equals, fix.hosts
 
 
 def _opened(options: list[_Option], amounts: Mapping[str, tuple[float, float]]) -> list[_Option]:
@@ -163,7 +166,7 @@ def describe(change: Change, scheduler: str) -> str:
         return "set the label GPU_SCHEDULING_BEHAVIOR to unrestricted"
     if scheduler != "marathon":
         return (
-            f"tolerate the taint {old.replace(' TAINT', '', 1)}"
+            f"tolerate the taint {old.replace(' TAINT ', '=', 1).removesuffix(' TAINT')}"
             if " TAINT" in (old or "")
             else f"relax the pod's {(old or 'placement').lower().replace('_', ' ')}"
         )

@@ -131,6 +131,7 @@ class History:
         return False
 
     def _capacity(self, event: Capacity) -> None:
+        self.only_rejections = False
         known, key = (
             (self.nodes, event.hostname) if event.hostname else (self.queues, (event.partition, event.queue or ""))
         )

@@ -70,7 +70,7 @@ def _journal_json(start="", split=True):
     return wrap
 
 
-def _export(entry, text):
+def export_entry(entry, text):
     fields = journal_fields(entry, None)
     head = "".join(f"{key}={value}\n" for key, value in fields.items() if value).encode()
     return head + b"MESSAGE\n" + struct.pack("<Q", len(text.encode())) + text.encode() + b"\n\n"
@@ -126,7 +126,7 @@ ENVELOPES = {
     "short-unix": _each_line(lambda e, t: f"{t.timestamp():.6f} {_tag(e)}"),
     "json": _journal_json(),
     "json-seq": _journal_json("\x1e", split=False),
-    "export": _export,
+    "export": export_entry,
     "docker": _docker,
     "cri": _cri,
     "docker-timestamps": _each_line(lambda e, t: f"{t:%Y-%m-%dT%H:%M:%S.%f}000Z "),

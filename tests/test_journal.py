@@ -1,0 +1,55 @@
+import signal
+
+import pytest
+
+from tests.helpers import Reading, facts, ids, rejections, run, wait_until, whole_lines
+from tests.journals import append_to_journal, journalctl, needs_journal, path_with_journal
+from tests.simulator import render, simulate
+
+pytestmark = needs_journal
+
+MODES = (
+    *("short", "short-precise", "short-iso", "short-iso-precise", "short-full", "short-monotonic", "short-delta"),
+    *("short-unix", "with-unit", "cat", "json", "json-seq", "json-sse", "export"),
+)
+
+
+@pytest.mark.parametrize("entry_per_line", [True, False])
+@pytest.mark.parametrize("release", ["0.8.2", "1.1.7", "1.6.590"])
+def test_every_mode_gives_the_same_events(release, entry_per_line, tmp_path):
+    entries, journal = simulate(release, seed=3, rounds=2).entries, tmp_path / "test.journal"
+    append_to_journal(journal, entries, entry_per_line)
+    expected = facts(Reading(render(entries, "bare")).events)
+    for mode in MODES:
+        for flags in ((), ("--all", "--no-hostname", "--show-cursor")):
+            reading = Reading(journalctl(journal, "-o", mode, *flags))
+            assert (facts(reading.events), reading.warnings) == (expected, []), (mode, flags)
+
+
+def test_a_form_that_is_not_read_is_named(tmp_path):
+    append_to_journal(journal := tmp_path / "test.journal", simulate("1.1.7").entries)
+    for data in (journalctl(journal, "-o", "verbose"), journalctl(journal, "-o", "json-pretty"), journal.read_bytes()):
+        done = run(stdin=data)
+        assert done.returncode == 1
+        assert "-o json" in done.stderr
+
+
+def test_a_journal_is_resumed_by_cursor(start, tmp_path):
+    entries, journal, output = simulate("1.9.109", rounds=4).entries, tmp_path / "test.journal", tmp_path / "events"
+    middle = next(n for n in range(len(entries) // 2, len(entries)) if "Not all basic" in entries[n].message) + 1
+    expected = ids(rejections(render(entries)))
+    for written in (entries[:middle], entries[middle:]):
+        append_to_journal(journal, written)
+        so_far = len(rejections(render(entries[: entries.index(written[-1]) + 1])))
+        flags = ("--journal", "marathon", "--state", tmp_path / "state", "-o", output)
+        process = start(*flags, env=path_with_journal(journal))
+        wait_until(lambda so_far=so_far: len(whole_lines(output)) >= so_far)
+        process.send_signal(signal.SIGTERM)
+        assert process.wait(60) == 0
+    assert sorted(ids(whole_lines(output))) == sorted(expected)
+
+
+def test_a_failing_journalctl_is_quoted(tmp_path):
+    done = run("--journal", "marathon", env=path_with_journal(tmp_path / "absent.journal"))
+    assert done.returncode == 1
+    assert "journalctl ended with status 1: Failed to open" in done.stderr

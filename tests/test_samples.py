@@ -1,0 +1,114 @@
+"""The files in samples/: each wording has one, and each gives the same events however it was saved."""
+
+import bz2
+import gzip
+import lzma
+import re
+import tomllib
+
+import jsonschema
+import pytest
+from xopen import xopen
+
+from logmine.marathon.messages import read_message
+from logmine.marathon.wordings import GRAMMAR, WORDINGS
+from tests.helpers import SAMPLES, Reading, facts, json_lines, run
+
+EXAMPLES = tomllib.loads((SAMPLES / "wordings.toml").read_text(encoding="utf-8"))
+ERA_LOGS = sorted((SAMPLES / "eras").glob("*.log"))
+EVERY_SAMPLE = [*ERA_LOGS, SAMPLES / "stuck-app.log", *sorted(SAMPLES.rglob("*.json"))]
+
+
+def test_every_wording_has_a_sample():
+    rules = re.findall(r"^([a-z]\w*):", GRAMMAR, re.MULTILINE)
+    assert sorted(rules) == sorted(WORDINGS) == sorted(EXAMPLES)
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_a_wording_is_read_by_its_own_rule(name):
+    expected = dict(EXAMPLES[name])
+    fact, offer = read_message(expected.pop("message"), cut=False)
+    assert fact.kind == WORDINGS[name].kind
+    assert name == "banner" or fact.releases == WORDINGS[name].releases
+    derived = {
+        "offer": offer or fact.offer_id,
+        "short": tuple(result.resource for result in fact.results if not result.satisfied),
+        "constraints": tuple(map(str, fact.constraints)),
+    }
+    for key, value in expected.items():
+        read = derived[key] if key in derived else getattr(fact, key)
+        assert read == (tuple(value) if isinstance(value, list) else value), key
+
+
+@pytest.mark.parametrize("log", ERA_LOGS, ids=lambda path: path.name)
+def test_each_era_gives_its_expected_events(log):
+    done = run("--type", "all", log.name, cwd=log.parent)
+    assert json_lines(done.stdout) == json_lines(log.with_suffix(".jsonl").read_bytes())
+
+
+def test_every_event_follows_the_printed_schema():
+    [schema] = json_lines(run("schema").stdout.replace(b"\n", b""))
+    validator = jsonschema.Draft202012Validator(schema)
+    events = [event for path in EVERY_SAMPLE for event in Reading(path.read_bytes()).events]
+    for event in events:
+        validator.validate(event)
+    assert len({event["type"] for event in events}) == 7
+
+
+SAVED_AGAIN = {
+    "crlf": lambda text: text.replace("\n", "\r\n"),
+    "cr": lambda text: text.replace("\n", "\r"),
+    "bom": lambda text: "\ufeff" + text,
+    "trailing spaces": lambda text: text.replace("\n", "  \n"),
+    "blank lines": lambda text: text.replace("\n", "\n\n"),
+    "indented": lambda text: "".join(f"    {line}" for line in text.splitlines(keepends=True)),
+    "title": lambda text: "Störung, 14. März\n=================\n\n" + text,
+    "prose and fences": lambda text: f"It hangs [again] {{sigh}}:\n```\n{text}```\nAny ideas?\n",
+    "prompt": lambda text: "ops@master1:~$ cat saved\n" + text + "ops@master1:~$ ",
+    "no final newline": lambda text: text.rstrip("\n"),
+}
+
+
+@pytest.mark.parametrize("how", SAVED_AGAIN)
+def test_a_sample_saved_again_gives_the_same_events(how):
+    for path in EVERY_SAMPLE:
+        text = path.read_text(encoding="utf-8")
+        saved = Reading(SAVED_AGAIN[how](text))
+        assert facts(saved.events) == facts(Reading(text).events) != [], path.name
+        assert saved.warnings == [], path.name
+
+
+@pytest.mark.parametrize("path", EVERY_SAMPLE, ids=lambda path: path.name)
+def test_names_need_not_be_ascii(path):
+    def renamed(text):
+        return re.sub("node1|worker-1|b1.ex", "knöten日本", text)
+
+    text = path.read_text(encoding="utf-8")
+    anonymous = [{**event, "id": None} for event in facts(Reading(renamed(text)).events)]
+    assert str(anonymous) == renamed(str([{**event, "id": None} for event in facts(Reading(text).events)]))
+
+
+def test_the_locale_and_the_machines_zone_change_nothing():
+    log = SAMPLES / "stuck-app.log"
+    elsewhere = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0", "TZ": "Asia/Kathmandu"}
+    for command in ("parse", "why"):
+        assert run(command, log, env=elsewhere).stdout == run(command, log).stdout != b""
+
+
+def test_compression_is_known_by_content_in_files_and_pipes(tmp_path):
+    data = ERA_LOGS[0].read_bytes()
+    with xopen(tmp_path / "log.zst", "wb", threads=0) as file:
+        file.write(data)
+    packed = [gzip.compress(data), bz2.compress(data), lzma.compress(data), (tmp_path / "log.zst").read_bytes()]
+    expected = facts(Reading(data).of("rejection"))
+    for content in (*packed, data):
+        (tmp_path / "misnamed.gz").write_bytes(content)
+        assert facts(json_lines(run(tmp_path / "misnamed.gz").stdout)) == expected
+        assert facts(json_lines(run(stdin=content).stdout)) == expected
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+def test_utf_16_is_named(encoding):
+    done = run(stdin=ERA_LOGS[0].read_text().encode(encoding))
+    assert done.returncode == 1
+    assert "UTF-16" in done.stderr
