@@ -14,7 +14,7 @@ from tests.simulator import Agent, App, Marathon, render
 
 STUCK = SAMPLES / "stuck-app.log"
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-HOSTILE = "<img src=x onerror=alert(1)>[bold]\x1b[2J\u202e</script>"
+HOSTILE = "[bold]\x1b[2J<img src=x onerror=alert(1)>\u202e</script>"
 
 
 def hostile_queue():
@@ -112,9 +112,9 @@ def test_the_page_stands_alone_and_its_grid_sorts_and_filters(browser, tmp_path)
     assert "rack_id GROUP_BY 2" in page.inner_text(".verdict")
     assert page.locator(".timeline svg").count() == 2 and page.locator(".funnel tbody tr").count() == 10
     page.click(".grid th:has-text('cpus')")
-    assert hosts.all_inner_texts() == ["b2.example", "b1.example", "a1.example", "a2.example"]
+    assert hosts.all_inner_texts() == ["b2.example", "b1.example", "a2.example", "a1.example"]
     page.fill(".hosts input", "group_by")
-    assert hosts.all_inner_texts() == ["a1.example", "a2.example"]
+    assert hosts.all_inner_texts() == ["a2.example", "a1.example"]
     assert all(text.startswith("✗") for text in page.locator("td.fail").all_inner_texts())
     assert happenings == []
 

@@ -34,18 +34,18 @@ def changes(fix):
 
 
 SCENARIOS = {
-    "resources": (dict(cpus=16.0), {}, "cpus (needs 16, at most 8 free", "cpus"),
+    "resources": ({"cpus": 16.0}, {}, "cpus (needs 16, at most 8 free", "cpus"),
     "constraint": (
-        dict(constraints=(("rack", "CLUSTER", "r9"),)),
+        {"constraints": (("rack", "CLUSTER", "r9"),)},
         {},
         "rack CLUSTER r9 rules out 3 hosts",
         "constraint",
     ),
-    "role": ({}, dict(role="edge"), "Wrong role: 3 hosts", "roles"),
-    "fixed_port": (dict(fixed_ports=(80,)), {}, "fixed port 80, which no agent offers", "ports"),
-    "own_tasks": (dict(instances=4, constraints=UNIQUE), {}, "own running tasks", "constraint"),
-    "gpu_policy": ({}, dict(gpus=2.0), "GPU agents are held back", "gpu_policy"),
-    "maintenance": ({}, dict(maintenance=True), "maintenance: 3 hosts", None),
+    "role": ({}, {"role": "edge"}, "Wrong role: 3 hosts", "roles"),
+    "fixed_port": ({"fixed_ports": (80,)}, {}, "fixed port 80, which no agent offers", "ports"),
+    "own_tasks": ({"instances": 4, "constraints": UNIQUE}, {}, "own running tasks", "constraint"),
+    "gpu_policy": ({}, {"gpus": 2.0}, "GPU agents are held back", "gpu_policy"),
+    "maintenance": ({}, {"maintenance": True}, "maintenance: 3 hosts", None),
     "none": ({}, {}, "Nothing is wrong", None),
 }
 FIRST_RELEASE = {"role": (1, 1), "gpu_policy": (1, 9), "maintenance": (1, 6)}
@@ -185,6 +185,17 @@ def test_unnamed_shortages_of_eight_apps_are_assigned(release, seed):
         assert found[app]["rejections"] == pytest.approx(count, rel=0.05)
     assert None not in found
     assert "app_id" in found["/app5"]["inferred"]
+
+
+def test_a_need_for_disk_that_is_logged_only_where_it_fails_is_one_apps():
+    marathon = Marathon("1.4.13", [Agent("small", cpus=2.0, disk=100.0), Agent("large", cpus=1.0)])
+    marathon.start()
+    for app in (App("/a", cpus=4.0, disk=900.0), App("/b", cpus=5.0)):
+        marathon.deploy(app)
+        marathon.run(2)
+    found = explain(render(marathon.entries))
+    assert {app: each["rejections"] for app, each in found.items()} == {"/a": 8, "/b": 4}
+    assert [changes(fix) for fix in found["/a"]["fixes"]] == [[("cpus", 4, 1)], [("cpus", 4, 2), ("disk", 900, 100)]]
 
 
 def test_apps_of_one_size_that_wait_together_stay_a_group():

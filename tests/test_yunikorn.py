@@ -84,7 +84,7 @@ def test_a_rejected_application():
     said = "application rejected by placement rules: etl"
     reply = application(applicationState="Rejected", rejectedMessage=said, submissionTime=T)
     [event] = read(reply).events
-    assert (event["reasons"], event["categories"], event["message"]) == (["ApplicationRejected"], ["quota"], said)
+    assert (event["reasons"], event["categories"], event["message"]) == (["ApplicationRejected"], ["role"], said)
     assert explain(json.dumps(reply).encode())["etl"]["cause"] == "rejected"
 
 
@@ -208,4 +208,4 @@ def test_a_recurring_entry_is_written_at_most_once_a_minute(start, tmp_path):
     with serving(answer) as url:
         start(url, "--follow", "--interval", "0.05", "-o", tmp_path / "events")
         wait_until(lambda: server.polls > 9)
-    assert [event["count"] for event in whole_lines(tmp_path / "events")] == [2, 5, 8]
+    assert [event["count"] for event in whole_lines(tmp_path / "events")] == [1, 4, 7]

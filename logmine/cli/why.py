@@ -55,7 +55,7 @@ def why(as_json: bool, fail_after: float | None, **flags: Any) -> None:
     view.on_update = stop_if_overdue
     try:
         run.execute(lambda: [view], shows_bar=True)
-        view.finish(still_live=run.stopping() and run.has_waited)
+        view.finish(still_live=run.stopping() and run.has_waited, read_all=not run.report.tally.failed_inputs)
     except BrokenPipeError:
         return
     status = run.conclude()

@@ -7,7 +7,7 @@ from logmine.marathon.protobuf import MAX_DEPTH
 
 MAX_DOCUMENT = 256 << 20
 
-OPENING = re.compile(rb'(?:\xef\xbb\xbf)?[ \t\x1e]*+(?:data: )?(?=[{\[][ \t]*+(?:["{}\]\r\n]|\Z))')
+OPENING = re.compile(rb'(?:\xef\xbb\xbf)?[ \t\x1e]*+(?:data: )?(?=(?:\{|\[++)[ \t]*+(?:["{}\]\r\n]|\Z))')
 _STRING_BODY = rb'(?:[^"\\\n]++|\\[^\n])*+'
 _UP_TO_BRACKET = re.compile(rb'(?:[\s\d,:.+\-Eaeflnrstu]++|"' + _STRING_BODY + rb'")*+')
 _STRING_TO_END = re.compile(rb'"' + _STRING_BODY + rb"(\\?)\Z")

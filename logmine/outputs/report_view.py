@@ -67,9 +67,11 @@ class ReportView(Sink):
             self._screen.stop()
             self._screen = None
 
-    def finish(self, still_live: bool) -> None:
+    def finish(self, still_live: bool, read_all: bool) -> None:
         self._diagnose(self._live or still_live)
-        self._print()
+        # After a failure, an empty report would claim that nothing waits.
+        if read_all or self.diagnosis.apps:
+            self._print()
 
     def _diagnose(self, as_of_now: bool) -> None:
         now = format_time(time.time_ns()) if as_of_now else None

@@ -81,8 +81,13 @@ class Evidence:
         self._latest[key] = _later(self._latest.get(key), rejection)
 
     def note_needs(self, needs: Needs, time: str | None) -> None:
-        if (needs.cpus is not None or needs.mem is not None) and (time is None or time >= self._needs_time):
-            self.needs, self._needs_time = needs, time or self._needs_time
+        if needs.cpus is None and needs.mem is None:
+            return
+        newer, older = (needs, self.needs) if time is None or time >= self._needs_time else (self.needs, needs)
+        # Up to 1.6.0 the need for disk is logged only where it is not met.
+        if newer.disk is None and older.disk and (newer.cpus, newer.mem) == (older.cpus, older.mem):
+            newer = replace(newer, disk=older.disk)
+        self.needs, self._needs_time = newer, max(self._needs_time, time or "")
 
     def _span(self, first: str | None, last: str | None) -> None:
         if first and (self.first is None or first < self.first):

@@ -24,6 +24,13 @@ def size_of(rejection: Rejection) -> Size:
     return needs.cpus, needs.mem, needs.disk, needs.gpus or 0.0, needs.roles
 
 
+def _differ(size: Size, other: Size) -> bool:
+    """Up to 1.6.0 a need for disk that is met has no amount, so it can be any but none."""
+    disks = size[2], other[2]
+    same_disk = disks[0] == disks[1] or (None in disks and 0.0 not in disks)
+    return not same_disk or (size[:2], size[3:]) != (other[:2], other[3:])
+
+
 def _is_half(rejection: Rejection) -> bool:
     """A constraint failure whose app may also be behind the shortage logged just before it."""
     return reason.CONSTRAINT in rejection.reasons and reason.CPUS in rejection.unchecked and not rejection.shortfalls
@@ -124,16 +131,16 @@ class Groups:
         same = {app for app in candidates if group.size in self._sizes.get(app, ())}
         if len(same) == group.apps:
             return same
-        return {
-            app
-            for app in candidates
-            if app in same or not any(group.overlaps(*seen) for seen in self._sizes.get(app, {}).values())
-        }
+        return same | {app for app in candidates if not self._had_another_size(app, group)}
+
+    def _had_another_size(self, app: str, group: Group) -> bool:
+        sizes = self._sizes.get(app, {})
+        return any(_differ(size, group.size) and group.overlaps(*seen) for size, seen in sizes.items())
 
 
 def _at_once(group: Group, other: Group) -> bool:
     """An app can change its size, but cannot have two at one time."""
-    return group.size != other.size and group.overlaps(other.evidence.first, other.evidence.last)
+    return _differ(group.size, other.size) and group.overlaps(other.evidence.first, other.evidence.last)
 
 
 def _eliminate(possible: dict[Group, set[str]]) -> bool:

@@ -73,8 +73,8 @@ def standings(rejection: Rejection, needs: Needs, latest: SeenOffer | None) -> I
     one_role = offer is not None and len({entry.role for entry in offer.resources}) == 1
     if offer and needs.amounts() and not (unchanged and same_needs) and (roles or one_role):
         short = _short_against(usable(offer), needs, roles)
+        unchecked = (unchecked | (failed & _SCALARS) | {reason.DISK}) - set(map(reason.short_of, needs.amounts()))
         failed -= _SCALARS
-        unchecked -= {reason.short_of(name) for name in needs.amounts()}
         if roles and any(entry.role in roles for entry in usable(offer).resources):
             failed.discard(reason.ROLE)
         if not offer.total("gpus"):
