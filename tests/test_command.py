@@ -1,4 +1,3 @@
-import os
 import pty
 import signal
 import subprocess
@@ -48,7 +47,7 @@ def test_filters():
 )
 def test_wrong_usage_names_the_cause(args, said, tmp_path):
     done = run(LOG, *args, cwd=tmp_path)
-    assert (done.returncode, done.stdout, os.listdir(tmp_path)) == (2, b"", [])
+    assert (done.returncode, done.stdout, [*tmp_path.iterdir()]) == (2, b"", [])
     assert said in done.stderr
 
 

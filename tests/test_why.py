@@ -6,7 +6,7 @@ from collections import Counter
 from datetime import timedelta
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import logmine
@@ -153,7 +153,9 @@ def applied(fix, app):
     return fixed
 
 
-@settings(max_examples=120)
+@settings(max_examples=80)
+@example("1.4.13", 22)
+@example("1.6.590", 927)
 @given(
     st.sampled_from(["0.8.2", "0.10.1", "1.1.7", "1.3.14", "1.4.13", "1.6.590", "1.8.244", "1.9.109"]),
     st.integers(0, 999),

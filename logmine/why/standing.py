@@ -73,7 +73,7 @@ def standings(rejection: Rejection, needs: Needs, latest: SeenOffer | None) -> I
     one_role = offer is not None and len({entry.role for entry in offer.resources}) == 1
     if offer and needs.amounts() and not (unchanged and same_needs) and (roles or one_role):
         short = _short_against(usable(offer), needs, roles)
-        unchecked = (unchecked | (failed & _SCALARS) | {reason.DISK}) - set(map(reason.short_of, needs.amounts()))
+        unchecked = (unchecked | (failed & _SCALARS)) - set(map(reason.short_of, needs.amounts()))
         failed -= _SCALARS
         if roles and any(entry.role in roles for entry in usable(offer).resources):
             failed.discard(reason.ROLE)
@@ -83,6 +83,9 @@ def standings(rejection: Rejection, needs: Needs, latest: SeenOffer | None) -> I
         short, reopened = _short_as_logged(rejection, needs)
         failed -= {reason.short_of(each.resource) for each in rejection.shortfalls}
         unchecked |= reopened
+    # A check that passed on an earlier offer says nothing of this one, unless the need is known.
+    if not unchanged:
+        unchecked |= {reason.short_of(name) for name in ("cpus", "mem", "disk") if name not in needs.amounts()}
     # Maintenance brings a constraint failure that is none.
     if reason.MAINTENANCE in failed and not rejection.constraints:
         failed.discard(reason.CONSTRAINT)
