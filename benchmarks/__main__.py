@@ -1,4 +1,4 @@
-"""python -m benchmarks [speed] [jobs] [scaling] [startup] [kafka]: every ratio is of two runs side by side."""
+"""python -m benchmarks [NAME...]: every ratio is of two runs side by side."""
 
 import argparse
 import filecmp
@@ -12,7 +12,9 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+from benchmarks.outage import peak_during_outage
 from benchmarks.workloads import WORKLOADS, workload
+from tests.brokers import noida
 
 LOGMINE = [sys.executable, "-m", "logmine", "--quiet", "--timezone", "UTC"]
 # The kernel counts a child's peak memory from its parent's size at the fork, so a small process starts it.
@@ -112,31 +114,29 @@ def startup(directory, repeats):
 
 
 def kafka(directory, repeats):
-    from tests.brokers import Noida
-
     log, events = workload(directory, "1.6", 50), directory / "ours.jsonl"
     timed([*LOGMINE, log, "-o", events])
     ratios, rates, count = [], [], count_lines(events)
     for _ in range(repeats):
-        with tempfile.TemporaryDirectory(dir=directory) as data, Noida(Path(data)) as broker:
+        with tempfile.TemporaryDirectory(dir=directory) as data, noida(data) as address:
             bare = subprocess.run(
-                [sys.executable, "-m", "benchmarks.bare_producer", broker.address, events],
+                [sys.executable, "-m", "benchmarks.bare_producer", address, events],
                 capture_output=True,
                 check=True,
             )
-            export = timed([*LOGMINE, log, "--jobs", "1", "--kafka", broker.address])
+            export = timed([*LOGMINE, log, "--jobs", "1", "--kafka", address])
         ratios.append(float(bare.stdout) / export.seconds)
         rates.append(count / export.seconds)
     print(f"log to Kafka: {median(rates):,.0f} events/s, {median(ratios):.0%} of a bare kafka-python loop")
 
-    one_megabyte = workload(directory, "1.1", 50)
-    from benchmarks.outage import peak_during_outage
 
-    print(f"1 GB of log behind a broker that is down: peak {peak_during_outage(LOGMINE, one_megabyte):.0f} MiB")
+def outage(directory, repeats):
+    peak = peak_during_outage(LOGMINE, workload(directory, "1.6", 50))
+    print(f"1 GB of log behind a broker that is down: peak {peak:.0f} MiB")
 
 
 def main():
-    benchmarks = {each.__name__: each for each in (speed, startup, jobs, scaling, kafka)}
+    benchmarks = {each.__name__: each for each in (speed, startup, jobs, scaling, kafka, outage)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(benchmarks)}; default: all")
     parser.add_argument(

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct, field
 
 from logmine.decoding.documents import DocumentState, is_event, load, read_document
-from logmine.decoding.scanner import OPENING, Broken, DocumentScanner, TooLarge
+from logmine.decoding.scanner import OPENING, Broken, DocumentScanner, TooDeep, TooLarge
 from logmine.errors import InputError
 from logmine.events import Event, Source, from_json
 from logmine.logs.journal_export import SIGNATURES, ExportCutter
@@ -231,7 +231,7 @@ class Decoder:
             self._scanner = None
             # The line that broke it may be the next document, or a log line.
             line_start = data.rfind(b"\n", 0, broken.at) + 1
-            self._complain(f"the JSON is broken: {broken}")
+            self._complain(f"the JSON is broken: {broken}", now=isinstance(broken, TooDeep))
             self._count_lines(scanner.newlines + data.count(b"\n", 0, line_start))
             self._deepest_opening = self._opening
             self._in_prose = not line_start and not scanner.at_line_start

@@ -21,6 +21,10 @@ class Broken(Exception):
         self.at = at
 
 
+class TooDeep(Broken):
+    pass
+
+
 class TooLarge(Exception):
     pass
 
@@ -49,7 +53,7 @@ class DocumentScanner:
                     raise Broken("it is cut off", at - shift)
                 self._depth += 1
                 if self._depth > MAX_DEPTH:
-                    raise Broken(f"it is nested past the limit of {MAX_DEPTH} levels", at - shift)
+                    raise TooDeep(f"it is nested past the limit of {MAX_DEPTH} levels", at - shift)
             elif character in b"}]":
                 self._depth -= 1
                 if not self._depth:

@@ -27,8 +27,6 @@ class Envelope(Struct, frozen=True, gc=False):
     repeats: int
 
 
-MAX_REPEATS = 10_000
-
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
 _DATE = r"\d{4}-\d\d-\d\d"
 _STAMPS = (
@@ -83,7 +81,7 @@ def read_envelope(line: str) -> Envelope:
         (service or "", match.start("tagged") if tagged else end),
         indent,
         flag == "P",
-        min(int(repeats), MAX_REPEATS) if repeats else 0,
+        int(repeats or 0),
     )
 
 

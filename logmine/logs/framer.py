@@ -26,6 +26,8 @@ from logmine.report import Report
 
 MAX_RECORD = 4 << 20
 MAX_STREAMS = 256
+# Lines that are equal to the millisecond come in twos and threes.
+MAX_REPEATS = 100
 # A stream that has been silent for this many lines will not finish its record.
 _PATIENCE = 2000
 # A first line this short may have been wrapped before it says what it is.
@@ -166,7 +168,9 @@ class Framer:
         envelope = PREFIXES[text[: header.start()]] if header else read_envelope(text)
         if envelope.repeats:
             text = text.rstrip().removesuffix("]")
-        for _ in range(envelope.repeats or 1):
+        if envelope.repeats > MAX_REPEATS:
+            self._report.warn("repeats", f"{self._input}:{line}: read only {MAX_REPEATS} of the repeats of this line")
+        for _ in range(min(envelope.repeats or 1, MAX_REPEATS)):
             if header:
                 self._start(envelope, header, text[header.start(3) :], line)
             else:
@@ -275,9 +279,10 @@ class Framer:
 
     def _interrupt(self, key: str, line: int) -> None:
         """A new record ends the unfinished one of its stream, and those of streams long silent."""
-        for other, unfinished in list(self._open.items()):
-            if other == key or line - unfinished.last_line > _PATIENCE:
-                self._cut(other)
+        while self._open and line - self._open[oldest := next(iter(self._open))].last_line > _PATIENCE:
+            self._cut(oldest)
+        if key in self._open:
+            self._cut(key)
 
     def _cut(self, key: str) -> None:
         unfinished = self._open.pop(key)

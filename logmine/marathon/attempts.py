@@ -15,7 +15,10 @@ from logmine.marathon.releases import narrow, within
 from logmine.marathon.state import Attempt, OpenOffer, Process
 from logmine.report import Report
 
+# Over all processes. They are counted only when one process's offers, or one offer's attempts, grow by a step.
 MAX_OPEN_OFFERS = 10_000
+MAX_OPEN_ATTEMPTS = 100_000
+_STEP = 16
 MAX_ATTEMPTS_PER_OFFER = 5_000
 # Seconds of log time. Marathon gives up on an offer after 1 to 3 s unless configured otherwise.
 OFFER_LIFE = 30
@@ -89,7 +92,8 @@ def _adopt_loose(process: Process, offer: OpenOffer, record: Record, fact: Fact)
 
 
 class Attempts:
-    def __init__(self, emit: Emit, report: Report) -> None:
+    def __init__(self, emit: Emit, report: Report, processes: dict[str, Process]) -> None:
+        self._processes = processes
         self._emit = emit
         self._report = report
         self.handlers = {
@@ -138,23 +142,39 @@ class Attempts:
                 offer = OpenOffer(offer_id, record.second)
             else:
                 process.just_finished = None
+            if len(process.offers) % _STEP == _STEP - 1:
+                self._limit_offers(record)
             process.offers[offer_id] = offer
-            if len(process.offers) > MAX_OPEN_OFFERS:
-                self._warn_of_limit(record, f"{MAX_OPEN_OFFERS:,} offers are open")
-                for oldest in list(process.offers)[: MAX_OPEN_OFFERS // 10]:
-                    close_offer(self._emit, process, process.offers.pop(oldest))
         return offer
+
+    def _limit_offers(self, record: Record) -> None:
+        processes = self._processes.values()
+        if sum([len(process.offers) for process in processes]) > MAX_OPEN_OFFERS:
+            self._warn_of_limit(record, f"{MAX_OPEN_OFFERS:,} offers are open")
+            for process in processes:
+                for oldest in list(process.offers)[: len(process.offers) // 2]:
+                    close_offer(self._emit, process, process.offers.pop(oldest))
+
+    def _limit_attempts(self, record: Record, on_this_offer: int) -> None:
+        offers = [(each, offer) for each in self._processes.values() for offer in (each.loose, *each.offers.values())]
+        if on_this_offer > MAX_ATTEMPTS_PER_OFFER:
+            self._warn_of_limit(record, f"{MAX_ATTEMPTS_PER_OFFER:,} attempts are open on one offer")
+        elif sum([len(offer.pending) + len(offer.closed) for _, offer in offers]) > MAX_OPEN_ATTEMPTS:
+            self._warn_of_limit(record, f"{MAX_OPEN_ATTEMPTS:,} attempts are open")
+        else:
+            return
+        for process, offer in offers:
+            close_offer(self._emit, process, offer)
 
     def _warn_of_limit(self, record: Record, what: str) -> None:
         where = f"{record.input}:{record.line}"
-        self._report.warn("open attempts", f"{where}: over {what}; the oldest leave without waiting for their host", 1)
+        self._report.warn("open attempts", f"{where}: over {what}; they leave without waiting for their host", 1)
 
     def _new_attempt(
         self, process: Process, offer: OpenOffer, record: Record, fact: Fact, named: str | None
     ) -> Attempt:
-        if len(offer.pending) + len(offer.closed) >= MAX_ATTEMPTS_PER_OFFER:
-            self._warn_of_limit(record, f"{MAX_ATTEMPTS_PER_OFFER:,} attempts are open on one offer")
-            close_offer(self._emit, process, offer)
+        if (count := len(offer.pending) + len(offer.closed)) % _STEP == _STEP - 1:
+            self._limit_attempts(record, count)
         origin, evidence = record.origin, _releases_of(record, fact)
         return Attempt(
             offer.ordinals.identify(record.stamp, f"{named} {fact.digest}"),

@@ -42,7 +42,7 @@ class MarathonLog:
         self._framer = Framer(VOCABULARY, zone, report, state.framer)
         self._processes = state.processes
         self._events: list[Event] = []
-        self._attempts = Attempts(self._events.append, report)
+        self._attempts = Attempts(self._events.append, report, state.processes)
         self._waits = Waits(self._events.append, report)
         self._handlers = {
             **self._attempts.handlers,

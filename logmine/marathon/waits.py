@@ -1,5 +1,6 @@
 """Follows each app through the launch queue, and writes one event for each change of state."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from typing import Any
 
@@ -188,8 +189,8 @@ def _remember(process: Process, task: str, requested: bool) -> None:
 
 def _update_candidates(process: Process, app: str, wait: Wait, was_listening: bool) -> None:
     process.listeners += wait.listening - was_listening
-    others = [candidate for candidate in process.candidates if candidate != app]
-    process.candidates = tuple(sorted([*others, app]) if wait.listening or wait.state == "waiting" else others)
+    apps, itself = process.candidates, (app,) if wait.listening or wait.state == "waiting" else ()
+    process.candidates = apps[: bisect_left(apps, app)] + itself + apps[bisect_right(apps, app) :]
     for offer in process.offers.values():
         if app not in offer.passers_by:
             offer.passers_by.append(app)
