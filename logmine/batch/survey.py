@@ -15,13 +15,14 @@ import msgspec
 from logmine.batch.pieces import Piece, read_piece
 from logmine.decoding.decoder import Decoder, DecoderState
 from logmine.events import Event
+from logmine.logs.blocks import count_lines
 from logmine.logs.envelopes import PREFIXES
 from logmine.logs.records import HEADER, LONGEST_PREFIX
 from logmine.marathon.log import MarathonLog
 from logmine.marathon.wordings import BEFORE_OFFER_ID, LASTING
 from logmine.report import Report
 
-_HEADS = re.compile(rf"{HEADER}(?:(?:{BEFORE_OFFER_ID})()|(?:{LASTING})())?.*+")
+_HEADS = re.compile(rf"{HEADER}(?:(?:{BEFORE_OFFER_ID})()|(?:{LASTING})())?.*+", re.ASCII)
 _LASTS = 4
 
 
@@ -63,7 +64,7 @@ class _Surveyor(MarathonLog):
 
     def feed(self, text: str, name: str, line: int) -> list[Event]:
         self.recent.append(Step("feed", line, text, name))
-        self._framer.line = line + text.count("\n") + (not text.endswith("\n"))
+        self._framer.line = line + count_lines(text) + (not text.endswith("\n"))
         self._room -= len(text)
         while self._room + len(self.recent[0].text) < 0:
             step = self.recent.popleft()

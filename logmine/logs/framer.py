@@ -7,7 +7,7 @@ goes line by line through `_line`, which defines the behaviour; both ways give t
 import re
 from datetime import tzinfo
 
-from logmine.logs.blocks import FIRST_LINE, find_all, further_lines
+from logmine.logs.blocks import FIRST_LINE, count_lines, find_clues, further_lines, middle_lines
 from logmine.logs.clock import Clock
 from logmine.logs.envelopes import PREFIXES, Envelope, read_envelope
 from logmine.logs.intruders import LOSSES, NOISE
@@ -133,19 +133,32 @@ class Framer:
         at = 0
         while at < len(text):
             clues = self._clues_at(line + 1)
-            hits = iter(sorted(hit for clue in clues if clue in text for hit in find_all(clue, text, at)))
+            hits = iter(find_clues(clues, text, at))
             next_hit = -1
             while clues is self._clues_at(line + 1):
                 while next_hit < at:
                     next_hit = next(hits, len(text))
                 wanted = min(next_hit, self._next_of_open_record(text, at, line, next_hit)) if self._open else next_hit
                 if wanted >= len(text):
-                    return line + text.count("\n", at)
+                    return line + count_lines(text[at:])
                 start, end = text.rfind("\n", at, wanted + 1), text.find("\n", wanted + 1)
-                line += text.count("\n", at, start) + 1
+                line += count_lines(text[at:start]) + 1
                 at = len(text) if end < 0 else end
-                self._line(text[start + 1 : at], line)
+                envelope = self._line(text[start + 1 : at], line)
+                if envelope and envelope.origin.key in self._open:
+                    at, line = self._run_on(envelope, text, text[start : start + 1 + envelope.end], at, line)
         return line
+
+    def _run_on(self, envelope: Envelope, text: str, prefix: str, at: int, line: int) -> tuple[int, int]:
+        """Where a read or another daemon has cut a record in two, each half is still taken as a whole."""
+        unfinished = self._open[envelope.origin.key]
+        plain = unfinished.record.stamp and not (unfinished.lead or unfinished.continued or envelope.repeats)
+        if plain and unfinished.last_line == line and unfinished.size < MAX_RECORD // 2:
+            lines, at = middle_lines(text, at, prefix)
+            unfinished.parts += lines
+            unfinished.size += sum(map(len, lines)) + len(lines)
+            unfinished.last_line = line = line + len(lines)
+        return at, line
 
     def _next_of_open_record(self, text: str, at: int, line: int, limit: int) -> int:
         """The first place from `at` at which an unfinished record can go on."""
@@ -161,10 +174,10 @@ class Framer:
             self._line(content, line)
         return line
 
-    def _line(self, text: str, line: int) -> None:
+    def _line(self, text: str, line: int) -> Envelope | None:
         header = FIRST_LINE.search(text)
         if header and header.start() >= LONGEST_PREFIX:
-            return
+            return None
         envelope = PREFIXES[text[: header.start()]] if header else read_envelope(text)
         if envelope.repeats:
             text = text.rstrip().removesuffix("]")
@@ -175,6 +188,7 @@ class Framer:
                 self._start(envelope, header, text[header.start(3) :], line)
             else:
                 self._continue(envelope, text, line)
+        return envelope
 
     def _start(self, envelope: Envelope, header: re.Match[str], body: str, line: int) -> None:
         stamp, level, _ = header.groups()

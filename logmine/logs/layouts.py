@@ -8,12 +8,12 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import orjson
+from stringzilla import contains
 
 # Stands in for a journal entry whose MESSAGE journalctl left out, so that the framer can warn with a line number.
 OMITTED_MESSAGE = "[null blob data]"
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
-_JSON_START = re.compile(r'\{ ?"')
 _JSON_LINE = re.compile(r'\n[ \t\x1e\ufeff]*+(?:data: )?(\{ ?".*)')
 _PREFIXED_LOGSTASH = re.compile(r'\{"@timestamp".*')
 _AKKA = re.compile(
@@ -110,13 +110,13 @@ def _from_akka(match: re.Match[str]) -> str:
 
 
 def to_plain_layout(text: str) -> str:
-    # Looking for a single character is many times faster than for a pattern, so that comes first.
-    if "{" in text and _JSON_START.search(text):
+    # Each rewriting is a slow pass, so a fast search comes first.
+    if contains(text, '{"') or contains(text, '{ "'):
         text = _JSON_LINE.sub(_unwrap, "\n" + text)[1:]
-    if "@" in text:
+    if contains(text, '{"@timestamp"'):
         text = _PREFIXED_LOGSTASH.sub(_unwrap_logstash, text)
     if "\x1b" in text:
         text = _COLOUR.sub("", text)
-    if "] [akka" in text:
+    if contains(text, "] [akka"):
         text = _AKKA.sub(_from_akka, text)
     return text
