@@ -66,8 +66,9 @@ def speed(directory, repeats):
     yardstick = [program, "-F", "--no-caps", "-f", Path(__file__).with_name("syslog-ng.conf"), *files]
     print("| Workload | MB | logmine ÷ syslog-ng | logmine MB/s | syslog-ng MB/s | events/s | peak MiB |")
     print("|---|--:|--:|--:|--:|--:|--:|")
-    for name in WORKLOADS:
-        log, ours, theirs = workload(directory, name, 50), directory / "ours.jsonl", directory / "theirs.jsonl"
+    # Marathon's share of a small foreign log is one round of offers, so that mostly measures start-up.
+    for name, size in (*((name, 100) for name in WORKLOADS), ("foreign", 500)):
+        log, ours, theirs = workload(directory, name, size), directory / "ours.jsonl", directory / "theirs.jsonl"
         pairs = [
             (
                 timed([*LOGMINE, "--jobs", "1", "-o", fresh(ours)], log),

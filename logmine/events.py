@@ -1,11 +1,11 @@
 """The typed events and their JSON form. docs/events.md describes every key."""
 
 from collections.abc import Container, Iterable
-from hashlib import blake2b
 from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 from msgspec import Struct
+from xxhash import xxh3_128_hexdigest
 
 Time = Annotated[str, msgspec.Meta(pattern=r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?Z$")]
 
@@ -280,7 +280,7 @@ from_json = _DECODER.decode
 
 def event_id(identity: str) -> str:
     """A stable id for whatever `identity` spells out."""
-    return blake2b(identity.encode()).hexdigest()[:32]
+    return xxh3_128_hexdigest(identity.encode())
 
 
 def json_schema() -> dict[str, Any]:

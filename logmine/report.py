@@ -24,8 +24,9 @@ class Tally(Struct):
     newest: str | None = None
 
     def count(self, found: list[Event], written: list[Event]) -> None:
-        _add(self.found, Counter([event.type for event in found]).items())
-        _add(self.written, Counter([event.type for event in written]).items())
+        by_type = _by_type(found)
+        _add(self.found, by_type)
+        _add(self.written, by_type if len(written) == len(found) else _by_type(written))
         self.truncated += len([event for event in written if type(event) is Rejection and event.truncated])
         if found:
             self.newest = found[-1].time or self.newest
@@ -38,6 +39,11 @@ class Tally(Struct):
             elif isinstance(value, int):
                 setattr(self, name, getattr(self, name) + value)
         self.newest = other.newest or self.newest
+
+
+def _by_type(events: list[Event]) -> list[tuple[str, int]]:
+    classes: list[type[Event]] = list(map(type, events))
+    return [(each.type, classes.count(each)) for each in dict.fromkeys(classes)]
 
 
 def _add(counts: dict[str, int], more: Iterable[tuple[str, int]]) -> None:

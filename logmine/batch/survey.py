@@ -22,7 +22,7 @@ from logmine.marathon.log import MarathonLog
 from logmine.marathon.wordings import BEFORE_OFFER_ID, LASTING
 from logmine.report import Report
 
-_HEADS = re.compile(rf"{HEADER}(?:(?:{BEFORE_OFFER_ID})()|(?:{LASTING})())?.*+", re.ASCII)
+_HEADS = re.compile(rf"{HEADER}(?:(?:{BEFORE_OFFER_ID})()|(?:{LASTING})())?.*+")
 _LASTS = 4
 
 

@@ -58,7 +58,7 @@ def unparsed_beside(events: Path) -> Path:
 
 def run_job(job: Job, output: Path, with_checksum: bool) -> Outcome:
     notes = _Notes()
-    decoder = Decoder(job.zone, notes, msgspec.json.decode(job.start_state, type=DecoderState))
+    decoder = Decoder(job.zone, notes, msgspec.json.decode(job.start_state, type=DecoderState), write_only=True)
     with writing(output), output.open("wb") as lines, unparsed_beside(output).open("wb") as unparsed:
         notes.on_unreadable = lambda text: unparsed.write(text.encode())
 

@@ -1,5 +1,6 @@
 """The command line: flags and wiring."""
 
+import atexit
 import gc
 import sys
 
@@ -26,7 +27,9 @@ _COMMANDS = {
 
 
 def main() -> None:
-    # Events are short-lived and hold no cycles, so frequent collections find nothing.
+    # Events are short-lived and hold no cycles, so frequent collections find nothing; nor does the one at exit.
+    atexit.register(gc.freeze)
+    gc.freeze()
     gc.set_threshold(100_000, 20, 100)
     first, *rest = sys.argv[1:] or [""]
     try:

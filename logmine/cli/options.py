@@ -128,7 +128,7 @@ class Options(Struct, kw_only=True):
     def filter(self, default_type: str = "rejection") -> Filter:
         return make_filter(self.types or default_type, self.apps, self.reasons, self.since, self.until, self.timezone)
 
-    def inputs(self) -> Inputs:
+    def inputs(self, write_only: bool) -> Inputs:
         settings = {}
         if self.kafka or "topic" in self.kinds:
             from logmine.kafka_client import read_settings
@@ -145,6 +145,7 @@ class Options(Struct, kw_only=True):
             settings,
             default_timeout if self.kafka_timeout is None else self.kafka_timeout,
             frozenset(path.resolve() for path in self._written()),
+            write_only,
         )
 
     def _written(self) -> Iterable[Path]:

@@ -50,7 +50,7 @@ def parse(topic: str | None, **flags: Any) -> None:
     options = Options(**flags)
     if topic is not None and not options.kafka:
         raise SettingError("--topic needs --kafka; to read a topic, give kafka://HOST:PORT/TOPIC")
-    run = Run(options, options.filter())
+    run = Run(options, options.filter(), write_only=True)
     output = options.output or (None if options.kafka or options.output_dir else "-")
 
     def open_sinks() -> list[Sink]:

@@ -30,12 +30,12 @@ _COPY_BYTES = 1 << 20
 
 
 class Run:
-    def __init__(self, options: Options, wanted: Filter) -> None:
+    def __init__(self, options: Options, wanted: Filter, write_only: bool = False) -> None:
         self._options = options
         self._filter = wanted
         self._sinks: list[Sink] = []
         self._signal: int | None = None
-        self.inputs = options.inputs()
+        self.inputs = options.inputs(write_only)
         self.report = Report(say_warning)
         # The input has had nothing more to give for a moment, so it is a live one.
         self.caught_up = False

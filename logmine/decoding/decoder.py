@@ -61,10 +61,12 @@ class DecoderState(Struct):
 class Decoder:
     """One decoder reads a series of inputs, so that an attempt can span two files."""
 
-    def __init__(self, zone: str | tzinfo | None, report: Report, state: DecoderState | None = None) -> None:
+    def __init__(
+        self, zone: str | tzinfo | None, report: Report, state: DecoderState | None = None, write_only: bool = False
+    ) -> None:
         state = state or DecoderState()
         self.report = report
-        self.log = MarathonLog(zone, report, state.log)
+        self.log = MarathonLog(zone, report, state.log, write_only)
         self.documents = state.documents
         self._line = state.line
         self.resume("", Place(line=state.line))

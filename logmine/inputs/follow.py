@@ -8,8 +8,9 @@ import os
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
-from hashlib import blake2b
 from pathlib import Path
+
+from xxhash import xxh3_128_hexdigest as _digest
 
 from logmine.decoding.decoder import BLOCK, Decoder
 from logmine.errors import InputError
@@ -20,10 +21,6 @@ from logmine.inputs.streams import decompressed, open_nameless, reading
 from logmine.marathon.attempts import OFFER_LIFE
 
 _SAMPLE = 1024
-
-
-def _digest(data: bytes) -> str:
-    return blake2b(data, digest_size=12).hexdigest()
 
 
 class _OpenFile:

@@ -36,6 +36,8 @@ class Inputs(Struct, frozen=True):
     kafka_timeout: float | None = 120.0
     # Files that this run writes.
     ours: frozenset[Path] = frozenset()
+    # See MarathonLog.
+    write_only: bool = False
 
     @property
     def live(self) -> bool:
@@ -115,7 +117,8 @@ class Reading:
     def _decoder(self, key: str) -> Decoder:
         """Inputs that are read side by side have one each; those read in turn share one."""
         if key not in self._decoders:
-            self._decoders[key] = Decoder(self._inputs.zone, self._report, self._progress.decoders.get(key))
+            state = self._progress.decoders.get(key)
+            self._decoders[key] = Decoder(self._inputs.zone, self._report, state, self._inputs.write_only)
         return self._decoders[key]
 
     def _open(self, kind: str, names: list[str]) -> Iterator[tuple[Decoder, Batches]]:

@@ -14,7 +14,7 @@ _LONGEST_RECORD = 1 << 16
 # Short, because a run that fails is tried again from its next line.
 _LONGEST_RUN = 1 << 12
 
-FIRST_LINE = re.compile(rf"{HEADER}(.*+)", re.ASCII)
+FIRST_LINE = re.compile(rf"{HEADER}(.*+)")
 _LAST_LINE_END = re.compile(r"\)[ \t]*+(?=\n)")
 # A line that may be no part of a message, or a header.
 _ODD_LINE = re.compile(r"\n(?![ a-z}\],]|[A-Z][a-z]++[ :][^ \d])")
@@ -42,7 +42,11 @@ def _without_prefix(lines: str, prefix: str) -> tuple[str, int]:
     bare = lines.replace(prefix, "\n")
     number = count(bare, "\n")
     plain = len(lines) - len(bare) == number * (len(prefix) - 1)
-    return (bare, number) if plain and not (_ODD_LINE.search(bare) or ("[" in bare and FIRST_LINE.search(bare))) else _NOTHING
+    return (
+        (bare, number)
+        if plain and not (_ODD_LINE.search(bare) or ("[" in bare and FIRST_LINE.search(bare)))
+        else _NOTHING
+    )
 
 
 def further_lines(text: str, start: int, prefix: str) -> tuple[str, int, int]:

@@ -25,6 +25,8 @@ class Envelope(Struct, frozen=True, gc=False):
     indent: str
     continued: bool
     repeats: int
+    # A part of its text that is the same on each line of the stream.
+    tag: str
 
 
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
@@ -82,6 +84,7 @@ def read_envelope(line: str) -> Envelope:
         indent,
         flag == "P",
         int(repeats or 0),
+        f"{tag}[{pid}]" if pid else tag or tag2 or tag3 or pipe or service or "",
     )
 
 

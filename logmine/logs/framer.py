@@ -69,7 +69,7 @@ class Framer:
         last = len(text) - text.endswith("\n", 1)
         search = FIRST_LINE.search
         position = 0
-        known_prefix = known_second = moment = None
+        known_prefix = known_stamp = known_second = moment = second = time = None
         while match := search(text, position, last):
             start, end = match.span()
             prefix = text[position:start]
@@ -77,7 +77,7 @@ class Framer:
                 if gap := prefix.rfind("\n"):
                     line = self._gap(prefix[:gap], line)
                     position, prefix = position + gap, prefix[gap:]
-                known_prefix, known_second = prefix, None
+                known_prefix, known_stamp, known_second = prefix, None, None
                 envelope = PREFIXES[prefix[1 : LONGEST_PREFIX + 1]]
                 origin = envelope.origin
                 regular = not (envelope.continued or envelope.repeats) and len(prefix) <= LONGEST_PREFIX
@@ -90,18 +90,19 @@ class Framer:
             author = AUTHORS[suffix]
             if not (author and regular) or (skipped and origin.key in skipped):
                 line = self._lines(text[position:end], line)
-                position, known_second = end, None
+                position, known_stamp, known_second = end, None, None
                 continue
             position = end
             line += 1
             if unfinished:
                 self._interrupt(origin.key, line)
-            if stamp[:19] != known_second:
-                known_second = stamp[:19]
-                moment = self._clock.of_record(known_second, envelope.stamp)
+            if stamp != known_stamp:
+                if (known_stamp := stamp)[:19] != known_second:
+                    known_second = stamp[:19]
+                    moment = self._clock.of_record(known_second, envelope.stamp)
+                second, time = (moment.second, f"{moment.text}{stamp[20:]}Z") if moment else (None, None)
             if "#" in message:
                 message = unescape(message)
-            second, time = (moment.second, f"{moment.text}{stamp[20:]}Z") if moment else (None, None)
             records.append(Record(origin, name, line, stamp, second, time, level, message, author[0], author[1]))
             line += more
         self.line = self._gap(text[position:last], line)
@@ -163,8 +164,7 @@ class Framer:
     def _next_of_open_record(self, text: str, at: int, line: int, limit: int) -> int:
         """The first place from `at` at which an unfinished record can go on."""
         for unfinished in self._open.values():
-            tag = unfinished.record.origin.program.rpartition(" ")[2]
-            found = at if unfinished.last_line == line else text.find(tag, at, limit)
+            found = at if unfinished.last_line == line else text.find(unfinished.tag, at, limit)
             limit = limit if found < 0 else found
         return limit
 
@@ -260,7 +260,7 @@ class Framer:
 
     def _begin(self, record: Record, lead: str, envelope: Envelope, body: str) -> None:
         key = record.origin.key
-        self._open[key] = OpenRecord(record, lead, record.line, envelope.stamp is not None)
+        self._open[key] = OpenRecord(record, lead, record.line, envelope.stamp is not None, envelope.tag)
         self._append(key, envelope, body, record.line)
         if len(self._open) > MAX_STREAMS:
             where = f"{self._input}:{record.line}"

@@ -78,6 +78,13 @@ def is_log_entry(document: object) -> bool:
     return isinstance(document, dict) and any(keys <= document.keys() for keys, _ in _JSON_ENVELOPES)
 
 
+_TELLING_KEYS = [f'"{min(keys)}"' for keys, _ in _JSON_ENVELOPES]
+
+
+def _may_hold_entries(text: str) -> bool:
+    return any(contains(text, key) for key in _TELLING_KEYS)
+
+
 def _load(text: str) -> dict[str, Any]:
     try:
         entry: dict[str, Any] = orjson.loads(text)
@@ -95,7 +102,7 @@ def _unwrap(match: re.Match[str]) -> str:
             except RecursionError:
                 break
     # Spoiling the header keeps a broken entry, escapes and all, from passing for a record with a strange prefix.
-    return match[0] if entry else match[0].replace("] ", "]\t")
+    return match[0] if entry or not _may_hold_entries(match[0]) else match[0].replace("] ", "]\t")
 
 
 def _unwrap_logstash(match: re.Match[str]) -> str:
@@ -111,7 +118,7 @@ def _from_akka(match: re.Match[str]) -> str:
 
 def to_plain_layout(text: str) -> str:
     # Each rewriting is a slow pass, so a fast search comes first.
-    if contains(text, '{"') or contains(text, '{ "'):
+    if _may_hold_entries(text):
         text = _JSON_LINE.sub(_unwrap, "\n" + text)[1:]
     if contains(text, '{"@timestamp"'):
         text = _PREFIXED_LOGSTASH.sub(_unwrap_logstash, text)

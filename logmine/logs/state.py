@@ -11,6 +11,8 @@ class OpenRecord(Struct):
     lead: str
     last_line: int
     stamped: bool
+    # What each of its lines holds, and few others do.
+    tag: str
     parts: list[str] = field(default_factory=list)
     size: int = 0
     continued: bool = False

@@ -9,7 +9,7 @@ from logmine.events import Source
 from logmine.logs.records import Record
 from logmine.marathon import releases
 from logmine.marathon.attribution import merge
-from logmine.marathon.closing import Emit, close_offer, on_thread, release_loose, send, take_turn
+from logmine.marathon.closing import Closing, on_thread, take_turn
 from logmine.marathon.facts import Fact
 from logmine.marathon.releases import narrow, within
 from logmine.marathon.state import Attempt, OpenOffer, Process
@@ -92,9 +92,9 @@ def _adopt_loose(process: Process, offer: OpenOffer, record: Record, fact: Fact)
 
 
 class Attempts:
-    def __init__(self, emit: Emit, report: Report, processes: dict[str, Process]) -> None:
+    def __init__(self, closing: Closing, report: Report, processes: dict[str, Process]) -> None:
         self._processes = processes
-        self._emit = emit
+        self._closing = closing
         self._report = report
         self.handlers = {
             **dict.fromkeys(("scalar", "reservation", *_ALWAYS_JOINS, *_MAY_JOIN), self._reason),
@@ -117,18 +117,18 @@ class Attempts:
             if not (abs(second - attempt.second) > _ATTEMPT_LIFE or (old and attempt.paired)):
                 break
             old += 1
-        release_loose(self._emit, process, old)
+        self._closing.release_loose(process, old)
         while process.offers:
             offer_id, oldest = next(iter(process.offers.items()))
             oldest.opened = second if oldest.opened is None else oldest.opened
             if abs(second - oldest.opened) <= OFFER_LIFE:
                 break
-            close_offer(self._emit, process, process.offers.pop(offer_id))
+            self._closing.close_offer(process, process.offers.pop(offer_id))
 
     def close_all(self, process: Process, keep: bool = False) -> None:
         """`keep`: the input has only gone quiet, so late records must find their attempts and make no second event."""
         for offer in (process.loose, *process.offers.values()):
-            close_offer(self._emit, process, offer, keep=keep)
+            self._closing.close_offer(process, offer, keep=keep)
         if not keep:
             process.offers.clear()
 
@@ -153,7 +153,7 @@ class Attempts:
             self._warn_of_limit(record, f"{MAX_OPEN_OFFERS:,} offers are open")
             for process in processes:
                 for oldest in list(process.offers)[: len(process.offers) // 2]:
-                    close_offer(self._emit, process, process.offers.pop(oldest))
+                    self._closing.close_offer(process, process.offers.pop(oldest))
 
     def _limit_attempts(self, record: Record, on_this_offer: int) -> None:
         offers = [(each, offer) for each in self._processes.values() for offer in (each.loose, *each.offers.values())]
@@ -164,7 +164,7 @@ class Attempts:
         else:
             return
         for process, offer in offers:
-            close_offer(self._emit, process, offer)
+            self._closing.close_offer(process, offer)
 
     def _warn_of_limit(self, record: Record, what: str) -> None:
         where = f"{record.input}:{record.line}"
@@ -188,7 +188,7 @@ class Attempts:
         )
 
     def _reason(self, process: Process, record: Record, fact: Fact, offer_id: str | None) -> None:
-        offer = self._offer(process, record, offer_id)
+        offer = process.offers.get(offer_id or "") or self._offer(process, record, offer_id)
         attempt = self._new_attempt(process, offer, record, fact, offer_id)
         pending, kind = offer.pending, fact.kind
         if kind == "scalar":
@@ -207,7 +207,7 @@ class Attempts:
             together = releases.PORTS_LAST if kind == "constraints" else releases.ALL_CHECKS
             attempt.paired = may_join and bool(both & together)
         if offer_id is None and not attempt.paired and attempt.releases & releases.ANONYMOUS_OFFERS:
-            release_loose(self._emit, process)
+            self._closing.release_loose(process)
         offer.pending.append(attempt)
 
     def _closer(self, process: Process, record: Record, fact: Fact, offer_id: str | None) -> None:
@@ -232,13 +232,13 @@ class Attempts:
             offer.pending.append(attempt)
         if offer is process.loose:
             del offer.pending[index]
-            release_loose(self._emit, process)
-            send(self._emit, attempt, OpenOffer(offer_id, agent=fact.agent, host=fact.host))
+            self._closing.release_loose(process)
+            self._closing.send(attempt, OpenOffer(offer_id, agent=fact.agent, host=fact.host))
             return
         offer.agent, offer.host = fact.agent or offer.agent, fact.host or offer.host
         if not attempt.releases & releases.PORTS_LAST:
             del offer.pending[index]
-            send(self._emit, attempt, offer)
+            self._closing.send(attempt, offer)
 
     def _begin(self, process: Process, record: Record, fact: Fact, offer_id: str | None) -> None:
         if offer_id:
@@ -300,7 +300,7 @@ class Attempts:
             offer.described = fact
         # Past the deadline, an app can still be at work on it.
         late, offer.pending = (offer.pending, []) if offer.overdue and offer.in_turns else ([], offer.pending)
-        close_offer(self._emit, process, offer, fact)
+        self._closing.close_offer(process, offer, fact)
         offer.pending = late
         if not offer.overdue:
             process.just_finished = process.offers.pop(offer_id, None)

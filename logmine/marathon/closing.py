@@ -8,10 +8,8 @@ from logmine.events import Event, event_id
 from logmine.marathon import releases
 from logmine.marathon.attribution import attribute, merge
 from logmine.marathon.facts import Fact
-from logmine.marathon.findings import FINDINGS
+from logmine.marathon.findings import Findings
 from logmine.marathon.state import Attempt, OpenOffer, Process
-
-Emit = Callable[[Event], object]
 
 
 def on_thread(attempt: Attempt, thread: str | None) -> bool:
@@ -38,57 +36,58 @@ def take_turn(offer: OpenOffer, thread: str | None, app: str | None = None) -> A
     return first
 
 
-def release_loose(emit: Emit, process: Process, count: int | None = None) -> None:
-    """Write the first `count` attempts that name no offer, or all of them."""
-    loose = process.loose
-    if loose.pending and count != 0:
-        loose.pending, rest = loose.pending[:count], loose.pending[count:] if count else []
-        close_offer(emit, process, loose)
-        loose.pending = rest
+class Closing:
+    def __init__(self, emit: Callable[[Event], object], findings: Findings) -> None:
+        self._emit = emit
+        self._findings = findings
 
+    def release_loose(self, process: Process, count: int | None = None) -> None:
+        """Write the first `count` attempts that name no offer, or all of them."""
+        loose = process.loose
+        if loose.pending and count != 0:
+            loose.pending, rest = loose.pending[:count], loose.pending[count:] if count else []
+            self.close_offer(process, loose)
+            loose.pending = rest
 
-def close_offer(
-    emit: Emit, process: Process, offer: OpenOffer, finished: Fact | None = None, keep: bool = False
-) -> None:
-    """Write the offer's rejections. With `keep` the unfinished ones stay, marked as sent."""
-    if offer.pending and (offer.in_turns or releases.within(offer.pending[0].releases, releases.PER_INSTANCE)):
-        turns = [take_turn(offer, thread) for thread in dict.fromkeys(each.thread for each in offer.pending)]
-        offer.pending = [turn for turn in turns if turn]
-    attempts = offer.closed + offer.pending
-    candidates: tuple[str, ...] = ()
-    complete = False
-    if any([attempt.app is None or attempt.paired for attempt in attempts]):
-        copies = [replace(attempt) for attempt in attempts] if keep else attempts
-        attempts, candidates, complete = attribute(process, offer, copies, finished)
-    for attempt in attempts:
-        send(emit, attempt, offer, candidates, complete)
-    for launch in offer.launches:
-        emit(replace(launch, hostname=offer.host))
-    offer.closed, offer.launches = [], []
-    if not keep:
-        offer.pending = []
-    for attempt in offer.pending:
-        attempt.sent = attempt.facts[-1].kind != "stump"
+    def close_offer(self, process: Process, offer: OpenOffer, finished: Fact | None = None, keep: bool = False) -> None:
+        """Write the offer's rejections. With `keep` the unfinished ones stay, marked as sent."""
+        if offer.pending and (offer.in_turns or releases.within(offer.pending[0].releases, releases.PER_INSTANCE)):
+            turns = [take_turn(offer, thread) for thread in dict.fromkeys(each.thread for each in offer.pending)]
+            offer.pending = [turn for turn in turns if turn]
+        attempts = offer.closed + offer.pending
+        candidates: tuple[str, ...] = ()
+        complete = False
+        if attempts and any([attempt.app is None or attempt.paired for attempt in attempts]):
+            copies = [replace(attempt) for attempt in attempts] if keep else attempts
+            attempts, candidates, complete = attribute(process, offer, copies, finished)
+        for attempt in attempts:
+            self.send(attempt, offer, candidates, complete)
+        for launch in offer.launches:
+            self._emit(replace(launch, hostname=offer.host))
+        offer.closed, offer.launches = [], []
+        if not keep:
+            offer.pending = []
+        for attempt in offer.pending:
+            attempt.sent = attempt.facts[-1].kind != "stump"
 
-
-def send(
-    emit: Emit, attempt: Attempt, offer: OpenOffer, candidates: tuple[str, ...] = (), complete: bool = False
-) -> None:
-    facts, app = attempt.facts, attempt.app
-    if attempt.sent or facts[-1].kind == "stump" == facts[0].kind:
-        return
-    release = attempt.releases & offer.releases or attempt.releases
-    finding = FINDINGS[release, attempt.doubtful, offer.described, *facts]
-    rejection = replace(
-        finding,
-        id=event_id(attempt.identity),
-        time=attempt.time,
-        app_id=app,
-        source=attempt.source,
-        app_candidates=() if app else candidates,
-        app_candidates_complete=None if app else complete,
-        offer_id=offer.id,
-        agent_id=offer.agent,
-        hostname=offer.host,
-    )
-    emit(replace(rejection, inferred=("app_id", *finding.inferred)) if attempt.app_inferred else rejection)
+    def send(
+        self, attempt: Attempt, offer: OpenOffer, candidates: tuple[str, ...] = (), complete: bool = False
+    ) -> None:
+        facts, app = attempt.facts, attempt.app
+        if attempt.sent or facts[-1].kind == "stump" == facts[0].kind:
+            return
+        release = attempt.releases & offer.releases or attempt.releases
+        finding = self._findings[release, attempt.doubtful, offer.described, *facts]
+        rejection = replace(
+            finding,
+            id=event_id(attempt.identity),
+            time=attempt.time,
+            app_id=app,
+            source=attempt.source,
+            app_candidates=() if app else candidates,
+            app_candidates_complete=None if app else complete,
+            offer_id=offer.id,
+            agent_id=offer.agent,
+            hostname=offer.host,
+        )
+        self._emit(replace(rejection, inferred=("app_id", *finding.inferred)) if attempt.app_inferred else rejection)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from msgspec import Raw, json
 from msgspec.structs import replace
 
 from logmine import reasons as reason
@@ -11,6 +12,8 @@ from logmine.marathon import releases
 from logmine.marathon.facts import Fact, Result
 from logmine.memo import Memo
 
+_to_json = json.Encoder().encode
+_BUDGET = 24_000_000
 _BLANK = Rejection(id="", time=None, app_id=None, source=Source(""))
 _NOTHING = Fact("nothing", 0)
 _LOGGED = {
@@ -188,6 +191,14 @@ def _weigh(key: tuple[Any, ...]) -> int:
     return sum([fact.size for fact in key[2:] if fact])
 
 
+def _serialised(finding: Rejection) -> Rejection:
+    needs, shortfalls, offer = map(Raw, map(_to_json, (finding.needs, finding.shortfalls, finding.offer)))
+    return replace(finding, needs=needs, shortfalls=shortfalls, offer=offer)
+
+
 # A rejection with all but its who, where and when.
 # Keys are _Judge's arguments: releases, doubt, the fact that describes the offer, then the attempt's own facts.
-FINDINGS: Memo[tuple[Any, ...], Rejection] = Memo(lambda key: _Judge(*key).finding(), 24_000_000, _weigh)
+Findings = Memo[tuple[Any, ...], Rejection]
+FINDINGS = Findings(lambda key: _Judge(*key).finding(), _BUDGET, _weigh)
+# For events that will only be written: their bulky keys hold JSON already, in spite of their types.
+SERIALISED_FINDINGS = Findings(lambda key: _serialised(_Judge(*key).finding()), _BUDGET, _weigh)

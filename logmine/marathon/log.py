@@ -11,7 +11,9 @@ from logmine.logs.records import Record
 from logmine.logs.state import FramerState
 from logmine.marathon import releases
 from logmine.marathon.attempts import Attempts
+from logmine.marathon.closing import Closing
 from logmine.marathon.facts import Fact
+from logmine.marathon.findings import FINDINGS, SERIALISED_FINDINGS
 from logmine.marathon.messages import TOO_DEEP, read_message
 from logmine.marathon.protobuf import MAX_DEPTH
 from logmine.marathon.state import OpenOffer, Process, source_of
@@ -36,13 +38,18 @@ class LogState(Struct):
 
 
 class MarathonLog:
-    def __init__(self, zone: str | tzinfo | None, report: Report, state: LogState | None = None) -> None:
+    """`write_only`: the events are only filtered and written, never looked into, which saves time."""
+
+    def __init__(
+        self, zone: str | tzinfo | None, report: Report, state: LogState | None = None, write_only: bool = False
+    ) -> None:
         self._state = state = state or LogState()
         self._report = report
         self._framer = Framer(VOCABULARY, zone, report, state.framer)
         self._processes = state.processes
         self._events: list[Event] = []
-        self._attempts = Attempts(self._events.append, report, state.processes)
+        closing = Closing(self._events.append, SERIALISED_FINDINGS if write_only else FINDINGS)
+        self._attempts = Attempts(closing, report, state.processes)
         self._waits = Waits(self._events.append, report)
         self._handlers = {
             **self._attempts.handlers,
