@@ -39,11 +39,11 @@ def names_no_app(release):
     return (1, 4) <= version(release) < (1, 8)
 
 
-@pytest.mark.parametrize("debug", [False, True], ids=["info", "debug"])
-@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize(
+    ("release", "debug"),
+    [(release, debug) for release in RELEASES for debug in (False, True) if debug or not names_no_app(release)],
+)
 def test_finds_exactly_the_true_attempts(release, debug):
-    if names_no_app(release) and not debug:
-        pytest.skip("covered by test_unnamed_shortages_are_never_given_a_wrong_app")
     for seed in range(6):
         marathon = simulate(release, seed, debug=debug)
         reading = Reading(render(marathon.entries))

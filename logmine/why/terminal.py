@@ -63,11 +63,13 @@ def render(diagnosis: Diagnosis, in_detail: bool) -> RenderableType:
 
 def _overview(apps: list[AppDiagnosis]) -> Iterator[RenderableType]:
     shown = apps[: sum(app.is_stuck for app in apps) + _MOST_SETTLED_APPS]
-    table = Table(box=None, pad_edge=False, header_style="dim", leading=1)
+    table = Table(box=None, pad_edge=False, header_style="dim")
     table.add_column("app", overflow="fold", max_width=28)
     table.add_column("state", no_wrap=True)
     table.add_column("why", overflow="fold")
     for app in shown:
+        if table.rows:
+            table.add_row()
         why = [_text(app.verdict), *(_text(f"Fix: {fix.how}", "green") for fix in app.fixes[:1])]
         if app.wait_stats.count:
             why.append(_text(f"Waits: {phrases.wait_stats(app.wait_stats)}", "dim"))
