@@ -59,7 +59,7 @@ class Runner:
         self._workers = workers
         self._spool = spool
         self._parts = parts
-        self._lead_in = lead_in
+        self._lead_in = self._shortest_lead_in = lead_in
         self._surveys: dict[int, Future[Survey]] = {}
         self.mispredictions = 0
 
@@ -72,6 +72,8 @@ class Runner:
             for number in range(len(self._pieces)):
                 if running and running[0].job.start_state != state:
                     self._abandon(running)
+                # A long lead-in is work for the parent alone, and the cause of a misprediction may have passed.
+                self._lead_in = max(self._lead_in * 31 // 32, self._shortest_lead_in)
                 if not running:
                     running.append(self._start(number, state))
                 while len(running) < ahead and running[-1].number + 1 < len(self._pieces):

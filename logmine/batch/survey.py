@@ -11,19 +11,22 @@ from operator import itemgetter
 from typing import Literal, NamedTuple
 
 import msgspec
+from stringzilla import count
 
 from logmine.batch.pieces import Piece, read_piece
 from logmine.decoding.decoder import Decoder, DecoderState
 from logmine.events import Event
-from logmine.logs.blocks import count_lines
+from logmine.logs.blocks import FIRST_LINE, count_lines
 from logmine.logs.envelopes import PREFIXES
-from logmine.logs.records import HEADER, LONGEST_PREFIX
+from logmine.logs.records import AFTER_STAMP, HEADER, LONGEST_PREFIX
 from logmine.marathon.log import MarathonLog
 from logmine.marathon.wordings import BEFORE_OFFER_ID, LASTING
 from logmine.report import Report
 
 _HEADS = re.compile(rf"{HEADER}(?:(?:{BEFORE_OFFER_ID})()|(?:{LASTING})())?.*+")
 _LASTS = 4
+_ABOUT_AN_OFFER = re.compile(rf"{AFTER_STAMP}(?:{BEFORE_OFFER_ID})")
+_LASTING = re.compile(rf"{AFTER_STAMP}(?:{LASTING})")
 
 
 class Step(NamedTuple):
@@ -53,30 +56,67 @@ def _skim(text: str) -> str:
     return "".join(ended[start : ended.index("\n", start) + 1] for start in sorted(kept.union(of_process.values())))
 
 
+def _only_speaker(text: str) -> tuple[str, bool] | None:
+    """If one process wrote every record here and said nothing that lasts: which, and whether it named an offer."""
+    header = FIRST_LINE.search(text)
+    if not header or _LASTING.search(text):
+        return None
+    prefix = text[text.rfind("\n", 0, header.start()) + 1 : header.start()]
+    stamp = PREFIXES[prefix[:LONGEST_PREFIX]].stamp
+    speaker, year = prefix.partition(stamp)[2] if stamp else prefix, header[0][: len("[2016-")]
+    if count(text, speaker + year) != count(text, year):
+        return None
+    return speaker, _ABOUT_AN_OFFER.search(text) is not None
+
+
 class _Surveyor(MarathonLog):
     """Stands in for the core, and notes what it is told."""
 
     def __init__(self, lead_in: int) -> None:
         super().__init__("UTC", Report())
         self._room = lead_in
-        self.skimmed: list[Step] = []
-        self.recent: deque[Step] = deque()
+        self._skimmed: list[Step] = []
+        self._recent: deque[Step] = deque()
+        # The last block of a run by one speaker, which makes those before it moot.
+        self._held: Step | None = None
+        self._speaker: tuple[str, bool] | None = None
+
+    def steps(self) -> list[Step]:
+        self._skim_held()
+        recent = list(self._recent)
+        # The rest of a record that began before the lead-in would pass for one that has lost its first line.
+        while self._skimmed and recent[1:] and recent[0].action == "feed":
+            first, header = recent[0], FIRST_LINE.search(recent[0].text)
+            if header:
+                rest = first.text[: first.text.rfind("\n", 0, header.start()) + 1]
+                recent[0] = first._replace(line=first.line + count_lines(rest), text=first.text[len(rest) :])
+                break
+            del recent[0]
+        return self._skimmed + recent
 
     def feed(self, text: str, name: str, line: int) -> list[Event]:
-        self.recent.append(Step("feed", line, text, name))
+        self._recent.append(Step("feed", line, text, name))
         self._framer.line = line + count_lines(text) + (not text.endswith("\n"))
         self._room -= len(text)
-        while self._room + len(self.recent[0].text) < 0:
-            step = self.recent.popleft()
+        while self._room + len(self._recent[0].text) < 0:
+            step = self._recent.popleft()
             self._room += len(step.text)
-            self.skimmed.append(step._replace(action="skim", text=_skim(step.text)) if step.text else step)
+            speaker = _only_speaker(step.text) if self._skimmed else None
+            if speaker is None or speaker != self._speaker:
+                self._skim_held()
+            self._held, self._speaker = step, speaker
         return []
 
+    def _skim_held(self) -> None:
+        if step := self._held:
+            self._skimmed.append(step._replace(action="skim", text=_skim(step.text)) if step.text else step)
+        self._held = None
+
     def next_input(self, lines_read: int) -> None:
-        self.recent.append(Step("next_input", lines_read))
+        self._recent.append(Step("next_input", lines_read))
 
     def end_records(self, torn_line: int) -> list[Event]:
-        self.recent.append(Step("end_records", torn_line))
+        self._recent.append(Step("end_records", torn_line))
         return []
 
 
@@ -86,7 +126,7 @@ def survey(piece: Piece, lead_in: int) -> Survey:
     decoder.log = surveyor = _Surveyor(lead_in)
     for _ in read_piece(decoder, piece):
         pass
-    return Survey([*surveyor.skimmed, *surveyor.recent], decoder.place().line)
+    return Survey(surveyor.steps(), decoder.place().line)
 
 
 def predict(start_state: bytes, found: Survey, zone: str | tzinfo | None) -> bytes:

@@ -107,7 +107,8 @@ class MarathonLog:
         self._state.framer.skipped.clear()
         for key in {record.origin.key for record in records} & self._processes.keys():
             process = self._processes[key]
-            process.offers, process.loose, process.just_finished = {}, OpenOffer(), None
+            process.offers, process.just_finished = {}, None
+            process.loose = OpenOffer(ordinals=process.loose.ordinals)
 
     def _take(self) -> list[Event]:
         events = self._events.copy()
