@@ -1,6 +1,8 @@
 import pty
 import signal
 import subprocess
+import sys
+import threading
 
 import pytest
 
@@ -137,6 +139,18 @@ def test_ctrl_c_on_an_open_pipe_writes_what_is_open(start, tmp_path):
     process.wait(60)
     process.stdin.close()
     assert process.stderr.read().endswith(b"6 rejections; 0 truncated, 0 unreadable\n")
+
+
+def test_a_live_run_reports_its_status(tmp_path):
+    every_moment = "import logmine.cli, logmine.cli.run as run; run._STATUS_SECONDS = 0.1; logmine.cli.main()"
+    command = [sys.executable, "-c", every_moment, "--follow", LOG, "-o", tmp_path / "events"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+        watchdog = threading.Timer(60, process.kill)
+        watchdog.start()
+        reported = b"logmine: lag 0s, 6 events sent, 0 unacknowledged, 0 unreadable\n" in process.stderr
+        watchdog.cancel()
+        process.kill()
+    assert reported
 
 
 def test_the_library_reads_paths_files_and_lines():

@@ -198,3 +198,28 @@ def test_a_loss_in_the_journal_says_what_to_do(line, advice):
     reading = Reading(f"{line}\n" + no_match(dump()))
     assert advice in "".join(reading.warnings)
     assert len(reading.of("rejection")) == 1
+
+
+def test_a_line_lost_inside_a_dump_proves_no_shortage():
+    text = record(insufficient("[31005] required", "\n" + dump(cpus=2.0, mem=512.0)), BUILDER)
+    lines = text.splitlines(keepends=True)
+    assert check(text, reasons=[])["offer"]["resources"]
+    for lost in range(1, len(lines) - 1):
+        check("".join(lines[:lost] + lines[lost + 1 :]), reasons=[])
+
+
+def test_a_line_that_lost_the_end_of_its_prefix_does_not_depend_on_where_reads_end():
+    stamp = "2016-05-02 10:15:30.123000"
+    lines = [f"{stamp} +0000 UTC {line}\n" for line in no_match(dump()).splitlines()]
+    lines.insert(8, f"{stamp}\n")
+    assert Reading("".join(lines)).events == Reading(*lines).events == Reading("".join(lines[:8] + lines[9:])).events
+
+
+@pytest.mark.parametrize(
+    "intruder", ["  I0502 10:15:30.1 7 sched.cpp:1] Hello", "sshd[9]: Hello", "db_1  | hello", "  "]
+)
+def test_another_writers_line_in_a_bare_record_is_passed_over_wherever_reads_end(intruder):
+    lines = no_match(dump()).splitlines(keepends=True)
+    expected = Reading(*lines).events
+    lines.insert(12, f"{intruder}\n")
+    assert Reading("".join(lines)).events == Reading(*lines).events == expected

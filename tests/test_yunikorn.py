@@ -209,3 +209,12 @@ def test_a_recurring_entry_is_written_at_most_once_a_minute(start, tmp_path):
         start(url, "--follow", "--interval", "0.05", "-o", tmp_path / "events")
         wait_until(lambda: server.polls > 9)
     assert [event["count"] for event in whole_lines(tmp_path / "events")] == [1, 4, 7]
+
+
+def test_a_saved_queue_that_lacks_its_total_still_gets_a_fix():
+    events = read(sample("queue-quota")).events
+    for event in events:
+        if event["type"] == "capacity" and event["queue"]:
+            event["total"].pop("cpus", None)
+    [fix, *_] = explain(json.dumps(events).encode())["etl"]["fixes"]
+    assert (fix["how"], fix["changes"][0]["to"]) == ("raise the maximum of queue root.batch by 3 cpus", None)

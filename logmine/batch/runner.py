@@ -22,7 +22,7 @@ from logmine.decoding.decoder import DecoderState
 from logmine.errors import OutputError
 from logmine.filters import Filter
 
-LEAD_IN = 1 << 18
+LEAD_IN = 1 << 17
 _LONGEST_LEAD_IN = 8 << 20
 
 
@@ -73,7 +73,7 @@ class Runner:
                 if running and running[0].job.start_state != state:
                     self._abandon(running)
                 # A long lead-in is work for the parent alone, and the cause of a misprediction may have passed.
-                self._lead_in = max(self._lead_in * 31 // 32, self._shortest_lead_in)
+                self._lead_in = max(self._lead_in * 127 // 128, self._shortest_lead_in)
                 if not running:
                     running.append(self._start(number, state))
                 while len(running) < ahead and running[-1].number + 1 < len(self._pieces):

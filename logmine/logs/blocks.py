@@ -16,8 +16,8 @@ _LONGEST_RUN = 1 << 12
 
 FIRST_LINE = re.compile(rf"{HEADER}(.*+)")
 _LAST_LINE_END = re.compile(r"\)[ \t]*+(?=\n)")
-# A line that may be no part of a message, or a header.
-_ODD_LINE = re.compile(r"\n(?![ a-z}\],]|[A-Z][a-z]++[ :][^ \d])")
+# A line that starts like no field, bracket or sentence, and so may be another writer's, or a header.
+_ODD_LINE = re.compile(r"\n *+(?![a-z_]++(?:: | \{)|[}\](,]|[A-Z][a-z]++:? [a-z\[])")
 _NOTHING = "", 0
 
 
@@ -39,14 +39,12 @@ def find_clues(clues: Iterable[str], text: str, start: int) -> list[int]:
 
 def _without_prefix(lines: str, prefix: str) -> tuple[str, int]:
     """The lines and their number, if all have the prefix and nothing is odd."""
-    bare = lines.replace(prefix, "\n")
-    number = count(bare, "\n")
-    plain = len(lines) - len(bare) == number * (len(prefix) - 1)
-    return (
-        (bare, number)
-        if plain and not (_ODD_LINE.search(bare) or ("[" in bare and FIRST_LINE.search(bare)))
-        else _NOTHING
-    )
+    # Faster than `replace`, which searches twice.
+    parts = lines.split(prefix)
+    bare, number = "\n".join(parts), len(parts) - 1
+    if count(bare, "\n") != number or _ODD_LINE.search(bare) or ("[" in bare and FIRST_LINE.search(bare)):
+        return _NOTHING
+    return bare, number
 
 
 def further_lines(text: str, start: int, prefix: str) -> tuple[str, int, int]:

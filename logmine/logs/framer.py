@@ -146,7 +146,8 @@ class Framer:
                 line += count_lines(text[at:start]) + 1
                 at = len(text) if end < 0 else end
                 envelope = self._line(text[start + 1 : at], line)
-                if envelope and envelope.origin.key in self._open:
+                # An empty line can end early, and so does not show the whole prefix.
+                if envelope and envelope.origin.key in self._open and start + 1 + envelope.end < at:
                     at, line = self._run_on(envelope, text, text[start : start + 1 + envelope.end], at, line)
         return line
 

@@ -1,5 +1,6 @@
 """Mesos offers, from protobuf dumps and from Marathon's JSON."""
 
+from itertools import starmap
 from typing import Any
 
 from msgspec import Struct
@@ -40,10 +41,14 @@ def _tidied(entry: Any) -> Any:
 def _values(message: Message) -> dict[str, Any]:
     ranges, items = message.get("ranges", Message), message.get("set", Message)
     bounds = [(span.get("begin", int), span.get("end", int)) for span in ranges.all("range", Message)] if ranges else []
+    name = message.get("name", str)
+    # A line of the dump was lost, and what it held must not pass for absent.
+    if name is None or message.get("scalar", Message) == [] or any(None in pair for pair in bounds):
+        raise Unreadable
     return {
-        "name": message.get("name", str) or "",
+        "name": name,
         "scalar": message.number("scalar.value"),
-        "ranges": None if ranges is None else tuple(Range(a, b) for a, b in bounds if a is not None and b is not None),
+        "ranges": None if ranges is None else tuple(starmap(Range, bounds)),
         "set": None if items is None else tuple(items.all("item", str)),
     }
 
@@ -81,19 +86,18 @@ def _maintenance(message: Message) -> Maintenance:
 
 def _read_piece(text: str) -> list[tuple[str, Any]] | None:
     """Top-level fields, with resources and attributes ready for the event."""
-    try:
-        fields = parse_fields(text)
-    except Unreadable:
-        return None
     readers = {
         "resources": read_resource,
         "attributes": lambda message: Attribute(text=message.get("text.value", str), **_values(message)),
         "unavailability": _maintenance,
     }
-    return [
-        (name, readers[name](value) if name in readers and isinstance(value, Message) else value)
-        for name, value in fields
-    ]
+    try:
+        return [
+            (name, readers[name](value) if name in readers and isinstance(value, Message) else value)
+            for name, value in parse_fields(text)
+        ]
+    except Unreadable:
+        return None
 
 
 _PIECES = Memo(_read_piece, 6_000_000)

@@ -284,12 +284,9 @@ class _Entry:
         roomy = [host.host for host in self._hosts if host.host and not host.reasons]
         unchecked = (reason.CONSTRAINT,) if roomy else (reason.CONSTRAINT, reason.OTHER_RESOURCES)
         deficit = {each.resource: round((each.needed or 0) - (each.offered or 0), 9) for each in short}
-        limits = {name: queue.total[name] for name in deficit} if queue and queue.total and queue.free else None
-        raised = (
-            {name: round(limit - queue.free[name] + self._wanted[name], 9) for name, limit in limits.items()}
-            if limits and queue and queue.free
-            else None
-        )
+        total, free = (queue and queue.total) or {}, (queue and queue.free) or {}
+        limits = {name: total[name] for name in deficit if name in total} or None
+        raised = limits and {name: round(limit - free[name] + self._wanted[name], 9) for name, limit in limits.items()}
         by = f" by {listed([f'{amount(more)} {name}' for name, more in deficit.items()])}" if deficit else ""
         if not self._no_room():
             self._fixes = [
