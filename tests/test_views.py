@@ -37,6 +37,20 @@ def test_several_apps_are_a_table_with_the_longest_wait_first():
     assert "Fixes, best first" not in text
 
 
+@pytest.mark.parametrize("flags", [("--app", "/shop/apj"), ("--reason", "InsufficientGpus"), ("--since", "2021-01-01")])
+def test_apps_that_the_filters_hide_are_not_said_to_be_absent(flags, tmp_path):
+    said = "No app passes the filters. The input has 1 app: /shop/api."
+    assert run("why", STUCK, *flags, "--html", tmp_path / "page.html").stdout.decode() == said + "\n"
+    page = (tmp_path / "page.html").read_text()
+    assert said in page and "No app waits" not in page
+    assert json.loads(run("why", STUCK, *flags, "--json").stdout)["notes"] == [said]
+
+
+def test_an_input_without_apps_says_so(tmp_path):
+    assert run("why", "--html", tmp_path / "page.html").stdout.startswith(b"No app waits")
+    assert "No app waits" in (tmp_path / "page.html").read_text()
+
+
 def test_a_thousand_agents_fit_one_screen_of_80_columns():
     marathon = Marathon("1.1.7", [Agent(f"agent-{n}.example", cpus=1 + n / 1000, mem=300.0 + n) for n in range(1000)])
     marathon.deploy(App("/big", cpus=4.0, mem=800.0))

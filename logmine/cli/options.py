@@ -37,7 +37,8 @@ _SHARED = (
         "types",
         multiple=True,
         metavar="TYPE",
-        help="rejection (the default), queued, backoff, placed, dequeued, heartbeat, capacity or all. Repeats.",
+        help="rejection, queued, backoff, placed, dequeued, heartbeat, capacity or all. Repeats. "
+        "Default: rejection; for why, all.",
     ),
     click.option("--reason", "reasons", multiple=True, metavar="NAME", help="Such as InsufficientCpus. Repeats."),
     click.option("--since", metavar="T", help="From this time: '2016-05-02 10:15', 'yesterday' or '2h'."),

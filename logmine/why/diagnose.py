@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from logmine.filters import Filter
+from logmine.text import counted, listed
 from logmine.why.history import History
 from logmine.why.marathon import diagnose_marathon
 from logmine.why.model import AppDiagnosis, Diagnosis, QueueWaits
@@ -43,4 +44,8 @@ def narrowed(diagnosis: Diagnosis, wanted: Filter) -> Diagnosis:
 
     apps = list(filter(is_shown, diagnosis.apps))
     queues = [each for each in diagnosis.queues if any(app.queue == each.queue for app in apps)]
-    return replace(diagnosis, apps=apps, queues=queues)
+    notes = diagnosis.notes
+    if diagnosis.apps and not apps:
+        hidden = [app.name for app in diagnosis.apps]
+        notes = [f"No app passes the filters. The input has {counted(len(hidden), 'app')}: {listed(hidden)}."]
+    return replace(diagnosis, apps=apps, queues=queues, notes=notes)

@@ -7,6 +7,7 @@ from logmine.times import format_span
 from logmine.why.model import Agent, AppDiagnosis, Fix, WaitStats
 from logmine.why.stats import span_between
 
+NO_APPS = "No app waits, and none was rejected, in this input."
 CHECKS = {
     reason.ROLE: "role",
     reason.CONSTRAINT: "constraint",

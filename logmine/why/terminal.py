@@ -44,7 +44,7 @@ def render(diagnosis: Diagnosis, in_detail: bool) -> RenderableType:
     apps = diagnosis.apps
     parts: list[RenderableType] = []
     if not apps:
-        parts.append(_text("No app waits, and none was rejected, in this input."))
+        parts += map(_text, diagnosis.notes or [phrases.NO_APPS])
     elif in_detail or len(apps) == 1:
         for app in apps:
             parts += [*([Text(), Text()] if parts else []), *_detail(app, diagnosis.as_of)]
