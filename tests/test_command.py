@@ -169,3 +169,11 @@ def test_the_library_warns_and_raises():
         list(logmine.parse("absent.log"))
     with pytest.raises(logmine.SettingError):
         logmine.parse(LOG, types="nonsense")
+
+
+@pytest.mark.parametrize(("schema", "said"), [("2", "upgrade logmine"), ('"1"', "$.schema"), ("0", "$.schema")])
+def test_only_a_later_schema_is_called_newer(schema, said):
+    event = run(SAMPLES / "stuck-app.log").stdout.splitlines()[0]
+    done = run(stdin=event.replace(b'"schema":1', f'"schema":{schema}'.encode()))
+    assert (done.returncode, done.stdout) == (1, b"")
+    assert said in done.stderr

@@ -78,6 +78,21 @@ def test_a_sample_saved_again_gives_the_same_events(how):
         assert saved.warnings == [], path.name
 
 
+FROM_A_WEB_PAGE = {
+    "unbreakable indents": lambda text: text.replace("  ", "\u00a0 "),
+    "unbreakable spaces": lambda text: text.replace(" ", "\u00a0"),
+    "curly quotes": lambda text: re.sub(r'"([^"\n]*)"', "\u201c\\1\u201d", text).replace("'", "\u2019"),
+}
+
+
+@pytest.mark.parametrize("how", FROM_A_WEB_PAGE)
+def test_a_log_copied_from_a_web_page_gives_the_same_events(how):
+    for path in SAMPLES.rglob("*.log"):
+        text = path.read_text(encoding="utf-8")
+        copied = Reading(FROM_A_WEB_PAGE[how](text))
+        assert (copied.events, copied.warnings) == (Reading(text).events, []), path.name
+
+
 @pytest.mark.parametrize("path", EVERY_SAMPLE, ids=lambda path: path.name)
 def test_names_need_not_be_ascii(path):
     def renamed(text):

@@ -57,7 +57,7 @@ def read_document(document: Any, source: Source, state: DocumentState, report: R
 
 
 def _saved_events(items: list[dict[str, Any]]) -> list[Event]:
-    if any(item["schema"] != 1 for item in items):
+    if any(type(item["schema"]) is int and item["schema"] > 1 for item in items):
         raise InputError("the event has a newer schema than this logmine reads; upgrade logmine")
     return [msgspec.convert(item, AnyEvent) for item in items if item["type"] in EVENT_TYPES]
 

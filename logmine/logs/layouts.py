@@ -14,6 +14,8 @@ from stringzilla import contains
 OMITTED_MESSAGE = "[null blob data]"
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
+# What web pages and mail programs make of a paste. Marathon writes such characters in its dumps as octal escapes.
+_TYPOGRAPHY = {"\u00a0": " ", "\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"'}
 _JSON_LINE = re.compile(r'\n[ \t\x1e\ufeff]*+(?:data: )?(\{ ?".*)')
 _PREFIXED_LOGSTASH = re.compile(r'\{"@timestamp".*')
 _AKKA = re.compile(
@@ -122,6 +124,9 @@ def to_plain_layout(text: str) -> str:
         text = _JSON_LINE.sub(_unwrap, "\n" + text)[1:]
     if contains(text, '{"@timestamp"'):
         text = _PREFIXED_LOGSTASH.sub(_unwrap_logstash, text)
+    if not text.isascii():
+        for typeset, plain in _TYPOGRAPHY.items():
+            text = text.replace(typeset, plain)
     if "\x1b" in text:
         text = _COLOUR.sub("", text)
     if contains(text, "] [akka"):
