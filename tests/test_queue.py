@@ -3,6 +3,7 @@
 import base64
 import copy
 import json
+import re
 
 import pytest
 import trustme
@@ -94,6 +95,14 @@ def test_unusable_json_says_why(text, said):
     done = run(stdin=text.encode())
     assert done.returncode == 1
     assert said in done.stderr
+
+
+@pytest.mark.parametrize("number", ["inf", "-inf", "NaN"])
+@pytest.mark.parametrize("key", ["scalar", "cpus", "mem", "timeLeftSeconds"])
+def test_a_number_that_is_not_finite_is_refused(key, number):
+    done = run(stdin=re.sub(rf'"{key}": [\d.]+', f'"{key}": "{number}"', TEXT, count=1).encode())
+    assert (done.returncode, done.stdout) == (1, b"")
+    assert "unexpected shape" in done.stderr and key in done.stderr
 
 
 def marathon_at(prefix="", authorization=None, queue=lambda: QUEUE):

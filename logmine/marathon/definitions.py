@@ -1,8 +1,13 @@
 """What an app or pod definition asks for. Only these fields are read, so `env`, `cmd` and secrets go nowhere."""
 
-from msgspec import Struct
+from typing import Annotated
+
+from msgspec import Meta, Struct
 
 from logmine.events import Constraint, Needs
+
+# Numbers may come as text, which can also spell "inf" and "NaN".
+Finite = Annotated[float, Meta(ge=-1e300, le=1e300)]
 
 
 class _Json(Struct, rename="camel"):
@@ -10,7 +15,7 @@ class _Json(Struct, rename="camel"):
 
 
 class _Persistent(_Json):
-    size: float = 0.0
+    size: Finite = 0.0
 
 
 class _Volume(_Json):
@@ -34,10 +39,10 @@ class _Container(_Json):
 
 
 class _Amounts(_Json):
-    cpus: float | None = None
-    mem: float | None = None
-    disk: float | None = None
-    gpus: float | None = None
+    cpus: Finite | None = None
+    mem: Finite | None = None
+    disk: Finite | None = None
+    gpus: Finite | None = None
 
 
 def _needs(parts: list[_Amounts], volumes: list[_Volume] | None, ports: list[int], roles: list[str] | None) -> Needs:

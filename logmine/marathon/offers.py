@@ -1,5 +1,6 @@
 """Mesos offers, from protobuf dumps and from Marathon's JSON."""
 
+import math
 from itertools import starmap
 from typing import Any
 
@@ -27,6 +28,11 @@ class OfferJson(Struct, rename="camel"):
     hostname: str | None = None
     resources: tuple[Resource, ...] = ()
     attributes: tuple[Attribute, ...] = ()
+
+    def __post_init__(self) -> None:
+        entries: tuple[Resource | Attribute, ...] = (*self.resources, *self.attributes)
+        if not all(math.isfinite(entry.scalar or 0) for entry in entries):
+            raise ValueError("Expected a finite `scalar`")
 
     def offer(self) -> Offer:
         return Offer(tuple(map(_tidied, self.resources)), tuple(map(_tidied, self.attributes)))

@@ -23,14 +23,14 @@ from logmine.events import (
     event_id,
 )
 from logmine.marathon.constraints import failed_constraints
-from logmine.marathon.definitions import App, Pod
+from logmine.marathon.definitions import App, Finite, Pod
 from logmine.marathon.offers import OfferJson
 from logmine.marathon.state import QueueState
 from logmine.times import format_time, to_nanoseconds
 
 
 class _Delay(Struct, rename="camel"):
-    time_left_seconds: float = 0.0
+    time_left_seconds: Finite = 0.0
 
 
 class _Summary(Struct, rename="camel"):
