@@ -208,6 +208,15 @@ def test_a_line_lost_inside_a_dump_proves_no_shortage():
         check("".join(lines[:lost] + lines[lost + 1 :]), reasons=[])
 
 
+@pytest.mark.parametrize("torn", ['{"id": "/lab",\n', '{\n  "cpus": 1,\n', '{"a": 1,\r"b": oops\n'])
+def test_a_log_below_torn_json_does_not_depend_on_where_reads_end(torn):
+    data = (torn + "2016-05-02T10:15:30Z m1 marathon[77]: " + no_match(dump(one_line=True))).encode()
+    whole = Reading(data)
+    assert [event["source"]["pid"] for event in whole.of("rejection")] == [77]
+    for cut in range(len(torn) + 40):
+        assert Reading(data[:cut], data[cut:]).events == whole.events, cut
+
+
 def test_a_line_that_lost_the_end_of_its_prefix_does_not_depend_on_where_reads_end():
     stamp = "2016-05-02 10:15:30.123000"
     lines = [f"{stamp} +0000 UTC {line}\n" for line in no_match(dump()).splitlines()]

@@ -186,6 +186,8 @@ class Decoder:
                 return events + self._lines(data[at:])
             if self._scanner:
                 at += self._scan(self._scanner, data[at : at + _ENOUGH_TO_TELL * 4], events)
+                if self._undecided:
+                    data, at, self._undecided = self._undecided + data[at:], 0, b""
                 continue
             whole = _LINE.match(data, at)
             line = whole[0] if whole else data[at:]
@@ -236,7 +238,8 @@ class Decoder:
             self._complain(f"the JSON is broken: {broken}", now=isinstance(broken, TooDeep))
             self._count_lines(scanner.newlines + data.count(b"\n", 0, line_start))
             self._deepest_opening = self._opening
-            self._in_prose = not line_start and not scanner.at_line_start
+            self._in_prose = not line_start and (not scanner.newlines or scanner.open_line is None)
+            self._undecided = b"" if line_start else scanner.open_line or b""
             return line_start
         if end is None:
             return len(data)

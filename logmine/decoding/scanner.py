@@ -6,6 +6,7 @@ from tempfile import SpooledTemporaryFile
 from logmine.marathon.protobuf import MAX_DEPTH
 
 MAX_DOCUMENT = 256 << 20
+_LONGEST_OPEN_LINE = 1 << 16
 
 OPENING = re.compile(rb'(?:\xef\xbb\xbf)?[ \t\x1e]*+(?:data: )?(?=(?:\{|\[++)[ \t]*+(?:["{}\]\r\n]|\Z))')
 _STRING_BODY = rb'(?:[^"\\\n]++|\\[^\n])*+'
@@ -35,7 +36,9 @@ class DocumentScanner:
         self._spool = SpooledTemporaryFile(4 << 20)  # noqa: SIM115
         self._depth = 0
         self._reopen = b""
-        self.at_line_start = False
+        self._at_line_start = False
+        # What was fed of the current line, to be read again if the document breaks in it. None if that is too long.
+        self.open_line: bytes | None = b""
         # In JSON lines, an object that is still open when the next begins was torn.
         self._one_line = first_line.startswith(b"{") and len(first_line.strip()) > 1
         self.size = 0
@@ -48,7 +51,7 @@ class DocumentScanner:
         while (at := _UP_TO_BRACKET.match(text, at).end()) < len(text):  # type: ignore[union-attr]
             character = text[at : at + 1]
             if character in b"{[":
-                starts_line = text[at - 1 : at] == b"\n" if at else self.at_line_start
+                starts_line = text[at - 1 : at] == b"\n" if at else self._at_line_start
                 if self._one_line and starts_line and character == b"{":
                     raise Broken("it is cut off", at - shift)
                 self._depth += 1
@@ -65,7 +68,10 @@ class DocumentScanner:
             else:
                 raise Broken("it is cut off, or has other text inside", max(at - shift, 0))
             at += 1
-        self.at_line_start = data.endswith(b"\n")
+        self._at_line_start = data.endswith(b"\n")
+        _, newline, tail = data.rpartition(b"\n")
+        begun = b"" if newline else self.open_line
+        self.open_line = None if begun is None or len(begun) > _LONGEST_OPEN_LINE else begun + tail
         self._keep(data)
         return None
 
