@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from logmine.batch.executors import InProcess, Workers
-from logmine.batch.pieces import Piece
+from logmine.batch.pieces import Piece, piece_bytes_for
 from logmine.batch.runner import Runner
 from logmine.events import EVENT_TYPES, to_json_lines
 from logmine.filters import Filter
@@ -56,6 +56,13 @@ def test_the_first_pass_predicts_the_state_of_each_piece(release, tmp_path):
     data = render(simulate(release, rounds=200, agents=20).entries)
     cuts = [data.index(b"\n", len(data) * number // 16) + 1 for number in range(1, 16)]
     assert in_pieces(tmp_path, data, cuts, 1 << 15) == (to_json_lines(Reading(data).typed), 0)
+
+
+@pytest.mark.parametrize(
+    ("total_mib", "workers", "piece_mib"), [(0, 1, 16), (320, 2, 40), (320, 16, 16), (9000, 2, 64)]
+)
+def test_pieces_grow_with_the_input_while_each_worker_gets_several(total_mib, workers, piece_mib):
+    assert piece_bytes_for(total_mib << 20, workers) >> 20 == piece_mib
 
 
 @pytest.fixture(scope="module")

@@ -17,6 +17,8 @@ from logmine.report import Report
 
 # Fixed, so that the parts of a batch do not depend on how many workers made them.
 PIECE_BYTES = 16 << 20
+_LARGEST_PIECE = 64 << 20
+_PIECES_PER_WORKER = 4
 
 
 class Piece(Struct, frozen=True):
@@ -26,6 +28,11 @@ class Piece(Struct, frozen=True):
     # A compressed file, an archive or a JSON document cannot be entered in the middle.
     whole: bool
     ends_file: bool = True
+
+
+def piece_bytes_for(total: int, workers: int) -> int:
+    """Where no parts are kept. A worker's caches are stale at the start of each piece, so fewer pieces are faster."""
+    return min(max(total // (workers * _PIECES_PER_WORKER) + 1, PIECE_BYTES), _LARGEST_PIECE)
 
 
 def plan(files: Iterable[File], piece_bytes: int = PIECE_BYTES) -> list[Piece]:

@@ -26,7 +26,8 @@ _CHECKPOINT_SECONDS = 1.0
 _STATUS_SECONDS = 60.0
 # Below this, starting workers costs about what they save.
 _PARALLEL_FROM_BYTES = 32 << 20
-_COPY_BYTES = 1 << 20
+# Small enough to stay in the processor's cache between the read and the write.
+_COPY_BYTES = 1 << 17
 
 
 class Run:
@@ -147,13 +148,14 @@ class Run:
 
         from logmine.batch.executors import dask_workers, local_workers
         from logmine.batch.parts import open_parts
-        from logmine.batch.pieces import plan
+        from logmine.batch.pieces import PIECE_BYTES, piece_bytes_for, plan
         from logmine.batch.runner import Runner
         from logmine.batch.worker import replay
 
-        options, pieces = self._options, plan(files)
-        total = sum(piece.end - piece.start for piece in pieces)
-        jobs = min(options.jobs or (_cores() if total >= _PARALLEL_FROM_BYTES else 1), max(len(pieces), 1))
+        options, total = self._options, sum(file.size() for file in files)
+        jobs = options.jobs or (_cores() if total >= _PARALLEL_FROM_BYTES else 1)
+        pieces = plan(files, PIECE_BYTES if options.output_dir or options.scheduler else piece_bytes_for(total, jobs))
+        jobs = min(jobs, max(len(pieces), 1))
         # Entered first, so that it is removed after the workers have stopped writing to it.
         spool = Path(stack.enter_context(TemporaryDirectory(prefix="logmine-", ignore_cleanup_errors=True)))
         workers = stack.enter_context(dask_workers(options.scheduler) if options.scheduler else local_workers(jobs))
