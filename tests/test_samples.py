@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import json
 import lzma
 import re
 import tomllib
@@ -91,6 +92,29 @@ def test_a_log_copied_from_a_web_page_gives_the_same_events(how):
         text = path.read_text(encoding="utf-8")
         copied = Reading(FROM_A_WEB_PAGE[how](text))
         assert (copied.events, copied.warnings) == (Reading(text).events, []), path.name
+
+
+@pytest.mark.parametrize("how", ["unbreakable indents", "unbreakable spaces"])
+@pytest.mark.parametrize("path", sorted(SAMPLES.rglob("*.json")), ids=lambda path: path.name)
+def test_json_with_no_break_spaces_gives_the_same_events_wherever_reads_end(path, how):
+    text = path.read_text(encoding="utf-8")
+    data = FROM_A_WEB_PAGE[how](text).encode()
+    copied = Reading(*(data[at : at + 7] for at in range(0, len(data), 7)))
+    assert data != text.encode()
+    assert (copied.events, copied.warnings) == (Reading(text).events, [])
+
+
+def test_a_no_break_space_inside_a_string_of_clean_json_is_kept():
+    text = (SAMPLES / "yunikorn" / "taint.json").read_text(encoding="utf-8").replace("had untol", "had\u00a0untol")
+    assert any("had\u00a0untol" in event["message"] for event in Reading(text).of("rejection"))
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_json_with_curly_quotes_is_refused_by_name(indent):
+    text = json.dumps(json.loads((SAMPLES / "queue.json").read_bytes()), indent=indent)
+    done = run(stdin=FROM_A_WEB_PAGE["curly quotes"](text).encode())
+    assert (done.returncode, done.stdout) == (1, b"")
+    assert "curly quote" in done.stderr
 
 
 @pytest.mark.parametrize("path", EVERY_SAMPLE, ids=lambda path: path.name)

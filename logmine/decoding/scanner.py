@@ -8,7 +8,13 @@ from logmine.marathon.protobuf import MAX_DEPTH
 MAX_DOCUMENT = 256 << 20
 _LONGEST_OPEN_LINE = 1 << 16
 
-OPENING = re.compile(rb'(?:\xef\xbb\xbf)?[ \t\x1e]*+(?:data: )?(?=(?:\{|\[++)[ \t]*+(?:["{}\]\r\n]|\Z))')
+_NO_BREAK_SPACE = "\u00a0".encode()
+_CURLY_QUOTE = "\u201c".encode()
+
+OPENING = re.compile(
+    rb'(?:\xef\xbb\xbf)?[ \t\x1e%b]*+(?:data: )?(?=(?:\{|\[++)[ \t%b]*+(?:["{}\]\r\n]|%b|\Z))'
+    % (_NO_BREAK_SPACE, _NO_BREAK_SPACE, _CURLY_QUOTE)
+)
 _STRING_BODY = rb'(?:[^"\\\n]++|\\[^\n])*+'
 _UP_TO_BRACKET = re.compile(rb'(?:[\s\d,:.+\-Eaeflnrstu]++|"' + _STRING_BODY + rb'")*+')
 _STRING_TO_END = re.compile(rb'"' + _STRING_BODY + rb"(\\?)\Z")
@@ -37,6 +43,7 @@ class DocumentScanner:
         self._depth = 0
         self._reopen = b""
         self._at_line_start = False
+        self._from_web_page = False
         # What was fed of the current line, to be read again if the document breaks in it. None if that is too long.
         self.open_line: bytes | None = b""
         # In JSON lines, an object that is still open when the next begins was torn.
@@ -65,6 +72,11 @@ class DocumentScanner:
             elif unfinished := _STRING_TO_END.match(text, at):
                 self._reopen = b'"' + unfinished[1]
                 break
+            elif character in _NO_BREAK_SPACE:
+                # Outside a string, so a paste put it there. A read can end between its two bytes.
+                self._from_web_page = True
+            elif character == _CURLY_QUOTE[:1]:
+                raise Broken("it has a curly quote or another typeset mark; copy it as plain text", at - shift)
             else:
                 raise Broken("it is cut off, or has other text inside", max(at - shift, 0))
             at += 1
@@ -86,7 +98,8 @@ class DocumentScanner:
     def take(self) -> bytes:
         with self._spool:
             self._spool.seek(0)
-            return self._spool.read()
+            raw = self._spool.read()
+        return raw.replace(_NO_BREAK_SPACE, b" ") if self._from_web_page else raw
 
     def close(self) -> None:
         self._spool.close()
