@@ -42,7 +42,6 @@ class DocumentScanner:
         self._spool = SpooledTemporaryFile(4 << 20)  # noqa: SIM115
         self._depth = 0
         self._reopen = b""
-        self._at_line_start = False
         self._from_web_page = False
         # What was fed of the current line, to be read again if the document breaks in it. None if that is too long.
         self.open_line: bytes | None = b""
@@ -58,7 +57,7 @@ class DocumentScanner:
         while (at := _UP_TO_BRACKET.match(text, at).end()) < len(text):  # type: ignore[union-attr]
             character = text[at : at + 1]
             if character in b"{[":
-                starts_line = text[at - 1 : at] == b"\n" if at else self._at_line_start
+                starts_line = text[at - 1 : at] == b"\n" if at else self.newlines > 0 and self.open_line == b""
                 if self._one_line and starts_line and character == b"{":
                     raise Broken("it is cut off", at - shift)
                 self._depth += 1
@@ -80,7 +79,6 @@ class DocumentScanner:
             else:
                 raise Broken("it is cut off, or has other text inside", max(at - shift, 0))
             at += 1
-        self._at_line_start = data.endswith(b"\n")
         _, newline, tail = data.rpartition(b"\n")
         begun = b"" if newline else self.open_line
         self.open_line = None if begun is None or len(begun) > _LONGEST_OPEN_LINE else begun + tail
