@@ -2,13 +2,17 @@ import json
 import signal
 import subprocess
 import time
+from contextlib import closing
 
 import confluent_kafka
 import pytest
 import trustme
 
+import logmine
 from logmine import SettingError
 from logmine.kafka_client import read_settings
+from logmine.outputs.kafka import KafkaSink
+from logmine.report import Report
 from tests.brokers import free_port, read_topic, tls_proxy
 from tests.helpers import SAMPLES, ids, json_lines, rejections, run, wait_until, whole_lines
 from tests.simulator import Agent, App, Marathon, render, simulate
@@ -111,6 +115,22 @@ def test_a_fault_in_mid_stream_loses_nothing(fault, mock, start):
     assert process.wait(60) == 0
     first_arrivals = {event["id"]: event for event in events_in(mock.address)}
     assert ids(by_app(first_arrivals.values())) == ids(by_app(rejections(LOG)))
+
+
+@pytest.mark.parametrize("option", ["acks=all", "acks=1", "enable_idempotence=false", "retries=0"])
+@pytest.mark.parametrize("error", [19, 45, 10], ids=["retriable", "fails its batch", "too large"])
+def test_no_batch_overtakes_one_that_failed(error, option, mock):
+    events = list(logmine.parse(SMALL))
+    settings = read_settings(["api_version=2.3", "batch_size=1", option], None)
+    mock.delay_answers(10)
+    mock.fail_next_writes(0, error)
+    with closing(KafkaSink(mock.address, "logmine.events", settings, 60, Report())) as sink:
+        sink.write(events)
+        # As while the next block of log is being parsed, only the producer's own thread sees the failure.
+        time.sleep(0.5)
+        sink.confirm()
+    first_arrivals = {event["id"]: event for event in events_in(mock.address)}
+    assert ids(by_app(first_arrivals.values())) == ids(by_app(rejections(SMALL.read_bytes())))
 
 
 def test_a_broker_that_goes_down_for_good_is_one_message(mock, start, tmp_path):

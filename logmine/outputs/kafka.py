@@ -11,13 +11,14 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
-from kafka import KafkaProducer, codec, errors
+from kafka import codec, errors
 from msgspec import Struct
 from msgspec.structs import replace
 
 from logmine.errors import OutputError, SettingError
 from logmine.events import Event, Rejection
 from logmine.kafka_client import Diagnostics, brokers_of, checked_topic
+from logmine.outputs.kafka_producer import OrderedProducer
 from logmine.outputs.sink import Sink
 from logmine.report import Report
 
@@ -108,7 +109,7 @@ class KafkaSink(Sink):
         self._report = report
         self._stopping = stopping
         self._diagnostics = Diagnostics(settings)
-        self._producer: Any = None
+        self._producer: OrderedProducer | None = None
         self._unsent: deque[_Message] = deque()
         self._sent: deque[_Message] = deque()
         self._bytes = 0
@@ -162,11 +163,10 @@ class KafkaSink(Sink):
 
     def _send(self) -> None:
         while self._unsent:
-            self._producer = self._producer or KafkaProducer(**self._settings)
+            self._producer = self._producer or OrderedProducer(self._settings)
             message = self._unsent[0]
             event = message.event
             try:
-                # With no timestamp given, a record gets the present one, and retention counts from now.
                 message.future = self._producer.send(self._topic, message.value, key_of(event), headers_of(event))
             except errors.MessageSizeTooLargeError:
                 if not self._shorten(message):
@@ -188,7 +188,7 @@ class KafkaSink(Sink):
 
     def _recover(self, error: Exception) -> None:
         """Send whatever is not confirmed again, in order, through a new producer."""
-        self._error = error
+        self._error = error = (self._producer and self._producer.failure) or error
         self._drop_producer()
         self._bytes -= sum(len(message.value) for message in self._sent if message.future.succeeded())
         failed = [message for message in self._sent if not message.future.succeeded()]
@@ -249,9 +249,4 @@ class KafkaSink(Sink):
     def _drop_producer(self) -> None:
         producer, self._producer = self._producer, None
         if producer:
-            # close() raises while records are pending, and leaves the producer running.
-            producer._sender.force_close()
-            producer._sender.join(2)
-            with suppress(errors.KafkaError):
-                producer.close(0)
-            producer._closed = True
+            producer.close()
