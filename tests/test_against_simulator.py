@@ -163,6 +163,22 @@ def test_where_reads_end_changes_nothing(release, envelope, cuts, crlf):
     assert Reading(*data.splitlines(keepends=True)).events == whole
 
 
+@pytest.mark.parametrize("release", ["0.10.1", "1.1.7", "1.6.590", "1.9.109"])
+def test_a_pause_after_any_line_keeps_every_id(release):
+    lines = render(simulate(release, rounds=2).entries).splitlines(keepends=True)
+    whole = Counter(ids(Reading(b"".join(lines)).events))
+    in_constraints = [number for number, line in enumerate(lines) if b"conflicting constraints" in line][:3]
+    assert in_constraints
+    anywhere = random.Random(release).sample(range(len(lines)), 20)
+    for cut in (*anywhere, *(number + step for number in in_constraints for step in range(3))):
+        events = Reading(b"".join(lines[:cut]), None, b"".join(lines[cut:])).events
+        assert not whole - Counter(ids(events))
+        extra = [event for event in events if event["id"] not in whole]
+        assert len(events) == whole.total() + len(extra)
+        # The pause can take away the proof that a shortage and a constraint were one attempt.
+        assert all(names_no_app(release) and "UnfulfilledConstraint" in event["reasons"] for event in extra)
+
+
 def is_true_shortfall(shortfall, truth, event):
     needed, offered = truth.outcome.compared[shortfall["resource"]]
     # Without the reason line the accepted roles are unknown, and `offered` counts every role.

@@ -19,7 +19,7 @@ class Fact(Struct, frozen=True, eq=False, omit_defaults=True, gc=False):
 
     kind: str
     releases: int
-    # Of the message less its offer id, its dump and its white space, which envelopes and cuts change.
+    # Of the message less what envelopes and cuts change: its offer id, dump, list of constraints and white space.
     digest: str = ""
     size: int = 0
     cut: bool = False

@@ -96,7 +96,7 @@ def _read_shape(shape: str, cut: bool) -> Fact:
 
 def _with_tail(head: Fact, terminal: str, tail: str, cut: bool) -> Fact:
     fields = {"cut": cut or head.cut, "size": head.size + len(tail), **READ_TAIL[terminal](tail, cut)}
-    if terminal in ("RESULTS", "CONSTRAINTS", "MAPPINGS"):
+    if terminal in ("RESULTS", "MAPPINGS") or (terminal == "CONSTRAINTS" and not head.app):
         fields["digest"] = _digest(head.digest + tail)
     return replace(head, **fields)
 
@@ -126,7 +126,10 @@ def _fact(wordings: list[Wording], tokens: list[Any], text: str, cut: bool = Fal
             fields |= read
     fragment = wordings[0].is_fragment
     cut = cut or fragment or wordings[0].kind == "stump"
-    return Fact(wordings[0].kind, digest=_digest(text), size=len(text), cut=cut, fragment=fragment, **fields)
+    kind = wordings[0].kind
+    # The list of constraints is on later lines, and an attempt keeps its id when those are cut off.
+    digest = _digest(f"{kind} {fields['app']}" if kind == "constraints" and "app" in fields else text)
+    return Fact(kind, digest=digest, size=len(text), cut=cut, fragment=fragment, **fields)
 
 
 @cache
