@@ -20,10 +20,10 @@ def start():
     """Starts logmine in the background, and ends whatever the test leaves running."""
     started = []
 
-    def start_logmine(*args, env=None, **options):
+    def start_logmine(*args, program=LOGMINE, env=None, **options):
         environment = {**os.environ, "TZ": "UTC", **(env or {})}
         started.append(
-            subprocess.Popen([*LOGMINE, *map(str, args)], env=environment, **{"stderr": subprocess.PIPE, **options})
+            subprocess.Popen([*program, *map(str, args)], env=environment, **{"stderr": subprocess.PIPE, **options})
         )
         return started[-1]
 

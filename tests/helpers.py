@@ -15,20 +15,27 @@ from logmine.report import Report
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "samples"
 LOGMINE = (sys.executable, "-m", "logmine")
+# For a test that stops writing in mid-attempt: however slow the machine, the input never counts as quiet.
+PATIENT_LOGMINE = (
+    sys.executable,
+    "-c",
+    "import logmine.cli, logmine.inputs.reading as reading; reading.QUIET_SECONDS *= 1000; logmine.cli.main()",
+)
 MATCHER = "mesosphere.mesos.ResourceMatcher$"
 
 
 class Reading:
-    """Decodes bytes given in any number of reads, and keeps all that came of it."""
+    """Decodes bytes given in any number of reads, and keeps all that came of it. A read of None is a long pause."""
 
     def __init__(self, *reads, zone="UTC"):
         self.warnings, self.unparsed = [], []
         self.report = Report(lambda kind, text: self.warnings.append(text), self.unparsed.append)
         decoder = Decoder(zone, self.report)
         decoder.start("test")
-        self.typed = [
-            event for read in reads for event in decoder.feed(read.encode() if isinstance(read, str) else read)
-        ]
+        self.typed = []
+        for read in reads:
+            data = read.encode() if isinstance(read, str) else read
+            self.typed += decoder.flush() if data is None else decoder.feed(data)
         self.typed += decoder.end_input() + decoder.flush()
         self.events = [event.to_dict() for event in self.typed]
 

@@ -11,7 +11,7 @@ from itertools import pairwise
 import pytest
 
 from tests.brokers import read_topic
-from tests.helpers import ROOT, Reading, facts, ids, run, wait_until, whole_lines
+from tests.helpers import PATIENT_LOGMINE, ROOT, Reading, facts, ids, run, wait_until, whole_lines
 from tests.simulator import render, simulate
 
 LOG = render(simulate("1.6.590", rounds=12).entries)
@@ -56,7 +56,7 @@ def files(tmp_path):
 @pytest.mark.parametrize("how", ["rename", "copytruncate"])
 def test_a_file_is_followed_from_before_it_exists_through_rotations(how, start, files):
     log, output, _ = files
-    process = start(log, "--follow", "--type", "all", "-o", output)
+    process = start(log, "--follow", "--type", "all", "-o", output, program=PATIENT_LOGMINE)
     assert b"waiting for it" in process.stderr.readline()
     for part in whole_line_parts(LOG, 3):
         *early, late = parts_of(part, 3)
@@ -178,7 +178,7 @@ def test_twenty_kills_with_rotations_between_lose_nothing(to_kafka, start, files
     flags = (*flags[:-2], "--kafka", broker, "--topic", topic) if to_kafka else flags
     state, saves = log.with_name("state"), set()
     for part in whole_line_parts(data, 20):
-        process = start(*flags, "--follow")
+        process = start(*flags, "--follow", program=PATIENT_LOGMINE)
         for piece in parts_of(part, 4, rng.random()):
             append(log, piece)
             time.sleep(rng.uniform(0, 0.2))

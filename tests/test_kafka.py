@@ -14,7 +14,7 @@ from logmine.kafka_client import read_settings
 from logmine.outputs.kafka import KafkaSink
 from logmine.report import Report
 from tests.brokers import free_port, read_topic, tls_proxy
-from tests.helpers import SAMPLES, ids, json_lines, rejections, run, wait_until, whole_lines
+from tests.helpers import PATIENT_LOGMINE, SAMPLES, ids, json_lines, rejections, run, wait_until, whole_lines
 from tests.simulator import Agent, App, Marathon, render, simulate
 
 SMALL = SAMPLES / "stuck-app.log"
@@ -104,7 +104,8 @@ FAULTS = {
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_in_mid_stream_loses_nothing(fault, mock, start):
     begin, end = FAULTS[fault]
-    process = start(*mock.flags, "--kafka-option", "request_timeout_ms=400", stdin=subprocess.PIPE)
+    flags = (*mock.flags, "--kafka-option", "request_timeout_ms=400")
+    process = start(*flags, program=PATIENT_LOGMINE, stdin=subprocess.PIPE)
     process.stdin.write(HALVES[0])
     wait_until(lambda: events_in(mock.address))
     begin(mock)
