@@ -15,13 +15,16 @@ from logmine.report import Report
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "samples"
 LOGMINE = (sys.executable, "-m", "logmine")
-# For a test that stops writing in mid-attempt: however slow the machine, the input never counts as quiet.
-PATIENT_LOGMINE = (
-    sys.executable,
-    "-c",
-    "import logmine.cli, logmine.inputs.reading as reading; reading.QUIET_SECONDS *= 1000; logmine.cli.main()",
-)
 MATCHER = "mesosphere.mesos.ResourceMatcher$"
+
+
+def logmine_with(module, constant, value):
+    """The command, with one of its constants changed."""
+    return sys.executable, "-c", f"import logmine.cli, {module}; {module}.{constant} = {value}; logmine.cli.main()"
+
+
+# For a test that stops writing in mid-attempt: however slow the machine, the input never counts as quiet.
+PATIENT_LOGMINE = logmine_with("logmine.inputs.reading", "QUIET_SECONDS", 2000)
 
 
 class Reading:

@@ -1,13 +1,12 @@
 import pty
 import signal
 import subprocess
-import sys
 import threading
 
 import pytest
 
 import logmine
-from tests.helpers import LOGMINE, SAMPLES, facts, json_lines, record, run, wait_until, whole_lines
+from tests.helpers import LOGMINE, SAMPLES, facts, json_lines, logmine_with, record, run, wait_until, whole_lines
 from tests.simulator import render, simulate
 
 LOG = SAMPLES / "eras" / "marathon-1.6.590.log"
@@ -142,8 +141,7 @@ def test_ctrl_c_on_an_open_pipe_writes_what_is_open(start, tmp_path):
 
 
 def test_a_live_run_reports_its_status(tmp_path):
-    every_moment = "import logmine.cli, logmine.cli.run as run; run._STATUS_SECONDS = 0.1; logmine.cli.main()"
-    command = [sys.executable, "-c", every_moment, "--follow", LOG, "-o", tmp_path / "events"]
+    command = [*logmine_with("logmine.cli.run", "_STATUS_SECONDS", 0.1), "--follow", LOG, "-o", tmp_path / "events"]
     with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
         watchdog = threading.Timer(60, process.kill)
         watchdog.start()

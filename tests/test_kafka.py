@@ -26,6 +26,10 @@ def events_in(address, topic="logmine.events"):
     return [json.loads(message.value()) for message in read_topic(address, topic)]
 
 
+def first_arrivals(address):
+    return {event["id"]: event for event in events_in(address)}.values()
+
+
 def by_app(events):
     return sorted(events, key=lambda event: event["app_id"] or "")
 
@@ -114,8 +118,7 @@ def test_a_fault_in_mid_stream_loses_nothing(fault, mock, start):
     time.sleep(1)
     end(mock)
     assert process.wait(60) == 0
-    first_arrivals = {event["id"]: event for event in events_in(mock.address)}
-    assert ids(by_app(first_arrivals.values())) == ids(by_app(rejections(LOG)))
+    assert ids(by_app(first_arrivals(mock.address))) == ids(by_app(rejections(LOG)))
 
 
 @pytest.mark.parametrize("option", ["acks=all", "acks=1", "enable_idempotence=false", "retries=0"])
@@ -130,8 +133,7 @@ def test_no_batch_overtakes_one_that_failed(error, option, mock):
         # As while the next block of log is being parsed, only the producer's own thread sees the failure.
         time.sleep(0.5)
         sink.confirm()
-    first_arrivals = {event["id"]: event for event in events_in(mock.address)}
-    assert ids(by_app(first_arrivals.values())) == ids(by_app(rejections(SMALL.read_bytes())))
+    assert ids(by_app(first_arrivals(mock.address))) == ids(by_app(rejections(SMALL.read_bytes())))
 
 
 def test_a_broker_that_goes_down_for_good_is_one_message(mock, start, tmp_path):
