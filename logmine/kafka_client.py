@@ -6,6 +6,7 @@ import re
 import ssl
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,14 @@ _NOT_SETTABLE = {
     *("bootstrap_servers", "key_serializer", "value_serializer", "partitioner", "socket_options", "ssl_context"),
     *("metric_reporters", "selector", "sasl_oauth_token_provider", "kafka_client", "transactional_id"),
 }
+_DNS_LOOKUPS = ("use_all_dns_ips", "resolve_canonical_bootstrap_servers_only")
+_EXPECTED = {
+    "api_version": "a version such as 2.3, and at least 0.11, which brought headers",
+    "client_dns_lookup": " or ".join(_DNS_LOOKUPS),
+    "linger_ms": "a number, and not negative",
+    "acks": "all, 1 or 0",
+}
+_LOGIN_REFUSALS = ("SaslAuthenticationFailedError", "UnsupportedSaslMechanismError")
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -88,25 +97,33 @@ def _read_line(where: str, line: str, defaults: Mapping[str, Any]) -> tuple[str,
         )
     try:
         return key, _typed(key, pair[3], defaults[key])
-    except (ValueError, KeyError):
-        kind = "true or false" if isinstance(defaults[key], bool) else "a number"
-        raise SettingError(
-            f"{where}: {key} must be {'a version, such as 2.3' if key == 'api_version' else kind}"
-        ) from None
+    except (ValueError, KeyError, ArithmeticError):
+        kind = "true or false" if isinstance(defaults[key], bool) else "a whole number, and not negative"
+        raise SettingError(f"{where}: {key} must be {_EXPECTED.get(key, kind)}") from None
 
 
 def _typed(key: str, text: str, default: object) -> Any:
     if key == "api_version":
-        return tuple(map(int, re.split(r"[.,]", text.strip("()"))))
+        return _at_least((0, 11), tuple(map(int, re.split(r"[.,]", text.strip("()")))))
+    if key == "client_dns_lookup":
+        return _DNS_LOOKUPS[_DNS_LOOKUPS.index(text)]
+    if key == "linger_ms":
+        return _at_least(0, float(Fraction(text)))
     if key == "acks":
         return -1 if text == "all" else int(text)
     if isinstance(default, bool):
         return _BOOLEANS[text.lower()]
     if isinstance(default, int | float) or key.endswith("_bytes"):
-        return int(text)
+        return _at_least(0, int(text))
     if key == "compression_type":
         return None if text.lower() == "none" else text.lower()
     return text.upper() if key in ("security_protocol", "sasl_mechanism") else text
+
+
+def _at_least(lowest: Any, value: Any) -> Any:
+    if value < lowest:
+        raise ValueError(value)
+    return value
 
 
 def _check_security(settings: dict[str, Any]) -> None:
@@ -150,11 +167,17 @@ class Diagnostics(logging.Handler):
         super().__init__(logging.WARNING)
         self._secrets = [settings[key] for key in _SECRETS if settings.get(key)]
         self._last = ""
+        # kafka-python logs a refused login, and tries again until it times out.
+        self.refusal: Exception | None = None
         logger = logging.getLogger("kafka")
-        logger.handlers, logger.propagate = [self], False
+        logger.addHandler(self)
+        logger.propagate = False
 
     def emit(self, record: logging.LogRecord) -> None:
         message = record.getMessage()
+        for argument in record.args or ():
+            if isinstance(argument, Exception) and type(argument).__name__ in _LOGIN_REFUSALS:
+                self.refusal = argument
         # A timeout follows every other failure, and says less.
         if not self._last or (
             re.search("Error|refused|SSL|auth|closed|timed out", message) and "Timeout" not in message

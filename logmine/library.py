@@ -7,13 +7,14 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime, tzinfo
 from typing import IO, TYPE_CHECKING, Any
 
+from logmine.decoding.batches import flushing_when_quiet
 from logmine.decoding.decoder import Decoder
+from logmine.decoding.reading import Inputs, Reading
 from logmine.errors import InputError
 from logmine.events import Event
 from logmine.filters import Filter, make_filter
-from logmine.inputs.progress import Batches
-from logmine.inputs.reading import Inputs, Reading, flushing_when_quiet
-from logmine.inputs.streams import read_open_file
+from logmine.inputs.arrivals import Arrivals, Opened
+from logmine.inputs.streams import as_stream, read_open_file
 from logmine.report import Report
 from logmine.times import find_zone
 
@@ -73,7 +74,7 @@ def _events(source: Source, zone: tzinfo | None, wanted: Filter, strict: bool) -
         batches = reader.batches()
     else:
         reader = Decoder(zone, report)
-        batches = (events for events, _ in flushing_when_quiet(reader, _read_object(reader, source)))
+        batches = (events for events, _ in flushing_when_quiet(reader, _read_object(source)))
     for batch in batches:
         yield from wanted.apply(batch)
     yield from wanted.apply(reader.flush())
@@ -83,16 +84,12 @@ def _events(source: Source, zone: tzinfo | None, wanted: Filter, strict: bool) -
         raise InputError(f"{report.tally.unreadable} records were unreadable")
 
 
-def _read_object(decoder: Decoder, source: Any) -> Batches:
+def _read_object(source: Any) -> Arrivals:
     name = getattr(source, "name", None)
     name = name if isinstance(name, str) else "-"
     if isinstance(source, bytes | bytearray):
         source = io.BytesIO(source)
     if isinstance(source, io.BufferedIOBase | io.RawIOBase):
-        yield from read_open_file(decoder, source, name)  # type: ignore[arg-type]
-        return
-    decoder.start(name)
-    for line in source:
-        data = line if isinstance(line, bytes) else line.encode(errors="replace")
-        yield decoder.feed(data if data.endswith(b"\n") else data + b"\n")
-    yield decoder.end_input()
+        return read_open_file(source, name)  # type: ignore[arg-type]
+    lines = (line if isinstance(line, bytes) else line.encode(errors="replace") for line in source)
+    return as_stream(Opened(name), (line if line.endswith(b"\n") else line + b"\n" for line in lines))

@@ -1,6 +1,7 @@
 """What a run has to say beside its events: counts, warnings and unreadable records."""
 
-from collections import Counter
+import time
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 
 from msgspec import Struct, field
@@ -51,6 +52,14 @@ def _add(counts: dict[str, int], more: Iterable[tuple[str, int]]) -> None:
         counts[key] = counts.get(key, 0) + count
 
 
+class Health(Struct):
+    """Of one input, by the wall clock."""
+
+    read_at: float | None = None
+    failing_since: float | None = None
+    cause: str | None = None
+
+
 class Report:
     """Collects the counts, and hands warnings and unreadable text to whoever wants them."""
 
@@ -60,6 +69,7 @@ class Report:
         on_unreadable: Callable[[str], object] = lambda text: None,
     ) -> None:
         self.tally = Tally()
+        self.health: defaultdict[str, Health] = defaultdict(Health)
         self.on_unreadable = on_unreadable
         self._on_warning = on_warning
         self._warned: Counter[str] = Counter()
@@ -83,3 +93,14 @@ class Report:
         """An input failed, and the run goes on with the next."""
         self.tally.failed_inputs += 1
         self._on_warning("failure", str(error))
+
+    def reached(self, name: str) -> None:
+        self.health[name] = Health(time.time())
+
+    def lost(self, name: str, cause: str) -> None:
+        before = self.health[name]
+        self.health[name] = Health(before.read_at, before.failing_since or time.time(), cause)
+
+    def retrying(self, name: str, error: Exception) -> None:
+        self.lost(name, str(error))
+        self.warn(f"retry {name}", f"{error}; trying again", most=3)

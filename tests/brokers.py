@@ -5,6 +5,7 @@ import ctypes
 import importlib.resources
 import socket
 import ssl
+import struct
 import subprocess
 import threading
 from contextlib import closing, contextmanager, suppress
@@ -97,11 +98,44 @@ def read_topic(address, topic="logmine.events"):
         return messages
 
 
+_SASL_HANDSHAKE, _SASL_AUTHENTICATE, _API_VERSIONS, _LOGIN_FAILED = 17, 36, 18, 58
+
+
+async def _frame(reader):
+    return await reader.readexactly(int.from_bytes(await reader.readexactly(4)))
+
+
+def _framed(data):
+    return len(data).to_bytes(4) + data
+
+
+async def _log_in(client, broker, password):
+    """Plays a broker's part of SASL PLAIN, in the protocol of Kafka 2.3, and says whether the password was right."""
+    while True:
+        request = await _frame(client[0])
+        key, version, serial = int.from_bytes(request[:2]), int.from_bytes(request[2:4]), request[4:8]
+        if key == _SASL_HANDSHAKE:
+            client[1].write(_framed(serial + struct.pack(">hih", 0, 1, 5) + b"PLAIN"))
+        elif key == _SASL_AUTHENTICATE:
+            right, said = request.endswith(b"\0" + password), b"Invalid username or password"
+            outcome = struct.pack(">hh", 0, -1) if right else struct.pack(">hh", _LOGIN_FAILED, len(said)) + said
+            client[1].write(_framed(serial + outcome + bytes(4 + 8 * (version > 0))))
+            return right
+        else:
+            assert key == _API_VERSIONS
+            broker[1].write(_framed(request))
+            reply = await _frame(broker[0])
+            login = struct.pack(">6h", _SASL_HANDSHAKE, 0, 1, _SASL_AUTHENTICATE, 0, 1)
+            count = int.from_bytes(reply[6:10]) + 2
+            client[1].write(_framed(reply[:6] + count.to_bytes(4) + login + reply[10:]))
+
+
 @contextmanager
-def tls_proxy(address, certificate):
-    """The port of a proxy that ends TLS in front of `address`."""
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    certificate.configure_cert(context)
+def proxy(address, certificate=None, password=None):
+    """The port of a proxy in front of `address` that ends TLS, asks for a login, or both."""
+    context = certificate and ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    if certificate:
+        certificate.configure_cert(context)
 
     async def copy(reader, writer):
         with closing(writer), suppress(OSError):
@@ -110,7 +144,9 @@ def tls_proxy(address, certificate):
 
     async def relay(client_reader, client_writer):
         broker_reader, broker_writer = await asyncio.open_connection(*address.split(":"))
-        await asyncio.gather(copy(client_reader, broker_writer), copy(broker_reader, client_writer))
+        with closing(client_writer), closing(broker_writer), suppress(OSError, EOFError):
+            if not password or await _log_in((client_reader, client_writer), (broker_reader, broker_writer), password):
+                await asyncio.gather(copy(client_reader, broker_writer), copy(broker_reader, client_writer))
 
     with asyncio.Runner() as runner:
         server, stop = runner.run(asyncio.start_server(relay, "127.0.0.1", 0, ssl=context)), asyncio.Event()

@@ -16,9 +16,9 @@ from rich.console import Console
 
 import logmine
 from logmine.decoding.decoder import Decoder, Unsupported
+from logmine.decoding.reading import Progress
 from logmine.errors import OutputError
 from logmine.events import from_json, to_json_lines
-from logmine.inputs.progress import Progress
 from logmine.outputs.state_file import decode_state, encode_state
 from logmine.report import Report
 from logmine.why.page import render_page

@@ -24,7 +24,7 @@ def logmine_with(module, constant, value):
 
 
 # For a test that stops writing in mid-attempt: however slow the machine, the input never counts as quiet.
-PATIENT_LOGMINE = logmine_with("logmine.inputs.reading", "QUIET_SECONDS", 2000)
+PATIENT_LOGMINE = logmine_with("logmine.decoding.batches", "QUIET_SECONDS", 2000)
 
 
 class Reading:

@@ -14,9 +14,10 @@ REMOTE = shutil.which("systemd-journal-remote", path=f"{os.environ['PATH']}:/lib
 needs_journal = pytest.mark.skipif(not (JOURNALCTL and REMOTE), reason="needs journalctl and systemd-journal-remote")
 
 
-def append_to_journal(path, entries, entry_per_line=True):
+def append_to_journal(path, entries, entry_per_line=True, boot=1):
     parts = [(each, layout(each).split("\n") if entry_per_line else [layout(each)]) for each in entries]
     export = b"".join(export_entry(entry, text) for entry, texts in parts for text in texts)
+    export = export.replace(b"_BOOT_ID=" + b"1" * 32, b"_BOOT_ID=" + b"%d" % boot * 32)
     subprocess.run([REMOTE, "-o", path, "-"], input=export, capture_output=True, check=True)
 
 
@@ -28,7 +29,7 @@ def journalctl(path, *args):
 
 
 def path_with_journal(path):
-    """An environment in which `journalctl` reads this file instead of the system's journal."""
+    """An environment in which `journalctl` reads this file, or these, instead of the system's journal."""
     wrapper = path.with_name("journalctl")
     wrapper.write_text(f'#!/bin/sh\nexec "{JOURNALCTL}" --file "{path}" "$@"\n')
     wrapper.chmod(0o755)

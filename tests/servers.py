@@ -3,7 +3,9 @@
 import json
 import ssl
 import threading
-from contextlib import contextmanager
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
@@ -18,7 +20,9 @@ def serving(answer, certificate=None):
             status, body = answer(url.path, dict(parse_qsl(url.query)), self.headers) or (404, b"Not found")
             self.send_response(status)
             self.end_headers()
-            self.wfile.write(body if isinstance(body, bytes) else json.dumps(body).encode())
+            with suppress(OSError):
+                for chunk in body if isinstance(body, Iterator) else [body]:
+                    self.wfile.write(chunk if isinstance(chunk, bytes) else json.dumps(chunk).encode())
 
         def log_message(self, *args):
             pass
@@ -34,8 +38,11 @@ def serving(answer, certificate=None):
             server.shutdown()
 
 
+_LISTS = {"Rejected": "rejected", "Failed": "completed", "Completed": "completed"}
+
+
 class Yunikorn:
-    """Keeps its last `room` event records, and gives them out `page` at a time."""
+    """Keeps its last `room` event records, in a ring, and caps a request's count at `page`."""
 
     def __init__(self, dump=None, room=100, page=3, old=False):
         self.dump = dump or {"applications": [], "nodes": [{"nodesInfo": []}], "queues": [{"queuename": "root"}]}
@@ -47,11 +54,21 @@ class Yunikorn:
 
     def _batch(self, start, count):
         records, lowest = self.records, max(len(self.records) - self.room, 0)
-        page = records[start : start + min(count, self.page)] if start >= lowest else []
-        # After a wrap, records from elsewhere in the buffer can follow the newest.
-        strays = records[lowest : lowest + 2] if lowest and page and start + len(page) == len(records) else []
+        count = min(count, self.page, self.room)
+        page = records[start : start + count] if start >= lowest else []
+        # A page that stops short of the ring's end is followed by all that has been written at its start.
+        head, position = len(records) % self.room, start % self.room
+        strays = records[len(records) - head :] if page and lowest and head <= position < self.room - count else []
         bounds = {"LowestID": lowest, "HighestID": max(len(records) - 1, 0)}
         return {"InstanceUUID": self.instance, **bounds, "EventRecords": page + strays or None}
+
+    def _stream(self, count):
+        """It replays only what is asked for, and a busy one never ends."""
+        for record in self.records[max(len(self.records) - count, 0) :]:
+            yield json.dumps(record).encode() + b"\n"
+        while True:
+            yield b'{"type":5,"timestampNano":1}\n'
+            time.sleep(0.05)
 
     def __call__(self, path, query, headers):
         routes = {"/ws/v1/partitions": [{"name": "default"}], "/ws/v1/fullstatedump": self.dump}
@@ -59,9 +76,15 @@ class Yunikorn:
             self.polls += path.endswith("/queues")
             routes |= {
                 "/ws/v1/events/batch": self._batch(int(query.get("start", 0)), int(query.get("count", 10_000))),
-                "/ws/v1/events/stream": "".join(f"{json.dumps(each)}\n" for each in self.records).encode(),
-                "/ws/v1/partition/default/applications/active": self.dump["applications"],
-                "/ws/v1/partition/default/applications/rejected": [],
+                "/ws/v1/events/stream": self._stream(int(query.get("count", 0))),
+                **{
+                    f"/ws/v1/partition/default/applications/{name}": [
+                        each
+                        for each in self.dump["applications"]
+                        if _LISTS.get(each.get("applicationState"), "active") == name
+                    ]
+                    for name in ("active", "rejected", "completed")
+                },
                 "/ws/v1/partition/default/nodes": self.dump["nodes"][0]["nodesInfo"],
                 "/ws/v1/partition/default/queues": self.dump["queues"][0],
             }

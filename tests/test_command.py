@@ -175,3 +175,11 @@ def test_only_a_later_schema_is_called_newer(schema, said):
     done = run(stdin=event.replace(b'"schema":1', f'"schema":{schema}'.encode()))
     assert (done.returncode, done.stdout) == (1, b"")
     assert said in done.stderr
+
+
+@pytest.mark.parametrize("args", [("why", LOG), ("why", "--json", LOG), ("schema",), ("--help",), (LOG,)], ids=str)
+def test_a_full_stdout_is_one_line(args, start):
+    with open("/dev/full", "wb") as full:  # noqa: PTH123
+        process = start(*args, stdout=full)
+    [said] = process.stderr.read().splitlines()
+    assert (process.wait(60), said.endswith(b"No space left on device")) == (1, True)

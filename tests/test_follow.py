@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import random
 import shutil
 import signal
@@ -194,3 +195,94 @@ def test_twenty_kills_with_rotations_between_lose_nothing(to_kafka, start, files
     assert run(*flags).returncode == 0
     events = [json.loads(each.value()) for each in read_topic(broker, topic)] if to_kafka else whole_lines(output)
     assert set(ids(events)) == set(ids(Reading(data).events))
+
+
+def follow_until_all(start, output, flags, while_running=lambda: None):
+    process = start(*flags, "--follow", program=PATIENT_LOGMINE)
+    while_running()
+    wait_until(lambda: len(whole_lines(output)) >= len(EXPECTED), 20)
+    process.send_signal(signal.SIGTERM)
+    assert process.wait(60) == 0
+    assert sorted(ids(whole_lines(output))) == sorted(ids(EXPECTED))
+
+
+@pytest.mark.parametrize("whole_directory", [False, True], ids=["file", "directory"])
+@pytest.mark.parametrize("recreated", [True, False])
+def test_a_restart_between_a_rename_and_the_writers_reopening(recreated, whole_directory, start, files):
+    log, output, flags = files
+    flags = (log.parent, *flags[1:]) if whole_directory and recreated else flags
+    first, second, third, fourth = whole_line_parts(LOG, 4)
+    log.write_bytes(first)
+    run(*flags)
+    renamed = log.rename(f"{log}.1")
+    append(renamed, second)
+    if recreated:
+        log.touch()
+    before = len(whole_lines(output))
+
+    def write_on():
+        wait_until(lambda: len(whole_lines(output)) > before)
+        time.sleep(0.5)
+        append(renamed, third)
+        append(log, fourth)
+
+    follow_until_all(start, output, flags, write_on)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("marathon.log-1798319000", "marathon.log-1798319060"),
+        ("marathon.log-31-12-2026.gz", "marathon.log-01-01-2027"),
+        ("marathon.week52.old.gz", "marathon.week1.old"),
+        ("before-the-upgrade.txt",),
+    ],
+    ids=lambda names: names[0],
+)
+def test_a_rotated_file_is_found_by_its_content_whatever_it_is_called(names, files):
+    log, output, flags = files
+    first, *later, last = whole_line_parts(LOG, len(names) + 2)
+    log.with_name("marathon.log.other").write_bytes(render(simulate("1.1.7").entries))
+    log.write_bytes(first)
+    run(*flags)
+    for age, (name, part) in enumerate(zip(names, later, strict=True)):
+        data = log.read_bytes() + part
+        log.with_name(name).write_bytes(gzip.compress(data) if name.endswith(".gz") else data)
+        os.utime(log.with_name(name), (time.time() + age,) * 2)
+        log.write_bytes(b"")
+    log.write_bytes(last)
+    assert "warning" not in run(*flags).stderr
+    assert sorted(ids(whole_lines(output))) == sorted(ids(EXPECTED))
+
+
+@pytest.mark.parametrize("hole", [50, 3 << 20])
+def test_the_hole_that_copytruncate_leaves_spoils_no_line(hole, files):
+    log, output, flags = files
+    cut = LOG.rindex(b"\n", 0, LOG.index(b"NOT SATISFIED", len(LOG) // 2)) + 1
+    log.write_bytes(LOG[:cut])
+    run(*flags)
+    rotate(log, "copytruncate")
+    log.write_bytes(bytes(hole) + LOG[cut:])
+    assert "warning" not in run(*flags).stderr
+    assert facts(whole_lines(output)) == facts(EXPECTED)
+    assert Reading(LOG[:cut], bytes(hole), LOG[cut:]).events == Reading(bytes(hole) + LOG).events == EXPECTED
+
+
+def test_a_symlink_does_not_get_round_the_lock_and_stays_a_symlink(start, files):
+    log, _, flags = files
+    log.write_bytes(LOG)
+    link = log.with_name("link")
+    link.symlink_to("state")
+    start(log, "--follow", "--state", link, "-o", os.devnull)
+    wait_until(link.exists)
+    assert "in use by another logmine" in run(*flags).stderr
+    assert link.is_symlink()
+
+
+@pytest.mark.parametrize("flag", ["--state", "--output-dir"])
+def test_a_name_that_is_not_utf_8(flag, tmp_path):
+    log = tmp_path / os.fsdecode(b"M\xe4rz.log")
+    log.write_bytes(LOG)
+    first, again = (run(log, flag, tmp_path / os.fsdecode(b"f\xfcr")) for _ in range(2))
+    assert (first.returncode, again.returncode, again.stdout) == (0, 0, b"")
+    assert ("1 of them from an earlier run" if flag == "--output-dir" else "nothing new") in again.stderr

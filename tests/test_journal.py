@@ -53,3 +53,43 @@ def test_a_failing_journalctl_is_quoted(tmp_path):
     done = run("--journal", "marathon", env=path_with_journal(tmp_path / "absent.journal"))
     assert done.returncode == 1
     assert "journalctl ended with status 1: Failed to open" in done.stderr
+
+
+def three_parts():
+    """Each ends between two rounds of offers, and the next begins with a rejection."""
+    entries = [each for each in simulate("1.1.7", rounds=3).entries if each.message.startswith("Offer [")]
+    starts = [n for n in range(1, len(entries)) if (entries[n].time - entries[n - 1].time).seconds > 1]
+    return entries[: starts[0]], entries[starts[0] : starts[1]], entries[starts[1] :]
+
+
+def follow_until(start, tmp_path, count):
+    flags = ("--journal", "marathon", "--state", tmp_path / "state", "-o", tmp_path / "events")
+    process = start(*flags, env=path_with_journal(tmp_path / "*.journal"))
+    wait_until(lambda: len(whole_lines(tmp_path / "events")) >= count, 20)
+    process.send_signal(signal.SIGTERM)
+    assert process.wait(60) == 0
+    return process.stderr.read().decode()
+
+
+@pytest.mark.parametrize("resumed", [True, False], ids=["resumed", "first run"])
+def test_entries_of_earlier_boots_are_read(resumed, start, tmp_path):
+    first, second, third = three_parts()
+    append_to_journal(tmp_path / "a.journal", first)
+    if resumed:
+        follow_until(start, tmp_path, len(rejections(render(first))))
+    append_to_journal(tmp_path / "a.journal", second)
+    append_to_journal(tmp_path / "b.journal", third, boot=2)
+    expected = ids(rejections(render(first + second + third)))
+    assert "warning" not in follow_until(start, tmp_path, len(expected))
+    assert ids(whole_lines(tmp_path / "events")) == expected
+
+
+def test_the_entry_after_a_vacuumed_cursor_is_read_and_the_gap_is_named(start, tmp_path):
+    first, _, third = three_parts()
+    append_to_journal(tmp_path / "a.journal", first)
+    follow_until(start, tmp_path, len(rejections(render(first))))
+    (tmp_path / "a.journal").unlink()
+    append_to_journal(tmp_path / "b.journal", third)
+    expected = ids(rejections(render(first + third)))
+    assert "entries after it may be lost" in follow_until(start, tmp_path, len(expected))
+    assert ids(whole_lines(tmp_path / "events")) == expected

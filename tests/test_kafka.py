@@ -13,8 +13,18 @@ from logmine import SettingError
 from logmine.kafka_client import read_settings
 from logmine.outputs.kafka import KafkaSink
 from logmine.report import Report
-from tests.brokers import free_port, read_topic, tls_proxy
-from tests.helpers import PATIENT_LOGMINE, SAMPLES, ids, json_lines, rejections, run, wait_until, whole_lines
+from tests.brokers import free_port, proxy, read_topic
+from tests.helpers import (
+    PATIENT_LOGMINE,
+    SAMPLES,
+    ids,
+    json_lines,
+    logmine_with,
+    rejections,
+    run,
+    wait_until,
+    whole_lines,
+)
 from tests.simulator import Agent, App, Marathon, render, simulate
 
 SMALL = SAMPLES / "stuck-app.log"
@@ -202,7 +212,7 @@ def test_an_event_that_is_too_large_loses_its_offer_and_blocks_nothing(limit, mo
 def test_tls(mock, tmp_path):
     authority, config = trustme.CA(), tmp_path / "kafka.properties"
     config.write_text(f"\ufeff# TLS\r\nsecurity.protocol = ssl\r\nssl.ca.location={tmp_path / 'ca.pem'}\r\n")
-    with tls_proxy(mock.address, authority.issue_cert("127.0.0.1")) as port:
+    with proxy(mock.address, authority.issue_cert("127.0.0.1")) as port:
         mock.advertise(port)
         flags = (SMALL, "--kafka", f"127.0.0.1:{port}", *mock.flags[2:], "--kafka-config", config)
         trustme.CA().cert_pem.write_to_path(tmp_path / "ca.pem")
@@ -226,6 +236,10 @@ def test_tls(mock, tmp_path):
         (["security_protocol=SASL_SSL", "sasl_mechanism=PLAIN", "sasl_plain_password=opensesame"], "plain_username"),
         (["lingerms=5"], "did you mean linger_ms"),
         (["linger_ms=opensesame"], "must be a number"),
+        (["api_version=0.10"], "at least 0.11"),
+        (["client_dns_lookup=default"], "must be use_all_dns_ips or"),
+        (["batch_size=0.5"], "must be a whole number"),
+        (["request_timeout_ms=-1"], "not negative"),
         (["sasl_plain_password opensesame"], "KEY=VALUE"),
     ],
 )
@@ -233,3 +247,50 @@ def test_settings_are_checked_before_connecting(options, said):
     with pytest.raises(SettingError, match=said) as raised:
         read_settings(options, None)
     assert "opensesame" not in str(raised.value)
+
+
+def test_a_fraction_of_a_millisecond_can_linger(mock):
+    assert run(SMALL, *mock.flags, "--kafka-option", "linger_ms=0.5").returncode == 0
+    assert len(events_in(mock.address)) == 12
+
+
+def test_a_broker_that_takes_two_seconds_to_answer_gets_everything(mock):
+    mock.delay_answers(2000)
+    assert run(SMALL, *mock.flags, "--kafka-timeout", 60).returncode == 0
+    mock.delay_answers(0)
+    assert len(events_in(mock.address)) == 12
+
+
+def test_a_slow_broker_is_read(mock):
+    run(SMALL, *mock.flags)
+    mock.delay_answers(600)
+    assert len(json_lines(run(f"kafka://{mock.address}/logmine.events", *mock.flags[2:]).stdout)) == 12
+
+
+@pytest.mark.parametrize("protocol", ["SASL_PLAINTEXT", "SASL_SSL"])
+def test_a_login_is_accepted_or_ends_even_a_live_run(protocol, mock, tmp_path):
+    authority, options = trustme.CA(), [f"security_protocol={protocol}", "sasl_mechanism=PLAIN", "api_version=2.3"]
+    certificate = protocol == "SASL_SSL" and authority.issue_cert("127.0.0.1")
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    options += [f"ssl_cafile={tmp_path / 'ca.pem'}"] * bool(certificate)
+    flags = [f"--kafka-option={each}" for each in (*options, "sasl_plain_username=ops")]
+    with proxy(mock.address, certificate or None, b"opensesame") as port:
+        mock.advertise(port)
+        writing, reading = (SMALL, "--kafka", f"127.0.0.1:{port}"), (f"kafka://127.0.0.1:{port}/logmine.events",)
+        for args in (writing, reading):
+            refused = run(*args, *flags, "--follow", env={"LOGMINE_KAFKA_PASSWORD": "closesesame"})
+            assert refused.returncode == 1
+            assert "refused the login" in refused.stderr and "closesesame" not in refused.stderr
+        accepted = [run(*args, *flags, env={"LOGMINE_KAFKA_PASSWORD": "opensesame"}) for args in (writing, reading)]
+    assert [(done.returncode, len(json_lines(done.stdout))) for done in accepted] == [(0, 0), (0, 12)]
+
+
+@pytest.mark.parametrize("codec", ["snappy", "lz4"])
+def test_a_compressed_topic_names_what_to_install(codec, mock, start):
+    writer = confluent_kafka.Producer({"bootstrap.servers": mock.address, "compression.type": codec})
+    writer.produce("packed", b" " * 5000 + run(SMALL).stdout.splitlines()[0])
+    assert writer.flush(30) == 0
+    without_codec = logmine_with("kafka.codec", f"has_{codec}", "lambda: False")
+    process = start(f"kafka://{mock.address}/packed", *mock.flags[2:], program=without_codec)
+    assert process.wait(60) == 1
+    assert f"pip install 'kafka-python[{codec}]'".encode() in process.stderr.read()

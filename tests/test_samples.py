@@ -6,6 +6,7 @@ import json
 import lzma
 import re
 import tomllib
+from datetime import datetime, timedelta
 
 import jsonschema
 import pytest
@@ -151,3 +152,22 @@ def test_utf_16_is_named(encoding):
     done = run(stdin=ERA_LOGS[0].read_text().encode(encoding))
     assert done.returncode == 1
     assert "UTF-16" in done.stderr
+
+
+@pytest.mark.parametrize("path", EVERY_SAMPLE, ids=lambda path: path.name)
+def test_the_events_of_a_sample_read_back_alone_and_together(path):
+    events = Reading(path.read_bytes()).events
+    lines = [json.dumps(event) + "\n" for event in events]
+    assert Reading(*lines).events == Reading(json.dumps(events)).events == events
+    assert [Reading(line).events for line in lines] == [[event] for event in events]
+
+
+@pytest.mark.parametrize("path", EVERY_SAMPLE, ids=lambda path: path.name)
+def test_saved_times_can_have_an_offset(path):
+    def in_berlin(time):
+        return f"{datetime.fromisoformat(time[1]) + timedelta(hours=2):%FT%T}{time[2]}+02:00"
+
+    events = Reading(path.read_bytes()).events
+    saved = re.sub(r"(\d{4}-[\d-]+T[\d:]+)(\.\d+)Z", in_berlin, "\n".join(map(json.dumps, events)))
+    assert "+02:00" in saved
+    assert Reading(saved).events == events

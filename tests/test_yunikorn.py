@@ -3,6 +3,7 @@ import signal
 
 import pytest
 
+import logmine
 from tests.helpers import SAMPLES, Reading, explain, ids, json_lines, run, wait_until, whole_lines
 from tests.servers import Yunikorn, serving
 
@@ -58,14 +59,18 @@ def test_from_1_6_only_events_give_the_wait():
         {**change, "eventChangeDetail": detail, "timestampNano": T + after * SECOND}
         for detail, after in ((201, 0), (200, 9))
     )
-    both = read({"InstanceUUID": "x", "EventRecords": [asked, placed]}, reply).of("placed")
-    assert [event["wait_seconds"] for event in both] == [9, 9]
+    records = {"InstanceUUID": "x", "EventRecords": [asked, placed]}
+    assert [event["wait_seconds"] for event in read(records, reply).of("placed")] == [9]
+    both = read(reply, records).of("placed")
+    assert [event["wait_seconds"] for event in both] == [None, 9]
     assert len(set(ids(both))) == 1
 
 
 def test_an_allocation_has_one_id_under_its_application_and_its_node():
     node = {"nodeID": "w1", "capacity": {"vcore": 4000}, "available": {"vcore": 3500}, "allocations": [waited(5)]}
     assert ids(read([node]).of("placed")) == ids(read(application(waited(5))).of("placed"))
+    assert len(read([node], application(waited(5))).of("placed")) == 1
+    assert len(read(application(waited(5)), [node]).of("placed")) == 1
     assert read([node]).of("capacity")[0]["free"] == {"cpus": 3.5}
 
 
@@ -112,6 +117,8 @@ def test_a_rejected_application():
             ["constraint", "resources"],
         ),
         ("node(s) had volume node affinity conflict", ["VolumeUnavailable"], ["reservation"]),
+        ("node(s) didn't match PersistentVolume's node affinity", ["VolumeUnavailable"], ["reservation"]),
+        ("node(s) had untolerated taint(s)", ["UnfulfilledConstraint"], ["constraint"]),
         ("The moon is in the wrong phase", ["Other"], ["other"]),
     ],
 )
@@ -165,6 +172,66 @@ def test_the_event_stream():
     server.records = [request_event(number) for number in range(4)]
     with serving(server) as url:
         assert len(json_lines(run(f"{url}/ws/v1/events/stream").stdout)) == 4
+        assert [event["ask"] for event in json_lines(run(f"{url}/ws/v1/events/stream?count=1").stdout)] == ["k3"]
+
+
+def test_a_servers_own_words_for_a_failure_are_kept():
+    with serving(lambda *_: (503, {"status_code": 503, "message": "Too many streaming connections"})) as url:
+        assert "503 Service Unavailable: Too many streaming connections" in run(f"{url}/ws/v1/events/stream").stderr
+
+
+@pytest.mark.parametrize(("page", "written"), [(1, 130), (7, 130), (10, 199), (33, 250), (10_000, 130), (1, 100)])
+def test_any_cap_on_a_page_gives_each_record_once(page, written):
+    server = Yunikorn(room=100, page=page)
+    server.records = [request_event(number) for number in range(written)]
+    with serving(server) as url:
+        found = [event.ask for event in logmine.parse(f"{url}/ws/v1/events/batch")]
+    assert found == [f"k{number}" for number in range(written - 100, written)]
+
+
+def test_a_gang_that_has_failed_is_found_among_the_completed():
+    dump = sample("gang-timeout")
+    dump["applications"][0]["applicationState"] = "Failed"
+    with serving(Yunikorn(dump)) as url:
+        assert [app["cause"] for app in json.loads(run("why", "--json", url).stdout)["apps"]] == ["gang_timeout"]
+
+
+def app_event(detail, seconds=0, **fields):
+    when = T + seconds * SECOND + 900
+    return {
+        "type": 2,
+        "objectID": "etl",
+        "eventChangeType": 1,
+        "eventChangeDetail": detail,
+        "timestampNano": when,
+        **fields,
+    }
+
+
+def test_a_setback_that_a_record_and_a_list_both_tell_of_is_one_event():
+    said, failing = "failed to find queue root.x for application etl", [{"time": T, "applicationState": "Failing"}]
+    rejected = app_event(202, message=said), application(rejectedMessage=said, submissionTime=T)
+    gang = [{"taskGroupName": "g", "timedout": 2, "minResource": {"vcore": 1000}}]
+    timed_out = (
+        app_event(209, message="ResourceReservationTimeout"),
+        application(stateLog=failing, placeholderData=gang),
+    )
+    for accounts in (rejected, timed_out):
+        assert len(read(*accounts).events) == len(read(*reversed(accounts)).events) == 1
+    assert len(read(rejected[1], app_event(202, 3600, message=said)).events) == 2
+
+
+@pytest.mark.parametrize(
+    ("details", "held"), [((213, 215, 214), True), ((215, 213, 216), True), ((213, 215, 214, 216), False)]
+)
+def test_the_queues_and_the_users_limits_on_applications_are_independent(details, held):
+    app = explain(json.dumps([app_event(detail, number) for number, detail in enumerate(details)]).encode())["etl"]
+    assert (app["cause"] == "application_limit") == held
+
+
+def test_a_taint_without_a_name_gets_none():
+    app = explain(json.dumps(request_event(1, "node(s) had untolerated taint(s)")).encode())["etl"]
+    assert "ruled out by a taint" in app["verdict"]
 
 
 def test_paging_a_wrapped_buffer_and_a_restart(start, tmp_path):

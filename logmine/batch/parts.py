@@ -9,6 +9,7 @@ from pathlib import Path
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from logmine.batch.pieces import checksum
 from logmine.batch.worker import Job, Outcome, unparsed_beside
@@ -46,6 +47,7 @@ class _Receipt(Struct):
 def _key(job: Job) -> str:
     from logmine import __version__
 
+    job = replace(job, piece=replace(job.piece, file=replace(job.piece.file, path=job.piece.file.key)))
     # Without a zone of its own, a job takes this machine's.
     return event_id(f"{__version__} {job.zone or time.tzname} {msgspec.json.encode(job, enc_hook=str).decode()}")
 

@@ -8,10 +8,12 @@ from typing import IO
 
 from msgspec import Struct
 
-from logmine.decoding.decoder import BLOCK, Decoder, Place
+from logmine.decoding.batches import decode
+from logmine.decoding.decoder import Decoder
 from logmine.errors import InputError
+from logmine.events import Event
+from logmine.inputs.arrivals import BLOCK, Place
 from logmine.inputs.paths import File, archive_kind, read_file
-from logmine.inputs.progress import Batches
 from logmine.inputs.streams import decompressed, open_nameless, reading
 from logmine.report import Report
 
@@ -96,9 +98,9 @@ def checksum(piece: Piece) -> int | None:
     return total
 
 
-def read_piece(decoder: Decoder, piece: Piece) -> Batches:
+def read_piece(decoder: Decoder, piece: Piece) -> Iterator[list[Event] | float]:
     if piece.whole:
-        yield from read_file(decoder, piece.file)
+        yield from decode(decoder, read_file(decoder.report, piece.file))
         return
     if piece.start:
         decoder.resume(piece.file.name, Place(piece.start, decoder.place().line, "log"))

@@ -2,7 +2,9 @@
 
 import atexit
 import gc
+import os
 import sys
+from contextlib import closing
 
 import click
 import orjson
@@ -11,14 +13,16 @@ from logmine import __version__
 from logmine.cli.parse import parse
 from logmine.cli.stderr import say
 from logmine.cli.why import why
-from logmine.errors import LogmineError, SettingError
+from logmine.errors import LogmineError, SettingError, cause_of
 from logmine.events import json_schema
+from logmine.outputs.json_lines import TextFile
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"]})
 def schema() -> None:
     """Print the JSON Schema of the events."""
-    click.echo(orjson.dumps(json_schema(), option=orjson.OPT_INDENT_2))
+    with closing(TextFile("-")) as output:
+        output.write(orjson.dumps(json_schema(), option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
 
 
 _COMMANDS = {
@@ -40,3 +44,7 @@ def main() -> None:
     except LogmineError as error:
         say(f"error: {error}")
         sys.exit(2 if isinstance(error, SettingError) else 1)
+    except OSError as error:
+        # Help and version, which click writes itself.
+        say(f"error: {cause_of(error)}")
+        os._exit(1)

@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 import click
 from msgspec import Struct
 
+from logmine.decoding.reading import Inputs, kind_of
 from logmine.errors import SettingError
 from logmine.filters import Filter, make_filter
-from logmine.inputs.reading import Inputs, kind_of
 from logmine.times import find_zone, parse_span
 
 F = TypeVar("F", bound=Callable[..., Any])

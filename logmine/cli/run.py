@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 
 from logmine.cli.options import Options
 from logmine.cli.stderr import progress_bar, say, say_warning, status_line, summary
+from logmine.decoding.reading import Reading
 from logmine.events import Event
 from logmine.filters import Filter
 from logmine.inputs.paths import File, list_files
-from logmine.inputs.reading import Reading
 from logmine.outputs.json_lines import TextFile
 from logmine.outputs.sink import Sink
 from logmine.report import Report

@@ -6,7 +6,6 @@ a log, and a saved event as a file of events; from then on it is read by the blo
 
 import re
 from datetime import tzinfo
-from typing import Literal
 
 import msgspec
 from msgspec import Struct, field
@@ -15,15 +14,12 @@ from logmine.decoding.documents import DocumentState, is_event, load, read_docum
 from logmine.decoding.scanner import OPENING, Broken, DocumentScanner, TooDeep, TooLarge
 from logmine.errors import InputError
 from logmine.events import Event, Source, from_json
+from logmine.inputs.arrivals import BLOCK, Place
 from logmine.logs.journal_export import SIGNATURES, ExportCutter
 from logmine.logs.layouts import is_log_entry, to_plain_layout
 from logmine.logs.lines import LineCutter
 from logmine.marathon.log import LogState, MarathonLog
 from logmine.report import Report
-
-# Small enough to stay in the processor's cache through the passes over it.
-BLOCK = 1 << 16
-Mode = Literal["new", "documents", "log", "export", "events"]
 
 # An input that has gone this many lines without a document is a log.
 _LONGEST_PREAMBLE = 1_000
@@ -40,15 +36,6 @@ _VERBOSE_JOURNAL = re.compile(rb"\w+ \d{4}-\d\d-\d\d [\d:.]+ \S+ \[s=\w+;i=")
 
 class Unsupported(InputError):
     """An input is in a form that logmine recognises and does not read."""
-
-
-class Place(Struct):
-    """How far an input has been read."""
-
-    offset: int = 0
-    line: int = 0
-    mode: Mode = "new"
-    skipping: bool = False
 
 
 class DecoderState(Struct):
@@ -71,15 +58,17 @@ class Decoder:
         self._line = state.line
         self.resume("", Place(line=state.line))
 
-    def start(self, name: str, found: bool = False) -> None:
+    def start(self, name: str, found: bool = False, offset: int = 0) -> None:
         """`found`: it lay in a directory or an archive, and may well be nothing of ours."""
         self.log.next_input(self._line)
-        self.resume(name, Place())
+        self.resume(name, Place(offset))
         self._found = found
 
     def resume(self, name: str, place: Place) -> None:
         self._name = name
         self._found = False
+        # What is open is left to the next run.
+        self.leaves_open = False
         self._fed, self._line, self._mode = place.offset, place.line, place.mode
         self._cutter = (ExportCutter if place.mode == "export" else LineCutter)(self._warn_of_long_line, place.skipping)
         self._undecided = b""
@@ -124,6 +113,14 @@ class Decoder:
                 self.report.warn("skipped", f"{self._complaint}; skipped")
         self._complaint = None
         return events
+
+    def pause(self, size: int, fresh: bool) -> None:
+        """A file that is being written ends anywhere. The next run then has the rest of what is open."""
+        half_a_line = self.place().offset < size
+        self.leaves_open = fresh and (half_a_line or self.log.expects_more())
+        if half_a_line or self.leaves_open:
+            what = "line" if half_a_line else "attempt"
+            self.report.warn("unfinished", f"{self._name}: its last {what} is unfinished, and waits for the next run")
 
     def flush(self) -> list[Event]:
         """No more is coming, for now or for good."""
@@ -188,6 +185,9 @@ class Decoder:
                 at += self._scan(self._scanner, data[at : at + _ENOUGH_TO_TELL * 4], events)
                 if self._undecided:
                     data, at, self._undecided = self._undecided + data[at:], 0, b""
+                continue
+            if not data[at] and not self._in_prose:
+                data, at = data[at:].lstrip(b"\0"), 0
                 continue
             whole = _LINE.match(data, at)
             line = whole[0] if whole else data[at:]

@@ -1,5 +1,8 @@
 """From one JSON document, whoever wrote it, to events."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import msgspec
@@ -10,8 +13,10 @@ from logmine.events import EVENT_TYPES, AnyEvent, Event, Source
 from logmine.grammar import Unreadable
 from logmine.marathon.state import QueueState
 from logmine.report import Report
+from logmine.times import format_time, to_nanoseconds
 from logmine.yunikorn.state import YunikornState
 
+_WITH_OFFSET = re.compile(r"[\d-]{10}[T ][\d:.]+(?:Z|[+-]\d\d(?::?\d\d)?)")
 _OTHER_MODES = "journalctl's json-pretty and verbose modes are not read; use -o json, or no -o at all"
 
 
@@ -31,6 +36,16 @@ def load(raw: bytes | str) -> Any:
         raise InputError(f"the JSON is broken ({str(error).removeprefix('JSON is malformed: ')})") from None
 
 
+@contextmanager
+def unexpected_shapes() -> Iterator[None]:
+    try:
+        yield
+    except msgspec.ValidationError as error:
+        raise InputError(f"the JSON has an unexpected shape ({error})") from None
+    except Unreadable:
+        raise InputError("the JSON has resources in a form that logmine does not know") from None
+
+
 def read_document(document: Any, source: Source, state: DocumentState, report: Report) -> list[Event]:
     """Raises InputError, which says what is wrong and leaves it to the caller to say where."""
     # Most runs read only logs, and start sooner without these.
@@ -39,17 +54,13 @@ def read_document(document: Any, source: Source, state: DocumentState, report: R
     from logmine.yunikorn.documents import read_yunikorn
 
     items = document if isinstance(document, list) else [document]
-    try:
-        if is_queue(document):
-            events: list[Event] | None = read_queue(document, source, state.queue)
-        elif all(map(is_event, items)):
-            events = _saved_events(items)
+    with unexpected_shapes():
+        if items and all(map(is_event, items)):
+            events: list[Event] | None = _saved_events(items)
+        elif is_queue(document):
+            events = read_queue(document, source, state.queue)
         else:
             events = read_yunikorn(document, Context(state.yunikorn, source, report))
-    except msgspec.ValidationError as error:
-        raise InputError(f"the JSON has an unexpected shape ({error})") from None
-    except Unreadable:
-        raise InputError("the JSON has resources in a form that logmine does not know") from None
     if events is None:
         raise InputError(_describe_stranger(items[0]))
     report.tally.documents += 1
@@ -59,7 +70,17 @@ def read_document(document: Any, source: Source, state: DocumentState, report: R
 def _saved_events(items: list[dict[str, Any]]) -> list[Event]:
     if any(type(item["schema"]) is int and item["schema"] > 1 for item in items):
         raise InputError("the event has a newer schema than this logmine reads; upgrade logmine")
-    return [msgspec.convert(item, AnyEvent) for item in items if item["type"] in EVENT_TYPES]
+    return [msgspec.convert(_in_utc(item), AnyEvent) for item in items if item["type"] in EVENT_TYPES]
+
+
+def _in_utc(value: Any, key: str = "") -> Any:
+    """A database or a script that an event has passed through may have respelt its times."""
+    if isinstance(value, dict):
+        return {name: _in_utc(each, name) for name, each in value.items()}
+    is_time = isinstance(value, str) and (key in ("time", "start") or key.endswith("_at"))
+    if not is_time or not _WITH_OFFSET.fullmatch(value) or (nanoseconds := to_nanoseconds(value)) is None:
+        return value
+    return format_time(nanoseconds, 9 if re.search(r"\.\d{7}", value) or nanoseconds % 10**6 else 3)
 
 
 def _describe_stranger(document: Any) -> str:

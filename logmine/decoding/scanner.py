@@ -3,9 +3,9 @@
 import re
 from tempfile import SpooledTemporaryFile
 
+from logmine.inputs.arrivals import MAX_DOCUMENT
 from logmine.marathon.protobuf import MAX_DEPTH
 
-MAX_DOCUMENT = 256 << 20
 _LONGEST_OPEN_LINE = 1 << 16
 
 _NO_BREAK_SPACE = "\u00a0".encode()

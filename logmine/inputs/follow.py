@@ -8,19 +8,21 @@ import os
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
+from copy import copy
 from pathlib import Path
 
 from xxhash import xxh3_128_hexdigest as _digest
 
-from logmine.decoding.decoder import BLOCK, Decoder
 from logmine.errors import InputError
-from logmine.inputs.paths import File, archive_kind
-from logmine.inputs.progress import POLL_SECONDS, Batches, FileMark
-from logmine.inputs.rotation import rotated_from
+from logmine.inputs.arrivals import BLOCK, POLL_SECONDS, Arrivals, Ended, FileMark, Opened, Paused, Place
+from logmine.inputs.paths import File, archive_kind, printable
+from logmine.inputs.rotation import neighbours, rotated_from
 from logmine.inputs.streams import decompressed, open_nameless, reading
-from logmine.marathon.attempts import OFFER_LIFE
+from logmine.report import Report
 
 _SAMPLE = 1024
+# No offer is open for longer, so a file that has stood still for this long is not in the middle of one.
+_FRESH_SECONDS = 30
 
 
 class _OpenFile:
@@ -73,15 +75,15 @@ class _OpenFile:
         self._tail = (self._tail + data[-_SAMPLE:])[-_SAMPLE:]
         return data
 
-    def mark(self, decoder: Decoder, finished: bool = False) -> FileMark:
-        head, tail = _digest(self._head), _digest(self._tail)
-        return FileMark(self.stat().st_mtime_ns, self.size, head, tail, decoder.place(), finished)
+    def move(self, mark: FileMark, finished: bool = False) -> None:
+        mark.modified_ns, mark.size, mark.finished = self.stat().st_mtime_ns, self.size, finished
+        mark.head, mark.tail = _digest(self._head), _digest(self._tail)
 
 
-def holds(file: File, mark: FileMark) -> bool:
+def holds(path: Path, mark: FileMark) -> bool:
     """Whether the mark was made in this file, under whatever name."""
     with suppress(OSError, InputError), ExitStack() as closing:
-        return Path(file.path).is_file() and _OpenFile(Path(file.path), file.name, closing).resume_at(mark)
+        return path.is_file() and _OpenFile(path, path.name, closing).resume_at(mark)
     return False
 
 
@@ -89,23 +91,24 @@ class Follower:
     """`earlier`: the marks of every input at start-up. `alone`: this file's rotated ones are no inputs themselves."""
 
     def __init__(
-        self, decoder: Decoder, file: File, marks: dict[str, FileMark], earlier: Iterable[FileMark], alone: bool
+        self, report: Report, file: File, marks: dict[str, FileMark], earlier: Iterable[FileMark], alone: bool
     ) -> None:
-        self._decoder = decoder
+        self._report = report
         self._file = file
         self._path = Path(file.path)
         self._marks = marks
         self._earlier = list(earlier)
         self._alone = alone
-        self.leaves_open = False
+        self._refused = False
 
-    def read(self, follow: bool, growing: bool) -> Batches:
+    def read(self, follow: bool, growing: bool) -> Arrivals:
         """`growing`: a last line without a newline may be half written."""
+        name = self._file.name
         if not self._path.exists():
-            if not follow and self._file.path not in self._marks:
-                raise InputError(f"{self._file.name}: No such file or directory")
-            self._decoder.report.warn("absent", f"{self._file.name} does not exist yet" + "; waiting for it" * follow)
-        self._marks.setdefault(self._file.path, FileMark(time.time_ns(), finished=True))
+            if not follow and self._file.key not in self._marks:
+                raise InputError(f"{name}: No such file or directory")
+            self._report.warn("absent", f"{name} does not exist yet" + "; waiting for it" * follow)
+        self._marks.setdefault(self._file.key, FileMark(time.time_ns(), finished=True))
         while True:
             with ExitStack() as closing:
                 listing = self._listing()
@@ -114,21 +117,27 @@ class Follower:
                 except FileNotFoundError:
                     continue
                 except OSError as error:
-                    raise InputError(f"{self._file.name}: {error.strerror}") from error
-                if listing != self._listing():
+                    raise InputError(f"{name}: {error.strerror}") from error
+                if listing is None or listing != self._listing():
                     continue
                 self._earlier = []
-                for file in rotated:
-                    yield from self._read_file(file, live=False, follow=False)
-                if live:
-                    yield from self._read_file(live, live=growing and live.plain, follow=follow, listing=listing)
-            if not follow or (live and not live.plain):
+                files = [*rotated, live] if live else rotated
+                # Until its successor holds something, the writer may still have a renamed file open.
+                last_written = next((file for file in reversed(files) if file.stat().st_size), None)
+                for file in files:
+                    is_open = growing and file.plain and file in (last_written, live)
+                    yield from self._read_file(file, is_open, follow, listing, renamed=file is not live)
+                    if is_open or self._refused:
+                        break
+            if not follow or self._refused or (live and not live.plain):
                 return
             # From here on, rotation can bring files that were no inputs.
             self._alone = True
-            while not self._path.exists():
+            while not self._path.exists() and listing == self._listing():
+                self._report.lost(name, f"{name} does not exist")
                 time.sleep(POLL_SECONDS)
                 yield POLL_SECONDS
+            self._report.reached(name)
 
     def _listing(self) -> list[tuple[Path, int]] | None:
         """Changes when the series rotates."""
@@ -138,68 +147,72 @@ class Follower:
             return None
 
     def _open_series(self, closing: ExitStack) -> tuple[list[_OpenFile], _OpenFile | None]:
-        mark = self._marks[self._file.path]
+        def open_beside(path: Path) -> _OpenFile:
+            return _OpenFile(path, str(Path(self._file.name).with_name(printable(path.name))), closing)
+
+        mark = self._marks[self._file.key]
         live = _OpenFile(self._path, self._file.name, closing) if self._path.exists() else None
-        if live and any(map(live.resume_at, (mark, *self._earlier))):
+        furthest_first = sorted((mark, *self._earlier), key=lambda each: -each.size)
+        if (live and any(map(live.resume_at, furthest_first))) or not self._alone:
             return [], live
+        series = rotated_from(self._path)
+        if mark.size and not any(holds(path, mark) for path in reversed(series)):
+            moved = next((path for path in neighbours(self._path) if holds(path, mark)), None)
+            series = rotated_from(self._path, like=moved)
         newer: list[_OpenFile] = []
-        for path in reversed(rotated_from(self._path) if self._alone else []):
-            file = _OpenFile(path, str(Path(self._file.name).with_name(path.name)), closing)
+        for file in map(open_beside, reversed(series)):
             if file.resume_at(mark):
                 return [file, *newer], live
             if mark.size or file.stat().st_mtime_ns > mark.modified_ns:
                 newer.insert(0, file)
-        if self._alone and not mark.finished:
-            self._decoder.report.warn(
+        # A rotation in mid-search proves nothing.
+        if not mark.finished and not any(holds(path, mark) for path in neighbours(self._path)):
+            self._report.warn(
                 "replaced",
-                f"{self._file.name} was replaced, and no rotated file holds what was read of it; "
+                f"{self._file.name} was replaced, and no file beside it holds what was read of it; "
                 "anything that it got after that is lost",
             )
         return [file for file in newer if file.stat().st_mtime_ns > mark.modified_ns], live
 
-    def _read_file(self, file: _OpenFile, live: bool, follow: bool, listing: object = None) -> Batches:
-        """Until its first byte is read, the mark stays at the end of the file before."""
-        decoder, started = self._decoder, file.resumed is not None
+    def _read_file(self, file: _OpenFile, is_open: bool, follow: bool, listing: object, renamed: bool) -> Arrivals:
+        """Until its first line is read, the mark stays at the end of the file before."""
+        opened = mark = None
+        size_before = file.resumed.size if file.resumed else 0
         if file.resumed:
-            decoder.resume(file.name, file.resumed.place)
-            self._marks[self._file.path] = file.resumed
-        while True:
-            replaced = not live or self._is_replaced(file)
+            mark = self._marks[self._file.key] = copy(file.resumed)
+            yield (opened := Opened(file.name, mark=mark, resumed=True))
+        while not self._refused:
+            complete = not is_open or self._is_replaced(file)
             data = file.read()
-            # An empty file has no content to show that it was rotated.
-            if data is None or (follow and not started and listing != self._listing()):
+            # A file that was empty has no content to show that it was rotated.
+            if data is None or (follow and is_open and not opened and listing != self._listing()):
                 return
-            if data:
-                if not started:
-                    decoder.start(file.name, self._file.found)
-                    started = True
-                events = decoder.feed(data)
-                self._marks[self._file.path] = file.mark(decoder)
-                yield events
-            elif replaced:
-                if started:
-                    events = decoder.end_input()
-                    self._marks[self._file.path] = file.mark(decoder, finished=True)
-                    yield events
+            # copytruncate leaves a hole if the writer does not append, and all holes look alike.
+            if data and (opened or data.strip(b"\0")):
+                if not (opened and mark):
+                    mark = FileMark(0, place=Place(file.size - len(data)))
+                    yield (opened := Opened(file.name, self._file.found, mark))
+                file.move(mark)
+                self._marks[self._file.key] = mark
+                yield data
+                self._refused = opened.refused
+            elif data:
+                yield None
+            elif complete:
+                if mark:
+                    file.move(mark, finished=True)
+                    yield Ended()
                 return
-            elif follow:
+            elif not follow:
+                if opened:
+                    fresh = file.size > size_before and time.time() - file.stat().st_mtime < _FRESH_SECONDS
+                    yield Paused(file.size, fresh)
+                return
+            elif renamed and listing != self._listing():
+                return
+            else:
                 time.sleep(POLL_SECONDS)
                 yield POLL_SECONDS
-            else:
-                if started:
-                    self._leave(file)
-                return
-
-    def _leave(self, file: _OpenFile) -> None:
-        """A file that is being written ends anywhere. The next run then has the rest of what is open."""
-        decoder = self._decoder
-        has_grown = file.size > (file.resumed.size if file.resumed else 0)
-        is_fresh = time.time() - file.stat().st_mtime < OFFER_LIFE
-        half_a_line = decoder.place().offset < file.size
-        self.leaves_open = has_grown and is_fresh and (half_a_line or decoder.log.expects_more())
-        if half_a_line or self.leaves_open:
-            what = "line" if half_a_line else "attempt"
-            decoder.report.warn("unfinished", f"{file.name}: its last {what} is unfinished, and waits for the next run")
 
     def _is_replaced(self, file: _OpenFile) -> bool:
         """The writer has moved on only once the new file holds something."""

@@ -1,19 +1,48 @@
 """GET requests, with credentials from the environment, and failures in words that name the remedy."""
 
+import io
 import os
+import re
 import ssl
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+import time
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from typing import Any, TypeVar
 
 import httpx
+import msgspec
 
-from logmine.decoding.documents import load
-from logmine.decoding.scanner import MAX_DOCUMENT
+from logmine.background import in_background
 from logmine.errors import InputError, SettingError, cause_of
+from logmine.inputs.arrivals import MAX_DOCUMENT
+from logmine.inputs.streams import decompressed, read_blocks, reading
+
+T = TypeVar("T")
+# Yields None while it waits, and returns the result.
+Fetch = Generator[None, None, T]
+Blocks = Generator[bytes | None, None, None]
 
 TIMEOUT = 30.0
+# A body must come at this many bytes a second, once TIMEOUT is used up.
+_SLOWEST_RATE = 10_000
 _CREDENTIALS = "set LOGMINE_HTTP_USER and LOGMINE_HTTP_PASSWORD, or DCOS_ACS_TOKEN on DC/OS"
+
+
+class _Body(io.RawIOBase):
+    """A response as the file that xopen needs."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks = chunks
+        self._rest = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self._rest = self._rest or memoryview(next(self._chunks, b""))
+        count = min(len(buffer), len(self._rest))
+        buffer[:count], self._rest = self._rest[:count], self._rest[count:]
+        return count
 
 
 class HttpError(InputError):
@@ -39,6 +68,7 @@ class Server:
         self.url = parsed.copy_with(userinfo=b"")
         self.name = _public(self.url)
         self._has_credentials = bool(user or token)
+        self._secrets = [*filter(None, (password, token, *parsed.params.values()))]
         self._client = httpx.Client(
             auth=(user, password) if user else None,
             headers={"Accept": "application/json, */*", **({"Authorization": f"token={token}"} if token else {})},
@@ -51,32 +81,56 @@ class Server:
         """A route under this URL, whose own path is a prefix to keep."""
         return self.url.copy_with(path=self.url.path.rstrip("/") + path)
 
-    @contextmanager
-    def get(self, url: httpx.URL, endless: bool = False) -> Iterator[httpx.Response]:
+    def get(self, url: httpx.URL) -> Blocks:
+        """The body, decompressed, with None now and then while it is awaited."""
+        patience = TIMEOUT
+        with closing(in_background(self._receive(url))) as blocks:
+            asked_at = time.monotonic()
+            for block in blocks:
+                patience = min(patience - (time.monotonic() - asked_at) + len(block or b"") / _SLOWEST_RATE, TIMEOUT)
+                if patience < 0:
+                    raise HttpError(f"{_public(url)}: no answer, or only a trickle, for {TIMEOUT:g} s")
+                yield block
+                asked_at = time.monotonic()
+
+    def _receive(self, url: httpx.URL) -> Generator[bytes, None, None]:
+        with closing(self._chunks(url)) as chunks:
+            with reading(_public(url)):
+                stream = decompressed(io.BufferedReader(_Body(chunks)))
+            yield from read_blocks(stream, _public(url))
+
+    def _chunks(self, url: httpx.URL) -> Generator[bytes, None, None]:
         try:
-            timeout = httpx.Timeout(TIMEOUT, read=None if endless else TIMEOUT)
-            with self._client.stream("GET", url, timeout=timeout) as response:
+            with self._client.stream("GET", url) as response:
                 if not response.is_success:
                     raise HttpError(f"{_public(url)}: {self._explain(response)}", response.status_code)
-                yield response
+                yield from response.iter_bytes()
         except httpx.TimeoutException:
-            raise HttpError(f"{_public(url)}: no answer within {TIMEOUT:g} s") from None
+            raise HttpError(f"{_public(url)}: no answer, or only a trickle, for {TIMEOUT:g} s") from None
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
             advice = "; give the cluster's CA with --ca-file" if "CERTIFICATE_VERIFY_FAILED" in str(error) else ""
             raise HttpError(f"{_public(url)}: {cause_of(error)}{advice}") from None
 
-    def get_json(self, url: httpx.URL) -> Any:
-        with self.get(url) as response:
-            body, announced = bytearray(), response.headers.get("Content-Length", "")
-            for chunk in response.iter_bytes():
-                body += chunk
-                if len(body) > MAX_DOCUMENT or (announced.isdecimal() and int(announced) > MAX_DOCUMENT):
-                    raise HttpError(f"{_public(url)}: the JSON document is past the limit of 256 MiB")
+    def whole(self, blocks: Blocks) -> Fetch[bytes]:
+        body = bytearray()
+        with closing(blocks):
+            for block in blocks:
+                body += block or b""
+                if len(body) > MAX_DOCUMENT:
+                    raise HttpError(f"{self.name}: the reply is past the limit of 256 MiB")
+                yield None
+        return bytes(body)
+
+    def get_json(self, url: httpx.URL) -> Fetch[Any]:
+        body = yield from self.whole(self.get(url))
         try:
-            return load(bytes(body))
-        except InputError as error:
-            why = "the reply is a web page, not JSON" if body.lstrip().startswith(b"<") else error
-            raise HttpError(f"{_public(url)}: {why}", response.status_code) from None
+            return msgspec.json.decode(body.decode("utf-8-sig", errors="replace"))
+        except (msgspec.DecodeError, RecursionError) as error:
+            if "truncated" in str(error):
+                # With no status, this is worth another try.
+                raise HttpError(f"{_public(url)}: the JSON is cut off") from None
+            why = "a web page, not JSON" if body.lstrip().startswith(b"<") else f"not JSON ({error})"
+            raise HttpError(f"{_public(url)}: the reply is {why}", 200) from None
 
     def _explain(self, response: httpx.Response) -> str:
         status = f"{response.status_code} {httpx.codes.get_reason_phrase(response.status_code)}"
@@ -85,7 +139,13 @@ class Server:
         start = next(response.iter_bytes(), b"")
         if b"current leader" in start:
             return f"{status}: Marathon has no leader at the moment; try again once one is elected"
-        return f"{status}: event tracking is disabled" if b"tracking is disabled" in start else status
+        said = re.search(rb'"message": ?"([^"]+)', start)
+        text = " ".join(
+            (said[1] if said else b"" if b"<" in start or b"{" in start else start).decode(errors="replace").split()
+        )
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        return f"{status}: {text[:200]}" if text and response.status_code != 404 else status
 
     def close(self) -> None:
         self._client.close()

@@ -8,11 +8,10 @@ from typing import IO, Any
 
 from msgspec import Struct
 
-from logmine.decoding.decoder import Decoder, Unsupported
 from logmine.errors import InputError, cause_of
-from logmine.inputs.progress import Batches
+from logmine.inputs.arrivals import Arrivals, Opened
 from logmine.inputs.rotation import oldest_first
-from logmine.inputs.streams import decompressed, open_nameless, read_open_file, read_stream, reading
+from logmine.inputs.streams import as_stream, decompressed, open_nameless, read_blocks, read_open_file, reading
 from logmine.report import Report
 
 _Member = tuple[str, Callable[[], IO[bytes] | None]]
@@ -24,6 +23,11 @@ class File(Struct, frozen=True):
     path: str
     # It lay in a directory, and was not asked for by name.
     found: bool = False
+
+    @property
+    def key(self) -> str:
+        """The path as JSON can hold it."""
+        return os.fsencode(self.path).decode(errors="backslashreplace")
 
     def size(self) -> int:
         path = Path(self.path)
@@ -58,38 +62,31 @@ def archive_kind(head: bytes) -> str | None:
     return "zip" if head.startswith((b"PK\x03\x04", b"PK\x05\x06")) else "tar" if head[257:262] == b"ustar" else None
 
 
-def read_file(decoder: Decoder, file: File, on_bytes: Callable[[int], object] = lambda count: None) -> Batches:
+def read_file(report: Report, file: File, on_bytes: Callable[[int], object] = lambda count: None) -> Arrivals:
     """A failure is reported, not raised, so that the other files are still read."""
     try:
         with reading(file.name):
             raw = open_nameless(Path(file.path))
         with raw:
             if not raw.seekable():
-                yield from read_open_file(decoder, raw, file.name)
+                yield from read_open_file(raw, file.name)
                 return
             position = 0
-            for batch in _read_seekable(decoder, raw, file):
-                yield batch
+            for arrival in _read_seekable(report, raw, file):
+                yield arrival
                 reached = max(raw.tell(), position)
                 on_bytes(reached - position)
                 position = reached
     except InputError as error:
-        _report(decoder.report, error, file.found)
-
-
-def _report(report: Report, error: InputError, found: bool) -> None:
-    if found and isinstance(error, Unsupported):
-        report.warn("skipped", f"{error}; skipped")
-    else:
         report.fail(error)
 
 
-def _read_seekable(decoder: Decoder, raw: IO[bytes], file: File) -> Batches:
+def _read_seekable(report: Report, raw: IO[bytes], file: File) -> Arrivals:
     with reading(file.name):
         stream = decompressed(raw)
         kind = archive_kind(stream.peek(512))
     if kind is None:
-        yield from read_stream(decoder, stream, file.name, file.found)
+        yield from as_stream(Opened(file.name, file.found), read_blocks(stream, file.name))
         return
     for member, open_member in (_zip_members if kind == "zip" else _tar_members)(stream, file.name):
         name = f"{file.name}!{printable(member)}"
@@ -97,9 +94,9 @@ def _read_seekable(decoder: Decoder, raw: IO[bytes], file: File) -> Batches:
             with reading(name):
                 content = open_member()
                 inner = content and decompressed(content)
-            yield from read_stream(decoder, inner, name, found=True)
+            yield from as_stream(Opened(name, found=True), read_blocks(inner, name))
         except InputError as error:
-            _report(decoder.report, error, found=True)
+            report.fail(error)
 
 
 def _zip_members(stream: Any, name: str) -> Iterator[_Member]:

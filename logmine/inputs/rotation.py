@@ -1,4 +1,4 @@
-"""The order of rotated logs, from their names."""
+"""Which files a log has been rotated into, and their order."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -9,10 +9,13 @@ T = TypeVar("T")
 
 _ROTATED = re.compile(
     r"(?P<stem>.+?)"
-    r"(?:[._-](?P<date>(?:19|20)\d\d-?[01]\d-?[0-3]\d[\d._T-]*?)|\.(?P<number>\d{1,4}))?"
+    r"(?:[._-](?P<date>(?:19|20)\d\d-?[01]\d-?[0-3]\d[\d._T-]*?|\d{10}(?:\d{3})?)|\.(?P<number>\d{1,4}))?"
     r"(?P<extension>\.log)?(?:\.(?:gz|bz2|xz|zst))?",
     re.DOTALL,
 )
+
+
+_PACKED = re.compile(r"\.(?:gz|bz2|xz|zst)$")
 
 
 def series_and_age(name: str) -> tuple[str, tuple[int, ...]]:
@@ -36,12 +39,28 @@ def oldest_first(items: Iterable[T], name: Callable[[T], str] = str) -> list[T]:
     ]
 
 
-def rotated_from(path: Path) -> list[Path]:
-    """The earlier files of a live log, oldest first."""
-    by_age: dict[tuple[int, ...], Path] = {}
-    # While a file is being compressed both exist, and the plain one sorts first.
-    for sibling in sorted(path.parent.glob("*")):
+def neighbours(path: Path) -> list[Path]:
+    """The other files of a log's directory, those named after it first."""
+    beside = set(path.parent.glob("*")) - {path}
+    # While a file is being compressed both exist, and only the plain one is whole.
+    plain = {each.name for each in beside if not _PACKED.search(each.name)}
+    whole = [each for each in beside if each.name in plain or _PACKED.sub("", each.name) not in plain]
+    return sorted(whole, key=lambda each: (not each.name.startswith(path.stem), each.name))
+
+
+def rotated_from(path: Path, like: Path | None = None) -> list[Path]:
+    """The earlier files of a live log, oldest first. `like` is known to be one, whatever it is called."""
+    shapes = [re.escape(path.name) + r"[._-]\d[\d._T:-]*"]
+    if like:
+        name = _PACKED.sub("", like.name)
+        stem = path.stem if name.startswith(path.stem) else name
+        shapes.append(re.escape(stem) + re.sub(r"\d+", r"\\d+", re.escape(name.removeprefix(stem))))
+    ages: dict[Path, tuple[int, ...] | None] = {}
+    for sibling in neighbours(path):
         series, age = series_and_age(sibling.name)
-        if series == path.name != sibling.name and age != (2,):
-            by_age.setdefault(age, sibling)
-    return [by_age[age] for age in sorted(by_age)]
+        if series == path.name and age != (2,):
+            ages[sibling] = age
+        elif re.fullmatch("|".join(shapes), _PACKED.sub("", sibling.name)) and sibling.is_file():
+            ages[sibling] = None
+    by_name = None not in ages.values()
+    return sorted(ages, key=lambda each: (0 if by_name else each.stat().st_mtime_ns, ages[each] or ()))

@@ -4,14 +4,13 @@ import os
 import select
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
-from logmine.decoding.decoder import BLOCK, Decoder
 from logmine.errors import InputError, cause_of
-from logmine.inputs.progress import POLL_SECONDS, Batches
+from logmine.inputs.arrivals import BLOCK, POLL_SECONDS, Arrival, Arrivals, Ended, Opened
 
 
 @contextmanager
@@ -19,6 +18,8 @@ def reading(name: str) -> Iterator[None]:
     """Name the input in any failure to read it. Wrap reads alone: each decompressor has exceptions of its own."""
     try:
         yield
+    except InputError:
+        raise
     except EOFError as error:
         raise InputError(f"{name}: the archive is cut off before its end") from error
     except Exception as error:
@@ -48,19 +49,18 @@ def read_blocks(stream: Any, name: str) -> Iterator[bytes]:
         yield block
 
 
-def decode_to_end(decoder: Decoder, batches: Batches) -> Batches:
-    """Even a broken input gives its last, unfinished line."""
+def as_stream(opened: Opened, blocks: Iterable[Arrival]) -> Arrivals:
+    """Even a broken stream ends, and so gives its last, unfinished line."""
+    yield opened
     try:
-        yield from batches
+        for block in blocks:
+            yield block
+            if opened.refused:
+                return
     except InputError:
-        yield decoder.end_input()
+        yield Ended()
         raise
-    yield decoder.end_input()
-
-
-def read_stream(decoder: Decoder, stream: Any, name: str, found: bool = False) -> Batches:
-    decoder.start(name, found)
-    return decode_to_end(decoder, (decoder.feed(block) for block in read_blocks(stream, name)))
+    yield Ended()
 
 
 def is_pipe(file: IO[bytes]) -> bool:
@@ -77,7 +77,7 @@ def wait_for(pipe: IO[bytes]) -> Iterator[float]:
         yield time.monotonic() - started
 
 
-def read_open_file(decoder: Decoder, file: IO[bytes], name: str) -> Batches:
+def read_open_file(file: IO[bytes], name: str) -> Arrivals:
     """Standard input and its like, which may stay open and fall silent."""
     live = is_pipe(file)
     if live:
@@ -86,15 +86,14 @@ def read_open_file(decoder: Decoder, file: IO[bytes], name: str) -> Batches:
     with reading(name):
         stream = decompressed(file)
 
-    def batches() -> Batches:
+    def blocks() -> Arrivals:
         for block in read_blocks(stream, name):
-            yield decoder.feed(block)
+            yield block
             # A decompressor can hold data back, so only a plain pipe shows its silence.
             if live and stream is file:
                 yield from wait_for(file)
 
-    decoder.start(name)
-    yield from decode_to_end(decoder, batches())
+    yield from as_stream(Opened(name), blocks())
 
 
 def _widen(pipe: IO[bytes]) -> None:

@@ -2,49 +2,66 @@
 
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import closing
 from typing import Any
 
-from logmine.decoding.decoder import Decoder
+from logmine.background import TICK_SECONDS, in_background
 from logmine.errors import InputError, SettingError
-from logmine.events import Event
-from logmine.inputs.progress import POLL_SECONDS, Batches
+from logmine.inputs.arrivals import POLL_SECONDS, Arrivals, Messages
 from logmine.kafka_client import Diagnostics, brokers_of, checked_topic
+from logmine.report import Report
 
 _BUFFERED_RECORDS = 2_000
-_CONNECT_MS = 3_000
+_ANSWER_MS = 30_000
+# A consumer polls a broker that is down without a word, so an idle one asks it something this often.
+_PROBE_SECONDS = 5.0
+# A broker that has not answered for this long counts as failing.
+_SILENCE_SECONDS = 15.0
 
 
 class TopicReader:
-    def __init__(
-        self,
-        decoder: Decoder,
-        url: str,
-        settings: Mapping[str, Any],
-        timeout: float | None,
-        offsets: dict[str, dict[int, int]],
-    ) -> None:
+    def __init__(self, report: Report, url: str, settings: Mapping[str, Any], offsets: dict[int, int]) -> None:
         brokers, _, topic = url.removeprefix("kafka://").partition("/")
         self._brokers = brokers_of(brokers)
         if not topic:
             raise SettingError("a topic is given as kafka://HOST:PORT/TOPIC")
         self._topic = checked_topic(topic)
-        self._decoder = decoder
+        self._report = report
         self._name = url
         self._settings = settings
-        self._timeout = timeout
-        self._offsets = offsets.setdefault(url, {})
+        self._offsets = offsets
         self._diagnostics = Diagnostics(settings)
-        self._heard_at = time.monotonic()
+        self._error: Exception | None = None
 
-    def read(self, follow: bool) -> Batches:
-        from kafka import KafkaConsumer
-        from kafka.errors import KafkaConfigurationError, KafkaError, KafkaTimeoutError
+    def read(self, follow: bool, timeout: float | None) -> Arrivals:
+        name, heard_at, idle, warned = self._name, time.monotonic(), False, False
+        with closing(in_background(self._answers(follow, dict(self._offsets)))) as answers:
+            for records in answers:
+                if refusal := self._diagnostics.refusal:
+                    raise InputError(f"{name}: the broker refused the login ({self._diagnostics.cause(refusal)})")
+                if records is not None:
+                    self._report.reached(name)
+                    for record in records:
+                        self._offsets[record.partition] = record.offset + 1
+                    yield Messages(name, [(each.partition, each.offset, each.value or b"") for each in records])
+                    heard_at, idle, warned = time.monotonic(), not records, False
+                    continue
+                silent, cause = time.monotonic() - heard_at, self._diagnostics.cause(self._error)
+                if timeout is not None and silent > timeout and not (idle and silent < _SILENCE_SECONDS):
+                    raise InputError(f"{name}: no progress for {timeout:g} s: {cause}")
+                if silent > _SILENCE_SECONDS and not warned:
+                    self._report.retrying(name, InputError(f"{name}: {cause}"))
+                    warned = True
+                yield TICK_SECONDS if idle or warned else None
 
-        own = {"bootstrap_timeout_ms": _CONNECT_MS, "fetch_max_bytes": 8 << 20, "fetch_max_wait_ms": 100}
+    def _answers(self, follow: bool, offsets: dict[int, int]) -> Generator[list[Any] | None, None, None]:
+        """Runs in a thread of its own. An empty list: the broker has nothing more for now."""
+        from kafka import KafkaConsumer, errors
+
+        own = {"fetch_max_bytes": 8 << 20, "fetch_max_wait_ms": 100}
         own |= {"reconnect_backoff_max_ms": 1000, "max_poll_records": _BUFFERED_RECORDS}
         given = {key: value for key, value in self._settings.items() if key in KafkaConsumer.DEFAULT_CONFIG}
-        self._heard_at = time.monotonic()
         while True:
             consumer = None
             try:
@@ -55,56 +72,60 @@ class TopicReader:
                     allow_auto_create_topics=False,
                     **(own | given),
                 )
-                yield from self._consume(consumer, follow)
+                yield from self._consume(consumer, follow, offsets)
                 return
-            except KafkaConfigurationError as error:
+            except (errors.KafkaConfigurationError, ValueError) as error:
                 raise SettingError(self._diagnostics.cause(error)) from None
-            except KafkaError as error:
-                if not isinstance(error, KafkaTimeoutError) and "Connection" not in type(error).__name__:
+            except errors.UnsupportedCodecError as error:
+                codec = next((each for each in ("snappy", "lz4", "zstd") if each in str(error)), "")
+                advice = f"it is compressed with {codec}, which needs: pip install 'kafka-python[{codec}]'"
+                raise InputError(f"{self._name}: {advice if codec else error}") from None
+            except errors.KafkaError as error:
+                if not isinstance(error, errors.KafkaTimeoutError) and "Connection" not in type(error).__name__:
                     raise InputError(f"{self._name}: {self._diagnostics.cause(error)}") from None
-                self._check_patience(error)
-                self._decoder.report.warn("topic", f"{self._name}: {self._diagnostics.cause(error)}; trying again", 1)
-                yield POLL_SECONDS
+                self._error = error
+                time.sleep(POLL_SECONDS)
+                yield None
             finally:
                 if consumer:
-                    consumer.close(autocommit=False, timeout_ms=_CONNECT_MS)
+                    consumer.close(autocommit=False, timeout_ms=3_000)
 
-    def _check_patience(self, error: Exception | None = None) -> None:
-        if self._timeout is not None and time.monotonic() - self._heard_at > self._timeout:
-            raise InputError(f"{self._name}: no progress for {self._timeout:g} s: {self._diagnostics.cause(error)}")
-
-    def _consume(self, consumer: Any, follow: bool) -> Batches:
+    def _consume(self, consumer: Any, follow: bool, offsets: dict[int, int]) -> Iterator[list[Any] | None]:
         from kafka import TopicPartition
 
         while not (numbers := consumer.partitions_for_topic(self._topic)):
             if not follow:
                 raise InputError(f"{self._name}: the topic does not exist")
+            self._error = InputError("the topic does not exist")
             time.sleep(POLL_SECONDS)
-            yield POLL_SECONDS
+            yield None
         partitions = [TopicPartition(self._topic, number) for number in sorted(numbers)]
         consumer.assign(partitions)
-        ends = consumer.end_offsets(partitions, timeout_ms=10 * _CONNECT_MS)
-        for partition, first in consumer.beginning_offsets(partitions, timeout_ms=10 * _CONNECT_MS).items():
-            consumer.seek(partition, max(first, self._offsets.get(partition.partition, 0)))
+        ends = consumer.end_offsets(partitions, timeout_ms=_ANSWER_MS)
+        for partition, first in consumer.beginning_offsets(partitions, timeout_ms=_ANSWER_MS).items():
+            consumer.seek(partition, max(first, offsets.get(partition.partition, 0)))
         buffers: dict[Any, deque[Any]] = {partition: deque() for partition in partitions}
-        behind = set(partitions)
+        behind, probe_due = set(partitions), 0.0
         while follow or behind:
             consumer.resume(*partitions)
             consumer.pause(*(each for each in partitions if len(buffers[each]) > _BUFFERED_RECORDS))
             fetched = consumer.poll(timeout_ms=POLL_SECONDS * 1000)
             for partition, records in fetched.items():
                 buffers[partition] += [record for record in records if follow or record.offset < ends[partition]]
-            behind = {each for each in behind if (consumer.position(each, _CONNECT_MS) or 0) < ends[each]}
-            if fetched or not behind:
-                self._heard_at = time.monotonic()
-            self._check_patience()
-            yield list(self._merged(buffers, behind)) or (0.0 if fetched else POLL_SECONDS)
+            behind = {each for each in behind if (consumer.position(each, _ANSWER_MS) or 0) < ends[each]}
+            if merged := list(_merged(buffers, behind)):
+                offsets |= {record.partition: record.offset + 1 for record in merged}
+                probe_due = 0.0
+                yield merged
+            elif follow and not behind and time.monotonic() > probe_due:
+                consumer.end_offsets(partitions, timeout_ms=_ANSWER_MS)
+                self._error, probe_due = None, time.monotonic() + _PROBE_SECONDS
+                yield []
+            else:
+                yield None
 
-    def _merged(self, buffers: dict[Any, deque[Any]], behind: set[Any]) -> Iterator[Event]:
-        """In the order of sending, as far as it can be known: a partition that is behind may yet hold older ones."""
-        while all(buffers[partition] for partition in behind) and (ready := list(filter(None, buffers.values()))):
-            record = min(ready, key=lambda buffer: buffer[0].timestamp).popleft()
-            self._offsets[record.partition] = record.offset + 1
-            self._decoder.report.tally.lines += 1
-            where = f"{self._name}[{record.partition}]@{record.offset}"
-            yield from self._decoder.read_event(record.value or b"", where)
+
+def _merged(buffers: dict[Any, deque[Any]], behind: set[Any]) -> Iterator[Any]:
+    """In the order of sending, as far as it can be known: a partition that is behind may yet hold older ones."""
+    while all(buffers[partition] for partition in behind) and (ready := list(filter(None, buffers.values()))):
+        yield min(ready, key=lambda buffer: buffer[0].timestamp).popleft()

@@ -19,7 +19,8 @@ class LineCutter:
 
     def feed(self, data: bytes) -> str:
         """`data` must be no longer than MAX_LINE, so that only its first line can be past the limit."""
-        data = self._held + data
+        # copytruncate and crashes leave runs of NULs, which can be longer than any line.
+        data = (self._held + data).lstrip(b"\0")
         # A final CR may be half of a CRLF.
         end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
         if self.skipping or len(data) > MAX_LINE:
@@ -29,7 +30,7 @@ class LineCutter:
                     self._on_long()
                 self.skipping = end == 0
                 data, end = data[first_end:], max(end - first_end, 0)
-        self._held = data[end:]
+        self._held = data[end:].lstrip(b"\0")
         return _decode(data[:end])
 
     def rest(self) -> str:
@@ -39,5 +40,5 @@ class LineCutter:
 
 
 def _decode(data: bytes) -> str:
-    text = data.decode(errors="replace")
+    text = data.decode(errors="replace").replace("\0", "")
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text

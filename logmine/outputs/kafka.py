@@ -6,7 +6,7 @@ can end a producer. So every event stays here until its own result is in, and a 
 
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
@@ -15,6 +15,7 @@ from kafka import codec, errors
 from msgspec import Struct
 from msgspec.structs import replace
 
+from logmine.background import in_background
 from logmine.errors import OutputError, SettingError
 from logmine.events import Event, Rejection
 from logmine.kafka_client import Diagnostics, brokers_of, checked_topic
@@ -36,8 +37,7 @@ _DEFAULTS = {
     "reconnect_backoff_max_ms": 2_000,
     # Records never expire: the deadline is ours. Calls that block return soon, so that we can keep it.
     "delivery_timeout_ms": 2**31 - 1,
-    "bootstrap_timeout_ms": 3_000,
-    "max_block_ms": 3_000,
+    "max_block_ms": 500,
 }
 _TOO_LARGE = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
 _FINAL = (
@@ -110,6 +110,7 @@ class KafkaSink(Sink):
         self._stopping = stopping
         self._diagnostics = Diagnostics(settings)
         self._producer: OrderedProducer | None = None
+        self._connecting: Iterator[OrderedProducer | None] | None = None
         self._unsent: deque[_Message] = deque()
         self._sent: deque[_Message] = deque()
         self._bytes = 0
@@ -161,13 +162,25 @@ class KafkaSink(Sink):
             else:
                 time.sleep(_WAIT_SECONDS)
 
+    def _connect(self) -> Generator[OrderedProducer, None, None]:
+        try:
+            yield OrderedProducer(self._settings)
+        except ValueError as error:
+            raise errors.KafkaConfigurationError(error) from None
+
     def _send(self) -> None:
-        while self._unsent:
-            self._producer = self._producer or OrderedProducer(self._settings)
+        if self._unsent and not self._producer:
+            self._connecting = self._connecting or in_background(self._connect())
+            self._producer = next(self._connecting)
+        while self._unsent and self._producer:
             message = self._unsent[0]
             event = message.event
             try:
                 message.future = self._producer.send(self._topic, message.value, key_of(event), headers_of(event))
+            except errors.KafkaTimeoutError as error:
+                # The topic's metadata is still on its way, and a new producer would only start over.
+                self._error = error
+                return
             except errors.MessageSizeTooLargeError:
                 if not self._shorten(message):
                     self._give_up_on(self._unsent.popleft())
@@ -230,6 +243,9 @@ class KafkaSink(Sink):
         )
 
     def _check_deadline(self) -> None:
+        if self._diagnostics.refusal:
+            self._error = self._diagnostics.refusal
+            raise self._failure("the broker refused the login")
         now = time.monotonic()
         stalled = now - self._progress_at
         if self._timeout is not None and stalled > self._timeout:
@@ -247,6 +263,6 @@ class KafkaSink(Sink):
         return OutputError(f"{count} events were not delivered to {self._name}: {why} ({cause})")
 
     def _drop_producer(self) -> None:
-        producer, self._producer = self._producer, None
+        producer, self._producer, self._connecting = self._producer, None, None
         if producer:
             producer.close()

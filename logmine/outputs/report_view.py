@@ -1,5 +1,6 @@
 """The output of `logmine why`: takes in events, and shows the diagnosis at the end or as it changes."""
 
+import io
 import shutil
 import sys
 import time
@@ -124,7 +125,7 @@ class ReportView(Sink):
 
         from logmine.why.terminal import render
 
-        console = Console() if self.redraws else Console(color_system=None, width=shutil.get_terminal_size().columns)
-        with console.capture() as captured:
-            console.print(render(self.diagnosis, bool(self._views.shown.apps)))
-        return "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()) + "\n" * self._live
+        text = io.StringIO()
+        console = Console(file=text, force_terminal=self.redraws, width=shutil.get_terminal_size().columns)
+        console.print(render(self.diagnosis, bool(self._views.shown.apps)))
+        return "".join(f"{line.rstrip()}\n" for line in text.getvalue().splitlines()) + "\n" * self._live

@@ -9,9 +9,9 @@ from pathlib import Path
 import msgspec
 from msgspec import Raw, Struct
 
+from logmine.decoding.reading import Progress
 from logmine.errors import OutputError, cause_of
 from logmine.files import locked, remove_leftovers, replacing
-from logmine.inputs.progress import Progress
 
 FORMAT = "logmine-state"
 VERSION = 1
@@ -65,6 +65,8 @@ class StateFile:
 
 @contextmanager
 def open_state_file(path: Path) -> Iterator[StateFile]:
+    # Through a symlink, one file would have two locks.
+    path = path.resolve()
     with locked(path.with_name(f".{path.name}.lock"), f"the state file {path}"):
         remove_leftovers(path.parent, glob.escape(path.name))
         yield StateFile(path)

@@ -164,6 +164,8 @@ def describe(change: Change, scheduler: str) -> str:
         return f"set acceptedResourceRoles to [{quoted}]" if new else "add the agents' role to acceptedResourceRoles"
     if what == "gpu_policy":
         return "set the label GPU_SCHEDULING_BEHAVIOR to unrestricted"
+    if old in ("* TAINT", "node TAINT"):
+        return "tolerate the nodes' taints; kubectl describe node lists them"
     if scheduler != "marathon":
         return (
             f"tolerate the taint {old.replace(' TAINT ', '=', 1).removesuffix(' TAINT')}"

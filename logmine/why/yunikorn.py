@@ -205,7 +205,9 @@ class _Entry:
         if reason.CONSTRAINT in reasons:
             what = listed(
                 [
-                    f"the taint {each.field}" if each.operator == "TAINT" else str(each).lower().replace("_", " ")
+                    ("a taint" if each.field in ("*", "node") else f"the taint {each.field}")
+                    if each.operator == "TAINT"
+                    else str(each).lower().replace("_", " ")
                     for each in cause.constraints
                 ]
             )

@@ -1,9 +1,10 @@
 """The events that YuniKorn's replies and its event records both make."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from logmine import reasons as reason
-from logmine.events import Dequeued, Queued, Rejection, Shortfall, Source, event_id
+from logmine.events import Dequeued, Placed, Queued, Rejection, Shortfall, Source, event_id
 from logmine.report import Report
 from logmine.times import SECOND, format_time
 from logmine.yunikorn.messages import Meaning, as_needs
@@ -11,6 +12,7 @@ from logmine.yunikorn.state import Amounts, App, Ask, YunikornState, remember
 
 # YuniKorn's clock is a signed 64-bit count of nanoseconds.
 _POSSIBLE_TIMES = range(946_684_800 * SECOND, 2**63)
+_SAME_MOMENT = 5 * SECOND
 
 
 def identify(*parts: object) -> str:
@@ -54,6 +56,22 @@ class Context:
             "pod": ask and ask.pod,
             "ask": key or None,
         }
+
+    def is_news(self, app_id: str, what: str, route: str, nanoseconds: int | None) -> bool:
+        """False if the other route has told of this setback. The two stamp it a moment apart."""
+        told = self.app(app_id).told
+        first, when = told.get(what, (route, 0))
+        if first != route and (not nanoseconds or not when or abs(nanoseconds - when) < _SAME_MOMENT):
+            return False
+        told[what] = route, nanoseconds or 0
+        return True
+
+    def once(self, placed: Placed) -> Iterator[Placed]:
+        """Applications, nodes and records all tell of an allocation. Only its wait is worth telling it again."""
+        ask, has_wait = self.ask("", placed.ask or placed.id), placed.wait_seconds is not None
+        if ask.written not in ((placed.id, has_wait), (placed.id, True)):
+            ask.written = placed.id, has_wait
+            yield placed
 
     def queued(self, app_id: str, key: str, nanoseconds: int | None, required_host: str | None = None) -> Queued:
         ask = self.ask(app_id, key)

@@ -20,6 +20,8 @@ _UNITS = {
 _LARGEST = 10**20
 # YuniKorn itself cuts messages at 1 KiB from 1.8.
 _LONGEST_READ = 16_384
+# Newer Kubernetes does not say which taint.
+UNNAMED_TAINT = "*"
 _CORDON = "node.kubernetes.io/unschedulable"
 _REASON_OF_RULE = {
     "queue_quota": reason.QUEUE_QUOTA,
@@ -77,7 +79,7 @@ def _taint(children: list[str]) -> tuple[str, Constraint | None]:
     key, _, value = children[0].partition("{")[2].removesuffix("}").partition(":")
     if key == _CORDON:
         return reason.MAINTENANCE, None
-    return reason.CONSTRAINT, Constraint(key or "node", "TAINT", value.strip() or None)
+    return reason.CONSTRAINT, Constraint(key or UNNAMED_TAINT, "TAINT", value.strip() or None)
 
 
 def _insufficient(children: list[str]) -> tuple[str, None]:

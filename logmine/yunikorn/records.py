@@ -25,6 +25,7 @@ _ASK_TIMED_OUT = 102
 _ASK_ENDED = {100: "stopped", _ASK_TIMED_OUT: "timed_out", 201: "stopped"}
 _ALLOCATION, _ASK, _REJECTED = 200, 201, 202
 _APPLICATION_ENDED = (208, 210, 212)
+# By the queue's limit and by the user's, which are independent.
 _BLOCKED, _FREED = (213, 215), (214, 216)
 _NODE_SCHEDULABLE, _NODE_ALLOCATION, _NODE_CAPACITY, _NODE_OCCUPIED = 302, 303, 304, 305
 _QUEUE_APPLICATION = 405
@@ -63,7 +64,7 @@ def _application(context: Context, record: Record) -> Iterator[Event]:
         ask.asked_at, ask.amounts = when, _amounts(record)
         yield context.queued(app_id, key, when)
     elif (change, detail) == (_ADD, _ALLOCATION):
-        yield _placed(context, record)
+        yield from context.once(_placed(context, record))
     elif change == _REMOVE and detail in _ASK_ENDED:
         # From 1.5 the application's own change of state has told of the timeout.
         if detail == _ASK_TIMED_OUT and not context.app(app_id).timed_out:
@@ -71,12 +72,18 @@ def _application(context: Context, record: Record) -> Iterator[Event]:
         if key in asks and asks[key].pending:
             yield context.dequeued(key, when, _ASK_ENDED[detail])
     elif detail == _REJECTED:
-        yield _setback(context, record, app_id, None, read_rejected(record.message))
+        if context.is_news(app_id, reason.APPLICATION_REJECTED, "record", when):
+            yield _setback(context, record, app_id, None, read_rejected(record.message))
     elif record.message == _GANG_TIMEOUT:
         context.app(app_id).timed_out = True
-        yield _setback(context, record, app_id, None, meaning_of(reason.PLACEHOLDER_TIMEOUT))
+        if context.is_news(app_id, reason.PLACEHOLDER_TIMEOUT, "record", when):
+            meaning = meaning_of(reason.PLACEHOLDER_TIMEOUT, requested=context.app(app_id).gang)
+            yield _setback(context, record, app_id, None, meaning)
     elif detail in (*_BLOCKED, *_FREED):
-        yield _setback(context, record, app_id, None, meaning_of(reason.APPLICATION_LIMIT, cleared=detail in _FREED))
+        app = context.app(app_id)
+        app.limits = sorted({*app.limits, detail} if detail in _BLOCKED else {*app.limits} - {detail - 1})
+        if detail in _BLOCKED or not app.limits:
+            yield _setback(context, record, app_id, None, meaning_of(reason.APPLICATION_LIMIT, cleared=not app.limits))
     elif detail in _APPLICATION_ENDED or (change, detail) == (_REMOVE, 0):
         for pending in [key for key, ask in asks.items() if ask.app == app_id and ask.pending]:
             yield context.dequeued(pending, when, "stopped")

@@ -110,9 +110,6 @@ class Record(_Json):
 
 
 class Batch(Struct, rename="pascal"):
-    instance_uuid: str = field(name="InstanceUUID", default="")
-    lowest: int = field(name="LowestID", default=0)
-    highest: int = field(name="HighestID", default=0)
     event_records: list[Record] | None = None
 
 

@@ -47,6 +47,8 @@ def learn_names(context: Context, snapshot: Snapshot) -> None:
     for application in snapshot.applications or ():
         app = context.app(application.id)
         app.partition, app.queue = _partition(application.partition), application.queue_name or None
+        groups = sorted(application.placeholder_data or (), key=lambda group: group.timedout)
+        app.gang = _amounts(groups[-1].min_resource) if groups else None
         for pod in (*(application.requests or ()), *_allocations(application)):
             _learn_pod(context, application.id, pod)
 
@@ -70,7 +72,7 @@ def read_snapshot(context: Context, snapshot: Snapshot, whole: bool) -> list[Eve
 def _events(context: Context, snapshot: Snapshot) -> Iterator[Event]:
     for application in snapshot.applications or ():
         for allocation in _allocations(application):
-            yield _placed(context, application.id, allocation)
+            yield from context.once(_placed(context, application.id, allocation))
         for ask in application.requests or ():
             yield from _pending(context, application.id, ask)
         yield from _setbacks(context, application, snapshot.timestamp)
@@ -79,7 +81,7 @@ def _events(context: Context, snapshot: Snapshot) -> Iterator[Event]:
             yield _node(context, node, _partition(partition.partition_name), snapshot.timestamp)
             for allocation in node.allocations or ():
                 allocation.node_id = allocation.node_id or node.id
-                yield _placed(context, allocation.application_id or "", allocation)
+                yield from context.once(_placed(context, allocation.application_id or "", allocation))
     for queue in snapshot.queues or ():
         yield from _queues(context, queue, _partition(queue.partition), snapshot.timestamp)
 
@@ -135,11 +137,16 @@ def _setbacks(context: Context, application: Application, now: int | None) -> It
         message = application.rejected_message or ""
         when = entered.get("Rejected") or application.finished_time or application.submission_time
         keys = context.keys(app_id, None, when)
-        yield context.rejection(identify("rejected", app_id, when), keys, message, read_rejected(message), None, 1)
+        if context.is_news(app_id, reason.APPLICATION_REJECTED, "snapshot", when):
+            yield context.rejection(identify("rejected", app_id, when), keys, message, read_rejected(message), None, 1)
     # The spare placeholders of a running application time out too, and that is harmless.
     setback = next((each for each in _AFTER_GANG_TIMEOUT if each == state or each in entered), None)
     for group in application.placeholder_data or ():
-        if group.timedout and setback:
+        if (
+            group.timedout
+            and setback
+            and context.is_news(app_id, reason.PLACEHOLDER_TIMEOUT, "snapshot", entered.get(setback))
+        ):
             yield context.rejection(
                 identify("timeout", app_id, group.task_group_name, group.timedout),
                 context.keys(app_id, None, entered.get(setback)),

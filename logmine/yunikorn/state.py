@@ -21,12 +21,20 @@ class Ask(Struct, omit_defaults=True):
     # From event records only, in nanoseconds.
     asked_at: int | None = None
     placed_at: int | None = None
+    # The allocation that was last written, and whether that was with its wait.
+    written: tuple[str, bool] | None = None
 
 
 class App(Struct, omit_defaults=True):
     partition: str | None = None
     queue: str | None = None
     timed_out: bool = False
+    # What one placeholder of its gang asks for.
+    gang: Amounts | None = None
+    # The limits on running applications that hold it, by the detail of their event records.
+    limits: list[int] = field(default_factory=list)
+    # For a reason that both a record and a snapshot tell of: which did first, and the time that it gave.
+    told: dict[str, tuple[str, int]] = field(default_factory=dict)
 
 
 class NodeLedger(Struct):

@@ -6,21 +6,19 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from datetime import tzinfo
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct, field
 
-from logmine.decoding.decoder import Decoder
-from logmine.errors import InputError
+from logmine.decoding.batches import flushing_when_quiet
+from logmine.decoding.decoder import Decoder, DecoderState
 from logmine.events import Event
-from logmine.inputs.paths import File, list_files, read_file
-from logmine.inputs.progress import Batches, Progress
+from logmine.inputs.arrivals import Arrivals, FileMark, JournalMark, ServerMark
+from logmine.inputs.paths import File, list_files, printable, read_file
 from logmine.inputs.rotation import series_and_age
 from logmine.inputs.streams import read_open_file
-from logmine.report import Report
+from logmine.report import Health, Report
 
-# After this long without a word from Marathon, what is open is written.
-QUIET_SECONDS = 2.0
 # How long one busy live input may keep the others waiting.
 _TURN_SECONDS = 0.5
 
@@ -49,24 +47,20 @@ def kind_of(name: str) -> str:
     return {"http": "url", "https": "url", "kafka": "topic"}.get(scheme, "stdin" if name == "-" else "path")
 
 
-def flushing_when_quiet(decoder: Decoder, batches: Batches, sharers: int = 1) -> Iterator[tuple[list[Event], bool]]:
-    """Each batch, and whether the input is idle. A failure is reported, and ends it.
+class Progress(Struct):
+    """How far each input has been read, and what is open there. A state file holds this."""
 
-    Only time spent waiting for input counts as quiet, so a slow output changes nothing.
-    `sharers` inputs wait in turn, and each sees its share of that time.
-    """
-    quiet, activity = 0.0, decoder.activity()
-    try:
-        for batch in batches:
-            if isinstance(batch, list):
-                yield batch, False
-                continue
-            if activity != (activity := decoder.activity()):
-                quiet = 0.0
-            was_quiet, quiet = quiet >= QUIET_SECONDS, quiet + batch * sharers
-            yield decoder.flush() if quiet >= QUIET_SECONDS and not was_quiet else [], True
-    except InputError as error:
-        decoder.report.fail(error)
+    decoders: dict[str, DecoderState] = field(default_factory=dict)
+    files: dict[str, FileMark] = field(default_factory=dict)
+    journals: dict[str, JournalMark] = field(default_factory=dict)
+    servers: dict[str, ServerMark] = field(default_factory=dict)
+    topics: dict[str, dict[int, int]] = field(default_factory=dict)
+
+
+class _Source(NamedTuple):
+    decoder: Decoder
+    arrivals: Arrivals
+    name: str
 
 
 class Reading:
@@ -79,7 +73,6 @@ class Reading:
         self._progress = progress or Progress()
         self._earlier_marks = list(self._progress.files.values())
         self._decoders: dict[str, Decoder] = {}
-        self._left_open: set[Decoder] = set()
         self.on_bytes: Callable[[int], object] = lambda count: None
         self.total_bytes = 0
         # Whether the last batch was empty because there is nothing to read just now.
@@ -88,11 +81,12 @@ class Reading:
             source for kind, names in groupby(inputs.names, kind_of) for source in self._open(kind, [*names])
         ]
         self._sources += map(self._journal, inputs.units)
+        report.health |= {source.name: Health() for source in self._sources}
 
     def batches(self) -> Generator[list[Event], None, None]:
-        """Yields at least every fraction of a second, unless a server keeps it waiting."""
+        """Yields at least every fraction of a second."""
         sharers = len(self._sources) if self._inputs.live else 1
-        sources = [flushing_when_quiet(decoder, batches, sharers) for decoder, batches in self._sources]
+        sources = [flushing_when_quiet(*source, sharers) for source in self._sources]
         try:
             while sources:
                 source, turn_ends = sources[0], time.monotonic() + _TURN_SECONDS
@@ -103,11 +97,12 @@ class Reading:
                         break
                 del sources[0]
         finally:
-            for _, batches in self._sources:
-                batches.close()
+            for each in self._sources:
+                each.arrivals.close()
 
     def flush(self) -> list[Event]:
-        return [event for each in self._decoders.values() if each not in self._left_open for event in each.flush()]
+        ending = [each for each in self._decoders.values() if not (each.leaves_open and self._resumable)]
+        return [event for each in ending for event in each.flush()]
 
     def progress(self) -> Progress:
         """A view of the live state, to be serialised at once."""
@@ -121,10 +116,10 @@ class Reading:
             self._decoders[key] = Decoder(self._inputs.zone, self._report, state, self._inputs.write_only)
         return self._decoders[key]
 
-    def _open(self, kind: str, names: list[str]) -> Iterator[tuple[Decoder, Batches]]:
-        inputs = self._inputs
+    def _open(self, kind: str, names: list[str]) -> Iterator[_Source]:
+        inputs, report, progress = self._inputs, self._report, self._progress
         if kind == "path":
-            yield from self._files(list_files(names, self._report, inputs.ours))
+            yield from self._files(list_files(names, report, inputs.ours))
             return
         for name in names:
             if kind == "url":
@@ -132,32 +127,34 @@ class Reading:
                 from logmine.inputs.urls import UrlReader
 
                 server = Server(name, inputs.ca_file)
-                decoder = self._decoder(server.name)
-                yield (
-                    decoder,
-                    UrlReader(decoder, server, self._progress.servers).read(inputs.follow, inputs.poll_seconds),
+                reader = UrlReader(
+                    report, server, progress.servers.setdefault(server.name, ServerMark()), inputs.follow
                 )
+                yield _Source(self._decoder(server.name), reader.read(inputs.poll_seconds), server.name)
             elif kind == "topic":
                 from logmine.inputs.topic import TopicReader
 
-                decoder = self._decoder(name)
-                reader = TopicReader(decoder, name, inputs.kafka_settings, inputs.kafka_timeout, self._progress.topics)
-                yield decoder, reader.read(inputs.follow)
+                topic = TopicReader(report, name, inputs.kafka_settings, progress.topics.setdefault(name, {}))
+                yield _Source(self._decoder(name), topic.read(inputs.follow, inputs.kafka_timeout), name)
             else:
-                decoder = self._decoder(name if inputs.live else "")
-                yield decoder, read_open_file(decoder, sys.stdin.buffer, name)
+                yield _Source(self._decoder(name if inputs.live else ""), read_open_file(sys.stdin.buffer, name), name)
 
-    def _files(self, files: list[File]) -> Iterator[tuple[Decoder, Batches]]:
+    def _files(self, files: list[File]) -> Iterator[_Source]:
         self.total_bytes += sum(file.size() for file in files)
         if not (self._resumable or self._inputs.live):
-            decoder = self._decoder("")
-            yield from ((decoder, read_file(decoder, file, lambda count: self.on_bytes(count))) for file in files)
+            for file in files:
+                arrivals = read_file(self._report, file, lambda count: self.on_bytes(count))
+                yield _Source(self._decoder(""), arrivals, file.name)
             return
-        by_series = {key: list(members) for key, members in groupby(files, lambda file: series_and_age(file.path)[0])}
+        from logmine.inputs.series import read_series
+
+        by_series = {key: list(members) for key, members in groupby(files, lambda file: series_and_age(file.key)[0])}
         self._track_moves(by_series)
         for series, members in by_series.items():
-            decoder = self._decoder(series)
-            yield decoder, self._series(decoder, members)
+            arrivals = read_series(
+                self._report, members, self._progress.files, self._earlier_marks, self._inputs.follow
+            )
+            yield _Source(self._decoder(series), arrivals, members[-1].name)
 
     def _track_moves(self, by_series: dict[str, list[File]]) -> None:
         """What was open in a log goes with it to a new path."""
@@ -167,28 +164,11 @@ class Reading:
         for path, mark in self._progress.files.items():
             old = series_and_age(path)[0]
             for new in by_series.keys() - decoders.keys() if old not in by_series else ():
-                if old in decoders and any(holds(file, mark) for file in by_series[new]):
+                if old in decoders and any(holds(Path(file.path), mark) for file in by_series[new]):
                     decoders[new] = decoders.pop(old)
 
-    def _series(self, decoder: Decoder, files: list[File]) -> Batches:
-        from logmine.inputs.follow import Follower
-
-        for file in files:
-            path = Path(file.path)
-            if path.exists() and not path.is_file():
-                yield from read_file(decoder, file)
-                continue
-            newest = file is files[-1]
-            follower = Follower(decoder, file, self._progress.files, self._earlier_marks, alone=len(files) == 1)
-            try:
-                yield from follower.read(follow=self._inputs.follow and newest, growing=newest)
-            except InputError as error:
-                self._report.fail(error)
-            if follower.leaves_open and self._resumable:
-                self._left_open.add(decoder)
-
-    def _journal(self, unit: str) -> tuple[Decoder, Batches]:
+    def _journal(self, unit: str) -> _Source:
         from logmine.inputs.journal import read_journal
 
-        decoder = self._decoder(f"journal:{unit}")
-        return decoder, read_journal(decoder, unit, self._progress.journals)
+        name, mark = f"journal:{printable(unit)}", self._progress.journals.setdefault(printable(unit), JournalMark())
+        return _Source(self._decoder(name), read_journal(self._report, name, unit, mark), name)

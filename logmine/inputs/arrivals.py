@@ -1,0 +1,107 @@
+"""What an input yields, and the marks by which it goes on in a later run.
+
+An input moves its mark before it yields what the mark stands for. So once an arrival has been decoded, the marks
+account for exactly the events made so far.
+"""
+
+from collections.abc import Generator
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+# Small enough to stay in the processor's cache through the passes over it.
+BLOCK = 1 << 16
+POLL_SECONDS = 0.2
+MAX_DOCUMENT = 256 << 20
+
+Mode = Literal["new", "documents", "log", "export", "events"]
+
+
+class Place(Struct):
+    """How far a stream has been decoded. To resume, it is read again from `offset`."""
+
+    offset: int = 0
+    line: int = 0
+    mode: Mode = "new"
+    skipping: bool = False
+
+
+class FileMark(Struct):
+    """Knows a file by digests of its first bytes, and of the last ones before `size`."""
+
+    modified_ns: int
+    size: int = 0
+    head: str = ""
+    tail: str = ""
+    place: Place = field(default_factory=Place)
+    finished: bool = False
+
+
+class JournalMark(Struct):
+    cursor: str = ""
+    place: Place = field(default_factory=lambda: Place(mode="log"))
+
+
+class ServerMark(Struct):
+    # The ids that the last poll found, so that the next writes only what is new.
+    seen: set[str] = field(default_factory=set)
+    instance: str | None = None
+    next_record: int = 0
+    # When each recurring entry of an allocation log was last written, in nanoseconds.
+    written_at: dict[str, int] = field(default_factory=dict)
+
+
+class Opened(Struct):
+    """The bytes that follow are a new stream, or the rest of a `resumed` one. The reader keeps `mark.place`."""
+
+    name: str
+    # It lay in a directory or an archive, and may well be nothing of ours.
+    found: bool = False
+    mark: FileMark | JournalMark | None = None
+    resumed: bool = False
+    # Set by the reader: the rest of the stream need not be read.
+    refused: bool = False
+
+
+class Ended(Struct):
+    """The stream is complete."""
+
+
+class Paused(Struct):
+    """The stream's writer may have more for the next run. `fresh`: it has just written."""
+
+    size: int
+    fresh: bool
+
+
+class Document(Struct):
+    name: str
+    content: Any
+
+
+class Messages(Struct):
+    """Saved events from a topic: the partition, offset and value of each."""
+
+    name: str
+    records: list[tuple[int, int, bytes]]
+
+
+class YunikornReplies(Struct):
+    """The event records since the last poll, and the state dump unless only events are wanted."""
+
+    records: list[Any]
+    dump: Any
+
+
+class Poll(Struct):
+    """All that a server gave at one time. Most of it may have come before."""
+
+    name: str
+    mark: ServerMark
+    content: "list[Arrival] | YunikornReplies"
+    repeats: bool
+
+
+# A float is the seconds just spent with nothing to read. None: an answer is on its way.
+Arrival = bytes | Opened | Ended | Paused | Document | Messages | Poll | float | None
+Arrivals = Generator[Arrival, None, None]

@@ -1,0 +1,32 @@
+"""The files of one rotated series, read from their marks."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from logmine.errors import InputError
+from logmine.inputs.arrivals import Arrivals, FileMark
+from logmine.inputs.follow import Follower
+from logmine.inputs.paths import File, read_file
+from logmine.report import Report
+
+
+def read_series(
+    report: Report, files: list[File], marks: dict[str, FileMark], earlier: Sequence[FileMark], follow: bool
+) -> Arrivals:
+    """`files` are oldest first. `earlier` are the marks of every input at start-up."""
+    last_written = next((file for file in reversed(files) if file.size()), files[-1])
+    alone = len(files) == 1
+    for file in files:
+        path, newest = Path(file.path), file is files[-1]
+        if path.exists() and not path.is_file():
+            yield from read_file(report, file)
+            continue
+        if newest and file is not last_written and last_written.key in marks:
+            # The writer has not moved on yet, so the newest file goes on from where the renamed one was left.
+            marks[file.key], earlier, alone = marks[last_written.key], (), True
+        try:
+            follower = Follower(report, file, marks, earlier, alone)
+            yield from follower.read(follow and newest, growing=newest or file is last_written)
+        except InputError as error:
+            report.lost(files[-1].name, str(error))
+            report.fail(error)
