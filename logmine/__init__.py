@@ -4,7 +4,7 @@ from logmine.errors import InputError, LogmineError, SettingError
 from logmine.events import Backoff, Capacity, Dequeued, Event, Heartbeat, Placed, Queued, Rejection
 from logmine.library import LogmineWarning, explain, parse
 
-__version__ = "1.0.0"
+__version__ = "1.1.0"
 __all__ = [
     "Backoff",
     "Capacity",

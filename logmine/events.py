@@ -4,6 +4,7 @@ from collections.abc import Container, Iterable
 from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
+import orjson
 from msgspec import Struct
 from xxhash import xxh3_128_hexdigest
 
@@ -155,7 +156,7 @@ class Event(Struct, frozen=True, kw_only=True, tag_field="type", gc=False):
         return _ENCODER.encode(self)
 
     def to_dict(self) -> dict[str, Any]:
-        return msgspec.json.decode(self.to_json(), type=dict[str, Any])
+        return dict(orjson.loads(self.to_json()))
 
 
 class AppEvent(Event, frozen=True, kw_only=True):

@@ -7,16 +7,15 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime, tzinfo
 from typing import IO, TYPE_CHECKING, Any
 
-from logmine.decoding.batches import flushing_when_quiet
-from logmine.decoding.decoder import Decoder
+from logmine.decoding.decoder import Decoder, flushing_when_quiet
 from logmine.decoding.reading import Inputs, Reading
 from logmine.errors import InputError
 from logmine.events import Event
-from logmine.filters import Filter, make_filter
 from logmine.inputs.arrivals import Arrivals, Opened
 from logmine.inputs.streams import as_stream, read_open_file
-from logmine.report import Report
-from logmine.times import find_zone
+from logmine.support.filters import Filter, make_filter
+from logmine.support.report import Report
+from logmine.support.times import find_zone
 
 if TYPE_CHECKING:
     from logmine.why.model import Diagnosis

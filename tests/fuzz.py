@@ -15,14 +15,15 @@ from pathlib import Path
 from rich.console import Console
 
 import logmine
-from logmine.decoding.decoder import Decoder, Unsupported
+from logmine.decoding.decoder import Decoder
 from logmine.decoding.reading import Progress
+from logmine.decoding.splitter import Unsupported
 from logmine.errors import OutputError
 from logmine.events import from_json, to_json_lines
 from logmine.outputs.state_file import decode_state, encode_state
-from logmine.report import Report
-from logmine.why.page import render_page
-from logmine.why.terminal import render as render_terminal
+from logmine.support.report import Report
+from logmine.views.page import render_page
+from logmine.views.terminal import render as render_terminal
 from logmine.yunikorn.messages import REQUEST_MEANINGS, read_rejected
 from tests.helpers import SAMPLES, Reading, record
 from tests.simulator import ENVELOPES, ERAS, render, simulate

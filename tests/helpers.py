@@ -10,7 +10,7 @@ from pathlib import Path
 
 import logmine
 from logmine.decoding.decoder import Decoder
-from logmine.report import Report
+from logmine.support.report import Report
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "samples"
@@ -24,7 +24,7 @@ def logmine_with(module, constant, value):
 
 
 # For a test that stops writing in mid-attempt: however slow the machine, the input never counts as quiet.
-PATIENT_LOGMINE = logmine_with("logmine.decoding.batches", "QUIET_SECONDS", 2000)
+PATIENT_LOGMINE = logmine_with("logmine.decoding.decoder", "QUIET_SECONDS", 2000)
 
 
 class Reading:

@@ -12,8 +12,8 @@ import jsonschema
 import pytest
 from xopen import xopen
 
-from logmine.marathon.messages import read_message
-from logmine.marathon.wordings import GRAMMAR, WORDINGS
+from logmine.marathon.syntax.messages import read_message
+from logmine.marathon.syntax.wordings import MESSAGES, WORDINGS
 from tests.helpers import SAMPLES, Reading, facts, json_lines, run
 
 EXAMPLES = tomllib.loads((SAMPLES / "wordings.toml").read_text(encoding="utf-8"))
@@ -22,16 +22,16 @@ EVERY_SAMPLE = [*ERA_LOGS, SAMPLES / "stuck-app.log", *sorted(SAMPLES.rglob("*.j
 
 
 def test_every_wording_has_a_sample():
-    rules = re.findall(r"^([a-z]\w*):", GRAMMAR, re.MULTILINE)
-    assert sorted(rules) == sorted(WORDINGS) == sorted(EXAMPLES)
+    assert sorted(WORDINGS) == sorted(EXAMPLES)
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_a_wording_is_read_by_its_own_rule(name):
     expected = dict(EXAMPLES[name])
-    fact, offer = read_message(expected.pop("message"), cut=False)
-    assert fact.kind == WORDINGS[name].kind
-    assert name == "banner" or fact.releases == WORDINGS[name].releases
+    message = expected.pop("message")
+    fact, offer = read_message(message, cut=False)
+    assert MESSAGES.tree("message", " ".join(map(str.strip, message.strip().split("\n")))).data == name
+    assert fact.kind == name.partition("_")[0]
     derived = {
         "offer": offer or fact.offer_id,
         "short": tuple(result.resource for result in fact.results if not result.satisfied),

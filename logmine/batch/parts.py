@@ -15,7 +15,7 @@ from logmine.batch.pieces import checksum
 from logmine.batch.worker import Job, Outcome, unparsed_beside
 from logmine.errors import OutputError
 from logmine.events import event_id
-from logmine.files import locked, remove_leftovers, replacing, writing
+from logmine.support.files import locked, remove_leftovers, replacing, writing
 
 FORMAT = "logmine-batch"
 VERSION = 1

@@ -8,14 +8,14 @@ from typing import IO
 
 from msgspec import Struct
 
-from logmine.decoding.batches import decode
 from logmine.decoding.decoder import Decoder
+from logmine.decoding.splitter import Splitter
 from logmine.errors import InputError
 from logmine.events import Event
 from logmine.inputs.arrivals import BLOCK, Place
 from logmine.inputs.paths import File, archive_kind, read_file
 from logmine.inputs.streams import decompressed, open_nameless, reading
-from logmine.report import Report
+from logmine.support.report import Report
 
 # Fixed, so that the parts of a batch do not depend on how many workers made them.
 PIECE_BYTES = 16 << 20
@@ -98,9 +98,9 @@ def checksum(piece: Piece) -> int | None:
     return total
 
 
-def read_piece(decoder: Decoder, piece: Piece) -> Iterator[list[Event] | float]:
+def read_piece(decoder: Splitter, piece: Piece) -> Iterator[list[Event]]:
     if piece.whole:
-        yield from decode(decoder, read_file(decoder.report, piece.file))
+        yield from map(decoder.take, read_file(decoder.report, piece.file))
         return
     if piece.start:
         decoder.resume(piece.file.name, Place(piece.start, decoder.place().line, "log"))

@@ -20,7 +20,7 @@ from logmine.batch.survey import Survey, predict, survey
 from logmine.batch.worker import Job, Outcome, run_job, unparsed_beside
 from logmine.decoding.decoder import DecoderState
 from logmine.errors import OutputError
-from logmine.filters import Filter
+from logmine.support.filters import Filter
 
 LEAD_IN = 1 << 17
 _LONGEST_LEAD_IN = 8 << 20

@@ -14,14 +14,16 @@ import msgspec
 from stringzilla import count
 
 from logmine.batch.pieces import Piece, read_piece
-from logmine.decoding.decoder import Decoder, DecoderState
+from logmine.decoding.decoder import DecoderState
+from logmine.decoding.documents import DocumentState
+from logmine.decoding.splitter import Splitter
 from logmine.events import Event
 from logmine.logs.blocks import FIRST_LINE, count_lines
 from logmine.logs.envelopes import PREFIXES
 from logmine.logs.records import AFTER_STAMP, HEADER, LONGEST_PREFIX
-from logmine.marathon.log import MarathonLog
-from logmine.marathon.wordings import BEFORE_OFFER_ID, LASTING
-from logmine.report import Report
+from logmine.marathon.join.log import MarathonLog
+from logmine.marathon.syntax.wordings import BEFORE_OFFER_ID, LASTING
+from logmine.support.report import Report
 
 _HEADS = re.compile(rf"{HEADER}(?:(?:{BEFORE_OFFER_ID})()|(?:{LASTING})())?.*+")
 _LASTS = 4
@@ -69,11 +71,11 @@ def _only_speaker(text: str) -> tuple[str, bool] | None:
     return speaker, _ABOUT_AN_OFFER.search(text) is not None
 
 
-class _Surveyor(MarathonLog):
-    """Stands in for the core, and notes what it is told."""
+class _Surveyor:
+    """Notes the log text of a piece, for `predict` to play to the core."""
 
     def __init__(self, lead_in: int) -> None:
-        super().__init__("UTC", Report())
+        self.last_line = 0
         self._room = lead_in
         self._skimmed: list[Step] = []
         self._recent: deque[Step] = deque()
@@ -96,7 +98,7 @@ class _Surveyor(MarathonLog):
 
     def feed(self, text: str, name: str, line: int) -> list[Event]:
         self._recent.append(Step("feed", line, text, name))
-        self._framer.line = line + count_lines(text) + (not text.endswith("\n"))
+        self.last_line = line + count_lines(text) + (not text.endswith("\n"))
         self._room -= len(text)
         while self._room + len(self._recent[0].text) < 0:
             step = self._recent.popleft()
@@ -122,11 +124,11 @@ class _Surveyor(MarathonLog):
 
 def survey(piece: Piece, lead_in: int) -> Survey:
     """Runs on a worker. Line numbers count from the start of the piece."""
-    decoder = Decoder("UTC", Report())
-    decoder.log = surveyor = _Surveyor(lead_in)
-    for _ in read_piece(decoder, piece):
+    surveyor = _Surveyor(lead_in)
+    splitter = Splitter(surveyor, DocumentState(), Report())
+    for _ in read_piece(splitter, piece):
         pass
-    return Survey(surveyor.steps(), decoder.place().line)
+    return Survey(surveyor.steps(), splitter.place().line)
 
 
 def predict(start_state: bytes, found: Survey, zone: str | tzinfo | None) -> bytes:

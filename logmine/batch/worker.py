@@ -10,9 +10,9 @@ from logmine.batch.pieces import Piece, checksum, read_piece
 from logmine.decoding.decoder import Decoder, DecoderState
 from logmine.errors import InputError
 from logmine.events import Event, to_json_lines
-from logmine.files import writing
-from logmine.filters import Filter
-from logmine.report import WARNINGS_OF_A_KIND, Report, Tally
+from logmine.support.files import writing
+from logmine.support.filters import Filter
+from logmine.support.report import WARNINGS_OF_A_KIND, Report, Tally
 
 
 class Job(Struct, frozen=True):
@@ -58,7 +58,7 @@ def unparsed_beside(events: Path) -> Path:
 
 def run_job(job: Job, output: Path, with_checksum: bool) -> Outcome:
     notes = _Notes()
-    decoder = Decoder(job.zone, notes, msgspec.json.decode(job.start_state, type=DecoderState), write_only=True)
+    decoder = Decoder(job.zone, notes, msgspec.json.decode(job.start_state, type=DecoderState))
     with writing(output), output.open("wb") as lines, unparsed_beside(output).open("wb") as unparsed:
         notes.on_unreadable = lambda text: unparsed.write(text.encode())
 
@@ -68,7 +68,7 @@ def run_job(job: Job, output: Path, with_checksum: bool) -> Outcome:
             lines.write(to_json_lines(kept))
 
         for batch in read_piece(decoder, job.piece):
-            write(batch if isinstance(batch, list) else [])
+            write(batch)
         if job.last:
             write(decoder.flush())
     end_state = msgspec.json.encode(decoder.state())

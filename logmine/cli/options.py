@@ -12,14 +12,21 @@ from msgspec import Struct
 
 from logmine.decoding.reading import Inputs, kind_of
 from logmine.errors import SettingError
-from logmine.filters import Filter, make_filter
-from logmine.times import find_zone, parse_span
+from logmine.support.filters import Filter, make_filter
+from logmine.support.times import find_zone, parse_span
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
 FILE = click.Path(dir_okay=False, path_type=Path)
 _KAFKA_TIMEOUT = 120.0
+
+
+class Written(click.Path):
+    """The type of each flag that names something to write. That keeps it from overwriting an input, or being read."""
+
+    def __init__(self, directory: bool = False) -> None:
+        super().__init__(file_okay=not directory, dir_okay=directory, readable=False, path_type=Path)
 
 
 def span(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
@@ -46,8 +53,8 @@ _SHARED = (
     click.option(
         "--timezone", metavar="ZONE", help="Of Marathon's clock, unless the input shows it. Default: this machine's."
     ),
-    click.option("-o", "--output", metavar="FILE", help="Write here instead of standard output."),
-    click.option("--unparsed", type=FILE, help="Write the records that could not be read here."),
+    click.option("-o", "--output", type=Written(), metavar="FILE", help="Write here instead of standard output."),
+    click.option("--unparsed", type=Written(), help="Write the records that could not be read here."),
     click.option("--strict", is_flag=True, help="Exit 1 if any record could not be read."),
     click.option("-q", "--quiet", is_flag=True, help="No summary and no progress; warnings stay."),
     click.option("-f", "--follow", is_flag=True, help="Keep reading files, URLs and topics as they grow."),
@@ -85,7 +92,7 @@ class Options(Struct, kw_only=True):
     since: str | None
     until: str | None
     timezone: str | None
-    output: str | None
+    output: Path | None
     unparsed: Path | None
     strict: bool
     quiet: bool
@@ -101,7 +108,6 @@ class Options(Struct, kw_only=True):
     kafka: str | None = None
     state: Path | None = None
     output_dir: Path | None = None
-    html: Path | None = None
 
     def __post_init__(self) -> None:
         if not self.names and not self.units:
@@ -129,10 +135,10 @@ class Options(Struct, kw_only=True):
     def filter(self, default_type: str = "rejection") -> Filter:
         return make_filter(self.types or default_type, self.apps, self.reasons, self.since, self.until, self.timezone)
 
-    def inputs(self, write_only: bool) -> Inputs:
+    def inputs(self) -> Inputs:
         settings = {}
         if self.kafka or "topic" in self.kinds:
-            from logmine.kafka_client import read_settings
+            from logmine.support.kafka_client import read_settings
 
             settings = read_settings(self.kafka_options, self.kafka_config)
         default_timeout = None if self.follow or self.units else _KAFKA_TIMEOUT
@@ -146,12 +152,12 @@ class Options(Struct, kw_only=True):
             settings,
             default_timeout if self.kafka_timeout is None else self.kafka_timeout,
             frozenset(path.resolve() for path in self._written()),
-            write_only,
         )
 
     def _written(self) -> Iterable[Path]:
-        output = Path(self.output) if self.output and self.output != "-" else None
-        return filter(None, (output, self.unparsed, self.state, self.output_dir, self.html))
+        context = click.get_current_context()
+        paths = (context.params[each.name or ""] for each in context.command.params if isinstance(each.type, Written))
+        return [path for path in paths if path and str(path) != "-"]
 
     def _check_clashes(self) -> None:
         kafka_flags = self.kafka_options or self.kafka_config or self.kafka_timeout is not None

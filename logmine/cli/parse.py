@@ -1,12 +1,11 @@
 """`logmine`, also spelt `logmine parse`."""
 
 import sys
-from pathlib import Path
 from typing import Any
 
 import click
 
-from logmine.cli.options import FILE, SETTINGS, Options, shared_options
+from logmine.cli.options import SETTINGS, Options, Written, shared_options
 from logmine.cli.run import Run
 from logmine.errors import OutputError, SettingError
 from logmine.outputs.json_lines import JsonLines
@@ -35,10 +34,10 @@ Exit status: 0 all was read and delivered, 1 an input or a delivery failed, 2 wr
     "--kafka", metavar="HOST:PORT[,...]", help="Send events to these brokers; stdout stays empty without -o -."
 )
 @click.option("--topic", metavar="NAME", help=f"Default: {_TOPIC}.")
-@click.option("--state", type=FILE, help="Resume from this file, and keep it up to date. -o then appends.")
+@click.option("--state", type=Written(), help="Resume from this file, and keep it up to date. -o then appends.")
 @click.option(
     "--output-dir",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=Written(directory=True),
     help="Write parts here; a rerun does what is missing.",
 )
 def parse(topic: str | None, **flags: Any) -> None:
@@ -50,8 +49,8 @@ def parse(topic: str | None, **flags: Any) -> None:
     options = Options(**flags)
     if topic is not None and not options.kafka:
         raise SettingError("--topic needs --kafka; to read a topic, give kafka://HOST:PORT/TOPIC")
-    run = Run(options, options.filter(), write_only=True)
-    output = options.output or (None if options.kafka or options.output_dir else "-")
+    run = Run(options, options.filter())
+    output = str(options.output or ("" if options.kafka or options.output_dir else "-"))
 
     def open_sinks() -> list[Sink]:
         sinks: list[Sink] = []

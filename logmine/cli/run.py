@@ -13,11 +13,11 @@ from logmine.cli.options import Options
 from logmine.cli.stderr import progress_bar, say, say_warning, status_line, summary
 from logmine.decoding.reading import Reading
 from logmine.events import Event
-from logmine.filters import Filter
 from logmine.inputs.paths import File, list_files
 from logmine.outputs.json_lines import TextFile
 from logmine.outputs.sink import Sink
-from logmine.report import Report
+from logmine.support.filters import Filter
+from logmine.support.report import Report
 
 if TYPE_CHECKING:
     from logmine.outputs.state_file import StateFile
@@ -31,12 +31,12 @@ _COPY_BYTES = 1 << 17
 
 
 class Run:
-    def __init__(self, options: Options, wanted: Filter, write_only: bool = False) -> None:
+    def __init__(self, options: Options, wanted: Filter) -> None:
         self._options = options
         self._filter = wanted
         self._sinks: list[Sink] = []
         self._signal: int | None = None
-        self.inputs = options.inputs(write_only)
+        self.inputs = options.inputs()
         self.report = Report(say_warning)
         # The input has had nothing more to give for a moment, so it is a live one.
         self.caught_up = False

@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from logmine.filters import Filter
-from logmine.report import Tally
-from logmine.text import counted, visible
-from logmine.times import SECOND, format_span, to_nanoseconds
+from logmine.support.filters import Filter
+from logmine.support.report import Tally
+from logmine.support.text import counted, visible
+from logmine.support.times import SECOND, format_span, to_nanoseconds
 
 # Smaller inputs are done before a bar could be read.
 _BAR_FROM_BYTES = 8 << 20

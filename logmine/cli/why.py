@@ -1,17 +1,18 @@
 """`logmine why`."""
 
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
 
-from logmine.cli.options import FILE, SETTINGS, Options, shared_options, span
+from logmine.cli.options import SETTINGS, Options, Written, shared_options, span
 from logmine.cli.run import Run
 from logmine.cli.stderr import say
 from logmine.events import EVENT_TYPES
-from logmine.filters import Filter
-from logmine.text import listed
-from logmine.times import format_span
+from logmine.support.filters import Filter
+from logmine.support.text import listed
+from logmine.support.times import format_span
 
 _EXAMPLES = """\b
 Examples:
@@ -28,18 +29,18 @@ Exit status: 0 done, 1 an input failed, 2 wrong usage, 3 an app has waited longe
 @click.command(context_settings=SETTINGS, epilog=_EXAMPLES)
 @shared_options
 @click.option("--json", "as_json", is_flag=True, help="Print the diagnosis as JSON.")
-@click.option("--html", type=FILE, help="Also write a self-contained page.")
+@click.option("--html", type=Written(), help="Also write a self-contained page.")
 @click.option("--fail-after", metavar="SPAN", callback=span, help="Exit 3 if an app has waited longer, such as 10m.")
-def why(as_json: bool, fail_after: float | None, **flags: Any) -> None:
+def why(as_json: bool, html: Path | None, fail_after: float | None, **flags: Any) -> None:
     """Say why each app waits, and the smallest change that would start it.
 
     An INPUT is a file, a directory, - (the default), an http(s):// URL or kafka://HOST:PORT/TOPIC.
     """
-    from logmine.outputs.report_view import ReportView, Views
+    from logmine.views.report_view import ReportView, Views
 
     options = Options(**flags)
     run = Run(options, Filter(EVENT_TYPES))
-    views = Views(options.output or "-", as_json, options.html, options.filter(default_type="all"))
+    views = Views(str(options.output or "-"), as_json, html, options.filter(default_type="all"))
     view = ReportView(views, live=run.inputs.live, is_caught_up=lambda: run.caught_up)
     run.logs_status = not view.redraws
 

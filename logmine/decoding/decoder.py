@@ -1,41 +1,20 @@
-"""Feeds an input's bytes to the reader that their content calls for.
+"""From what an input yields to events."""
 
-An input starts undecided, and stays so through prose, prompts and whole JSON documents. A log line settles it as
-a log, and a saved event as a file of events; from then on it is read by the block.
-"""
-
-import re
+from collections.abc import Iterable, Iterator
 from datetime import tzinfo
 
-import msgspec
 from msgspec import Struct, field
 
-from logmine.decoding.documents import DocumentState, is_event, load, read_document
-from logmine.decoding.scanner import OPENING, Broken, DocumentScanner, TooDeep, TooLarge
+from logmine.decoding.documents import DocumentState
+from logmine.decoding.splitter import Splitter
 from logmine.errors import InputError
-from logmine.events import Event, Source, from_json
-from logmine.inputs.arrivals import BLOCK, Place
-from logmine.logs.journal_export import SIGNATURES, ExportCutter
-from logmine.logs.layouts import is_log_entry, to_plain_layout
-from logmine.logs.lines import LineCutter
-from logmine.marathon.log import LogState, MarathonLog
-from logmine.report import Report
+from logmine.events import Event, Source
+from logmine.inputs.arrivals import Arrival, Document, Messages, Paused, Poll, YunikornReplies
+from logmine.marathon.join.log import LogState, MarathonLog
+from logmine.support.report import Report
 
-# An input that has gone this many lines without a document is a log.
-_LONGEST_PREAMBLE = 1_000
-_ENOUGH_TO_TELL = 4_096
-_LINE = re.compile(rb"[^\r\n]*+(?:\n|\r\n|\r(?=[^\n]))")
-_LOG_LINE = re.compile(rb"\[\d{4}-\d\d-\d\d \d\d:\d\d:\d\d[,.]\d{3}\] ")
-_REFUSED = {
-    rb"\xff\xfe|\xfe\xff|(?:[ -~]\x00){8}|(?:\x00[ -~]){8}": "it is UTF-16; save it as UTF-8 (iconv -f UTF-16)",
-    rb"LPKSHHRH": "it is a binary journal file; pipe `journalctl --file FILE -o json --all` into logmine",
-    rb"PK\x03\x04|(?s:.{257})ustar": "it is an archive inside a pipe or another archive; give its path, or unpack it",
-}
-_VERBOSE_JOURNAL = re.compile(rb"\w+ \d{4}-\d\d-\d\d [\d:.]+ \S+ \[s=\w+;i=")
-
-
-class Unsupported(InputError):
-    """An input is in a form that logmine recognises and does not read."""
+# After this long without a word from Marathon, what is open is written.
+QUIET_SECONDS = 2.0
 
 
 class DecoderState(Struct):
@@ -45,76 +24,53 @@ class DecoderState(Struct):
     line: int = 0
 
 
-class Decoder:
+class Decoder(Splitter):
     """One decoder reads a series of inputs, so that an attempt can span two files."""
 
-    def __init__(
-        self, zone: str | tzinfo | None, report: Report, state: DecoderState | None = None, write_only: bool = False
-    ) -> None:
+    def __init__(self, zone: str | tzinfo | None, report: Report, state: DecoderState | None = None) -> None:
         state = state or DecoderState()
-        self.report = report
-        self.log = MarathonLog(zone, report, state.log, write_only)
-        self.documents = state.documents
-        self._line = state.line
-        self.resume("", Place(line=state.line))
-
-    def start(self, name: str, found: bool = False, offset: int = 0) -> None:
-        """`found`: it lay in a directory or an archive, and may well be nothing of ours."""
-        self.log.next_input(self._line)
-        self.resume(name, Place(offset))
-        self._found = found
-
-    def resume(self, name: str, place: Place) -> None:
-        self._name = name
-        self._found = False
+        self.log = MarathonLog(zone, report, state.log)
         # What is open is left to the next run.
         self.leaves_open = False
-        self._fed, self._line, self._mode = place.offset, place.line, place.mode
-        self._cutter = (ExportCutter if place.mode == "export" else LineCutter)(self._warn_of_long_line, place.skipping)
-        self._undecided = b""
-        self._in_prose = place.skipping
-        self._scanner: DocumentScanner | None = None
-        self._complaint: InputError | None = None
-        # After a broken document, its inner objects must not pass for documents.
-        self._deepest_opening = _ENOUGH_TO_TELL
-        self._opening = 0
-
-    def place(self) -> Place:
-        held = self._cutter.held + len(self._undecided) + (self._scanner.size if self._scanner else 0)
-        return Place(self._fed - held, self._line, self._mode, self._cutter.skipping)
+        super().__init__(self.log, state.documents, report, state.line)
 
     def state(self) -> DecoderState:
         """A view of the live state, to be serialised at once."""
-        return DecoderState(self.log.state(self._line), self.documents, self._line)
+        return DecoderState(self.log.state(self._line), self._documents, self._line)
 
-    def feed(self, data: bytes) -> list[Event]:
-        events = []
-        for start in range(0, len(data), BLOCK):
-            block = data[start : start + BLOCK]
-            self._fed += len(block)
-            events += self._decide(block) if self._mode in ("new", "documents") else self._lines(block)
+    def take(self, arrival: Arrival) -> list[Event]:
+        if isinstance(arrival, Messages):
+            self.report.tally.lines += len(arrival.records)
+            read = (self.read_event(value, f"{arrival.name}[{part}]@{at}") for part, at, value in arrival.records)
+            return [event for events in read for event in events]
+        if isinstance(arrival, Document):
+            return self.read_document(arrival.content, arrival.name)
+        if isinstance(arrival, Poll):
+            return self._poll(arrival)
+        if isinstance(arrival, Paused):
+            self._pause(arrival.size, arrival.fresh)
+        return super().take(arrival)
+
+    def _poll(self, poll: Poll) -> list[Event]:
+        from logmine.decoding.polls import only_new, read_yunikorn_poll
+        from logmine.yunikorn.context import Context
+
+        try:
+            if isinstance(poll.content, YunikornReplies):
+                context = Context(self._documents.yunikorn, Source(poll.name), self.report)
+                events = read_yunikorn_poll(poll.content, context, poll.mark)
+            else:
+                events = only_new([*(e for each in poll.content for e in self.take(each)), *self.flush()], poll.mark)
+        except InputError as error:
+            named = InputError(f"{poll.name}: {error}")
+            if not poll.repeats or self.report.health[poll.name].read_at is None:
+                raise named from None
+            self.report.retrying(poll.name, named)
+            return []
+        self.report.reached(poll.name)
         return events
 
-    def end_input(self) -> list[Event]:
-        """Read a last line that has no newline, and report JSON that could not be used."""
-        events = self._decide(b"", at_end=True) if self._undecided else []
-        if self._scanner:
-            self._scanner.close()
-            self._scanner = None
-            self._complain("the JSON is broken: it is cut off")
-        if rest := self._cutter.rest():
-            events += self._text(rest)
-            if not rest.endswith("\n"):
-                events += self.log.end_records(self._line)
-        if self._complaint and self._mode == "new":
-            if not self._found:
-                self.report.fail(self._complaint)
-            elif self._name.endswith(".json") and "is broken" in str(self._complaint):
-                self.report.warn("skipped", f"{self._complaint}; skipped")
-        self._complaint = None
-        return events
-
-    def pause(self, size: int, fresh: bool) -> None:
+    def _pause(self, size: int, fresh: bool) -> None:
         """A file that is being written ends anywhere. The next run then has the rest of what is open."""
         half_a_line = self.place().offset < size
         self.leaves_open = fresh and (half_a_line or self.log.expects_more())
@@ -130,144 +86,28 @@ class Decoder:
         """Changes whenever Marathon says more, and not when other daemons do."""
         return self.report.tally.marathon_records, self.log.unfinished_size(), self._cutter.held
 
-    def read_document(self, document: object, name: str) -> list[Event]:
-        return read_document(document, Source(name), self.documents, self.report)
 
-    def read_event(self, text: bytes | str, where: str) -> list[Event]:
-        """One line of a file of events, or one message of a topic."""
-        try:
-            return [from_json(text)]
-        except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
-            pass
-        try:
-            document = load(text)
-            if is_event(document):
-                return self.read_document(document, where)
-            raise InputError("this is not a logmine event")
-        except InputError as error:
-            # The text itself is left out: a foreign message can hold anything.
-            self.report.unreadable(where, str(error))
-            return []
+def flushing_when_quiet(
+    decoder: Decoder, arrivals: Iterable[Arrival], name: str = "-", sharers: int = 1
+) -> Iterator[tuple[list[Event], bool]]:
+    """Each batch, and whether the input is idle. A failure is reported, and ends it.
 
-    def _warn_of_long_line(self) -> None:
-        where = f"{self._name}:{self._line + 1}"
-        self.report.warn("long line", f"{where}: the line is past the limit of 1 MiB, and was skipped")
-
-    def _lines(self, data: bytes) -> list[Event]:
-        text = self._cutter.feed(data)
-        return self._text(text) if text else []
-
-    def _text(self, text: str) -> list[Event]:
-        before = self._line
-        if self._mode != "events":
-            events = self.log.feed(to_plain_layout(text), self._name, before)
-            self._count_lines(self.log.last_line - before)
-            return events
-        self._count_lines(text.count("\n") + (not text.endswith("\n")))
-        events = []
-        for number, line in enumerate(text.split("\n"), before + 1):
-            if line and not line.isspace():
-                events += self.read_event(line.lstrip("\ufeff"), f"{self._name}:{number}")
-        return events
-
-    def _count_lines(self, count: int) -> None:
-        self._line += count
-        self.report.tally.lines += count
-
-    def _decide(self, data: bytes, at_end: bool = False) -> list[Event]:
-        data, self._undecided = self._undecided + data, b""
-        events: list[Event] = []
-        at = 0
-        while at < len(data):
-            if self._mode not in ("new", "documents"):
-                return events + self._lines(data[at:])
-            if self._scanner:
-                at += self._scan(self._scanner, data[at : at + _ENOUGH_TO_TELL * 4], events)
-                if self._undecided:
-                    data, at, self._undecided = self._undecided + data[at:], 0, b""
+    Only time spent waiting for input counts as quiet, so a slow output changes nothing.
+    `sharers` inputs wait in turn, and each sees its share of that time.
+    """
+    report = decoder.report
+    quiet, activity = 0.0, decoder.activity()
+    try:
+        for arrival in arrivals:
+            if isinstance(arrival, bytes):
+                report.reached(name)
+            if not isinstance(arrival, float):
+                yield decoder.take(arrival), False
                 continue
-            if not data[at] and not self._in_prose:
-                data, at = data[at:].lstrip(b"\0"), 0
-                continue
-            whole = _LINE.match(data, at)
-            line = whole[0] if whole else data[at:]
-            if not (whole or at_end or self._in_prose or len(line) >= _ENOUGH_TO_TELL):
-                self._undecided = line
-                break
-            opening = None if self._in_prose else OPENING.match(line)
-            if opening and opening.end() <= self._deepest_opening:
-                self._scanner, self._opening = DocumentScanner(line[opening.end() :]), opening.end()
-                at += opening.end()
-                continue
-            if not self._in_prose:
-                self._judge_line(line)
-            if self._mode in ("new", "documents"):
-                events += self._lines(line)
-                at += len(line)
-                self._in_prose = not whole
-        return events
-
-    def _judge_line(self, line: bytes) -> None:
-        for pattern, why in _REFUSED.items() if self._line == 0 else ():
-            if re.match(pattern, line):
-                raise Unsupported(f"{self._name}: {why}")
-        if _VERBOSE_JOURNAL.match(line):
-            raise Unsupported(f"{self._name}: journalctl's verbose mode is not read; use -o json, or no -o at all")
-        if line.removeprefix(b"\xef\xbb\xbf").startswith(SIGNATURES):
-            self._mode, self._cutter = "export", ExportCutter(self._warn_of_long_line)
-        elif _LOG_LINE.search(line, 0, _ENOUGH_TO_TELL) or (
-            self._mode == "new" and self._line >= _LONGEST_PREAMBLE and not self._complaint
-        ):
-            self._mode = "log"
-
-    def _scan(self, scanner: DocumentScanner, data: bytes, events: list[Event]) -> int:
-        """Give `data` to the open document, and say how much of it was used."""
-        try:
-            end = scanner.feed(data)
-        except TooLarge:
-            self._scanner = None
-            self._complain("the JSON document is past the limit of 256 MiB", now=True)
-            self._count_lines(scanner.newlines - data.count(b"\n"))
-            self._deepest_opening, self._in_prose, self._cutter.skipping = self._opening, True, True
-            return 0
-        except Broken as broken:
-            scanner.close()
-            self._scanner = None
-            # The line that broke it may be the next document, or a log line.
-            line_start = data.rfind(b"\n", 0, broken.at) + 1
-            self._complain(f"the JSON is broken: {broken}", now=isinstance(broken, TooDeep))
-            self._count_lines(scanner.newlines + data.count(b"\n", 0, line_start))
-            self._deepest_opening = self._opening
-            self._in_prose = not line_start and (not scanner.newlines or scanner.open_line is None)
-            self._undecided = b"" if line_start else scanner.open_line or b""
-            return line_start
-        if end is None:
-            return len(data)
-        self._scanner = None
-        raw = scanner.take()
-        try:
-            events += self._document(raw, one_line=not scanner.newlines)
-        except InputError as error:
-            self._complain(str(error))
-        self._count_lines(scanner.newlines)
-        return end
-
-    def _document(self, raw: bytes, one_line: bool) -> list[Event]:
-        document = load(raw)
-        if one_line and is_log_entry(document):
-            self._mode = "log"
-            return [event for start in range(0, len(raw), BLOCK) for event in self._lines(raw[start : start + BLOCK])]
-        events = self.read_document(document, self._name)
-        self._mode = "events" if one_line and is_event(document) else "documents"
-        if self._complaint:
-            self.report.fail(self._complaint)
-            self._complaint = None
-        return events
-
-    def _complain(self, why: str, now: bool = False) -> None:
-        """JSON above a log is part of a paste, so a complaint waits until the input has shown what it is."""
-        error = InputError(f"{self._name}:{self._line + 1}: {why}")
-        if (now and not self._found) or self._mode == "documents":
-            self.report.fail(error)
-        else:
-            self._complaint = self._complaint or error
+            if activity != (activity := decoder.activity()):
+                quiet = 0.0
+            was_quiet, quiet = quiet >= QUIET_SECONDS, quiet + arrival * sharers
+            yield decoder.flush() if quiet >= QUIET_SECONDS and not was_quiet else [], True
+    except InputError as error:
+        report.lost(name, str(error))
+        report.fail(error)

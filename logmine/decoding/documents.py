@@ -3,17 +3,20 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pkgutil import resolve_name
 from typing import Any
 
 import msgspec
+import orjson
 from msgspec import Struct, field
 
 from logmine.errors import InputError
 from logmine.events import EVENT_TYPES, AnyEvent, Event, Source
-from logmine.grammar import Unreadable
-from logmine.marathon.state import QueueState
-from logmine.report import Report
-from logmine.times import format_time, to_nanoseconds
+from logmine.marathon.api.state import QueueState
+from logmine.schedulers import SCHEDULERS
+from logmine.support.grammar import Unreadable
+from logmine.support.report import Report
+from logmine.support.times import format_time, to_nanoseconds
 from logmine.yunikorn.state import YunikornState
 
 _WITH_OFFSET = re.compile(r"[\d-]{10}[T ][\d:.]+(?:Z|[+-]\d\d(?::?\d\d)?)")
@@ -21,7 +24,7 @@ _OTHER_MODES = "journalctl's json-pretty and verbose modes are not read; use -o 
 
 
 class DocumentState(Struct):
-    queue: QueueState = field(default_factory=QueueState)
+    marathon: QueueState = field(default_factory=QueueState)
     yunikorn: YunikornState = field(default_factory=YunikornState)
 
 
@@ -31,9 +34,9 @@ def is_event(document: object) -> bool:
 
 def load(raw: bytes | str) -> Any:
     try:
-        return msgspec.json.decode(raw if isinstance(raw, str) else raw.decode(errors="replace"))
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise InputError(f"the JSON is broken ({str(error).removeprefix('JSON is malformed: ')})") from None
+        return orjson.loads(raw if isinstance(raw, str) else raw.decode(errors="replace"))
+    except orjson.JSONDecodeError as error:
+        raise InputError(f"the JSON is broken ({error.msg})") from None
 
 
 @contextmanager
@@ -48,19 +51,16 @@ def unexpected_shapes() -> Iterator[None]:
 
 def read_document(document: Any, source: Source, state: DocumentState, report: Report) -> list[Event]:
     """Raises InputError, which says what is wrong and leaves it to the caller to say where."""
-    # Most runs read only logs, and start sooner without these.
-    from logmine.marathon.queue import is_queue, read_queue
-    from logmine.yunikorn.context import Context
-    from logmine.yunikorn.documents import read_yunikorn
-
     items = document if isinstance(document, list) else [document]
     with unexpected_shapes():
         if items and all(map(is_event, items)):
             events: list[Event] | None = _saved_events(items)
-        elif is_queue(document):
-            events = read_queue(document, source, state.queue)
         else:
-            events = read_yunikorn(document, Context(state.yunikorn, source, report))
+            readers = (
+                (resolve_name(each.read_document), getattr(state, name, None)) for name, each in SCHEDULERS.items()
+            )
+            results = (read(document, source, known, report) for read, known in readers)
+            events = next((each for each in results if each is not None), None)
     if events is None:
         raise InputError(_describe_stranger(items[0]))
     report.tally.documents += 1

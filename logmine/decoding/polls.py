@@ -7,7 +7,7 @@ import msgspec
 from logmine.decoding.documents import unexpected_shapes
 from logmine.events import Event, Placed, Rejection, event_id
 from logmine.inputs.arrivals import ServerMark, YunikornReplies
-from logmine.times import SECOND, to_nanoseconds
+from logmine.support.times import SECOND, to_nanoseconds
 from logmine.yunikorn.context import Context
 from logmine.yunikorn.documents import as_snapshot
 from logmine.yunikorn.records import read_record

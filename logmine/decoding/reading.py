@@ -10,14 +10,13 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct, field
 
-from logmine.decoding.batches import flushing_when_quiet
-from logmine.decoding.decoder import Decoder, DecoderState
+from logmine.decoding.decoder import Decoder, DecoderState, flushing_when_quiet
 from logmine.events import Event
 from logmine.inputs.arrivals import Arrivals, FileMark, JournalMark, ServerMark
 from logmine.inputs.paths import File, list_files, printable, read_file
 from logmine.inputs.rotation import series_and_age
 from logmine.inputs.streams import read_open_file
-from logmine.report import Health, Report
+from logmine.support.report import Health, Report
 
 # How long one busy live input may keep the others waiting.
 _TURN_SECONDS = 0.5
@@ -34,8 +33,6 @@ class Inputs(Struct, frozen=True):
     kafka_timeout: float | None = 120.0
     # Files that this run writes.
     ours: frozenset[Path] = frozenset()
-    # See MarathonLog.
-    write_only: bool = False
 
     @property
     def live(self) -> bool:
@@ -113,7 +110,7 @@ class Reading:
         """Inputs that are read side by side have one each; those read in turn share one."""
         if key not in self._decoders:
             state = self._progress.decoders.get(key)
-            self._decoders[key] = Decoder(self._inputs.zone, self._report, state, self._inputs.write_only)
+            self._decoders[key] = Decoder(self._inputs.zone, self._report, state)
         return self._decoders[key]
 
     def _open(self, kind: str, names: list[str]) -> Iterator[_Source]:

@@ -4,7 +4,7 @@ import re
 from tempfile import SpooledTemporaryFile
 
 from logmine.inputs.arrivals import MAX_DOCUMENT
-from logmine.marathon.protobuf import MAX_DEPTH
+from logmine.marathon.syntax.protobuf import MAX_DEPTH
 
 _LONGEST_OPEN_LINE = 1 << 16
 

@@ -10,12 +10,12 @@ from contextlib import closing
 from typing import Any, TypeVar
 
 import httpx
-import msgspec
+import orjson
 
-from logmine.background import in_background
 from logmine.errors import InputError, SettingError, cause_of
 from logmine.inputs.arrivals import MAX_DOCUMENT
 from logmine.inputs.streams import decompressed, read_blocks, reading
+from logmine.support.background import in_background
 
 T = TypeVar("T")
 # Yields None while it waits, and returns the result.
@@ -124,9 +124,9 @@ class Server:
     def get_json(self, url: httpx.URL) -> Fetch[Any]:
         body = yield from self.whole(self.get(url))
         try:
-            return msgspec.json.decode(body.decode("utf-8-sig", errors="replace"))
-        except (msgspec.DecodeError, RecursionError) as error:
-            if "truncated" in str(error):
+            return orjson.loads(body.decode("utf-8-sig", errors="replace"))
+        except orjson.JSONDecodeError as error:
+            if "unexpected end of data" in error.msg or not body.strip():
                 # With no status, this is worth another try.
                 raise HttpError(f"{_public(url)}: the JSON is cut off") from None
             why = "a web page, not JSON" if body.lstrip().startswith(b"<") else f"not JSON ({error})"

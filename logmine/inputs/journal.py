@@ -9,7 +9,7 @@ from tempfile import TemporaryFile
 from logmine.errors import InputError, cause_of
 from logmine.inputs.arrivals import BLOCK, Arrivals, JournalMark, Opened
 from logmine.inputs.streams import wait_for
-from logmine.report import Report
+from logmine.support.report import Report
 
 _CURSOR = re.compile(rb'[{,] ?"__CURSOR" ?: ?"([^"]+)"')
 

@@ -12,7 +12,7 @@ from logmine.errors import InputError, cause_of
 from logmine.inputs.arrivals import Arrivals, Opened
 from logmine.inputs.rotation import oldest_first
 from logmine.inputs.streams import as_stream, decompressed, open_nameless, read_blocks, read_open_file, reading
-from logmine.report import Report
+from logmine.support.report import Report
 
 _Member = tuple[str, Callable[[], IO[bytes] | None]]
 

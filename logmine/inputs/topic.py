@@ -6,11 +6,11 @@ from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing
 from typing import Any
 
-from logmine.background import TICK_SECONDS, in_background
 from logmine.errors import InputError, SettingError
 from logmine.inputs.arrivals import POLL_SECONDS, Arrivals, Messages
-from logmine.kafka_client import Diagnostics, brokers_of, checked_topic
-from logmine.report import Report
+from logmine.support.background import TICK_SECONDS, in_background
+from logmine.support.kafka_client import Diagnostics, brokers_of, checked_topic
+from logmine.support.report import Report
 
 _BUFFERED_RECORDS = 2_000
 _ANSWER_MS = 30_000

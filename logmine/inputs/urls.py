@@ -13,7 +13,7 @@ from logmine.inputs.arrivals import POLL_SECONDS, Arrivals, Document, Ended, Ope
 from logmine.inputs.http import Fetch, HttpError, Server
 from logmine.inputs.streams import as_stream
 from logmine.inputs.yunikorn_server import YunikornServer
-from logmine.report import Report
+from logmine.support.report import Report
 
 _EMBED = {"embed": "lastUnusedOffers"}
 

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from logmine.errors import InputError
 from logmine.inputs.arrivals import ServerMark, YunikornReplies
 from logmine.inputs.http import Fetch, HttpError, Server
-from logmine.report import Report
+from logmine.support.report import Report
 
 _LARGEST_PAGE = 10_000
 # A server that drops events faster than we page must not keep one poll going for ever.

@@ -5,8 +5,9 @@ from datetime import UTC, datetime, timedelta, tzinfo
 
 from msgspec import Struct
 
-from logmine.memo import Memo
-from logmine.times import SECOND, find_zone, format_time
+from logmine.logs.state import FramerState
+from logmine.support.memo import Memo
+from logmine.support.times import SECOND, find_zone, format_time
 
 _QUARTER_HOUR = 900
 _WIDEST_OFFSET = 14 * 3600
@@ -79,10 +80,10 @@ def _instant(envelope_stamp: str) -> tuple[int, str] | None:
 class Clock:
     """Remembers the last second seen, which settles the repeated hour in autumn and missing years."""
 
-    def __init__(self, zone: str | tzinfo | None, last: int | None = None) -> None:
+    def __init__(self, zone: str | tzinfo | None, state: FramerState) -> None:
         self._zone = zone
         self._readings = Memo(self._read_in_zone, weigh=lambda _: 0)
-        self.last = last
+        self._state = state
 
     def of_record(self, stamp_to_the_second: str, envelope_stamp: str | None) -> Moment | None:
         wall = _WALL_SECONDS[stamp_to_the_second]
@@ -90,10 +91,10 @@ class Clock:
             return None
         instant = _instant(envelope_stamp) if envelope_stamp else None
         if instant and abs(offset := round((wall - instant[0]) / _QUARTER_HOUR) * _QUARTER_HOUR) <= _WIDEST_OFFSET:
-            self.last = wall - offset
+            self._state.last_second = wall - offset
         else:
-            self.last = self._from_wall(wall)
-        return _MOMENTS[self.last]
+            self._state.last_second = self._from_wall(wall)
+        return _MOMENTS[self._state.last_second]
 
     def of_envelope(self, stamp: str | None) -> tuple[int, str] | None:
         """The second and the time of a record that has no stamp of its own."""
@@ -109,7 +110,7 @@ class Clock:
         if dated := _DATED.search(stamp):
             wall = _WALL_SECONDS[dated[1]]
             return None if wall is None else (wall, dated[2])
-        yearless, last = _YEARLESS.fullmatch(stamp), self.last
+        yearless, last = _YEARLESS.fullmatch(stamp), self._state.last_second
         neighbour = _MOMENTS[last] if last is not None else None
         if not yearless or not neighbour or yearless[1] not in _MONTHS:
             return None
@@ -120,7 +121,8 @@ class Clock:
 
     def _from_wall(self, wall: int) -> int:
         first, second = (wall - offset for offset in self._readings[wall // 60])
-        return second if self.last is not None and first < self.last - _DISORDER <= second else first
+        last = self._state.last_second
+        return second if last is not None and first < last - _DISORDER <= second else first
 
     def _read_in_zone(self, wall_minute: int) -> tuple[int, int]:
         """The zone's offset the first and the second time that its clocks show this minute."""

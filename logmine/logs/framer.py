@@ -21,8 +21,8 @@ from logmine.logs.records import (
     without_cut_suffix,
 )
 from logmine.logs.state import FramerState, OpenRecord, Skipped
-from logmine.memo import Memo
-from logmine.report import Report
+from logmine.support.memo import Memo
+from logmine.support.report import Report
 
 MAX_RECORD = 4 << 20
 MAX_STREAMS = 256
@@ -46,9 +46,9 @@ class Framer:
         self._vocabulary = vocabulary
         self._clues = (*vocabulary.clues, *LOSSES)
         self._paste_clues = (*self._clues, *vocabulary.paste_clues)
-        self._saw_headless = state.saw_headless
+        self._state = state
         self._report = report
-        self._clock = Clock(zone, state.last_second)
+        self._clock = Clock(zone, state)
         self._open = state.open
         self._skipped = state.skipped
         self._records: list[Record] = []
@@ -56,9 +56,10 @@ class Framer:
         # The number of the last line fed.
         self.line = 0
 
-    def state(self, line: int) -> FramerState:
-        skipped = {key: record for key, record in self._skipped.items() if line - record.line <= _PATIENCE}
-        return FramerState(self._open, skipped, self._clock.last, self._saw_headless)
+    def forget_before(self, line: int) -> None:
+        """Drop what no longer matters, so that equal situations have equal states."""
+        for key in [key for key in self._skipped if not self._skipping(key, line)]:
+            del self._skipped[key]
 
     def feed(self, text: str, name: str, line: int) -> list[Record]:
         """The records that these lines complete. `line` lines of the input `name` came before them."""
@@ -127,7 +128,7 @@ class Framer:
             skipped.line -= lines_read
 
     def _clues_at(self, line: int) -> tuple[str, ...]:
-        return self._paste_clues if self._saw_headless or line <= _LONGEST_PASTE else self._clues
+        return self._paste_clues if self._state.saw_headless or line <= _LONGEST_PASTE else self._clues
 
     def _gap(self, text: str, line: int) -> int:
         """Lines without a header: other daemons', as a rule, and dropped unseen."""
@@ -254,7 +255,7 @@ class Framer:
                 self._report.unreadable(f"{self._input}:{line}", "a damaged line that may hold a rejection")
             return
         self._interrupt(key, line)
-        self._saw_headless = self._saw_headless or self._starts_headless(body)
+        self._state.saw_headless = self._state.saw_headless or self._starts_headless(body)
         second, time = self._clock.of_envelope(envelope.stamp) or (None, None)
         record = Record(envelope.origin, self._input, line, "", second, time, "", "")
         self._begin(record, "" if envelope.end else envelope.indent, envelope, body)

@@ -5,7 +5,7 @@ import re
 from msgspec import Struct
 
 from logmine.logs.envelopes import Origin
-from logmine.memo import Memo
+from logmine.support.memo import Memo
 
 
 class Record(Struct, gc=False):

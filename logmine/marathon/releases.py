@@ -1,6 +1,7 @@
 """Sets of Marathon releases, as bit masks over the periods in which logging or matching stayed the same."""
 
 from bisect import bisect_right
+from collections.abc import Iterable, Sequence
 
 _PERIODS = (
     *((0, 7, 0), (0, 7, 1), (0, 8, 2), (0, 9, 0), (0, 9, 2), (0, 11, 0), (0, 13, 0), (0, 16, 0)),
@@ -16,7 +17,20 @@ def _period(version: str) -> int:
 def between(first: str, last: str = "") -> int:
     """The releases from `first` to `last`, or to the newest."""
     end = _period(last) + 1 if last else len(_PERIODS)
+    if end <= _period(first):
+        raise ValueError(f"{first} is later than {last}")
     return (1 << end) - (1 << _period(first))
+
+
+def to_names(known: int, periods: Sequence[tuple[int, ...]] = _PERIODS) -> list[list[str]]:
+    """Spans of a first release and the one after the last, which keep their meaning when periods are added."""
+    starts = [*(".".join(map(str, period)) for period in periods), ""]
+    edges = [start for index, start in enumerate(starts) if (known ^ known << 1) >> index & 1]
+    return [edges[index : index + 2] for index in range(0, len(edges), 2)]
+
+
+def from_names(spans: Iterable[Sequence[str]]) -> int:
+    return sum(between(first) & ~(between(after) if after else 0) for first, after in spans)
 
 
 def narrow(known: int, evidence: int) -> int:

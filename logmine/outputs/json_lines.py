@@ -8,8 +8,8 @@ from pathlib import Path
 import orjson
 
 from logmine.events import Event, to_json_lines
-from logmine.files import writing
 from logmine.outputs.sink import Sink
+from logmine.support.files import writing
 
 _LONGEST_EVENT = 16 << 20
 

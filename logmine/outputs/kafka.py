@@ -15,13 +15,13 @@ from kafka import codec, errors
 from msgspec import Struct
 from msgspec.structs import replace
 
-from logmine.background import in_background
 from logmine.errors import OutputError, SettingError
 from logmine.events import Event, Rejection
-from logmine.kafka_client import Diagnostics, brokers_of, checked_topic
 from logmine.outputs.kafka_producer import OrderedProducer
 from logmine.outputs.sink import Sink
-from logmine.report import Report
+from logmine.support.background import in_background
+from logmine.support.kafka_client import Diagnostics, brokers_of, checked_topic
+from logmine.support.report import Report
 
 MAX_UNACKNOWLEDGED_BYTES = 8 << 20
 # How long a run without a timeout goes on trying once it has been told to stop.

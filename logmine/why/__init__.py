@@ -1,1 +1,1 @@
-"""Events to a diagnosis, and its views. Reads events only, never log text."""
+"""From events to a diagnosis. It reads events only, never log text."""

@@ -2,12 +2,11 @@
 
 from msgspec.structs import replace
 
-from logmine.filters import Filter
-from logmine.text import counted, listed
+from logmine.support.filters import Filter
+from logmine.support.text import counted, listed
 from logmine.why.history import History
-from logmine.why.marathon import diagnose_marathon
 from logmine.why.model import AppDiagnosis, Diagnosis, QueueWaits
-from logmine.why.yunikorn import diagnose_yunikorn
+from logmine.why.stats import Lengths
 
 _ONLY_REJECTIONS = (
     "The input has only rejections, so it cannot show when a wait began, whether it has ended, or a back-off. "
@@ -18,11 +17,13 @@ _STATE_OF_TYPE = {"queued": "waiting", "backoff": "backoff", "placed": "placed",
 
 def diagnose(history: History, now: str | None = None) -> Diagnosis:
     """`now` is the present, for a live input."""
-    as_of = max(filter(None, (now, history.newest)), default=None)
-    apps = [*diagnose_marathon(history, as_of), *diagnose_yunikorn(history, as_of)]
+    ledgers = history.ledgers.values()
+    waits = {queue: lengths for ledger in ledgers for queue, lengths in ledger.queue_waits.items()}
+    as_of = max(filter(None, (now, *(ledger.newest for ledger in ledgers))), default=None)
+    apps = [app for ledger in ledgers for app in ledger.diagnose(as_of)]
     apps.sort(key=lambda app: (not app.is_stuck, -(app.waited_seconds or 0), app.app_id is None, app.name))
     queues = [
-        QueueWaits(name, sum(app.queue == name and app.is_stuck for app in apps), history.queue_waits[name].stats())
+        QueueWaits(name, sum(app.queue == name and app.is_stuck for app in apps), waits.get(name, Lengths()).stats())
         for name in sorted({app.queue for app in apps if app.queue})
     ]
     return Diagnosis(

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from logmine import reasons as reason
-from logmine.text import amount, listed
+from logmine.support.text import amount, listed
 from logmine.why.model import Change, Fix, Step
 from logmine.why.standing import Standing
 

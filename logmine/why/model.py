@@ -3,10 +3,12 @@
 from typing import Any, Literal
 
 import msgspec
+import orjson
 from msgspec import Struct, field
 
 from logmine.events import Constraint, Counters, FunnelStep, Needs, Shortfall, Source
-from logmine.text import listed
+from logmine.schedulers import SCHEDULERS, Scheduler
+from logmine.support.text import listed
 
 State = Literal["waiting", "backoff", "placed", "gone"]
 
@@ -128,6 +130,10 @@ class AppDiagnosis(Struct, kw_only=True):
         )
 
     @property
+    def traits(self) -> Scheduler:
+        return SCHEDULERS[self.scheduler]
+
+    @property
     def is_stuck(self) -> bool:
         return self.state in ("waiting", "backoff")
 
@@ -149,4 +155,4 @@ class Diagnosis(Struct, kw_only=True):
         return msgspec.json.encode(self)
 
     def to_dict(self) -> dict[str, Any]:
-        return msgspec.json.decode(self.to_json(), type=dict[str, Any])
+        return dict(orjson.loads(self.to_json()))

@@ -1,15 +1,20 @@
 """What stands between an app and one host now: its current needs against that host's latest offer."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from logmine import reasons as reason
 from logmine.events import Constraint, Needs, Offer, Rejection, Shortfall
-from logmine.why.history import SeenOffer
 
 _SCALARS = frozenset(reason.SHORT_OF.values())
+
+
+class SeenOffer(NamedTuple):
+    time: str
+    offer: Offer
 
 
 class Standing(Struct, frozen=True):

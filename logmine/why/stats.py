@@ -4,8 +4,8 @@ import math
 from collections import Counter, defaultdict
 from itertools import accumulate
 
-from logmine.memo import Memo
-from logmine.times import SECOND, format_time, to_nanoseconds
+from logmine.support.memo import Memo
+from logmine.support.times import SECOND, format_time, to_nanoseconds
 from logmine.why.model import Bucket, WaitStats
 
 _EXACT_VALUES = 1_000

@@ -5,8 +5,8 @@ from typing import Any
 
 from logmine import reasons as reason
 from logmine.events import Dequeued, Placed, Queued, Rejection, Shortfall, Source, event_id
-from logmine.report import Report
-from logmine.times import SECOND, format_time
+from logmine.support.report import Report
+from logmine.support.times import SECOND, format_time
 from logmine.yunikorn.messages import Meaning, as_needs
 from logmine.yunikorn.state import Amounts, App, Ask, YunikornState, remember
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from logmine import reasons as reason
 from logmine.events import Constraint, Needs
-from logmine.grammar import Grammar, Reader, Unreadable, grammar_text
-from logmine.memo import Memo
+from logmine.support.grammar import Grammar, Reader, Unreadable, grammar_text
+from logmine.support.memo import Memo
 from logmine.yunikorn.state import Amounts
 
 _MIB = 1 << 20
@@ -93,7 +93,7 @@ def _constraint(children: list[Any]) -> tuple[str, Constraint]:
 
 
 _GRAMMAR = Reader(
-    Grammar(grammar_text("yunikorn"), ["request", "rejected", "resources", "predicates"]),
+    Grammar(grammar_text("yunikorn.lark"), ["request", "rejected", "resources", "predicates"]),
     {
         "resources": dict,
         "amount": lambda children: (str(children[0]), int(children[1])),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from logmine import reasons as reason
 from logmine.events import Event, Placed, Queued, Rejection
-from logmine.times import SECOND
+from logmine.support.times import SECOND
 from logmine.yunikorn.context import Context, identify
 from logmine.yunikorn.messages import (
     REQUEST_MEANINGS,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from logmine import reasons as reason
 from logmine.events import Backoff, Capacity, Event, Placed
-from logmine.times import SECOND, to_nanoseconds
+from logmine.support.times import SECOND, to_nanoseconds
 from logmine.yunikorn.context import Context, identify
 from logmine.yunikorn.messages import (
     REQUEST_MEANINGS,

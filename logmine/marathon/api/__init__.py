@@ -1,0 +1,1 @@
+"""From the JSON of Marathon and Mesos to events."""

@@ -1,0 +1,188 @@
+"""Events from /v2/queue, and from `dcos marathon debug list|summary|details --json`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from logmine import reasons as reason
+from logmine.events import (
+    Backoff,
+    Counters,
+    Dequeued,
+    Event,
+    FunnelStep,
+    Needs,
+    Offer,
+    Queued,
+    Rejection,
+    Shortfall,
+    Source,
+    event_id,
+)
+from logmine.marathon.api.constraints import failed_constraints
+from logmine.marathon.api.definitions import App, Finite, Pod
+from logmine.marathon.api.state import QueueState
+from logmine.marathon.syntax.offers import OfferJson
+from logmine.support.report import Report
+from logmine.support.times import format_time, to_nanoseconds
+
+
+class _Delay(Struct, rename="camel"):
+    time_left_seconds: Finite = 0.0
+
+
+class _Summary(Struct, rename="camel"):
+    processed_offers_count: int = 0
+    unused_offers_count: int = 0
+    last_unused_offer_at: str | None = None
+    last_used_offer_at: str | None = None
+    reject_summary_last_offers: tuple[FunnelStep, ...] | None = None
+    reject_summary_launch_attempt: tuple[FunnelStep, ...] | None = None
+
+
+class _UnusedOffer(Struct):
+    offer: OfferJson
+    reason: list[str] | None = None
+    timestamp: str | None = None
+
+
+class _Item(Struct, rename="camel"):
+    app: App | None = None
+    pod: Pod | None = None
+    count: int | None = None
+    role: str | None = None
+    delay: _Delay | None = None
+    since: str | None = None
+    processed_offers_summary: _Summary | None = None
+    last_unused_offers: list[_UnusedOffer] | None = None
+
+
+def _is_item(document: object) -> bool:
+    has_definition = isinstance(document, dict) and bool(document.get("app") or document.get("pod"))
+    return has_definition and not {"count", "delay", "lastUnusedOffers"}.isdisjoint(document)  # type: ignore[arg-type]
+
+
+def is_queue(document: object) -> bool:
+    if isinstance(document, list):
+        return all(map(_is_item, document))
+    return _is_item(document) or (isinstance(document, dict) and isinstance(document.get("queue"), list))
+
+
+def read_queue(document: Any, source: Source, state: QueueState, report: Report) -> list[Event] | None:
+    """Raises msgspec.ValidationError if a field has the wrong type."""
+    if not is_queue(document):
+        return None
+    whole = not _is_item(document)
+    listed = document if isinstance(document, list) else document["queue"] if whole else [document]
+    events: dict[str, Event] = {}
+    waiting = {}
+    for item in msgspec.convert(listed, list[_Item], strict=False):
+        if definition := item.app or item.pod:
+            waiting[definition.id] = item.since
+            # From 1.9 an app is listed once for each of its roles, with the same offers.
+            for event in _read_item(item, definition, source):
+                events.setdefault(event.id, event)
+    gone = []
+    if whole:
+        for app, since in state.waiting.get(source.input, {}).items():
+            if app not in waiting:
+                identity = event_id(f"queue dequeued {app} {since}")
+                gone.append(Dequeued(id=identity, time=None, app_id=app, source=source, cause="left_queue"))
+        state.waiting = {source.input: waiting}
+    return [*events.values(), *gone]
+
+
+def _time(text: str | None) -> str | None:
+    nanoseconds = to_nanoseconds(text)
+    return None if nanoseconds is None else format_time(nanoseconds)
+
+
+def _counters(summary: _Summary) -> Counters:
+    return Counters(
+        summary.processed_offers_count,
+        summary.unused_offers_count,
+        _time(summary.last_unused_offer_at),
+        _time(summary.last_used_offer_at),
+        summary.reject_summary_last_offers or (),
+        summary.reject_summary_launch_attempt or (),
+    )
+
+
+def _read_item(item: _Item, definition: App | Pod, source: Source) -> Iterator[Event]:
+    app, needs, summary = definition.id, definition.needs(), item.processed_offers_summary
+    unused = item.last_unused_offers or []
+    seconds_left = item.delay.time_left_seconds if item.delay else 0.0
+    counters = _counters(summary) if summary else None
+    identity = f"{app} {item.since} {item.count} {item.role} {needs} {counters} {seconds_left > 0}"
+    if needs.roles is None:
+        needs = replace(needs, roles=_default_roles(item.role, needs, unused))
+    target = definition.target()
+    yield Queued(
+        id=event_id(f"queue queued {identity}"),
+        time=_time(item.since),
+        app_id=app,
+        source=source,
+        count=item.count,
+        running=None if target is None or item.count is None else max(target - item.count, 0),
+        needs=needs,
+        constraints=definition.placement(),
+        counters=counters,
+    )
+    for each in unused:
+        yield _rejection(each, definition, needs, source)
+    if seconds_left > 0:
+        backoff_id = event_id(f"queue backoff {identity}")
+        yield Backoff(id=backoff_id, time=None, app_id=app, source=source, delay_seconds=seconds_left)
+
+
+def _shortfalls(needs: Needs, offer: Offer, listed: list[str]) -> list[Shortfall]:
+    return [
+        Shortfall(name, needed, offer.total(name, needs.roles))
+        for name, needed in needs.amounts().items()
+        if reason.short_of(name) in listed
+    ]
+
+
+def _default_roles(role: str | None, needs: Needs, unused: list[_UnusedOffer]) -> tuple[str, ...]:
+    """`*` and Marathon's own role, which is the only other that Mesos offers it, unless its answers say otherwise."""
+    offered = {entry.role for each in unused for entry in each.offer.resources if entry.role}
+    wide = replace(needs, roles=tuple(sorted({"*", role} if role else {"*", *offered})))
+    for each in unused:
+        offer, listed = each.offer.offer(), each.reason or []
+        refused = reason.ROLE in listed and any(entry.role in (wide.roles or ()) for entry in offer.resources)
+        if refused or any(
+            (short.offered or 0) >= (short.needed or 0) > 0 for short in _shortfalls(wide, offer, listed)
+        ):
+            return ("*",)
+    return wide.roles or ()
+
+
+def _rejection(unused: _UnusedOffer, definition: App | Pod, needs: Needs, source: Source) -> Rejection:
+    listed, offer = unused.reason or [], unused.offer.offer()
+    reasons = reason.in_order(listed)
+    # Maintenance brings one UnfulfilledConstraint of its own.
+    constrained = listed.count(reason.CONSTRAINT) > (reason.MAINTENANCE in listed)
+    constraints = failed_constraints(definition.placement(), unused.offer.hostname, offer) if constrained else ()
+    shortfalls = [each for each in _shortfalls(needs, offer, listed) if (each.offered or 0) < (each.needed or 0)]
+    unchecked = reason.FUNNEL if reason.RESERVATION in listed else (reason.PORTS,)
+    return Rejection(
+        id=event_id(f"queue rejection {definition.id} {unused.offer.id} {_time(unused.timestamp)}"),
+        time=_time(unused.timestamp),
+        app_id=definition.id,
+        source=source,
+        offer_id=unused.offer.id,
+        agent_id=unused.offer.agent_id,
+        hostname=unused.offer.hostname,
+        reasons=reasons,
+        categories=reason.categories_of(reasons),
+        unchecked=tuple(each for each in unchecked if each not in reasons),
+        inferred=("constraints",) if constraints else (),
+        needs=needs,
+        shortfalls=tuple(shortfalls),
+        missing_ports=tuple(offer.lacking_ports(needs.ports, needs.roles)) if reason.PORTS in listed else (),
+        constraints=constraints,
+        offer=offer if offer.resources else None,
+    )

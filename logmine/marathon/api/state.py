@@ -1,0 +1,9 @@
+"""What one reply of Marathon teaches about the next."""
+
+from msgspec import Struct, field
+
+
+class QueueState(Struct):
+    """The input that last gave a whole queue, with its apps and the `since` of each."""
+
+    waiting: dict[str, dict[str, str | None]] = field(default_factory=dict)

@@ -1,0 +1,221 @@
+"""The core: log text in, events out. It does no I/O and reads no clock."""
+
+from datetime import tzinfo
+
+from msgspec import Struct, field
+
+from logmine.events import Event, Heartbeat, event_id
+from logmine.logs.framer import Framer
+from logmine.logs.records import Record
+from logmine.logs.state import FramerState
+from logmine.marathon import releases
+from logmine.marathon.join.attempts import Attempts
+from logmine.marathon.join.closing import Closing
+from logmine.marathon.join.state import OpenOffer, Process, source_of
+from logmine.marathon.join.waits import Waits
+from logmine.marathon.syntax.facts import Fact
+from logmine.marathon.syntax.messages import TOO_DEEP, read_message
+from logmine.marathon.syntax.protobuf import MAX_DEPTH
+from logmine.marathon.syntax.wordings import REJECTING, REJECTION_KINDS, TELLTALE, VOCABULARY
+from logmine.support.report import Report
+
+MAX_PROCESSES = 1_000
+# Seconds that the next file may start before the last one ended, and still be its continuation.
+_OVERLAP = 5
+
+_REJECTING_LOGGERS = ("mesosphere.mesos.ResourceMatcher", "mesosphere.marathon.tasks.PortsMatcher")
+_DUMPING_LOGGERS = ("mesosphere.mesos.TaskBuilder", "mesosphere.mesos.RunSpecOfferMatcher")
+
+
+class LogState(Struct):
+    framer: FramerState = field(default_factory=FramerState)
+    processes: dict[str, Process] = field(default_factory=dict)
+    # The first stamp of the input, or of the one before while `new_input` is set.
+    input_began: str | None = None
+    new_input: bool = True
+
+
+class MarathonLog:
+    def __init__(self, zone: str | tzinfo | None, report: Report, state: LogState | None = None) -> None:
+        self._state = state = state or LogState()
+        self._report = report
+        self._framer = Framer(VOCABULARY, zone, report, state.framer)
+        self._processes = state.processes
+        self._events: list[Event] = []
+        closing = Closing(self._events.append)
+        self._attempts = Attempts(closing, report, state.processes)
+        self._waits = Waits(self._events.append, report)
+        self._handlers = {
+            **self._attempts.handlers,
+            **dict.fromkeys(self._waits.kinds, self._waits.handle),
+            "batch": self._batch,
+            "banner": self._banner,
+            "elected": self._leadership,
+            "defeated": self._leadership,
+            "aside": lambda *_: None,
+        }
+
+    def state(self, line: int) -> LogState:
+        """A view of the live state, to be serialised at once. `line` lines of the input have been fed."""
+        self._framer.forget_before(line)
+        return self._state
+
+    def feed(self, text: str, name: str, line: int) -> list[Event]:
+        """`text` is whole lines in the plain layout, after `line` earlier lines of the input `name`."""
+        self._read(self._framer.feed(text, name, line))
+        return self._take()
+
+    @property
+    def last_line(self) -> int:
+        return self._framer.line
+
+    def unfinished_size(self) -> int:
+        return sum(record.size for record in self._state.framer.open.values())
+
+    def expects_more(self) -> bool:
+        """The log has stopped in the middle of a record or of an offer."""
+        offers = [offer for p in self._processes.values() if p.closes for offer in (p.loose, *p.offers.values())]
+        unsent = any(not attempt.sent for offer in offers for attempt in (*offer.pending, *offer.closed))
+        return unsent or bool(self._state.framer.open) or any(offer.launches for offer in offers)
+
+    def next_input(self, lines_read: int) -> None:
+        self._framer.next_input(lines_read)
+        self._state.new_input = True
+
+    def flush(self, torn_line: int | None = None) -> list[Event]:
+        """The input is quiet, and may go on: write all that is open, without forgetting it."""
+        self._read(self._framer.flush(torn_line))
+        for process in self._processes.values():
+            self._attempts.close_all(process, keep=True)
+        return self._take()
+
+    def end_records(self, torn_line: int) -> list[Event]:
+        """The input ended in mid-line, so no record goes on in the next."""
+        self._read(self._framer.flush(torn_line))
+        return self._take()
+
+    def skim(self, text: str, name: str, line: int) -> None:
+        """Learn what lasts from a selection of lines. The offers of the processes that wrote them are forgotten."""
+        records = [*self._framer.feed(text, name, line), *self._framer.flush()]
+        self._read(records)
+        self._events.clear()
+        self._state.framer.skipped.clear()
+        for key in {record.origin.key for record in records} & self._processes.keys():
+            process = self._processes[key]
+            process.offers, process.just_finished = {}, None
+            process.loose = OpenOffer(ordinals=process.loose.ordinals)
+
+    def _take(self) -> list[Event]:
+        events = self._events.copy()
+        self._events.clear()
+        return events
+
+    def _read(self, records: list[Record]) -> None:
+        processes, handlers, state = self._processes, self._handlers, self._state
+        strangers = offers = 0
+        for record in records:
+            fact, offer_id = read_message(record.message, record.cut)
+            if state.new_input and record.stamp:
+                self._begin_input(record)
+            if fact is None or not fact.releases or fact.fragment:
+                fact = self._screen(record, fact)
+            process = processes.get(record.origin.key) or self._meet(record, fact)
+            if process is None:
+                strangers += 1
+                continue
+            if record.second != process.second:
+                self._tick(process, record)
+            if fact is not None:
+                if offer_id is not None or fact.kind in REJECTION_KINDS:
+                    offers += 1
+                    process.last_offer_at = record.time or process.last_offer_at
+                handlers[fact.kind](process, record, fact, offer_id)
+        self._report.tally.marathon_records += len(records) - strangers
+        self._report.tally.offer_records += offers
+
+    def _screen(self, record: Record, fact: Fact | None) -> Fact | None:
+        """Report a record without a fact if it looks like a rejection."""
+        rejecting = record.logger in _REJECTING_LOGGERS
+        if fact and fact.fragment:
+            from_marathon = rejecting or record.logger in _DUMPING_LOGGERS or (record.cut and len(record.message) > 1)
+            return fact if from_marathon and not record.stamp else None
+        suspect = rejecting and record.level != "DEBUG"
+        if not record.stamp:
+            suspect = (
+                suspect or record.logger in _DUMPING_LOGGERS or bool(record.logger and TELLTALE.search(record.message))
+            )
+        if suspect or (fact and REJECTING.match(record.message)):
+            why = "is cut off" if record.cut or not record.stamp else "has a wording that logmine does not know"
+            if fact is TOO_DEEP:
+                why = f"is nested past the limit of {MAX_DEPTH} levels"
+            header = f"[{record.stamp}] {record.level} " if record.stamp else ""
+            suffix = f" ({record.logger}:{record.thread or 0})" if record.logger else ""
+            where = f"{record.input}:{record.line}"
+            self._report.unreadable(where, f"what may be a rejection {why}", header + record.message + suffix)
+        return None
+
+    def _meet(self, record: Record, fact: Fact | None) -> Process | None:
+        """A process is Marathon once it says something that only Marathon says."""
+        speaks_of_offers = fact and (fact.kind in REJECTION_KINDS or fact.kind == "stump")
+        ours = record.logger and record.logger.startswith(("mesosphere.marathon.", "akka.actor"))
+        if not (speaks_of_offers or ours or (fact and (record.logger or "mesosphere.").startswith("mesosphere."))):
+            return None
+        if len(self._processes) >= MAX_PROCESSES:
+            where = f"{record.input}:{record.line}"
+            self._report.warn("processes", f"{where}: over {MAX_PROCESSES:,} Marathon processes; forgot the oldest", 1)
+            self._attempts.close_all(self._processes.pop(next(iter(self._processes))))
+        process = self._processes[record.origin.key] = Process(record.origin.program)
+        return process
+
+    def _begin_input(self, record: Record) -> None:
+        """A file that goes back in time is another log, or the same one again, and not the next of a series."""
+        state, process = self._state, self._processes.get(record.origin.key)
+        if process and process.second is not None and record.second is not None:
+            starts_over = record.stamp <= (state.input_began or "") and record.second <= process.second
+            if starts_over or record.second < process.second - _OVERLAP:
+                for each in self._processes.values():
+                    self._attempts.close_all(each)
+                self._processes.clear()
+        state.input_began, state.new_input = record.stamp, False
+
+    def _tick(self, process: Process, record: Record) -> None:
+        second = record.second
+        if second is None:
+            return
+        process.second = second
+        self._attempts.expire(process, second)
+        minute, last = second // 60, process.heartbeat_minute
+        if record.stamp and (last is None or minute not in (last, last - 1)):
+            process.heartbeat_minute = minute
+            # Only the message's start: the rest may be a command line, and an id must not be a hash of a password.
+            identity = f"heartbeat {record.stamp} {record.message[:20].split()[:3]}"
+            self._events.append(
+                Heartbeat(
+                    id=event_id(identity),
+                    time=record.time,
+                    app_id=None,
+                    source=source_of(record),
+                    last_offer_at=process.last_offer_at,
+                )
+            )
+
+    def _batch(self, process: Process, record: Record, fact: Fact, offer_id: str | None) -> None:
+        process.releases = releases.narrow(process.releases, fact.releases)
+        process.last_offer_at = record.time or process.last_offer_at
+        self._attempts.close_all(process)
+
+    def _banner(self, process: Process, record: Record, fact: Fact, offer_id: str | None) -> None:
+        for key, earlier in list(self._processes.items()):
+            if earlier.program == process.program:
+                self._attempts.close_all(earlier)
+                self._waits.empty_queue(earlier, record, fact, "restart")
+                if earlier is not process:
+                    del self._processes[key]
+        process.releases, process.seen_from_start, process.last_offer_at = fact.releases, True, None
+
+    def _leadership(self, process: Process, record: Record, fact: Fact, offer_id: str | None) -> None:
+        process.releases = releases.narrow(process.releases, fact.releases)
+        if fact.kind == "defeated":
+            self._attempts.close_all(process)
+            self._waits.empty_queue(process, record, fact, "leadership_lost")
+        process.seen_from_start = True

@@ -1,0 +1,1 @@
+"""From the text of one message to its fact."""

@@ -1,0 +1,88 @@
+"""Which events to write or show."""
+
+import re
+from collections.abc import Iterable
+from datetime import datetime, tzinfo
+from difflib import get_close_matches
+from fnmatch import translate
+from functools import lru_cache
+
+from msgspec import Struct
+
+from logmine.errors import SettingError
+from logmine.events import EVENT_TYPES, Event, Rejection
+from logmine.reasons import CATEGORY
+from logmine.support.times import find_zone, parse_moment, to_nanoseconds
+
+
+class Filter(Struct, frozen=True):
+    types: tuple[str, ...] = ("rejection",)
+    apps: tuple[str, ...] = ()
+    reasons: tuple[str, ...] = ()
+    # Nanoseconds; both ends are included.
+    since: int | None = None
+    until: int | None = None
+
+    def apply(self, events: list[Event]) -> list[Event]:
+        types = self.types
+        events = [event for event in events if event.type in types]
+        if self.apps:
+            events = [event for event in events if self.has_app(event.app_id, getattr(event, "app_candidates", ()))]
+        if self.reasons:
+            events = [event for event in events if type(event) is not Rejection or self.has_reason(event.reasons)]
+        if self.since is not None or self.until is not None:
+            events = [event for event in events if self.overlaps(event.time, event.time)]
+        return events
+
+    def has_app(self, app_id: str | None, candidates: Iterable[str] = ()) -> bool:
+        if not self.apps:
+            return True
+        matches = re.compile("|".join(map(_app_pattern, self.apps))).match
+        return any(map(matches, candidates if app_id is None else (app_id,)))
+
+    def has_reason(self, reasons: Iterable[str]) -> bool:
+        return not self.reasons or any(reason in self.reasons for reason in reasons)
+
+    def overlaps(self, first: str | None, last: str | None) -> bool:
+        """What has no time cannot be ruled out."""
+        start, end = to_nanoseconds(first), to_nanoseconds(last)
+        too_early = self.since is not None and end is not None and end < self.since
+        return not too_early and not (self.until is not None and start is not None and start > self.until)
+
+
+@lru_cache(maxsize=256)
+def _app_pattern(glob: str) -> str:
+    """Marathon's ids start with a slash, which people leave out."""
+    return "/?" + translate(glob)
+
+
+def _known(typed: str, names: Iterable[str], what: str) -> str:
+    spellings = {name.lower(): name for name in names}
+    if typed.lower() in spellings:
+        return spellings[typed.lower()]
+    close = get_close_matches(typed.lower(), spellings, n=1)
+    advice = f"did you mean {spellings[close[0]]}?" if close else f"choose from {', '.join(spellings.values())}"
+    raise SettingError(f"unknown {what} {typed!r}; {advice}")
+
+
+def _listed(values: str | Iterable[str]) -> list[str]:
+    return [values] if isinstance(values, str) else list(values)
+
+
+def make_filter(
+    types: str | Iterable[str] = (),
+    apps: str | Iterable[str] = (),
+    reasons: str | Iterable[str] = (),
+    since: str | datetime | None = None,
+    until: str | datetime | None = None,
+    zone: str | tzinfo | None = None,
+) -> Filter:
+    """A filter from what people type. Raises SettingError."""
+    chosen = [_known(name, (*EVENT_TYPES, "all"), "type") for typed in _listed(types) for name in typed.split(",")]
+    named = [_known(name, CATEGORY, "reason") for typed in _listed(reasons) for name in typed.split(",")]
+    start, end = (None if typed is None else parse_moment(typed, find_zone(zone)) for typed in (since, until))
+    if start is not None and end is not None and start > end:
+        raise SettingError("--since is later than --until")
+    return Filter(
+        EVENT_TYPES if "all" in chosen else (*chosen,) or ("rejection",), (*_listed(apps),), (*named,), start, end
+    )

@@ -1,0 +1,1 @@
+"""A diagnosis in a terminal, on a page or as JSON."""

@@ -1,0 +1,196 @@
+"""Work that is split gives what one process gives."""
+
+import gzip
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from itertools import pairwise
+
+import duckdb
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from logmine.batch.executors import InProcess, Workers
+from logmine.batch.pieces import Piece, piece_bytes_for
+from logmine.batch.runner import Runner
+from logmine.events import EVENT_TYPES, to_json_lines
+from logmine.inputs.paths import File
+from logmine.support.filters import Filter
+from tests.brokers import free_port, read_topic
+from tests.helpers import ROOT, Reading, json_lines, run, wait_until
+from tests.simulator import ERAS, render, simulate
+
+FILES = 12
+
+
+def in_pieces(directory, data, cuts, lead_in):
+    (directory / "log").write_bytes(data)
+    file = File("test", str(directory / "log"))
+    pieces = [Piece(file, start, end, False, end == len(data)) for start, end in pairwise([0, *cuts, len(data)])]
+    runner = Runner(pieces, "UTC", Filter(EVENT_TYPES), Workers(InProcess(), 3), directory, lead_in=lead_in)
+    return b"".join(done.events.read_bytes() for done in runner.run()), runner.mispredictions
+
+
+def line_ends(data):
+    return [at + 1 for at, byte in enumerate(data[:-1]) if byte == 10]
+
+
+@pytest.mark.parametrize("release", ERAS)
+@settings(max_examples=12)
+@given(st.integers(0, 99), st.sampled_from(["syslog", "short-indented", "json", "cri"]), st.randoms(), st.booleans())
+def test_pieces_cut_at_random_give_the_serial_output(tmp_path_factory, release, seed, envelope, rng, long_lead_in):
+    masters = simulate(release, seed), simulate(release, seed + 1, host="master2")
+    data = render(sorted(masters[0].entries + masters[1].entries, key=lambda entry: entry.time), envelope)
+    cuts = sorted(rng.sample(line_ends(data), 6))
+    output, _ = in_pieces(tmp_path_factory.mktemp("pieces"), data, cuts, 1 << 18 if long_lead_in else 1)
+    assert output == to_json_lines(Reading(data).typed)
+
+
+@pytest.mark.parametrize("release", ERAS)
+def test_the_first_pass_predicts_the_state_of_each_piece(release, tmp_path):
+    """Enough cuts for some lead-ins to start inside a record."""
+    data = render(simulate(release, rounds=200, agents=20).entries)
+    cuts = [data.index(b"\n", len(data) * number // 16) + 1 for number in range(1, 16)]
+    assert in_pieces(tmp_path, data, cuts, 1 << 15) == (to_json_lines(Reading(data).typed), 0)
+
+
+@pytest.mark.parametrize(
+    ("total_mib", "workers", "piece_mib"), [(0, 1, 16), (320, 2, 40), (320, 16, 16), (9000, 2, 64)]
+)
+def test_pieces_grow_with_the_input_while_each_worker_gets_several(total_mib, workers, piece_mib):
+    assert piece_bytes_for(total_mib << 20, workers) >> 20 == piece_mib
+
+
+@pytest.fixture(scope="module")
+def archive(tmp_path_factory):
+    """A rotated series that is cut in mid-record, and the events of one run over it."""
+    directory = tmp_path_factory.mktemp("archive")
+    lines = render(simulate("1.6.590", rounds=40, agents=30).entries).splitlines(keepends=True)
+    for number, (start, end) in enumerate(pairwise(len(lines) * n // FILES for n in range(FILES + 1))):
+        (directory / f"syslog.{FILES - number}.gz").write_bytes(gzip.compress(b"".join(lines[start:end])))
+    return directory, run(directory, "--jobs", 1).stdout
+
+
+def parts(directory):
+    return {path.name: path.read_bytes() for path in sorted(directory.glob("part-*"))}
+
+
+def joined(directory):
+    return b"".join(parts(directory).values())
+
+
+def test_one_large_file_is_split_by_default_and_gives_the_same_bytes(tmp_path):
+    filler = b"May  2 10:15:00 master1 cron[1]: " + b"x" * 990 + b"\n"
+    lines = render(simulate("1.1.7").entries).splitlines(keepends=True)
+    (tmp_path / "log").write_bytes((filler * (34_000 // len(lines) + 1)).join(lines))
+    serial = run(tmp_path / "log", "--jobs", 1)
+    default = run(tmp_path / "log")
+    run(tmp_path / "log", "--output-dir", tmp_path / "out")
+    assert serial.stdout == default.stdout == joined(tmp_path / "out") != b""
+    assert (default.stderr, len(parts(tmp_path / "out"))) == (serial.stderr, 3)
+
+
+def test_jobs_serve_stdout_why_and_kafka(archive, broker, topic):
+    logs, expected = archive
+    assert run(logs, "--jobs", 2).stdout == expected
+    assert run("why", "--json", logs, "--jobs", 2).stdout == run("why", "--json", logs, "--jobs", 1).stdout
+    assert run(logs, "--jobs", 2, "--kafka", broker, "--topic", topic).returncode == 0
+    assert sorted(message.value() for message in read_topic(broker, topic)) == sorted(expected.splitlines())
+
+
+def test_a_rerun_does_only_what_is_missing_or_changed(archive, tmp_path):
+    logs, out = shutil.copytree(archive[0], tmp_path / "logs"), tmp_path / "out"
+
+    def reused(*flags):
+        done = run(logs, "--output-dir", out, *flags)
+        assert joined(out) == run(logs, *flags).stdout
+        return int(done.stderr.split(" parts, ")[1].split()[0])
+
+    assert (reused(), reused()) == (0, FILES)
+    (out / "part-000003.jsonl").unlink()
+    os.utime(logs / "syslog.9.gz")
+    assert reused() == FILES - 1
+    newest = logs / "syslog.1.gz"
+    newest.write_bytes(gzip.compress(gzip.decompress(newest.read_bytes()).replace(b"node1.", b"other.")))
+    assert reused() == FILES - 1
+    newest.unlink()
+    assert (reused(), len(parts(out))) == (FILES - 2, FILES - 1)
+    assert reused("--type", "all") == 0
+
+
+def test_the_manifest_lists_the_parts_and_duckdb_reads_them(archive, tmp_path):
+    run(archive[0], "--output-dir", tmp_path)
+    manifest = json.loads((tmp_path / "manifest.json").read_text())
+    assert manifest["complete"]
+    assert {each["part"]: each["events"] for each in manifest["parts"]} == {
+        name: data.count(b"\n") for name, data in parts(tmp_path).items()
+    }
+    query = (ROOT / "docs" / "batch.md").read_text().split("```sql\n")[1].split("```")[0]
+    rows = duckdb.connect().sql(query.replace("events/", f"{tmp_path}/")).fetchall()
+    assert sum(row[-1] for row in rows) == sum(len(event["reasons"]) for event in json_lines(archive[1]))
+
+
+def test_a_stored_manifest_opens_and_a_newer_or_foreign_one_is_refused(archive, tmp_path):
+    stored = (ROOT / "tests" / "stored" / "batch-1" / "manifest.json").read_text()
+    for text, said in ((stored.replace('"version": 1', '"version": 2'), "newer version"), ("{}", "not logmine's")):
+        (tmp_path / "manifest.json").write_text(text)
+        done = run(archive[0], "--output-dir", tmp_path)
+        assert (done.returncode, said in done.stderr, parts(tmp_path)) == (1, True, {})
+    (tmp_path / "manifest.json").write_text(stored)
+    assert run(archive[0], "--output-dir", tmp_path).returncode == 0
+
+
+def test_a_batch_that_is_killed_and_run_again_gives_the_same_parts(archive, start, tmp_path):
+    logs, clean, out = archive[0], tmp_path / "clean", tmp_path / "out"
+    run(logs, "--output-dir", clean)
+    process = start(logs, "--output-dir", out, "--jobs", 2)
+    wait_until((out / "part-000001.jsonl").exists)
+    process.kill()
+    process.wait()
+    assert len(parts(out)) < FILES
+    assert run(logs, "--output-dir", out, "--jobs", 2).returncode == 0
+    assert parts(out) == parts(clean)
+    assert (out / "manifest.json").read_text() == (clean / "manifest.json").read_text()
+
+
+@pytest.fixture
+def dask_cluster(tmp_path):
+    """The address of a scheduler with two worker processes, a client of it, and one of the workers."""
+    from distributed import Client
+
+    port = free_port()
+    address, local = f"tcp://127.0.0.1:{port}", ("--host", "127.0.0.1", "--no-dashboard")
+    local += ("--dashboard-address", "127.0.0.1:0")
+    worker = ("worker", address, "--no-nanny", "--nthreads", "1", "--local-directory", tmp_path)
+    processes = [
+        subprocess.Popen([sys.executable, "-m", "dask", *map(str, command), *local], stderr=subprocess.DEVNULL)
+        for command in (("scheduler", "--port", port), worker, worker)
+    ]
+    try:
+        with Client(address, timeout=60, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=60)
+            yield address, client, processes[1]
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def test_dask_gives_the_same_parts_also_when_a_worker_is_killed(archive, dask_cluster, start, tmp_path):
+    (address, client, worker), logs = dask_cluster, archive[0]
+    run(logs, "--output-dir", tmp_path / "local")
+    assert run(logs, "--output-dir", tmp_path / "dask", "--scheduler", address).returncode == 0
+    assert parts(tmp_path / "dask") == parts(tmp_path / "local")
+
+    # A stopped worker holds on to the piece that it is given, so it is sure to die in mid-run.
+    [its_address] = [name for name, pid in client.run(os.getpid).items() if pid == worker.pid]
+    worker.send_signal(signal.SIGSTOP)
+    process = start(logs, "--output-dir", tmp_path / "harmed", "--scheduler", address)
+    wait_until(lambda: client.processing()[its_address])
+    worker.kill()
+    assert process.wait(60) == 0
+    assert parts(tmp_path / "harmed") == parts(tmp_path / "local")
