@@ -1,0 +1,305 @@
+"""Where each instance of an app lands, and what stops the next.
+
+Mesos makes its offers in no fixed order. Where that matters, the matcher takes the order that starts the fewest.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from msgspec.structs import replace
+
+from logmine import reasons as reason
+from logmine.placement import rules
+from logmine.placement.model import REMOTE_REGION, App, Host, Lack, Quota, Rule, Stop
+from logmine.placement.room import UNMEASURED
+from logmine.placement.rules import Tally
+
+T = TypeVar("T")
+# Instances, by the host's index.
+Counts = dict[int, int]
+_EPSILON = 1e-7
+
+
+class Placement(NamedTuple):
+    counts: Counts
+    # Another release would start more.
+    by_release: bool = False
+
+    @property
+    def total(self) -> int:
+        return sum(self.counts.values())
+
+
+def quota_room(quota: Quota, amounts: Mapping[str, float]) -> float:
+    """How many instances it lets in. What it does not list is unlimited."""
+    if quota.free is None:
+        return 0
+    shares = [
+        (max(quota.free[name], 0) + _EPSILON) // need for name, need in amounts.items() if name in quota.free and need
+    ]
+    return min(shares, default=UNMEASURED)
+
+
+class Matcher:
+    """Keeps what it has worked out for these hosts, since a search tries many variants of one app."""
+
+    def __init__(self, hosts: Sequence[Host]) -> None:
+        self.hosts = hosts
+        self._known: dict[object, Any] = {}
+
+    def _each(self, key: object, of_host: Callable[[Host], T]) -> list[T]:
+        if key not in self._known:
+            self._known[key] = list(map(of_host, self.hosts))
+        column: list[T] = self._known[key]
+        return column
+
+    def free(self, app: App, resource: str) -> list[float]:
+        roles = app.roles
+        if app.is_from(0, 9, 2):
+            return self._each(("free", resource, roles), lambda host: host.room.free(resource, roles))
+        return self._each(("entry", resource), lambda h: h.room.largest.get(resource) or h.room.free(resource, None))
+
+    def outcomes(self, app: App, rule: Rule) -> list[bool | None]:
+        def outcome(host: Host) -> bool | None:
+            verdict = host.verdicts.get(rule)
+            return rules.holds(rule, host, app.release) if verdict is None else verdict
+
+        return self._each((rule, app.release), outcome)
+
+    def keys(self, app: App, field: str) -> list[str]:
+        indices = iter(range(len(self.hosts)))
+        return self._each(("keys", field, app.release), lambda h: rules.key_of(h, next(indices), field, app.release))
+
+    def has_gpus(self) -> list[bool]:
+        return self._each("gpus", lambda host: 0 < host.room.free("gpus", None) < UNMEASURED)
+
+    def _missing(self, app: App) -> list[tuple[int, ...]]:
+        return self._each(("missing", app.ports, app.roles), lambda host: host.room.missing(app.ports, app.roles))
+
+    def _refusals(self, app: App) -> list[frozenset[str]]:
+        """Of each host, the failures other than amounts, ports and constraints."""
+        scarce = bool(app.gpu_restricted and not app.amounts.get("gpus"))
+        at_home = app.is_from(1, 6) and not any(rule.field in ("@region", "@zone") for rule in app.rules)
+        roles = frozenset(app.roles) if app.roles and app.is_from(0, 9, 2) else None
+
+        def refusals(host: Host) -> frozenset[str]:
+            failed = host.barred
+            if roles and host.room.amounts and roles.isdisjoint(host.room.amounts):
+                failed |= {reason.ROLE}
+            if scarce and 0 < host.room.free("gpus", None) < UNMEASURED:
+                failed |= {reason.SCARCE}
+            return failed | {REMOTE_REGION} if at_home and host.remote else failed
+
+        return self._each(("refusals", roles, scarce, at_home), refusals)
+
+    def _demands(self, app: App) -> list[tuple[list[float], float]]:
+        demands = [(self.free(app, name), need) for name, need in app.amounts.items() if need > 0]
+        if ports := app.dynamic_ports + len(app.ports):
+            demands.append((self._each(("ports", app.roles), lambda host: host.room.port_count(app.roles)), ports))
+        return demands
+
+    def _with_room(self, app: App) -> list[int]:
+        refusals = self._refusals(app)
+        key = "reachable", id(refusals), app.rules, app.ports, app.roles, app.release
+        if key not in self._known:
+            indices = [index for index, failed in enumerate(refusals) if not failed]
+            for outcomes in (self.outcomes(app, rule) for rule in app.rules):
+                indices = [index for index in indices if outcomes[index] is not False]
+            missing = self._missing(app) if app.ports else None
+            self._known[key] = [index for index in indices if not missing[index]] if missing else indices
+        indices = self._known[key]
+        for column, need in self._demands(app):
+            least = need - _EPSILON
+            indices = [index for index in indices if column[index] >= least]
+        return indices
+
+    def _slots(self, app: App, indices: Iterable[int]) -> Iterator[list[int]]:
+        """Each index, with the number of instances that the host has room for."""
+        demands = self._demands(app)
+        for index in indices:
+            room = min([(column[index] + _EPSILON) // need for column, need in demands], default=UNMEASURED)
+            host = self.hosts[index]
+            unmeasured = not host.room.whole and room > 1e9 and host.name is not None
+            yield [index, 1 if app.ports or unmeasured else int(min(room, app.waiting))]
+
+    def _tallies(self, app: App, even: bool) -> list[tuple[Tally, list[str]]]:
+        return [
+            (Tally(rule, app, even), self.keys(app, rule.field)) for rule in app.rules if rules.counts_instances(rule)
+        ]
+
+    def _readings(self, app: App) -> tuple[bool, ...]:
+        """Which rules for GROUP_BY are possible."""
+        if app.release is None and any(rule.operator == "GROUP_BY" for rule in app.rules):
+            return False, True
+        return (app.is_from(*rules.EVEN_GROUPS_FROM),)
+
+    def open_hosts(self, app: App) -> list[int]:
+        """Those that could take the next instance."""
+        indices = self._with_room(app)
+        for tally, keys in (each for even in self._readings(app) for each in self._tallies(app, even)):
+            indices = [index for index in indices if tally.allows(keys[index])]
+        return indices
+
+    def place(self, app: App) -> Placement:
+        most = int(min([app.waiting, *(quota_room(quota, app.amounts) for quota in app.quotas)]))
+        indices = self._with_room(app) if most else []
+        tried = [Placement(self._fill(app, indices, most, even)) for even in self._readings(app)]
+        fewest = min(tried, key=lambda each: each.total)
+        return fewest._replace(by_release=any(each.total > fewest.total for each in tried))
+
+    def _fill(self, app: App, indices: list[int], most: int, even: bool) -> Counts:
+        tallies, counts = self._tallies(app, even), dict[int, int]()
+        if not tallies:
+            for index, room in self._slots(app, indices):
+                counts[index] = min(room, most)
+                if not (most := most - counts[index]):
+                    break
+            return counts
+        balances = [(tally, keys) for tally, keys in tallies if rules.is_balance(tally.rule)]
+        limits = [(tally, keys) for tally, keys in tallies if rules.is_limit(tally.rule)]
+        cells = self._cells(app, indices, [keys for _, keys in balances])
+        # One instance a turn for each group of hosts, until a whole round places none.
+        while most and cells:
+            before, alive = most, []
+            for slot, rest in cells:
+                if most and all([tally.allows(keys[slot[0]]) for tally, keys in balances]):
+                    while slot and not (slot[1] and all([tally.allows(keys[slot[0]]) for tally, keys in limits])):
+                        slot = next(rest, [])
+                    if not slot:
+                        continue
+                    slot[1], most, counts[slot[0]] = slot[1] - 1, most - 1, counts.get(slot[0], 0) + 1
+                    for tally, keys in tallies:
+                        tally.add(keys[slot[0]])
+                alive.append((slot, rest))
+            cells = alive if most < before else []
+        return counts
+
+    def _cells(self, app: App, indices: list[int], by: list[list[str]]) -> list[tuple[list[int], Iterator[list[int]]]]:
+        """Hosts that the balancing rules cannot tell apart, those with the least room first."""
+        groups: defaultdict[object, list[int]] = defaultdict(list)
+        for index in indices if by else ():
+            groups[by[0][index] if len(by) == 1 else tuple([keys[index] for keys in by])].append(index)
+        per_host = min(
+            [app.waiting, *(rules.number_of(r) for r in app.rules if rules.is_limit(r) and rules.is_hostname(r.field))]
+        )
+
+        def room(group: list[int]) -> int:
+            total = 0
+            for _, count in self._slots(app, group):
+                if (total := total + min(count, per_host)) >= app.waiting:
+                    return app.waiting
+            return total
+
+        cells = (self._slots(app, group) for group in (sorted(groups.values(), key=room) if by else [indices]))
+        return [(first, rest) for rest in cells if (first := next(rest, None))]
+
+    def unchecked(self, app: App, placement: Placement, indices: Iterable[int]) -> set[str]:
+        """What the input cannot show about this placement, or about one instance on any of these hosts."""
+        counts, indices = placement.counts, {*indices, *placement.counts}
+        hosts = [self.hosts[index] for index in indices]
+        found = set(app.unchecked).union(*{host.unchecked for host in hosts})
+        for index in (index for index in indices if not self.hosts[index].room.whole):
+            for name, need in app.amounts.items():
+                unmeasured = need and self.free(app, name)[index] >= UNMEASURED
+                if unmeasured and self.hosts[index].proven.get(name, 0.0) < need * counts.get(index, 1):
+                    found.add(reason.short_of(name))
+        if (app.ports or app.dynamic_ports) and any(host.room.ports is None for host in hosts):
+            found.add(reason.PORTS)
+        if app.gpu_restricted is None and not app.amounts.get("gpus"):
+            gpus = self.has_gpus()
+            if any(gpus[index] or not self.hosts[index].room.whole for index in indices):
+                found.add(reason.SCARCE)
+        if app.roles is None and any(host.room.amounts.keys() - {"*"} for host in hosts):
+            found.add(reason.ROLE)
+        if any(host.remote is None for host in hosts) and all(r.field not in ("@region", "@zone") for r in app.rules):
+            found.add(REMOTE_REGION)
+        if self._doubts_rules(app, placement.total, indices):
+            found.add(reason.CONSTRAINT)
+        return found
+
+    def _doubts_rules(self, app: App, total: int, indices: set[int]) -> bool:
+        counting = [rule for rule in app.rules if rules.counts_instances(rule)]
+        # Between two fields that cut across each other, the order of the offers decides.
+        crossing = len({rule.field for rule in counting if not rules.is_hostname(rule.field)}) > 1
+        if app.waiting > 1 and (crossing or (total > 1 and not app.knows_all_rules)):
+            return True
+        for rule in app.rules:
+            outcomes = self.outcomes(app, rule)
+            if any(outcomes[index] is None for index in indices):
+                return True
+            if rule not in counting:
+                continue
+            if rule.operator == "GROUP_BY" and not rules.number_of(rule) and app.is_from(*rules.EVEN_GROUPS_FROM):
+                return True
+            hosts = [self.hosts[index] for index in indices]
+            vague = rule.field in app.estimated or not all(rules.knows(host, rule.field) for host in hosts)
+            if vague and (app.waiting > 1 or not all(host.verdicts.get(rule) for host in hosts)):
+                return True
+        return False
+
+    def stops(self, app: App) -> list[Stop]:
+        """For each host, what stands in the way of the next instance."""
+        demands = [(name, need, self.free(app, name)) for name, need in app.amounts.items() if need > 0]
+        of_quotas = frozenset(quota.reason for quota in app.quotas if not quota_room(quota, app.amounts))
+        broken = self._broken_rules(app)
+        missing = self._missing(app) if app.ports else None
+        port_counts, ports = self._demands(app)[-1] if app.ports or app.dynamic_ports else ([], 0)
+        stops = []
+        for index, failed in enumerate(self._refusals(app)):
+            short = [
+                Lack(name, need, round(free[index], 3)) for name, need, free in demands if free[index] < need - _EPSILON
+            ]
+            names = [reason.short_of(each.resource) for each in short]
+            lacking = missing[index] if missing and reason.ROLE not in failed else ()
+            if lacking or (ports and port_counts[index] < ports and reason.ROLE not in failed):
+                names.append(reason.PORTS)
+            if index in broken:
+                names.append(reason.CONSTRAINT)
+            stops.append(
+                Stop(self.hosts[index].name, failed.union(names, of_quotas), (*short,), lacking, broken.get(index, ()))
+            )
+        return stops
+
+    def _broken_rules(self, app: App) -> dict[int, tuple[Rule, ...]]:
+        broken: dict[int, tuple[Rule, ...]] = {}
+        for rule in app.rules:
+            tallies = [Tally(rule, app, even) for even in self._readings(app)] if rules.counts_instances(rule) else []
+            keys = self.keys(app, rule.field) if tallies else []
+            for index, outcome in enumerate(self.outcomes(app, rule)):
+                if outcome is False or (tallies and not all([tally.allows(keys[index]) for tally in tallies])):
+                    broken[index] = (*broken.get(index, ()), rule)
+        return broken
+
+    def after(self, app: App, counts: Counts) -> tuple[App, list[Host]]:
+        """The app and the hosts once these instances run."""
+        hosts, total = list(self.hosts), sum(counts.values())
+        for index, count in counts.items():
+            room = hosts[index].room.changed({name: -need * count for name, need in app.amounts.items()}, app.roles)
+            hosts[index] = replace(hosts[index], room=room.less_ports(app.ports, app.dynamic_ports * count, app.roles))
+        spread = {rule.field: Counter(app.spread.get(rule.field, {})) for rule in app.rules}
+        for field, values in spread.items():
+            keys = self.keys(app, field)
+            for index, count in counts.items():
+                values[keys[index]] += count
+        quotas = tuple(
+            replace(each, free=each.free and {n: left - app.amounts.get(n, 0) * total for n, left in each.free.items()})
+            for each in app.quotas
+        )
+        return replace(
+            app, waiting=app.waiting - total, running=app.running + total, spread=spread, quotas=quotas
+        ), hosts
+
+
+def without_old_tasks(app: App, hosts: Sequence[Host]) -> list[Host]:
+    """The hosts as a rolling restart finds them, once it may kill each old task before it starts the new one."""
+    restart, freed = app.restart, list(hosts)
+    left = Counter(restart.hosts if restart else ())
+    for index, host in enumerate(hosts):
+        if restart and (count := left.pop(host.name, 0)):
+            room = host.room.changed({name: need * count for name, need in restart.amounts.items()}, app.roles)
+            verdicts = {
+                r: holds for r, holds in host.verdicts.items() if not (restart.block_rules and rules.is_limit(r))
+            }
+            freed[index] = replace(host, room=room.with_ports(restart.ports, app.roles), verdicts=verdicts)
+    return freed

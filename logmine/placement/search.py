@@ -1,0 +1,177 @@
+"""Finds fixes by trying sets of edits on the matcher, and ranks them."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import combinations, islice, product
+from typing import NamedTuple
+
+from logmine import reasons as reason
+from logmine.placement.edits import Edit, Severity, cuts, edited, levers, milder, round_amounts
+from logmine.placement.matcher import Matcher, without_old_tasks
+from logmine.placement.model import App, Host
+from logmine.placement.room import UNKNOWN_ROLE, UNMEASURED
+
+MOST_FIXES = 8
+# Sets are tried smallest first. Past this many, the set of all edits is pared down instead.
+_MOST_TRIALS = 300
+_MORE_STEPS = 3
+
+Edits = frozenset[Edit]
+
+
+class Remedy(NamedTuple):
+    edits: list[Edit]
+    # The app with the edits made.
+    app: App
+    places: int
+    hosts: list[Host]
+    unchecked: set[str]
+    by_release: bool
+    # Deeper cuts of its one amount, and the hosts that each would open.
+    more: list[tuple[Edit, list[Host]]]
+
+
+def _in_order(edits: Edits) -> list[Edit]:
+    kinds = [*reason.SHORT_OF, "ports", "roles", "gpu_policy", "quota", "upgrade_strategy", "constraint"]
+    return sorted(edits, key=lambda edit: (kinds.index(edit.what), str(edit.old), str(edit.new)))
+
+
+def _harshness(edits: Edits) -> tuple[bool, int, list[Severity]]:
+    severities = sorted((edit.severity for edit in edits), reverse=True)
+    return any(edit.is_deep for edit in edits), len(edits), severities
+
+
+def _spelling(edits: Edits) -> str:
+    """Breaks ties the same way in every run."""
+    return str(_in_order(edits))
+
+
+class _Search:
+    def __init__(self, app: App, matcher: Matcher) -> None:
+        self._app = app
+        self._as_is = matcher
+        self._counts: dict[Edits, int] = {}
+
+    @cached_property
+    def _restarted(self) -> Matcher:
+        return Matcher(without_old_tasks(self._app, self._as_is.hosts))
+
+    def _matcher(self, edits: Edits) -> Matcher:
+        return self._restarted if any(edit.what == "upgrade_strategy" for edit in edits) else self._as_is
+
+    def count(self, edits: Edits) -> int:
+        if edits not in self._counts:
+            self._counts[edits] = self._matcher(edits).place(edited(self._app, edits)).total
+        return self._counts[edits]
+
+    def _pared(self, edits: Edits, target: int) -> Edits:
+        for edit in sorted(_in_order(edits), key=lambda edit: (not edit.is_deep, -edit.severity)):
+            if self.count(edits - {edit}) >= target:
+                return self._pared(edits - {edit}, target)
+        return edits
+
+    def _useful(self, choices: list[list[Edit]]) -> Iterator[Edits]:
+        """Sets in which every edit starts more instances."""
+        everything = frozenset(options[-1] for options in choices)
+        if (ceiling := self.count(everything)) <= self.count(frozenset()):
+            return
+        yield self._pared(everything, ceiling)
+        enough: list[Edits] = []
+        sets = (
+            frozenset(edits)
+            for size in range(1, len(choices) + 1)
+            for chosen in combinations(choices, size)
+            for edits in product(*chosen)
+        )
+        fresh = (edits for edits in islice(sets, 20 * _MOST_TRIALS) if not any(each <= edits for each in enough))
+        for edits in islice(fresh, _MOST_TRIALS):
+            count = self.count(edits)
+            if count > self.count(frozenset()) and all(self.count(edits - {edit}) < count for edit in edits):
+                yield edits
+            if count >= ceiling:
+                enough.append(edits)
+
+    def _mildest(self, steps: Sequence[Edits], target: int) -> Edits:
+        """The last of `steps` that starts `target` instances, as the first does."""
+        low, high = 0, len(steps)
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (middle, high) if self.count(steps[middle]) >= target else (low, middle)
+        return steps[low]
+
+    def _softened(self, edits: Edits, target: int) -> Edits:
+        """Amounts rise together first, so that one is not kept whole at the cost of another."""
+        amounts = [milder(edit) for edit in edits if edit.severity == Severity.AMOUNT]
+        if len(amounts) > 1:
+            rest = edits.difference(steps[0] for steps in amounts)
+            together = [
+                rest.union(
+                    max((e for e in s if e.new <= e.old * share / 16), key=lambda e: e.new, default=s[0])
+                    for s in amounts
+                )
+                for share in range(16)
+            ]
+            edits = self._mildest([edits, *together], target)
+        for edit in sorted(_in_order(edits), key=lambda edit: -edit.severity):
+            edits = self._mildest([edits - {edit} | {step} for step in milder(edit)], target)
+        return self._pared(edits, target)
+
+    def best(self) -> list[Edits]:
+        app, now = self._app, self.count(frozenset())
+        others = list(levers(app, self._as_is))
+        found = {edits for deep in (False, True) for edits in self._useful([*cuts(app, deep), *others])}
+
+        def rank(edits: Edits) -> tuple[object, ...]:
+            return self.count(edits) < app.waiting, _harshness(edits), -self.count(edits), _spelling(edits)
+
+        shortlist = sorted(found, key=rank)[: MOST_FIXES + 2]
+        ranked = {}
+        # A cut that needs to go no lower than half was found twice.
+        for edits in sorted({self._softened(edits, self.count(edits)) for edits in shortlist}, key=rank):
+            ranked[frozenset((edit.what, edit.old, edit.severity) for edit in edits), self.count(edits)] = edits
+        best = list(ranked.values())[:MOST_FIXES]
+        if app.waiting - now > 1 and found:
+            starters = sorted(
+                {self._pared(edits, now + 1) for edits in found}, key=lambda e: (_harshness(e), _spelling(e))
+            )
+            first = self._softened(starters[0], now + 1)
+            best = best if first in best else [*best[: MOST_FIXES - 1], first]
+        return best
+
+    def remedy(self, edits: Edits) -> Remedy:
+        app, matcher = edited(self._app, edits), self._matcher(edits)
+        placement, indices = matcher.place(app), matcher.open_hosts(app)
+        hosts = [matcher.hosts[index] for index in indices]
+        unchecked = matcher.unchecked(app, placement, indices)
+        if app.restart and matcher is not self._as_is:
+            unchecked |= app.restart.unchecked
+        if app.roles != self._app.roles and (UNKNOWN_ROLE in (app.roles or ()) or any(host.listed for host in hosts)):
+            unchecked.add(reason.ROLE)
+        amounts = [edit for edit in edits if edit.severity == Severity.AMOUNT]
+        more = list(self._deeper(edits, amounts[0], len(hosts))) if len(amounts) == 1 and not app.quotas else []
+        return Remedy(_in_order(edits), app, placement.total, hosts, unchecked, placement.by_release, more)
+
+    def _deeper(self, edits: Edits, cut: Edit, opened: int) -> Iterator[tuple[Edit, list[Host]]]:
+        """Evenly through the hosts, down to the amount that opens them all."""
+        matcher, ladder = self._matcher(edits), round_amounts(cut.what, cut.old)
+        least = edited(self._app, edits - {cut} | {cut._replace(new=ladder[0])})
+        free, indices = matcher.free(least, cut.what), matcher.open_hosts(least)
+        amounts = sorted((min(free[index], UNMEASURED) for index in indices), reverse=True)
+        for share in range(1, _MORE_STEPS + 1) if amounts and cut.what != "gpus" else ():
+            amount = ladder[max(bisect_right(ladder, amounts[-(-len(amounts) * share // _MORE_STEPS) - 1]) - 1, 0)]
+            hosts = [matcher.hosts[index] for index in indices if free[index] >= amount]
+            if amount < cut.new and len(hosts) > opened:
+                opened = len(hosts)
+                yield cut._replace(new=amount), hosts
+
+
+def find_remedies(app: App, matcher: Matcher) -> list[Remedy]:
+    """Best first: it starts all, cuts nothing below half, has the fewest and mildest edits, and opens the most."""
+    search = _Search(app, matcher)
+    if search.count(frozenset()) >= app.waiting:
+        return []
+    remedies = [search.remedy(edits) for edits in search.best()]
+    return sorted(
+        remedies, key=lambda r: (r.places < app.waiting, _harshness(frozenset(r.edits)), -r.places, -len(r.hosts))
+    )
