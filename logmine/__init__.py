@@ -1,23 +1,88 @@
 """Turn Marathon's logs and YuniKorn's replies into events, and explain why an app is stuck."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from logmine.errors import InputError, LogmineError, SettingError
-from logmine.events import Backoff, Capacity, Dequeued, Event, Heartbeat, Placed, Queued, Rejection
-from logmine.library import LogmineWarning, explain, parse
+from logmine.events import (
+    Backoff,
+    Capacity,
+    Constraint,
+    Definition,
+    Dequeued,
+    Event,
+    FunnelStep,
+    Heartbeat,
+    Needs,
+    Placed,
+    Queued,
+    Rejection,
+    Shortfall,
+)
+from logmine.library import LogmineWarning, capacity, explain, fit, parse
+
+if TYPE_CHECKING:
+    from logmine.planning.model import AppFit, ClusterRoom, Fit, Headroom
+    from logmine.why.model import (
+        Agent,
+        AppDiagnosis,
+        Blocker,
+        Bucket,
+        Cause,
+        Change,
+        Diagnosis,
+        Fix,
+        QueueWaits,
+        Step,
+        Wait,
+        WaitStats,
+    )
 
 __version__ = "1.1.0"
 __all__ = [
+    "Agent",
+    "AppDiagnosis",
+    "AppFit",
     "Backoff",
+    "Blocker",
+    "Bucket",
     "Capacity",
+    "Cause",
+    "Change",
+    "ClusterRoom",
+    "Constraint",
+    "Definition",
     "Dequeued",
+    "Diagnosis",
     "Event",
+    "Fit",
+    "Fix",
+    "FunnelStep",
+    "Headroom",
     "Heartbeat",
     "InputError",
     "LogmineError",
     "LogmineWarning",
+    "Needs",
     "Placed",
+    "QueueWaits",
     "Queued",
     "Rejection",
     "SettingError",
+    "Shortfall",
+    "Step",
+    "Wait",
+    "WaitStats",
+    "capacity",
     "explain",
+    "fit",
     "parse",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """The answers' classes load on first use, since writing events needs none of them."""
+    for module in ("logmine.why.model", "logmine.planning.model") if name in __all__ else ():
+        if found := getattr(import_module(module), name, None):
+            return found
+    raise AttributeError(f"module 'logmine' has no attribute {name!r}")

@@ -140,6 +140,22 @@ class Counters(Value, frozen=True):
     funnel_all_offers: tuple[FunnelStep, ...]
 
 
+class Policies(Value, frozen=True):
+    """What a definition says of placement beside its needs and constraints."""
+
+    role: str | None = None
+    gpu_policy: str | None = None
+    volumes: bool = False
+    min_health: float | None = None
+
+
+class Task(Value, frozen=True):
+    hostname: str
+    agent_id: str | None = None
+    # It is of the definition's present configuration.
+    current: bool = True
+
+
 class Event(Struct, frozen=True, kw_only=True, tag_field="type", gc=False):
     """The keys that every event has."""
 
@@ -150,6 +166,7 @@ class Event(Struct, frozen=True, kw_only=True, tag_field="type", gc=False):
     time: Time | None
     scheduler: str = "marathon"
     app_id: str | None
+    cluster: str | None = None
     source: Source
 
     def to_json(self) -> bytes:
@@ -210,6 +227,7 @@ class Queued(AppEvent, frozen=True, kw_only=True, tag="queued"):
     required_host: str | None = None
     placeholder: bool = False
     counters: Counters | None = None
+    policies: Policies | None = None
 
 
 class Backoff(AppEvent, frozen=True, kw_only=True, tag="backoff"):
@@ -254,7 +272,7 @@ class Heartbeat(Event, frozen=True, kw_only=True, tag="heartbeat"):
 
 
 class Capacity(Event, frozen=True, kw_only=True, tag="capacity"):
-    """What a YuniKorn node or queue has free. A resource that a queue does not list is unlimited there."""
+    """What an agent, node or queue has free. A resource that a queue does not list is unlimited there."""
 
     type: ClassVar[str] = "capacity"
 
@@ -266,17 +284,45 @@ class Capacity(Event, frozen=True, kw_only=True, tag="capacity"):
     schedulable: bool | None = None
     running_apps: int | None = None
     max_running_apps: int | None = None
+    agent_id: str | None = None
+    total_by_role: dict[str, dict[str, float]] | None = None
+    total_ports: dict[str, tuple[tuple[int, int], ...]] | None = None
+    on_offer: dict[str, float] | None = None
+    offer: Offer | None = None
+    remote: bool | None = None
+    inferred: tuple[str, ...] = ()
 
 
-AnyEvent = Rejection | Queued | Backoff | Placed | Dequeued | Heartbeat | Capacity
-EVENT_CLASSES = (Rejection, Queued, Backoff, Placed, Dequeued, Heartbeat, Capacity)
+class Definition(Event, frozen=True, kw_only=True, tag="definition"):
+    """What a Marathon app or pod asks for, and where it runs."""
+
+    type: ClassVar[str] = "definition"
+
+    instances: int = 1
+    needs: Needs = Needs()
+    constraints: tuple[Constraint, ...] = ()
+    policies: Policies = Policies()
+    tasks: tuple[Task, ...] | None = None
+
+
+AnyEvent = Rejection | Queued | Backoff | Placed | Dequeued | Heartbeat | Capacity | Definition
+EVENT_CLASSES = (Rejection, Queued, Backoff, Placed, Dequeued, Heartbeat, Capacity, Definition)
 EVENT_TYPES = tuple(event_class.type for event_class in EVENT_CLASSES)
 
+# Events that were stored without these keys are still valid.
+_ADDED_LATER = ("cluster", "policies")
 _ENCODER = msgspec.json.Encoder()
 _DECODER = msgspec.json.Decoder(AnyEvent)
 
 to_json_lines = _ENCODER.encode_lines
 from_json = _DECODER.decode
+
+
+def in_cluster(events: list[Event], cluster: str | None) -> list[Event]:
+    """An event that has a cluster keeps it."""
+    if cluster is None:
+        return events
+    return [event if event.cluster else msgspec.structs.replace(event, cluster=cluster) for event in events]
 
 
 def event_id(identity: str) -> str:
@@ -288,5 +334,7 @@ def json_schema() -> dict[str, Any]:
     schema = msgspec.json.schema(AnyEvent)
     for always_complete in (*EVENT_CLASSES, Source, Needs, Constraint):
         definition = schema["$defs"][always_complete.__name__]
-        definition["required"] = list(definition["properties"])
+        definition["required"] = [key for key in definition["properties"] if key not in _ADDED_LATER]
+    capacity = schema["$defs"]["Capacity"]
+    capacity["required"] = capacity["required"][: capacity["required"].index("agent_id")]
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "logmine event", **schema}

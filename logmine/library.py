@@ -2,29 +2,68 @@
 
 import io
 import os
+import re
+import time
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, tzinfo
-from typing import IO, TYPE_CHECKING, Any
+from itertools import chain, islice
+from typing import IO, TYPE_CHECKING, Any, Literal, overload
 
 from logmine.decoding.decoder import Decoder, flushing_when_quiet
 from logmine.decoding.reading import Inputs, Reading
-from logmine.errors import InputError
-from logmine.events import Event
-from logmine.inputs.arrivals import Arrivals, Opened
+from logmine.errors import InputError, SettingError
+from logmine.events import Definition, Event, Rejection, in_cluster
+from logmine.inputs.arrivals import Arrival, Document, Opened
 from logmine.inputs.streams import as_stream, read_open_file
-from logmine.support.filters import Filter, make_filter
-from logmine.support.report import Report
-from logmine.support.times import find_zone
+from logmine.support.filters import make_filter
+from logmine.support.report import Report, Tally
+from logmine.support.times import find_zone, format_time, parse_moment
 
 if TYPE_CHECKING:
+    from logmine.planning.model import Fit, Headroom
+    from logmine.why.history import History
     from logmine.why.model import Diagnosis
 
-Source = str | os.PathLike[str] | IO[Any] | Iterable[str] | Iterable[bytes]
+Source = str | os.PathLike[str] | IO[Any] | Iterable[Any] | Mapping[str, Any]
+_BATCH = 1_000
+_NAME = re.compile(r"[a-z0-9]+://\S+|[\w~./@-]*(?:/[\w.@-]*|\.\w{1,5})")
+_TEXT = re.compile(r"\n|^\s*[\[{]|\d\d:\d\d:\d\d.* .* ")
+_WHAT_TO_PASS = "pass a path or URL, a list of those, an open file, log text or its lines, or a JSON document as a dict"
 
 
 class LogmineWarning(UserWarning):
     """A record could not be read, or an input was past a limit."""
+
+
+@overload
+def parse(
+    source: Source,
+    *,
+    types: Literal["rejection"] = "rejection",
+    apps: str | Iterable[str] = (),
+    reasons: str | Iterable[str] = (),
+    since: str | datetime | None = None,
+    until: str | datetime | None = None,
+    timezone: str | tzinfo | None = None,
+    strict: bool = False,
+    cluster: str | None = None,
+) -> Iterator[Rejection]: ...
+
+
+@overload
+def parse(
+    source: Source,
+    *,
+    types: str | Iterable[str],
+    apps: str | Iterable[str] = (),
+    reasons: str | Iterable[str] = (),
+    since: str | datetime | None = None,
+    until: str | datetime | None = None,
+    timezone: str | tzinfo | None = None,
+    strict: bool = False,
+    cluster: str | None = None,
+) -> Iterator[Event]: ...
 
 
 def parse(
@@ -37,27 +76,93 @@ def parse(
     until: str | datetime | None = None,
     timezone: str | tzinfo | None = None,
     strict: bool = False,
+    cluster: str | None = None,
 ) -> Iterator[Event]:
-    """The events of a path or URL, an open file or an iterable of lines, as they are read.
+    """The events of paths or URLs, an open file, log text or its lines, or a JSON document, as they are read.
 
     The options are the command's. Pass `types="all"` to feed `explain`. What the command warns of is a
     LogmineWarning. InputError comes after the events that could be read; with `strict`, also for unreadable records.
     """
     zone = None if timezone is None else find_zone(timezone)
-    return _events(source, zone, make_filter(types, apps, reasons, since, until, zone), strict)
+    wanted = make_filter(types, apps, reasons, since, until, zone)
+    return (event for batch in _batches(source, zone, strict) for event in in_cluster(wanted.apply(batch), cluster))
 
 
-def explain(events: Iterable[Event]) -> "Diagnosis":
+def explain(events: Iterable[Event], *, at: str | datetime | None = None) -> "Diagnosis":
     """Why each app waits, and what would start it. `to_dict()` of the result is what `why --json` prints."""
     from logmine.why.diagnose import diagnose
+
+    return diagnose(_history(events, None if at is None else parse_moment(at, find_zone(None))))
+
+
+def fit(
+    source: Source,
+    *,
+    definition: Source | None = None,
+    app: str | Iterable[str] = (),
+    timezone: str | tzinfo | None = None,
+    **settings: object,
+) -> "Fit":
+    """How many instances would fit. `source` is what `parse` takes, or events; `settings` are those of `--set`."""
+    from logmine.planning.fit import fit_apps
+    from logmine.planning.settings import read_settings
+
+    named, pairs = (
+        make_filter(apps=app),
+        [(key, text) for key, value in settings.items() for text in _texts(key, value)],
+    )
+    if definition is None and not named.apps and not pairs:
+        raise SettingError("say which app: pass definition=, app=, or settings such as cpus=2")
+    changes, definitions = read_settings(pairs), [] if definition is None else read_definitions(definition)
+    history, now = _read_all(source, timezone, [*(each.app_id or "" for each in definitions), *named.apps])
+    return fit_apps(history, now, definitions, named, changes)
+
+
+def capacity(source: Source, *, by: str | None = None, timezone: str | tzinfo | None = None) -> "Headroom":
+    """What is free, what is stranded, and what the waiting apps lack. `source` is what `parse` takes, or events."""
+    from logmine.planning.capacity import headroom
+    from logmine.why.diagnose import diagnose
+
+    history, now = _read_all(source, timezone, [])
+    return headroom(history, diagnose(history, now), by)
+
+
+def read_definitions(source: Source) -> list[Definition]:
+    events = (event for batch in _batches(source, None, strict=True) for event in batch)
+    if not (definitions := [event for event in events if isinstance(event, Definition)]):
+        raise InputError("the definition holds no Marathon app or pod; each needs an id")
+    return definitions
+
+
+def _texts(key: str, value: object) -> list[str]:
+    if not isinstance(value, list | tuple):
+        return [str(value)]
+    if key == "constraint":
+        return [each if isinstance(each, str) else ":".join(each) for each in value] or [""]
+    return [",".join(map(str, value))]
+
+
+def _history(events: Iterable[Event], at: int | None = None) -> "History":
     from logmine.why.history import History
 
-    history = History()
-    history.add(events)
-    return diagnose(history)
+    history, events = History(at), iter(events)
+    while batch := list(islice(events, _BATCH)):
+        if not isinstance(batch[0], Event):
+            raise SettingError('explain takes events: pass it logmine.parse(source, types="all")')
+        history.add(batch)
+    return history
 
 
-def _events(source: Source, zone: tzinfo | None, wanted: Filter, strict: bool) -> Iterator[Event]:
+def _read_all(source: Source, timezone: str | tzinfo | None, apps: list[str]) -> tuple["History", str | None]:
+    """And the present, if a server was asked."""
+    report, zone = Report(), None if timezone is None else find_zone(timezone)
+    history = _history(chain.from_iterable(_batches(source, zone, False, apps, report.tally)))
+    return history, format_time(time.time_ns()) if report.tally.server_polls else None
+
+
+def _batches(
+    source: Source, zone: tzinfo | None, strict: bool, tasks_of: list[str] | None = None, tally: Tally | None = None
+) -> Iterator[list[Event]]:
     failures = []
 
     def on_warning(kind: str, text: str) -> None:
@@ -67,28 +172,58 @@ def _events(source: Source, zone: tzinfo | None, wanted: Filter, strict: bool) -
             warnings.warn(text, LogmineWarning, stacklevel=2)
 
     report = Report(on_warning)
+    report.tally = tally or report.tally
+    content = _content_of(source)
     reader: Reading | Decoder
-    if isinstance(source, str | os.PathLike):
-        reader = Reading(Inputs([os.fspath(source)], zone), report)
-        batches = reader.batches()
+    if isinstance(content, list):
+        reader = Reading(Inputs(content, zone, tasks_of=tasks_of), report)
+        yield from reader.batches()
     else:
         reader = Decoder(zone, report)
-        batches = (events for events, _ in flushing_when_quiet(reader, _read_object(source)))
-    for batch in batches:
-        yield from wanted.apply(batch)
-    yield from wanted.apply(reader.flush())
+        yield from (events for events, _ in flushing_when_quiet(reader, content))
+    yield reader.flush()
     if failures:
         raise InputError("; ".join(failures))
     if strict and report.tally.unreadable:
         raise InputError(f"{report.tally.unreadable} records were unreadable")
 
 
-def _read_object(source: Any) -> Arrivals:
+def _is_name(text: object) -> bool:
+    """Not log text or JSON. No line of a log is one word that ends like a file."""
+    if not isinstance(text, str):
+        return isinstance(text, os.PathLike)
+    return "\n" not in text and (os.path.exists(text) or bool(_NAME.fullmatch(text)))  # noqa: PTH110
+
+
+def _content_of(source: Any) -> list[str] | Iterator[Arrival]:
+    """The names of inputs, or what was passed as if an input had yielded it."""
     name = getattr(source, "name", None)
     name = name if isinstance(name, str) else "-"
-    if isinstance(source, bytes | bytearray):
-        source = io.BytesIO(source)
+    if isinstance(source, os.PathLike) or (isinstance(source, str) and (_is_name(source) or not _TEXT.search(source))):
+        return [os.fspath(source)]
+    if isinstance(source, str | bytes | bytearray):
+        source = io.BytesIO(source.encode(errors="replace") if isinstance(source, str) else source)
     if isinstance(source, io.BufferedIOBase | io.RawIOBase):
         return read_open_file(source, name)  # type: ignore[arg-type]
-    lines = (line if isinstance(line, bytes) else line.encode(errors="replace") for line in source)
-    return as_stream(Opened(name), (line if line.endswith(b"\n") else line + b"\n" for line in lines))
+    if isinstance(source, Mapping):
+        return iter([Document(name, dict(source))])
+    if not isinstance(source, Iterable):
+        raise SettingError(f"cannot read a {type(source).__name__}; {_WHAT_TO_PASS}")
+    first = list(islice(items := iter(source), 1))
+    items = chain(first, items)
+    if first and _is_name(first[0]) and not isinstance(source, io.IOBase):
+        if all(map(_is_name, listed := list(items))):
+            return list(map(os.fspath, listed))
+        items = iter(listed)
+    if first and isinstance(first[0], Mapping):
+        return iter([Document(name, list(items))])
+    return as_stream(Opened(name), map(_as_line, items))
+
+
+def _as_line(line: object) -> bytes:
+    line = (
+        line.to_json() if isinstance(line, Event) else line.encode(errors="replace") if isinstance(line, str) else line
+    )
+    if not isinstance(line, bytes):
+        raise SettingError(f"cannot read a {type(line).__name__} as a line; {_WHAT_TO_PASS}")
+    return line if line.endswith(b"\n") else line + b"\n"

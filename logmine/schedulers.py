@@ -16,7 +16,7 @@ class Scheduler(NamedTuple):
 
 SCHEDULERS = {
     "marathon": Scheduler(
-        "Marathon", "logmine.marathon.api.queue:read_queue", "logmine.why.marathon.ledger:MarathonLedger", True
+        "Marathon", "logmine.marathon.api.documents:read_marathon", "logmine.why.marathon.ledger:MarathonLedger", True
     ),
     "yunikorn": Scheduler(
         "YuniKorn", "logmine.yunikorn.documents:read_yunikorn", "logmine.why.yunikorn.ledger:YunikornLedger", False

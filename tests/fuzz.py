@@ -42,8 +42,10 @@ def check(events, in_views=False):
     diagnosis = logmine.explain(events)
     diagnosis.to_json()
     if in_views:
-        render_page(diagnosis).encode()
-        Console(file=io.StringIO()).print(render_terminal(diagnosis, in_detail=True))
+        render_page(diagnosis, logmine.capacity(events)).encode()
+        Console(file=io.StringIO()).print(render_terminal(diagnosis, in_detail=True, verbose=True))
+        with suppress(logmine.SettingError):
+            logmine.fit(events, app="*", instances=3).to_json()
 
 
 def halves(data):
@@ -101,7 +103,7 @@ def _messages():
 
 
 def _documents():
-    for path in sorted(SAMPLES.rglob("*.json")):
+    for path in sorted([*SAMPLES.glob("*.json"), *SAMPLES.glob("yunikorn/*.json")]):
         yield json.dumps(json.loads(path.read_bytes())).encode()
         yield json.dumps(Reading(path.read_bytes()).events).encode()
     yield json.dumps(Reading((SAMPLES / "eras" / "marathon-1.6.590.log").read_bytes()).events).encode()

@@ -87,6 +87,12 @@ def ids(events):
     return [event["id"] for event in events]
 
 
+def listening(start, *args, **options):
+    """A logmine with --listen on a free port, and its URL."""
+    process = start(*args, "--listen", "0", **{"stdout": subprocess.DEVNULL, **options})
+    return process, process.stderr.readline().decode().split("listening on ")[1].strip()
+
+
 def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (result := condition()):

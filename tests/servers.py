@@ -12,13 +12,15 @@ from urllib.parse import parse_qsl, urlsplit
 
 @contextmanager
 def serving(answer, certificate=None):
-    """The base URL. `answer(path, query, headers)` gives a status and a body, or None for 404."""
+    """The base URL. `answer(path, query, headers)` gives a status, a body and perhaps headers, or None for 404."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             url = urlsplit(self.path)
-            status, body = answer(url.path, dict(parse_qsl(url.query)), self.headers) or (404, b"Not found")
+            status, body, *more = answer(url.path, dict(parse_qsl(url.query)), self.headers) or (404, b"Not found")
             self.send_response(status)
+            for name, value in dict(*more).items():
+                self.send_header(name, value)
             self.end_headers()
             with suppress(OSError):
                 for chunk in body if isinstance(body, Iterator) else [body]:

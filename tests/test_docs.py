@@ -6,12 +6,14 @@ import os
 import re
 import subprocess
 import sys
+from contextlib import chdir
 from pathlib import Path
 
 import msgspec
 import pytest
 
 from logmine.events import json_schema
+from logmine.planning.model import Fit, Headroom
 from logmine.reasons import CATEGORY
 from logmine.why.model import Diagnosis
 from tests.helpers import ROOT, SAMPLES, json_lines, run
@@ -46,6 +48,22 @@ def test_the_python_in_the_readme_gives_what_it_shows(monkeypatch):
     assert attempted and not failed
 
 
+def test_the_python_examples_pass_mypy(tmp_path):
+    api = pytest.importorskip("mypy.api", reason="mypy comes with the lint extra")
+    [block], [planning] = blocks("README.md", "pycon"), blocks("docs/planning.md", "python")
+    code = "".join(example.source for example in doctest.DocTestParser().get_examples(block)) + planning
+    command = ["--strict", "--config-file", os.devnull, "--follow-imports", "silent", "--cache-dir", str(tmp_path)]
+    with chdir(ROOT):
+        said, _, status = api.run([*command, "-c", code])
+    assert status == 0, said
+
+
+def test_the_planning_example_runs(capsys):
+    with chdir(ROOT):
+        exec(*blocks("docs/planning.md", "python"))
+    assert capsys.readouterr().out.startswith("True [('/shop/checkout', 10)]\n{'cpus': 27.5,")
+
+
 def test_the_consumer_prints_each_rejection_once(broker, topic):
     logs = [SAMPLES / "stuck-app.log", SAMPLES / "stuck-app.log", SAMPLES / "queue.json"]
     for log in logs:
@@ -73,7 +91,10 @@ def test_every_key_and_reason_is_described():
     as_in_marathons_json = ("Resource", "Attribute", "Range", "Reservation", "Disk", "Maintenance", "FunnelStep")
     event_keys = keys_of(json_schema(), *as_in_marathons_json)
     assert undescribed({*event_keys, *CATEGORY}, "docs/events.md") == set()
-    assert undescribed(keys_of(msgspec.json.schema(Diagnosis)) - event_keys, "docs/why.md") == set()
+    why_keys = keys_of(msgspec.json.schema(Diagnosis))
+    assert undescribed(why_keys - event_keys, "docs/why.md") == set()
+    planning_keys = keys_of(msgspec.json.schema(Fit)) | keys_of(msgspec.json.schema(Headroom))
+    assert undescribed(planning_keys - event_keys - why_keys, "docs/planning.md") == set()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -18,7 +18,8 @@ from tests.helpers import SAMPLES, Reading, facts, json_lines, run
 
 EXAMPLES = tomllib.loads((SAMPLES / "wordings.toml").read_text(encoding="utf-8"))
 ERA_LOGS = sorted((SAMPLES / "eras").glob("*.log"))
-EVERY_SAMPLE = [*ERA_LOGS, SAMPLES / "stuck-app.log", *sorted(SAMPLES.rglob("*.json"))]
+JSON_SAMPLES = sorted([*SAMPLES.glob("*.json"), *SAMPLES.glob("yunikorn/*.json")])
+EVERY_SAMPLE = [*ERA_LOGS, SAMPLES / "stuck-app.log", *JSON_SAMPLES]
 
 
 def test_every_wording_has_a_sample():
@@ -54,7 +55,7 @@ def test_every_event_follows_the_printed_schema():
     events = [event for path in EVERY_SAMPLE for event in Reading(path.read_bytes()).events]
     for event in events:
         validator.validate(event)
-    assert len({event["type"] for event in events}) == 7
+    assert len({event["type"] for event in events}) == 8
 
 
 SAVED_AGAIN = {
@@ -96,7 +97,7 @@ def test_a_log_copied_from_a_web_page_gives_the_same_events(how):
 
 
 @pytest.mark.parametrize("how", ["unbreakable indents", "unbreakable spaces"])
-@pytest.mark.parametrize("path", sorted(SAMPLES.rglob("*.json")), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", JSON_SAMPLES, ids=lambda path: path.name)
 def test_json_with_no_break_spaces_gives_the_same_events_wherever_reads_end(path, how):
     text = path.read_text(encoding="utf-8")
     data = FROM_A_WEB_PAGE[how](text).encode()
@@ -162,7 +163,9 @@ def test_the_events_of_a_sample_read_back_alone_and_together(path):
     assert [Reading(line).events for line in lines] == [[event] for event in events]
 
 
-@pytest.mark.parametrize("path", EVERY_SAMPLE, ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path", [path for path in EVERY_SAMPLE if path.stem not in ("app", "agents")], ids=lambda path: path.name
+)
 def test_saved_times_can_have_an_offset(path):
     def in_berlin(time):
         return f"{datetime.fromisoformat(time[1]) + timedelta(hours=2):%FT%T}{time[2]}+02:00"

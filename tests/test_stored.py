@@ -4,6 +4,9 @@ import json
 import shutil
 import zlib
 
+import jsonschema
+
+from logmine.events import json_schema
 from tests.helpers import ROOT, SAMPLES, Reading, facts, ids, json_lines, run, wait_until, whole_lines
 from tests.journals import append_to_journal, needs_journal, path_with_journal
 from tests.servers import Yunikorn, serving
@@ -80,3 +83,9 @@ def test_the_state_of_a_journal_resumes(start, tmp_path):
     rest = whole_lines(output)
     assert len(whole) - len(rest) == 26
     assert facts(rest) == facts(whole[-len(rest) :])
+
+
+def test_stored_events_still_follow_the_schema():
+    validator = jsonschema.Draft202012Validator(json_schema())
+    for event in json_lines((STORED / "events-1.jsonl").read_bytes()):
+        validator.validate(event)

@@ -52,9 +52,11 @@ class Runner:
         spool: Path,
         parts: Parts | None = None,
         lead_in: int = LEAD_IN,
+        cluster: str | None = None,
     ) -> None:
         self._pieces = pieces
         self._zone = zone
+        self._cluster = cluster
         self._filter = wanted
         self._workers = workers
         self._spool = spool
@@ -100,7 +102,7 @@ class Runner:
                 outcome.add_done_callback(lambda _, path=spooled: path.unlink(missing_ok=True))  # type: ignore[misc]
 
     def _start(self, number: int, state: bytes) -> _Started:
-        job = Job(self._pieces[number], state, number == len(self._pieces) - 1, self._zone, self._filter)
+        job = Job(self._pieces[number], state, number == len(self._pieces) - 1, self._zone, self._filter, self._cluster)
         if self._parts and (earlier := self._parts.find(number, job)):
             return _Started(number, job, earlier, None)
         if self._workers.slots > 1:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from logmine.batch.pieces import Piece, checksum, read_piece
 from logmine.decoding.decoder import Decoder, DecoderState
 from logmine.errors import InputError
-from logmine.events import Event, to_json_lines
+from logmine.events import Event, in_cluster, to_json_lines
 from logmine.support.files import writing
 from logmine.support.filters import Filter
 from logmine.support.report import WARNINGS_OF_A_KIND, Report, Tally
@@ -23,6 +23,7 @@ class Job(Struct, frozen=True):
     last: bool
     zone: str | None
     filter: Filter
+    cluster: str | None = None
 
 
 class Outcome(Struct):
@@ -63,7 +64,7 @@ def run_job(job: Job, output: Path, with_checksum: bool) -> Outcome:
         notes.on_unreadable = lambda text: unparsed.write(text.encode())
 
         def write(found: list[Event]) -> None:
-            kept = job.filter.apply(found)
+            kept = in_cluster(job.filter.apply(found), job.cluster)
             notes.tally.count(found, kept)
             lines.write(to_json_lines(kept))
 

@@ -5,12 +5,14 @@ import gc
 import os
 import sys
 from contextlib import closing
+from typing import Any
 
 import click
 import orjson
 
 from logmine import __version__
 from logmine.cli.parse import parse
+from logmine.cli.planning import capacity, fit
 from logmine.cli.stderr import say
 from logmine.cli.why import why
 from logmine.errors import LogmineError, SettingError, cause_of
@@ -26,8 +28,21 @@ def schema() -> None:
 
 
 _COMMANDS = {
-    command.name: click.version_option(__version__, prog_name="logmine")(command) for command in (parse, why, schema)
+    command.name: click.version_option(__version__, prog_name="logmine")(command)
+    for command in (parse, why, fit, capacity, schema)
 }
+
+
+class _Completion(click.Group):
+    """To a shell, logmine is a group of commands in which `parse` need not be named."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, args if not args or args[0] in _COMMANDS else ["parse", *args])
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[Any]:
+        if incomplete.startswith("-"):
+            return parse.shell_complete(parse.make_context("logmine", [], resilient_parsing=True), incomplete)
+        return super().shell_complete(ctx, incomplete) or click.Path().shell_complete(ctx, parse.params[0], incomplete)
 
 
 def main() -> None:
@@ -37,7 +52,9 @@ def main() -> None:
     gc.set_threshold(100_000, 20, 100)
     first, *rest = sys.argv[1:] or [""]
     try:
-        if first in _COMMANDS:
+        if "_LOGMINE_COMPLETE" in os.environ:
+            _Completion(commands=list(_COMMANDS.values())).main([], "logmine")
+        elif first in _COMMANDS:
             _COMMANDS[first].main(rest, f"logmine {first}")
         else:
             parse.main(sys.argv[1:], "logmine")

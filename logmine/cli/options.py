@@ -3,15 +3,18 @@
 import os
 import stat
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+from click.core import ParameterSource
 from msgspec import Struct
 
 from logmine.decoding.reading import Inputs, kind_of
 from logmine.errors import SettingError
+from logmine.events import EVENT_TYPES
+from logmine.reasons import CATEGORY
 from logmine.support.filters import Filter, make_filter
 from logmine.support.times import find_zone, parse_span
 
@@ -36,69 +39,123 @@ def span(context: click.Context, parameter: click.Parameter, text: str | None) -
         raise click.BadParameter(str(error)) from None
 
 
+def _completing(*names: str) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+    return lambda context, parameter, typed: [name for name in names if name.lower().startswith(typed.lower())]
+
+
+def _any_file(context: click.Context, parameter: click.Parameter, typed: str) -> list[Any]:
+    return click.Path().shell_complete(context, parameter, typed)
+
+
+def service_option(*names: str, **keys: Any) -> Callable[[F], F]:
+    """A flag that a service sets is also read from a variable: --ca-file from LOGMINE_CA_FILE."""
+    flag = next(name for name in names if name.startswith("--"))
+    return click.option(*names, envvar=f"LOGMINE_{flag[2:].upper().replace('-', '_')}", **keys)
+
+
+def _option(*names: str, **keys: Any) -> tuple[str, tuple[str, ...], dict[str, Any]]:
+    return next(name for name in names if name.startswith("--")), names, keys
+
+
+_TYPES = f"{', '.join(EVENT_TYPES)} or all. Repeats. Default: rejection."
 _SHARED = (
-    click.argument("names", nargs=-1, metavar="[INPUT]..."),
-    click.option("--app", "apps", multiple=True, metavar="GLOB", help="Only these apps, such as '/shop/*'. Repeats."),
-    click.option(
-        "--type",
-        "types",
-        multiple=True,
-        metavar="TYPE",
-        help="rejection, queued, backoff, placed, dequeued, heartbeat, capacity or all. Repeats. "
-        "Default: rejection; for why, all.",
+    _option("--app", "apps", multiple=True, metavar="GLOB", help="Only these apps, such as '/shop/*'. Repeats."),
+    _option(
+        "--type", "types", multiple=True, metavar="TYPE", help=_TYPES, shell_complete=_completing(*EVENT_TYPES, "all")
     ),
-    click.option("--reason", "reasons", multiple=True, metavar="NAME", help="Such as InsufficientCpus. Repeats."),
-    click.option("--since", metavar="T", help="From this time: '2016-05-02 10:15', 'yesterday' or '2h'."),
-    click.option("--until", metavar="T", help="Up to this time."),
-    click.option(
+    _option(
+        "--reason",
+        "reasons",
+        multiple=True,
+        metavar="NAME",
+        help="Such as InsufficientCpus. Repeats.",
+        shell_complete=_completing(*CATEGORY),
+    ),
+    _option("--since", metavar="T", help="From this time: '2016-05-02 10:15', 'yesterday' or '2h'."),
+    _option("--until", metavar="T", help="Up to this time."),
+    _option(
         "--timezone", metavar="ZONE", help="Of Marathon's clock, unless the input shows it. Default: this machine's."
     ),
-    click.option("-o", "--output", type=Written(), metavar="FILE", help="Write here instead of standard output."),
-    click.option("--unparsed", type=Written(), help="Write the records that could not be read here."),
-    click.option("--strict", is_flag=True, help="Exit 1 if any record could not be read."),
-    click.option("-q", "--quiet", is_flag=True, help="No summary and no progress; warnings stay."),
-    click.option("-f", "--follow", is_flag=True, help="Keep reading files, URLs and topics as they grow."),
-    click.option("--journal", "units", multiple=True, metavar="UNIT", help="Follow a systemd unit through journalctl."),
-    click.option("--interval", metavar="SPAN", callback=span, help="Between polls of a followed URL. Default: 5s."),
-    click.option("--ca-file", metavar="FILE", help="The CA certificates for https:// inputs."),
-    click.option(
+    _option("--cluster", metavar="NAME", help="The cluster that these inputs are from."),
+    _option("-o", "--output", type=Written(), metavar="FILE", help="Write here instead of standard output."),
+    _option("--unparsed", type=Written(), help="Write the records that could not be read here."),
+    _option("--strict", is_flag=True, help="Exit 1 if any record could not be read."),
+    _option("-q", "--quiet", is_flag=True, help="No summary and no progress; warnings stay."),
+    _option("-f", "--follow", is_flag=True, help="Keep reading files, URLs and topics as they grow."),
+    _option("--journal", "units", multiple=True, metavar="UNIT", help="Follow a systemd unit through journalctl."),
+    _option("--interval", metavar="SPAN", callback=span, help="Between polls of a followed URL. Default: 5s."),
+    _option("--listen", metavar="[HOST:]PORT", help="Serve /metrics and /healthz; for why, also the page."),
+    _option("--ca-file", metavar="FILE", help="The CA certificates for https:// inputs."),
+    _option("--header-file", type=FILE, help="Request headers for URL inputs, such as DC/OS's token."),
+    _option(
         "--kafka-option", "kafka_options", multiple=True, metavar="KEY=VALUE", help="A kafka-python setting. Repeats."
     ),
-    click.option("--kafka-config", type=FILE, help="A file of KEY=VALUE settings."),
-    click.option(
+    _option("--kafka-config", type=FILE, help="A file of KEY=VALUE settings."),
+    _option(
         "--kafka-timeout",
         metavar="S",
         callback=span,
         help="Give up after so long without progress. Default: 120; none if live.",
     ),
-    click.option(
+    _option(
         "-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Processes. Default: all cores for large files."
     ),
-    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
+    _option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
+)
+LIVE_FLAGS = ("--follow", "--journal", "--interval", "--listen")
+_OF_A_SERVICE = {
+    *LIVE_FLAGS,
+    "--type",
+    "--timezone",
+    "--cluster",
+    "--ca-file",
+    "--header-file",
+    "--kafka-config",
+    "--kafka-timeout",
+}
+# They work with every command, and matter to one that answers a question only now and then.
+PLUMBING_FLAGS = (
+    "--type",
+    "--unparsed",
+    "--strict",
+    "--kafka-option",
+    "--kafka-config",
+    "--kafka-timeout",
+    "--jobs",
+    "--scheduler",
 )
 
 
-def shared_options(command: F) -> F:
-    for option in reversed(_SHARED):
-        command = option(command)
-    return command
+def shared_options(hidden: Collection[str] = (), without: Collection[str] = ()) -> Callable[[F], F]:
+    def decorate(command: F) -> F:
+        for flag, names, keys in reversed([each for each in _SHARED if each[0] not in without]):
+            from_environment = flag in _OF_A_SERVICE and not (flag == "--type" and flag in hidden)
+            command = (service_option if from_environment else click.option)(*names, hidden=flag in hidden, **keys)(
+                command
+            )
+        return click.argument("names", nargs=-1, metavar="[INPUT]...", shell_complete=_any_file)(command)
+
+    return decorate
 
 
 class Options(Struct, kw_only=True):
     names: tuple[str, ...]
-    apps: tuple[str, ...]
-    types: tuple[str, ...]
-    reasons: tuple[str, ...]
-    since: str | None
-    until: str | None
+    apps: tuple[str, ...] = ()
+    types: tuple[str, ...] = ()
+    reasons: tuple[str, ...] = ()
+    since: str | None = None
+    until: str | None = None
     timezone: str | None
+    cluster: str | None
     output: Path | None
     unparsed: Path | None
     strict: bool
     quiet: bool
-    follow: bool
-    units: tuple[str, ...]
-    interval: float | None
+    follow: bool = False
+    units: tuple[str, ...] = ()
+    interval: float | None = None
+    listen: str | None = None
+    header_file: Path | None
     ca_file: str | None
     kafka_options: tuple[str, ...]
     kafka_config: Path | None
@@ -108,6 +165,7 @@ class Options(Struct, kw_only=True):
     kafka: str | None = None
     state: Path | None = None
     output_dir: Path | None = None
+    also_read: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not self.names and not self.units:
@@ -128,14 +186,13 @@ class Options(Struct, kw_only=True):
     @property
     def on_disk(self) -> bool:
         """The inputs are files that can be read more than once, and no more than they hold now."""
-        paths = map(Path, self.names)
-        plain = self.kinds == {"path"} and all(path.is_file() or path.is_dir() or not path.exists() for path in paths)
-        return plain and not (self.follow or self.units or self.state)
+        plain = self.kinds == {"path"} and not any(map(_is_special, self.names))
+        return plain and not (self.follow or self.units or self.state or self.listen)
 
     def filter(self, default_type: str = "rejection") -> Filter:
         return make_filter(self.types or default_type, self.apps, self.reasons, self.since, self.until, self.timezone)
 
-    def inputs(self) -> Inputs:
+    def inputs(self, tasks_of: Sequence[str] | None = None) -> Inputs:
         settings = {}
         if self.kafka or "topic" in self.kinds:
             from logmine.support.kafka_client import read_settings
@@ -152,6 +209,8 @@ class Options(Struct, kw_only=True):
             settings,
             default_timeout if self.kafka_timeout is None else self.kafka_timeout,
             frozenset(path.resolve() for path in self._written()),
+            self.header_file,
+            tasks_of,
         )
 
     def _written(self) -> Iterable[Path]:
@@ -160,26 +219,32 @@ class Options(Struct, kw_only=True):
         return [path for path in paths if path and str(path) != "-"]
 
     def _check_clashes(self) -> None:
-        kafka_flags = self.kafka_options or self.kafka_config or self.kafka_timeout is not None
+        def typed(*names: str) -> bool:
+            """A variable is set for every command, and one that does not apply is no mistake."""
+            return ParameterSource.COMMANDLINE in map(click.get_current_context().get_parameter_source, names)
+
+        kafka_flags = typed("kafka_options", "kafka_config", "kafka_timeout")
         parallel = (self.jobs or 1) > 1
         clashes = {
             "--kafka-option, --kafka-config and --kafka-timeout need --kafka or a kafka:// input": (
                 kafka_flags and not self.kafka and "topic" not in self.kinds
             ),
             "--ca-file is for https:// inputs; for Kafka use --kafka-option ssl_cafile=FILE": (
-                self.ca_file and "url" not in self.kinds
+                typed("ca_file") and "url" not in self.kinds
             ),
-            "--interval needs --follow and a URL": self.interval is not None
-            and not (self.follow and "url" in self.kinds),
+            "--header-file is for http(s):// inputs": typed("header_file") and "url" not in self.kinds,
+            "--cluster needs a name": self.cluster is not None
+            and not (self.cluster.strip() and self.cluster.isprintable()),
+            "--interval needs --follow and a URL": typed("interval") and not (self.follow and "url" in self.kinds),
             "--state cannot resume standard input; give a file, or --journal UNIT": self.state
             and "stdin" in self.kinds,
             "--output-dir holds the events itself; leave out -o and --kafka": self.output_dir
             and (self.output or self.kafka),
-            "--output-dir and --scheduler need files on disk, and no --follow, --journal or --state": (
+            "--output-dir and --scheduler need files on disk, and no --follow, --journal, --listen or --state": (
                 (self.output_dir or self.scheduler) and not self.on_disk
             ),
-            "--jobs cannot split a run with --follow, --journal or --state": parallel
-            and (self.follow or self.units or self.state),
+            "--jobs cannot split a run with --follow, --journal, --listen or --state": parallel
+            and (self.follow or self.units or self.state or self.listen),
             "--jobs and --scheduler exclude each other: the cluster has its own workers": self.jobs and self.scheduler,
         }
         for message, clash in clashes.items():
@@ -187,13 +252,22 @@ class Options(Struct, kw_only=True):
                 raise SettingError(message)
 
     def _check_overwrites(self) -> None:
-        written = [path for path in self._written() if not path.exists() or path.is_file() or path.is_dir()]
+        written = [path for path in self._written() if not _is_special(path)]
         if len({path.resolve() for path in written}) < len(written):
             raise SettingError("two options name the same file to write")
         read = [_identity(0 if name == "-" else name) for name in self.names]
+        read += [_identity(each) for each in (self.header_file, self.kafka_config, *self.also_read) if each]
         for path in written:
             if (identity := _identity(path)) and identity in read:
                 raise SettingError(f"{path} is an input, and would be overwritten")
+
+
+def _is_special(path: str | Path) -> bool:
+    """A pipe or a device."""
+    try:
+        return stat.S_IFMT(Path(path).stat().st_mode) not in (stat.S_IFREG, stat.S_IFDIR)
+    except (OSError, ValueError):
+        return False
 
 
 def _identity(file: str | Path | int) -> tuple[int, int] | None:

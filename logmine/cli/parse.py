@@ -4,8 +4,9 @@ import sys
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
-from logmine.cli.options import SETTINGS, Options, Written, shared_options
+from logmine.cli.options import SETTINGS, Options, Written, service_option, shared_options
 from logmine.cli.run import Run
 from logmine.errors import OutputError, SettingError
 from logmine.outputs.json_lines import JsonLines
@@ -21,20 +22,22 @@ Examples:
 
 \b
 Other commands:
-  logmine why [INPUT]...   why each app waits, and what would start it
-  logmine schema           the JSON Schema of the events
+  logmine why [INPUT]...        why each app waits, and what would start it
+  logmine fit [INPUT]...        how many instances of an app would fit, and where
+  logmine capacity [INPUT]...   what is free, and what the waiting apps lack
+  logmine schema                the JSON Schema of the events
 
 Exit status: 0 all was read and delivered, 1 an input or a delivery failed, 2 wrong usage.
 """
 
 
 @click.command(context_settings=SETTINGS, epilog=_EXAMPLES)
-@shared_options
-@click.option(
+@shared_options()
+@service_option(
     "--kafka", metavar="HOST:PORT[,...]", help="Send events to these brokers; stdout stays empty without -o -."
 )
-@click.option("--topic", metavar="NAME", help=f"Default: {_TOPIC}.")
-@click.option("--state", type=Written(), help="Resume from this file, and keep it up to date. -o then appends.")
+@service_option("--topic", metavar="NAME", help=f"Default: {_TOPIC}.")
+@service_option("--state", type=Written(), help="Resume from this file, and keep it up to date. -o then appends.")
 @click.option(
     "--output-dir",
     type=Written(directory=True),
@@ -47,7 +50,7 @@ def parse(topic: str | None, **flags: Any) -> None:
     Marathon's queue JSON, YuniKorn's JSON or logmine's own events, compressed or not.
     """
     options = Options(**flags)
-    if topic is not None and not options.kafka:
+    if click.get_current_context().get_parameter_source("topic") is ParameterSource.COMMANDLINE and not options.kafka:
         raise SettingError("--topic needs --kafka; to read a topic, give kafka://HOST:PORT/TOPIC")
     run = Run(options, options.filter())
     output = str(options.output or ("" if options.kafka or options.output_dir else "-"))

@@ -3,7 +3,7 @@
 import os
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from types import FrameType
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from logmine.cli.options import Options
 from logmine.cli.stderr import progress_bar, say, say_warning, status_line, summary
 from logmine.decoding.reading import Reading
-from logmine.events import Event
+from logmine.events import Event, in_cluster
 from logmine.inputs.paths import File, list_files
 from logmine.outputs.json_lines import TextFile
 from logmine.outputs.sink import Sink
@@ -21,6 +21,7 @@ from logmine.support.report import Report
 
 if TYPE_CHECKING:
     from logmine.outputs.state_file import StateFile
+    from logmine.service.routes import Service
 
 _CHECKPOINT_SECONDS = 1.0
 _STATUS_SECONDS = 60.0
@@ -31,18 +32,23 @@ _COPY_BYTES = 1 << 17
 
 
 class Run:
-    def __init__(self, options: Options, wanted: Filter) -> None:
+    def __init__(self, options: Options, wanted: Filter, tasks_of: Sequence[str] | None = None) -> None:
         self._options = options
         self._filter = wanted
         self._sinks: list[Sink] = []
         self._signal: int | None = None
-        self.inputs = options.inputs()
+        self.inputs = options.inputs(tasks_of)
         self.report = Report(say_warning)
         # The input has had nothing more to give for a moment, so it is a live one.
         self.caught_up = False
         self.has_waited = False
         self.logs_status = True
         self._status_due = time.monotonic() + _STATUS_SECONDS
+        self.service: Service | None = None
+        if options.listen:
+            from logmine.service import routes
+
+            self.service = routes.Service(self.report, lambda: self._sinks)
 
     def stopping(self) -> bool:
         return self._signal is not None
@@ -61,15 +67,21 @@ class Run:
             signal.signal(number, self._stop)
         shows_bar = shows_bar and not self._options.quiet
         with ExitStack() as stack:
+            if self.service:
+                from logmine.service.server import address_of, serving
+
+                url = stack.enter_context(serving(address_of(self._options.listen or ""), self.service.routes))
+                if not self._options.quiet:
+                    say(f"listening on {url}")
             if (files := self._files_to_split()) is None:
                 self._in_turn(stack, open_sinks, shows_bar)
             else:
                 self._in_pieces(stack, open_sinks, shows_bar, files)
 
-    def conclude(self) -> int:
+    def conclude(self, advises: bool = True) -> int:
         """Say what happened, and give the exit status."""
         tally = self.report.tally
-        for line in () if self._options.quiet else summary(tally, self._filter):
+        for line in () if self._options.quiet else summary(tally, self._filter)[: None if advises else 1]:
             say(line)
         if tally.failed_inputs or (self._options.strict and tally.unreadable):
             return 1
@@ -98,10 +110,20 @@ class Run:
             self.report.on_unreadable = lambda text: unparsed.write(text.encode(errors="replace"))
 
     def _write(self, found: list[Event]) -> None:
+        found = in_cluster(found, self._options.cluster)
         kept = self._filter.apply(found)
         self.report.tally.count(found, kept)
+        if service := self.service:
+            service.metrics.add(found)
+            service.writing_since = time.monotonic()
         for sink in self._sinks:
             sink.write(kept)
+        if service:
+            service.writing_since = None
+            service.metrics.delivered = sum(self.report.tally.written.values()) - self._unacknowledged()
+
+    def _unacknowledged(self) -> int:
+        return sum(sink.unacknowledged for sink in self._sinks)
 
     def _confirm(self, state: "StateFile | None" = None, reading: Reading | None = None) -> None:
         for sink in self._sinks:
@@ -115,7 +137,7 @@ class Run:
         self._status_due = time.monotonic() + _STATUS_SECONDS
         self.report.warn_again()
         if (self.inputs.live or self.has_waited) and self.logs_status and not self._options.quiet:
-            say(status_line(self.report.tally, sum(sink.unacknowledged for sink in self._sinks), self.caught_up))
+            say(status_line(self.report, self._unacknowledged(), self.caught_up))
 
     def _in_turn(self, stack: ExitStack, open_sinks: Callable[[], list[Sink]], shows_bar: bool) -> None:
         state = None
@@ -162,7 +184,15 @@ class Run:
         parts = stack.enter_context(open_parts(options.output_dir)) if options.output_dir else None
         self._open_outputs(stack, open_sinks)
         advance = stack.enter_context(progress_bar(total, shows_bar))
-        runner = Runner(pieces, options.timezone, self._filter, workers, parts.spool if parts else spool, parts)
+        runner = Runner(
+            pieces,
+            options.timezone,
+            self._filter,
+            workers,
+            parts.spool if parts else spool,
+            parts,
+            cluster=options.cluster,
+        )
         for done in stack.enter_context(closing(runner.run())):
             replay(done.outcome, self.report)
             if done.outcome.tally.unreadable:

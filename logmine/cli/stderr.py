@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from logmine.support.filters import Filter
-from logmine.support.report import Tally
+from logmine.support.report import Report, Tally
 from logmine.support.text import counted, visible
-from logmine.support.times import SECOND, format_span, to_nanoseconds
+from logmine.support.times import SECOND, format_span, format_time, to_nanoseconds
 
 # Smaller inputs are done before a bar could be read.
 _BAR_FROM_BYTES = 8 << 20
-_NOUNS = ("rejection", "heartbeat", "backoff")
+_NOUNS = ("rejection", "heartbeat", "backoff", "definition")
 
 
 def say(text: str) -> None:
@@ -43,9 +43,13 @@ def progress_bar(total_bytes: int, wanted: bool) -> Iterator[Callable[[int], obj
         yield lambda count: bar.advance(task, count)
 
 
-def status_line(tally: Tally, unacknowledged: int, caught_up: bool) -> str:
+def status_line(report: Report, unacknowledged: int, caught_up: bool) -> str:
+    tally = report.tally
     newest = to_nanoseconds(tally.newest)
     lag = "0s" if caught_up else "unknown" if newest is None else format_span(max(time.time() - newest / SECOND, 0))
+    if failing := {name: health.failing_since for name, health in report.health.items() if health.failing_since}:
+        name = min(failing, key=failing.__getitem__)
+        lag = f"unknown ({name} has been failing since {format_time(int(failing[name] * SECOND))})"
     sent = sum(tally.written.values()) - unacknowledged
     return (
         f"lag {lag}, {counted(sent, 'event')} sent, {unacknowledged:,} unacknowledged, {tally.unreadable:,} unreadable"
@@ -77,8 +81,12 @@ def _seen_instead(tally: Tally, wanted: Filter) -> str:
         return (
             "Marathon's lines are here, but none about offers: a standby master, or an idle one? Try the leader's log"
         )
+    if tally.unreadable:
+        return "what could be read shows nothing; --unparsed FILE keeps the rest"
     if tally.documents:
         return "the JSON lists nothing that waits"
+    if tally.cli_tables:
+        return "no JSON was seen"
     if tally.lines:
         return "no Marathon lines were seen; is this the right log, or the right unit for journalctl -u?"
     return "the input was empty, or held nothing new"

@@ -1,65 +1,95 @@
 """`logmine why`."""
 
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
 import click
 
-from logmine.cli.options import SETTINGS, Options, Written, shared_options, span
+from logmine.cli.options import PLUMBING_FLAGS, SETTINGS, Options, Written, shared_options, span
 from logmine.cli.run import Run
 from logmine.cli.stderr import say
+from logmine.errors import SettingError
 from logmine.events import EVENT_TYPES
 from logmine.support.filters import Filter
 from logmine.support.text import listed
-from logmine.support.times import format_span
+from logmine.support.times import find_zone, format_span, parse_moment
 
 _EXAMPLES = """\b
 Examples:
   journalctl -u marathon | logmine why
   logmine why --app /shop/api --html incident.html /var/log/syslog
   logmine why http://marathon.example:8080 --fail-after 10m
-  logmine why --follow http://yunikorn.example:9080
+  logmine why --follow --listen 9464 http://yunikorn.example:9080
 
 The filters limit which apps are shown; the diagnosis learns from every event.
-Exit status: 0 done, 1 an input failed, 2 wrong usage, 3 an app has waited longer than --fail-after.
+
+Exit status: 0 done, 1 an input failed, 2 wrong usage. With --fail-after: 3 an app has waited longer,
+4 the input cannot tell.
 """
 
 
 @click.command(context_settings=SETTINGS, epilog=_EXAMPLES)
-@shared_options
+@click.option("-v", "--verbose", is_flag=True, help="Every fix, and all the evidence.")
 @click.option("--json", "as_json", is_flag=True, help="Print the diagnosis as JSON.")
 @click.option("--html", type=Written(), help="Also write a self-contained page.")
 @click.option("--fail-after", metavar="SPAN", callback=span, help="Exit 3 if an app has waited longer, such as 10m.")
-def why(as_json: bool, html: Path | None, fail_after: float | None, **flags: Any) -> None:
+@click.option("--at", metavar="T", help="Answer as of this time, for a post-mortem.")
+@shared_options(hidden=PLUMBING_FLAGS)
+def why(
+    verbose: bool, as_json: bool, html: Path | None, fail_after: float | None, at: str | None, **flags: Any
+) -> None:
     """Say why each app waits, and the smallest change that would start it.
 
-    An INPUT is a file, a directory, - (the default), an http(s):// URL or kafka://HOST:PORT/TOPIC.
+    An INPUT is a file, a directory, - (the default), an http(s):// or s3:// URL, or kafka://HOST:PORT/TOPIC.
     """
     from logmine.views.report_view import ReportView, Views
+    from logmine.why.diagnose import overdue, unknown_waits
 
     options = Options(**flags)
-    run = Run(options, Filter(EVENT_TYPES))
-    views = Views(str(options.output or "-"), as_json, html, options.filter(default_type="all"))
-    view = ReportView(views, live=run.inputs.live, is_caught_up=lambda: run.caught_up)
+    run = Run(options, Filter(EVENT_TYPES), tasks_of=())
+    live = run.inputs.live or bool(run.service)
+    if at and live:
+        raise SettingError("--at answers for the past; leave out --follow, --journal and --listen")
+    views = Views(str(options.output or "-"), as_json, html, options.filter(default_type="all"), verbose)
+    moment = None if at is None else parse_moment(at, find_zone(options.timezone))
+    view = ReportView(views, run.report, moment, live, is_caught_up=lambda: run.caught_up)
     run.logs_status = not view.redraws
 
-    def overdue() -> list[str]:
-        apps = view.diagnosis.apps if fail_after is not None else []
-        return [app.name for app in apps if app.is_stuck and (app.waited_seconds or 0) > (fail_after or 0)]
-
-    def stop_if_overdue() -> None:
+    def on_update(caught_up: bool) -> None:
         """An alert check on a live input ends as soon as it has something to say."""
-        if run.inputs.live and overdue():
-            run.stop()
+        if run.service:
+            run.service.publish(view.diagnosis, view.headroom())
+        if fail_after is not None and run.inputs.live:
+            blind_since = min(
+                (each.failing_since for each in run.report.health.values() if each.failing_since), default=None
+            )
+            if (caught_up and overdue(view.diagnosis, fail_after)) or (
+                blind_since and time.time() - blind_since > fail_after
+            ):
+                run.stop()
 
-    view.on_update = stop_if_overdue
+    view.on_update = on_update
+    if run.service:
+        view.diagnosis.cannot_tell.append("the input is still being read")
+        run.service.publish(view.diagnosis, None)
     try:
         run.execute(lambda: [view], shows_bar=True)
-        view.finish(still_live=run.stopping() and run.has_waited, read_all=not run.report.tally.failed_inputs)
+        view.finish(run.inputs.live or (run.stopping() and run.has_waited), read_all=not run.report.tally.failed_inputs)
     except BrokenPipeError:
         return
-    status = run.conclude()
-    if names := overdue():
-        say(f"waiting for longer than {format_span(fail_after or 0)}: {listed(names)}")
-    sys.exit(status or 3 * bool(names))
+    status = run.conclude(advises=False)
+    if fail_after is not None and (names := overdue(view.diagnosis, fail_after)):
+        say(f"waiting for longer than {format_span(fail_after)}: {listed(names)}")
+        status = status or 3
+    elif fail_after is not None and not status:
+        unknown = unknown_waits(view.diagnosis)
+        doubts = [
+            *view.diagnosis.cannot_tell,
+            *[f"the input does not show how long {listed(unknown)} waited"] * bool(unknown),
+        ]
+        for doubt in doubts:
+            say(f"cannot tell: {doubt}")
+        status = 4 * bool(doubts)
+    sys.exit(status)

@@ -9,7 +9,7 @@ from logmine.decoding.documents import DocumentState
 from logmine.decoding.splitter import Splitter
 from logmine.errors import InputError
 from logmine.events import Event, Source
-from logmine.inputs.arrivals import Arrival, Document, Messages, Paused, Poll, YunikornReplies
+from logmine.inputs.arrivals import Arrival, Document, Messages, Opened, Paused, Poll, YunikornReplies
 from logmine.marathon.join.log import LogState, MarathonLog
 from logmine.support.report import Report
 
@@ -68,6 +68,7 @@ class Decoder(Splitter):
             self.report.retrying(poll.name, named)
             return []
         self.report.reached(poll.name)
+        self.report.tally.server_polls += not (isinstance(poll.content, list) and isinstance(poll.content[0], Opened))
         return events
 
     def _pause(self, size: int, fresh: bool) -> None:

@@ -32,11 +32,17 @@ def is_event(document: object) -> bool:
     return isinstance(document, dict) and document.keys() >= {"schema", "type", "id"}
 
 
+class BrokenJson(InputError):
+    def __init__(self, error: orjson.JSONDecodeError) -> None:
+        super().__init__(f"the JSON is broken ({error.msg})")
+        self.lines_before = error.lineno - 1
+
+
 def load(raw: bytes | str) -> Any:
     try:
         return orjson.loads(raw if isinstance(raw, str) else raw.decode(errors="replace"))
     except orjson.JSONDecodeError as error:
-        raise InputError(f"the JSON is broken ({error.msg})") from None
+        raise BrokenJson(error) from None
 
 
 @contextmanager
@@ -88,7 +94,10 @@ def _describe_stranger(document: Any) -> str:
     if "__CURSOR" in keys:
         return _OTHER_MODES
     if keys >= {"schema", "apps"}:
-        return "this is the report of `logmine why --json`, not events"
+        return "this is a report of `logmine why --json` or `logmine fit --json`, not events"
     if "message" in keys and len(keys) <= 3:
         return f"the JSON is a server's error reply: {str(document['message'])[:200]}"
-    return "the JSON is of an unknown kind; logmine reads Marathon's /v2/queue, YuniKorn's replies and its own events"
+    return (
+        "the JSON is of an unknown kind; logmine reads Marathon's queue and definitions, Mesos's agent list, "
+        "YuniKorn's replies and its own events"
+    )

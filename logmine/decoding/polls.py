@@ -2,11 +2,10 @@
 
 from typing import Any
 
-import msgspec
-
 from logmine.decoding.documents import unexpected_shapes
 from logmine.events import Event, Placed, Rejection, event_id
 from logmine.inputs.arrivals import ServerMark, YunikornReplies
+from logmine.support.lenient import convert
 from logmine.support.times import SECOND, to_nanoseconds
 from logmine.yunikorn.context import Context
 from logmine.yunikorn.documents import as_snapshot
@@ -24,8 +23,8 @@ def only_new(events: list[Event], mark: ServerMark) -> list[Event]:
 
 def read_yunikorn_poll(replies: YunikornReplies, context: Context, mark: ServerMark) -> list[Event]:
     with unexpected_shapes():
-        records: Any = msgspec.convert(replies.records, list[Record], strict=False)
-        snapshot = (replies.dump and as_snapshot(replies.dump)) or Snapshot()
+        records: Any = convert(replies.records, list[Record], context.on_odd)
+        snapshot = (replies.dump and as_snapshot(replies.dump, context)) or Snapshot()
         learn_names(context, snapshot)
         told = [event for record in records for event in read_record(context, record)]
         held = read_snapshot(context, snapshot, whole=replies.dump is not None)

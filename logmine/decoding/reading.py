@@ -33,6 +33,9 @@ class Inputs(Struct, frozen=True):
     kafka_timeout: float | None = 120.0
     # Files that this run writes.
     ours: frozenset[Path] = frozenset()
+    header_file: Path | None = None
+    # Unless None, Marathon is also asked where these and the waiting apps run.
+    tasks_of: Sequence[str] | None = None
 
     @property
     def live(self) -> bool:
@@ -123,9 +126,13 @@ class Reading:
                 from logmine.inputs.http import Server
                 from logmine.inputs.urls import UrlReader
 
-                server = Server(name, inputs.ca_file)
+                server = Server(name, inputs.ca_file, inputs.header_file)
                 reader = UrlReader(
-                    report, server, progress.servers.setdefault(server.name, ServerMark()), inputs.follow
+                    report,
+                    server,
+                    progress.servers.setdefault(server.name, ServerMark()),
+                    inputs.follow,
+                    inputs.tasks_of,
                 )
                 yield _Source(self._decoder(server.name), reader.read(inputs.poll_seconds), server.name)
             elif kind == "topic":

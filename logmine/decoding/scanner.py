@@ -32,6 +32,10 @@ class TooDeep(Broken):
     pass
 
 
+class Torn(Broken):
+    pass
+
+
 class TooLarge(Exception):
     pass
 
@@ -59,7 +63,7 @@ class DocumentScanner:
             if character in b"{[":
                 starts_line = text[at - 1 : at] == b"\n" if at else self.newlines > 0 and self.open_line == b""
                 if self._one_line and starts_line and character == b"{":
-                    raise Broken("it is cut off", at - shift)
+                    raise Torn("it is cut off", at - shift)
                 self._depth += 1
                 if self._depth > MAX_DEPTH:
                     raise TooDeep(f"it is nested past the limit of {MAX_DEPTH} levels", at - shift)

@@ -9,15 +9,15 @@ from typing import Protocol
 
 import msgspec
 
-from logmine.decoding.documents import DocumentState, is_event, load, read_document
-from logmine.decoding.scanner import OPENING, Broken, DocumentScanner, TooDeep, TooLarge
+from logmine.decoding.documents import BrokenJson, DocumentState, is_event, load, read_document
+from logmine.decoding.scanner import OPENING, Broken, DocumentScanner, TooDeep, TooLarge, Torn
 from logmine.errors import InputError
 from logmine.events import Event, Source, from_json
 from logmine.inputs.arrivals import BLOCK, Arrival, Ended, Opened, Place
 from logmine.logs.journal_export import SIGNATURES, ExportCutter
 from logmine.logs.layouts import is_log_entry, to_plain_layout
 from logmine.logs.lines import LineCutter
-from logmine.support.report import Report
+from logmine.support.report import CLI_TABLE, Report
 
 # An input that has gone this many lines without a document is a log.
 _LONGEST_PREAMBLE = 1_000
@@ -29,6 +29,9 @@ _REFUSED = {
     rb"LPKSHHRH": "it is a binary journal file; pipe `journalctl --file FILE -o json --all` into logmine",
     rb"PK\x03\x04|(?s:.{257})ustar": "it is an archive inside a pipe or another archive; give its path, or unpack it",
 }
+_CLI_TABLE = re.compile(
+    rb"[\s\xef\xbb\xbf]*+(?:HOSTNAME\s+ROLE\s+CONSTRAINTS|RESOURCE\s+REQUESTED\s+MATCHED|ID\s+SINCE\s+INSTANCES TO)"
+)
 _VERBOSE_JOURNAL = re.compile(rb"\w+ \d{4}-\d\d-\d\d [\d:.]+ \S+ \[s=\w+;i=")
 
 
@@ -206,6 +209,9 @@ class Splitter:
                 raise Unsupported(f"{self._name}: {why}")
         if _VERBOSE_JOURNAL.match(line):
             raise Unsupported(f"{self._name}: journalctl's verbose mode is not read; use -o json, or no -o at all")
+        if _CLI_TABLE.match(line):
+            self.report.tally.cli_tables += 1
+            self.report.warn("table", f"{self._name}:{self._line + 1}: {CLI_TABLE}", most=1)
         if line.removeprefix(b"\xef\xbb\xbf").startswith(SIGNATURES):
             self._mode, self._cutter = "export", ExportCutter(self._warn_of_long_line)
         elif _LOG_LINE.search(line, 0, _ENOUGH_TO_TELL) or (
@@ -228,7 +234,8 @@ class Splitter:
             self._scanner = None
             # The line that broke it may be the next document, or a log line.
             line_start = data.rfind(b"\n", 0, broken.at) + 1
-            self._complain(f"the JSON is broken: {broken}", now=isinstance(broken, TooDeep))
+            below = 0 if isinstance(broken, TooDeep | Torn) else scanner.newlines + data.count(b"\n", 0, line_start)
+            self._complain(f"the JSON is broken: {broken}", now=isinstance(broken, TooDeep), below=below)
             self._count_lines(scanner.newlines + data.count(b"\n", 0, line_start))
             self._deepest_opening = self._opening
             self._in_prose = not line_start and (not scanner.newlines or scanner.open_line is None)
@@ -241,7 +248,7 @@ class Splitter:
         try:
             events += self._document(raw, one_line=not scanner.newlines)
         except InputError as error:
-            self._complain(str(error))
+            self._complain(str(error), below=error.lines_before if isinstance(error, BrokenJson) else 0)
         self._count_lines(scanner.newlines)
         return end
 
@@ -257,9 +264,9 @@ class Splitter:
             self._complaint = None
         return events
 
-    def _complain(self, why: str, now: bool = False) -> None:
+    def _complain(self, why: str, now: bool = False, below: int = 0) -> None:
         """JSON above a log is part of a paste, so a complaint waits until the input has shown what it is."""
-        error = InputError(f"{self._name}:{self._line + 1}: {why}")
+        error = InputError(f"{self._name}:{self._line + below + 1}: {why}")
         if (now and not self._found) or self._mode == "documents":
             self.report.fail(error)
         else:

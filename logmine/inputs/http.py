@@ -7,6 +7,7 @@ import ssl
 import time
 from collections.abc import Generator, Iterator
 from contextlib import closing
+from pathlib import Path
 from typing import Any, TypeVar
 
 import httpx
@@ -25,7 +26,7 @@ Blocks = Generator[bytes | None, None, None]
 TIMEOUT = 30.0
 # A body must come at this many bytes a second, once TIMEOUT is used up.
 _SLOWEST_RATE = 10_000
-_CREDENTIALS = "set LOGMINE_HTTP_USER and LOGMINE_HTTP_PASSWORD, or DCOS_ACS_TOKEN on DC/OS"
+_CREDENTIALS = "set LOGMINE_HTTP_USER and LOGMINE_HTTP_PASSWORD, DCOS_ACS_TOKEN on DC/OS, or LOGMINE_HTTP_HEADER"
 
 
 class _Body(io.RawIOBase):
@@ -52,7 +53,7 @@ class HttpError(InputError):
 
 
 class Server:
-    def __init__(self, url: str, ca_file: str | None) -> None:
+    def __init__(self, url: str, ca_file: str | None, header_file: Path | None = None) -> None:
         try:
             parsed = httpx.URL(url)
             tls = ssl.create_default_context(cafile=ca_file)
@@ -67,15 +68,28 @@ class Server:
             raise SettingError("DCOS_ACS_TOKEN holds characters that no token has")
         self.url = parsed.copy_with(userinfo=b"")
         self.name = _public(self.url)
-        self._has_credentials = bool(user or token)
-        self._secrets = [*filter(None, (password, token, *parsed.params.values()))]
+        self._headers = ({"Authorization": f"token={token}"} if token else {}) | _given_headers(header_file)
+        self._has_credentials = bool(user or self._headers)
+        words = [word for value in self._headers.values() for word in (value, re.split("[ =]", value, maxsplit=1)[-1])]
+        self._secrets = [*filter(None, (password, *words, *parsed.params.values()))]
         self._client = httpx.Client(
             auth=(user, password) if user else None,
-            headers={"Accept": "application/json, */*", **({"Authorization": f"token={token}"} if token else {})},
+            headers={"Accept": "application/json, */*"},
+            event_hooks={"request": [self._add_headers]},
             verify=tls,
             timeout=TIMEOUT,
             follow_redirects=True,
         )
+
+    def _add_headers(self, request: httpx.Request) -> None:
+        """A redirect copies the headers of the request before it, and may lead to another host."""
+        here, named = request.url, self.url
+        upgraded = (here.scheme, here.port, named.port) == ("https", None, None)
+        if here.host == named.host and (upgraded or (here.scheme, here.port) == (named.scheme, named.port)):
+            request.headers.update(self._headers)
+        else:
+            for name in self._headers:
+                request.headers.pop(name, None)
 
     def below(self, path: str) -> httpx.URL:
         """A route under this URL, whose own path is a prefix to keep."""
@@ -149,6 +163,22 @@ class Server:
 
     def close(self) -> None:
         self._client.close()
+
+
+def _given_headers(file: Path | None) -> dict[str, str]:
+    """No message repeats one, since they hold tokens."""
+    try:
+        text = (
+            file.read_text(encoding="utf-8-sig", errors="replace")
+            if file
+            else os.environ.get("LOGMINE_HTTP_HEADER", "")
+        )
+    except OSError as error:
+        raise SettingError(f"cannot read {file}: {cause_of(error)}") from None
+    headers = [re.fullmatch(r"([A-Za-z0-9_-]+): *([ -~]+)", line.strip()) for line in text.splitlines() if line.strip()]
+    if not all(headers):
+        raise SettingError(f"{file or 'LOGMINE_HTTP_HEADER'} must hold lines such as 'Authorization: token=...'")
+    return {header[1].title(): header[2] for header in headers if header}
 
 
 def _public(url: httpx.URL) -> str:

@@ -30,8 +30,7 @@ class File(Struct, frozen=True):
         return os.fsencode(self.path).decode(errors="backslashreplace")
 
     def size(self) -> int:
-        path = Path(self.path)
-        return path.stat().st_size if path.is_file() else 0
+        return Path(self.path).stat().st_size if os.path.isfile(self.path) else 0  # noqa: PTH113
 
 
 def printable(name: str) -> str:
@@ -47,7 +46,8 @@ def list_files(names: Iterable[str], report: Report, ours: Collection[Path] = ()
 
     files = []
     for name in names:
-        if not Path(name).is_dir():
+        # pathlib raises for a name that is too long, or in a closed directory; opening it says so in better words.
+        if not os.path.isdir(name):  # noqa: PTH112
             files.append(File(printable(name), str(Path(name).absolute())))
             continue
         for folder, folders, entries in os.walk(name, onerror=fail):

@@ -1,7 +1,8 @@
 """URL inputs: finds out what a server is, reads it, and with --follow polls it."""
 
+import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
 from typing import Any
@@ -15,11 +16,27 @@ from logmine.inputs.streams import as_stream
 from logmine.inputs.yunikorn_server import YunikornServer
 from logmine.support.report import Report
 
+_MOST_SINGLE_REQUESTS = 5
+_MESOS_ROUTES = ("/master/slaves", "/mesos/master/slaves", "/master/state-summary")
+_ONE_REPLY = re.compile(r"/(?:fullstatedump|slaves|state-summary|(?:master|mesos)/state(?:\.json)?)$|^/state$")
 _EMBED = {"embed": "lastUnusedOffers"}
 
 
+def _listed(reply: Any, key: str) -> list[dict[str, Any]]:
+    members = reply.get(key) if isinstance(reply, dict) else None
+    return [each for each in members if isinstance(each, dict)] if isinstance(members, list) else []
+
+
+def _has_id(definition: Any) -> bool:
+    return isinstance(definition, dict) and isinstance(definition.get("id"), str)
+
+
 class UrlReader:
-    def __init__(self, report: Report, server: Server, mark: ServerMark, follow: bool) -> None:
+    def __init__(
+        self, report: Report, server: Server, mark: ServerMark, follow: bool, apps: Sequence[str] | None
+    ) -> None:
+        """`apps`: unless None, Marathon is also asked where these and the waiting apps run."""
+        self._apps = apps
         self._report = report
         self._server = server
         self._mark = mark
@@ -60,18 +77,25 @@ class UrlReader:
             count = url.params.get("count", "0" if self._follow else "")
             last = int(count) if route == "/events/stream" and count.isdecimal() else None
             self._poll = self._yunikorn(url.copy_with(path=prefix or "/", query=None), bool(route), last)
-        elif is_yunikorn or path.endswith("/fullstatedump"):
+        elif path.endswith("/v2/apps"):
+            self._poll = partial(self._document, url.copy_add_param("embed", "apps.tasks"))
+        elif is_yunikorn or _ONE_REPLY.search(path):
             self._poll = partial(self._document, url)
         elif isinstance(queue := (yield from self._probe(queue_url)), dict) and "queue" in queue:
-            self._poll = partial(self._document, queue_url)
-            yield self._polled([Document(server.name, queue)])
+            self._poll = partial(self._marathon, queue_url)
+            yield from self._marathon(queue_url, queue)
             return
         elif isinstance((yield from self._probe(server.below("/ws/v1/partitions"))), list) or (
             yield from self._probe(server.below("/ws/v1/nodes"))
         ):
             self._poll = self._yunikorn(url, False, None)
+        elif found := (yield from self._probe_mesos()):
+            self._poll = partial(self._document, found[0])
+            yield self._polled([Document(server.name, found[1])])
+            return
         elif not path:
-            raise HttpError(f"{server.name}: neither Marathon's /v2/queue nor YuniKorn's /ws/v1 is there", 404)
+            routes = "neither Marathon's /v2/queue nor YuniKorn's /ws/v1 is there, nor Mesos's /master/slaves"
+            raise HttpError(f"{server.name}: {routes}", 404)
         else:
             self._poll = self._download
         yield from self._poll()
@@ -83,6 +107,29 @@ class UrlReader:
             if error.status in (200, 400, 404, 405):
                 return None
             raise
+
+    def _probe_mesos(self) -> Fetch[tuple[httpx.URL, Any] | None]:
+        for url in map(self._server.below, _MESOS_ROUTES):
+            if isinstance(reply := (yield from self._probe(url)), dict) and "slaves" in reply:
+                return url, reply
+        return None
+
+    def _marathon(self, queue_url: httpx.URL, queue: Any = None) -> Arrivals:
+        documents = [queue or (yield from self._server.get_json(queue_url))]
+        waiting = {item["app"]["id"] for item in _listed(documents[0], "queue") if _has_id(item.get("app"))}
+        wanted = set() if self._apps is None else waiting.union(self._apps)
+        # The route's filter takes one id, and matches any that contains it.
+        for query in [{"id": app} for app in sorted(wanted)] if len(wanted) <= _MOST_SINGLE_REQUESTS else [{}]:
+            try:
+                url = self._server.below("/v2/apps").copy_merge_params({"embed": "apps.tasks", **query})
+                apps = _listed((yield from self._server.get_json(url)), "apps")
+            except HttpError as error:
+                self._report.warn("no tasks", f"{error}; where instances run is not known", most=1)
+                break
+            documents.append(
+                {"apps": [app for app in apps if _has_id(app) and app["id"] in (query.values() or wanted)]}
+            )
+        yield self._polled([Document(self._server.name, document) for document in documents])
 
     def _polled(self, content: Any) -> Poll:
         return Poll(self._server.name, self._mark, content, self._follow)

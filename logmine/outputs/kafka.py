@@ -196,7 +196,7 @@ class KafkaSink(Sink):
                 self._bytes -= len(sent.popleft().value)
         finally:
             if self._bytes != before:
-                self._progress_at, self._error = time.monotonic(), None
+                self._progress_at, self._error, self.trouble = time.monotonic(), None, None
                 self._diagnostics.forget()
 
     def _recover(self, error: Exception) -> None:
@@ -255,7 +255,8 @@ class KafkaSink(Sink):
             if min(stalled, now - self._told_to_stop_at) > _GRACE_SECONDS:
                 raise self._failure("told to stop")
         if stalled > _STALL_SECONDS:
-            self._report.warn("stalled", f"waiting for Kafka ({self._name}): {self._diagnostics.cause(self._error)}", 1)
+            self.trouble = f"waiting for Kafka ({self._name}): {self._diagnostics.cause(self._error)}"
+            self._report.warn("stalled", self.trouble, 1)
 
     def _failure(self, why: str) -> OutputError:
         count = len(self._unsent) + sum(not message.future.succeeded() for message in self._sent)

@@ -7,6 +7,8 @@ from logmine.events import Event, from_json
 
 class Sink(ABC):
     unacknowledged = 0
+    # Why it is not delivering just now.
+    trouble: str | None = None
 
     @abstractmethod
     def write(self, events: list[Event]) -> None:

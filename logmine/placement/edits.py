@@ -165,9 +165,10 @@ def levers(app: App, matcher: Matcher) -> Iterator[list[Edit]]:
         if quota.raisable and quota_room(quota, app.amounts) < app.waiting:
             yield [Edit("quota", quota.name, None, Severity.PERMISSION)]
     if restart := app.restart:
-        count = max(len(restart.hosts), 1)
+        count = max(restart.instances, 1)
         # Rounded down, so that Marathon's rounding up still leaves one task to kill.
-        yield [Edit("upgrade_strategy", restart.min_health, (count - 1) * 10 // count / 10, Severity.UPGRADE)]
+        lowered = (count - 1) * 10 // count / 10
+        yield [Edit("upgrade_strategy", restart.min_health, lowered, Severity.UPGRADE)]
 
 
 def cuts(app: App, deep: bool) -> Iterator[list[Edit]]:

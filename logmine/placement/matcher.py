@@ -120,7 +120,7 @@ class Matcher:
         for index in indices:
             room = min([(column[index] + _EPSILON) // need for column, need in demands], default=UNMEASURED)
             host = self.hosts[index]
-            unmeasured = not host.room.whole and room > 1e9 and host.name is not None
+            unmeasured = not host.room.whole and room > 1e9 and not host.is_all_hosts
             yield [index, 1 if app.ports or unmeasured else int(min(room, app.waiting))]
 
     def _tallies(self, app: App, even: bool) -> list[tuple[Tally, list[str]]]:
@@ -206,10 +206,9 @@ class Matcher:
                     found.add(reason.short_of(name))
         if (app.ports or app.dynamic_ports) and any(host.room.ports is None for host in hosts):
             found.add(reason.PORTS)
-        if app.gpu_restricted is None and not app.amounts.get("gpus"):
-            gpus = self.has_gpus()
-            if any(gpus[index] or not self.hosts[index].room.whole for index in indices):
-                found.add(reason.SCARCE)
+        gpus = self.has_gpus() if app.gpu_restricted is None and not app.amounts.get("gpus") else None
+        if gpus and any(gpus[index] for index in indices):
+            found.add(reason.SCARCE)
         if app.roles is None and any(host.room.amounts.keys() - {"*"} for host in hosts):
             found.add(reason.ROLE)
         if any(host.remote is None for host in hosts) and all(r.field not in ("@region", "@zone") for r in app.rules):

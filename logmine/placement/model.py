@@ -48,6 +48,10 @@ class Host(Struct, frozen=True, gc=False):
     # It is from the master's list, which shows fault domains, and roles that the scheduler may not be offered.
     listed: bool = False
     remote: bool | None = False
+    # It stands for every host of an input that shows none. Any other whose amounts are unmeasured takes one instance.
+    is_all_hosts: bool = False
+    # What it would have with nothing on it. Only a list of agents or nodes shows that.
+    total: Room | None = None
 
 
 class Quota(Struct, frozen=True):
@@ -63,6 +67,8 @@ class Restart(Struct, frozen=True):
     """Tasks of an earlier configuration, which hold their room until they are killed."""
 
     hosts: tuple[str | None, ...]
+    # Of the app, or fewer if that is not known.
+    instances: int
     amounts: Mapping[str, float]
     ports: tuple[int, ...]
     min_health: float | None = None

@@ -10,6 +10,7 @@ from logmine.events import Event, Rejection
 
 # Bad input comes in floods, and the first few of a kind tell the story.
 WARNINGS_OF_A_KIND = 10
+CLI_TABLE = "this is the table of the dcos CLI, which leaves out the amounts; add --json to `dcos marathon debug`"
 
 
 class Tally(Struct):
@@ -17,6 +18,10 @@ class Tally(Struct):
     documents: int = 0
     marathon_records: int = 0
     offer_records: int = 0
+    # Documents that list all that waits, and elections, which start with an empty queue.
+    queues_seen: int = 0
+    server_polls: int = 0
+    cli_tables: int = 0
     found: dict[str, int] = field(default_factory=dict)
     written: dict[str, int] = field(default_factory=dict)
     truncated: int = 0
@@ -88,6 +93,9 @@ class Report:
         self.tally.unreadable += 1
         self.warn("unreadable", f"{where}: {why}")
         self.on_unreadable(f"# {where}: {why}\n" + (f"{text}\n" if text else ""))
+
+    def odd_entry(self, name: str) -> Callable[[str], None]:
+        return lambda why: self.unreadable(name, f"left out an entry of the JSON that has an unexpected shape ({why})")
 
     def fail(self, error: Exception) -> None:
         """An input failed, and the run goes on with the next."""

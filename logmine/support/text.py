@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 # Control characters, and those that reorder the text around them.
 _INVISIBLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+_NUMBER = re.compile("[0-9]+")
 
 
 def visible(text: str) -> str:
@@ -24,3 +27,9 @@ def listed(items: Sequence[str], most: int = 4) -> str:
 
 def amount(value: float | None) -> str:
     return "?" if value is None else f"{value:.3f}".rstrip("0").rstrip(".")
+
+
+@lru_cache(maxsize=20_000)
+def natural(name: str | None) -> str:
+    """A key that sorts `node2` before `node10`."""
+    return _NUMBER.sub(lambda number: number[0].zfill(12), name or "")

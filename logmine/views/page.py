@@ -2,27 +2,25 @@
 
 import base64
 import hashlib
+from functools import cache
 from importlib.resources import files
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from urllib.parse import quote
 
-from jinja2 import Environment, StrictUndefined
+import orjson
+from jinja2 import Environment, StrictUndefined, Template
 from markupsafe import Markup
 
 from logmine import reasons as reason
-from logmine.support.text import amount, visible
+from logmine.events import event_id
+from logmine.planning.model import ClusterRoom, Headroom
+from logmine.support.text import amount, counted, listed, visible
 from logmine.views import phrases
 from logmine.why.model import Agent, AppDiagnosis, Diagnosis
 from logmine.why.stats import seconds_of
 
-_ALWAYS_SHOWN = (reason.CONSTRAINT, reason.CPUS, reason.MEMORY, reason.PORTS)
-_RESOURCE_OF = {name: resource for resource, name in reason.SHORT_OF.items()}
-
-
-class Cell(NamedTuple):
-    outcome: str
-    text: str
-    # What a click on the column sorts by.
-    order: float
+# With more hosts, the picture of their room has no space for names.
+_NAMED_HOSTS = 120
 
 
 class Bar(NamedTuple):
@@ -34,19 +32,88 @@ class Bar(NamedTuple):
     title: str
 
 
-def _checks(app: AppDiagnosis) -> tuple[str, ...]:
-    needed = [reason.short_of(name) for name, need in app.needs.amounts().items() if need]
-    shown = _ALWAYS_SHOWN if app.traits.has_offers else _ALWAYS_SHOWN[:-1]
-    return reason.in_order((*shown, *needed, *(name for agent in app.agents for name in agent.reasons)))
+def anchor_of(app: AppDiagnosis) -> str:
+    """The same in every page. A group of unnamed rejections is known by its needs."""
+    name = app.app_id or f"unnamed {phrases.needs(app.needs)}"
+    return f"app:{quote(app.cluster or '', safe='')}:{quote(name)}" + (
+        "" if app.traits.has_offers else f":{app.scheduler}"
+    )
 
 
-def _cell(agent: Agent, check: str) -> Cell:
-    offered = agent.offered.get(_RESOURCE_OF.get(check, ""))
-    if check in agent.reasons:
-        return Cell("fail", phrases.failure(agent, check) or "fails", offered or 0)
-    if check in agent.unchecked:
-        return Cell("open", "unchecked", 1 if offered is None else offered)
-    return Cell("pass", "ok", 1e15) if offered is None else Cell("pass", f"has {amount(offered)}", offered)
+class HostTable:
+    """Apps mostly see the same offer from a host, so each is in the page once, and a group lists only numbers."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[object, int] = {}
+        self.rows: list[object] = []
+
+    def numbers(self, agents: list[Agent]) -> list[int]:
+        numbers = []
+        for agent in agents:
+            name = agent.hostname or agent.agent_id
+            key = name, agent.offered_ports, id(agent.attributes), *agent.offered.items()
+            if (number := self._numbers.setdefault(key, len(self.rows))) == len(self.rows):
+                attributes = agent.attributes and {field: visible(value) for field, value in agent.attributes.items()}
+                self.rows.append([visible(name or "(not logged)"), agent.offered, agent.offered_ports, attributes])
+            numbers.append(number)
+        return numbers
+
+
+class Group(NamedTuple):
+    key: str
+    hosts: int
+    failures: list[str]
+    names: str
+    unchecked: str
+    latest: str
+    # What the script needs to list its hosts.
+    data: dict[str, Any]
+
+
+def _groups(app: AppDiagnosis, table: HostTable) -> list[Group]:
+    groups = []
+    for agents in phrases.alike(app.agents):
+        first, newest = agents[0], max(agents, key=lambda agent: agent.time or "")
+        needed = {name: need for name, need in app.needs.amounts().items() if need} | {
+            s.resource: s.needed for s in first.shortfalls
+        }
+        data = {
+            "hosts": table.numbers(agents),
+            "needs": needed,
+            "short": [each.resource for each in first.shortfalls],
+            "ports": list(app.needs.ports) if reason.PORTS in first.reasons else None,
+            "constraints": [[each.field, visible(str(each))] for each in first.constraints],
+            "words": " ".join(first.reasons),
+        }
+        groups.append(
+            Group(
+                event_id(f"{first.reasons} {first.constraints} {first.missing_ports} {first.stale}")[:8],
+                len(agents),
+                phrases.failures(agents),
+                listed([agent.hostname or agent.agent_id or "(not logged)" for agent in agents], 3),
+                phrases.unchecked(newest.unchecked),
+                f"{phrases.clock(newest.time)}, {phrases.where(newest.source)}",
+                data,
+            )
+        )
+    return groups
+
+
+def _shares(room: ClusterRoom) -> list[tuple[str, str, list[int]]]:
+    """Of each host, its free cpus and mem in percent of its total, or of the largest offer."""
+    most = {name: max([host.free.get(name, 0.0) for host in room.hosts], default=0.0) for name in ("cpus", "mem")}
+    return [
+        (
+            host.name or "",
+            f"{amount(host.free.get('cpus', 0.0))} cpus, {amount(host.free.get('mem', 0.0))} MiB free",
+            [round(100 * host.free.get(name, 0.0) / ((host.total or most).get(name) or 1)) for name in most],
+        )
+        for host in room.hosts
+    ]
+
+
+def _in_script(value: object) -> Markup:
+    return Markup(orjson.dumps(value).decode().replace("<", "\\u003c"))
 
 
 def _timeline(app: AppDiagnosis) -> list[tuple[str, int, list[Bar]]]:
@@ -79,7 +146,8 @@ def _asset(name: str) -> str:
     return files("logmine.views").joinpath(name).read_text(encoding="utf-8")
 
 
-def render_page(diagnosis: Diagnosis) -> str:
+@cache
+def _template() -> Template:
     environment = Environment(
         autoescape=True,
         undefined=StrictUndefined,
@@ -88,13 +156,25 @@ def render_page(diagnosis: Diagnosis) -> str:
         finalize=lambda value: visible(value) if type(value) is str else value,
     )
     script = _asset("page.js")
-    return environment.from_string(_asset("page.html")).render(
-        diagnosis=diagnosis,
-        say=phrases,
-        checks=_checks,
-        cell=_cell,
-        timeline=_timeline,
-        style=Markup(_asset("page.css")),
-        script=Markup(script),
-        script_hash=Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),
-    )
+    shared = {
+        "say": phrases,
+        "amount": amount,
+        "counted": counted,
+        "anchor": anchor_of,
+        "timeline": _timeline,
+        "shares": _shares,
+        "in_script": _in_script,
+        "named_hosts": _NAMED_HOSTS,
+        "style": Markup(_asset("page.css")),
+        "script": Markup(script),
+        "script_hash": Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),
+    }
+    return environment.from_string(_asset("page.html"), shared)
+
+
+def render_page(diagnosis: Diagnosis, room: Headroom | None = None, live: bool = False) -> str:
+    """`live`: it is served, and fetches itself again every few seconds."""
+    table = HostTable()
+    groups = [_groups(app, table) for app in diagnosis.apps]
+    clusters = room.clusters if room else []
+    return _template().render(diagnosis=diagnosis, groups=groups, rows=table.rows, clusters=clusters, live=live)

@@ -1,11 +1,19 @@
 """The wording that the terminal view and the page share."""
 
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
+
 from logmine import reasons as reason
-from logmine.events import Source
+from logmine.events import Needs, Source
+from logmine.planning.model import ClusterRoom, Obstacle
 from logmine.support.text import amount, counted, listed
 from logmine.support.times import format_span
-from logmine.why.model import Agent, AppDiagnosis, Fix, WaitStats
+from logmine.why.fixes import with_unit
+from logmine.why.model import Agent, AppDiagnosis, Diagnosis, Fix, WaitStats
 from logmine.why.stats import span_between
+
+Refused = TypeVar("Refused", Agent, Obstacle)
 
 NO_APPS = "No app waits, and none was rejected, in this input."
 CHECKS = {
@@ -17,6 +25,15 @@ CHECKS = {
     reason.PORTS: "ports",
     reason.SCARCE: "GPU policy",
     reason.OTHER_RESOURCES: "other resources",
+    reason.VOLUME: "volumes",
+    reason.QUEUE_QUOTA: "queue quota",
+    reason.USER_QUOTA: "user quota",
+    reason.APPLICATION_LIMIT: "application limit",
+    "RemoteRegion": "remote region",
+    "NoReasonGiven": "no reason given",
+    "AgentInactive": "inactive",
+    "OfferOrder": "the order of the offers",
+    "UnknownNeeds": "its needs are unknown",
 }
 
 
@@ -38,54 +55,116 @@ def waited(app: AppDiagnosis) -> str:
 
 def headline(app: AppDiagnosis) -> str:
     parts = [f"{app.state} {waited(app)}" if app.waited_seconds is not None else app.state]
+    if (app.instances_waiting or 0) > 1:
+        parts.append(counted(app.instances_waiting or 0, "instance"))
     if app.queue:
         parts.append(f"queue {app.queue}")
     if app.seconds_since_last_offer is not None:
         parts.append(f"last offer {span(app.seconds_since_last_offer)} ago")
-    hosts = sum(agent.hostname is not None for agent in app.agents)
-    on = f" on {counted(hosts, 'host')}" if hosts and app.traits.has_offers else ""
-    return ", ".join([*parts, counted(app.rejections, "rejection") + on])
+    hosts = sum([agent.hostname is not None for agent in app.agents]) if app.traits.has_offers else 0
+    on = f" on {counted(hosts, 'host')}" if hosts else ""
+    if app.marathon_counters and app.marathon_counters.unused_offers > app.rejections:
+        return ", ".join([*parts, f"{counted(app.marathon_counters.unused_offers, 'offer')} declined{on}"])
+    if app.times_refused:
+        return ", ".join([*parts, f"refused {counted(app.times_refused, 'time')}"])
+    return ", ".join([*parts, *[counted(app.rejections, "rejection") + on] * bool(app.rejections)])
 
 
-def needs(app: AppDiagnosis) -> str:
-    wanted = app.needs
-    parts = [
-        f"{amount(need)} {'MiB ' * (name in ('mem', 'disk'))}{name}" for name, need in wanted.amounts().items() if need
-    ]
-    parts += [f"port {port}" for port in wanted.ports]
-    return ", ".join(parts + ([f"roles {' '.join(wanted.roles)}"] if wanted.roles else []))
+def amounts(named: dict[str, float]) -> str:
+    return ", ".join(f"{with_unit(name, value)} {name}" for name, value in named.items() if value)
 
 
-def fix_details(fix: Fix, as_of: str | None) -> list[str]:
+def needs(wanted: Needs) -> str:
+    parts = [amounts(wanted.amounts()), *(f"port {port}" for port in wanted.ports)]
+    return ", ".join(filter(None, [*parts, f"roles {' '.join(wanted.roles)}" if wanted.roles else ""]))
+
+
+def unchecked(names: Iterable[str]) -> str:
+    return ", ".join(map(check_name, names))
+
+
+def outcome(fix: Fix) -> str:
+    """No view shows a fix without this."""
+    said = f"starts {fix.places:,} of {fix.instances:,}" + ", a deep cut" * fix.deep_cut
+    return said + (f"; unchecked: {unchecked(fix.unchecked)}" if fix.unchecked else "")
+
+
+def fix_details(fix: Fix, as_of: str | None, most_hosts: int = 5) -> list[str]:
     age = span_between(fix.offer_time, as_of)
     opens = (
-        f"opens {counted(len(fix.hosts), 'host')}: {listed(fix.hosts, 5)}" if fix.hosts else "the input names no host"
+        f"opens {counted(len(fix.hosts), 'host')}: {listed(fix.hosts, most_hosts)}"
+        if fix.hosts
+        else "the input names no host"
     )
-    lines = [opens + ("" if age is None else f" (as offered {span(age)} ago)") + (", inferred" if fix.inferred else "")]
+    lines = [
+        outcome(fix),
+        opens + ("" if age is None else f" (as offered {span(age)} ago)") + ", inferred" * fix.inferred,
+    ]
     for step in fix.more:
         lower = " and ".join(f"{change.what} {amount(change.to)}" for change in step.changes)
         lines.append(f"{lower} would open {counted(len(step.hosts), 'host')}")
-    if fix.unchecked:
-        lines.append(f"still unchecked: {', '.join(map(check_name, fix.unchecked))}")
     return lines
 
 
-def failure(agent: Agent, name: str, others: list[Agent] | None = None) -> str:
-    """What is known of one failed check. Amounts are a range over `others`, which fail alike."""
+def doubts(diagnosis: Diagnosis) -> list[str]:
+    return [f"Cannot tell: {why}." for why in diagnosis.cannot_tell]
+
+
+def alike(hosts: Sequence[Refused]) -> list[list[Refused]]:
+    """The hosts that fail in the same way, those closest to fitting first."""
+    groups: defaultdict[object, list[Refused]] = defaultdict(list)
+    for host in hosts:
+        groups[host.reasons, host.constraints, host.missing_ports, type(host) is Agent and host.stale].append(host)
+    return sorted(
+        groups.values(), key=lambda group: (getattr(group[0], "stale", False), len(group[0].reasons), -len(group))
+    )
+
+
+def failures(group: Sequence[Refused]) -> list[str]:
+    """What is known of each failed check. Amounts are a range over the group."""
+    said = [": ".join(filter(None, (check_name(name), _failure(group, name)))) for name in group[0].reasons]
+    return (said or ["none known"]) + ["stale"] * getattr(group[0], "stale", False)
+
+
+def _failure(group: Sequence[Refused], name: str) -> str:
+    first, parts = group[0], []
     if name == reason.CONSTRAINT:
-        return ", ".join(map(str, agent.constraints))
+        return ", ".join(map(str, first.constraints))
     if name == reason.PORTS:
-        return ", ".join(map(str, agent.missing_ports)) + " not offered" * bool(agent.missing_ports)
-    parts = []
-    for short in agent.shortfalls:
-        if reason.short_of(short.resource) == name:
-            seen = [
-                s.offered or 0.0 for each in others or [agent] for s in each.shortfalls if s.resource == short.resource
-            ]
-            offered = " to ".join(map(amount, sorted({min(seen), max(seen)})))
-            which = f"{short.resource} " if name == reason.OTHER_RESOURCES else ""
-            parts.append(f"{which}needs {amount(short.needed)}, has {offered}")
+        return ", ".join(map(str, first.missing_ports)) + " not offered" * bool(first.missing_ports)
+    for short in (short for short in first.shortfalls if reason.short_of(short.resource) == name):
+        seen = [s.offered or 0.0 for each in group for s in each.shortfalls if s.resource == short.resource]
+        offered = " to ".join(map(amount, sorted({min(seen), max(seen)})))
+        which = f"{short.resource} " if name == reason.OTHER_RESOURCES else ""
+        parts.append(f"{which}needs {amount(short.needed)}, has {offered}")
     return "; ".join(parts)
+
+
+def findings(room: ClusterRoom) -> list[str]:
+    """What `capacity` says in words."""
+    largest = dict.fromkeys(
+        f"{amounts({n: each.free[n] for n in ('cpus', 'mem')})} on {each.hostname}" for each in room.largest
+    )
+    lines = [f"Largest instance that fits: {'; or '.join(largest)}." if largest else "No unreserved instance fits."]
+    for each in room.stranded:
+        hosts = counted(each.hosts, "host")
+        lines.append(f"Stranded: {amounts({each.resource: each.amount})} on {hosts} with no {each.without} left.")
+    if room.wanted and (first := room.runs_out_first):
+        count = counted(sum(app.instances for app in room.waiting), "instance")
+        left = with_unit(first, room.overall.free.get(first, 0.0))
+        lines.append(f"Waiting: {count} of {counted(len(room.waiting), 'app')}, for {amounts(room.wanted)}.")
+        lines.append(f"First to run out: {first} ({with_unit(first, room.wanted[first])} wanted, {left} free).")
+    if more := room.more_agents:
+        size, whom = amounts(more.size), "the others" if more.would_not_help else "them all"
+        if more.count:
+            like = listed([name or "" for name in more.like], 3)
+            lines.append(f"{counted(more.count, 'more agent')} of {size} would start {whom}, set up like {like}.")
+        elif len(more.would_not_help) < len(room.waiting):
+            lines.append(f"No more agents are needed for {whom}: the free room would do.")
+        lines += [
+            f"No agent of {size} would help {app.app_id}: {unchecked(app.reasons)}." for app in more.would_not_help
+        ]
+    return lines
 
 
 def where(source: Source) -> str:

@@ -1,10 +1,9 @@
 """The output of `logmine why`: takes in events, and shows the diagnosis at the end or as it changes."""
 
-import io
-import shutil
 import sys
 import time
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,14 +13,19 @@ from msgspec import Struct
 from logmine.events import Event
 from logmine.outputs.json_lines import TextFile
 from logmine.outputs.sink import Sink
+from logmine.planning.capacity import headroom
+from logmine.planning.model import Headroom
 from logmine.support.files import replacing
 from logmine.support.filters import Filter
-from logmine.support.times import format_time
+from logmine.support.report import Report
+from logmine.support.times import SECOND, format_time
+from logmine.views import phrases
 from logmine.why.diagnose import diagnose, narrowed
 from logmine.why.history import History
-from logmine.why.model import Diagnosis
+from logmine.why.model import Answer, Diagnosis
 
 if TYPE_CHECKING:
+    from rich.console import RenderableType
     from rich.live import Live
 
 _REDRAW_SECONDS = 1.0
@@ -29,31 +33,76 @@ _REDRAW_SECONDS = 1.0
 _LONGEST_WITHOUT_REDRAW = 5.0
 
 
+def print_answer(
+    answer: Answer, output: str, render: "Callable[[], RenderableType] | None", live: bool = False
+) -> None:
+    """As JSON, without `render`."""
+    if render:
+        from logmine.views.widgets import as_text
+
+        data = as_text(render(), in_colour=output == "-" and sys.stdout.isatty()).encode() + b"\n" * live
+    else:
+        data = (answer.to_json() if live else msgspec.json.format(answer.to_json())) + b"\n"
+    with closing(TextFile(output)) as file:
+        file.write(data)
+
+
+def write_page(path: Path, diagnosis: Diagnosis, room: Headroom) -> None:
+    from logmine.views.page import render_page
+
+    with replacing(path, durable=False) as file:
+        file.write(render_page(diagnosis, room).encode())
+
+
+class Collector(Sink):
+    """Keeps what an answer needs of the events."""
+
+    def __init__(self, report: Report, history: History) -> None:
+        self.report = report
+        self.history = history
+
+    def write(self, events: list[Event]) -> None:
+        warned = self.history.leaders.warning
+        self.history.add(events)
+        if (warning := self.history.leaders.warning) and not warned:
+            self.report.warn("leaders", warning)
+
+    def present(self, is_live: bool = False) -> str | None:
+        """A server tells of the present. While every input fails, nothing later than that is known."""
+        if not (is_live or self.report.tally.server_polls):
+            return None
+        failing = [health.failing_since or 0 for health in self.report.health.values()]
+        return format_time(int(max(failing) * SECOND) if failing and all(failing) else time.time_ns())
+
+
 class Views(Struct, frozen=True):
     output: str
     as_json: bool
     html: Path | None
     shown: Filter
+    verbose: bool = False
 
 
-class ReportView(Sink):
+class ReportView(Collector):
     """`live`: the input is followed. A pipe that stays open counts too, if a terminal can redraw."""
 
-    def __init__(self, views: Views, live: bool, is_caught_up: Callable[[], bool]) -> None:
+    def __init__(
+        self, views: Views, report: Report, at: int | None, live: bool, is_caught_up: Callable[[], bool]
+    ) -> None:
+        super().__init__(report, History(at, live))
         self._views = views
         self._live = live
         self._is_caught_up = is_caught_up
-        self._history = History()
         self._screen: Live | None = None
         self._printed: object = None
         self._due = time.monotonic() + _REDRAW_SECONDS
         self.redraws = views.output == "-" and not views.as_json and sys.stdout.isatty()
         self.diagnosis = Diagnosis(as_of=None, apps=[])
-        # Called after each update of a live view, if all of the input so far has been read.
-        self.on_update: Callable[[], object] = lambda: None
+        # Called after each update of a live view, with whether all of the input so far has been read.
+        self.on_update: Callable[[bool], object] = lambda caught_up: None
 
     def write(self, events: list[Event]) -> None:
-        self._history.add(events)
+        super().write(events)
         overdue, caught_up = time.monotonic() - self._due, self._is_caught_up()
         updating = self._live or self._screen
         if (caught_up and overdue > 0 and (updating or self.redraws)) or (
@@ -69,63 +118,53 @@ class ReportView(Sink):
             self._screen = None
 
     def finish(self, still_live: bool, read_all: bool) -> None:
-        self._diagnose(self._live or still_live)
+        self._diagnose(still_live)
         # After a failure, an empty report would claim that nothing waits.
         if read_all or self.diagnosis.apps:
             self._print()
 
+    def headroom(self) -> Headroom:
+        return headroom(self.history, self.diagnosis)
+
     def _diagnose(self, as_of_now: bool) -> None:
-        now = format_time(time.time_ns()) if as_of_now else None
-        self.diagnosis = narrowed(diagnose(self._history, now), self._views.shown)
+        self.diagnosis = narrowed(diagnose(self.history, self.present(as_of_now), self.report), self._views.shown)
+        for name, health in self.report.health.items():
+            if health.failing_since:
+                since = phrases.clock(format_time(int(health.failing_since * SECOND)))
+                self.diagnosis.cannot_tell.insert(0, f"{name} has been failing since {since} ({health.cause})")
 
     def _update(self, caught_up: bool) -> None:
+        if self._live:
+            self.history.forget_the_long_gone()
         self._diagnose(caught_up)
         if self.redraws:
             self._redraw()
         # Elsewhere a new report is worth its lines only if more than the clock has moved.
-        gist = [(app.name, app.state, app.cause, app.rejections, len(app.fixes)) for app in self.diagnosis.apps]
-        if self._live and gist != self._printed:
+        apps = [
+            (app.cluster, app.name, app.state, app.cause, app.rejections, len(app.fixes)) for app in self.diagnosis.apps
+        ]
+        if self._live and (gist := (apps, self.diagnosis.cannot_tell)) != self._printed:
             self._printed = gist
             (self._write_page if self.redraws else self._print)()
-        if caught_up:
-            self.on_update()
+        self.on_update(caught_up)
+
+    def _rendered(self) -> "RenderableType":
+        from logmine.views.terminal import render
+
+        return render(self.diagnosis, bool(self._views.shown.apps), self._views.verbose)
 
     def _redraw(self) -> None:
         from rich.live import Live
 
-        from logmine.views.terminal import render
-
         if self._screen is None:
             self._screen = Live(auto_refresh=False, transient=True)
             self._screen.start()
-        self._screen.update(render(self.diagnosis, bool(self._views.shown.apps)), refresh=True)
+        self._screen.update(self._rendered(), refresh=True)
 
     def _write_page(self) -> None:
         if self._views.html:
-            from logmine.views.page import render_page
-
-            with replacing(self._views.html, durable=False) as file:
-                file.write(render_page(self.diagnosis).encode())
+            write_page(self._views.html, self.diagnosis, self.headroom())
 
     def _print(self) -> None:
         self._write_page()
-        if self._views.as_json:
-            compact = self.diagnosis.to_json()
-            data = (compact if self._live else msgspec.json.format(compact)) + b"\n"
-        else:
-            data = self._as_text().encode()
-        file = TextFile(self._views.output)
-        try:
-            file.write(data)
-        finally:
-            file.close()
-
-    def _as_text(self) -> str:
-        from rich.console import Console
-
-        from logmine.views.terminal import render
-
-        text = io.StringIO()
-        console = Console(file=text, force_terminal=self.redraws, width=shutil.get_terminal_size().columns)
-        console.print(render(self.diagnosis, bool(self._views.shown.apps)))
-        return "".join(f"{line.rstrip()}\n" for line in text.getvalue().splitlines()) + "\n" * self._live
+        print_answer(self.diagnosis, self._views.output, None if self._views.as_json else self._rendered, self._live)

@@ -1,162 +1,158 @@
-"""The diagnosis in a terminal. Every string goes through `_text`, so that nothing from a log is markup."""
+"""The diagnosis in a terminal."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from rich.console import Group, RenderableType
-from rich.padding import Padding
-from rich.table import Column, Table
+from rich.table import Table
 from rich.text import Text
 
-from logmine.support.text import counted, listed, visible
+from logmine import reasons as reason
+from logmine.support.text import counted
 from logmine.views import phrases
-from logmine.why.model import Agent, AppDiagnosis, Diagnosis
+from logmine.views.widgets import as_text, fix_lines, host_groups, section, table, text
+from logmine.why.model import AppDiagnosis, Diagnosis
 
 _STATE_STYLES = {"waiting": "bold red", "backoff": "bold yellow", "placed": "green", "gone": "dim"}
-_MOST_HOST_ROWS = 12
 _MOST_SETTLED_APPS = 15
 _SHOWN_WAITS = 5
+_BRIEF_FIXES = 3
+# Of a screen of 24, less the command, the summary on stderr and the next prompt.
+_BRIEF_LINES = 20
 
 
-def _text(text: object, style: str = "") -> Text:
-    return Text(visible(str(text)), style, overflow="fold")
-
-
-def _table(headers: Iterable[str], rows: Iterable[Iterable[object]], numbers: Iterable[str] = ()) -> RenderableType:
-    columns = [Column(name, justify="right" if name in numbers else "left", overflow="fold") for name in headers]
-    table = Table(*columns, box=None, pad_edge=False, header_style="dim")
-    for row in rows:
-        table.add_row(*(cell if isinstance(cell, Text) else _text(cell) for cell in row))
-    return _indented(table)
-
-
-def _indented(content: RenderableType, by: int = 2) -> RenderableType:
-    return Padding(content, (0, 0, 0, by), expand=False)
-
-
-def _section(title: str, *content: RenderableType) -> Iterator[RenderableType]:
-    yield Text()
-    yield _text(title, "bold")
-    yield from content
-
-
-def render(diagnosis: Diagnosis, in_detail: bool) -> RenderableType:
+def render(diagnosis: Diagnosis, in_detail: bool, verbose: bool = False) -> RenderableType:
     apps = diagnosis.apps
-    parts: list[RenderableType] = []
+    doubts = [text(line, "bold yellow") for line in phrases.doubts(diagnosis)]
     if not apps:
-        parts += map(_text, diagnosis.notes or [phrases.NO_APPS])
-    elif in_detail or len(apps) == 1:
-        for app in apps:
-            parts += [*([Text(), Text()] if parts else []), *_detail(app, diagnosis.as_of)]
-    else:
-        parts += _overview(apps)
-    if diagnosis.queues:
+        return Group(*doubts, *map(text, diagnosis.notes or [phrases.NO_APPS] * (not doubts)))
+    one_by_one = in_detail or verbose or len(apps) == 1
+    hint = (
+        ""
+        if verbose
+        else " --verbose has the rest."
+        if one_by_one
+        else " Add --app ID for one app's fixes and evidence."
+    )
+    notes = [*diagnosis.notes, f"As of {phrases.clock(diagnosis.as_of)}.{hint}"]
+    footer = [Text(), *doubts, *(text(line, "dim") for line in notes)]
+    parts: list[RenderableType] = [] if one_by_one else list(_overview(diagnosis))
+    for app in apps if one_by_one else ():
+        shown = _in_full(app, diagnosis) if verbose else _in_brief(app, diagnosis, _BRIEF_LINES - _height(footer))
+        parts += [*([Text(), Text()] if parts else []), *shown]
+    if diagnosis.queues and (verbose or not one_by_one):
         rows = [
-            (q.queue, q.waiting_apps, phrases.wait_stats(q.wait_stats) if q.wait_stats.count else "-")
+            (
+                f"{q.cluster}: {q.queue}" if q.cluster and diagnosis.has_clusters else q.queue,
+                q.waiting_apps,
+                phrases.wait_stats(q.wait_stats) if q.wait_stats.count else "-",
+            )
             for q in diagnosis.queues
         ]
-        parts += _section("Queues", _table(("queue", "apps waiting", "waits"), rows, ("apps waiting",)))
-    hint = " Add --app ID for one app's fixes and evidence." if len(apps) > 1 and not in_detail else ""
-    footer = [*diagnosis.notes, f"As of {phrases.clock(diagnosis.as_of)}.{hint}"] if apps else []
-    return Group(*parts, *([Text()] if footer else []), *(_text(line, "dim") for line in footer))
+        parts += section("Queues", table(("queue", "apps waiting", "waits"), rows, ("apps waiting",)))
+    return Group(*parts, *footer)
 
 
-def _overview(apps: list[AppDiagnosis]) -> Iterator[RenderableType]:
+def _height(parts: Iterable[RenderableType]) -> int:
+    return as_text(Group(*parts)).count("\n")
+
+
+def _overview(diagnosis: Diagnosis) -> Iterator[RenderableType]:
+    apps = diagnosis.apps
     shown = apps[: sum(app.is_stuck for app in apps) + _MOST_SETTLED_APPS]
-    table = Table(box=None, pad_edge=False, header_style="dim")
-    table.add_column("app", overflow="fold", max_width=28)
-    table.add_column("state", no_wrap=True)
-    table.add_column("why", overflow="fold")
+    grid = Table(box=None, pad_edge=False, header_style="dim")
+    grid.add_column("app", overflow="fold", max_width=28)
+    grid.add_column("state", no_wrap=True)
+    grid.add_column("why", overflow="fold")
     for app in shown:
-        if table.rows:
-            table.add_row()
-        why = [_text(app.verdict), *(_text(f"Fix: {fix.how}", "green") for fix in app.fixes[:1])]
+        if grid.rows:
+            grid.add_row()
+        why = [text(app.verdict), *(text(f"Fix: {fix.how} ({phrases.outcome(fix)})", "green") for fix in app.fixes[:1])]
         if app.wait_stats.count:
-            why.append(_text(f"Waits: {phrases.wait_stats(app.wait_stats)}", "dim"))
+            why.append(text(f"Waits: {phrases.wait_stats(app.wait_stats)}", "dim"))
         state = [
-            _text(app.state, _STATE_STYLES[app.state]),
-            *([_text(phrases.waited(app))] if app.waited_seconds is not None else []),
+            text(app.state, _STATE_STYLES[app.state]),
+            *[text(phrases.waited(app))] * (app.waited_seconds is not None),
         ]
-        table.add_row(_text(app.name, "bold"), Text("\n").join(state), Text("\n").join(why))
-    yield table
+        grid.add_row(text(diagnosis.name_of(app), "bold"), Text("\n").join(state), Text("\n").join(why))
+    yield grid
     if len(shown) < len(apps):
-        yield _text(f"and {counted(len(apps) - len(shown), 'more app')} that no longer wait", "dim")
+        yield text(f"and {counted(len(apps) - len(shown), 'more app')} that no longer wait", "dim")
 
 
-def _detail(app: AppDiagnosis, as_of: str | None) -> Iterator[RenderableType]:
-    yield Text.assemble(
-        _text(app.name, "bold"), "  ", _text(phrases.headline(app), _STATE_STYLES[app.state].removeprefix("bold "))
-    )
-    if needs := phrases.needs(app):
-        yield _text(f"needs {needs}", "dim")
+def _heading(app: AppDiagnosis, diagnosis: Diagnosis) -> Iterator[RenderableType]:
+    style = _STATE_STYLES[app.state].removeprefix("bold ")
+    yield Text.assemble(text(diagnosis.name_of(app), "bold"), "  ", text(phrases.headline(app), style))
+    if needs := phrases.needs(app.needs):
+        yield text(f"needs {needs}", "dim")
     yield Text()
-    yield _text(app.verdict, "bold")
+    yield text(app.verdict, "bold")
+
+
+def _in_brief(app: AppDiagnosis, diagnosis: Diagnosis, lines: int) -> list[RenderableType]:
+    """The verdict and the best fix, then as much of the rest as the screen takes."""
+    parts, as_of = list(_heading(app, diagnosis)), diagnosis.as_of
     if app.fixes:
-        yield from _section("Fixes, best first")
-        for number, fix in enumerate(app.fixes, 1):
-            yield _indented(_text(f"{number}. {fix.how}", "green"))
-            yield from (_indented(_text(line), 5) for line in phrases.fix_details(fix, as_of))
+        parts += section("Fixes, best first", *fix_lines(app.fixes[:1], as_of, brief=True))
+    notes: list[RenderableType] = []
+    lines -= _height(parts) + bool(app.notes)
+    for note in map(text, app.notes):
+        if (height := _height([note])) <= lines:
+            notes, lines = [*(notes or [Text()]), note], lines - height
+    more_fixes = [list(fix_lines([fix], as_of, n, brief=True)) for n, fix in enumerate(app.fixes[1:_BRIEF_FIXES], 2)]
+    for block in (*more_fixes, *map(list, _evidence(app))):
+        if (height := _height(block)) > lines:
+            break
+        parts, lines = parts + block, lines - height
+    return parts + notes
+
+
+def _in_full(app: AppDiagnosis, diagnosis: Diagnosis) -> Iterator[RenderableType]:
+    yield from _heading(app, diagnosis)
+    if app.fixes:
+        yield from section("Fixes, best first", *fix_lines(app.fixes, diagnosis.as_of))
+    for block in _evidence(app):
+        yield from block
+    if app.notes:
+        yield Text()
+        yield from map(text, app.notes)
+
+
+def _evidence(app: AppDiagnosis) -> Iterator[Iterable[RenderableType]]:
     if app.causes:
         rows = [
             (
                 phrases.clock(c.time)[11:19] if c.time else "-",
                 c.pod or "-",
-                c.count or "",
+                f"{c.count:,}" if c.count else "",
                 " ".join((c.message or ", ".join(c.reasons)).split()),
             )
             for c in app.causes
         ]
-        yield from _section(
+        yield section(
             f"What {app.traits.title} said, latest first",
-            _table(("at (UTC)", "pod", "times", "message"), rows, ("times",)),
+            table(("at (UTC)", "pod", "times", "message"), rows, ("times",)),
         )
     if app.agents:
-        yield from _section(
-            "Hosts, as last refused" if app.traits.has_offers else "Nodes, inferred", *_hosts(app.agents)
-        )
-    if app.traits.has_offers and app.rejections:
-        yield from _section("Reasons", _reasons(app))
-    if counters := app.marathon_counters:
-        yield Text()
-        processed = counted(counters.processed_offers, "offer")
-        yield _text(f"Marathon's own count: {counters.unused_offers:,} of {processed} declined.")
+        title = "Hosts, as last refused" if app.traits.has_offers else "Nodes, inferred"
+        yield section(title, *host_groups(app.agents, "blocked by, and where the input says so"))
+    if any(step.declined for step in (*app.funnel_last_offers, *app.funnel_all_offers)):
+        yield section("Marathon's own funnels" if app.marathon_counters else "Funnels", _funnels(app))
     if app.wait_stats.count or len(app.waits) > 1:
         waits = [
             (phrases.clock(w.start), "≥ " * (not w.start_known) + phrases.span(w.seconds), w.outcome.replace("_", " "))
             for w in app.waits[-_SHOWN_WAITS:]
         ]
         title = f"Waits: {phrases.wait_stats(app.wait_stats)}" if app.wait_stats.count else "Waits"
-        yield from _section(title, _table(("from", "length", "outcome"), waits, ("length",)))
-    if app.notes:
-        yield Text()
-        yield from map(_text, app.notes)
+        yield section(title, table(("from", "length", "outcome"), waits, ("length",)))
 
 
-def _hosts(agents: list[Agent]) -> Iterator[RenderableType]:
-    alike: defaultdict[object, list[Agent]] = defaultdict(list)
-    for agent in agents:
-        alike[agent.reasons, agent.constraints, agent.missing_ports].append(agent)
-    groups = sorted(alike.values(), key=lambda group: (len(group[0].reasons), -len(group)))
-    rows = []
-    for group in groups[:_MOST_HOST_ROWS]:
-        newest = max(group, key=lambda agent: agent.time or "")
-        names = listed([agent.hostname or agent.agent_id or "(not logged)" for agent in group], 3)
-        failures = [(phrases.check_name(name), phrases.failure(newest, name, group)) for name in newest.reasons]
-        blockers = [_text(": ".join(filter(None, failure))) for failure in failures] or [_text("none known")]
-        rows.append((len(group), names, Text("\n").join([*blockers, _text(phrases.where(newest.source), "dim")])))
-    yield _table(("n", "hosts", "blocked by, and where the input says so"), rows, ("n",))
-    if rest := groups[_MOST_HOST_ROWS:]:
-        yield _indented(
-            _text(f"and {counted(sum(map(len, rest)), 'more host')}; --html and --json list them all", "dim")
-        )
-
-
-def _reasons(app: AppDiagnosis) -> RenderableType:
+def _funnels(app: AppDiagnosis) -> RenderableType:
     funnels = [{step.reason: step for step in steps} for steps in (app.funnel_last_offers, app.funnel_all_offers)]
+    hosts = {blocker.reason: blocker.hosts for blocker in app.blockers}
     rows = []
-    for blocker in app.blockers:
-        steps = [funnel.get(blocker.reason) for funnel in funnels]
+    for name in reason.in_order([*hosts, *(s.reason for funnel in funnels for s in funnel.values() if s.declined)]):
+        steps = [funnel.get(name) for funnel in funnels]
         charged = [f"{step.declined:,} of {step.processed:,}" if step else "-" for step in steps]
-        rows.append((blocker.reason, f"{blocker.hosts:,}", f"{blocker.offers:,}", *charged))
-    headers = ("reason", "hosts", "offers", "funnel: last", "funnel: all")
-    return _table(headers, rows, headers[1:])
+        rows.append((name, f"{hosts[name]:,}" if name in hosts else "-", *charged))
+    headers = ("reason", "hosts", "last offers", "all offers")
+    return table(headers, rows, headers[1:])

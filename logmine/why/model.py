@@ -1,5 +1,6 @@
 """The diagnosis, as `why --json` prints it. docs/why.md describes every key."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import msgspec
@@ -9,6 +10,8 @@ from msgspec import Struct, field
 from logmine.events import Constraint, Counters, FunnelStep, Needs, Shortfall, Source
 from logmine.schedulers import SCHEDULERS, Scheduler
 from logmine.support.text import listed
+
+KEPT_WAITS = 20
 
 State = Literal["waiting", "backoff", "placed", "gone"]
 
@@ -35,6 +38,11 @@ class Fix(Struct):
     offer_time: str | None = None
     more: list[Step] = field(default_factory=list)
     inferred: bool = False
+    # It starts `places` of these `instances`.
+    places: int = 0
+    instances: int = 1
+    # It cuts an amount to below half.
+    deep_cut: bool = False
 
 
 class Agent(Struct):
@@ -50,6 +58,9 @@ class Agent(Struct):
     # What it had of each resource that the app needs, where that is known.
     offered: dict[str, float]
     source: Source
+    stale: bool = False
+    offered_ports: tuple[tuple[int, int], ...] | None = None
+    attributes: Mapping[str, str] | None = None
 
 
 class Blocker(Struct):
@@ -93,12 +104,15 @@ class Bucket(Struct):
 
 class AppDiagnosis(Struct, kw_only=True):
     app_id: str | None
+    cluster: str | None = None
     app_candidates: tuple[str, ...] = ()
+    app_candidates_complete: bool | None = None
     scheduler: str = "marathon"
     queue: str | None = None
     state: State
     cause: str
     verdict: str
+    instances_waiting: int | None = None
     waiting_since: str | None = None
     waiting_since_known: bool = True
     waited_seconds: float | None = None
@@ -107,6 +121,8 @@ class AppDiagnosis(Struct, kw_only=True):
     first_seen: str | None = None
     last_seen: str | None = None
     rejections: int = 0
+    # YuniKorn's own count, which one of its messages can hold thousands of.
+    times_refused: int | None = None
     needs: Needs = Needs()
     fixes: list[Fix] = field(default_factory=list)
     blockers: list[Blocker] = field(default_factory=list)
@@ -125,9 +141,8 @@ class AppDiagnosis(Struct, kw_only=True):
     def name(self) -> str:
         if self.app_id is not None:
             return self.app_id
-        return (
-            f"unnamed ({listed(self.app_candidates, 3).replace(' and ', ' or ')})" if self.app_candidates else "unnamed"
-        )
+        among = listed(self.app_candidates, 3).replace(" and ", " or ")
+        return f"unnamed ({'' if self.app_candidates_complete else 'may be '}{among})" if among else "unnamed"
 
     @property
     def traits(self) -> Scheduler:
@@ -142,17 +157,29 @@ class QueueWaits(Struct):
     queue: str
     waiting_apps: int
     wait_stats: WaitStats
+    cluster: str | None = None
 
 
-class Diagnosis(Struct, kw_only=True):
-    schema: Literal[1] = 1
-    as_of: str | None
-    apps: list[AppDiagnosis]
-    queues: list[QueueWaits] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-
+class Answer(Struct):
     def to_json(self) -> bytes:
         return msgspec.json.encode(self)
 
     def to_dict(self) -> dict[str, Any]:
         return dict(orjson.loads(self.to_json()))
+
+
+class Diagnosis(Answer, kw_only=True):
+    schema: Literal[1] = 1
+    as_of: str | None
+    apps: list[AppDiagnosis]
+    queues: list[QueueWaits] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    # Why the input cannot show that all is well.
+    cannot_tell: list[str] = field(default_factory=list)
+
+    @property
+    def has_clusters(self) -> bool:
+        return len({app.cluster for app in self.apps}) > 1
+
+    def name_of(self, app: AppDiagnosis) -> str:
+        return f"{app.cluster}: {app.name}" if app.cluster and self.has_clusters else app.name

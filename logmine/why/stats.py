@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from itertools import accumulate
 
+from logmine.placement.model import NO_REASON
 from logmine.support.memo import Memo
 from logmine.support.times import SECOND, format_time, to_nanoseconds
 from logmine.why.model import Bucket, WaitStats
@@ -13,6 +14,11 @@ _BUCKET_SECONDS = (1, 5, 15, 60, 300, 900, 3600, 6 * 3600, 86400, 7 * 86400)
 _MOST_BUCKETS = 96
 
 _WHOLE_SECONDS: Memo[str, int | None] = Memo(lambda text: to_nanoseconds(f"{text}Z"))
+
+
+def charge_of(reasons: tuple[str, ...]) -> str:
+    """Marathon charges an attempt to its first reason only."""
+    return reasons[0] if reasons else NO_REASON
 
 
 def seconds_of(time: str | None) -> float | None:

@@ -12,6 +12,8 @@ from logmine.yunikorn.state import Amounts, App, Ask, YunikornState, remember
 
 # YuniKorn's clock is a signed 64-bit count of nanoseconds.
 _POSSIBLE_TIMES = range(946_684_800 * SECOND, 2**63)
+# Ends the key of the stand-in for all of an application's asks, where a reply gives only their sum.
+IN_ALL = " in all"
 _SAME_MOMENT = 5 * SECOND
 
 
@@ -24,6 +26,12 @@ class Context:
         self.state = state
         self.source = source
         self.report = report
+        # An entry was unreadable, so what is not listed need not be gone.
+        self.has_gaps = False
+
+    def on_odd(self, why: str) -> None:
+        self.has_gaps = True
+        self.report.odd_entry(self.source.input)(why)
 
     def app(self, app_id: str) -> App:
         return remember(self.state.apps, app_id, App())
@@ -54,7 +62,7 @@ class Context:
             "partition": app.partition,
             "queue": app.queue,
             "pod": ask and ask.pod,
-            "ask": key or None,
+            "ask": None if not key or key.endswith(IN_ALL) else key,
         }
 
     def is_news(self, app_id: str, what: str, route: str, nanoseconds: int | None) -> bool:

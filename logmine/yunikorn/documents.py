@@ -2,9 +2,8 @@
 
 from typing import Any
 
-import msgspec
-
 from logmine.events import Event, Source
+from logmine.support.lenient import convert
 from logmine.support.report import Report
 from logmine.yunikorn.context import Context
 from logmine.yunikorn.records import read_record
@@ -13,27 +12,7 @@ from logmine.yunikorn.snapshots import read_snapshot
 from logmine.yunikorn.state import YunikornState
 
 
-def convert(value: Any, kind: Any) -> Any:
-    """orjson reads a number past 64 bits as a float."""
-    try:
-        return msgspec.convert(value, kind, strict=False)
-    except msgspec.ValidationError:
-        return msgspec.convert(_whole(value), kind, strict=False)
-
-
-def _whole(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _whole(each) for key, each in value.items()}
-    return (
-        list(map(_whole, value))
-        if isinstance(value, list)
-        else int(value)
-        if isinstance(value, float) and value.is_integer()
-        else value
-    )
-
-
-def as_snapshot(document: Any) -> Snapshot | None:
+def as_snapshot(document: Any, context: Context) -> Snapshot | None:
     """Any reply about applications, nodes or queues, as the part of a state dump that it would be."""
     items = document if isinstance(document, list) else [document]
     first = items[0] if items and isinstance(items[0], dict) else {}
@@ -52,21 +31,25 @@ def as_snapshot(document: Any) -> Snapshot | None:
         or len({"timestamp", "partitions", "applications", "nodes", "queues"} & dump.keys()) < 2
     ):
         return None
-    snapshot: Snapshot = convert(dump, Snapshot)
+    snapshot: Snapshot = convert(dump, Snapshot, context.on_odd)
+    if "applications" in dump or "timestamp" in dump:
+        context.report.tally.queues_seen += 1
     return snapshot
 
 
 def read_yunikorn(document: Any, source: Source, state: YunikornState, report: Report) -> list[Event] | None:
     """None if the document is not YuniKorn's. Raises msgspec.ValidationError if a field has the wrong type."""
     context = Context(state, source, report)
-    if snapshot := as_snapshot(document):
+    if snapshot := as_snapshot(document, context):
         return read_snapshot(context, snapshot, whole=snapshot.timestamp is not None)
     items = document if isinstance(document, list) else [document]
     keys = items[0].keys() if items and isinstance(items[0], dict) else set()
     if "timestampNano" in keys:
-        records = convert(items, list[Record])
+        records = convert(items, list[Record], context.on_odd)
     elif keys & {"InstanceUUID", "EventRecords"}:
-        records = [record for batch in convert(items, list[Batch]) for record in batch.event_records or ()]
+        records = [
+            record for batch in convert(items, list[Batch], context.on_odd) for record in batch.event_records or ()
+        ]
     elif keys >= {"status_code", "message"} and items[0]["status_code"] == 200:
         context.report.warn(
             "stream", f"{context.source.input}: YuniKorn closed the event stream; later events are missing"

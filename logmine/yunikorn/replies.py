@@ -4,6 +4,8 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from logmine.support.lenient import Entry
+
 Resources = dict[str, int] | str | None
 
 
@@ -11,13 +13,13 @@ class _Json(Struct, rename="camel"):
     pass
 
 
-class LogEntry(_Json):
+class LogEntry(Entry):
     message: str = ""
     last_occurrence: int | None = None
     count: int | None = None
 
 
-class Pod(_Json):
+class Pod(Entry):
     """An ask or an allocation."""
 
     allocation_key: str = ""
@@ -52,7 +54,7 @@ class TaskGroup(_Json):
     timedout: int = 0
 
 
-class Application(_Json):
+class Application(Entry):
     id: str = field(name="applicationID")
     partition: str | None = None
     queue_name: str | None = None
@@ -60,6 +62,8 @@ class Application(_Json):
     submission_time: int | None = None
     finished_time: int | None = None
     rejected_message: str | None = None
+    rejection_message: str | None = None
+    pending_resource: Resources = None
     backoff_deadline: str | None = None
     state_log: list[StateChange] | None = None
     placeholder_data: list[TaskGroup] | None = None
@@ -67,7 +71,7 @@ class Application(_Json):
     allocations: list[Pod] | dict[str, Any] | None = None
 
 
-class Node(_Json):
+class Node(Entry):
     id: str = field(name="nodeID")
     capacity: Resources = None
     available: Resources = None
@@ -80,7 +84,7 @@ class PartitionNodes(_Json):
     nodes_info: list[Node] | None = None
 
 
-class Queue(_Json):
+class Queue(Entry):
     queuename: str
     partition: str | None = None
     max_resource: Resources = None
@@ -98,7 +102,7 @@ class RecordResources(_Json):
     resources: dict[str, Quantity] | None = None
 
 
-class Record(_Json):
+class Record(Entry):
     type: int
     object_id: str = field(name="objectID", default="")
     reference_id: str = field(name="referenceID", default="")

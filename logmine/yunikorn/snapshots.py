@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from logmine import reasons as reason
-from logmine.events import Backoff, Capacity, Event, Placed
+from logmine.events import Backoff, Capacity, Event, Placed, Queued
 from logmine.support.times import SECOND, to_nanoseconds
-from logmine.yunikorn.context import Context, identify
+from logmine.yunikorn.context import IN_ALL, Context, identify
 from logmine.yunikorn.messages import (
     REQUEST_MEANINGS,
     as_needs,
@@ -15,8 +17,9 @@ from logmine.yunikorn.messages import (
     read_rejected,
 )
 from logmine.yunikorn.replies import Application, Node, Pod, Queue, Resources, Snapshot
-from logmine.yunikorn.state import Amounts, Ask
+from logmine.yunikorn.state import Amounts, App, Ask
 
+_LANDMARKS = 16
 _AFTER_GANG_TIMEOUT = ("Failing", "Resuming", "Failed")
 
 
@@ -59,14 +62,46 @@ def read_snapshot(context: Context, snapshot: Snapshot, whole: bool) -> list[Eve
     events: dict[str, Event] = {}
     for event in _events(context, snapshot):
         events.setdefault(event.id, event)
-    listed = {application.id for application in snapshot.applications or ()}
-    pending = {pod.allocation_key for application in snapshot.applications or () for pod in application.requests or ()}
+    waiting = {application.id: keys for application in snapshot.applications or () if (keys := _waiting(application))}
+    listed, pending = (
+        {application.id for application in snapshot.applications or ()},
+        set[str]().union(*waiting.values()),
+    )
+    nodes = {node.id for partition in snapshot.nodes or () for node in partition.nodes_info or ()}
+
+    def has_ended(app_id: str) -> bool:
+        """Only a later snapshot of the same cluster shows that."""
+        app, now = context.state.apps.get(app_id, App()), snapshot.timestamp
+        later = not (now and app.waited_at) or now > (app.waited_at or 0)
+        same_cluster = not (nodes and app.nodes and nodes.isdisjoint(app.nodes))
+        return later and (app_id in listed or (whole and same_cluster)) and not context.has_gaps
+
     withdrawn = [
         context.dequeued(key, snapshot.timestamp, "left_queue")
         for key, ask in context.state.asks.items()
-        if ask.pending and key not in pending and (whole or ask.app in listed)
+        if ask.pending and key not in pending and has_ended(ask.app)
     ]
+    # A server is one cluster, however its nodes come and go.
+    landmarks = sorted(nodes)[:: len(nodes) // _LANDMARKS + 1] if snapshot.timestamp else []
+    for app in map(context.app, waiting):
+        app.waited_at, app.nodes = max(snapshot.timestamp or 0, app.waited_at or 0) or None, landmarks
     return [*events.values(), *withdrawn]
+
+
+def _waiting(application: Application) -> set[str]:
+    """The keys of its pending asks."""
+    if application.requests or not any(_amounts(application.pending_resource).values()):
+        return {pod.allocation_key for pod in application.requests or ()}
+    return {f"{application.id} {application.submission_time} {application.pending_resource}{IN_ALL}"}
+
+
+def _pending_in_all(context: Context, application: Application, key: str) -> Queued:
+    ask = context.ask(application.id, key)
+    ask.amounts = _amounts(application.pending_resource)
+    # Once a pod has run, the rest may have been asked for at any time since.
+    since = application.submission_time if application.application_state in ("New", "Accepted") else None
+    queued = context.queued(application.id, key, since)
+    return replace(queued, count=int(ask.amounts.get("pods", 0)) or None, start_known=since is not None)
 
 
 def _events(context: Context, snapshot: Snapshot) -> Iterator[Event]:
@@ -75,6 +110,8 @@ def _events(context: Context, snapshot: Snapshot) -> Iterator[Event]:
             yield from context.once(_placed(context, application.id, allocation))
         for ask in application.requests or ():
             yield from _pending(context, application.id, ask)
+        for key in () if application.requests else _waiting(application):
+            yield _pending_in_all(context, application, key)
         yield from _setbacks(context, application, snapshot.timestamp)
     for partition in snapshot.nodes or ():
         for node in partition.nodes_info or ():
@@ -133,8 +170,8 @@ def _pending(context: Context, app_id: str, pod: Pod) -> Iterator[Event]:
 def _setbacks(context: Context, application: Application, now: int | None) -> Iterator[Event]:
     app_id, state = application.id, application.application_state
     entered = {change.application_state: change.time for change in application.state_log or ()}
-    if state == "Rejected" or application.rejected_message:
-        message = application.rejected_message or ""
+    message = application.rejected_message or application.rejection_message or ""
+    if state == "Rejected" or message:
         when = entered.get("Rejected") or application.finished_time or application.submission_time
         keys = context.keys(app_id, None, when)
         if context.is_news(app_id, reason.APPLICATION_REJECTED, "snapshot", when):

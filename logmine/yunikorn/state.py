@@ -35,6 +35,9 @@ class App(Struct, omit_defaults=True):
     limits: list[int] = field(default_factory=list)
     # For a reason that both a record and a snapshot tell of: which did first, and the time that it gave.
     told: dict[str, tuple[str, int]] = field(default_factory=dict)
+    # Of the last snapshot in which it waited: the time, and some of the nodes, by which the cluster is known.
+    waited_at: int | None = None
+    nodes: list[str] = field(default_factory=list)
 
 
 class NodeLedger(Struct):

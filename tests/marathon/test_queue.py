@@ -100,8 +100,12 @@ def test_unusable_json_says_why(text, said):
 @pytest.mark.parametrize("number", ["inf", "-inf", "NaN"])
 @pytest.mark.parametrize("key", ["scalar", "cpus", "mem", "timeLeftSeconds"])
 def test_a_number_that_is_not_finite_is_refused(key, number):
-    done = run(stdin=re.sub(rf'"{key}": [\d.]+', f'"{key}": "{number}"', TEXT, count=1).encode())
-    assert (done.returncode, done.stdout) == (1, b"")
+    done = run(
+        "--strict", "--type", "all", stdin=re.sub(rf'"{key}": [\d.]+', f'"{key}": "{number}"', TEXT, count=1).encode()
+    )
+    assert done.returncode == 1
+    assert 0 < len(json_lines(done.stdout)) < len(EVENTS)
+    assert all(event in facts(EVENTS) for event in facts(json_lines(done.stdout)))
     assert "unexpected shape" in done.stderr and key in done.stderr
 
 

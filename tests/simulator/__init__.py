@@ -1,6 +1,6 @@
 """A seeded Marathon, 0.7 to 1.11, that knows what really happened. It shares no code with logmine."""
 
-from tests.simulator.cluster import Agent, App, check, random_cluster
+from tests.simulator.cluster import Agent, App, check, random_cluster, settle
 from tests.simulator.envelopes import ENVELOPES, render
 from tests.simulator.marathon import Marathon
 
@@ -22,4 +22,4 @@ def simulate(release, seed=1, rounds=3, agents=6, apps=5, **options):
     return marathon
 
 
-__all__ = ["ENVELOPES", "ERAS", "RELEASES", "Agent", "App", "Marathon", "check", "render", "simulate"]
+__all__ = ["ENVELOPES", "ERAS", "RELEASES", "Agent", "App", "Marathon", "check", "render", "settle", "simulate"]

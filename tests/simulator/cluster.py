@@ -1,5 +1,6 @@
 """Agents, apps, and the checks that Marathon makes of one against the other."""
 
+import copy
 import random
 import re
 from collections import Counter
@@ -91,18 +92,28 @@ class Outcome:
         return [REASON_OF[name] for name in self.short] + [name for flag, names in flags if flag for name in names]
 
 
-def _passes(constraint, agent, app):
+def _spreads_evenly(value, groups, taken, wanted):
+    """GROUP_BY from 1.11."""
+    if not taken[value]:
+        return len(taken) < groups
+    each, extra = wanted // groups, wanted % groups
+    return taken[value] < each or (taken[value] == each and sum(max(n - each, 0) for n in taken.values()) < extra)
+
+
+def _passes(constraint, agent, app, v):
     name, operator, wanted = (*constraint, None)[:3]
     value = agent.value_of(name)
     if value is None:
         return operator == "UNLIKE"
     taken = Counter(other.value_of(name) for other in app.running_on)
-    if operator == "UNIQUE":
-        return not taken[value]
+    if operator in ("UNIQUE", "MAX_PER"):
+        return taken[value] < int(wanted or 1)
+    if operator == "GROUP_BY" and v > (1, 10, 26):
+        return _spreads_evenly(value, int(wanted), taken, app.instances)
     if operator == "GROUP_BY":
         return not taken[value] or (len(taken) >= int(wanted) and taken[value] == min(taken.values()))
-    if operator == "CLUSTER":
-        return value == wanted
+    if operator in ("CLUSTER", "IS"):
+        return value == wanted if wanted else set(taken) <= {value}
     return bool(re.fullmatch(wanted, value)) == (operator == "LIKE")
 
 
@@ -118,7 +129,7 @@ def check(release, app, agent):
         name: (getattr(app, name), offered.get(name, 0.0)) for name in names if getattr(app, name) or v < (0, 16)
     }
     short = [name for name, (needed, have) in compared.items() if needed > have]
-    constraints = [each for each in app.constraints if not _passes(each, agent, app)]
+    constraints = [each for each in app.constraints if not _passes(each, agent, app, v)]
     port = next((port for port in app.fixed_ports if not (usable and agent.has_port(port))), None)
     maintenance = agent.maintenance and v >= (1, 6)
     scarce = v >= (1, 5, 7) and agent.gpus > 0 and not app.gpus and app.gpu_policy == "restricted"
@@ -129,6 +140,31 @@ def check(release, app, agent):
     elif release != "0.8.2":
         constraints, port = [] if short or port else constraints, None if short else port
     return Outcome(compared, short, constraints, port, not usable, maintenance, scarce)
+
+
+def launch(app, agent):
+    for name in REASON_OF:
+        setattr(agent, name, round(getattr(agent, name) - getattr(app, name), 3))
+    for port in app.fixed_ports:
+        agent.take_port(port)
+
+
+def settle(release, apps, agents, seed=None, per_offer=None):
+    """Offers go round until no app takes one. Gives each app's new instances, and changes nothing."""
+    apps, agents = copy.deepcopy((apps, agents))
+    rng, started, before = random.Random(seed), Counter(), None
+    while before != (before := started.total()):
+        for agent in agents if seed is None else rng.sample(agents, len(agents)):
+            asking, taken = list(apps) if seed is None else rng.sample(apps, len(apps)), 0
+            while asking and taken != per_offer:
+                app = asking.pop(0)
+                if app.missing > 0 and not check(release, app, agent).reasons:
+                    launch(app, agent)
+                    app.running_on.append(agent)
+                    started[app.id] += 1
+                    asking.append(app)
+                    taken += 1
+    return [started[app.id] for app in apps]
 
 
 def random_cluster(release, seed, agents, apps):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from tests.simulator import wording
-from tests.simulator.cluster import check, version
+from tests.simulator.cluster import check, launch, version
 
 MANAGER = "mesosphere.marathon.core.matcher.manager.impl.OfferMatcherManagerActor"
 PROCESSOR = "mesosphere.marathon.core.launcher.impl.OfferProcessorImpl"
@@ -290,10 +290,7 @@ class Marathon:
 
     def _launch(self, app, agent, agent_id, thread):
         v, unique = self.v, self._uuid()
-        for name in ("cpus", "mem", "disk", "gpus"):
-            setattr(agent, name, round(getattr(agent, name) - getattr(app, name), 3))
-        for port in app.fixed_ports:
-            agent.take_port(port)
+        launch(app, agent)
         self.launches.append((app.id, agent.host))
         task, status = (
             f"{app.safe_id}.{unique}",

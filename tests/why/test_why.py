@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import logmine
 from tests.helpers import SAMPLES, explain, record, rejections, run
 from tests.simulator import Agent, App, Marathon, check, render, simulate
+from tests.simulator.stuck import applied
 
 UNIQUE = (("hostname", "UNIQUE"),)
 
@@ -65,7 +66,9 @@ def test_each_cause_has_its_verdict_and_fix(cause, release):
     app = diagnosis(cluster(release, [App("/a", **wants)], **has))
     assert app["cause"] == cause
     assert words in app["verdict"]
-    assert [each["changes"][0]["what"] for each in app["fixes"]] == [fix] * bool(fix)
+    # MAX_PER, which relaxes UNIQUE, is offered only where the log shows a release that has it.
+    ways = 2 if cause == "own_tasks" and release >= "1.3" else bool(fix)
+    assert [each["changes"][0]["what"] for each in app["fixes"]] == [fix] * ways
 
 
 def test_the_readmes_sample_has_two_causes_and_fits_with_two_cpus():
@@ -140,19 +143,6 @@ def test_only_the_last_twenty_waits_are_kept():
     assert (len(found["waits"]), found["wait_stats"]["count"]) == (20, 25)
 
 
-def applied(fix, app):
-    fixed = copy.copy(app)
-    for what, old, new in changes(fix):
-        if what == "constraint":
-            fixed.constraints = tuple(each for each in fixed.constraints if " ".join(each) != old)
-        elif what == "ports":
-            fixed.fixed_ports = tuple(port for port in fixed.fixed_ports if port not in old)
-        else:
-            assert new or what not in ("cpus", "mem")
-            setattr(fixed, what, new or ("*", "edge") if what == "roles" else new)
-    return fixed
-
-
 @settings(max_examples=80)
 @example("1.4.13", 22)
 @example("1.6.590", 927)
@@ -197,7 +187,8 @@ def test_a_need_for_disk_that_is_logged_only_where_it_fails_is_one_apps():
         marathon.run(2)
     found = explain(render(marathon.entries))
     assert {app: each["rejections"] for app, each in found.items()} == {"/a": 8, "/b": 4}
-    assert [changes(fix) for fix in found["/a"]["fixes"]] == [[("cpus", 4, 1)], [("cpus", 4, 2), ("disk", 900, 100)]]
+    assert [changes(fix) for fix in found["/a"]["fixes"]] == [[("cpus", 4, 1)]]
+    assert (found["/a"]["needs"]["disk"], found["/a"]["fixes"][0]["hosts"]) == (900, ["large"])
 
 
 def test_apps_of_one_size_that_wait_together_stay_a_group():

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from logmine import reasons as reason
+from logmine.errors import InputError
 from logmine.events import (
     Backoff,
     Counters,
@@ -22,10 +22,11 @@ from logmine.events import (
     Source,
     event_id,
 )
-from logmine.marathon.api.constraints import failed_constraints
 from logmine.marathon.api.definitions import App, Finite, Pod
 from logmine.marathon.api.state import QueueState
+from logmine.marathon.hosts import failed_constraints
 from logmine.marathon.syntax.offers import OfferJson
+from logmine.support.lenient import Entry, convert
 from logmine.support.report import Report
 from logmine.support.times import format_time, to_nanoseconds
 
@@ -43,13 +44,13 @@ class _Summary(Struct, rename="camel"):
     reject_summary_launch_attempt: tuple[FunnelStep, ...] | None = None
 
 
-class _UnusedOffer(Struct):
+class _UnusedOffer(Entry):
     offer: OfferJson
     reason: list[str] | None = None
     timestamp: str | None = None
 
 
-class _Item(Struct, rename="camel"):
+class _Item(Entry):
     app: App | None = None
     pod: Pod | None = None
     count: int | None = None
@@ -71,22 +72,23 @@ def is_queue(document: object) -> bool:
     return _is_item(document) or (isinstance(document, dict) and isinstance(document.get("queue"), list))
 
 
-def read_queue(document: Any, source: Source, state: QueueState, report: Report) -> list[Event] | None:
-    """Raises msgspec.ValidationError if a field has the wrong type."""
-    if not is_queue(document):
-        return None
+def read_queue(document: Any, source: Source, state: QueueState, report: Report) -> list[Event]:
     whole = not _is_item(document)
-    listed = document if isinstance(document, list) else document["queue"] if whole else [document]
+    listed, path = (document, "$") if isinstance(document, list) or not whole else (document["queue"], "$.queue")
+    items = convert(listed, list[_Item] if whole else _Item, report.odd_entry(source.input), path)
+    if listed and not items:
+        raise InputError("no item of the queue could be read")
+    report.tally.queues_seen += 1
     events: dict[str, Event] = {}
     waiting = {}
-    for item in msgspec.convert(listed, list[_Item], strict=False):
+    for item in items if whole else [items]:
         if definition := item.app or item.pod:
             waiting[definition.id] = item.since
             # From 1.9 an app is listed once for each of its roles, with the same offers.
             for event in _read_item(item, definition, source):
                 events.setdefault(event.id, event)
     gone = []
-    if whole:
+    if whole and len(items) == len(listed):
         for app, since in state.waiting.get(source.input, {}).items():
             if app not in waiting:
                 identity = event_id(f"queue dequeued {app} {since}")
@@ -120,19 +122,24 @@ def _read_item(item: _Item, definition: App | Pod, source: Source) -> Iterator[E
     if needs.roles is None:
         needs = replace(needs, roles=_default_roles(item.role, needs, unused))
     target = definition.target()
+    running = None if target is None or item.count is None else max(target - item.count, 0)
     yield Queued(
         id=event_id(f"queue queued {identity}"),
         time=_time(item.since),
         app_id=app,
         source=source,
         count=item.count,
-        running=None if target is None or item.count is None else max(target - item.count, 0),
+        running=running,
+        restart=isinstance(definition, App)
+        and (definition.tasks_running or 0) > (running or 0)
+        and running is not None,
         needs=needs,
         constraints=definition.placement(),
         counters=counters,
+        policies=definition.policies(),
     )
     for each in unused:
-        yield _rejection(each, definition, needs, source)
+        yield _rejection(each, definition, needs, running, source)
     if seconds_left > 0:
         backoff_id = event_id(f"queue backoff {identity}")
         yield Backoff(id=backoff_id, time=None, app_id=app, source=source, delay_seconds=seconds_left)
@@ -160,12 +167,16 @@ def _default_roles(role: str | None, needs: Needs, unused: list[_UnusedOffer]) -
     return wide.roles or ()
 
 
-def _rejection(unused: _UnusedOffer, definition: App | Pod, needs: Needs, source: Source) -> Rejection:
+def _rejection(
+    unused: _UnusedOffer, definition: App | Pod, needs: Needs, running: int | None, source: Source
+) -> Rejection:
     listed, offer = unused.reason or [], unused.offer.offer()
     reasons = reason.in_order(listed)
     # Maintenance brings one UnfulfilledConstraint of its own.
     constrained = listed.count(reason.CONSTRAINT) > (reason.MAINTENANCE in listed)
-    constraints = failed_constraints(definition.placement(), unused.offer.hostname, offer) if constrained else ()
+    constraints = (
+        failed_constraints(definition.placement(), unused.offer.hostname, offer, running) if constrained else ()
+    )
     shortfalls = [each for each in _shortfalls(needs, offer, listed) if (each.offered or 0) < (each.needed or 0)]
     unchecked = reason.FUNNEL if reason.RESERVATION in listed else (reason.PORTS,)
     return Rejection(

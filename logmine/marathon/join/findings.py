@@ -123,8 +123,8 @@ class _Judge:
         reached_ports = all(
             self._whole_offer.total(name, ("*",)) >= need for name, need in self._needs.amounts().items()
         )
-        no_ports = self._needs.dynamic_ports and not self._whole_offer.entries("ports")
-        if reached_ports and (no_ports or self._missing_ports()):
+        no_ports = (self._needs.dynamic_ports or self._needs.ports) and not self._whole_offer.entries("ports")
+        if no_ports or (reached_ports and self._missing_ports()):
             return {reason.PORTS}
         if releases.within(self._release, releases.SCARCE_GPUS) and self._may_be_scarce():
             return {reason.SCARCE}

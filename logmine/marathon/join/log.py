@@ -218,4 +218,6 @@ class MarathonLog:
         if fact.kind == "defeated":
             self._attempts.close_all(process)
             self._waits.empty_queue(process, record, fact, "leadership_lost")
+        else:
+            self._report.tally.queues_seen += 1
         process.seen_from_start = True

@@ -72,6 +72,8 @@ class Wait(Struct):
     count: int | None = None
     # Between "activating matcher" and "removing matcher": the app is shown offers.
     listening: bool = False
+    # The back-off that was last written.
+    delay: float | None = None
 
 
 class Process(Struct):

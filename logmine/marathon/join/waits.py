@@ -113,7 +113,7 @@ class Waits:
 
     def _dequeue(self, process: Process, record: Record, fact: Fact, wait: Wait, cause: str | None) -> None:
         # `since` stays: from 1.4 to 1.7 the last launch is logged after the wait's end.
-        wait.state, wait.count = "idle", None
+        wait.state, wait.count, wait.delay = "idle", None, None
         self._emit(_event(Dequeued, process, record, fact, fact.app, cause=cause))
 
     def _running(self, process: Process, record: Record, fact: Fact, wait: Wait) -> None:
@@ -123,8 +123,8 @@ class Waits:
             wait.since = None
 
     def _delay(self, process: Process, record: Record, fact: Fact, wait: Wait) -> None:
-        if wait.state != "backoff" and fact.seconds != 0:
-            wait.state, wait.since = "backoff", None
+        if fact.seconds != 0 and (wait.state != "backoff" or fact.seconds not in (None, wait.delay)):
+            wait.state, wait.since, wait.delay = "backoff", None, fact.seconds
             self._emit(_event(Backoff, process, record, fact, fact.app, delay_seconds=fact.seconds))
 
     def _undelay(self, process: Process, record: Record, fact: Fact, wait: Wait) -> None:

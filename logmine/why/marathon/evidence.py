@@ -5,15 +5,11 @@ from collections import Counter
 from msgspec.structs import replace
 
 from logmine import reasons as reason
-from logmine.events import FunnelStep, Needs, Rejection
-from logmine.why.stats import Timeline, seconds_of
+from logmine.events import Constraint, FunnelStep, Needs, Rejection
+from logmine.placement.model import NO_REASON
+from logmine.why.stats import Timeline, charge_of, seconds_of
 
-NO_REASON = "NoReasonGiven"
-
-
-def charge_of(rejection: Rejection) -> str:
-    """Marathon charges an attempt to its first reason only."""
-    return rejection.reasons[0] if rejection.reasons else NO_REASON
+_PENDING_COUNTS = 1_000
 
 
 def funnel(charged: Counter[str], processed: int) -> list[FunnelStep]:
@@ -22,6 +18,18 @@ def funnel(charged: Counter[str], processed: int) -> list[FunnelStep]:
         steps.append(FunnelStep(name, processed, charged[name]))
         processed -= charged[name]
     return steps
+
+
+def merged_needs(newer: Needs, older: Needs) -> Needs:
+    """Each message of a log gives only a part."""
+    if newer.cpus is None and newer.mem is None:
+        newer = replace(newer, cpus=older.cpus, mem=older.mem, disk=older.disk, gpus=older.gpus)
+    # Up to 1.6.0 the need for disk is logged only where it is not met.
+    if newer.disk is None and (newer.cpus, newer.mem) == (older.cpus, older.mem):
+        newer = replace(newer, disk=older.disk)
+    if not newer.ports and newer.dynamic_ports is None:
+        newer = replace(newer, ports=older.ports, dynamic_ports=older.dynamic_ports)
+    return replace(newer, roles=newer.roles or older.roles)
 
 
 def _combined(first: Rejection, second: Rejection) -> Rejection:
@@ -34,7 +42,7 @@ def _combined(first: Rejection, second: Rejection) -> Rejection:
         reasons=reasons,
         unchecked=tuple(name for name in first.unchecked if name in second.unchecked),
         inferred=tuple(dict.fromkeys((*first.inferred, *second.inferred))),
-        needs=first.needs if first.needs.amounts() else second.needs,
+        needs=merged_needs(first.needs, second.needs),
         shortfalls=first.shortfalls or second.shortfalls,
         missing_ports=first.missing_ports or second.missing_ports,
         constraints=first.constraints or second.constraints,
@@ -50,62 +58,92 @@ def _later(old: Rejection | None, new: Rejection) -> Rejection:
     return new if (new.time or "") >= (old.time or "") else old
 
 
-class Evidence:
+class Counts:
     def __init__(self) -> None:
         self.charged: Counter[str] = Counter()
         self.by_reason: Counter[str] = Counter()
         self.timeline = Timeline()
-        self.first: str | None = None
-        self.last: str | None = None
-        self.needs = Needs()
-        self._needs_time = ""
-        self._latest: dict[object, Rejection] = {}
 
-    @property
-    def count(self) -> int:
-        return self.charged.total()
+
+class Evidence:
+    def __init__(self) -> None:
+        self.first = "~"
+        self.last = ""
+        self._counts = Counts()
+        # Rejections by second and reasons, which is quicker to keep than `_counts`.
+        self._pending: dict[tuple[str, tuple[str, ...]], int] = {}
+        self._latest: dict[object, Rejection] = {}
+        # When each need, and each list of failed constraints, was last told.
+        self._needs: dict[Needs, str] = {}
+        self._constraints: dict[tuple[Constraint, ...], str] = {}
 
     def add(self, rejection: Rejection, counts: bool = True) -> None:
         """`counts` is false for the second account of one attempt."""
-        time = rejection.time
+        time, pending = rejection.time or "", self._pending
         if counts:
-            charge = charge_of(rejection)
-            self.charged[charge] += 1
-            for name in rejection.reasons or (NO_REASON,):
-                self.by_reason[name] += 1
-            if (seconds := seconds_of(time)) is not None:
-                self.timeline.add(seconds, charge)
-        self._span(time, time)
-        self.note_needs(rejection.needs, time)
-        key = rejection.agent_id or rejection.hostname or (rejection.reasons, rejection.constraints)
-        self._latest[key] = _later(self._latest.get(key), rejection)
+            tick = time[:19], rejection.reasons
+            pending[tick] = pending.get(tick, 0) + 1
+            if len(pending) > _PENDING_COUNTS:
+                self.counts()
+        if time >= self.last:
+            self.last = self._needs[rejection.needs] = time
+        elif time > self._needs.setdefault(rejection.needs, time):
+            self._needs[rejection.needs] = time
+        if time < self.first and time:
+            self.first = time
+        if failed := rejection.constraints:
+            self._constraints[failed] = max(time, self._constraints.get(failed, ""))
+        key = rejection.agent_id or rejection.hostname or (rejection.reasons, failed)
+        old = self._latest.get(key)
+        is_next = old is None or (time > (old.time or "") and old.offer_id != rejection.offer_id)
+        self._latest[key] = rejection if is_next else _later(old, rejection)
 
-    def note_needs(self, needs: Needs, time: str | None) -> None:
-        if needs.cpus is None and needs.mem is None:
-            return
-        newer, older = (needs, self.needs) if time is None or time >= self._needs_time else (self.needs, needs)
-        # Up to 1.6.0 the need for disk is logged only where it is not met.
-        if newer.disk is None and older.disk and (newer.cpus, newer.mem) == (older.cpus, older.mem):
-            newer = replace(newer, disk=older.disk)
-        self.needs, self._needs_time = newer, max(self._needs_time, time or "")
+    def counts(self) -> Counts:
+        for (second, reasons), count in self._pending.items():
+            self._counts.charged[charge_of(reasons)] += count
+            for name in reasons or (NO_REASON,):
+                self._counts.by_reason[name] += count
+            if second and (seconds := seconds_of(f"{second}Z")) is not None:
+                self._counts.timeline.add(seconds, charge_of(reasons), count)
+        self._pending.clear()
+        return self._counts
 
-    def _span(self, first: str | None, last: str | None) -> None:
-        if first and (self.first is None or first < self.first):
-            self.first = first
-        if last and (self.last is None or last > self.last):
-            self.last = last
+    @property
+    def count(self) -> int:
+        return self.counts().charged.total()
+
+    def needs(self, since: str = "") -> Needs:
+        """The latest of each part. From before `since` only the amounts count, and only if nothing is later."""
+        found = Needs()
+        for needs, time in sorted(self._needs.items(), key=lambda told: told[1], reverse=True):
+            if time and time < since:
+                needs = Needs() if found.amounts() else replace(needs, ports=(), dynamic_ports=None)
+            found = merged_needs(found, needs)
+        return found
+
+    def constraints(self, since: str) -> list[Constraint]:
+        return [each for failed, time in self._constraints.items() if not time or time >= since for each in failed]
 
     def absorb(self, other: "Evidence") -> None:
-        self.charged.update(other.charged)
-        self.by_reason.update(other.by_reason)
-        self.timeline.absorb(other.timeline)
-        self._span(other.first, other.last)
-        self.note_needs(other.needs, other._needs_time)
-        for key, rejection in other._latest.items():
-            self._latest[key] = _later(self._latest.get(key), rejection)
+        self._counts.charged.update(other.counts().charged)
+        self._counts.by_reason.update(other.counts().by_reason)
+        self._counts.timeline.absorb(other.counts().timeline)
+        self.first, self.last = min(self.first, other.first), max(self.last, other.last)
+        self._needs |= {key: max(time, self._needs.get(key, "")) for key, time in other._needs.items()}
+        self._constraints |= {
+            key: max(time, self._constraints.get(key, "")) for key, time in other._constraints.items()
+        }
+        shared = self._latest.keys() & other._latest.keys()
+        self._latest |= other._latest | {key: _later(self._latest[key], other._latest[key]) for key in shared}
+
+    def forget(self, before: str) -> None:
+        self._latest = {key: each for key, each in self._latest.items() if (each.time or before) >= before}
+        self._needs = {key: time for key, time in self._needs.items() if time >= min(before, self.last)}
 
     def latest(self) -> list[Rejection]:
         """One for each agent. Some accounts give only its host, and some only its id."""
+        if all([each.agent_id for each in self._latest.values()]):
+            return list(self._latest.values())
         agents = {key: each for key, each in self._latest.items() if each.agent_id or not each.hostname}
         on_host = {each.hostname: key for key, each in sorted(agents.items(), key=lambda item: item[1].time or "")}
         for each in self._latest.values():

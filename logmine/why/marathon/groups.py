@@ -9,7 +9,8 @@ from collections.abc import Iterator
 
 from logmine import reasons as reason
 from logmine.events import Rejection
-from logmine.why.marathon.evidence import Evidence, charge_of
+from logmine.why.marathon.evidence import Evidence
+from logmine.why.stats import charge_of
 
 Size = tuple[float | None, float | None, float | None, float, tuple[str, ...] | None]
 
@@ -36,6 +37,10 @@ def _is_half(rejection: Rejection) -> bool:
     return reason.CONSTRAINT in rejection.reasons and reason.CPUS in rejection.unchecked and not rejection.shortfalls
 
 
+def _passed_amounts(rejection: Rejection) -> bool:
+    return not rejection.shortfalls and reason.CPUS not in rejection.unchecked and reason.ROLE not in rejection.reasons
+
+
 class Group:
     def __init__(self, size: Size) -> None:
         self.size = size
@@ -43,13 +48,15 @@ class Group:
         # None until a rejection has had complete candidates.
         self.candidates: set[str] | None = None
         self.suspects: set[str] = set()
+        # Apps that passed the checks of amounts on an offer on which this size failed them.
+        self.cleared: set[str] = set()
         # The most rejections on one offer: at least so many apps have this size.
         self.apps = 1
         # For each app, the charges of the shortages that would be one attempt with its constraint failure.
         self.halves: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
-    def overlaps(self, first: str | None, last: str | None) -> bool:
-        return (self.evidence.first or "") <= (last or "") and (first or "") <= (self.evidence.last or "")
+    def overlaps(self, first: str, last: str) -> bool:
+        return self.evidence.first.strip("~") <= last and first.strip("~") <= self.evidence.last
 
 
 class Groups:
@@ -63,40 +70,66 @@ class Groups:
         """Takes every rejection, since the named ones rule apps out."""
         if rejection.app_id and rejection.needs.cpus is not None:
             sizes, time = self._sizes[rejection.app_id], rejection.time or ""
-            first, last = sizes.get(size := size_of(rejection), (time, time))
-            sizes[size] = min(first, time), max(last, time)
+            first, last = sizes.get(size := size_of(rejection), ("~", ""))
+            if not first <= time <= last:
+                sizes[size] = min(first, time), max(last, time)
         if rejection.offer_id is None:
             self._settle([rejection])
             return
-        self._offers.setdefault(rejection.offer_id, []).append(rejection)
+        if on_offer := self._offers.get(rejection.offer_id):
+            on_offer.append(rejection)
+            return
+        self._offers[rejection.offer_id] = [rejection]
         if len(self._offers) > _OFFERS_IN_VIEW:
             self._settle(self._offers.popitem(last=False)[1])
 
+    def forget(self, apps: set[str], before: str, hosts_before: str) -> None:
+        for app in apps:
+            self._sizes.pop(app, None)
+        for size, groups in list(self._by_size.items()):
+            groups[:] = [group for group in groups if group.evidence.last >= before]
+            for group in groups:
+                group.evidence.forget(hosts_before)
+                group.suspects, group.cleared = group.suspects - apps, group.cleared - apps
+                group.halves = defaultdict(
+                    Counter, {app: each for app, each in group.halves.items() if app not in apps}
+                )
+            if not groups:
+                del self._by_size[size]
+
     def _settle(self, on_one_offer: list[Rejection]) -> None:
-        unnamed: defaultdict[Size, list[Rejection]] = defaultdict(list)
-        for rejection in on_one_offer:
-            if rejection.app_id is None:
-                unnamed[size_of(rejection)].append(rejection)
+        unnamed: dict[Size, list[Rejection]] = {}
+        for rejection in [each for each in on_one_offer if each.app_id is None]:
+            unnamed.setdefault(size_of(rejection), []).append(rejection)
         if not unnamed:
             return
         halves = {each.app_id for each in on_one_offer if each.app_id and _is_half(each)}
         named = {each.app_id for each in on_one_offer if each.app_id}
+        fitting = {each.app_id for each in on_one_offer if each.app_id and _passed_amounts(each)}
+        everyone = unnamed[next(iter(unnamed))][0].app_candidates
+        unheard = set(everyone) - named
         for size, rejections in unnamed.items():
-            may_be_half = any(reason.CONSTRAINT in each.unchecked for each in rejections)
-            candidates = set(rejections[0].app_candidates) - (named - halves if may_be_half else named)
+            may_be_half = bool(halves) and any([reason.CONSTRAINT in each.unchecked for each in rejections])
+            own = rejections[0].app_candidates
+            candidates = unheard if own is everyone or own == everyone else set(own) - named
+            candidates = candidates | halves.intersection(own) if may_be_half else candidates
             complete = bool(rejections[0].app_candidates_complete and candidates)
             group = self._group_for(size, candidates if complete else None, len(rejections))
             group.suspects |= candidates
+            if size[0] is not None:
+                group.cleared |= fitting if may_be_half else fitting | halves
             for rejection in rejections:
                 group.evidence.add(rejection)
             for app in halves if may_be_half else ():
-                group.halves[app][charge_of(rejections[0])] += 1
+                group.halves[app][charge_of(rejections[0].reasons)] += 1
 
     def _group_for(self, size: Size, candidates: set[str] | None, apps: int) -> Group:
         """Another app can have the same size later, so candidates that no longer fit start a new group."""
         groups = self._by_size[size]
         group = groups[-1] if groups else None
         if group and group.candidates is not None and candidates is not None:
+            if apps <= group.apps <= len(group.candidates) and group.candidates <= candidates:
+                return group
             fits = len(group.candidates & candidates) >= max(apps, group.apps)
             group = group if fits else None
         if group is None:
@@ -111,7 +144,7 @@ class Groups:
         return group
 
     def assign(self) -> Iterator[tuple[Group, tuple[str, ...], bool]]:
-        """Each group, the apps that it can belong to, and whether that is proven to be just one."""
+        """Each group, the apps that it may belong to, and whether that is proven to be just one."""
         while self._offers:
             self._settle(self._offers.popitem(last=False)[1])
         groups = [group for of_one_size in self._by_size.values() for group in of_one_size]
@@ -119,12 +152,23 @@ class Groups:
         while _eliminate(possible):
             pass
         for group in groups:
-            apps = possible.get(group) or group.candidates or group.suspects
+            apps = possible.get(group) or self._suspects(group, possible)
             rivals = [other for other in possible if other is not group and _at_once(group, other)]
             proven = len(possible.get(group, ())) == group.apps == 1 and all(
                 possible[other] != apps for other in rivals
             )
             yield group, tuple(sorted(apps)), proven
+
+    def _suspects(self, group: Group, possible: dict[Group, set[str]]) -> set[str]:
+        """Where the candidates are incomplete, less each app that is known to be of another size."""
+        suspects = group.candidates or group.suspects - group.cleared
+        if group.size[0] is None:
+            return suspects
+        taken = [apps for other, apps in possible.items() if len(apps) == other.apps and _at_once(group, other)]
+        sized = {
+            app for app in suspects if (sizes := self._sizes.get(app)) and all(_differ(s, group.size) for s in sizes)
+        }
+        return suspects.difference(sized, *taken)
 
     def _possible(self, group: Group) -> set[str]:
         candidates = group.candidates or set()
@@ -158,4 +202,4 @@ def rejoin(evidence: Evidence, group: Group, app: str) -> None:
     """Add a group to its app, counting a shortage and a constraint failure on one offer as one attempt."""
     evidence.absorb(group.evidence)
     for charge, count in group.halves.get(app, {}).items():
-        evidence.charged[reason.in_order((charge, reason.CONSTRAINT))[-1]] -= count
+        evidence.counts().charged[reason.in_order((charge, reason.CONSTRAINT))[-1]] -= count

@@ -1,81 +1,117 @@
 """What is kept of Marathon's events."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from logmine.events import Backoff, Dequeued, Event, Heartbeat, Placed, Queued, Rejection
-from logmine.why.history import Ledger, Window
-from logmine.why.marathon.diagnose import diagnose_marathon
+from logmine.events import Backoff, Capacity, Definition, Dequeued, Event, Heartbeat, Placed, Queued, Rejection
+from logmine.placement.model import App, Host
+from logmine.placement.search import Remedy
+from logmine.why.fixes import fix_of
+from logmine.why.history import Case, Ledger, Moment, Window
+from logmine.why.marathon.cluster import Cluster
+from logmine.why.marathon.diagnose import cases_of, diagnose_marathon
 from logmine.why.marathon.evidence import Evidence
-from logmine.why.marathon.groups import Groups, size_of
+from logmine.why.marathon.fixes import describe
+from logmine.why.marathon.groups import Groups
 from logmine.why.marathon.life import Life
-from logmine.why.model import AppDiagnosis
-from logmine.why.standing import SeenOffer
+from logmine.why.model import AppDiagnosis, Fix
 
 
 class MarathonLedger(Ledger):
-    def __init__(self) -> None:
-        super().__init__()
-        self.last_offer_at: str | None = None
+    def __init__(self, window: int) -> None:
+        super().__init__(window)
         self.lives: defaultdict[str, Life] = defaultdict(Life)
         self.evidence: defaultdict[str, Evidence] = defaultdict(Evidence)
+        self.definitions: dict[str, Definition] = {}
         self.groups = Groups()
-        # Each agent's latest whole offer, to whichever app.
-        self.offers: dict[str, SeenOffer] = {}
-        self._attempts = Window()
+        self.cluster = Cluster()
+        self._attempts = Window(window)
 
-    def add(self, event: Event) -> None:
-        if not self._ids.shift(event.id, 1):
-            self._rejection(event) if isinstance(event, Rejection) else self._change(event)
+    def add(self, events: list[Event]) -> None:
+        is_repeat, rejections = self._ids.shift, []
+        for event in events:
+            if type(event) is not Rejection:
+                # A state can come back, and it then has the id that it had before.
+                if isinstance(event, Capacity | Definition) or not is_repeat(event.id, 1):
+                    self._change(event)
+            elif not is_repeat(event.id, 1):
+                rejections.append(event)
+                app, counts = event.app_id, event.offer_id is None or not self._is_second_account(event)
+                if counts or app:
+                    self.groups.add(event)
+                if app:
+                    self.evidence[app].add(event, counts)
+                    self.lives[app].on_rejection(event)
+        self.cluster.add(rejections)
 
-    def diagnose(self, now: str | None) -> Iterator[AppDiagnosis]:
-        return diagnose_marathon(self, now)
+    def diagnose(self, moment: Moment) -> Iterator[AppDiagnosis]:
+        return diagnose_marathon(self, moment)
+
+    def cases(self, moment: Moment) -> Mapping[str, Case]:
+        return cases_of(self, moment)
+
+    def hosts(self) -> list[Host]:
+        return self.cluster.listed_hosts() or self.cluster.offered_hosts()
+
+    def default_roles(self, own: str | None) -> tuple[str, ...]:
+        """Mesos offers Marathon no role but its own."""
+        offered = (role for host in self.cluster.offered_hosts() for role in host.room.amounts)
+        return tuple(dict.fromkeys(("*", *([own] if own else offered))))
+
+    def fix(self, remedy: Remedy, app: App) -> Fix:
+        return fix_of(remedy, app, describe)
+
+    def forget(self, apps_before: str, hosts_before: str) -> None:
+        settled = (app for app, life in self.lives.items() if life.state_at(self.newest) in ("placed", "gone"))
+        gone = {app for app in settled if self.lives[app].last_change < apps_before}
+        for app in gone:
+            for known in (self.lives, self.evidence, self.definitions):
+                known.pop(app, None)
+        for evidence in self.evidence.values():
+            evidence.forget(hosts_before)
+        self.groups.forget(gone, apps_before, hosts_before)
+        self.cluster.forget(hosts_before)
 
     def _note_offer(self, time: str | None) -> None:
-        if time and (self.last_offer_at is None or time > self.last_offer_at):
-            self.last_offer_at = time
+        self.cluster.last_offer_at = max(self.cluster.last_offer_at, time or "")
+        self.shows_queue = self.shows_queue or time is not None
+
+    def _note_launch(self, host: str | None, time: str | None) -> None:
+        self.cluster.launches[host] = max(self.cluster.launches.get(host, ""), time or "")
 
     def _change(self, event: Event) -> None:
         if isinstance(event, Heartbeat):
             self._note_offer(event.last_offer_at)
+        elif isinstance(event, Capacity):
+            key = event.agent_id or event.hostname or ""
+            self.cluster.listed.update({key: event}) if event.offer else self.cluster.listed.pop(key, None)
         elif event.app_id is None:
             return
+        elif isinstance(event, Definition):
+            self.definitions[event.app_id] = event
         elif isinstance(event, Queued):
             self.lives[event.app_id].on_queued(event)
-            self.evidence[event.app_id].note_needs(event.needs, None)
-            for time in (
-                (event.counters.last_unused_offer_at, event.counters.last_used_offer_at) if event.counters else ()
-            ):
-                self.note_time(time)
-                self._note_offer(time)
+            if counters := event.counters:
+                for time in (counters.last_unused_offer_at, counters.last_used_offer_at):
+                    self.note_time(time)
+                    self._note_offer(time)
+                self._note_launch(None, counters.last_used_offer_at)
         elif isinstance(event, Backoff):
             self.lives[event.app_id].on_backoff(event)
         elif isinstance(event, Placed):
             self.lives[event.app_id].on_placed(event)
+            self._note_launch(event.hostname, event.time)
         elif isinstance(event, Dequeued):
             self.lives[event.app_id].on_dequeued(event)
 
-    def _rejection(self, event: Rejection) -> None:
-        self._note_offer(event.time)
-        host, offer = event.hostname, event.offer
-        if host and offer and not offer.partial:
-            seen = self.offers.get(host)
-            if seen is None or (event.time or "") >= seen.time:
-                self.offers[host] = SeenOffer(event.time or "", offer)
-        counts = not self._is_second_account(event)
-        if counts or event.app_id:
-            self.groups.add(event)
-        if event.app_id:
-            self.evidence[event.app_id].add(event, counts)
-            self.lives[event.app_id].on_rejection(event)
-
     def _is_second_account(self, event: Rejection) -> bool:
         """A log and a queue snapshot give one attempt different ids. Only the log's has a line."""
-        if event.offer_id is None:
-            return False
-        by_app, by_size = (event.offer_id, event.app_id), (event.offer_id, size_of(event)[:4])
+        needs, offer = event.needs, event.offer_id
+        if event.source.line is not None and event.app_id:
+            return self._attempts.shift((offer, event.app_id), 1) < 0
+        by_app, by_size = (offer, event.app_id), (offer, needs.cpus, needs.mem, needs.disk, needs.gpus or 0.0)
         if event.source.line is not None:
-            return self._attempts.shift(by_app if event.app_id else by_size, 1) < 0
+            return self._attempts.shift(by_size, 1) < 0
         for key in (by_app, by_size):
             if self._attempts.count(key) > 0:
                 self._attempts.shift(key, -1)

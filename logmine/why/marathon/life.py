@@ -3,12 +3,16 @@
 from collections import deque
 
 from logmine.events import Backoff, Dequeued, Event, Placed, Queued
-from logmine.why.model import State, Wait
+from logmine.why.model import KEPT_WAITS, State, Wait
 from logmine.why.stats import Lengths, span_between
 
-KEPT_WAITS = 20
 # A wait that a new leader takes up within this many seconds is the same wait.
 _FAILOVER_SECONDS = 600
+# An offer that was already being matched can be refused just after the last launch.
+_STRAGGLER_SECONDS = 1.0
+# Marathon's default for the longest back-off, and the time that an app gets to show that it waits after one.
+_LONGEST_BACKOFF_SECONDS = 3_600
+_AFTER_BACKOFF_SECONDS = 60
 _LEADER_GONE = ("restart", "leadership_lost")
 
 
@@ -27,11 +31,32 @@ class Life:
         self.backoff: Backoff | None = None
         self.backoffs = 0
         self.placed = 0
-        self.placed_on: set[str] = set()
+        # When it last got room on each host.
+        self.placed_on: dict[str, str] = {}
+        self.backing_off_since: str | None = None
+        self.seen_at = ""
 
     @property
     def state(self) -> State:
         return "placed" if self._state == "waiting" and self._is_served() else self._state
+
+    @property
+    def last_change(self) -> str:
+        return max(self._changed_at, self._refused_at)
+
+    @property
+    def instances_waiting(self) -> int | None:
+        return self._to_launch if self._open and self._to_launch and self._to_launch > 0 else None
+
+    def state_at(self, now: str | None) -> State:
+        if self.state == "backoff" and self._backoff_is_over(now):
+            return "waiting" if self._open else "gone"
+        return self.state
+
+    def _backoff_is_over(self, now: str | None) -> bool:
+        backoff = self.backoff
+        delay = (backoff and backoff.delay_seconds) or _LONGEST_BACKOFF_SECONDS
+        return (span_between(backoff.time if backoff else None, now) or 0) > delay + _AFTER_BACKOFF_SECONDS
 
     def current_wait(self) -> Wait | None:
         return self._open if self.state in ("waiting", "backoff") else None
@@ -61,7 +86,7 @@ class Life:
             self._open = self._waits.pop()
         else:
             self._open = Wait(time, None, None, "waiting", known)
-        self._placed_at = None
+        self._placed_at = self._to_launch = None
 
     def _end(self, time: str | None, outcome: str) -> None:
         if wait := self._open:
@@ -81,12 +106,24 @@ class Life:
         elif event.time and event.time <= (self._open.start or event.time):
             self._open.start, self._open.start_known = event.time, event.start_known
         self.queued, self._to_launch, self._placed_at = event, event.count, None
-        self._leader = event.source.host or self._leader
+        self._leader, self.seen_at = event.source.host or self._leader, seen_at or ""
         self._change("waiting", max(seen_at or "", self._changed_at))
 
     def on_rejection(self, event: Event) -> None:
         """A rejection proves a wait that no event announced."""
         time = event.time
+        if (
+            self._open
+            and self._state == "waiting"
+            and self._placed_at is None
+            and time
+            and time >= self._refused_at > self._changed_at
+        ):
+            self._refused_at, self._leader = time, event.source.host or self._leader
+            return
+        done = self._state == "placed" or (self._to_launch == 0 and self._is_served())
+        if done and self._changed_at and time and (span_between(self._changed_at, time) or 0) < _STRAGGLER_SECONDS:
+            return
         self._refused_at = max(self._refused_at, time or "")
         if self._open and time and time < (self._open.start or "") and not self._open.start_known:
             self._open.start = time
@@ -101,6 +138,8 @@ class Life:
         if not self._is_stale(event.time):
             if self._open and self._is_served():
                 self._end(self._placed_at, "placed")
+            if self._state != "backoff" or self._backoff_is_over(event.time):
+                self.backing_off_since = event.time
             self.backoff = event
             self.backoffs += 1
             self._change("backoff", event.time)
@@ -108,7 +147,7 @@ class Life:
     def on_placed(self, event: Placed) -> None:
         self.placed += 1
         if event.hostname:
-            self.placed_on.add(event.hostname)
+            self.placed_on[event.hostname] = event.time or ""
         # The launch can be logged just after the end of its wait. A wait joined across leaders starts earlier.
         wait = self._open or (self._waits[-1] if self._waits else None)
         asked = event.requested_at

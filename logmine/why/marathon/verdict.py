@@ -1,14 +1,14 @@
-"""The one sentence that says why a Marathon app waits, from the standing of each host."""
+"""The one sentence that says why a Marathon app waits, from what stops it on each host."""
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from logmine import reasons as reason
-from logmine.events import Counters, Needs, Shortfall
-from logmine.support.text import amount, counted, listed
+from logmine.events import Counters, Needs
+from logmine.placement.model import NO_REASON, Stop
+from logmine.support.text import counted, listed
 from logmine.why.marathon.life import Life
-from logmine.why.standing import Standing
+from logmine.why.verdicts import Verdict, failing, shortage
 
 _AGAINST_OWN_TASKS = ("UNIQUE", "MAX_PER")
 # A host with one of these is out of reach whatever its amounts.
@@ -22,78 +22,50 @@ _CAUSE_OF_REASON = {
 }
 
 
-class Verdict(NamedTuple):
-    cause: str
-    sentence: str
+def _hosts(hosts: Sequence[Stop]) -> str:
+    return counted(len(hosts), "host") if all(host.host is not None for host in hosts) else "the offers seen"
 
 
-def _hosts(hosts: Sequence[Standing]) -> str:
-    return counted(len(hosts), "host") if all(host.host for host in hosts) else "the offers seen"
+def _constraints(hosts: Sequence[Stop]) -> str:
+    names = Counter([rule for host in hosts for rule in host.rules if rule.field])
+    return listed([str(name) for name, _ in names.most_common()], 2) or "a placement constraint"
 
 
-def _with(hosts: Sequence[Standing], name: str) -> list[Standing]:
-    return [host for host in hosts if name in host.reasons]
-
-
-def shortage(hosts: Sequence[Standing]) -> str:
-    """`cpus (needs 4, the best offer is 2 on b1)`, for each resource that some host lacks."""
-    best: dict[str, tuple[Shortfall, str | None]] = {}
-    for host in hosts:
-        for each in host.short:
-            if each.resource not in best or (each.offered or 0) > (best[each.resource][0].offered or 0):
-                best[each.resource] = each, host.host
-    lacking = Counter(each.resource for host in hosts for each in host.short)
-    parts = []
-    for name, count in lacking.most_common():
-        each, host_name = best[name]
-        need = "" if each.needed is None else f"needs {amount(each.needed)}, "
-        most = f"at most {amount(each.offered)} free" + (
-            f" on {host_name}" if host_name and count == len(hosts) else ""
-        )
-        share = "" if count == len(hosts) else f" on {count} of them"
-        parts.append(f"{name} ({need}{most if each.offered else 'none free'}{share})")
-    unmeasured = [name for name, failed in reason.SHORT_OF.items() if name not in best and _with(hosts, failed)]
-    return listed([*parts, *unmeasured]) or "resources"
-
-
-def _constraints(hosts: Sequence[Standing]) -> str:
-    names = Counter(str(constraint) for host in hosts for constraint in host.constraints)
-    return listed([name for name, _ in names.most_common()], 2) or "a placement constraint"
-
-
-def _ports(hosts: Sequence[Standing]) -> str:
+def _ports(hosts: Sequence[Stop]) -> str:
     return listed([str(port) for port in sorted({port for host in hosts for port in host.missing_ports})])
 
 
-def _is_own_constraint(host: Standing) -> bool:
-    return bool(host.constraints) and all(each.operator in _AGAINST_OWN_TASKS for each in host.constraints)
+def _is_own_constraint(host: Stop) -> bool:
+    return bool(host.rules) and all(each.operator in _AGAINST_OWN_TASKS for each in host.rules)
 
 
-def _holds_own_port(hosts: Sequence[Standing], life: Life) -> bool:
-    if life.placed_on:
-        return all(host.host in life.placed_on for host in hosts)
+def _holds_own_port(hosts: Sequence[Stop], life: Life) -> bool:
+    if life.placed_on and all(host.host in life.placed_on for host in hosts):
+        return True
+    if life.placed_on and not (life.queued and life.queued.restart):
+        return False
     queued = life.queued
     return bool(queued and queued.restart) or max(life.placed, (queued and queued.running) or 0) >= len(hosts)
 
 
-def judge(hosts: Sequence[Standing], needs: Needs, life: Life) -> Verdict:
+def judge(hosts: Sequence[Stop], needs: Needs, life: Life) -> Verdict:
     within_reach = [host for host in hosts if host.reasons.isdisjoint(_OUT_OF_REACH)]
     if not within_reach:
         return _all_out_of_reach(hosts, needs)
     cause, sentence = _judge_within_reach(within_reach, life)
     asides = []
-    if in_maintenance := _with(hosts, reason.MAINTENANCE):
+    if in_maintenance := failing(hosts, reason.MAINTENANCE):
         asides.append(f"{counted(len(in_maintenance), 'more host')} in maintenance")
-    if other_role := [host for host in _with(hosts, reason.ROLE) if host not in in_maintenance]:
+    if other_role := [host for host in failing(hosts, reason.ROLE) if host not in in_maintenance]:
         asides.append(f"{counted(len(other_role), 'more host')} with nothing in its roles")
     return Verdict(cause, sentence + (f"; {listed(asides)}." if asides else "."))
 
 
-def _all_out_of_reach(hosts: Sequence[Standing], needs: Needs) -> Verdict:
+def _all_out_of_reach(hosts: Sequence[Stop], needs: Needs) -> Verdict:
     first = Counter(next(name for name in _OUT_OF_REACH if name in host.reasons) for host in hosts)
     # One agent's reservation is all that a resident app can use.
     name = reason.RESERVATION if reason.RESERVATION in first else first.most_common(1)[0][0]
-    which = _hosts(_with(hosts, name))
+    which = _hosts(failing(hosts, name))
     if name == reason.MAINTENANCE:
         return Verdict(
             "maintenance", f"Blocked by maintenance: {which} cannot take new tasks in or near a maintenance window."
@@ -106,11 +78,11 @@ def _all_out_of_reach(hosts: Sequence[Standing], needs: Needs) -> Verdict:
     return Verdict("role", f"Wrong role: {which} offered nothing in the roles that it accepts{accepted}.")
 
 
-def _judge_within_reach(hosts: Sequence[Standing], life: Life) -> Verdict:
-    constrained = _with(hosts, reason.CONSTRAINT)
+def _judge_within_reach(hosts: Sequence[Stop], life: Life) -> Verdict:
+    constrained = failing(hosts, reason.CONSTRAINT)
     short = [host for host in hosts if host.is_short]
     only = {name: [host for host in hosts if host.reasons == {name}] for name in (reason.SCARCE, reason.PORTS)}
-    if clear := [host for host in hosts if not host.reasons and not host.unexplained]:
+    if clear := [host for host in hosts if not host.reasons]:
         names = listed([host.host or "an agent" for host in clear], 3)
         return Verdict(
             "fits_now", f"Nothing known stands in its way now: the latest offer from {names} has room for it"
@@ -130,16 +102,15 @@ def _judge_within_reach(hosts: Sequence[Standing], life: Life) -> Verdict:
                 "own_tasks",
                 f"Its own running tasks are in the way: they hold its fixed port {ports} on {_hosts(portless)}",
             )
-        nobody = "no agent" if len(_with(hosts, reason.PORTS)) == len(hosts) else "no agent with room"
+        nobody = "no agent" if len(failing(hosts, reason.PORTS)) == len(hosts) else "no agent with room"
         return Verdict("fixed_port", f"It needs the fixed port {ports}, which {nobody} offers")
     roomy = [host for host in constrained if not host.is_short]
     allowed = [host for host in short if reason.CONSTRAINT not in host.reasons]
     if roomy and allowed:
         blocked = f"{_constraints(roomy)} rules out {_hosts(roomy)} with room"
         own = ", where its own tasks run" if all(map(_is_own_constraint, roomy)) else ""
-        rest = (
-            f"{_hosts(allowed)} {'is' if len(allowed) == 1 and allowed[0].host else 'are'} short of {shortage(allowed)}"
-        )
+        verb = "is" if len(allowed) == 1 and allowed[0].host is not None else "are"
+        rest = f"{_hosts(allowed)} {verb} short of {shortage(allowed)}"
         return Verdict(
             "resources_and_constraint", f"Both a constraint and resources block it: {blocked}{own}, and {rest}"
         )
@@ -157,7 +128,7 @@ def _judge_within_reach(hosts: Sequence[Standing], life: Life) -> Verdict:
         return Verdict("resources_and_constraint", f"Both a constraint and resources block it: {both}")
     if short:
         return Verdict("resources", f"Short of resources: too little {shortage(short)}, over {_hosts(short)}")
-    if failed := reason.in_order(name for host in hosts for name in host.reasons):
+    if failed := reason.in_order(name for host in hosts for name in host.reasons if name != NO_REASON):
         return Verdict("other", f"Refused on {_hosts(hosts)} for {listed(failed)}")
     return Verdict(
         "unknown", f"Refused on {_hosts(hosts)} with no reason given: a missing log line, a remote region or a plugin"
@@ -165,9 +136,8 @@ def _judge_within_reach(hosts: Sequence[Standing], life: Life) -> Verdict:
 
 
 def judge_by_counters(counters: Counters) -> Verdict:
-    """A queue fetched without its offers has only Marathon's own counts."""
-    declined = Counter({step.reason: step.declined for step in counters.funnel_last_offers if step.declined})
-    declined = declined or Counter({step.reason: step.declined for step in counters.funnel_all_offers if step.declined})
+    """A queue whose last offers are all gone has only Marathon's own totals."""
+    declined = Counter({step.reason: step.declined for step in counters.funnel_all_offers if step.declined})
     offers = f"Marathon declined {counters.unused_offers:,} of {counted(counters.processed_offers, 'offer')} for it"
     if not declined:
         return Verdict("unknown", f"{offers}, and the input does not say why.")

@@ -1,35 +1,59 @@
 """What is kept of YuniKorn's events."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from logmine.events import Capacity, Event, Placed
-from logmine.why.history import Ledger
-from logmine.why.model import AppDiagnosis
-from logmine.why.yunikorn.diagnose import diagnose_yunikorn
+from logmine.placement.model import App, Host, Quota
+from logmine.placement.search import Remedy
+from logmine.why.fixes import fix_of
+from logmine.why.history import Case, Ledger, Moment
+from logmine.why.model import AppDiagnosis, Fix
+from logmine.why.yunikorn.case import Situation
+from logmine.why.yunikorn.cluster import Cluster, chain_of, host_of, is_at_its_limit, limit_of, quota_of
+from logmine.why.yunikorn.diagnose import Entry
+from logmine.why.yunikorn.fixes import describe
 from logmine.why.yunikorn.pods import Pods
 
 
 class YunikornLedger(Ledger):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, window: int) -> None:
+        super().__init__(window)
         self.pods: defaultdict[str, Pods] = defaultdict(Pods)
-        self.nodes: dict[str, Capacity] = {}
-        self.queues: dict[tuple[str | None, str], Capacity] = {}
+        self.cluster = Cluster()
 
-    def add(self, event: Event) -> None:
-        self._capacity(event) if isinstance(event, Capacity) else self._of_app(event)
+    def add(self, events: list[Event]) -> None:
+        for event in events:
+            self.cluster.add(event) if isinstance(event, Capacity) else self._of_app(event)
 
-    def diagnose(self, now: str | None) -> Iterator[AppDiagnosis]:
-        return diagnose_yunikorn(self, now)
+    def _situations(self) -> Iterator[tuple[str, Situation]]:
+        views = {key: self.cluster.seen_from(*key) for key in {(p.input, p.partition) for p in self.pods.values()}}
+        return ((app, Situation(pods, views[pods.input, pods.partition])) for app, pods in self.pods.items())
 
-    def _capacity(self, event: Capacity) -> None:
-        known, key = (
-            (self.nodes, event.hostname) if event.hostname else (self.queues, (event.partition, event.queue or ""))
-        )
-        earlier = known.get(key)  # type: ignore[arg-type]
-        if earlier is None or event.time is None or event.time >= (earlier.time or ""):
-            known[key] = event  # type: ignore[index]
+    def diagnose(self, moment: Moment) -> Iterator[AppDiagnosis]:
+        return (Entry(situation, moment.now).diagnosis(app) for app, situation in self._situations())
+
+    def cases(self, moment: Moment) -> Mapping[str, Case]:
+        return {app: situation.case for app, situation in self._situations() if situation.case.is_waiting}
+
+    def hosts(self) -> list[Host]:
+        return [host_of(each) for each in self.cluster.seen_from() if each.hostname and each.total]
+
+    def queues(self) -> list[Capacity]:
+        return [each for each in self.cluster.seen_from() if each.queue]
+
+    def quotas(self, queue: str) -> tuple[Quota, ...] | None:
+        chain = chain_of(queue, self.queues())
+        limits = (*map(quota_of, chain), *map(limit_of, filter(is_at_its_limit, chain)))
+        return limits if chain and chain[0].queue == queue else None
+
+    def fix(self, remedy: Remedy, app: App) -> Fix:
+        return fix_of(remedy, app, describe, inferred=True)
+
+    def forget(self, apps_before: str, hosts_before: str) -> None:
+        for app in [app for app, pods in self.pods.items() if not pods.pending and (pods.last or "") < apps_before]:
+            del self.pods[app]
+        self.cluster.forget(hosts_before)
 
     def _of_app(self, event: Event) -> None:
         # A reply and an event record can tell of one allocation, and only one of them of its wait.

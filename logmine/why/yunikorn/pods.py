@@ -2,12 +2,13 @@
 
 from collections import Counter, deque
 
+from logmine import reasons as reason
 from logmine.events import AppEvent, Backoff, Dequeued, Event, Placed, Queued, Rejection
-from logmine.why.marathon.evidence import charge_of
-from logmine.why.marathon.life import KEPT_WAITS
-from logmine.why.model import Wait
-from logmine.why.stats import Lengths, Timeline, seconds_of
+from logmine.why.model import KEPT_WAITS, Wait
+from logmine.why.stats import Lengths, Timeline, charge_of, seconds_of
 
+# The key of all pending pods together, where a reply gives only their sum.
+IN_ALL = ""
 _KEPT_CAUSES = 200
 _KEPT_ENDINGS = 1_000
 
@@ -16,12 +17,14 @@ class Pods:
     def __init__(self) -> None:
         self.queue: str | None = None
         self.partition: str | None = None
+        self.input = ""
         self.pending: dict[str, Queued | Rejection] = {}
         self._ended: dict[str, None] = {}
         # The latest of each kind for each pod, or for the application as a whole.
         self.causes: dict[tuple[str | None, tuple[str, ...], object], Rejection] = {}
         self.by_reason: Counter[str] = Counter()
         self.rejections = 0
+        self._sums = 0
         self.timeline = Timeline()
         self.waits: deque[Wait] = deque(maxlen=KEPT_WAITS)
         self.lengths = Lengths()
@@ -35,6 +38,7 @@ class Pods:
     def add(self, event: Event) -> None:
         if event.time:
             self.first, self.last = min(self.first or event.time, event.time), max(self.last or "", event.time)
+        self.input = event.source.input
         if isinstance(event, AppEvent):
             self.queue, self.partition = event.queue or self.queue, event.partition or self.partition
         if isinstance(event, Rejection):
@@ -44,7 +48,7 @@ class Pods:
         elif isinstance(event, Placed):
             self._placed(event)
         elif isinstance(event, Dequeued):
-            self._end(event.ask)
+            self._end(event.ask) if event.ask else self._end_sum()
         elif isinstance(event, Backoff):
             self.backoff = event
 
@@ -52,8 +56,8 @@ class Pods:
         self.rejections += 1
         self.by_reason.update(event.reasons)
         if (seconds := seconds_of(event.time)) is not None:
-            self.timeline.add(seconds, charge_of(event))
-        key = event.ask, event.reasons, event.constraints
+            self.timeline.add(seconds, charge_of(event.reasons))
+        key = event.ask, event.reasons, event.message if reason.OTHER in event.reasons else event.constraints
         earlier = self.causes.pop(key, event)
         self.causes[key] = event if (event.time or "") >= (earlier.time or "") else earlier
         if len(self.causes) > _KEPT_CAUSES:
@@ -72,7 +76,9 @@ class Pods:
                     and (cause.time or "") <= (event.time or "")
                 )
             }
-        elif event.ask and event.ask not in self._ended:
+        elif event.ask is None:
+            self.pending[IN_ALL], self._sums = event, self._sums + 1
+        elif event.ask not in self._ended:
             self.pending[event.ask] = event
 
     def _placed(self, event: Placed) -> None:
@@ -83,6 +89,14 @@ class Pods:
             self.lengths.add(event.wait_seconds)
             self.waits.append(Wait(event.requested_at, event.time, event.wait_seconds, "placed"))
         self._end(event.ask)
+
+    def _end_sum(self) -> None:
+        """A snapshot gives the new sum before it ends the old one."""
+        if self._sums > 1:
+            self._sums -= 1
+        else:
+            self._sums = 0
+            self.pending.pop(IN_ALL, None)
 
     def _end(self, ask: str | None) -> None:
         if ask:

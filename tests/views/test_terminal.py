@@ -1,30 +1,20 @@
-"""The terminal view and the page."""
+"""The terminal view."""
 
 import json
 import os
 import pty
-import shutil
 import subprocess
+import sys
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from tests.helpers import SAMPLES, run, wait_until, whole_lines
+from tests.replies import hostile_queue
 from tests.simulator import Agent, App, Marathon, render
+from tests.simulator.api import queue, saved
+from tests.simulator.stuck import stuck
 
 STUCK = SAMPLES / "stuck-app.log"
-CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-HOSTILE = "[bold]\x1b[2J<img src=x onerror=alert(1)>\u202e</script>"
-
-
-def hostile_queue():
-    queue = json.loads((SAMPLES / "queue.json").read_text())
-    item = queue["queue"][0]
-    item["app"] |= {"id": f"/{HOSTILE}", "constraints": [[HOSTILE, "LIKE", HOSTILE]]}
-    item["lastUnusedOffers"][2]["reason"].append("UnfulfilledConstraint")
-    for unused in item["lastUnusedOffers"]:
-        unused["offer"]["hostname"] += HOSTILE
-    return json.dumps(queue).encode()
 
 
 def test_several_apps_are_a_table_with_the_longest_wait_first():
@@ -47,7 +37,7 @@ def test_apps_that_the_filters_hide_are_not_said_to_be_absent(flags, tmp_path):
 
 
 def test_an_input_without_apps_says_so(tmp_path):
-    assert run("why", "--html", tmp_path / "page.html").stdout.startswith(b"No app waits")
+    assert run("why", "--html", tmp_path / "page.html", stdin=b'{"queue": []}').stdout.startswith(b"No app waits")
     assert "No app waits" in (tmp_path / "page.html").read_text()
 
 
@@ -55,7 +45,7 @@ def test_a_thousand_agents_fit_one_screen_of_80_columns():
     marathon = Marathon("1.1.7", [Agent(f"agent-{n}.example", cpus=1 + n / 1000, mem=300.0 + n) for n in range(1000)])
     marathon.deploy(App("/big", cpus=4.0, mem=800.0))
     marathon.run()
-    lines = run("why", stdin=render(marathon.entries)).stdout.decode().splitlines()
+    lines = run("why", "--verbose", stdin=render(marathon.entries)).stdout.decode().splitlines()
     assert len(lines) < 50 and max(map(len, lines)) <= 80
     assert any("needs 4, has 1.5 to 1.999" in line for line in lines)
 
@@ -102,46 +92,47 @@ def test_a_terminal_is_kept_up_to_date_from_an_open_pipe(colour, start):
     assert (b"\x1b[32m" in shown) == colour
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not CHROMIUM:
-        pytest.skip("needs Chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
+def test_the_verdict_and_the_best_fix_stay_on_a_small_screen_and_verbose_has_the_rest():
+    inputs = [STUCK.read_bytes(), *(path.read_bytes() for path in (SAMPLES / "yunikorn").iterdir())]
+    for data in (*inputs, *(saved(queue(stuck("1.11.23", seed))) for seed in range(6))):
+        brief = run("why", stdin=data)
+        [app] = json.loads(run("why", "--json", stdin=data).stdout)["apps"]
+        lines = brief.stdout.decode().splitlines()
+        assert len(lines) + len(brief.stderr.splitlines()) <= 22 and max(map(len, lines)) <= 80
+        said = " ".join(" ".join(lines).split())
+        assert app["verdict"] in said and all(fix["how"] in said for fix in app["fixes"][:1])
+    assert b"Funnels" in run("why", "-v", STUCK).stdout and b"Funnels" not in run("why", STUCK).stdout
 
 
-def open_page(browser, tmp_path, data, **options):
-    run("why", "--html", tmp_path / "page.html", stdin=data)
-    page, happenings = browser.new_page(**options), []
-    page.on("request", lambda request: request.url.endswith("page.html") or happenings.append(request.url))
-    for kind in ("console", "pageerror", "dialog"):
-        page.on(kind, lambda what: happenings.append(what))
-    page.goto((tmp_path / "page.html").as_uri())
-    return page, happenings
+def test_the_table_of_apps_shows_what_a_fix_leaves_unchecked():
+    text = " ".join(run("why", SAMPLES / "eras" / "marathon-1.9.109.log").stdout.decode().split())
+    assert text.count("Fix: ") == text.count("; unchecked: ") == 2
 
 
-def test_the_page_stands_alone_and_its_grid_sorts_and_filters(browser, tmp_path):
-    page, happenings = open_page(browser, tmp_path, STUCK.read_bytes())
-    hosts = page.locator(".grid tbody tr:visible td:first-child")
-    assert "rack_id GROUP_BY 2" in page.inner_text(".verdict")
-    assert page.locator(".timeline svg").count() == 2 and page.locator(".funnel tbody tr").count() == 10
-    page.click(".grid th:has-text('cpus')")
-    assert hosts.all_inner_texts() == ["b2.example", "b1.example", "a2.example", "a1.example"]
-    page.fill(".hosts input", "group_by")
-    assert hosts.all_inner_texts() == ["a2.example", "a1.example"]
-    assert all(text.startswith("✗") for text in page.locator("td.fail").all_inner_texts())
-    assert happenings == []
+def test_advice_to_save_all_types_is_only_for_saved_rejections():
+    middle = b"".join(STUCK.read_bytes().splitlines(keepends=True)[37:45])
+    assert b"--type all" not in run("why", stdin=middle).stdout
+    assert "--type all" in " ".join(run("why", stdin=run(stdin=middle).stdout).stdout.decode().split())
 
 
-def test_the_page_has_a_dark_scheme(browser, tmp_path):
-    def brightness(scheme):
-        page, _ = open_page(browser, tmp_path, STUCK.read_bytes(), color_scheme=scheme)
-        return int(page.evaluate("getComputedStyle(document.body).backgroundColor")[4:].split(",")[0])
-
-    assert brightness("dark") < 64 < 192 < brightness("light")
+def test_the_help_of_why_leaves_out_flags_that_still_work():
+    assert b"--kafka-option" not in run("why", "--help").stdout and b"--kafka-option" in run("--help").stdout
+    assert run("why", "--jobs", "2", "--strict", STUCK).stdout == run("why", STUCK).stdout
 
 
-def test_text_from_an_input_stays_text_in_the_page(browser, tmp_path):
-    page, happenings = open_page(browser, tmp_path, hostile_queue())
-    assert (page.locator("img").count(), page.locator("script").count(), happenings) == (0, 1, [])
-    assert "<img src=x onerror=alert(1)>" in page.inner_text("#apps")
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("wh", "why"),
+        ("--out", "--output --output-dir"),
+        ("why --fail", "--fail-after"),
+        ("--type back", "backoff"),
+        ("fit --def", "--definition"),
+    ],
+)
+def test_bash_completes(typed, offered):
+    script = f"""eval "$(_LOGMINE_COMPLETE=bash_source logmine)"
+    COMP_WORDS=(logmine {typed}); COMP_CWORD={len(typed.split())}
+    _logmine_completion logmine; echo "${{COMPREPLY[@]}}" """
+    path = f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"  # noqa: PTH120
+    assert subprocess.check_output(["bash", "-c", script], env={"PATH": path}, text=True).strip() == offered

@@ -1,0 +1,121 @@
+"""`logmine fit` and `logmine capacity`."""
+
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from logmine.cli.options import LIVE_FLAGS, PLUMBING_FLAGS, SETTINGS, Options, Written, shared_options
+from logmine.cli.run import Run
+from logmine.cli.stderr import say
+from logmine.errors import SettingError
+from logmine.events import EVENT_TYPES
+from logmine.library import read_definitions
+from logmine.support.filters import Filter, make_filter
+
+if TYPE_CHECKING:
+    from logmine.views.report_view import Collector
+
+_NO_FILTERS = ("--app", "--type", "--reason", "--since", "--until", *LIVE_FLAGS)
+_FIT_EXAMPLES = """\b
+Examples:
+  logmine fit --definition app.json http://mesos.example:5050
+  logmine fit --app /shop/api --set cpus=2 --set instances=10 /var/log/syslog
+  logmine fit --set cpus=4 --set mem=8192 --set queue=root.batch http://yunikorn.example:9080
+
+--set takes cpus, mem, disk, gpus, instances, ports, roles, constraint (repeats; empty clears), queue and release.
+
+Exit status: 0 all fit, 1 an input failed, 2 wrong usage, 3 not all fit, 4 the input cannot tell.
+"""
+_CAPACITY_EXAMPLES = """\b
+Example:
+  logmine capacity --by rack http://mesos.example:5050 http://marathon.example:8080
+
+Exit status: 0 done, 1 an input failed, 2 wrong usage, 4 the input shows no agent.
+"""
+
+
+def _read(options: Options, apps: list[str]) -> tuple[Run, "Collector"]:
+    from logmine.views.report_view import Collector
+    from logmine.why.history import History
+
+    run = Run(options, Filter(EVENT_TYPES), tasks_of=apps)
+    collector = Collector(run.report, History())
+    run.execute(lambda: [collector], shows_bar=True)
+    return run, collector
+
+
+@click.command(context_settings=SETTINGS, epilog=_FIT_EXAMPLES)
+@click.option(
+    "--definition", "files", multiple=True, type=click.Path(allow_dash=True), help="A Marathon app, pod or group."
+)
+@click.option("--app", "ids", multiple=True, metavar="ID", help="An app of the input, or of the definition. Repeats.")
+@click.option("--set", "pairs", multiple=True, metavar="KEY=VALUE", help="Change the app, such as cpus=2. Repeats.")
+@click.option("--json", "as_json", is_flag=True, help="Print the answer as JSON.")
+@shared_options(hidden=PLUMBING_FLAGS, without=_NO_FILTERS)
+def fit(files: tuple[str, ...], ids: tuple[str, ...], pairs: tuple[str, ...], as_json: bool, **flags: Any) -> None:
+    """Say how many instances of an app would fit, where, and what stops the next.
+
+    An INPUT shows the agents: the Mesos master, Marathon's queue or log, or YuniKorn, as a URL or saved.
+    """
+    from logmine.planning.fit import fit_apps
+    from logmine.planning.settings import read_settings
+    from logmine.views.report_view import print_answer
+
+    options, settings = Options(**flags, also_read=files), read_settings(pair.partition("=")[::2] for pair in pairs)
+    if not (files or ids or pairs):
+        raise SettingError("say which app: give --definition FILE, --app ID, or --set KEY=VALUE")
+    if "-" in files and "-" in options.names:
+        raise SettingError("standard input cannot be both the definition and the input")
+    definitions = [each for name in files for each in read_definitions(Path(name) if "://" not in name else name)]
+    # The route's filter takes a part of an id, and no glob.
+    wanted = [*(each.app_id or "" for each in definitions), *(name.partition("*")[0] for name in ids)]
+    run, collector = _read(options, wanted)
+    if run.report.tally.failed_inputs:
+        sys.exit(run.conclude(advises=False))
+    answer = fit_apps(collector.history, collector.present(), definitions, make_filter(apps=ids), settings)
+
+    def render() -> Any:
+        from logmine.views.planning import render_fit
+
+        return render_fit(answer)
+
+    with suppress(BrokenPipeError):
+        print_answer(answer, str(options.output or "-"), None if as_json else render)
+    for doubt in answer.cannot_tell if as_json else ():
+        say(f"cannot tell: {doubt}")
+    short = any(app.places < app.instances for app in answer.apps)
+    sys.exit(run.conclude(advises=False) or (3 if short else 4 * bool(answer.cannot_tell)))
+
+
+@click.command(context_settings=SETTINGS, epilog=_CAPACITY_EXAMPLES)
+@click.option("--by", metavar="ATTRIBUTE", help="Also add up by this attribute, such as rack or zone.")
+@click.option("--json", "as_json", is_flag=True, help="Print the answer as JSON.")
+@click.option("--html", type=Written(), help="Also write the page, which pictures each host's room.")
+@shared_options(hidden=PLUMBING_FLAGS, without=_NO_FILTERS)
+def capacity(by: str | None, as_json: bool, html: Path | None, **flags: Any) -> None:
+    """Say what is free, what is stranded, and how many more agents the waiting apps need.
+
+    Give the Mesos master for the totals, and Marathon's queue or log for the waiting apps; or YuniKorn for both.
+    """
+    from logmine.planning.capacity import headroom
+    from logmine.planning.fit import NO_AGENT
+    from logmine.views.planning import render_capacity
+    from logmine.views.report_view import print_answer, write_page
+    from logmine.why.diagnose import diagnose
+
+    options = Options(**flags)
+    run, collector = _read(options, [])
+    diagnosis = diagnose(collector.history, collector.present(), run.report)
+    answer = headroom(collector.history, diagnosis, by)
+    if html:
+        write_page(html, diagnosis, answer)
+    with suppress(BrokenPipeError):
+        if answer.clusters or as_json:
+            print_answer(answer, str(options.output or "-"), None if as_json else lambda: render_capacity(answer))
+    status = run.conclude(advises=False)
+    if not (status or answer.clusters):
+        say(f"cannot tell: {NO_AGENT}")
+    sys.exit(status or 4 * (not answer.clusters))

@@ -1,0 +1,102 @@
+"""How many more agents of the commonest size would start the waiting apps."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import cycle, islice
+
+from msgspec.structs import replace
+
+from logmine import reasons as reason
+from logmine.placement import rules
+from logmine.placement.matcher import Matcher
+from logmine.placement.model import Host
+from logmine.planning.fit import as_seen_by, less
+from logmine.planning.model import Growth, Unhelped
+from logmine.why.history import Case
+
+MOST_NEW_AGENTS = 20_000
+_MOST_KINDS = 32
+UNKNOWN_NEEDS = "UnknownNeeds"
+
+
+def _commonest(hosts: Sequence[Host]) -> tuple[dict[str, float], list[Host]]:
+    """Its size, and one host of that size for each set of attributes and roles."""
+    by_size: defaultdict[tuple[tuple[str, float], ...], list[Host]] = defaultdict(list)
+    for host in hosts:
+        if host.total:
+            names = dict.fromkeys(name for amounts in host.total.amounts.values() for name in amounts)
+            by_size[tuple((name, round(host.total.free(name, None), 3)) for name in names)].append(host)
+    size = max(by_size, key=lambda size: (len(by_size[size]), size))
+    kinds = {(str(host.attributes), str(host.total and host.total.amounts)): host for host in reversed(by_size[size])}
+    return dict(size), list(reversed(kinds.values()))[:_MOST_KINDS]
+
+
+def _copies(kinds: Sequence[Host], count: int) -> list[Host]:
+    return [
+        replace(host, name=f"new agent {number}", room=host.total or host.room, barred=frozenset())
+        for number, host in enumerate(islice(cycle(kinds), count), 1)
+    ]
+
+
+def _left_waiting(cases: Sequence[Case], hosts: list[Host], in_turns: bool) -> list[Case]:
+    """`in_turns`: each host goes round the apps, one instance at a time, as Marathon passes an offer round."""
+    cases = list(cases)
+    for index in range(len(hosts)) if in_turns else ():
+        host, asking = [hosts[index]], [number for number, case in enumerate(cases) if case.app.waiting]
+        while asking:
+            number = asking.pop(0)
+            case = cases[number]
+            if case.app.waiting and Matcher(host).open_hosts(case.app) and Matcher(host).place(case.app).total:
+                app, host = Matcher(host).after(case.app, {0: 1})
+                cases[number] = replace(case, app=app)
+                asking.append(number)
+        hosts = [*hosts[:index], *host, *hosts[index + 1 :]]
+    for number, case in enumerate(cases):
+        if case.app.waiting:
+            matcher = Matcher(as_seen_by(case, hosts) if case.hosts else hosts)
+            counts = matcher.place(case.app).counts
+            cases[number], hosts = replace(case, app=matcher.after(case.app, counts)[0]), less(hosts, case.app, counts)
+    return [case for case in cases if case.app.waiting]
+
+
+def _fewest(cases: Sequence[Case], hosts: list[Host], kinds: Sequence[Host], in_turns: bool) -> int:
+    # GROUP_BY can let a new agent open the old ones, so only without it are those filled once and for all.
+    if not any(rules.is_balance(rule) for case in cases for rule in case.app.rules):
+        cases, hosts = _left_waiting(cases, hosts, in_turns=False), []
+
+    def is_enough(count: int) -> bool:
+        return not _left_waiting(cases, [*hosts, *_copies(kinds, count)], in_turns and not hosts)
+
+    enough = 0
+    while enough < MOST_NEW_AGENTS and not is_enough(enough):
+        enough = min(2 * enough or 1, MOST_NEW_AGENTS)
+    return bisect_left(range(enough), True, enough // 2, key=is_enough)
+
+
+def growth(hosts: list[Host], cases: Mapping[str, Case]) -> Growth:
+    """The order of the offers decides how tightly apps pack, so this is the most over several orders."""
+    size, kinds = _commonest(hosts)
+    useful = [
+        kind
+        for kind in kinds
+        if any(Matcher(_copies([kind], 1)).place(replace(c.app, spread={})).total for c in cases.values())
+    ]
+    kinds = useful or kinds[:1]
+    helped, unhelped = [], []
+    for name, case in cases.items():
+        new = _copies(kinds, min(case.app.waiting * len(kinds), MOST_NEW_AGENTS))
+        matcher = Matcher([*as_seen_by(case, hosts), *new])
+        placement = matcher.place(case.app)
+        if case.app.amounts and placement.total >= case.app.waiting:
+            helped.append(case)
+            continue
+        app, left = matcher.after(case.app, placement.counts)
+        stop = min(Matcher(left[len(hosts) :]).stops(app), key=lambda stop: len(stop.reasons))
+        unhelped.append(Unhelped(name, reason.in_order(stop.reasons) if case.app.amounts else (UNKNOWN_NEEDS,)))
+    helped.sort(key=lambda case: max(need / (size.get(name) or 1) for name, need in case.app.amounts.items()))
+    orders = [(order, turns) for order in (helped, helped[::-1]) for turns in (False, True)][
+        : 4 if len(helped) > 1 else 1
+    ]
+    count = max(_fewest(order, hosts, kinds, turns) for order, turns in orders)
+    return Growth(count, size, [kind.name for kind in kinds[:count]], unhelped)

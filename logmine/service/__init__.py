@@ -1,0 +1,1 @@
+"""`--listen`: metrics, health and the page, served beside the reading."""

@@ -1,0 +1,59 @@
+"""What `--listen` serves."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from http import HTTPStatus
+
+from prometheus_client import generate_latest
+
+from logmine.outputs.sink import Sink
+from logmine.planning.model import Headroom
+from logmine.service.metrics import Metrics
+from logmine.service.server import Reply
+from logmine.support.report import Report
+from logmine.support.text import visible
+from logmine.support.times import format_span
+from logmine.why.model import Diagnosis
+
+# An output that blocks, such as a pipe that nobody reads, tells of no failure itself.
+_STUCK_SECONDS = 60
+_METRICS = "text/plain; version=0.0.4; charset=utf-8"
+
+
+class Service:
+    def __init__(self, report: Report, sinks: Callable[[], Sequence[Sink]]) -> None:
+        self._report = report
+        self._sinks = sinks
+        self.metrics = Metrics(report, sinks)
+        self.writing_since: float | None = None
+        self.routes = {"/metrics": lambda: Reply(generate_latest(self.metrics), _METRICS), "/healthz": self._health}
+        self._answer: tuple[Diagnosis, Headroom | None] | None = None
+        self._page: tuple[object, bytes] = None, b""
+        self._rendering = threading.Lock()
+
+    def publish(self, diagnosis: Diagnosis, room: Headroom | None) -> None:
+        """Neither is changed afterwards."""
+        self._answer, self.metrics.diagnosis = (diagnosis, room), diagnosis
+        self.routes |= {"/": self._html, "/why.json": lambda: Reply(diagnosis.to_json(), "application/json")}
+
+    def _health(self) -> Reply:
+        causes = [
+            f"input {name}: failing for {format_span(time.time() - health.failing_since)}: {health.cause}"
+            for name, health in self._report.health.copy().items()
+            if health.failing_since
+        ]
+        causes += [f"delivery: {sink.trouble}" for sink in self._sinks() if sink.trouble]
+        if not causes and (since := self.writing_since) and time.monotonic() - since > _STUCK_SECONDS:
+            causes.append(f"delivery: the output has taken nothing for {format_span(time.monotonic() - since)}")
+        body = "".join(f"{visible(line)}\n" for line in causes or ["ok"]).encode()
+        return Reply(body, status=HTTPStatus.SERVICE_UNAVAILABLE if causes else HTTPStatus.OK)
+
+    def _html(self) -> Reply:
+        """Made once for each diagnosis, however many ask."""
+        from logmine.views.page import render_page
+
+        with self._rendering:
+            if (answer := self._answer) and answer is not self._page[0]:
+                self._page = answer, render_page(*answer, live=True).encode()
+            return Reply(self._page[1], "text/html; charset=utf-8")

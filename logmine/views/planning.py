@@ -1,0 +1,102 @@
+"""`fit` and `capacity` in a terminal."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from logmine.planning.model import AppFit, ClusterRoom, Fit, Headroom, Stock
+from logmine.support.text import amount, counted, listed
+from logmine.views import phrases
+from logmine.views.widgets import fix_lines, host_groups, indented, section, table, text
+from logmine.why.stats import span_between
+
+_BAR = 20
+_SHOWN_FIXES = 4
+_MOST_GROUPS = 40
+
+
+def render_fit(fit: Fit) -> RenderableType:
+    several = len({app.cluster for app in fit.apps}) > 1
+    parts: list[RenderableType] = []
+    for app in fit.apps:
+        parts += [*_of_app(app, fit.as_of, several), Text()]
+    doubts = [text(f"Cannot tell: {why}.", "bold yellow") for why in fit.cannot_tell]
+    return Group(*parts, *doubts, *(text(note, "dim") for note in fit.notes))
+
+
+def _of_app(app: AppFit, as_of: str | None, names_cluster: bool) -> Iterator[RenderableType]:
+    name = ": ".join(filter(None, (app.cluster if names_cluster else None, app.app_id)))
+    said = f"{app.places:,} of {counted(app.instances, 'instance')} fit{'s' * (app.instances == 1)}"
+    said += f", beside the {app.running:,} running" if app.running else ""
+    style = "bold green" if app.places >= app.instances else "bold red"
+    yield Text.assemble(text(f"{name}  " if name else "", "bold"), text(said, style))
+    yield text(f"each needs {phrases.needs(app.needs)}", "dim")
+    if app.unchecked:
+        yield text(f"unchecked: {phrases.unchecked(app.unchecked)}", "yellow")
+    if app.hosts:
+        yield from section("Where", indented(text(listed([f"{h.instances:,} on {h.hostname}" for h in app.hosts], 8))))
+    if app.blockers:
+        yield from section(f"What stops instance {app.places + 1:,}", *host_groups(app.blockers, "blocked by"))
+    if app.fixes:
+        yield from section("Fixes, best first", *fix_lines(app.fixes[:_SHOWN_FIXES], as_of, brief=True))
+    yield Text()
+    yield from map(text, app.notes)
+    if (age := span_between(app.oldest_evidence_at, as_of)) is not None:
+        yield text(f"As of {phrases.clock(as_of)}; the oldest evidence was then {phrases.span(age)} old.", "dim")
+    else:
+        yield text(
+            f"As of {phrases.clock(as_of)}."
+            if app.evidence_is_live
+            else "The list has no time, so its age is unknown.",
+            "dim",
+        )
+
+
+def render_capacity(headroom: Headroom) -> RenderableType:
+    parts: list[RenderableType] = []
+    for room in headroom.clusters:
+        parts += [*([Text()] if parts else []), *_of_cluster(room, len(headroom.clusters) > 1)]
+    return Group(*parts, *(text(note, "dim") for note in headroom.notes))
+
+
+def _of_cluster(room: ClusterRoom, is_named: bool) -> Iterator[RenderableType]:
+    name = f"{room.cluster or room.scheduler}: " * is_named
+    yield text(f"{name}{counted(room.overall.hosts, 'host')}", "bold")
+    yield _bars("", [room.overall])
+    if [role.name for role in room.roles] not in ([], ["*"]):
+        yield from section("By role", _bars("role", room.roles))
+    if room.groups:
+        yield from section(f"By {room.by}", _bars(room.by or "", room.groups[:_MOST_GROUPS]))
+        if (rest := len(room.groups) - _MOST_GROUPS) > 0:
+            yield indented(text(f"and {rest:,} more; --json lists them all", "dim"))
+    if limited := [queue for queue in room.queues if queue.total]:
+        yield from section("Queues that have a maximum", _bars("queue", limited))
+    yield Text()
+    yield from map(text, phrases.findings(room))
+    yield from (text(note, "dim") for note in room.notes)
+
+
+def _bars(header: str, stocks: Sequence[Stock]) -> RenderableType:
+    rows = []
+    for stock in stocks:
+        names = [name for name in stock.free if (stock.total or {}).get(name, 1)]
+        for name in names:
+            free, total = max(stock.free[name], 0.0), (stock.total or {}).get(name)
+            used = round(_BAR * min(max(1 - free / total, 0), 1)) if total else 0
+            bar = (
+                Text.assemble(("█" * used, "cyan"), ("░" * (_BAR - used), "dim"), f" {1 - free / total:4.0%}")
+                if total
+                else ""
+            )
+            label = [(stock.name or "(none)") * (name == names[0])] * bool(header)
+            rows.append(
+                (
+                    *label,
+                    name + " (MiB)" * (name in ("mem", "disk")),
+                    amount(free),
+                    *([amount(total), bar] if stock.total else []),
+                )
+            )
+    columns = ("free", "total", "in use") if stocks[0].total else ("offered",)
+    return table((*[header] * bool(header), "resource", *columns), rows, ("free", "total", "offered"))

@@ -1,0 +1,65 @@
+"""The parts of the terminal views. Every string goes through `text`, so that nothing from a log is markup."""
+
+import io
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.table import Column, Table
+from rich.text import Text
+
+from logmine.support.text import counted, listed, visible
+from logmine.views import phrases
+from logmine.views.phrases import Refused
+from logmine.why.model import Agent, Fix
+
+_MOST_HOST_ROWS = 12
+
+
+def text(content: object, style: str = "") -> Text:
+    return Text(visible(str(content)), style, overflow="fold")
+
+
+def table(headers: Iterable[str], rows: Iterable[Iterable[object]], numbers: Iterable[str] = ()) -> RenderableType:
+    columns = [Column(text(name), justify="right" if name in numbers else "left", overflow="fold") for name in headers]
+    table = Table(*columns, box=None, pad_edge=False, header_style="dim")
+    for row in rows:
+        table.add_row(*(cell if isinstance(cell, Text) else text(cell) for cell in row))
+    return indented(table)
+
+
+def indented(content: RenderableType, by: int = 2) -> RenderableType:
+    return Padding(content, (0, 0, 0, by), expand=False)
+
+
+def section(title: str, *content: RenderableType) -> Iterator[RenderableType]:
+    yield Text()
+    yield text(title, "bold")
+    yield from content
+
+
+def fix_lines(fixes: Sequence[Fix], as_of: str | None, first: int = 1, brief: bool = False) -> Iterator[RenderableType]:
+    for number, fix in enumerate(fixes, first):
+        yield indented(text(f"{number}. {fix.how}", "green"))
+        details = phrases.fix_details(fix, as_of, 2 if brief else 5)
+        yield from (indented(text(line), 5) for line in details[: None if not brief else 2 if number == 1 else 1])
+
+
+def host_groups(hosts: Sequence[Refused], header: str) -> Iterator[RenderableType]:
+    groups, rows = phrases.alike(hosts), []
+    for group in groups[:_MOST_HOST_ROWS]:
+        names = listed([host.hostname or getattr(host, "agent_id", None) or "(not logged)" for host in group], 3)
+        lines = list(map(text, phrases.failures(group)))
+        if agents := [host for host in group if isinstance(host, Agent)]:
+            lines.append(text(phrases.where(max(agents, key=lambda agent: agent.time or "").source), "dim"))
+        rows.append((len(group), names, Text("\n").join(lines)))
+    yield table(("n", "hosts", header), rows, ("n",))
+    if rest := groups[_MOST_HOST_ROWS:]:
+        yield indented(text(f"and {counted(sum(map(len, rest)), 'more host')}; --json lists them all", "dim"))
+
+
+def as_text(content: RenderableType, in_colour: bool = False) -> str:
+    file = io.StringIO()
+    Console(file=file, force_terminal=in_colour, width=shutil.get_terminal_size().columns).print(content)
+    return "".join(f"{line.rstrip()}\n" for line in file.getvalue().splitlines())
