@@ -1,11 +1,13 @@
 """An output directory: one part per piece, a manifest, and the receipts by which a rerun skips what is done."""
 
 import os
+import re
 import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -15,10 +17,13 @@ from logmine.batch.pieces import checksum
 from logmine.batch.worker import Job, Outcome, unparsed_beside
 from logmine.errors import OutputError
 from logmine.events import event_id
-from logmine.support.files import locked, remove_leftovers, replacing, writing
+from logmine.support.files import AnyPath, locked, remove_leftovers, write_whole, writing
+from logmine.support.objects import ObjectPath
 
 FORMAT = "logmine-batch"
 VERSION = 1
+_SPOOL = ".logmine/spool"
+_PART = re.compile(r"part-(\d{6})\.jsonl")
 
 
 class _Entry(Struct):
@@ -53,28 +58,29 @@ def _key(job: Job) -> str:
 
 
 def _modified_ns(job: Job) -> int:
+    """0 for an object, whose version is part of the job."""
     with suppress(OSError):
-        return Path(job.piece.file.path).stat().st_mtime_ns
+        return 0 if job.piece.file.listed else Path(job.piece.file.path).stat().st_mtime_ns
     return 0
 
 
 class Parts:
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: AnyPath) -> None:
         self._directory = directory
         self._receipts = directory / ".logmine"
-        self.spool = self._receipts / "spool"
+        self.spool = directory / _SPOOL
         self._manifest = _Manifest(FORMAT, VERSION)
-        self._manifest_written_at = 0.0
+        self._manifest_written_at: float | None = None
         self._modified: dict[str, int] = {}
         self.reused = 0
 
-    def path(self, index: int) -> Path:
+    def path(self, index: int) -> AnyPath:
         return self._directory / f"part-{index:06}.jsonl"
 
-    def unparsed(self, index: int) -> Path:
+    def unparsed(self, index: int) -> AnyPath:
         return self._receipts / f"{index:06}.unparsed"
 
-    def _receipt(self, index: int) -> Path:
+    def _receipt(self, index: int) -> AnyPath:
         return self._receipts / f"{index:06}.receipt"
 
     def find(self, index: int, job: Job) -> Outcome | None:
@@ -91,44 +97,50 @@ class Parts:
         unchanged = receipt.modified_ns == modified_ns or receipt.outcome.checksum == checksum(job.piece)
         return receipt.outcome if unchanged else None
 
-    def keep(self, index: int, job: Job, outcome: Outcome, spooled: Path | None) -> None:
+    def keep(self, index: int, job: Job, outcome: Outcome, spooled: AnyPath | None) -> None:
         """Make a worker's file the part; with none, the part is there from an earlier run."""
         part = self.path(index)
+        # Before the first part changes, the manifest stops saying that the batch is complete.
+        if spooled and (self._manifest_written_at is None or time.monotonic() - self._manifest_written_at > 1):
+            self._write_manifest()
         with writing(part):
-            if spooled:
+            if isinstance(spooled, Path):
                 with spooled.open("rb") as file:
                     os.fsync(file.fileno())
+            if spooled:
                 self._receipt(index).unlink(missing_ok=True)
-                unparsed_beside(spooled).replace(self.unparsed(index))
-                spooled.replace(part)
+                if outcome.tally.unreadable:
+                    _move(unparsed_beside(spooled), self.unparsed(index))
+                _move(spooled, part)
             size = part.stat().st_size
         if spooled:
-            with replacing(self._receipt(index)) as file:
-                file.write(msgspec.json.encode(_Receipt(_key(job), self._modified[job.piece.file.path], size, outcome)))
+            receipt = _Receipt(_key(job), self._modified[job.piece.file.path], size, outcome)
+            write_whole(self._receipt(index), msgspec.json.encode(receipt))
         self.reused += not spooled
         piece, events = job.piece, sum(outcome.tally.written.values())
         self._manifest.parts.append(_Entry(part.name, piece.file.name, piece.start, piece.end, events, size))
-        if spooled and time.monotonic() - self._manifest_written_at > 1:
-            self._write_manifest()
 
     def finish(self, complete: bool) -> None:
         """Parts past the last are from a run over other inputs."""
-        count = len(self._manifest.parts)
         with writing(self._directory):
-            for stale in self._directory.glob("part-" + "[0-9]" * 6 + ".jsonl"):
-                if (index := int(stale.stem.removeprefix("part-"))) >= count:
-                    for path in (self._receipt(index), self.unparsed(index), stale):
+            for name in [each.name for each in self._directory.iterdir()]:
+                if (part := _PART.fullmatch(name)) and (index := int(part[1])) >= len(self._manifest.parts):
+                    for path in (self._receipt(index), self.unparsed(index), self.path(index)):
                         path.unlink(missing_ok=True)
         self._manifest.complete = complete
         self._write_manifest()
 
     def _write_manifest(self) -> None:
-        with replacing(self._directory / "manifest.json") as file:
-            file.write(msgspec.json.format(msgspec.json.encode(self._manifest)) + b"\n")
+        write_whole(self._directory / "manifest.json", msgspec.json.format(msgspec.json.encode(self._manifest)) + b"\n")
         self._manifest_written_at = time.monotonic()
 
 
-def _check_manifest(path: Path) -> None:
+def _move(source: AnyPath, target: Any) -> None:
+    """Both are on disk, or both in a store."""
+    source.replace(target)
+
+
+def _check_manifest(path: AnyPath) -> None:
     if not path.exists():
         return
     try:
@@ -142,14 +154,38 @@ def _check_manifest(path: Path) -> None:
 
 
 @contextmanager
-def open_parts(directory: Path) -> Iterator[Parts]:
-    parts = Parts(directory.absolute())
+def _claimed_on_disk(directory: Path) -> Iterator[None]:
+    spool = directory / _SPOOL
     with writing(directory):
         _check_manifest(directory / "manifest.json")
-        parts.spool.mkdir(parents=True, exist_ok=True)
-    with locked(parts.spool.with_name("lock"), f"the directory {directory}"):
+        spool.mkdir(parents=True, exist_ok=True)
+    with locked(spool.with_name("lock"), f"the directory {directory}"):
         remove_leftovers(directory, "manifest.json")
         try:
-            yield parts
+            yield
         finally:
-            shutil.rmtree(parts.spool, ignore_errors=True)
+            shutil.rmtree(spool, ignore_errors=True)
+
+
+@contextmanager
+def _claimed_in_store(directory: ObjectPath) -> Iterator[None]:
+    """A store has no lock that a killed run would let go of."""
+
+    def clear_spool() -> None:
+        for leftover in (directory / _SPOOL).below():
+            leftover.unlink()
+
+    with writing(directory):
+        clear_spool()
+        _check_manifest(directory / "manifest.json")
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            clear_spool()
+
+
+@contextmanager
+def open_parts(directory: AnyPath) -> Iterator[Parts]:
+    with _claimed_on_disk(directory) if isinstance(directory, Path) else _claimed_in_store(directory):
+        yield Parts(directory.resolve())

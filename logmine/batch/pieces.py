@@ -3,7 +3,6 @@
 import zlib
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
-from pathlib import Path
 from typing import IO
 
 from msgspec import Struct
@@ -14,7 +13,7 @@ from logmine.errors import InputError
 from logmine.events import Event
 from logmine.inputs.arrivals import BLOCK, Place
 from logmine.inputs.paths import File, archive_kind, read_file
-from logmine.inputs.streams import decompressed, open_nameless, reading
+from logmine.inputs.streams import decompressed, reading
 from logmine.support.report import Report
 
 # Fixed, so that the parts of a batch do not depend on how many workers made them.
@@ -50,7 +49,7 @@ def _cuts(file: File, size: int, piece_bytes: int) -> list[int]:
     """Just after the first newline past each multiple of `piece_bytes`."""
     cuts: list[int] = []
     try:
-        with reading(file.name), open_nameless(Path(file.path)) as raw:
+        with reading(file.name), file.open(skips=True) as raw:
             settled = _log_begins_by(raw) if decompressed(raw) is raw else None
             for offset in range(piece_bytes, size, piece_bytes) if settled else ():
                 if offset >= max([settled or 0, *cuts[-1:]]):
@@ -78,9 +77,7 @@ def _log_begins_by(raw: IO[bytes]) -> int | None:
 
 
 def _blocks(piece: Piece) -> Iterator[bytes]:
-    with reading(piece.file.name):
-        raw = open_nameless(Path(piece.file.path))
-    with raw:
+    with piece.file.open() as raw:
         raw.seek(piece.start)
         for offset in range(piece.start, piece.end, BLOCK):
             with reading(piece.file.name):
@@ -89,6 +86,9 @@ def _blocks(piece: Piece) -> Iterator[bytes]:
 
 
 def checksum(piece: Piece) -> int | None:
+    """None for an object, which is known by its version."""
+    if piece.file.listed:
+        return None
     total = 0
     try:
         for block in _blocks(piece):

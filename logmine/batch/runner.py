@@ -7,7 +7,6 @@ true state, and a piece that started wrong is run again. So a bad prediction cos
 from collections import deque
 from collections.abc import Generator
 from concurrent.futures import Future
-from pathlib import Path
 from typing import NamedTuple
 from uuid import uuid4
 
@@ -20,6 +19,7 @@ from logmine.batch.survey import Survey, predict, survey
 from logmine.batch.worker import Job, Outcome, run_job, unparsed_beside
 from logmine.decoding.decoder import DecoderState
 from logmine.errors import OutputError
+from logmine.support.files import AnyPath, writing
 from logmine.support.filters import Filter
 
 LEAD_IN = 1 << 17
@@ -27,19 +27,19 @@ _LONGEST_LEAD_IN = 8 << 20
 
 
 class Done(NamedTuple):
-    """The files exist until the next piece is asked for."""
+    """The files exist until the next piece is asked for; `unparsed` only if a record was unreadable."""
 
     piece: Piece
     outcome: Outcome
-    events: Path
-    unparsed: Path
+    events: AnyPath
+    unparsed: AnyPath
 
 
 class _Started(NamedTuple):
     number: int
     job: Job
     outcome: Future[Outcome] | Outcome
-    spooled: Path | None
+    spooled: AnyPath | None
 
 
 class Runner:
@@ -49,7 +49,7 @@ class Runner:
         zone: str | None,
         wanted: Filter,
         workers: Workers,
-        spool: Path,
+        spool: AnyPath,
         parts: Parts | None = None,
         lead_in: int = LEAD_IN,
         cluster: str | None = None,
@@ -85,7 +85,7 @@ class Runner:
                 yield done
                 if not self._parts:
                     done.events.unlink()
-                    done.unparsed.unlink()
+                    done.unparsed.unlink(missing_ok=True)
         finally:
             for future in (*self._surveys.values(), *(each.outcome for each in running)):
                 if isinstance(future, Future):
@@ -121,8 +121,9 @@ class Runner:
         number, job, pending, spooled = started
         outcome = pending if isinstance(pending, Outcome) else pending.result()
         self._surveys.pop(number, None)
-        if spooled and not spooled.exists():
-            raise OutputError(f"the workers do not share {self._spool}; give an --output-dir that they do share")
+        with writing(self._spool):
+            if spooled and not spooled.exists():
+                raise OutputError(f"the workers do not share {self._spool}; give an --output-dir that they do share")
         if self._parts:
             self._parts.keep(number, job, outcome, spooled)
             return Done(job.piece, outcome, self._parts.path(number), self._parts.unparsed(number))

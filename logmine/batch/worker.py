@@ -1,7 +1,8 @@
 """What a worker does with one piece, in a local process or on a Dask cluster."""
 
 from collections import Counter
-from pathlib import Path
+from contextlib import ExitStack
+from functools import cache
 
 import msgspec
 from msgspec import Struct
@@ -10,7 +11,7 @@ from logmine.batch.pieces import Piece, checksum, read_piece
 from logmine.decoding.decoder import Decoder, DecoderState
 from logmine.errors import InputError
 from logmine.events import Event, in_cluster, to_json_lines
-from logmine.support.files import writing
+from logmine.support.files import AnyPath, writing
 from logmine.support.filters import Filter
 from logmine.support.report import WARNINGS_OF_A_KIND, Report, Tally
 
@@ -53,15 +54,17 @@ class _Notes(Report):
         self.failures.append(str(error))
 
 
-def unparsed_beside(events: Path) -> Path:
+def unparsed_beside(events: AnyPath) -> AnyPath:
     return events.with_suffix(".unparsed")
 
 
-def run_job(job: Job, output: Path, with_checksum: bool) -> Outcome:
+def run_job(job: Job, output: AnyPath, with_checksum: bool) -> Outcome:
     notes = _Notes()
     decoder = Decoder(job.zone, notes, msgspec.json.decode(job.start_state, type=DecoderState))
-    with writing(output), output.open("wb") as lines, unparsed_beside(output).open("wb") as unparsed:
-        notes.on_unreadable = lambda text: unparsed.write(text.encode())
+    with writing(output), output.open("wb") as lines, ExitStack() as stack:
+        # Most pieces have nothing unreadable, and in a store each file costs several requests.
+        unparsed = cache(lambda: stack.enter_context(unparsed_beside(output).open("wb")))
+        notes.on_unreadable = lambda text: unparsed().write(text.encode())
 
         def write(found: list[Event]) -> None:
             kept = in_cluster(job.filter.apply(found), job.cluster)

@@ -17,7 +17,7 @@ from logmine.cli.stderr import say
 from logmine.cli.why import why
 from logmine.errors import LogmineError, SettingError, cause_of
 from logmine.events import json_schema
-from logmine.outputs.json_lines import TextFile
+from logmine.outputs.text_file import TextFile
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"]})

@@ -15,7 +15,9 @@ from logmine.decoding.reading import Inputs, kind_of
 from logmine.errors import SettingError
 from logmine.events import EVENT_TYPES
 from logmine.reasons import CATEGORY
+from logmine.support.files import AnyPath
 from logmine.support.filters import Filter, make_filter
+from logmine.support.objects import is_object, object_at
 from logmine.support.times import find_zone, parse_span
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -30,6 +32,11 @@ class Written(click.Path):
 
     def __init__(self, directory: bool = False) -> None:
         super().__init__(file_okay=not directory, dir_okay=directory, readable=False, path_type=Path)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not (isinstance(value, str) and is_object(value)):
+            return super().convert(value, param, ctx)
+        return object_at(value) if self.dir_okay else self.fail("only --output-dir writes to s3://", param, ctx)
 
 
 def span(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
@@ -164,7 +171,7 @@ class Options(Struct, kw_only=True):
     scheduler: str | None
     kafka: str | None = None
     state: Path | None = None
-    output_dir: Path | None = None
+    output_dir: AnyPath | None = None
     also_read: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -184,7 +191,11 @@ class Options(Struct, kw_only=True):
         return set(map(kind_of, self.names))
 
     @property
-    def on_disk(self) -> bool:
+    def objects(self) -> list[AnyPath]:
+        return [object_at(name) for name in self.names if is_object(name)]
+
+    @property
+    def in_files(self) -> bool:
         """The inputs are files that can be read more than once, and no more than they hold now."""
         plain = self.kinds == {"path"} and not any(map(_is_special, self.names))
         return plain and not (self.follow or self.units or self.state or self.listen)
@@ -213,7 +224,7 @@ class Options(Struct, kw_only=True):
             tasks_of,
         )
 
-    def _written(self) -> Iterable[Path]:
+    def _written(self) -> Iterable[AnyPath]:
         context = click.get_current_context()
         paths = (context.params[each.name or ""] for each in context.command.params if isinstance(each.type, Written))
         return [path for path in paths if path and str(path) != "-"]
@@ -238,10 +249,12 @@ class Options(Struct, kw_only=True):
             "--interval needs --follow and a URL": typed("interval") and not (self.follow and "url" in self.kinds),
             "--state cannot resume standard input; give a file, or --journal UNIT": self.state
             and "stdin" in self.kinds,
+            "s3:// inputs cannot be followed or resumed; with --output-dir, a rerun does what is missing": self.objects
+            and (self.follow or self.units or self.state),
             "--output-dir holds the events itself; leave out -o and --kafka": self.output_dir
             and (self.output or self.kafka),
-            "--output-dir and --scheduler need files on disk, and no --follow, --journal, --listen or --state": (
-                (self.output_dir or self.scheduler) and not self.on_disk
+            "--output-dir and --scheduler need stored files, and no --follow, --journal, --listen or --state": (
+                (self.output_dir or self.scheduler) and not self.in_files
             ),
             "--jobs cannot split a run with --follow, --journal, --listen or --state": parallel
             and (self.follow or self.units or self.state or self.listen),
@@ -252,17 +265,17 @@ class Options(Struct, kw_only=True):
                 raise SettingError(message)
 
     def _check_overwrites(self) -> None:
-        written = [path for path in self._written() if not _is_special(path)]
+        written = [path for path in self._written() if not _is_special(str(path))]
         if len({path.resolve() for path in written}) < len(written):
             raise SettingError("two options name the same file to write")
         read = [_identity(0 if name == "-" else name) for name in self.names]
         read += [_identity(each) for each in (self.header_file, self.kafka_config, *self.also_read) if each]
         for path in written:
-            if (identity := _identity(path)) and identity in read:
+            if path in self.objects or ((identity := _identity(str(path))) and identity in read):
                 raise SettingError(f"{path} is an input, and would be overwritten")
 
 
-def _is_special(path: str | Path) -> bool:
+def _is_special(path: str) -> bool:
     """A pipe or a device."""
     try:
         return stat.S_IFMT(Path(path).stat().st_mode) not in (stat.S_IFREG, stat.S_IFDIR)

@@ -9,7 +9,7 @@ from click.core import ParameterSource
 from logmine.cli.options import SETTINGS, Options, Written, service_option, shared_options
 from logmine.cli.run import Run
 from logmine.errors import OutputError, SettingError
-from logmine.outputs.json_lines import JsonLines
+from logmine.outputs.formats import FORMATS, file_opener
 from logmine.outputs.sink import Sink
 
 _TOPIC = "logmine.events"
@@ -39,21 +39,27 @@ Exit status: 0 all was read and delivered, 1 an input or a delivery failed, 2 wr
 @service_option("--topic", metavar="NAME", help=f"Default: {_TOPIC}.")
 @service_option("--state", type=Written(), help="Resume from this file, and keep it up to date. -o then appends.")
 @click.option(
-    "--output-dir",
-    type=Written(directory=True),
-    help="Write parts here; a rerun does what is missing.",
+    "--output-dir", type=Written(directory=True), help="Write parts here or to s3://; a rerun does what is missing."
 )
-def parse(topic: str | None, **flags: Any) -> None:
+@click.option(
+    "--format", "file_format", type=click.Choice(FORMATS), help="Default: by the name given to -o, else jsonl."
+)
+def parse(topic: str | None, file_format: str | None, **flags: Any) -> None:
     """Write one JSON line for each offer that Marathon turned down: which app, which host, why, and by how much.
 
-    An INPUT is a file, a directory, - (the default), an http(s):// URL or kafka://HOST:PORT/TOPIC. It can hold a log,
-    Marathon's queue JSON, YuniKorn's JSON or logmine's own events, compressed or not.
+    An INPUT is a file, a directory, - (the default), an http(s):// or s3:// URL, or kafka://HOST:PORT/TOPIC. It can
+    hold a log, the JSON of Marathon, Mesos or YuniKorn, or logmine's own events, compressed or not.
+
+    The name given to -o decides: events.csv is CSV, and .gz, .bz2, .xz or .zst compresses.
     """
     options = Options(**flags)
     if click.get_current_context().get_parameter_source("topic") is ParameterSource.COMMANDLINE and not options.kafka:
         raise SettingError("--topic needs --kafka; to read a topic, give kafka://HOST:PORT/TOPIC")
     run = Run(options, options.filter())
     output = str(options.output or ("" if options.kafka or options.output_dir else "-"))
+    if file_format == "csv" and not output:
+        raise SettingError("parts and Kafka messages are JSON; --format csv is for standard output and -o")
+    open_file = file_opener(output, file_format, options.state, run.report) if output else None
 
     def open_sinks() -> list[Sink]:
         sinks: list[Sink] = []
@@ -66,8 +72,8 @@ def parse(topic: str | None, **flags: Any) -> None:
                     options.kafka, _TOPIC if topic is None else topic, settings, timeout, run.report, run.while_blocked
                 )
             )
-        if output:
-            sinks.insert(0, JsonLines(output, resumable=bool(options.state)))
+        if open_file:
+            sinks.insert(0, open_file())
         return sinks
 
     try:

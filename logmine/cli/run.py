@@ -14,8 +14,8 @@ from logmine.cli.stderr import progress_bar, say, say_warning, status_line, summ
 from logmine.decoding.reading import Reading
 from logmine.events import Event, in_cluster
 from logmine.inputs.paths import File, list_files
-from logmine.outputs.json_lines import TextFile
 from logmine.outputs.sink import Sink
+from logmine.outputs.text_file import TextFile
 from logmine.support.filters import Filter
 from logmine.support.report import Report
 
@@ -95,11 +95,16 @@ class Run:
 
     def _files_to_split(self) -> list[File] | None:
         options = self._options
-        if not options.on_disk:
+        if not options.in_files:
             return None
         if not (options.output_dir or options.scheduler or (options.jobs or 1) > 1):
-            total = sum(file.size() for file in list_files(options.names, Report(), self.inputs.ours))
-            if options.jobs or total < _PARALLEL_FROM_BYTES or _cores() == 1:
+            if options.jobs or _cores() == 1:
+                return None
+            # A store is not listed twice just to learn its size.
+            if (
+                not options.objects
+                and _size(list_files(options.names, Report(), self.inputs.ours)) < _PARALLEL_FROM_BYTES
+            ):
                 return None
         return list_files(options.names, self.report, self.inputs.ours)
 
@@ -144,10 +149,10 @@ class Run:
         if self._options.state:
             from logmine.outputs.state_file import open_state_file
 
-            state = stack.enter_context(open_state_file(self._options.state))
+            state = stack.enter_context(open_state_file(self._options.state, self._options.output))
         reading = Reading(self.inputs, self.report, state.load() if state else None)
         self._open_outputs(stack, open_sinks)
-        reading.on_bytes = stack.enter_context(progress_bar(reading.total_bytes, shows_bar and self._options.on_disk))
+        reading.on_bytes = stack.enter_context(progress_bar(reading.total_bytes, shows_bar and self._options.in_files))
         checkpoint_due = 0.0
         for events in stack.enter_context(closing(reading.batches())):
             self.caught_up, self.has_waited = reading.idle, self.has_waited or reading.idle
@@ -174,7 +179,10 @@ class Run:
         from logmine.batch.runner import Runner
         from logmine.batch.worker import replay
 
-        options, total = self._options, sum(file.size() for file in files)
+        options, total = self._options, _size(files)
+        # With nothing listed, the parts of an earlier run would all pass for stale.
+        if options.output_dir and self.report.tally.failed_inputs and not files:
+            return
         jobs = options.jobs or (_cores() if total >= _PARALLEL_FROM_BYTES else 1)
         pieces = plan(files, PIECE_BYTES if options.output_dir or options.scheduler else piece_bytes_for(total, jobs))
         jobs = min(jobs, max(len(pieces), 1))
@@ -195,12 +203,13 @@ class Run:
         )
         for done in stack.enter_context(closing(runner.run())):
             replay(done.outcome, self.report)
-            if done.outcome.tally.unreadable:
-                self.report.on_unreadable(done.unparsed.read_text(encoding="utf-8"))
-            with done.events.open("rb") as lines:
-                while self._sinks and (block := lines.read(_COPY_BYTES) + lines.readline()):
-                    for sink in self._sinks:
-                        sink.write_lines(block)
+            if done.outcome.tally.unreadable and options.unparsed:
+                self.report.on_unreadable(done.unparsed.read_bytes().decode())
+            if self._sinks:
+                with done.events.open("rb") as lines:
+                    while block := lines.read(_COPY_BYTES) + lines.readline():
+                        for sink in self._sinks:
+                            sink.write_lines(block)
             advance(done.piece.end - done.piece.start)
             if self.stopping():
                 break
@@ -209,6 +218,10 @@ class Run:
             parts.finish(complete=not self.report.tally.failed_inputs)
             if not options.quiet:
                 say(f"{options.output_dir} holds {len(pieces):,} parts, {parts.reused:,} of them from an earlier run")
+
+
+def _size(files: list[File]) -> int:
+    return sum(file.size() for file in files)
 
 
 def _cores() -> int:

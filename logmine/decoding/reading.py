@@ -16,6 +16,7 @@ from logmine.inputs.arrivals import Arrivals, FileMark, JournalMark, ServerMark
 from logmine.inputs.paths import File, list_files, printable, read_file
 from logmine.inputs.rotation import series_and_age
 from logmine.inputs.streams import read_open_file
+from logmine.support.files import AnyPath
 from logmine.support.report import Health, Report
 
 # How long one busy live input may keep the others waiting.
@@ -32,7 +33,7 @@ class Inputs(Struct, frozen=True):
     kafka_settings: dict[str, Any] = field(default_factory=dict)
     kafka_timeout: float | None = 120.0
     # Files that this run writes.
-    ours: frozenset[Path] = frozenset()
+    ours: frozenset[AnyPath] = frozenset()
     header_file: Path | None = None
     # Unless None, Marathon is also asked where these and the waiting apps run.
     tasks_of: Sequence[str] | None = None
@@ -55,6 +56,8 @@ class Progress(Struct):
     journals: dict[str, JournalMark] = field(default_factory=dict)
     servers: dict[str, ServerMark] = field(default_factory=dict)
     topics: dict[str, dict[int, int]] = field(default_factory=dict)
+    # A file that is plain JSON lines whatever its name says, because release 1.0 began it.
+    plain_output: str | None = None
 
 
 class _Source(NamedTuple):

@@ -1,4 +1,4 @@
-"""Files on disk: directories, rotated series, and zip and tar archives."""
+"""Files on disk or in an object store: directories, rotated series, and zip and tar archives."""
 
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -9,9 +9,11 @@ from typing import IO, Any
 from msgspec import Struct
 
 from logmine.errors import InputError, cause_of
-from logmine.inputs.arrivals import Arrivals, Opened
+from logmine.inputs.arrivals import BLOCK, Arrivals, Opened
 from logmine.inputs.rotation import oldest_first
 from logmine.inputs.streams import as_stream, decompressed, open_nameless, read_blocks, read_open_file, reading
+from logmine.support.files import AnyPath
+from logmine.support.objects import ObjectPath, is_object, object_at
 from logmine.support.report import Report
 
 _Member = tuple[str, Callable[[], IO[bytes] | None]]
@@ -23,6 +25,8 @@ class File(Struct, frozen=True):
     path: str
     # It lay in a directory, and was not asked for by name.
     found: bool = False
+    # Of an object: its size and version when it was listed.
+    listed: tuple[int, str] | None = None
 
     @property
     def key(self) -> str:
@@ -30,7 +34,16 @@ class File(Struct, frozen=True):
         return os.fsencode(self.path).decode(errors="backslashreplace")
 
     def size(self) -> int:
+        if self.listed:
+            return self.listed[0]
         return Path(self.path).stat().st_size if os.path.isfile(self.path) else 0  # noqa: PTH113
+
+    def open(self, skips: bool = False) -> IO[bytes]:
+        """`skips`: only a little is read at each place."""
+        with reading(self.name):
+            if not self.listed:
+                return open_nameless(Path(self.path))
+            return ObjectPath(self.path).open("rb", BLOCK) if skips else ObjectPath(self.path).open("rb")
 
 
 def printable(name: str) -> str:
@@ -38,7 +51,7 @@ def printable(name: str) -> str:
     return os.fsencode(name).decode(errors="replace")
 
 
-def list_files(names: Iterable[str], report: Report, ours: Collection[Path] = ()) -> list[File]:
+def list_files(names: Iterable[str], report: Report, ours: Collection[AnyPath] = ()) -> list[File]:
     """Every file to read, each series oldest first. `ours` are this run's outputs, which it must not read back."""
 
     def fail(error: OSError) -> None:
@@ -46,6 +59,9 @@ def list_files(names: Iterable[str], report: Report, ours: Collection[Path] = ()
 
     files = []
     for name in names:
+        if is_object(name):
+            files += _list_objects(object_at(name), report, ours)
+            continue
         # pathlib raises for a name that is too long, or in a closed directory; opening it says so in better words.
         if not os.path.isdir(name):  # noqa: PTH112
             files.append(File(printable(name), str(Path(name).absolute())))
@@ -58,6 +74,23 @@ def list_files(names: Iterable[str], report: Report, ours: Collection[Path] = ()
     return oldest_first(files, lambda file: file.name)
 
 
+def _list_objects(top: ObjectPath, report: Report, ours: Collection[AnyPath]) -> list[File]:
+    """As a directory is walked: a folder's own objects before those of its folders, and none that are hidden."""
+    try:
+        if not (listing := top.below()):
+            raise FileNotFoundError("there is no such object, and none under it")
+    except OSError as error:
+        report.fail(InputError(f"{top}: {cause_of(error)}"))
+        return []
+    written = tuple(f"{each.path}/" for each in ours if isinstance(each, ObjectPath))
+    named = len(top.path.removesuffix("*")) - top.path.endswith("/*")
+    return [
+        File(str(each), each.path, each != top, (listing[each].st_size, listing[each].version))
+        for each in sorted(listing, key=lambda each: (each.path.split("/")[:-1], each.name))
+        if "/." not in each.path[named:] and not each.path.startswith(written)
+    ]
+
+
 def archive_kind(head: bytes) -> str | None:
     return "zip" if head.startswith((b"PK\x03\x04", b"PK\x05\x06")) else "tar" if head[257:262] == b"ustar" else None
 
@@ -65,9 +98,7 @@ def archive_kind(head: bytes) -> str | None:
 def read_file(report: Report, file: File, on_bytes: Callable[[int], object] = lambda count: None) -> Arrivals:
     """A failure is reported, not raised, so that the other files are still read."""
     try:
-        with reading(file.name):
-            raw = open_nameless(Path(file.path))
-        with raw:
+        with file.open() as raw:
             if not raw.seekable():
                 yield from read_open_file(raw, file.name)
                 return

@@ -14,10 +14,12 @@ from msgspec import Raw, Struct
 from logmine.decoding.reading import Progress
 from logmine.errors import OutputError, cause_of
 from logmine.marathon import releases
-from logmine.support.files import locked, remove_leftovers, replacing
+from logmine.support.files import locked, remove_leftovers, write_whole, writing
 
 FORMAT = "logmine-state"
 VERSION = 2
+# Version 1 wrote plain JSON lines whatever the output was called, and did not note where.
+_NOT_NOTED = ""
 # What the bits of a set of releases stood for in version 1.
 _PERIODS_1 = (
     *((0, 7, 0), (0, 7, 1), (0, 8, 2), (0, 9, 0), (0, 9, 2), (0, 11, 0), (0, 13, 0), (0, 16, 0)),
@@ -44,6 +46,7 @@ def _respell_releases(progress: dict[str, Any], kind: type, respell: Callable[[A
 
 
 def _from_version_1(progress: dict[str, Any]) -> dict[str, Any]:
+    progress["plain_output"] = _NOT_NOTED
     for mark in progress["journals"].values():
         mark["place"] = {"line": mark["line"], "mode": "log"}
     for decoder in progress["decoders"].values():
@@ -70,9 +73,22 @@ def encode_state(progress: Progress) -> bytes:
     return msgspec.json.encode(_Stored(FORMAT, VERSION, zlib.crc32(body), Raw(body))) + b"\n"
 
 
+def _spelt(path: Path) -> str:
+    return ascii(str(path.resolve()))[1:-1]
+
+
+def _holds_json_lines(path: Path) -> bool:
+    with writing(path):
+        if not path.is_file():
+            return path.exists()
+        with path.open("rb") as file:
+            return file.read(1) in b"{"
+
+
 class StateFile:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, output: Path | None = None) -> None:
         self._path = path
+        self._output = output
         self._saved = b""
 
     def load(self) -> Progress:
@@ -82,20 +98,27 @@ class StateFile:
             return Progress()
         except OSError as error:
             raise OutputError(f"cannot read the state file {self._path}: {cause_of(error)}") from error
-        return decode_state(self._saved, self._path)
+        progress = decode_state(self._saved, self._path)
+        if progress.plain_output == _NOT_NOTED and self._output and _holds_json_lines(self._output):
+            progress.plain_output = _spelt(self._output)
+        progress.plain_output = progress.plain_output or None
+        return progress
+
+    def keeps_output_plain(self) -> bool:
+        """The output was begun as plain JSON lines, and must go on so, whatever its name says."""
+        return self._output is not None and self.load().plain_output == _spelt(self._output)
 
     def save(self, progress: Progress) -> None:
         data = encode_state(progress)
         if data != self._saved:
-            with replacing(self._path) as file:
-                file.write(data)
+            write_whole(self._path, data)
             self._saved = data
 
 
 @contextmanager
-def open_state_file(path: Path) -> Iterator[StateFile]:
+def open_state_file(path: Path, output: Path | None = None) -> Iterator[StateFile]:
     # Through a symlink, one file would have two locks.
     path = path.resolve()
     with locked(path.with_name(f".{path.name}.lock"), f"the state file {path}"):
         remove_leftovers(path.parent, glob.escape(path.name))
-        yield StateFile(path)
+        yield StateFile(path, output)

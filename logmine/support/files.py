@@ -7,6 +7,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from logmine.errors import OutputError, cause_of
+from logmine.support.objects import ObjectPath
+
+AnyPath = Path | ObjectPath
 
 
 @contextmanager
@@ -33,6 +36,15 @@ def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
             aside.replace(path)
     finally:
         aside.unlink(missing_ok=True)
+
+
+def write_whole(path: AnyPath, data: bytes) -> None:
+    if isinstance(path, ObjectPath):
+        with writing(path):
+            path.write_bytes(data)
+    else:
+        with replacing(path) as file:
+            file.write(data)
 
 
 def remove_leftovers(directory: Path, name_pattern: str) -> None:

@@ -11,8 +11,8 @@ import msgspec
 from msgspec import Struct
 
 from logmine.events import Event
-from logmine.outputs.json_lines import TextFile
 from logmine.outputs.sink import Sink
+from logmine.outputs.text_file import TextFile, split_compression
 from logmine.planning.capacity import headroom
 from logmine.planning.model import Headroom
 from logmine.support.files import replacing
@@ -43,8 +43,9 @@ def print_answer(
         data = as_text(render(), in_colour=output == "-" and sys.stdout.isatty()).encode() + b"\n" * live
     else:
         data = (answer.to_json() if live else msgspec.json.format(answer.to_json())) + b"\n"
-    with closing(TextFile(output)) as file:
+    with closing(TextFile(output, compression=split_compression(output)[1])) as file:
         file.write(data)
+        file.finish()
 
 
 def write_page(path: Path, diagnosis: Diagnosis, room: Headroom) -> None:

@@ -5,8 +5,6 @@ import json
 import os
 import shutil
 import signal
-import subprocess
-import sys
 from itertools import pairwise
 
 import duckdb
@@ -20,11 +18,10 @@ from logmine.batch.runner import Runner
 from logmine.events import EVENT_TYPES, to_json_lines
 from logmine.inputs.paths import File
 from logmine.support.filters import Filter
-from tests.brokers import free_port, read_topic
+from tests.batch.conftest import FILES
+from tests.brokers import read_topic
 from tests.helpers import ROOT, Reading, json_lines, run, wait_until
 from tests.simulator import ERAS, render, simulate
-
-FILES = 12
 
 
 def in_pieces(directory, data, cuts, lead_in):
@@ -63,16 +60,6 @@ def test_the_first_pass_predicts_the_state_of_each_piece(release, tmp_path):
 )
 def test_pieces_grow_with_the_input_while_each_worker_gets_several(total_mib, workers, piece_mib):
     assert piece_bytes_for(total_mib << 20, workers) >> 20 == piece_mib
-
-
-@pytest.fixture(scope="module")
-def archive(tmp_path_factory):
-    """A rotated series that is cut in mid-record, and the events of one run over it."""
-    directory = tmp_path_factory.mktemp("archive")
-    lines = render(simulate("1.6.590", rounds=40, agents=30).entries).splitlines(keepends=True)
-    for number, (start, end) in enumerate(pairwise(len(lines) * n // FILES for n in range(FILES + 1))):
-        (directory / f"syslog.{FILES - number}.gz").write_bytes(gzip.compress(b"".join(lines[start:end])))
-    return directory, run(directory, "--jobs", 1).stdout
 
 
 def parts(directory):
@@ -155,29 +142,6 @@ def test_a_batch_that_is_killed_and_run_again_gives_the_same_parts(archive, star
     assert run(logs, "--output-dir", out, "--jobs", 2).returncode == 0
     assert parts(out) == parts(clean)
     assert (out / "manifest.json").read_text() == (clean / "manifest.json").read_text()
-
-
-@pytest.fixture
-def dask_cluster(tmp_path):
-    """The address of a scheduler with two worker processes, a client of it, and one of the workers."""
-    from distributed import Client
-
-    port = free_port()
-    address, local = f"tcp://127.0.0.1:{port}", ("--host", "127.0.0.1", "--no-dashboard")
-    local += ("--dashboard-address", "127.0.0.1:0")
-    worker = ("worker", address, "--no-nanny", "--nthreads", "1", "--local-directory", tmp_path)
-    processes = [
-        subprocess.Popen([sys.executable, "-m", "dask", *map(str, command), *local], stderr=subprocess.DEVNULL)
-        for command in (("scheduler", "--port", port), worker, worker)
-    ]
-    try:
-        with Client(address, timeout=60, set_as_default=False) as client:
-            client.wait_for_workers(2, timeout=60)
-            yield address, client, processes[1]
-    finally:
-        for process in processes:
-            process.kill()
-            process.wait()
 
 
 def test_dask_gives_the_same_parts_also_when_a_worker_is_killed(archive, dask_cluster, start, tmp_path):

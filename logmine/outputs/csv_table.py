@@ -1,0 +1,84 @@
+"""Events as flat CSV, for a spreadsheet. docs/events.md describes the columns."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
+
+from msgspec.structs import asdict
+
+from logmine.events import Event, Shortfall
+from logmine.outputs.event_file import EventFile
+from logmine.support.text import amount, visible
+
+_SCALARS = ("cpus", "mem", "disk", "gpus")
+# People append to these files, so a released column keeps its place.
+COLUMNS = (
+    *("type", "id", "time", "scheduler", "cluster", "app_id", "hostname"),
+    *("reasons", "categories", "shortfalls", "missing_ports", "constraints", "unchecked", "inferred"),
+    *(f"needs_{name}" for name in (*_SCALARS, "ports", "dynamic_ports", "roles")),
+    "other_needs",
+    *(f"{side}_{name}" for side in ("offered", "free", "total") for name in _SCALARS),
+    *("app_candidates", "app_candidates_complete", "offer_id", "agent_id", "partition", "queue", "pod"),
+    *("message", "count", "instances", "wait_seconds", "delay_seconds", "cause", "last_offer_at", "truncated"),
+    *("source_input", "source_line", "source_host", "source_pid"),
+)
+HEADER = ",".join(COLUMNS).encode() + b"\r\n"
+# Where the decimal mark is a comma, a spreadsheet also starts a cell after a semicolon.
+_FORMULA = re.compile(r"""(?:^|(?<=;))(?=[\s"]*+[-=+@\uff1d\uff0b\uff0d\uff20])""")
+
+
+@lru_cache(maxsize=4096)
+def _text(text: str) -> str:
+    return _FORMULA.sub("'", visible(text))
+
+
+def _item(item: object) -> str:
+    if isinstance(item, Shortfall):
+        return f"{item.resource} needs {amount(item.needed)} has {amount(item.offered)}"
+    return str(item)
+
+
+def _cell(value: Any) -> object:
+    if isinstance(value, str):
+        return _text(value)
+    if isinstance(value, tuple):
+        return _text("; ".join(map(_item, value)))
+    if isinstance(value, dict):
+        return _cell(tuple(f"{name} {amount(number)}" for name, number in value.items()))
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return value
+
+
+def _row(event: Event) -> Iterable[object]:
+    keys = {"type": event.type, **asdict(event)}
+    for group in ("source", "needs", "free", "total"):
+        if inner := keys.get(group):
+            keys |= {
+                f"{group}_{key}": value for key, value in (inner if type(inner) is dict else asdict(inner)).items()
+            }
+    offer = keys.get("offer")
+    if offer and event.type == "rejection":
+        # An offer that was cut off proves nothing about its totals.
+        keys |= {f"offered_{name}": None if offer.partial else offer.total(name) for name in _SCALARS}
+    return [None if value is None else _cell(value) for value in map(keys.get, COLUMNS)]
+
+
+class CsvTable(EventFile):
+    def __init__(self, name: str, resumable: bool = False, compression: str | None = None) -> None:
+        super().__init__(name, resumable, compression)
+        if not resumable or self._file.is_empty():
+            self._file.write(HEADER)
+
+    def write(self, events: list[Event]) -> None:
+        text = io.StringIO()
+        csv.writer(text).writerows(map(_row, events))
+        self._file.write(text.getvalue().encode())
+
+    @staticmethod
+    def is_torn(line: bytes) -> bool:
+        """No cell holds a newline, and every whole row ends in one."""
+        return True

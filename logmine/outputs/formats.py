@@ -1,0 +1,60 @@
+"""Which kind of file an output's name asks for, and what cannot be written."""
+
+import shlex
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from logmine.errors import SettingError
+from logmine.outputs.json_lines import JsonLines
+from logmine.outputs.sink import Sink
+from logmine.outputs.text_file import split_compression
+from logmine.support.files import writing
+from logmine.support.report import Report
+
+FORMATS = ("jsonl", "csv")
+
+
+def parquet_command(name: str) -> str:
+    quoted = name.replace("'", "''")
+    query = f"COPY (FROM read_json('events.jsonl', sample_size = -1)) TO '{quoted}' (FORMAT parquet)"
+    return "duckdb -c " + (f'"{query}"' if not {*'"$`\\!'} & {*query} else shlex.quote(query))
+
+
+def file_opener(name: str, asked: str | None, state: Path | None, report: Report) -> Callable[[], Sink]:
+    """Raises SettingError before anything is written. `asked` is a format that was given, and overrules the name."""
+    stem, compression = split_compression(name)
+    kind = asked or next((each for each in ("csv", "parquet") if stem.lower().endswith(f".{each}")), "jsonl")
+    if state and asked != "csv" and (compression or kind != "jsonl"):
+        from logmine.outputs.state_file import StateFile
+
+        if StateFile(state, Path(name)).keeps_output_plain():
+            report.warn(
+                "plain", f"{name} was begun as plain JSON lines, and goes on so; give -o a new name to change that"
+            )
+            kind, compression = "jsonl", None
+    if kind == "parquet":
+        raise SettingError(f"logmine writes no Parquet; give -o events.jsonl, then run: {parquet_command(stem)}")
+    if state and compression:
+        raise SettingError(f"--state cannot append to a compressed file, which a crash would spoil; give -o {stem}")
+    if state and name != "-":
+        _check_appending(Path(name), kind)
+    if kind == "jsonl":
+        return partial(JsonLines, name, bool(state), compression)
+    from logmine.outputs.csv_table import CsvTable
+
+    return partial(CsvTable, name, bool(state), compression)
+
+
+def _check_appending(path: Path, kind: str) -> None:
+    from logmine.outputs.csv_table import HEADER
+
+    with writing(path):
+        if not path.is_file():
+            return
+        with path.open("rb") as file:
+            start = file.read(len(HEADER))
+    if kind == "csv" and not HEADER.startswith(start):
+        raise SettingError(f"--state would append CSV to {path}, which does not start with logmine's columns")
+    if kind == "jsonl" and start == HEADER:
+        raise SettingError(f"--state would append JSON lines to {path}, which is CSV; add --format csv")

@@ -1,0 +1,45 @@
+import gzip
+import subprocess
+import sys
+from itertools import pairwise
+
+import pytest
+
+from tests.brokers import free_port
+from tests.helpers import run
+from tests.simulator import render, simulate
+
+FILES = 12
+
+
+@pytest.fixture(scope="module")
+def archive(tmp_path_factory):
+    """A rotated series that is cut in mid-record, and the events of one run over it."""
+    directory = tmp_path_factory.mktemp("archive")
+    lines = render(simulate("1.6.590", rounds=40, agents=30).entries).splitlines(keepends=True)
+    for number, (start, end) in enumerate(pairwise(len(lines) * n // FILES for n in range(FILES + 1))):
+        (directory / f"syslog.{FILES - number}.gz").write_bytes(gzip.compress(b"".join(lines[start:end])))
+    return directory, run(directory, "--jobs", 1).stdout
+
+
+@pytest.fixture
+def dask_cluster(tmp_path):
+    """The address of a scheduler with two worker processes, a client of it, and one of the workers."""
+    from distributed import Client
+
+    port = free_port()
+    address, local = f"tcp://127.0.0.1:{port}", ("--host", "127.0.0.1", "--no-dashboard")
+    local += ("--dashboard-address", "127.0.0.1:0")
+    worker = ("worker", address, "--no-nanny", "--nthreads", "1", "--local-directory", tmp_path)
+    processes = [
+        subprocess.Popen([sys.executable, "-m", "dask", *map(str, command), *local], stderr=subprocess.DEVNULL)
+        for command in (("scheduler", "--port", port), worker, worker)
+    ]
+    try:
+        with Client(address, timeout=60, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=60)
+            yield address, client, processes[1]
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
