@@ -53,7 +53,14 @@ def test_csv_has_a_row_for_each_event_of_any_type():
     events, table = json_lines(run(*EVERY_TYPE).stdout), run(*EVERY_TYPE, "--format", "csv").stdout
     assert len({event["type"] for event in events}) == 8
     assert [(row["type"], row["id"]) for row in rows(table)] == [(event["type"], event["id"]) for event in events]
-    assert [column for column in COLUMNS if not any(row[column] for row in rows(table))] == ["cluster"]
+    rare = {"cluster": "a", "other_needs": {"fpga": 1}, "free": {"gpus": 1}, "total": {"gpus": 2}}
+    rare["last_offer_at"] = "2016-05-02T10:15:30Z"
+    full = rows(
+        run(
+            "--type", "all", "--format", "csv", stdin="".join(json.dumps(e | rare) + "\n" for e in events).encode()
+        ).stdout
+    )
+    assert [column for column in COLUMNS if not any(row[column] for row in rows(table) + full)] == []
     assert run(*EVERY_TYPE, "--format", "csv", "--jobs", 2).stdout == table
 
 
