@@ -1,6 +1,6 @@
 """Searches over a block of text that spare the framer from visiting each line.
 
-A `prefix` here starts with the newline before it.
+A `prefix` here starts with the newline before it, and a `gap` is text between two lines that have headers.
 """
 
 import re
@@ -9,14 +9,14 @@ from collections.abc import Iterable
 from stringzilla import contains, count
 
 from logmine.logs.records import HEADER
+from logmine.support.memo import Memo
 
-_LONGEST_RECORD = 1 << 16
 # Short, because a run that fails is tried again from its next line.
 _LONGEST_RUN = 1 << 12
 
 FIRST_LINE = re.compile(rf"{HEADER}(.*+)")
 _LAST_LINE_END = re.compile(r"\)[ \t]*+(?=\n)")
-# A line that starts like no field, bracket or sentence, and so may be another writer's, or a header.
+# A line that starts like no field, bracket or sentence, and so may be another writer's.
 _ODD_LINE = re.compile(r"\n *+(?![a-z_]++(?:: | \{)|[}\](,]|[A-Z][a-z]++:? [a-z\[])")
 _NOTHING = "", 0
 
@@ -24,6 +24,10 @@ _NOTHING = "", 0
 def count_lines(text: str) -> int:
     lines: int = count(text, "\n")
     return lines
+
+
+def has_escapes(text: str) -> bool:
+    return bool(contains(text, "#01"))
 
 
 def find_clues(clues: Iterable[str], text: str, start: int) -> list[int]:
@@ -42,20 +46,22 @@ def _without_prefix(lines: str, prefix: str) -> tuple[str, int]:
     # Faster than `replace`, which searches twice.
     parts = lines.split(prefix)
     bare, number = "\n".join(parts), len(parts) - 1
-    if count(bare, "\n") != number or _ODD_LINE.search(bare) or ("[" in bare and FIRST_LINE.search(bare)):
-        return _NOTHING
-    return bare, number
+    return _NOTHING if count(bare, "\n") != number or _ODD_LINE.search(bare) else (bare, number)
 
 
-def further_lines(text: str, start: int, prefix: str) -> tuple[str, int, int]:
-    """All of a record's lines after its first, their number and their end; or none."""
-    limit = start + _LONGEST_RECORD
-    bracket = text.find(")", start, limit)
-    close = bracket >= 0 and _LAST_LINE_END.search(text, bracket, limit)
-    if not close or len(close[0]) > 1 or text[start - 1].isspace():
-        return *_NOTHING, start
-    bare, number = _without_prefix(text[start : close.end()], prefix)
-    return bare, number, close.end() if number else start
+# An offer's dump is written once for each app that turns it down.
+_BARE: Memo[tuple[str, str], tuple[str, int]] = Memo(lambda key: _without_prefix(*key), weigh=lambda key: 2 * len(key[0]))
+
+
+def further_lines(gap: str, prefix: str) -> tuple[str, int, str, str] | None:
+    """All of a record's lines after its first, up to the suffix; their number; the suffix; and the rest of the gap."""
+    end = gap.find(")") + 1
+    if end and gap[end : end + 1] != "\n":
+        close = _LAST_LINE_END.search(gap, end - 1)
+        end = close.end() if close and len(close[0]) == 1 else 0
+    suffix = gap.rfind(" (", 0, end) + 2
+    bare, number = _BARE[gap[:suffix], prefix] if suffix > 1 else _NOTHING
+    return (bare[:-2], number, gap[suffix:end], gap[end:]) if number else None
 
 
 def middle_lines(text: str, start: int, prefix: str) -> tuple[list[str], int]:

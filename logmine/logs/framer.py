@@ -1,18 +1,19 @@
 """Joins lines into records, per stream.
 
-Most records are cut out whole by a search or two over a block of text. Whatever those do not vouch for
+One split of a block at its headers cuts most records out whole. Whatever that does not vouch for
 goes line by line through `_line`, which defines the behaviour; both ways give the same records.
 """
 
 import re
 from datetime import tzinfo
 
-from logmine.logs.blocks import FIRST_LINE, count_lines, find_clues, further_lines, middle_lines
+from logmine.logs.blocks import FIRST_LINE, count_lines, find_clues, further_lines, has_escapes, middle_lines
 from logmine.logs.clock import Clock
 from logmine.logs.envelopes import PREFIXES, Envelope, read_envelope
 from logmine.logs.intruders import LOSSES, NOISE
 from logmine.logs.records import (
     AUTHORS,
+    HEADER,
     LONGEST_PREFIX,
     Record,
     Vocabulary,
@@ -44,6 +45,7 @@ _LEADS: Memo[str, re.Pattern[str]] = Memo(
 class Framer:
     def __init__(self, vocabulary: Vocabulary, zone: str | tzinfo | None, report: Report, state: FramerState) -> None:
         self._vocabulary = vocabulary
+        self._first_lines = re.compile(f"{HEADER}(?:{vocabulary.keyed}|)(.*+)")
         self._clues = (*vocabulary.clues, *LOSSES)
         self._paste_clues = (*self._clues, *vocabulary.paste_clues)
         self._state = state
@@ -65,35 +67,34 @@ class Framer:
         """The records that these lines complete. `line` lines of the input `name` came before them."""
         self._input = name
         self._records = records = []
-        unfinished, skipped = self._open, self._skipped
-        text = "\n" + text
-        last = len(text) - text.endswith("\n", 1)
-        search = FIRST_LINE.search
-        position = 0
-        known_prefix = known_stamp = known_second = moment = second = time = None
-        while match := search(text, position, last):
-            start, end = match.span()
-            prefix = text[position:start]
-            if prefix != known_prefix:
-                if gap := prefix.rfind("\n"):
-                    line = self._gap(prefix[:gap], line)
-                    position, prefix = position + gap, prefix[gap:]
-                known_prefix, known_stamp, known_second = prefix, None, None
+        unfinished, skipped, authors = self._open, self._skipped, AUTHORS
+        escaped = has_escapes(text)
+        parts = iter(self._first_lines.split(f"\n{text}" if text.endswith("\n") else f"\n{text}\n"))
+        gap = next(parts)
+        prefix = ""
+        known_stamp = known_second = moment = second = time = None
+        for stamp, level, lead, key, body, next_gap in zip(parts, parts, parts, parts, parts, parts, strict=True):
+            if gap != prefix:
+                if own_line := gap.rfind("\n"):
+                    line, gap = self._gap(gap[:own_line], line), gap[own_line:]
+                prefix, known_stamp, known_second = gap, None, None
                 envelope = PREFIXES[prefix[1 : LONGEST_PREFIX + 1]]
                 origin = envelope.origin
                 regular = not (envelope.continued or envelope.repeats) and len(prefix) <= LONGEST_PREFIX
-            stamp, level, body = match.groups()
-            more = 0
-            if body[-1:] != ")" and regular and self._is_wanted(body):
-                rest, more, end = further_lines(text, end, prefix)
-                body += rest
-            message, _, suffix = body.rpartition(" (")
-            author = AUTHORS[suffix]
+            gap = next_gap
+            if body[-1:] == ")":
+                message, _, suffix = body.rpartition(" (")
+                author, more = authors[suffix], 0
+            elif not body[-1:].isspace() and (key or self._is_wanted(body)) and (rest := further_lines(gap, prefix)):
+                message, more, suffix, gap = rest
+                message, author = body + message, authors[suffix]
+            else:
+                author = None
             if not (author and regular) or (skipped and origin.key in skipped):
-                line = self._lines(text[position:end], line)
-                position, known_stamp, known_second = end, None, None
+                line += 1
+                self._line(f"{prefix[1:]}[{stamp}] {level} {lead + key if key else ''}{body}", line)
+                gap, known_stamp, known_second = next_gap, None, None
                 continue
-            position = end
             line += 1
             if unfinished:
                 self._interrupt(origin.key, line)
@@ -102,11 +103,14 @@ class Framer:
                     known_second = stamp[:19]
                     moment = self._clock.of_record(known_second, envelope.stamp)
                 second, time = (moment.second, f"{moment.text}{stamp[20:]}Z") if moment else (None, None)
-            if "#" in message:
-                message = unescape(message)
-            records.append(Record(origin, name, line, stamp, second, time, level, message, author[0], author[1]))
+            if escaped:
+                message, key = unescape(f"{lead}{key}{message}" if key else message), None
+            elif key:
+                message = f"{lead}?{message}"
+            logger, thread = author
+            records.append(Record(origin, name, line, stamp, second, time, level, message, logger, thread, False, key))
             line += more
-        self.line = self._gap(text[position:last], line)
+        self.line = self._gap(gap[:-1], line)
         return records
 
     def flush(self, torn_line: int | None = None) -> list[Record]:
@@ -169,12 +173,6 @@ class Framer:
             found = at if unfinished.last_line == line else text.find(unfinished.tag, at, limit)
             limit = limit if found < 0 else found
         return limit
-
-    def _lines(self, text: str, line: int) -> int:
-        for content in text.split("\n")[1:]:
-            line += 1
-            self._line(content, line)
-        return line
 
     def _line(self, text: str, line: int) -> Envelope | None:
         header = FIRST_LINE.search(text)

@@ -40,5 +40,7 @@ class LineCutter:
 
 
 def _decode(data: bytes) -> str:
-    text = data.decode(errors="replace").replace("\0", "")
+    # `in` is several times faster than a `replace` that finds nothing.
+    text = data.decode(errors="replace")
+    text = text.replace("\0", "") if "\0" in text else text
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text

@@ -8,7 +8,7 @@ from logmine.logs.envelopes import Origin
 from logmine.support.memo import Memo
 
 
-class Record(Struct, gc=False):
+class Record(Struct, gc=False, omit_defaults=True):
     origin: Origin
     input: str
     line: int
@@ -23,11 +23,19 @@ class Record(Struct, gc=False):
     thread: str | None = None
     # Whether the end is missing.
     cut: bool = False
+    # The word that makes the message unique, if the framer has cut it out and left a `?`.
+    key: str | None = None
+
+    @property
+    def text(self) -> str:
+        return self.message if self.key is None else self.message.replace("?", self.key, 1)
 
 
 class Vocabulary(Struct, frozen=True):
     """What the framer must know of the messages to skip the rest quickly."""
 
+    # Starts a message that repeats but for one word. Groups: the text before that word, which has no `?`, and the word.
+    keyed: str
     # Starts a message that is worth joining from several lines.
     wanted: re.Pattern[str]
     # Starts a message that is worth reading even without its header.

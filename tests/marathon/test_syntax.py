@@ -137,7 +137,7 @@ def test_a_simulated_message_cut_at_its_offer_and_tail_is_what_the_grammar_gives
 
 def test_an_id_does_not_depend_on_where_the_tail_is_guessed_to_start(monkeypatch):
     def ids():
-        for cache in (messages._SHAPES, messages._HEADS):
+        for cache in (messages.SHAPES, messages._HEADS):
             cache.clear()
         return [event["id"] for message in EXAMPLES for event in rejections(record(message))]
 

@@ -13,6 +13,7 @@ from logmine.marathon.join.closing import Closing, on_thread, take_turn
 from logmine.marathon.join.state import Attempt, OpenOffer, Process
 from logmine.marathon.releases import narrow, within
 from logmine.marathon.syntax.facts import Fact
+from logmine.support.memo import Memo
 from logmine.support.report import Report
 
 # Over all processes. They are counted only when one process's offers, or one offer's attempts, grow by a step.
@@ -37,20 +38,23 @@ _MAY_JOIN = {
 }
 
 
-def _releases_of(record: Record, fact: Fact) -> int:
+def _releases_of(said: tuple[str, int, str, str | None]) -> int:
     """What a record's wording, level and logger say of the release."""
-    known = fact.releases
-    if record.level in _PADDED_LEVELS:
+    kind, known, level, logger = said
+    if level in _PADDED_LEVELS:
         return known & releases.PORTS_LAST or known
-    if fact.kind == "insufficient" and record.level:
-        late = record.level == "DEBUG" or record.logger == "mesosphere.mesos.RunSpecOfferMatcher"
+    if kind == "insufficient" and level:
+        late = level == "DEBUG" or logger == "mesosphere.mesos.RunSpecOfferMatcher"
         return known & (releases.PORTS_LAST if late else ~releases.PORTS_LAST) or known
-    if fact.kind == "nomatch" and record.level:
-        return known & (releases.NO_CLOSER if record.level == "DEBUG" else ~releases.NO_CLOSER)
-    if known & releases.ANONYMOUS_OFFERS and record.logger and fact.kind in ("constraints", "noports"):
+    if kind == "nomatch" and level:
+        return known & (releases.NO_CLOSER if level == "DEBUG" else ~releases.NO_CLOSER)
+    if known & releases.ANONYMOUS_OFFERS and logger and kind in ("constraints", "noports"):
         early = releases.BEFORE_RESOURCE_MATCHER
-        return known & (early if record.logger.endswith("TaskBuilder") else ~early) or known
+        return known & (early if logger.endswith("TaskBuilder") else ~early) or known
     return known
+
+
+_RELEASES = Memo(_releases_of, weigh=lambda said: len(said[3] or ""))
 
 
 def _fits_closer(attempt: Attempt, closer: Fact) -> bool:
@@ -175,7 +179,7 @@ class Attempts:
     ) -> Attempt:
         if (count := len(offer.pending) + len(offer.closed)) % _STEP == _STEP - 1:
             self._limit_attempts(record, count)
-        origin, evidence = record.origin, _releases_of(record, fact)
+        origin, evidence = record.origin, _RELEASES[fact.kind, fact.releases, record.level, record.logger]
         return Attempt(
             offer.ordinals.identify(record.stamp, f"{named} {fact.digest}"),
             record.time,
@@ -216,7 +220,7 @@ class Attempts:
         offer = process.loose if fact.kind == "nomatch" else self._offer(process, record, offer_id)
         if process.loose.pending and offer is not process.loose:
             _adopt_loose(process, offer, record, fact)
-        pending, release = offer.pending, _releases_of(record, fact)
+        pending, release = offer.pending, _RELEASES[fact.kind, fact.releases, record.level, record.logger]
         index = len(pending) - 1
         while index >= 0 and not on_thread(pending[index], record.thread):
             index -= 1

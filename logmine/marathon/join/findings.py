@@ -1,12 +1,12 @@
 """Judges one attempt: which checks failed, by how much, and which were never seen to pass."""
 
-from collections.abc import Iterable
+from operator import attrgetter
 from typing import Any
 
 from msgspec.structs import replace
 
 from logmine import reasons as reason
-from logmine.events import Needs, Rejection, Shortfall, Source
+from logmine.events import Needs, Offer, Rejection, Shortfall, Source
 from logmine.marathon import releases
 from logmine.marathon.syntax.facts import Fact, Result
 from logmine.support.memo import Memo
@@ -21,60 +21,74 @@ _LOGGED = {
     "ports": reason.PORTS,
     "noports": reason.PORTS,
 }
+# What a judge may know of a fact. None of it differs from agent to agent.
+_OF_THE_APP = (
+    *("kind", "cut", "cpus", "mem", "disk", "gpus", "ports", "dynamic_ports"),
+    *("roles", "joined_roles", "on_reservation", "constraints", "missing_port", "reasons"),
+)
+_of_the_app = attrgetter(*_OF_THE_APP)
 
 
 class _Judge:
-    """`doubtful`: this is one half of a shortage and a constraint failure that may be one attempt or two."""
+    """Serves every attempt whose records differ only in the amounts that were offered.
 
-    def __init__(self, release: int, doubtful: bool, described: Fact | None, *facts: Fact) -> None:
+    `doubtful`: this is one half of a shortage and a constraint failure that may be one attempt or two.
+    """
+
+    def __init__(self, release: int, doubtful: bool, outcomes: tuple[Any, ...], *outlines: tuple[Any, ...]) -> None:
+        facts = [Fact(releases=0, **dict(zip(_OF_THE_APP, each, strict=True))) for each in outlines]
+        by_kind = {fact.kind: fact for fact in facts}
         self._release = release
         self._doubtful = doubtful
-        self._facts = facts
-        self._by_kind = by_kind = {fact.kind: fact for fact in facts}
         self._scalar = by_kind.get("scalar", _NOTHING)
+        # In place of an amount offered, each has whether there was any.
+        self._results = [Result(*outcome) for outcome in outcomes]
         self._ports = by_kind.get("ports", _NOTHING)
         self._closer = by_kind.get("insufficient") or by_kind.get("nomatch") or _NOTHING
         self._listed = by_kind.get("failed", _NOTHING).reasons
-        self._offer = offer = self._closer.offer
-        if (offer is None or offer.partial) and described and described.offer:
-            self._offer = offer = described.offer
-        self._whole_offer = offer if offer and not offer.partial else None
         self._needs = self._read_needs()
+        self._amounts = self._needs.amounts()
+        self._read = {reason.short_of(result.resource) for result in self._results if not result.satisfied}
+        self._read.update([_LOGGED[kind] for kind in by_kind if kind in _LOGGED], self._listed or ())
+        self._suspect_roles = self._roles_that_found_nothing()
+        constraints = by_kind.get("constraints", _NOTHING).constraints
+        self._known = replace(_BLANK, needs=self._needs, constraints=constraints, truncated=any([f.cut for f in facts]))
+        self._verdicts = Memo(self._verdict, weigh=lambda _: 0)
 
-    def finding(self) -> Rejection:
-        failed = [result for result in self._scalar.results if not result.satisfied]
-        read = {reason.short_of(result.resource) for result in failed}
-        read.update([_LOGGED[kind] for kind in self._by_kind if kind in _LOGGED])
-        read.update(self._listed or ())
-        shortfalls = self._logged_shortfalls(failed) if self._scalar.results else self._derived_shortfalls()
+    def finding(self, results: tuple[Result, ...], offer: Offer | None) -> Rejection:
+        whole = offer if offer and not offer.partial else None
+        shortfalls = self._logged_shortfalls(results) if results else self._derived_shortfalls(whole)
         if self._listed is None:
-            inferred = self._infer(read, shortfalls) - read
+            verdict = self._verdicts[whole is not None, self._may_be_scarce(whole), *self._infer(shortfalls, whole)]
         else:
-            inferred = set()
-            shortfalls = [each for each in shortfalls if reason.short_of(each.resource) in read]
-        reasons = reason.in_order(read | inferred)
+            verdict = self._verdicts[False, False]
+            shortfalls = [each for each in shortfalls if reason.short_of(each.resource) in self._read]
         return replace(
-            _BLANK,
+            verdict,
+            shortfalls=tuple(shortfalls),
+            missing_ports=self._missing_ports(whole) if reason.PORTS in verdict.reasons else (),
+            offer=offer if offer and offer.resources else None,
+        )
+
+    def _verdict(self, key: tuple[Any, ...]) -> Rejection:
+        has_whole_offer, may_be_scarce, *inferred = key
+        reasons = reason.in_order(self._read.union(inferred))
+        return replace(
+            self._known,
             reasons=reasons,
             categories=reason.categories_of(reasons),
-            unchecked=reason.in_order(self._unchecked(reasons).difference(reasons)),
-            inferred=reason.in_order(inferred),
-            needs=self._needs,
-            shortfalls=tuple(shortfalls),
-            missing_ports=self._missing_ports() if reason.PORTS in reasons else (),
-            constraints=self._by_kind.get("constraints", _NOTHING).constraints,
-            offer=self._offer if self._offer and self._offer.resources else None,
-            truncated=any([fact.cut for fact in self._facts]),
+            unchecked=reason.in_order(self._unchecked(reasons, has_whole_offer, may_be_scarce).difference(reasons)),
+            inferred=reason.in_order(set(inferred) - self._read),
         )
 
     def _read_needs(self) -> Needs:
         scalar, ports, closer = self._scalar, self._ports, self._closer
         amounts: dict[str, float | None] = {}
-        for result in scalar.results:
+        for result in self._results:
             so_far = amounts.get(result.resource, 0.0)
             amounts[result.resource] = None if so_far is None or result.needed is None else so_far + result.needed
         # From 0.16 a need of zero is left out.
-        omitted = 0.0 if scalar.results and not scalar.cut else None
+        omitted = 0.0 if self._results and not scalar.cut else None
         omitted_gpus = omitted if releases.within(self._release, releases.WITH_GPUS) else None
         # From 1.3 the closer's count of dynamic ports is wrong, and in 1.2 it is unreliable.
         miscounted = closer.gpus is not None or not self._release & releases.COUNTS_DYNAMIC_PORTS
@@ -88,69 +102,77 @@ class _Judge:
             ports.roles if scalar.roles is None else scalar.roles,
         )
 
-    def _logged_shortfalls(self, failed: list[Result]) -> list[Shortfall]:
+    def _logged_shortfalls(self, results: tuple[Result, ...]) -> list[Shortfall]:
         shortfalls = []
-        for result in failed:
-            needed = self._needs.amounts().get(result.resource) if result.needed is None else result.needed
-            # A volume can also fail on its own constraints, with room to spare.
-            if not needed or (result.offered or 0.0) < needed:
-                shortfalls.append(Shortfall(result.resource, needed, result.offered))
+        for result in results:
+            if not result.satisfied:
+                needed = self._amounts.get(result.resource) if result.needed is None else result.needed
+                # A volume can also fail on its own constraints, with room to spare.
+                if not needed or (result.offered or 0.0) < needed:
+                    shortfalls.append(Shortfall(result.resource, needed, result.offered))
         return shortfalls
 
-    def _derived_shortfalls(self) -> list[Shortfall]:
+    def _derived_shortfalls(self, offer: Offer | None) -> list[Shortfall]:
         """With the accepted roles unknown, only what no role could supply is known to be short."""
-        offer, shortfalls = self._whole_offer, []
-        if offer is None:
+        if offer is None or not self._amounts:
             return []
-        for name, needed in self._needs.amounts().items():
-            amounts = [entry.scalar or 0.0 for entry in offer.entries(name)]
+        largest: dict[str, float] = {}
+        for entry in offer.resources:
+            if (scalar := entry.scalar or 0.0) >= largest.get(entry.name, scalar):
+                largest[entry.name] = scalar
+        shortfalls = []
+        for name, needed in self._amounts.items():
+            # Plenty, however the release adds up and rounds.
+            if largest.get(name, 0.0) > needed + 1:
+                continue
             one_entry = releases.within(self._release, releases.LARGEST_ENTRY)
-            offered = max(amounts, default=0.0) if one_entry else offer.total(name)
-            must_exist = releases.within(self._release, releases.ANONYMOUS_OFFERS)
-            if offered < needed or (must_exist and not amounts):
+            offered = largest.get(name, 0.0) if one_entry else offer.total(name)
+            if offered < needed or (name not in largest and releases.within(self._release, releases.ANONYMOUS_OFFERS)):
                 shortfalls.append(Shortfall(name, needed, offered))
         return shortfalls
 
-    def _infer(self, read: set[str], shortfalls: Iterable[Shortfall]) -> set[str]:
-        inferred = {reason.short_of(shortfall.resource) for shortfall in shortfalls}
-        if reason.MAINTENANCE in read:
-            inferred.add(reason.CONSTRAINT)
-        if self._has_wrong_role():
-            inferred.add(reason.ROLE)
-        if read or inferred or self._scalar is not _NOTHING or self._whole_offer is None:
+    def _infer(self, shortfalls: list[Shortfall], offer: Offer | None) -> list[str]:
+        """Beyond what was read; it may repeat that."""
+        inferred = [] if self._results else [reason.short_of(shortfall.resource) for shortfall in shortfalls]
+        if reason.MAINTENANCE in self._read:
+            inferred.append(reason.CONSTRAINT)
+        if self._suspect_roles is not None and self._has_wrong_role(self._suspect_roles, offer):
+            inferred.append(reason.ROLE)
+        if self._read or inferred or self._scalar is not _NOTHING or offer is None:
             return inferred
         # Amounts in a role that the app may not accept can have failed first.
-        reached_ports = all(
-            self._whole_offer.total(name, ("*",)) >= need for name, need in self._needs.amounts().items()
-        )
-        no_ports = (self._needs.dynamic_ports or self._needs.ports) and not self._whole_offer.entries("ports")
-        if no_ports or (reached_ports and self._missing_ports()):
-            return {reason.PORTS}
-        if releases.within(self._release, releases.SCARCE_GPUS) and self._may_be_scarce():
-            return {reason.SCARCE}
+        reached_ports = all(offer.total(name, ("*",)) >= need for name, need in self._amounts.items())
+        no_ports = (self._needs.dynamic_ports or self._needs.ports) and not offer.entries("ports")
+        if no_ports or (reached_ports and self._missing_ports(offer)):
+            return [reason.PORTS]
+        if releases.within(self._release, releases.SCARCE_GPUS) and self._may_be_scarce(offer):
+            return [reason.SCARCE]
         return inferred
 
-    def _has_wrong_role(self) -> bool:
-        scalar = self._scalar
-        accepted = scalar.joined_roles if scalar.roles is None else scalar.roles
-        needed = [result for result in scalar.results if result.needed != 0.0]
-        if accepted is None or not needed or any([result.satisfied or result.offered for result in needed]):
+    def _roles_that_found_nothing(self) -> str | tuple[str, ...] | None:
+        needed = [result for result in self._results if result.needed != 0.0]
+        if not needed or any([result.satisfied or result.offered for result in needed]):
+            return None
+        return self._scalar.joined_roles if self._scalar.roles is None else self._scalar.roles
+
+    def _has_wrong_role(self, accepted: str | tuple[str, ...], offer: Offer | None) -> bool:
+        if offer is None or self._scalar.on_reservation:
+            return not self._scalar.cut
+        return not any((entry.role or "*") in accepted and entry.reservation is None for entry in offer.resources)
+
+    def _may_be_scarce(self, offer: Offer | None) -> bool:
+        if self._needs.gpus or not self._release & releases.SCARCE_GPUS:
             return False
-        if self._whole_offer is None or scalar.on_reservation:
-            return not scalar.cut
-        return not any(
-            (entry.role or "*") in accepted and entry.reservation is None for entry in self._whole_offer.resources
-        )
+        return offer is None or "gpus" in [entry.name for entry in offer.resources]
 
-    def _may_be_scarce(self) -> bool:
-        return not self._needs.gpus and (self._whole_offer is None or bool(self._whole_offer.entries("gpus")))
-
-    def _missing_ports(self) -> tuple[int, ...]:
+    def _missing_ports(self, offer: Offer | None) -> tuple[int, ...]:
         needs, logged = self._needs, self._ports.missing_port
-        missing = self._whole_offer.lacking_ports(needs.ports, needs.roles) if self._whole_offer else []
+        if needs.ports == (logged,):
+            return needs.ports
+        missing = offer.lacking_ports(needs.ports, needs.roles) if offer else []
         return tuple(port for port in needs.ports if port == logged or port in missing)
 
-    def _unchecked(self, reasons: tuple[str, ...]) -> set[str]:
+    def _unchecked(self, reasons: tuple[str, ...], has_whole_offer: bool, may_be_scarce: bool) -> set[str]:
         """Over every release that this could be."""
         release = self._release
         scalars = {reason.CPUS, reason.MEMORY, reason.DISK}
@@ -172,23 +194,42 @@ class _Judge:
             unchecked |= {reason.PORTS} if constraints else {reason.CONSTRAINT, reason.PORTS}
         if release & releases.PORTS_LAST and not ports:
             unchecked.add(reason.PORTS)
-            if release & releases.SCARCE_GPUS and self._may_be_scarce():
+            if release & releases.SCARCE_GPUS and may_be_scarce:
                 unchecked.add(reason.SCARCE)
         if self._doubtful:
             unchecked |= {reason.CONSTRAINT} if short else scalars
 
         if self._scalar.cut:
-            unchecked |= scalars - {reason.short_of(result.resource) for result in self._scalar.results}
+            unchecked |= scalars - {reason.short_of(result.resource) for result in self._results}
         elif self._scalar is _NOTHING and (not reasons or release & releases.ALL_CHECKS):
-            compared = self._needs.amounts() if self._whole_offer else {}
+            compared = self._amounts if has_whole_offer else {}
             unchecked |= scalars - {reason.short_of(name) for name in compared}
         return unchecked
 
 
+_JUDGES: Memo[tuple[Any, ...], _Judge] = Memo(lambda key: _Judge(*key), 4_000_000, lambda key: 4 * len(repr(key)))
+
+
+def _find(key: tuple[Any, ...]) -> Rejection:
+    release, doubtful, described, *facts = key
+    results: tuple[Result, ...] = ()
+    offers = {}
+    for fact in facts:
+        if fact.kind == "scalar":
+            results = fact.results
+        offers[fact.kind] = fact.offer
+    offer = offers.get("insufficient" if "insufficient" in offers else "nomatch")
+    if (offer is None or offer.partial) and described and described.offer:
+        offer = described.offer
+    outcomes = tuple([(each.resource, each.satisfied, each.needed, bool(each.offered)) for each in results])
+    return _JUDGES[release, doubtful, outcomes, *map(_of_the_app, facts)].finding(results, offer)
+
+
 def _weigh(key: tuple[Any, ...]) -> int:
-    return sum([fact.size for fact in key[2:] if fact])
+    return sum(map(_size, filter(None, key[2:])))
 
 
+_size = attrgetter("size")
 # A rejection with all but its who, where and when.
-# Keys are _Judge's arguments: releases, doubt, the fact that describes the offer, then the attempt's own facts.
-FINDINGS: Memo[tuple[Any, ...], Rejection] = Memo(lambda key: _Judge(*key).finding(), _BUDGET, _weigh)
+# A key holds the releases, the doubt, the fact that describes the offer, then the attempt's own facts.
+FINDINGS: Memo[tuple[Any, ...], Rejection] = Memo(_find, _BUDGET, _weigh)

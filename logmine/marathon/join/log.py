@@ -14,7 +14,7 @@ from logmine.marathon.join.closing import Closing
 from logmine.marathon.join.state import OpenOffer, Process, source_of
 from logmine.marathon.join.waits import Waits
 from logmine.marathon.syntax.facts import Fact
-from logmine.marathon.syntax.messages import TOO_DEEP, read_message
+from logmine.marathon.syntax.messages import LONGEST_WITHOUT_DUMP, SHAPES, TOO_DEEP, read_long_shape, read_message
 from logmine.marathon.syntax.protobuf import MAX_DEPTH
 from logmine.marathon.syntax.wordings import REJECTING, REJECTION_KINDS, TELLTALE, VOCABULARY
 from logmine.support.report import Report
@@ -113,18 +113,26 @@ class MarathonLog:
     def _read(self, records: list[Record]) -> None:
         processes, handlers, state = self._processes, self._handlers, self._state
         strangers = offers = 0
+        origin = second = process = None
+        fact: Fact | None
         for record in records:
-            fact, offer_id = read_message(record.message, record.cut)
-            if state.new_input and record.stamp:
-                self._begin_input(record)
-            if fact is None or not fact.releases or fact.fragment:
-                fact = self._screen(record, fact)
-            process = processes.get(record.origin.key) or self._meet(record, fact)
-            if process is None:
-                strangers += 1
-                continue
-            if record.second != process.second:
-                self._tick(process, record)
+            if offer_id := record.key:
+                shape = record.message
+                fact = SHAPES[shape] if len(shape) <= LONGEST_WITHOUT_DUMP else read_long_shape(shape, offer_id)
+                if fact.cut or not fact.releases:
+                    fact, offer_id = self._read_whole(record)
+            else:
+                fact, offer_id = self._read_whole(record)
+            if record.origin is not origin or record.second != second or process is None:
+                if state.new_input and record.stamp:
+                    self._begin_input(record)
+                process = processes.get(record.origin.key) or self._meet(record, fact)
+                if process is None:
+                    strangers += 1
+                    continue
+                if record.second != process.second:
+                    self._tick(process, record)
+                origin, second = None if state.new_input else record.origin, record.second
             if fact is not None:
                 if offer_id is not None or fact.kind in REJECTION_KINDS:
                     offers += 1
@@ -132,6 +140,14 @@ class MarathonLog:
                 handlers[fact.kind](process, record, fact, offer_id)
         self._report.tally.marathon_records += len(records) - strangers
         self._report.tally.offer_records += offers
+
+    def _read_whole(self, record: Record) -> tuple[Fact | None, str | None]:
+        if record.key:
+            record.message, record.key = record.text, None
+        fact, offer_id = read_message(record.message, record.cut)
+        if fact is None and record.stamp and record.logger not in _REJECTING_LOGGERS:
+            return None, None
+        return self._screen(record, fact) if fact is None or not fact.releases or fact.fragment else fact, offer_id
 
     def _screen(self, record: Record, fact: Fact | None) -> Fact | None:
         """Report a record without a fact if it looks like a rejection."""
@@ -188,7 +204,7 @@ class MarathonLog:
         if record.stamp and (last is None or minute not in (last, last - 1)):
             process.heartbeat_minute = minute
             # Only the message's start: the rest may be a command line, and an id must not be a hash of a password.
-            identity = f"heartbeat {record.stamp} {record.message[:20].split()[:3]}"
+            identity = f"heartbeat {record.stamp} {record.text[:20].split()[:3]}"
             self._events.append(
                 Heartbeat(
                     id=event_id(identity),

@@ -21,7 +21,7 @@ UNREADABLE = Fact("unreadable", 0)
 TOO_DEEP = Fact("unreadable", 0)
 
 # Only a message with a dump, which repeats the offer id, is longer.
-_LONGEST_WITHOUT_DUMP = 260
+LONGEST_WITHOUT_DUMP = 260
 
 _FOR_TAIL = "…"
 _WHOLE_STRINGS = re.compile(r'(?:[^"]++|"(?:[^"\\\n]++|\\.)*+")*+')
@@ -45,15 +45,22 @@ def read_message(message: str, cut: bool) -> tuple[Fact | None, str | None]:
         shape = message
     else:
         rest = message[route.end() :]
-        if len(rest) > _LONGEST_WITHOUT_DUMP:
+        if len(rest) > LONGEST_WITHOUT_DUMP:
             rest = rest.replace(f'"{offer_id}"', '"?"', 1)
         elif cut and not rest:
             offer_id = None
         shape = f"{lead}?{rest}"
-    fact = _CUT_SHAPES[shape] if cut else _SHAPES[shape]
+    fact = _CUT_SHAPES[shape] if cut else SHAPES[shape]
     if (fact.cut or fact is UNREADABLE) and not cut and "\n" in message:
         return _read_rewrapped(message, cut, (fact, offer_id))
     return fact, offer_id
+
+
+def read_long_shape(shape: str, offer_id: str) -> Fact:
+    """Of a whole message with a `?` for its first mention of the offer."""
+    if len(shape) - shape.index("?") > LONGEST_WITHOUT_DUMP + 1:
+        return SHAPES[shape.replace(f'"{offer_id}"', '"?"', 1)]
+    return SHAPES[shape]
 
 
 def _read_rewrapped(message: str, cut: bool, as_is: tuple[Fact, str | None] | None) -> tuple[Fact | None, str | None]:
@@ -163,5 +170,5 @@ def _read_cut(text: str) -> Fact:
 
 
 _HEADS = Memo(_read_head, 4_000_000)
-_SHAPES: Memo[str, Fact] = Memo(lambda shape: _read_shape(shape, cut=False), 24_000_000)
+SHAPES: Memo[str, Fact] = Memo(lambda shape: _read_shape(shape, cut=False), 24_000_000)
 _CUT_SHAPES: Memo[str, Fact] = Memo(lambda shape: _read_shape(shape, cut=True))
