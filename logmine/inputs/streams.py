@@ -12,6 +12,9 @@ from typing import IO, Any
 from logmine.errors import InputError, cause_of
 from logmine.inputs.arrivals import BLOCK, POLL_SECONDS, Arrival, Arrivals, Ended, Opened
 
+# The most that Linux gives an ordinary user.
+_PIPE_BYTES = 1 << 20
+
 
 @contextmanager
 def reading(name: str) -> Iterator[None]:
@@ -101,4 +104,4 @@ def _widen(pipe: IO[bytes]) -> None:
     import fcntl
 
     with suppress(OSError, AttributeError):
-        fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 16 * BLOCK)
+        fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)

@@ -8,13 +8,19 @@ from collections.abc import Iterable
 
 from stringzilla import contains, count
 
-from logmine.logs.records import HEADER
+from logmine.logs.records import AFTER_STAMP, HEADER, LONGEST_PREFIX, STAMP
 from logmine.support.memo import Memo
 
 # Short, because a run that fails is tried again from its next line.
 _LONGEST_RUN = 1 << 12
 
 FIRST_LINE = re.compile(rf"{HEADER}(.*+)")
+# Finds every header, and little else, twice as fast. It starts after the stamp, and its group holds the level.
+MAYBE_HEADER = r"\] (?<=:..[,.][0-9][0-9][0-9]\] )([^ \n]*+ *+(?:[#^\\][^ \n]*+ *+|\[[0-9;]++m *+|))"
+_STAMP = re.compile(rf"\[{STAMP}")
+_AFTER_STAMP = re.compile(AFTER_STAMP)
+# From that group to the level, if it is a header's.
+LEVELS: Memo[str, str | None] = Memo(lambda mark: level[1] if (level := _AFTER_STAMP.fullmatch(f"] {mark}")) else None)
 _LAST_LINE_END = re.compile(r"\)[ \t]*+(?=\n)")
 # A line that starts like no field, bracket or sentence, and so may be another writer's.
 _ODD_LINE = re.compile(r"\n *+(?![a-z_]++(?:: | \{)|[}\](,]|[A-Z][a-z]++:? [a-z\[])")
@@ -24,6 +30,10 @@ _NOTHING = "", 0
 def count_lines(text: str) -> int:
     lines: int = count(text, "\n")
     return lines
+
+
+def ends_with_stamp(line: str) -> bool:
+    return 0 < len(line) - 24 <= LONGEST_PREFIX and _STAMP.match(line, len(line) - 24) is not None
 
 
 def has_escapes(text: str) -> bool:

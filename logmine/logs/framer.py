@@ -7,13 +7,12 @@ goes line by line through `_line`, which defines the behaviour; both ways give t
 import re
 from datetime import tzinfo
 
-from logmine.logs.blocks import FIRST_LINE, count_lines, find_clues, further_lines, has_escapes, middle_lines
+from logmine.logs.blocks import FIRST_LINE, LEVELS, MAYBE_HEADER, ends_with_stamp, count_lines, find_clues, further_lines, has_escapes, middle_lines
 from logmine.logs.clock import Clock
 from logmine.logs.envelopes import PREFIXES, Envelope, read_envelope
 from logmine.logs.intruders import LOSSES, NOISE
 from logmine.logs.records import (
     AUTHORS,
-    HEADER,
     LONGEST_PREFIX,
     Record,
     Vocabulary,
@@ -45,7 +44,7 @@ _LEADS: Memo[str, re.Pattern[str]] = Memo(
 class Framer:
     def __init__(self, vocabulary: Vocabulary, zone: str | tzinfo | None, report: Report, state: FramerState) -> None:
         self._vocabulary = vocabulary
-        self._first_lines = re.compile(f"{HEADER}(?:{vocabulary.keyed}|)(.*+)")
+        self._first_lines = re.compile(f"{MAYBE_HEADER}(?:{vocabulary.keyed}|)(.*+)")
         self._clues = (*vocabulary.clues, *LOSSES)
         self._paste_clues = (*self._clues, *vocabulary.paste_clues)
         self._state = state
@@ -67,21 +66,25 @@ class Framer:
         """The records that these lines complete. `line` lines of the input `name` came before them."""
         self._input = name
         self._records = records = []
-        unfinished, skipped, authors = self._open, self._skipped, AUTHORS
+        unfinished, skipped, authors, levels = self._open, self._skipped, AUTHORS, LEVELS
         escaped = has_escapes(text)
         parts = iter(self._first_lines.split(f"\n{text}" if text.endswith("\n") else f"\n{text}\n"))
+        # A gap ends with the next record's prefix and stamp.
         gap = next(parts)
-        prefix = ""
-        known_stamp = known_second = moment = second = time = None
-        for stamp, level, lead, key, body, next_gap in zip(parts, parts, parts, parts, parts, parts, strict=True):
-            if gap != prefix:
-                if own_line := gap.rfind("\n"):
-                    line, gap = self._gap(gap[:own_line], line), gap[own_line:]
-                prefix, known_stamp, known_second = gap, None, None
-                envelope = PREFIXES[prefix[1 : LONGEST_PREFIX + 1]]
-                origin = envelope.origin
-                regular = not (envelope.continued or envelope.repeats) and len(prefix) <= LONGEST_PREFIX
+        known_gap = to_the_second = moment = time = None
+        for mark, lead, key, body, next_gap in zip(parts, parts, parts, parts, parts, strict=True):
+            if gap != known_gap:
+                if gap[:-4] != to_the_second:
+                    if own_line := gap.rfind("\n"):
+                        line, gap = self._gap(gap[:own_line], line), gap[own_line:]
+                    if gap[:-4] != to_the_second:
+                        to_the_second, prefix, moment = gap[:-4], gap[:-24], None
+                        envelope = PREFIXES[prefix[1 : LONGEST_PREFIX + 1]]
+                        origin = envelope.origin
+                        regular = not (envelope.continued or envelope.repeats) and ends_with_stamp(gap)
+                known_gap, stamp, time = gap, gap[-23:], None
             gap = next_gap
+            line += 1
             if body[-1:] == ")":
                 message, _, suffix = body.rpartition(" (")
                 author, more = authors[suffix], 0
@@ -90,18 +93,14 @@ class Framer:
                 message, author = body + message, authors[suffix]
             else:
                 author = None
-            if not (author and regular) or (skipped and origin.key in skipped):
-                line += 1
-                self._line(f"{prefix[1:]}[{stamp}] {level} {lead + key if key else ''}{body}", line)
-                gap, known_stamp, known_second = next_gap, None, None
+            if not (author and regular and (level := levels[mark])) or (skipped and origin.key in skipped):
+                self._line(f"{known_gap[1:]}] {mark}{lead + key if key else ''}{body}", line)
+                gap, known_gap, to_the_second = next_gap, None, None
                 continue
-            line += 1
             if unfinished:
                 self._interrupt(origin.key, line)
-            if stamp != known_stamp:
-                if (known_stamp := stamp)[:19] != known_second:
-                    known_second = stamp[:19]
-                    moment = self._clock.of_record(known_second, envelope.stamp)
+            if time is None:
+                moment = moment or self._clock.of_record(stamp[:19], envelope.stamp)
                 second, time = (moment.second, f"{moment.text}{stamp[20:]}Z") if moment else (None, None)
             if escaped:
                 message, key = unescape(f"{lead}{key}{message}" if key else message), None

@@ -53,10 +53,10 @@ class Vocabulary(Struct, frozen=True):
 
 
 _COLOUR = r"(?:(?:#033|\^\[|\\e|\\x1b|\\u001b|)\[[0-9;]{1,6}+m|)"
-_STAMP = r"(9999-99-99 99:99:99[,.]999)".replace("9", "[0-9]")
+STAMP = r"(9999-99-99 99:99:99[,.]999)".replace("9", "[0-9]")
 AFTER_STAMP = rf"\] {_COLOUR}([A-Z]{{4,5}}+ ?){_COLOUR} ++"
 # Groups: stamp, level. What stands before the first one on a line is the line's prefix.
-HEADER = rf"\[{_STAMP}{AFTER_STAMP}"
+HEADER = rf"\[{STAMP}{AFTER_STAMP}"
 LONGEST_PREFIX = 1000
 
 _WHOLE_SUFFIX = re.compile(r"([a-z][\w$]*+(?:\.[\w$]++)++):((?:[^()\n#]|#(?!0)|\([^()\n]*+\))*+)\)")
