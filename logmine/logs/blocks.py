@@ -60,7 +60,9 @@ def _without_prefix(lines: str, prefix: str) -> tuple[str, int]:
 
 
 # An offer's dump is written once for each app that turns it down.
-_BARE: Memo[tuple[str, str], tuple[str, int]] = Memo(lambda key: _without_prefix(*key), weigh=lambda key: 2 * len(key[0]))
+_BARE: Memo[tuple[str, str], tuple[str, int]] = Memo(
+    lambda key: _without_prefix(*key), weigh=lambda key: 2 * len(key[0])
+)
 
 
 def further_lines(gap: str, prefix: str) -> tuple[str, int, str, str] | None:

@@ -7,7 +7,17 @@ goes line by line through `_line`, which defines the behaviour; both ways give t
 import re
 from datetime import tzinfo
 
-from logmine.logs.blocks import FIRST_LINE, LEVELS, MAYBE_HEADER, ends_with_stamp, count_lines, find_clues, further_lines, has_escapes, middle_lines
+from logmine.logs.blocks import (
+    FIRST_LINE,
+    LEVELS,
+    MAYBE_HEADER,
+    count_lines,
+    ends_with_stamp,
+    find_clues,
+    further_lines,
+    has_escapes,
+    middle_lines,
+)
 from logmine.logs.clock import Clock
 from logmine.logs.envelopes import PREFIXES, Envelope, read_envelope
 from logmine.logs.intruders import LOSSES, NOISE
@@ -34,6 +44,8 @@ _PATIENCE = 2000
 _SHORT_LINE = 48
 # An input that has had no headless record by this line is no paste.
 _LONGEST_PASTE = 2000
+# Equal to no gap, since each starts with a newline.
+_UNKNOWN = "?"
 
 _LEVEL = re.compile(r"\s*+(?:\[?(?:INFO|WARN|DEBUG)\]? ++)?")
 _LEADS: Memo[str, re.Pattern[str]] = Memo(
@@ -71,7 +83,8 @@ class Framer:
         parts = iter(self._first_lines.split(f"\n{text}" if text.endswith("\n") else f"\n{text}\n"))
         # A gap ends with the next record's prefix and stamp.
         gap = next(parts)
-        known_gap = to_the_second = moment = time = None
+        known_gap = to_the_second = _UNKNOWN
+        moment = time = None
         for mark, lead, key, body, next_gap in zip(parts, parts, parts, parts, parts, strict=True):
             if gap != known_gap:
                 if gap[:-4] != to_the_second:
@@ -95,7 +108,7 @@ class Framer:
                 author = None
             if not (author and regular and (level := levels[mark])) or (skipped and origin.key in skipped):
                 self._line(f"{known_gap[1:]}] {mark}{lead + key if key else ''}{body}", line)
-                gap, known_gap, to_the_second = next_gap, None, None
+                gap, known_gap, to_the_second = next_gap, _UNKNOWN, _UNKNOWN
                 continue
             if unfinished:
                 self._interrupt(origin.key, line)

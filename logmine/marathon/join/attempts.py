@@ -5,6 +5,8 @@ Up to 1.3 a closer has all that is needed, so the rejection leaves at once. From
 answers that can name the app, come only when the offer is finished.
 """
 
+from msgspec.structs import replace
+
 from logmine.events import Source
 from logmine.logs.records import Record
 from logmine.marathon import releases
@@ -26,6 +28,8 @@ OFFER_LIFE = 30
 # Seconds for the lines of one attempt, which one thread writes without a break.
 _ATTEMPT_LIFE = 5
 
+# For an offer that is over with one record. A copy is cheaper than a new one.
+_UNKEPT = OpenOffer()
 _PADDED_LEVELS = ("INFO ", "WARN ")
 _CLOSERS = ("insufficient", "nomatch", "failed")
 # For a kind of line, the kinds that it always continues, and those that it continues in some releases.
@@ -101,7 +105,8 @@ class Attempts:
         self._closing = closing
         self._report = report
         self.handlers = {
-            **dict.fromkeys(("scalar", "reservation", *_ALWAYS_JOINS, *_MAY_JOIN), self._reason),
+            **dict.fromkeys(("reservation", *_ALWAYS_JOINS, *_MAY_JOIN), self._reason),
+            "scalar": self._shortage,
             "nomatch": self._closer,
             "insufficient": self._closer,
             "begin": self._begin,
@@ -191,17 +196,23 @@ class Attempts:
             [fact],
         )
 
+    def _shortage(self, process: Process, record: Record, fact: Fact, offer_id: str | None) -> None:
+        offer = self._offer(process, record, offer_id)
+        attempt = self._new_attempt(process, offer, record, fact, offer_id)
+        offer.pending.append(attempt)
+
     def _reason(self, process: Process, record: Record, fact: Fact, offer_id: str | None) -> None:
-        offer = process.offers.get(offer_id or "") or self._offer(process, record, offer_id)
+        offer = self._offer(process, record, offer_id)
         attempt = self._new_attempt(process, offer, record, fact, offer_id)
         pending, kind = offer.pending, fact.kind
-        if kind == "scalar":
-            pending.append(attempt)
-            return
         if kind == "maintenance" and offer_id:
             offer.agent, offer.host = fact.agent or offer.agent, fact.host or offer.host
         before = pending[-1] if pending else None
-        if before and on_thread(before, record.thread) and (not before.app or not fact.app or before.app == fact.app):
+        if (
+            before is not None
+            and on_thread(before, record.thread)
+            and (not before.app or not fact.app or before.app == fact.app)
+        ):
             last, both = before.facts[-1].kind, before.releases & attempt.releases
             may_join = last in _MAY_JOIN.get(kind, ())
             if last in _ALWAYS_JOINS.get(kind, ()) or (may_join and both == releases.ALL_CHECKS):
@@ -236,13 +247,14 @@ class Attempts:
             offer.pending.append(attempt)
         if offer is process.loose:
             del offer.pending[index]
-            self._closing.release_loose(process)
-            self._closing.send(attempt, OpenOffer(offer_id, agent=fact.agent, host=fact.host))
+            if offer.pending:
+                self._closing.release_loose(process)
+            self._closing.send((attempt,), replace(_UNKEPT, id=offer_id, agent=fact.agent, host=fact.host))
             return
         offer.agent, offer.host = fact.agent or offer.agent, fact.host or offer.host
         if not attempt.releases & releases.PORTS_LAST:
             del offer.pending[index]
-            self._closing.send(attempt, offer)
+            self._closing.send((attempt,), offer)
 
     def _begin(self, process: Process, record: Record, fact: Fact, offer_id: str | None) -> None:
         if offer_id:

@@ -24,7 +24,16 @@ def attribute(
     process: Process, offer: OpenOffer, attempts: list[Attempt], finished: Fact | None
 ) -> tuple[list[Attempt], tuple[str, ...], bool]:
     """The attempts, merged and named where the log proves it; who was waiting; and whether that was everyone."""
-    named = {attempt.app for attempt in attempts if attempt.app}
+    named: set[str] = set()
+    pairs, countable = 0, True
+    for attempt in attempts:
+        if attempt.app:
+            named.add(attempt.app)
+        if attempt.paired:
+            pairs += 1
+        # A resident app can fail twice on one offer: on its reservation, and for a new one.
+        if attempt.facts[0].on_reservation:
+            countable = False
     candidates = process.candidates
     if offer.passers_by or not named.issubset(candidates):
         candidates = tuple(sorted({*candidates, *offer.passers_by, *named}))
@@ -39,9 +48,6 @@ def attribute(
     if passes is not None and not launched and not offer.passers_by:
         complete = passes == known_to_be_asked or (complete and passes <= len(candidates) + process.other_matchers)
 
-    # A resident app can fail twice on one offer: on its reservation, and for a new one.
-    countable = not any([attempt.facts[0].on_reservation for attempt in attempts])
-    pairs = sum([attempt.paired for attempt in attempts])
     if pairs:
         bounds = (None if passes is None else passes - launched, len(candidates) if complete else None)
         attempts = _settle_pairs(attempts, proven=countable and len(attempts) - pairs in bounds)

@@ -1,6 +1,6 @@
 """Turns the attempts that have collected on an offer into events."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
@@ -37,8 +37,8 @@ def take_turn(offer: OpenOffer, thread: str | None, app: str | None = None) -> A
 
 
 class Closing:
-    def __init__(self, emit: Callable[[Event], object]) -> None:
-        self._emit = emit
+    def __init__(self, events: list[Event]) -> None:
+        self._events = events
 
     def release_loose(self, process: Process, count: int | None = None) -> None:
         """Write the first `count` attempts that name no offer, or all of them."""
@@ -56,13 +56,12 @@ class Closing:
         attempts = offer.closed + offer.pending
         candidates: tuple[str, ...] = ()
         complete = False
-        if attempts and any([attempt.app is None or attempt.paired for attempt in attempts]):
+        if any([attempt.app is None or attempt.paired for attempt in attempts]):
             copies = [replace(attempt) for attempt in attempts] if keep else attempts
             attempts, candidates, complete = attribute(process, offer, copies, finished)
-        for attempt in attempts:
-            self.send(attempt, offer, candidates, complete)
+        self.send(attempts, offer, candidates, complete)
         for launch in offer.launches:
-            self._emit(replace(launch, hostname=offer.host))
+            self._events.append(replace(launch, hostname=offer.host))
         offer.closed, offer.launches = [], []
         if not keep:
             offer.pending = []
@@ -70,23 +69,26 @@ class Closing:
             attempt.sent = attempt.facts[-1].kind != "stump"
 
     def send(
-        self, attempt: Attempt, offer: OpenOffer, candidates: tuple[str, ...] = (), complete: bool = False
+        self, attempts: Iterable[Attempt], offer: OpenOffer, candidates: tuple[str, ...] = (), complete: bool = False
     ) -> None:
-        facts, app = attempt.facts, attempt.app
-        if attempt.sent or facts[-1].kind == "stump" == facts[0].kind:
-            return
-        release = attempt.releases & offer.releases or attempt.releases
-        finding = FINDINGS[release, attempt.doubtful, offer.described, *facts]
-        rejection = replace(
-            finding,
-            id=event_id(attempt.identity),
-            time=attempt.time,
-            app_id=app,
-            source=attempt.source,
-            app_candidates=() if app else candidates,
-            app_candidates_complete=None if app else complete,
-            offer_id=offer.id,
-            agent_id=offer.agent,
-            hostname=offer.host,
-        )
-        self._emit(replace(rejection, inferred=("app_id", *finding.inferred)) if attempt.app_inferred else rejection)
+        for attempt in attempts:
+            facts, app = attempt.facts, attempt.app
+            if attempt.sent or facts[-1].kind == "stump" == facts[0].kind:
+                continue
+            release = attempt.releases & offer.releases or attempt.releases
+            finding = FINDINGS[release, attempt.doubtful, offer.described, *facts]
+            rejection = replace(
+                finding,
+                id=event_id(attempt.identity),
+                time=attempt.time,
+                app_id=app,
+                source=attempt.source,
+                app_candidates=() if app else candidates,
+                app_candidates_complete=None if app else complete,
+                offer_id=offer.id,
+                agent_id=offer.agent,
+                hostname=offer.host,
+            )
+            if attempt.app_inferred:
+                rejection = replace(rejection, inferred=("app_id", *finding.inferred))
+            self._events.append(rejection)

@@ -42,7 +42,7 @@ class MarathonLog:
         self._framer = Framer(VOCABULARY, zone, report, state.framer)
         self._processes = state.processes
         self._events: list[Event] = []
-        closing = Closing(self._events.append)
+        closing = Closing(self._events)
         self._attempts = Attempts(closing, report, state.processes)
         self._waits = Waits(self._events.append, report)
         self._handlers = {
@@ -116,12 +116,12 @@ class MarathonLog:
         origin = second = process = None
         fact: Fact | None
         for record in records:
-            if offer_id := record.key:
-                shape = record.message
-                fact = SHAPES[shape] if len(shape) <= LONGEST_WITHOUT_DUMP else read_long_shape(shape, offer_id)
-                if fact.cut or not fact.releases:
-                    fact, offer_id = self._read_whole(record)
+            shape, offer_id = record.message, record.key
+            if len(shape) > LONGEST_WITHOUT_DUMP:
+                fact = read_long_shape(shape, offer_id) if offer_id else None
             else:
+                fact = SHAPES[shape] if offer_id else None if record.cut or "?" in shape else SHAPES.get(shape)
+            if fact is None or fact.cut or not fact.releases:
                 fact, offer_id = self._read_whole(record)
             if record.origin is not origin or record.second != second or process is None:
                 if state.new_input and record.stamp:

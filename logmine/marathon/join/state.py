@@ -28,7 +28,7 @@ class Attempt(Struct, gc=False):
     sent: bool = False
 
 
-class Ordinals(Struct):
+class Ordinals(Struct, gc=False):
     """Tells equal records of one millisecond apart."""
 
     stamp: str = ""
@@ -43,7 +43,7 @@ class Ordinals(Struct):
         return f"{stamp} {what} {ordinal}"
 
 
-class OpenOffer(Struct):
+class OpenOffer(Struct, gc=False):
     """An offer that is being shown to the waiting apps."""
 
     id: str | None = None
@@ -76,7 +76,7 @@ class Wait(Struct):
     delay: float | None = None
 
 
-class Process(Struct):
+class Process(Struct, gc=False):
     program: str
     releases: int = releases.ANY
     second: int | None = None

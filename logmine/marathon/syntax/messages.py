@@ -77,6 +77,13 @@ def _read_rewrapped(message: str, cut: bool, as_is: tuple[Fact, str | None] | No
 def _on_one_line(shape: str) -> str:
     if "\n" not in shape:
         return shape.strip()
+    first, _, dump = shape.partition("\n")
+    if '"' in first:
+        return _joined(shape)
+    return f"{first.strip()} {_JOINED[dump]}".strip()
+
+
+def _joined(shape: str) -> str:
     # No string holds a raw newline, unless a paste has wrapped it.
     if not _WHOLE_STRINGS.fullmatch(shape):
         shape = _STRING.sub(lambda string: string[0].replace("\n", ""), shape)
@@ -86,10 +93,10 @@ def _on_one_line(shape: str) -> str:
 def _read_shape(shape: str, cut: bool) -> Fact:
     try:
         text = _on_one_line(shape)
-        before_tail = BEFORE_TAIL.search(text)
-        head = _HEADS[text[: before_tail.end()] + _FOR_TAIL] if before_tail else None
-        # The pattern only guesses where the tail starts, and a field can hold the same words.
-        if not (before_tail and head and head.tail and head.tail_start == before_tail.end()):
+        guess = before_tail.end() if (before_tail := BEFORE_TAIL.search(text)) else 0
+        head = _HEADS[text[:guess] + _FOR_TAIL] if guess else None
+        # A field can hold the same words as stand before the tail.
+        if not (head and head.tail and head.tail_start == guess):
             head = _read_head(text)
             if head and head.tail:
                 head = _HEADS[text[: head.tail_start] + _FOR_TAIL]
@@ -169,6 +176,7 @@ def _read_cut(text: str) -> Fact:
     return _fact(wordings, tokens, text, cut=True)
 
 
+_JOINED = Memo(_joined)
 _HEADS = Memo(_read_head, 4_000_000)
 SHAPES: Memo[str, Fact] = Memo(lambda shape: _read_shape(shape, cut=False), 24_000_000)
 _CUT_SHAPES: Memo[str, Fact] = Memo(lambda shape: _read_shape(shape, cut=True))

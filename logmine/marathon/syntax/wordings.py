@@ -103,7 +103,9 @@ TELLTALE = re.compile(
     r"|constraints are: \[|mesosphere\.mesos\.ResourceMatcher|mesosphere\.marathon\.tasks\.PortsMatcher"
 )
 # A dump can run over several lines, so only an id that follows a literal is cut out with the first line.
-_BEFORE_KEY = _any_of(each.before_offer_id for each in _ALL if each.names_offer or each.expansions[0][-1] == "OPENED_JSON")
+_BEFORE_KEY = _any_of(
+    each.before_offer_id for each in _ALL if each.names_offer or each.expansions[0][-1] == "OPENED_JSON"
+)
 VOCABULARY = Vocabulary(
     keyed=f"({_BEFORE_KEY})({_OFFER_ID})",
     wanted=re.compile(_leads(_ALL)),
