@@ -1,61 +1,24 @@
 """python -m benchmarks [NAME...]: every ratio is of two runs side by side."""
 
 import argparse
+import compileall
 import filecmp
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from statistics import median
-from typing import NamedTuple
 
+import logmine as package
+from benchmarks.answers import fit, page, service, why
 from benchmarks.outage import peak_during_outage
+from benchmarks.timing import count_lines, fresh, logmine, middle, ratio, timed
 from benchmarks.workloads import WORKLOADS, workload
 from tests.brokers import noida
 
-LOGMINE = [sys.executable, "-m", "logmine", "--quiet", "--timezone", "UTC"]
-# The kernel counts a child's peak memory from its parent's size at the fork, so a small process starts it.
-_MEASURE = """import os, sys
-_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
-print(usage.ru_maxrss)
-sys.exit(status > 0)"""
-
-
-class Timing(NamedTuple):
-    seconds: float
-    peak_mib: float
-
-
-def timed(command, piped=None, env=None):
-    feeder = subprocess.Popen(["cat", piped or os.devnull], stdout=subprocess.PIPE)
-    started = time.perf_counter()
-    with feeder:
-        measure = [sys.executable, "-S", "-c", _MEASURE, *map(str, command)]
-        done = subprocess.run(
-            measure, stdin=feeder.stdout, stdout=subprocess.PIPE, env={**os.environ, **(env or {})}, check=True
-        )
-    return Timing(time.perf_counter() - started, int(done.stdout.split()[-1]) / 1024)
-
-
-def fresh(path):
-    path.unlink(missing_ok=True)
-    return path
-
-
-def count_lines(path):
-    with path.open("rb") as lines:
-        return sum(1 for _ in lines)
-
-
-def middle(timings):
-    return median(each.seconds for each in timings)
-
-
-def ratio(pairs):
-    return median(first.seconds / second.seconds for first, second in pairs)
+LOGMINE = logmine()
 
 
 def speed(directory, repeats):
@@ -137,7 +100,9 @@ def outage(directory, repeats):
 
 
 def main():
-    benchmarks = {each.__name__: each for each in (speed, startup, jobs, scaling, kafka, outage)}
+    benchmarks = {
+        each.__name__: each for each in (speed, startup, jobs, scaling, kafka, outage, why, fit, page, service)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(benchmarks)}; default: all")
     parser.add_argument(
@@ -145,6 +110,8 @@ def main():
     )
     parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args()
+    # As pip does when it installs.
+    compileall.compile_dir(Path(package.__file__).parent, quiet=1)
     arguments.directory.mkdir(exist_ok=True)
     for name in arguments.names or benchmarks:
         benchmarks[name](arguments.directory.absolute(), arguments.repeats)

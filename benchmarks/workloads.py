@@ -1,5 +1,6 @@
-"""Seeded syslog files from the simulator: 200 agents and 12 apps that never fit."""
+"""Seeded syslog files from the simulator, with apps that never fit."""
 
+import itertools
 import random
 from pathlib import Path
 
@@ -24,32 +25,31 @@ _FOREIGN = (
 )
 
 
-def _marathon(release, rng):
-    agents = [
+def agents(count, rng):
+    return [
         Agent(
             f"agent{number:03}.example",
             cpus=rng.randrange(1, 40) / 10,
             mem=float(rng.randrange(256, 9000)),
             disk=float(rng.randrange(1000, 90000)),
-            ports=[(31000, 31000 + number), (31400, 32000)],
+            ports=[(31000, 31000 + number % 300), (31400, 32000)],
             attributes={"rack": f"r{number % 8}"},
         )
-        for number in range(200)
+        for number in range(count)
     ]
-    apps = [
-        *(App(f"/shop/cpu-{number}", cpus=4.0 + number, mem=1024.0) for number in range(5)),
-        *(App(f"/shop/mem-{number}", cpus=0.5, mem=12000.0 + 1000 * number) for number in range(3)),
-        *(
-            App(f"/shop/rack-{number}", cpus=0.1, mem=128.0, constraints=(("rack", "CLUSTER", f"x{number}"),))
-            for number in range(2)
-        ),
-        *(App(f"/shop/port-{port}", cpus=0.1, mem=64.0, fixed_ports=(port,)) for port in (80, 443)),
-    ]
-    marathon = Marathon(release, agents, seed=1)
-    marathon.start()
-    for app in apps:
-        marathon.deploy(app)
-    return marathon
+
+
+def stuck_apps():
+    """Without end, in dozens. Each dozen has a folder and sizes of its own."""
+    for dozen in itertools.count():
+        shop, more = f"/shop{dozen or ''}", float(dozen)
+        yield from (App(f"{shop}/cpu-{number}", cpus=4.0 + number, mem=1024 + more) for number in range(5))
+        yield from (App(f"{shop}/mem-{number}", cpus=0.5, mem=12000 + 1000 * number + more) for number in range(3))
+        for number in range(2):
+            yield App(
+                f"{shop}/rack-{number}", cpus=0.1, mem=128 + more, constraints=(("rack", "CLUSTER", f"x{number}"),)
+            )
+        yield from (App(f"{shop}/port-{port}", cpus=0.1, mem=64 + more, fixed_ports=(port,)) for port in (80, 443))
 
 
 def _diluted(data, share, rng):
@@ -65,12 +65,17 @@ def _diluted(data, share, rng):
             owed -= len(other)
 
 
-def workload(directory: Path, name: str, megabytes: int) -> Path:
-    path = directory / f"{name}-{megabytes}.log"
+def workload(directory: Path, name: str, megabytes: int, agent_count: int = 200, app_count: int = 12) -> Path:
+    """Whole rounds of offers, up to at least that size."""
+    size = "" if (agent_count, app_count) == (200, 12) else f"-{agent_count}x{app_count}"
+    path = directory / f"{name}-{megabytes}{size}.log"
     if not path.exists():
         release, churn, foreign = WORKLOADS[name]
         rng = random.Random(1)
-        marathon = _marathon(release, rng)
+        marathon = Marathon(release, agents(agent_count, rng), seed=1)
+        marathon.start()
+        for app in itertools.islice(stuck_apps(), app_count):
+            marathon.deploy(app)
         unfinished = path.with_suffix(".tmp")
         with unfinished.open("wb") as file:
             while file.tell() < megabytes * 10**6:

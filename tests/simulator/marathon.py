@@ -144,6 +144,15 @@ class Marathon:
             )
             self.log("INFO", f"removing matcher {self._matcher(app)}", MANAGER)
 
+    def stop(self, app):
+        said = "Stopping app {}" if self.v < (1, 4) else "Stopping runSpec {}"
+        if self.v >= (1, 6):
+            said = f"{'Killing' if self.v < (1, 8) else 'Decommissioning'} all instances of {{}}: List()"
+        self.log("INFO", said.format(app.id), "mesosphere.marathon.SchedulerActions")
+        self.waiting.remove(app)
+        if self.v >= (0, 11):
+            self.log("INFO", f"removing matcher {self._matcher(app)}", MANAGER)
+
     def crash(self, app):
         app.running_on.pop()
         said = f"Increasing delay. Task launch delay for [{app.id} - {APP_VERSION}] is set to 1 minutes 30 seconds"
