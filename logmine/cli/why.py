@@ -13,9 +13,11 @@ from logmine.cli.stderr import say
 from logmine.errors import SettingError
 from logmine.events import EVENT_TYPES
 from logmine.support.filters import Filter
+from logmine.support.memo import Memo
 from logmine.support.text import listed
 from logmine.support.times import find_zone, format_span, parse_moment
 
+_LIVE_THRIFT = 6
 _EXAMPLES = """\b
 Examples:
   journalctl -u marathon | logmine why
@@ -52,6 +54,7 @@ def why(
     live = run.inputs.live or bool(run.service)
     if at and live:
         raise SettingError("--at answers for the past; leave out --follow, --journal and --listen")
+    Memo.thrift = _LIVE_THRIFT if live else 1
     views = Views(str(options.output or "-"), as_json, html, options.filter(default_type="all"), verbose)
     moment = None if at is None else parse_moment(at, find_zone(options.timezone))
     view = ReportView(views, run.report, moment, live, is_caught_up=lambda: run.caught_up)

@@ -98,7 +98,9 @@ class Framer:
                 known_gap, stamp, time = gap, gap[-23:], None
             gap = next_gap
             line += 1
-            if body[-1:] == ")":
+            if not regular:
+                author = None
+            elif body[-1:] == ")":
                 message, _, suffix = body.rpartition(" (")
                 author, more = authors[suffix], 0
             elif not body[-1:].isspace() and (key or self._is_wanted(body)) and (rest := further_lines(gap, prefix)):
@@ -106,7 +108,7 @@ class Framer:
                 message, author = body + message, authors[suffix]
             else:
                 author = None
-            if not (author and regular and (level := levels[mark])) or (skipped and origin.key in skipped):
+            if not (author and (level := levels[mark])) or (skipped and origin.key in skipped):
                 self._line(f"{known_gap[1:]}] {mark}{lead + key if key else ''}{body}", line)
                 gap, known_gap, to_the_second = next_gap, _UNKNOWN, _UNKNOWN
                 continue

@@ -77,7 +77,7 @@ def edited(app: App, edits: Iterable[Edit]) -> App:
     return app
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=128)
 def round_amounts(resource: str, need: float) -> list[float]:
     """Those below `need`, smallest first. Zero cpus or mem is never among them."""
     amounts, start = {0.0} if resource in ("disk", "gpus") else set(), 0.0

@@ -1,7 +1,7 @@
 """A cache bounded by the size of what it holds."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -12,6 +12,9 @@ _ENTRY_WEIGHT = 600
 class Memo(dict[K, V]):
     """`memo[key]` computes once. Unlike `lru_cache`, a hit is a bare dict lookup and huge keys cannot pile up."""
 
+    # Divides every budget. Where a log is read as it is written, memory matters more than speed.
+    thrift: ClassVar[int] = 1
+
     def __init__(self, compute: Callable[[K], V], budget: int = 1_000_000, weigh: Callable[[Any], int] = len) -> None:
         self._compute = compute
         self._weigh = weigh
@@ -19,7 +22,7 @@ class Memo(dict[K, V]):
 
     def __missing__(self, key: K) -> V:
         value = self._compute(key)
-        self._left -= self._weigh(key) + _ENTRY_WEIGHT
+        self._left -= (self._weigh(key) + _ENTRY_WEIGHT) * self.thrift
         if self._left < 0:
             self.clear()
             self._left = self._budget
