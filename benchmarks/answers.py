@@ -107,7 +107,7 @@ def service(directory, repeats):
                     while file.tell() < times * _USUAL_BYTES:
                         file.write(next(rounds))
                         apps += 1
-                        if apps % 10 == 0:
+                        if apps % 3 == 0:
                             for path in ("/", "/why.json", "/metrics"):
                                 _get(url + path)
                     before = None

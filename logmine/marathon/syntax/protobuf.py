@@ -4,6 +4,7 @@ import codecs
 import math
 import re
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, TypeVar
 
 from logmine.support.grammar import Grammar, Reader, Unreadable, grammar_text
@@ -13,6 +14,10 @@ MAX_DEPTH = 64
 T = TypeVar("T")
 
 _BOUNDARY = re.compile(r'"(?:[^"\\]++|\\.)*+("?)|[{}]')
+# A whole field that is nested no deeper than an offer's resources are. It spares a step for each brace.
+_INSIDE = r'[^{}"]*+(?:(?:"[^"\\]*+"|%s)[^{}"]*+)*+'
+_BRACED = reduce(lambda inner, _: r"\{" + _INSIDE % inner + r"\}", range(4), "(?!)")
+_PLAIN_FIELD = re.compile(rf'[^{{}}"]*+(?:"[^"\\]*+"|{_BRACED})')
 _ESCAPE = re.compile(rb"\\(?:[0-3][0-7]{2}|[abfnrtv\\'\"])")
 
 
@@ -88,7 +93,10 @@ def split_fields(text: str) -> tuple[list[str], str]:
     """Cut after each top-level field that ends in a brace or a quote, so that each can be cached alone."""
     pieces = []
     depth = start = 0
-    for match in _BOUNDARY.finditer(text):
+    while plain := _PLAIN_FIELD.match(text, start):
+        pieces.append(plain[0])
+        start = plain.end()
+    for match in _BOUNDARY.finditer(text, start):
         if match[0] == "{":
             depth += 1
             if depth > MAX_DEPTH:
