@@ -87,11 +87,12 @@ class _Surveyor:
         self._skim_held()
         recent = list(self._recent)
         # The rest of a record that began before the lead-in would pass for one that has lost its first line.
-        while self._skimmed and recent[1:] and recent[0].action == "feed":
+        while self._skimmed and recent and recent[0].action == "feed":
             first, header = recent[0], FIRST_LINE.search(recent[0].text)
             if header:
                 rest = first.text[: first.text.rfind("\n", 0, header.start()) + 1]
                 recent[0] = first._replace(line=first.line + count_lines(rest), text=first.text[len(rest) :])
+            if header or not recent[1:]:
                 break
             del recent[0]
         return self._skimmed + recent

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 # Small enough to stay in the processor's cache through the passes over it.
-BLOCK = 1 << 17
+BLOCK = 1 << 18
 POLL_SECONDS = 0.2
 MAX_DOCUMENT = 256 << 20
 

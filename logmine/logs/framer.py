@@ -100,7 +100,7 @@ class Framer:
             line += 1
             if not regular:
                 author = None
-            elif body[-1:] == ")":
+            elif body and body[-1] == ")":
                 message, _, suffix = body.rpartition(" (")
                 author, more = authors[suffix], 0
             elif not body[-1:].isspace() and (key or self._is_wanted(body)) and (rest := further_lines(gap, prefix)):

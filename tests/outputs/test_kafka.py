@@ -85,7 +85,9 @@ def test_a_topic_is_an_input_and_foreign_messages_are_unreadable(broker, topic):
     done = run(url, "--type", "all")
     assert (done.returncode, sorted(done.stdout.splitlines())) == (0, sorted(sent.splitlines()))
     assert "3 unreadable" in done.stderr and "opensesame" not in done.stderr
-    assert run("why", "--json", url).stdout == run("why", "--json", SMALL).stdout
+    from_topic, from_log = (json.loads(run("why", "--json", source).stdout) for source in (url, SMALL))
+    [doubt] = from_topic["cannot_tell"]
+    assert (from_topic | {"cannot_tell": []}, doubt.startswith("3 records")) == (from_log, True)
 
 
 def test_a_followed_topic_goes_on_and_state_keeps_its_place(broker, topic, start, tmp_path):
