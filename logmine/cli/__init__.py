@@ -50,6 +50,8 @@ def main() -> None:
     atexit.register(gc.freeze)
     gc.freeze()
     gc.set_threshold(100_000, 20, 100)
+    # glibc keeps freed memory up to twice its largest freed block. Else it hands each read's buffers back and forth.
+    bytes(8 << 20)
     first, *rest = sys.argv[1:] or [""]
     try:
         if "_LOGMINE_COMPLETE" in os.environ:
