@@ -120,10 +120,11 @@ def _from_akka(match: re.Match[str]) -> str:
 
 def to_plain_layout(text: str) -> str:
     # Each rewriting is a slow pass, so a fast search comes first.
-    if _may_hold_entries(text):
-        text = _JSON_LINE.sub(_unwrap, "\n" + text)[1:]
-    if contains(text, '{"@timestamp"'):
-        text = _PREFIXED_LOGSTASH.sub(_unwrap_logstash, text)
+    if contains(text, '{"') or contains(text, '{ "'):
+        if _may_hold_entries(text):
+            text = _JSON_LINE.sub(_unwrap, "\n" + text)[1:]
+        if contains(text, '{"@timestamp"'):
+            text = _PREFIXED_LOGSTASH.sub(_unwrap_logstash, text)
     if not text.isascii():
         for typeset, plain in _TYPOGRAPHY.items():
             text = text.replace(typeset, plain)
