@@ -62,6 +62,8 @@ def soak(directory, mode, kills):
         threading.Thread(target=write, args=(log, whole, stops[1])),
     )
     log.touch()
+    # The guarantee starts with the first state file. A first run reads no log that was rotated before it.
+    subprocess.run(command, check=True)
     for thread in threads:
         thread.start()
     try:

@@ -63,7 +63,7 @@ def decode_state(data: bytes, name: object) -> Progress:
             progress = orjson.loads(bytes(stored.progress))
             progress = _from_version_1(progress) if stored.version == 1 else progress
             return msgspec.convert(_respell_releases(progress, list, releases.from_names), Progress, str_keys=True)
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except (msgspec.MsgspecError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
         pass
     raise OutputError(f"the state file {name} is damaged, or is not one; restore it, or delete it to read all again")
 

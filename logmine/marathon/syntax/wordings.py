@@ -68,7 +68,7 @@ def load_wordings(grammar: Grammar, meanings: str) -> dict[str, Wording]:
             if unread := {each for each in terminals if each[0] != "_"} - {*literals, *READ_FIELD, *READ_TAIL}:
                 raise ValueError(f"nothing reads its field {min(unread)}")
             written_by = releases.between(meaning.first, meaning.last)
-        except ValueError as error:
+        except (msgspec.MsgspecError, ValueError) as error:
             raise LogmineError(f"grammars/wordings.toml: {name}: {error}") from None
         keys = msgspec.structs.asdict(meaning)
         wordings[name] = Wording(**keys, releases=written_by, lead=literals[terminals[0]], expansions=rules[name])
