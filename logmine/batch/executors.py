@@ -43,11 +43,12 @@ def _obey_parent() -> None:
 
 
 @contextmanager
-def local_workers(count: int) -> Iterator[Workers]:
+def local_workers(count: int, forks: bool = True) -> Iterator[Workers]:
+    """`forks` must be false once a store has been asked: a fork would inherit its client without its thread."""
     if count == 1:
         yield Workers(InProcess(), 1)
         return
-    pool = ProcessPoolExecutor(count, initializer=_obey_parent)
+    pool = ProcessPoolExecutor(count, None if forks else multiprocessing.get_context("spawn"), initializer=_obey_parent)
     try:
         # Fork now, before there are locks or Kafka threads to inherit.
         pool.submit(int).result()

@@ -188,7 +188,9 @@ class Run:
         jobs = min(jobs, max(len(pieces), 1))
         # Entered first, so that it is removed after the workers have stopped writing to it.
         spool = Path(stack.enter_context(TemporaryDirectory(prefix="logmine-", ignore_cleanup_errors=True)))
-        workers = stack.enter_context(dask_workers(options.scheduler) if options.scheduler else local_workers(jobs))
+        workers = stack.enter_context(
+            dask_workers(options.scheduler) if options.scheduler else local_workers(jobs, forks=not options.objects)
+        )
         parts = stack.enter_context(open_parts(options.output_dir)) if options.output_dir else None
         self._open_outputs(stack, open_sinks)
         advance = stack.enter_context(progress_bar(total, shows_bar))

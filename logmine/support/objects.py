@@ -38,8 +38,7 @@ def object_at(url: str) -> "ObjectPath":
 
 
 @cache
-def _client(process: int) -> Any:
-    """A forked worker makes its own, and must not let go of its parent's, which would close their shared sockets."""
+def _client() -> Any:
     try:
         from s3fs import S3FileSystem
     except ImportError:
@@ -50,7 +49,7 @@ def _client(process: int) -> Any:
 @contextmanager
 def _store() -> Iterator[Any]:
     """Every failure of the store leaves as an OSError that reads well."""
-    client = _client(os.getpid())
+    client = _client()
     try:
         yield client
     except FileNotFoundError as error:
