@@ -189,11 +189,10 @@ class Follower:
                 return
             # copytruncate leaves a hole if the writer does not append, and all holes look alike.
             if data and (opened or data.strip(b"\0")):
-                if not (opened and mark):
-                    mark = FileMark(0, place=Place(file.size - len(data)))
-                    yield (opened := Opened(file.name, self._file.found, mark))
+                mark = self._marks[self._file.key] = mark or FileMark(0, place=Place(file.size - len(data)))
                 file.move(mark)
-                self._marks[self._file.key] = mark
+                if not opened:
+                    yield (opened := Opened(file.name, self._file.found, mark))
                 yield data
                 self._refused = opened.refused
             elif data:

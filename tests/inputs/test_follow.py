@@ -7,10 +7,15 @@ import random
 import shutil
 import signal
 import time
-from itertools import pairwise
+from contextlib import closing
+from itertools import islice, pairwise
 
 import pytest
 
+from logmine.decoding import reading
+from logmine.events import to_json_lines
+from logmine.outputs.state_file import encode_state
+from logmine.support.report import Report
 from tests.brokers import read_topic
 from tests.helpers import PATIENT_LOGMINE, Reading, facts, ids, run, wait_until, whole_lines
 from tests.simulator import render, simulate
@@ -101,6 +106,20 @@ def test_files_rotated_while_it_was_down_are_finished(files):
         rotate(log, "rename")
     assert run(*flags).returncode == 0
     assert sorted(ids(whole_lines(output))) == sorted(ids(EXPECTED))
+
+
+@pytest.mark.parametrize("batches", [1, 2])
+def test_the_very_first_state_already_knows_the_file(batches, files, tmp_path):
+    log, output, flags = files
+    log.write_bytes(LOG)
+    os.utime(log, (0, 0))
+    first = reading.Reading(reading.Inputs([str(log)], "UTC"), Report(), reading.Progress())
+    with closing(first.batches()) as source:
+        output.write_bytes(b"".join(map(to_json_lines, islice(source, batches))))
+        (tmp_path / "state").write_bytes(encode_state(first.progress()))
+    rotate(log, "rename")
+    run(*flags)
+    assert ids(whole_lines(output)) == ids(EXPECTED)
 
 
 def test_a_file_replaced_without_trace_is_a_warning(files):
