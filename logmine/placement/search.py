@@ -126,10 +126,11 @@ class _Search:
             return self.count(edits) < app.waiting, _harshness(edits), -self.count(edits), _spelling(edits)
 
         shortlist = sorted(found, key=rank)[: MOST_FIXES + 2]
-        ranked = {}
+        ranked: dict[object, Edits] = {}
         # A cut that needs to go no lower than half was found twice.
         for edits in sorted({self._softened(edits, self.count(edits)) for edits in shortlist}, key=rank):
-            ranked[frozenset((edit.what, edit.old, edit.severity) for edit in edits), self.count(edits)] = edits
+            kinds = frozenset((edit.what, edit.old, edit.severity) for edit in edits)
+            ranked.setdefault((kinds, self.count(edits)), edits)
         best = list(ranked.values())[:MOST_FIXES]
         if app.waiting - now > 1 and found:
             starters = sorted(

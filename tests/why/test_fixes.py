@@ -31,6 +31,13 @@ def test_a_deep_cut_ranks_below_two_mild_changes():
     assert ways(why(queue(*hosts)))[0] == ("cpus 4 → 3; mem 512 → 384 MiB", 1)
 
 
+def test_a_deep_cut_does_not_hide_a_mild_one_of_the_same_amounts():
+    hosts = offer("a", CPUS, "InsufficientGpus", cpus=2, gpus=2), offer("b", CPUS, "InsufficientGpus", cpus=2.5, gpus=1)
+    app = why(queue(*hosts, gpus=3))
+    assert ways(app) == [("cpus 4 → 2; gpus 3 → 2", 1)]
+    assert "lacks room" not in app["verdict"]
+
+
 def test_a_dropped_constraint_ranks_above_a_deep_cut():
     hosts = offer("a", CPUS, cpus=0.2, attributes={"rack": "r1"}), offer("b", CONSTRAINT, attributes={"rack": "r2"})
     app = why(queue(*hosts, constraints=[["rack", "CLUSTER", "r1"]]))
