@@ -18,6 +18,7 @@ from logmine.inputs.arrivals import Arrival, Document, Opened
 from logmine.inputs.streams import as_stream, read_open_file
 from logmine.support.filters import make_filter
 from logmine.support.report import Report, Tally
+from logmine.support.text import counted
 from logmine.support.times import find_zone, format_time, parse_moment
 
 if TYPE_CHECKING:
@@ -128,9 +129,14 @@ def capacity(source: Source, *, by: str | None = None, timezone: str | tzinfo | 
 
 
 def read_definitions(source: Source) -> list[Definition]:
-    events = (event for batch in _batches(source, None, strict=True) for event in batch)
+    """Whatever is left out of them is an error, since the rest would then seem to fit."""
+    from logmine.planning.candidates import check_definition
+
+    events = (event for batch in _batches(source, None, strict=True, warns=False) for event in batch)
     if not (definitions := [event for event in events if isinstance(event, Definition)]):
         raise InputError("the definition holds no Marathon app or pod; each needs an id")
+    for definition in definitions:
+        check_definition(definition)
     return definitions
 
 
@@ -161,12 +167,17 @@ def _read_all(source: Source, timezone: str | tzinfo | None, apps: list[str]) ->
 
 
 def _batches(
-    source: Source, zone: tzinfo | None, strict: bool, tasks_of: list[str] | None = None, tally: Tally | None = None
+    source: Source,
+    zone: tzinfo | None,
+    strict: bool,
+    tasks_of: list[str] | None = None,
+    tally: Tally | None = None,
+    warns: bool = True,
 ) -> Iterator[list[Event]]:
     failures = []
 
     def on_warning(kind: str, text: str) -> None:
-        if kind == "failure":
+        if kind == "failure" or not warns:
             failures.append(text)
         else:
             warnings.warn(text, LogmineWarning, stacklevel=2)
@@ -185,7 +196,7 @@ def _batches(
     if failures:
         raise InputError("; ".join(failures))
     if strict and report.tally.unreadable:
-        raise InputError(f"{report.tally.unreadable} records were unreadable")
+        raise InputError(f"{counted(report.tally.unreadable, 'record')} could not be read")
 
 
 def _is_name(text: object) -> bool:

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from logmine import reasons as reason
-from logmine.errors import SettingError
+from logmine.errors import InputError, SettingError
 from logmine.events import Definition
 from logmine.placement import rules
-from logmine.placement.model import App, Restart
+from logmine.placement.model import App, Restart, Rule
 from logmine.planning.settings import Settings
 from logmine.schedulers import Scheduler
 from logmine.support.filters import Filter
@@ -17,6 +17,22 @@ from logmine.why.history import Case, Ledger, Moment
 from logmine.why.marathon.case import app_of
 
 _GPUS_RESTRICTED_FROM = (1, 8)
+_UNSEEN_TASKS = (
+    "The input does not show where they run, so the room that they would free is not counted, and more may fit. "
+    "Add Marathon's URL, or its reply to /v2/apps?embed=apps.tasks."
+)
+
+
+def check_definition(definition: Definition) -> None:
+    """What Marathon would refuse must not be said to fit."""
+    where = f"{definition.source.input}: {definition.app_id}"
+    for name, value in {**definition.needs.amounts(), "instances": definition.instances}.items():
+        if value < 0:
+            raise InputError(f"{where}: {name} cannot be negative")
+    for each in definition.constraints:
+        if each.operator not in rules.OPERATORS:
+            form = f"[FIELD, OPERATOR] or [FIELD, OPERATOR, VALUE]; the operators are {', '.join(rules.OPERATORS)}"
+            raise InputError(f"{where}: the constraint {each} must be {form}")
 
 
 def candidates(
@@ -79,17 +95,15 @@ def _settled(
     if not traits.has_offers:
         app = _as_pod(app, ledger, settings, is_new=live is None)
     running = (live and live.running) or 0
-    if (
-        live
-        and live.tasks
-        and _configuration(app) != _configuration(replace(live.app, roles=live.app.roles or app.roles))
-    ):
-        old = (*live.tasks, *(live.app.restart.hosts if live.app.restart else ()))
-        restart = Restart(old, app.waiting, live.app.amounts, live.app.ports, case.min_health, not app.is_from(1, 1))
-        notes.append(f"The change restarts its {counted(running, 'running instance')}, so all need room anew.")
-        return replace(
-            case, app=replace(app, running=0, spread={}, estimated=frozenset(), restart=restart), hosts=[], running=0
-        )
+    old = replace(live.app, roles=live.app.roles or app.roles) if live else app
+    anew = replace(app, running=0, spread={}, estimated=frozenset(), restart=None)
+    restarts = f"The change restarts its {counted(running, 'running instance')}, so all need room anew."
+    if live and live.tasks and _configuration(app) != _configuration(old):
+        hosts = (*live.tasks, *(old.restart.hosts if old.restart else ()))
+        restart = Restart(hosts, app.waiting, old.amounts, old.ports, case.min_health, not app.is_from(1, 1))
+        return replace(case, app=replace(anew, restart=restart), hosts=[], running=0, notes=[*notes, restarts])
+    if running and _asks_more(app, old):
+        return replace(case, app=anew, hosts=[], running=0, notes=[*notes, restarts, _UNSEEN_TASKS])
     if live and (running or live.hosts):
         counted_by = {rule.field for rule in live.app.rules if rules.counts_instances(rule)}
         new_fields = {rule.field for rule in app.rules if rules.counts_instances(rule)} - counted_by
@@ -117,6 +131,24 @@ def _configuration(app: App) -> object:
         app.dynamic_ports,
         set(app.rules),
         app.roles,
+    )
+
+
+def _asks_more(new: App, old: App) -> bool:
+    """Where an old instance runs, a new one might not."""
+
+    def is_implied(rule: Rule) -> bool:
+        limits = (each for each in old.rules if each.field == rule.field and rules.is_limit(each))
+        return rule in old.rules or (
+            rules.is_limit(rule) and any(rules.number_of(each) <= rules.number_of(rule) for each in limits)
+        )
+
+    return not (
+        all(need <= old.amounts.get(name, 0.0) for name, need in new.amounts.items())
+        and set(new.ports) <= set(old.ports)
+        and len(new.ports) + new.dynamic_ports <= len(old.ports) + old.dynamic_ports
+        and set(new.roles or ()) >= set(old.roles or ())
+        and all(map(is_implied, new.rules))
     )
 
 

@@ -1,6 +1,7 @@
 """How many instances of some apps would fit, where, and what stops the next."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -8,7 +9,7 @@ from logmine import reasons as reason
 from logmine.errors import SettingError
 from logmine.events import Constraint, Definition, Needs, Shortfall
 from logmine.placement import rules
-from logmine.placement.matcher import Counts, Matcher, Placement, without_old_tasks
+from logmine.placement.matcher import Matcher, Placement, without_old_tasks
 from logmine.placement.model import App, Host, Stop
 from logmine.placement.search import find_remedies
 from logmine.planning.candidates import candidates
@@ -36,7 +37,7 @@ def fit_apps(
 ) -> Fit:
     moment = moment_of(history, now)
     fit = Fit(as_of=moment.now, apps=[], notes=list(filter(None, [history.leaders.warning])))
-    saw_hosts = False
+    saw_hosts, found, blind = False, set[str | None](), []
     for (cluster, scheduler), ledger in history.ledgers.items():
         traits = SCHEDULERS[scheduler]
         if settings.queue and traits.has_offers:
@@ -46,25 +47,29 @@ def fit_apps(
         cases = dict(candidates(ledger, traits, moment, definitions, named, settings))
         hosts = _shared_hosts(ledger.hosts(), cases.values())
         saw_hosts = saw_hosts or bool(hosts)
-        for name in [name for name, case in cases.items() if hosts and not any(case.app.amounts.values())]:
-            if not cases[name].app.amounts:
-                del cases[name]
-                fit.cannot_tell.append(
-                    f"the input does not show what {name or 'the app'} needs; add --set cpus= and --set mem="
-                )
+        found.update(cases)
+        if cases and not hosts:
+            blind.append(cluster or scheduler)
+        for name in [name for name, case in cases.items() if hosts and not case.app.amounts]:
+            del cases[name]
+            fit.cannot_tell.append(
+                f"the input does not show what {name or 'the app'} needs; add --set cpus= and --set mem="
+            )
         if hosts and cases:
             fit.apps += _Together(ledger, hosts, cases).fits(cluster, is_live=now is not None)
             source = _UPPER_BOUND if hosts[0].listed else _FROM_OFFERS
             fit.notes += [source] * (traits.has_offers and source not in fit.notes)
     if not saw_hosts:
         fit.cannot_tell.append(NO_AGENT)
-    elif not fit.apps and not fit.cannot_tell:
+    elif unknown := [glob for glob in named.apps if not any(map(Filter(apps=(glob,)).has_app, found))]:
         known = [app for ledger in history.ledgers.values() for app in ledger.cases(moment)]
         known = [each.app_id or "" for each in definitions] or known
         raise SettingError(
-            f"no app matches --app {listed(named.apps)}; "
+            f"no app matches --app {listed(unknown)}; "
             + (f"there are {listed(known, 10)}" if known else "the input has none")
         )
+    elif blind:
+        fit.cannot_tell.append(f"for {listed(blind)}, {NO_AGENT}")
     return fit
 
 
@@ -98,8 +103,22 @@ def as_seen_by(case: Case, hosts: Sequence[Host]) -> list[Host]:
     ]
 
 
-def less(hosts: Sequence[Host], app: App, counts: Counts) -> list[Host]:
-    return Matcher(hosts).after(app, counts)[1]
+class _Left(NamedTuple):
+    """What the apps placed so far have left: the hosts, and the room in each quota that they drew on."""
+
+    hosts: list[Host]
+    quotas: dict[str, Mapping[str, float] | None]
+
+    def app(self, case: Case) -> App:
+        quotas = (replace(each, free=self.quotas.get(each.name, each.free)) for each in case.app.quotas)
+        return replace(case.app, quotas=tuple(quotas))
+
+    def matcher(self, case: Case) -> Matcher:
+        return Matcher(as_seen_by(case, self.hosts) if case.hosts else self.hosts)
+
+    def less(self, case: Case, placement: Placement) -> "_Left":
+        app, hosts = Matcher(self.hosts).after(self.app(case), placement.counts)
+        return _Left(hosts, self.quotas | {quota.name: quota.free for quota in app.quotas})
 
 
 class _Together:
@@ -109,18 +128,16 @@ class _Together:
         self._ledger, self._cases = ledger, cases
         for case in cases.values():
             hosts = _restarted(case, hosts)
-        self._hosts = hosts
+        self._all = _Left(hosts, {})
 
     def _place(self, names: Iterable[str | None]) -> Iterator[tuple[str | None, Matcher, Placement]]:
-        hosts, used = self._hosts, dict[str, dict[str, float]]()
+        left = self._all
         for name in names:
             case = self._cases[name]
-            app = replace(case.app, quotas=tuple(replace(q, free=used.get(q.name, q.free)) for q in case.app.quotas))
-            placement = (matcher := Matcher(as_seen_by(case, hosts) if case.hosts else hosts)).place(app)
+            placement = (matcher := left.matcher(case)).place(left.app(case))
             yield name, matcher, placement
             if len(self._cases) > 1:
-                after, hosts = Matcher(hosts).after(app, placement.counts)
-                used |= {quota.name: dict(quota.free) for quota in after.quotas if quota.free}
+                left = left.less(case, placement)
 
     def fits(self, cluster: str | None, is_live: bool) -> Iterator[AppFit]:
         placed = list(self._place(self._cases))
@@ -131,10 +148,10 @@ class _Together:
             case = self._cases[name]
             app, is_short = case.app, placement.total < case.app.waiting
             if is_short and len(placed) > 1:
-                hosts = self._hosts
+                left = self._all
                 for other, _, theirs in (each for each in placed if each[0] != name):
-                    hosts = less(hosts, self._cases[other].app, theirs.counts)
-                matcher = Matcher(as_seen_by(case, hosts))
+                    left = left.less(self._cases[other], theirs)
+                app, matcher = left.app(case), left.matcher(case)
             unchecked = matcher.unchecked(app, placement, ()) | _unseen_instances(case, matcher, placement)
             if reordered.get(name, placement.total) < placement.total:
                 unchecked.add(OFFER_ORDER)

@@ -11,7 +11,7 @@ from logmine import reasons as reason
 from logmine.placement import rules
 from logmine.placement.matcher import Matcher
 from logmine.placement.model import Host
-from logmine.planning.fit import as_seen_by, less
+from logmine.planning.fit import as_seen_by
 from logmine.planning.model import Growth, Unhelped
 from logmine.why.history import Case
 
@@ -56,7 +56,8 @@ def _left_waiting(cases: Sequence[Case], hosts: list[Host], in_turns: bool) -> l
         if case.app.waiting:
             matcher = Matcher(as_seen_by(case, hosts) if case.hosts else hosts)
             counts = matcher.place(case.app).counts
-            cases[number], hosts = replace(case, app=matcher.after(case.app, counts)[0]), less(hosts, case.app, counts)
+            cases[number] = replace(case, app=matcher.after(case.app, counts)[0])
+            hosts = Matcher(hosts).after(case.app, counts)[1]
     return [case for case in cases if case.app.waiting]
 
 

@@ -100,6 +100,69 @@ def test_running_tasks_count_for_constraints_and_a_change_restarts_them():
     assert ("upgrade_strategy", 1) in [(fix.changes[0].what, fix.places) for fix in grown.fixes]
 
 
+@pytest.mark.parametrize(
+    ("change", "instances"),
+    [
+        ({"mem": 128}, 2),
+        ({"mem": 128, "ports": [0]}, 2),
+        ({"mem": 128, "constraint": ["", "hostname:MAX_PER:9"]}, 2),
+        ({"mem": 128, "roles": "*,edge"}, 2),
+        ({"mem": 128, "cpus": 4}, 10),
+        ({"mem": 128, "ports": [31001]}, 10),
+        ({"mem": 128, "ports": [31000, 0]}, 10),
+        ({"mem": 128, "constraint": "hostname:UNIQUE"}, 10),
+        ({"mem": 128, "roles": "edge"}, 10),
+    ],
+)
+def test_without_its_tasks_a_change_that_asks_more_needs_room_for_the_running_too(change, instances):
+    keys = {"cpus": 1, "ports": [31000], "requirePorts": True, "constraints": [["hostname", "MAX_PER", "8"]]}
+    reply = queue(offer("a", "InsufficientMemory", mem=400), count=2, instances=10, **keys)
+    [app] = logmine.fit(reply, app="/a", **change).apps
+    assert (app.instances, app.running) == (instances, 10 - instances)
+    assert any("does not show where they run" in note for note in app.notes) == (instances == 10)
+
+
+def test_apps_of_one_queue_compete_for_its_quota_in_blockers_and_fixes_too():
+    first, second = (dump(pods=2, message=None, app=app, nodes=(16, 16), queue=(12, 0)) for app in ("one", "two"))
+    first["applications"] += second["applications"]
+    one, two = logmine.fit(first, app=["one", "two"]).apps
+    assert (one.places, two.places) == (2, 1)
+    assert {each.reasons for each in two.blockers} == {("QueueQuota",)}
+    assert (two.fixes[0].how, two.fixes[0].places) == ("raise the maximum of queue root.batch by 4 cpus", 2)
+
+
+def test_one_misspelt_app_among_several_is_an_error():
+    with pytest.raises(logmine.SettingError, match="no app matches --app /typo; there are /a"):
+        logmine.fit(queue(offer("a")), app=["/a", "/typo"])
+
+
+def test_a_cluster_without_agents_is_not_hidden_by_one_with_them():
+    events = [
+        *logmine.parse(queue(offer("a", "InsufficientCpus", cpus=2)), types="all", cluster="staging"),
+        *logmine.parse(queue(), types="all", cluster="production"),
+    ]
+    answer = logmine.fit(events, app="/a", cpus=1)
+    assert [(app.cluster, app.places) for app in answer.apps] == [("staging", 1)]
+    assert not answer.all_fit and answer.cannot_tell[0].startswith("for production, the input shows no agent")
+
+
+@pytest.mark.parametrize(
+    ("keys", "said"),
+    [
+        ({"cpus": -1}, "/b: cpus cannot be negative"),
+        ({"instances": -3}, "/b: instances cannot be negative"),
+        ({"constraints": [["hostname", "UNIQE"]]}, "/b: the constraint hostname UNIQE must be"),
+        ({"constraints": [["hostname:UNIQUE"]]}, "/b: the constraint hostname:UNIQUE must be"),
+        ({"cpus": "lots"}, "at `$.apps[1].cpus`"),
+    ],
+)
+def test_a_definition_that_marathon_would_refuse_is_one_line_of_error(keys, said, tmp_path):
+    (tmp_path / "apps.json").write_bytes(saved({"apps": [{"id": "a"}, {"id": "b", **keys}]}))
+    done = run("fit", "--definition", tmp_path / "apps.json", stdin=saved(TWO))
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, b"", 1)
+    assert said in done.stderr
+
+
 def test_a_pod_in_a_yunikorn_queue():
     [app] = logmine.fit(dump(queue=(20, 11)), cpus=3, instances=20, queue="root.batch").apps
     assert (app.places, app.blockers[0].reasons[-1]) == (3, "QueueQuota")

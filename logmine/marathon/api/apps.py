@@ -50,7 +50,7 @@ def _events(member: App | Pod | _Group, parent: str, source: Source) -> Iterator
         return
     target = member.target()
     keys: dict[str, Any] = {
-        "instances": 1 if target is None else max(target, 0),
+        "instances": 1 if target is None else target,
         "needs": (member.with_defaults() if isinstance(member, App) else member).needs(),
         "constraints": member.placement(),
         "policies": member.policies(),

@@ -137,7 +137,7 @@ class App(_Amounts, Entry, kw_only=True):
         return _needs([self], container.volumes, ports, self.accepted_resource_roles)
 
     def placement(self) -> tuple[Constraint, ...]:
-        return tuple(Constraint(*each[:3]) for each in self.constraints or () if len(each) > 1)
+        return tuple(Constraint(each[0], *each[1:3] or [""]) for each in self.constraints or () if each)
 
     def target(self) -> int | None:
         return self.instances
