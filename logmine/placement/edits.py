@@ -176,5 +176,7 @@ def cuts(app: App, deep: bool) -> Iterator[list[Edit]]:
     for name in reason.SHORT_OF:
         need = app.amounts.get(name, 0.0)
         allowed = [each for each in round_amounts(name, need) if deep or each >= need / 2]
-        if allowed:
-            yield [Edit(name, need, allowed[0], Severity.AMOUNT)]
+        # With no GPU at all, the app can lose the agents that have them.
+        lowest = allowed[1::-1] if name == "gpus" and 0 in allowed else allowed[:1]
+        if lowest:
+            yield [Edit(name, need, each, Severity.AMOUNT) for each in lowest]

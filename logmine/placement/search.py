@@ -76,7 +76,11 @@ class _Search:
         everything = frozenset(options[-1] for options in choices)
         if (ceiling := self.count(everything)) <= self.count(frozenset()):
             return
-        yield self._pared(everything, ceiling)
+        pared = self._pared(everything, ceiling)
+        for *weaker, strongest in (options for options in choices if options[-1] in pared):
+            swaps = (pared - {strongest} | {edit} for edit in weaker)
+            pared = next((edits for edits in swaps if self.count(edits) >= ceiling), pared)
+        yield self._pared(pared, ceiling)
         enough: list[Edits] = []
         sets = (
             frozenset(edits)
