@@ -147,6 +147,7 @@ class Policies(Value, frozen=True):
     gpu_policy: str | None = None
     volumes: bool = False
     min_health: float | None = None
+    is_pod: bool = False
 
 
 class Task(Value, frozen=True):

@@ -130,13 +130,12 @@ def capacity(source: Source, *, by: str | None = None, timezone: str | tzinfo | 
 
 def read_definitions(source: Source) -> list[Definition]:
     """Whatever is left out of them is an error, since the rest would then seem to fit."""
-    from logmine.planning.candidates import check_definition
+    from logmine.planning.candidates import check_definitions
 
     events = (event for batch in _batches(source, None, strict=True, warns=False) for event in batch)
     if not (definitions := [event for event in events if isinstance(event, Definition)]):
         raise InputError("the definition holds no Marathon app or pod; each needs an id")
-    for definition in definitions:
-        check_definition(definition)
+    check_definitions(definitions)
     return definitions
 
 

@@ -96,6 +96,8 @@ class App(Struct, frozen=True, kw_only=True):
     release: Release | None = None
     quotas: tuple[Quota, ...] = ()
     restart: Restart | None = None
+    # Its amounts are sums over several containers.
+    is_pod: bool = False
     unchecked: frozenset[str] = frozenset()
 
     def is_from(self, *release: int) -> bool:

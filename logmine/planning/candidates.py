@@ -17,14 +17,21 @@ from logmine.why.history import Case, Ledger, Moment
 from logmine.why.marathon.case import app_of
 
 _GPUS_RESTRICTED_FROM = (1, 8)
-_UNSEEN_TASKS = (
-    "The input does not show where they run, so the room that they would free is not counted, and more may fit. "
-    "Add Marathon's URL, or its reply to /v2/apps?embed=apps.tasks."
-)
+_ADD_TASKS = "Add Marathon's URL, or its reply to /v2/apps?embed=apps.tasks."
+_UNSEEN_TASKS = f"The input does not show where they run, so the room that they would free is not counted. {_ADD_TASKS}"
+_UNSEEN_INSTANCES = f"The input does not show how many instances run, so all are taken to need room. {_ADD_TASKS}"
 
 
-def check_definition(definition: Definition) -> None:
+def check_definitions(definitions: Sequence[Definition]) -> None:
     """What Marathon would refuse must not be said to fit."""
+    by_name: dict[str | None, Definition] = {}
+    for each in definitions:
+        _check(each)
+        if by_name.setdefault(each.app_id, each).id != each.id:
+            raise InputError(f"{each.source.input}: {each.app_id} is defined twice, and differently")
+
+
+def _check(definition: Definition) -> None:
     where = f"{definition.source.input}: {definition.app_id}"
     for name, value in {**definition.needs.amounts(), "instances": definition.instances}.items():
         if value < 0:
@@ -95,6 +102,8 @@ def _settled(
     if not traits.has_offers:
         app = _as_pod(app, ledger, settings, is_new=live is None)
     running = (live and live.running) or 0
+    if live and live.running is None and traits.has_offers and app.waiting > live.is_waiting * live.app.waiting:
+        notes.append(_UNSEEN_INSTANCES)
     old = replace(live.app, roles=live.app.roles or app.roles) if live else app
     anew = replace(app, running=0, spread={}, estimated=frozenset(), restart=None)
     restarts = f"The change restarts its {counted(running, 'running instance')}, so all need room anew."

@@ -122,6 +122,14 @@ def test_without_its_tasks_a_change_that_asks_more_needs_room_for_the_running_to
     assert any("does not show where they run" in note for note in app.notes) == (instances == 10)
 
 
+def test_it_says_when_it_cannot_see_how_many_run():
+    def is_said(**keys):
+        [app] = logmine.fit(saved(TWO, {"apps": [{"id": "/a", "instances": 4, **keys}]}), app="/a").apps
+        return any("does not show how many instances run" in note for note in app.notes)
+
+    assert is_said() and not is_said(tasks=[])
+
+
 def test_apps_of_one_queue_compete_for_its_quota_in_blockers_and_fixes_too():
     first, second = (dump(pods=2, message=None, app=app, nodes=(16, 16), queue=(12, 0)) for app in ("one", "two"))
     first["applications"] += second["applications"]
@@ -153,6 +161,7 @@ def test_a_cluster_without_agents_is_not_hidden_by_one_with_them():
         ({"instances": -3}, "/b: instances cannot be negative"),
         ({"constraints": [["hostname", "UNIQE"]]}, "/b: the constraint hostname UNIQE must be"),
         ({"constraints": [["hostname:UNIQUE"]]}, "/b: the constraint hostname:UNIQUE must be"),
+        ({"id": "/a", "cpus": 2}, "/a is defined twice, and differently"),
         ({"cpus": "lots"}, "at `$.apps[1].cpus`"),
     ],
 )

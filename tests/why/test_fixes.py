@@ -38,6 +38,18 @@ def test_a_deep_cut_does_not_hide_a_mild_one_of_the_same_amounts():
     assert "lacks room" not in app["verdict"]
 
 
+def test_a_fix_says_where_its_amount_is_not_the_setting_of_that_name():
+    reply = queue(offer("a", CPUS, cpus=2, disk=100))
+    containers = [{"resources": {"cpus": 1.95, "mem": 64}}] * 2
+    reply["queue"][0] |= {"app": None, "pod": {"id": "/a", "containers": containers}}
+    assert ways(why(reply))[0] == ("cpus 4 → 2 (summed over its containers and executor)", 1)
+    volumes = {"volumes": [{"persistent": {"size": 2048}}]}
+    assert ways(why(queue(offer("a", "InsufficientDisk", disk=1024), container=volumes)))[0] == (
+        "disk 2048 → 1024 MiB (disk includes its volumes; with volumes, Marathon takes this only as a new app)",
+        1,
+    )
+
+
 def test_a_dropped_constraint_ranks_above_a_deep_cut():
     hosts = offer("a", CPUS, cpus=0.2, attributes={"rack": "r1"}), offer("b", CONSTRAINT, attributes={"rack": "r2"})
     app = why(queue(*hosts, constraints=[["rack", "CLUSTER", "r1"]]))

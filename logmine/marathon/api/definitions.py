@@ -216,4 +216,5 @@ class Pod(Entry):
         return self.scaling.instances if self.scaling else None
 
     def policies(self) -> Policies:
-        return _policies(self.role, self.labels, self.volumes, (self.scheduling or _Scheduling()).upgrade)
+        upgrade = (self.scheduling or _Scheduling()).upgrade
+        return replace(_policies(self.role, self.labels, self.volumes, upgrade), is_pod=True)

@@ -37,6 +37,7 @@ def app_of(needs: Needs, constraints: Iterable[Constraint], policies: Policies) 
         roles=needs.roles,
         rules=tuple(dict.fromkeys(map(rule_of, constraints))),
         gpu_restricted=policies.gpu_policy != "unrestricted",
+        is_pod=policies.is_pod,
         unchecked=frozenset({reason.VOLUME} if policies.volumes else ()),
     )
 

@@ -9,12 +9,12 @@ from logmine.placement.model import NO_REASON, Lack, Stop
 from logmine.placement.search import find_remedies
 from logmine.support.text import counted, listed, natural
 from logmine.support.times import format_span
-from logmine.why.fixes import BY_RELEASE, fix_of, lack_of_room, unmatched_values
+from logmine.why.fixes import BY_RELEASE, lack_of_room, unmatched_values
 from logmine.why.history import Moment
 from logmine.why.marathon.case import CaseBuilder, counted_refusals
 from logmine.why.marathon.cluster import INACTIVE, STALE_SECONDS, Cluster
 from logmine.why.marathon.evidence import Evidence, funnel
-from logmine.why.marathon.fixes import describe
+from logmine.why.marathon.fixes import marathon_fix
 from logmine.why.marathon.life import Life
 from logmine.why.marathon.verdict import judge, judge_by_counters
 from logmine.why.model import Agent, AppDiagnosis, Blocker, Fix
@@ -194,7 +194,7 @@ class Entry:
         remedies = find_remedies(app, matcher)
         if any(remedy.by_release for remedy in remedies):
             self._notes.append(BY_RELEASE)
-        return [fix_of(remedy, app, describe) for remedy in remedies]
+        return [marathon_fix(remedy, app) for remedy in remedies]
 
     def _waiting(self) -> tuple[Verdict, list[Fix]]:
         app, matcher, stops = self.case.app, self._matcher, self._stops

@@ -1,12 +1,29 @@
 """A change, in terms of the setting of a Marathon app to edit."""
 
 from logmine import reasons as reason
+from logmine.placement.model import App
+from logmine.placement.search import Remedy
 from logmine.support.text import amount, listed
-from logmine.why.fixes import with_unit
-from logmine.why.model import Change
+from logmine.why.fixes import fix_of, with_unit
+from logmine.why.model import Change, Fix
 
 
-def describe(change: Change) -> str:
+def marathon_fix(remedy: Remedy, app: App) -> Fix:
+    """With a caution where editing the setting of that name would not do."""
+    fix = fix_of(remedy, app, _describe)
+    changed = {change.what for change in fix.changes}
+    resizes, is_resident = not changed.isdisjoint(reason.SHORT_OF), reason.VOLUME in app.unchecked
+    cautions = {
+        "summed over its containers and executor": resizes and app.is_pod,
+        "disk includes its volumes": is_resident and "disk" in changed,
+        "with volumes, Marathon takes this only as a new app": is_resident and (resizes or "ports" in changed),
+    }
+    if said := "; ".join(caution for caution, applies in cautions.items() if applies):
+        fix.how += f" ({said})"
+    return fix
+
+
+def _describe(change: Change) -> str:
     what, old, new = change.what, change.from_, change.to
     if what in reason.SHORT_OF:
         return f"{what} {amount(old)} → {with_unit(what, new)}"

@@ -6,12 +6,11 @@ from collections.abc import Iterator, Mapping
 from logmine.events import Backoff, Capacity, Definition, Dequeued, Event, Heartbeat, Placed, Queued, Rejection
 from logmine.placement.model import App, Host
 from logmine.placement.search import Remedy
-from logmine.why.fixes import fix_of
 from logmine.why.history import Case, Ledger, Moment, Window
 from logmine.why.marathon.cluster import Cluster
 from logmine.why.marathon.diagnose import cases_of, diagnose_marathon
 from logmine.why.marathon.evidence import Evidence
-from logmine.why.marathon.fixes import describe
+from logmine.why.marathon.fixes import marathon_fix
 from logmine.why.marathon.groups import Groups
 from logmine.why.marathon.life import Life
 from logmine.why.model import AppDiagnosis, Fix
@@ -59,7 +58,7 @@ class MarathonLedger(Ledger):
         return tuple(dict.fromkeys(("*", *([own] if own else offered))))
 
     def fix(self, remedy: Remedy, app: App) -> Fix:
-        return fix_of(remedy, app, describe)
+        return marathon_fix(remedy, app)
 
     def forget(self, apps_before: str, hosts_before: str) -> None:
         settled = (app for app, life in self.lives.items() if life.state_at(self.newest) in ("placed", "gone"))
