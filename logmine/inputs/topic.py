@@ -59,7 +59,7 @@ class TopicReader:
         """Runs in a thread of its own. An empty list: the broker has nothing more for now."""
         from kafka import KafkaConsumer, errors
 
-        own = {"fetch_max_bytes": 8 << 20, "fetch_max_wait_ms": 100}
+        own = {"fetch_max_bytes": 8 << 20, "fetch_max_wait_ms": 100, "metadata_max_age_ms": 30_000}
         own |= {"reconnect_backoff_max_ms": 1000, "max_poll_records": _BUFFERED_RECORDS}
         given = {key: value for key, value in self._settings.items() if key in KafkaConsumer.DEFAULT_CONFIG}
         while True:
@@ -73,7 +73,8 @@ class TopicReader:
                     **(own | given),
                 )
                 yield from self._consume(consumer, follow, offsets)
-                return
+                if not follow:
+                    return
             except (errors.KafkaConfigurationError, ValueError) as error:
                 raise SettingError(self._diagnostics.cause(error)) from None
             except errors.UnsupportedCodecError as error:
@@ -91,6 +92,7 @@ class TopicReader:
                     consumer.close(autocommit=False, timeout_ms=3_000)
 
     def _consume(self, consumer: Any, follow: bool, offsets: dict[int, int]) -> Iterator[list[Any] | None]:
+        """A followed topic is left only when it has got more partitions."""
         from kafka import TopicPartition
 
         while not (numbers := consumer.partitions_for_topic(self._topic)):
@@ -103,10 +105,14 @@ class TopicReader:
         consumer.assign(partitions)
         ends = consumer.end_offsets(partitions, timeout_ms=_ANSWER_MS)
         for partition, first in consumer.beginning_offsets(partitions, timeout_ms=_ANSWER_MS).items():
-            consumer.seek(partition, max(first, offsets.get(partition.partition, 0)))
+            number = partition.partition
+            offsets[number] = self._start(number, offsets.get(number, first), first, ends[partition])
+            consumer.seek(partition, offsets[number])
         buffers: dict[Any, deque[Any]] = {partition: deque() for partition in partitions}
         behind, probe_due = set(partitions), 0.0
         while follow or behind:
+            if follow and consumer.partitions_for_topic(self._topic) - numbers:
+                return
             consumer.resume(*partitions)
             consumer.pause(*(each for each in partitions if len(buffers[each]) > _BUFFERED_RECORDS))
             fetched = consumer.poll(timeout_ms=POLL_SECONDS * 1000)
@@ -123,6 +129,15 @@ class TopicReader:
                 yield []
             else:
                 yield None
+
+    def _start(self, partition: int, wanted: int, first: int, end: int) -> int:
+        where = f"{self._name}[{partition}]"
+        if wanted < first:
+            self._report.warn("expired", f"{where}: {first - wanted:,} messages were deleted before they were read")
+        elif wanted > end:
+            self._report.warn("made anew", f"{where}: it is shorter than what was read of it; reading it all again")
+            self._offsets[partition] = first
+        return wanted if first <= wanted <= end else first
 
 
 def _merged(buffers: dict[Any, deque[Any]], behind: set[Any]) -> Iterator[Any]:

@@ -7,6 +7,7 @@ from contextlib import closing
 import confluent_kafka
 import pytest
 import trustme
+from confluent_kafka.admin import AdminClient, NewPartitions
 
 import logmine
 from logmine import SettingError
@@ -99,6 +100,41 @@ def test_a_followed_topic_goes_on_and_state_keeps_its_place(broker, topic, start
     run(SAMPLES / "queue.json", *export)
     wait_until(lambda: len(whole_lines(output)) >= 15)
     assert sorted(ids(whole_lines(output))) == sorted(ids(events_in(broker, topic)))
+
+
+def await_all(futures):
+    for future in futures.values():
+        future.result(30)
+
+
+def test_a_resumed_topic_tells_of_what_was_deleted_and_of_a_new_start(broker, topic, tmp_path):
+    admin, export = AdminClient({"bootstrap.servers": broker}), ("--kafka", broker, "--topic", topic)
+    reading = (f"kafka://{broker}/{topic}", "--state", tmp_path / "state")
+    run(SMALL, *export)
+    count = len(json_lines(run(*reading).stdout))
+    run(SMALL, *export)
+    await_all(admin.delete_records([confluent_kafka.TopicPartition(topic, 0, count + 2)]))
+    resumed = run(*reading)
+    assert len(json_lines(resumed.stdout)) == count - 2
+    assert "2 messages were deleted before they were read" in resumed.stderr
+    await_all(admin.delete_topics([topic]))
+    run(SMALL, *export)
+    anew = run(*reading)
+    assert (len(json_lines(anew.stdout)), "reading it all again" in anew.stderr) == (count, True)
+
+
+def test_a_followed_topic_is_read_in_its_new_partitions_too(broker, topic, start, tmp_path):
+    admin, export = AdminClient({"bootstrap.servers": broker}), ("--kafka", broker, "--topic", topic)
+    output, soon = tmp_path / "events", ("--kafka-option", "metadata_max_age_ms=500")
+    run(SMALL, *export)
+    start(f"kafka://{broker}/{topic}", "--follow", "-o", output, *soon)
+    wait_until(lambda: whole_lines(output))
+    await_all(admin.create_partitions([NewPartitions(topic, 8)]))
+    run(*export, stdin=LOG)
+    assert len({message.partition() for message in read_topic(broker, topic)}) > 1
+    expected = sorted(ids(events_in(broker, topic)))
+    wait_until(lambda: len(whole_lines(output)) >= len(expected))
+    assert sorted(ids(whole_lines(output))) == expected
 
 
 def test_each_app_stays_in_order_over_several_partitions(mock):
