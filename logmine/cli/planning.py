@@ -70,9 +70,7 @@ def fit(files: tuple[str, ...], ids: tuple[str, ...], pairs: tuple[str, ...], as
     if "-" in files and "-" in options.names:
         raise SettingError("standard input cannot be both the definition and the input")
     definitions = [each for name in files for each in read_definitions(Path(name) if "://" not in name else name)]
-    # The route's filter takes a part of an id, and no glob.
-    wanted = [*(each.app_id or "" for each in definitions), *(name.partition("*")[0] for name in ids)]
-    run, collector = _read(options, wanted)
+    run, collector = _read(options, [*(each.app_id or "" for each in definitions), *ids])
     if run.report.tally.failed_inputs:
         sys.exit(run.conclude(advises=False))
     answer = fit_apps(collector.history, collector.present(), definitions, make_filter(apps=ids), settings)

@@ -14,6 +14,7 @@ from logmine.inputs.arrivals import POLL_SECONDS, Arrivals, Document, Ended, Ope
 from logmine.inputs.http import Fetch, HttpError, Server
 from logmine.inputs.streams import as_stream
 from logmine.inputs.yunikorn_server import YunikornServer
+from logmine.support.filters import Filter
 from logmine.support.report import Report
 
 _MOST_SINGLE_REQUESTS = 5
@@ -117,18 +118,19 @@ class UrlReader:
     def _marathon(self, queue_url: httpx.URL, queue: Any = None) -> Arrivals:
         documents = [queue or (yield from self._server.get_json(queue_url))]
         waiting = {item["app"]["id"] for item in _listed(documents[0], "queue") if _has_id(item.get("app"))}
-        wanted = set() if self._apps is None else waiting.union(self._apps)
-        # The route's filter takes one id, and matches any that contains it.
-        for query in [{"id": app} for app in sorted(wanted)] if len(wanted) <= _MOST_SINGLE_REQUESTS else [{}]:
+        wanted = Filter(apps=() if self._apps is None else (*waiting, *self._apps))
+        # The route's filter takes one text, and matches any id that contains it.
+        parts = sorted({re.split(r"[*?\[]", glob)[0] for glob in wanted.apps})
+        found: dict[str, Any] = {}
+        for query in [{"id": part} for part in parts] if len(parts) <= _MOST_SINGLE_REQUESTS else [{}]:
             try:
                 url = self._server.below("/v2/apps").copy_merge_params({"embed": "apps.tasks", **query})
                 apps = _listed((yield from self._server.get_json(url)), "apps")
             except HttpError as error:
                 self._report.warn("no tasks", f"{error}; where instances run is not known", most=1)
                 break
-            documents.append(
-                {"apps": [app for app in apps if _has_id(app) and app["id"] in (query.values() or wanted)]}
-            )
+            found |= {app["id"]: app for app in apps if _has_id(app) and wanted.has_app(app["id"])}
+        documents += [{"apps": list(found.values())}] * bool(found)
         yield self._polled([Document(self._server.name, document) for document in documents])
 
     def _polled(self, content: Any) -> Poll:

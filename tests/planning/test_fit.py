@@ -260,6 +260,23 @@ def test_a_masters_base_url_and_marathons_tasks_with_a_token_that_stays_secret(r
     assert SECRET not in str([(done.stdout, done.stderr) for done in runs])
 
 
+@pytest.mark.parametrize("typed", ["/shop/api", "shop/api", "/shop/a*", "*/ap?"])
+def test_a_running_app_is_fetched_however_it_is_typed(typed, tmp_path):
+    apps = [{"id": name, "instances": 1, "tasks": [{"host": "a"}]} for name in ("/shop/api", "/other")]
+
+    def marathon(path, query, headers):
+        return 200, {"queue": []} if path == "/v2/queue" else {
+            "apps": [a for a in apps if query.get("id", "") in a["id"]]
+        }
+
+    (tmp_path / "agents.json").write_bytes(saved(TWO))
+    with serving(marathon) as url:
+        done = run("fit", "--json", "--app", typed, "--set", "instances=3", url, tmp_path / "agents.json")
+        from_python = logmine.fit([url, tmp_path / "agents.json"], app=typed, instances=3).to_dict()
+    for answer in (json.loads(done.stdout), from_python):
+        assert [(app["app_id"], app["running"], app["places"]) for app in answer["apps"]] == [("/shop/api", 1, 2)]
+
+
 def test_a_header_does_not_follow_a_redirect_to_another_server():
     seen = []
 
