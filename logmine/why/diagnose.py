@@ -65,7 +65,7 @@ def _gaps(history: History, moment: Moment, has_apps: bool, tally: Tally) -> Ite
         yield CLI_TABLE
     elif not shows_queue and not history.passed:
         if tally.marathon_records:
-            yield "Marathon's lines are here, but none about offers or apps; is this a standby master's log?"
+            yield "Marathon's lines are here, but none about offers or apps; this may be a standby master's log"
         elif history.ledgers:
             yield "nothing in the input lists what waits; add Marathon's log or queue, or YuniKorn's applications"
         else:
