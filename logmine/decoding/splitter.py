@@ -74,7 +74,10 @@ class Splitter:
                     opened.mark.place = self.place()
         except Unsupported as error:
             opened.refused = True
-            self.report.warn("skipped", f"{error}; skipped") if opened.found else self.report.fail(error)
+            if opened.found:
+                self.report.warn("skipped", f"{error}; skipped")
+            else:
+                self.report.fail(error)
         return events
 
     def start(self, name: str, found: bool = False, offset: int = 0) -> None:

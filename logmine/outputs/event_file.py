@@ -28,7 +28,10 @@ class EventFile(Sink):
 
     def confirm(self) -> None:
         """Only a resumable file is confirmed more than once, and that is never compressed."""
-        self._file.sync() if self._resumable else self._file.finish()
+        if self._resumable:
+            self._file.sync()
+        else:
+            self._file.finish()
 
     def close(self) -> None:
         self._file.close()

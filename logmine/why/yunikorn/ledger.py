@@ -24,7 +24,10 @@ class YunikornLedger(Ledger):
 
     def add(self, events: list[Event]) -> None:
         for event in events:
-            self.cluster.add(event) if isinstance(event, Capacity) else self._of_app(event)
+            if isinstance(event, Capacity):
+                self.cluster.add(event)
+            else:
+                self._of_app(event)
 
     def _situations(self) -> Iterator[tuple[str, Situation]]:
         views = {key: self.cluster.seen_from(*key) for key in {(p.input, p.partition) for p in self.pods.values()}}

@@ -47,8 +47,10 @@ class Pods:
             self._queued(event)
         elif isinstance(event, Placed):
             self._placed(event)
+        elif isinstance(event, Dequeued) and event.ask:
+            self._end(event.ask)
         elif isinstance(event, Dequeued):
-            self._end(event.ask) if event.ask else self._end_sum()
+            self._end_sum()
         elif isinstance(event, Backoff):
             self.backoff = event
 
