@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from logmine.events import Backoff, Capacity, Definition, Dequeued, Event, Heartbeat, Placed, Queued, Rejection
+from logmine.events import Backoff, Capacity, Definition, Event, Heartbeat, Placed, Queued, Rejection
 from logmine.placement.model import App, Host
 from logmine.placement.search import Remedy
 from logmine.why.history import Case, Ledger, Moment, Window
@@ -13,13 +13,19 @@ from logmine.why.marathon.evidence import Evidence
 from logmine.why.marathon.fixes import marathon_fix
 from logmine.why.marathon.groups import Groups
 from logmine.why.marathon.life import Life
+from logmine.why.marathon.lifeline import Lifeline
 from logmine.why.model import AppDiagnosis, Fix
+
+
+def _can_recur(event: Event) -> bool:
+    """A state that has no time can come back, and it then has the id that it had before."""
+    return event.time is None and event.source.line is None and not isinstance(event, Backoff)
 
 
 class MarathonLedger(Ledger):
     def __init__(self, window: int) -> None:
         super().__init__(window)
-        self.lives: defaultdict[str, Life] = defaultdict(Life)
+        self._lifelines: defaultdict[str, Lifeline] = defaultdict(Lifeline)
         self.evidence: defaultdict[str, Evidence] = defaultdict(Evidence)
         self.definitions: dict[str, Definition] = {}
         self.groups = Groups()
@@ -30,8 +36,7 @@ class MarathonLedger(Ledger):
         is_repeat, rejections = self._ids.shift, []
         for event in events:
             if type(event) is not Rejection:
-                # A state can come back, and it then has the id that it had before.
-                if isinstance(event, Capacity | Definition) or not is_repeat(event.id, 1):
+                if _can_recur(event) or not is_repeat(event.id, 1):
                     self._change(event)
             elif not is_repeat(event.id, 1):
                 rejections.append(event)
@@ -40,8 +45,11 @@ class MarathonLedger(Ledger):
                     self.groups.add(event)
                 if app:
                     self.evidence[app].add(event, counts)
-                    self.lives[app].on_rejection(event)
+                    self._lifelines[app].add_rejection(event)
         self.cluster.add(rejections)
+
+    def lives(self) -> dict[str, Life]:
+        return {app: lifeline.life() for app, lifeline in self._lifelines.items()}
 
     def diagnose(self, moment: Moment) -> Iterator[AppDiagnosis]:
         return diagnose_marathon(self, moment)
@@ -61,10 +69,10 @@ class MarathonLedger(Ledger):
         return marathon_fix(remedy, app)
 
     def forget(self, apps_before: str, hosts_before: str) -> None:
-        settled = (app for app, life in self.lives.items() if life.state_at(self.newest) in ("placed", "gone"))
-        gone = {app for app in settled if self.lives[app].last_change < apps_before}
+        settled = {app: life for app, life in self.lives().items() if life.state_at(self.newest) in ("placed", "gone")}
+        gone = {app for app, life in settled.items() if life.last_change < apps_before}
         for app in gone:
-            for known in (self.lives, self.evidence, self.definitions):
+            for known in (self._lifelines, self.evidence, self.definitions):
                 known.pop(app, None)
         for evidence in self.evidence.values():
             evidence.forget(hosts_before)
@@ -83,25 +91,21 @@ class MarathonLedger(Ledger):
             self._note_offer(event.last_offer_at)
         elif isinstance(event, Capacity):
             key = event.agent_id or event.hostname or ""
-            self.cluster.listed.update({key: event}) if event.offer else self.cluster.listed.pop(key, None)
-        elif event.app_id is None:
-            return
-        elif isinstance(event, Definition):
+            if event.offer:
+                self.cluster.listed[key] = event
+            else:
+                self.cluster.listed.pop(key, None)
+        elif event.app_id and isinstance(event, Definition):
             self.definitions[event.app_id] = event
-        elif isinstance(event, Queued):
-            self.lives[event.app_id].on_queued(event)
-            if counters := event.counters:
+        elif event.app_id:
+            self._lifelines[event.app_id].add_change(event)
+            if isinstance(event, Placed):
+                self._note_launch(event.hostname, event.time)
+            elif isinstance(event, Queued) and (counters := event.counters):
                 for time in (counters.last_unused_offer_at, counters.last_used_offer_at):
                     self.note_time(time)
                     self._note_offer(time)
                 self._note_launch(None, counters.last_used_offer_at)
-        elif isinstance(event, Backoff):
-            self.lives[event.app_id].on_backoff(event)
-        elif isinstance(event, Placed):
-            self.lives[event.app_id].on_placed(event)
-            self._note_launch(event.hostname, event.time)
-        elif isinstance(event, Dequeued):
-            self.lives[event.app_id].on_dequeued(event)
 
     def _is_second_account(self, event: Rejection) -> bool:
         """A log and a queue snapshot give one attempt different ids. Only the log's has a line."""

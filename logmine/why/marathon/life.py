@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from logmine.events import Backoff, Dequeued, Event, Placed, Queued
+from logmine.events import Backoff, Dequeued, Event, Placed, Queued, Rejection
 from logmine.why.model import KEPT_WAITS, State, Wait
 from logmine.why.stats import Lengths, span_between
 
@@ -16,8 +16,14 @@ _AFTER_BACKOFF_SECONDS = 60
 _LEADER_GONE = ("restart", "leadership_lost")
 
 
+def seen_at(event: Queued) -> str | None:
+    """A snapshot's time is when the wait began, and it shows that the wait lasted at least until its last offer."""
+    return max(event.time or "", (event.counters and event.counters.last_unused_offer_at) or "") or None
+
+
 class Life:
     def __init__(self) -> None:
+        self._input: str | None = None
         self._state: State = "gone"
         self._changed_at = ""
         self._waits: deque[Wait] = deque(maxlen=KEPT_WAITS)
@@ -93,34 +99,46 @@ class Life:
             self._waits.append(Wait(wait.start, time, span_between(wait.start, time), outcome, wait.start_known))
         self._open = None
 
-    def on_queued(self, event: Queued) -> None:
-        counters = event.counters
-        # A snapshot's time is when the wait began, and it shows that the wait lasted at least until its last offer.
-        seen_at = max(event.time or "", (counters and counters.last_unused_offer_at) or "") or None
-        if self._is_stale(seen_at) and self._state != "waiting":
+    def add(self, event: Event) -> None:
+        if isinstance(event, Rejection):
+            self._on_rejection(event)
+        elif isinstance(event, Queued):
+            self._on_queued(event)
+        elif isinstance(event, Backoff):
+            self._on_backoff(event)
+        elif isinstance(event, Placed):
+            self._on_placed(event)
+        elif isinstance(event, Dequeued):
+            self._on_dequeued(event)
+        self._input = event.source.input
+
+    def _begins_after_a_gap(self, event: Queued) -> bool:
+        """Between two inputs, the app may or may not have gone on waiting."""
+        unseen = span_between(self.last_change or None, event.time) or 0
+        return self._state == "waiting" and event.source.input != self._input and unseen > _FAILOVER_SECONDS
+
+    def _on_queued(self, event: Queued) -> None:
+        seen = seen_at(event)
+        if self._is_stale(seen) and self._state != "waiting":
             return
         if self._open and self._is_served() and (event.time or "") >= (self._placed_at or ""):
             self._end(self._placed_at, "placed")
+        # A snapshot says more of a wait than the log does.
+        if not (self._open and self.queued and self.queued.source.line is None and event.source.line is not None):
+            self.queued, self.seen_at = event, seen or ""
         if self._open is None:
             self._begin(event.time, known=event.start_known)
+        elif self._begins_after_a_gap(event):
+            self._end(self.last_change, "unknown")
+            self._begin(event.time, known=False)
         elif event.time and event.time <= (self._open.start or event.time):
             self._open.start, self._open.start_known = event.time, event.start_known
-        self.queued, self._to_launch, self._placed_at = event, event.count, None
-        self._leader, self.seen_at = event.source.host or self._leader, seen_at or ""
-        self._change("waiting", max(seen_at or "", self._changed_at))
+        self._to_launch, self._placed_at, self._leader = event.count, None, event.source.host or self._leader
+        self._change("waiting", max(seen or "", self._changed_at))
 
-    def on_rejection(self, event: Event) -> None:
+    def _on_rejection(self, event: Rejection) -> None:
         """A rejection proves a wait that no event announced."""
         time = event.time
-        if (
-            self._open
-            and self._state == "waiting"
-            and self._placed_at is None
-            and time
-            and time >= self._refused_at > self._changed_at
-        ):
-            self._refused_at, self._leader = time, event.source.host or self._leader
-            return
         done = self._state == "placed" or (self._to_launch == 0 and self._is_served())
         if done and self._changed_at and time and (span_between(self._changed_at, time) or 0) < _STRAGGLER_SECONDS:
             return
@@ -134,7 +152,7 @@ class Life:
             if self._state != "backoff" or event.source.line is not None:
                 self._state = "waiting"
 
-    def on_backoff(self, event: Backoff) -> None:
+    def _on_backoff(self, event: Backoff) -> None:
         if not self._is_stale(event.time):
             if self._open and self._is_served():
                 self._end(self._placed_at, "placed")
@@ -144,7 +162,7 @@ class Life:
             self.backoffs += 1
             self._change("backoff", event.time)
 
-    def on_placed(self, event: Placed) -> None:
+    def _on_placed(self, event: Placed) -> None:
         self.placed += 1
         if event.hostname:
             self.placed_on[event.hostname] = event.time or ""
@@ -161,7 +179,7 @@ class Life:
         if not self._is_stale(event.time):
             self._change("waiting" if self._open else "placed", event.time)
 
-    def on_dequeued(self, event: Dequeued) -> None:
+    def _on_dequeued(self, event: Dequeued) -> None:
         if self._is_stale(event.time) and (self._open is None or (event.time or "") < (self._open.start or "")):
             return
         if event.cause in _LEADER_GONE:
