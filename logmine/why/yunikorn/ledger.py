@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from logmine.events import Capacity, Event, Placed
+from logmine.events import Capacity, Dequeued, Event, Placed, Queued
 from logmine.placement.model import App, Host, Quota
 from logmine.placement.search import Remedy
 from logmine.why.fixes import fix_of
@@ -14,6 +14,11 @@ from logmine.why.yunikorn.cluster import Cluster, chain_of, host_of, is_at_its_l
 from logmine.why.yunikorn.diagnose import Entry
 from logmine.why.yunikorn.fixes import describe
 from logmine.why.yunikorn.pods import Pods
+
+
+def _can_recur(event: Event) -> bool:
+    """A pod that comes back has the ids that it had before."""
+    return (isinstance(event, Dequeued) or (isinstance(event, Queued) and not event.cleared)) and bool(event.ask)
 
 
 class YunikornLedger(Ledger):
@@ -61,7 +66,7 @@ class YunikornLedger(Ledger):
     def _of_app(self, event: Event) -> None:
         # A reply and an event record can tell of one allocation, and only one of them of its wait.
         key = (event.ask or event.id, event.wait_seconds is None) if isinstance(event, Placed) else event.id
-        if event.app_id is None or self._ids.shift(key, 1):
+        if event.app_id is None or (not _can_recur(event) and self._ids.shift(key, 1)):
             return
         pods = self.pods[event.app_id]
         pods.add(event)

@@ -19,7 +19,8 @@ class Pods:
         self.partition: str | None = None
         self.input = ""
         self.pending: dict[str, Queued | Rejection] = {}
-        self._ended: dict[str, None] = {}
+        # For each, whether it was only missing from a snapshot. So is every pod while YuniKorn restarts.
+        self._ended: dict[str, bool] = {}
         # The latest of each kind for each pod, or for the application as a whole.
         self.causes: dict[tuple[str | None, tuple[str, ...], object], Rejection] = {}
         self.by_reason: Counter[str] = Counter()
@@ -48,7 +49,7 @@ class Pods:
         elif isinstance(event, Placed):
             self._placed(event)
         elif isinstance(event, Dequeued) and event.ask:
-            self._end(event.ask)
+            self._end(event.ask, may_return=event.cause == "left_queue")
         elif isinstance(event, Dequeued):
             self._end_sum()
         elif isinstance(event, Backoff):
@@ -80,7 +81,8 @@ class Pods:
             }
         elif event.ask is None:
             self.pending[IN_ALL], self._sums = event, self._sums + 1
-        elif event.ask not in self._ended:
+        elif self._ended.get(event.ask, True):
+            self._ended.pop(event.ask, None)
             self.pending[event.ask] = event
 
     def _placed(self, event: Placed) -> None:
@@ -100,9 +102,9 @@ class Pods:
             self._sums = 0
             self.pending.pop(IN_ALL, None)
 
-    def _end(self, ask: str | None) -> None:
+    def _end(self, ask: str | None, may_return: bool = False) -> None:
         if ask:
             self.pending.pop(ask, None)
-            self._ended[ask] = None
+            self._ended[ask] = may_return and self._ended.get(ask, True)
             if len(self._ended) > _KEPT_ENDINGS:
                 del self._ended[next(iter(self._ended))]
