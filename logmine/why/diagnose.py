@@ -11,6 +11,7 @@ from logmine.support.times import format_time
 from logmine.why.history import History, Moment
 from logmine.why.model import AppDiagnosis, Diagnosis, QueueWaits
 from logmine.why.stats import Lengths, span_between
+from logmine.why.verdicts import LEADER_GONE
 
 _ONLY_REJECTIONS = (
     "The input has only rejections, so it cannot show when a wait began, whether it has ended, or a back-off. "
@@ -47,6 +48,10 @@ def diagnose(history: History, now: str | None = None, report: Report | None = N
     )
     notes = [*[_ONLY_REJECTIONS] * bool(filtered), *filter(None, [history.leaders.warning])]
     gaps = list(_gaps(history, moment, bool(apps), report.tally if report else Tally()))
+    if orphans := [app.name for app in apps if app.cause == LEADER_GONE]:
+        gaps.append(
+            f"the leader changed while {listed(orphans)} waited; add the next leader's log, or ask its queue alone"
+        )
     return Diagnosis(as_of=moment.now, apps=apps, queues=queues, notes=notes, cannot_tell=gaps)
 
 

@@ -10,6 +10,7 @@ from logmine.support.text import amount, listed
 
 # A shorter wait for an offer is ordinary.
 LONG_WAIT_SECONDS = 60
+LEADER_GONE = "leader_gone"
 
 
 class Verdict(NamedTuple):

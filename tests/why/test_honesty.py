@@ -214,3 +214,28 @@ def test_an_offer_without_ports_in_any_role_lacks_ports():
     said += f'available in offer: [id {{ value: "m-O1" }} hostname: "h" {amounts}]'
     [event] = Reading(record(said, "mesosphere.mesos.TaskBuilder")).of("rejection")
     assert event["reasons"] == event["inferred"] == ["InsufficientPorts"]
+
+
+@pytest.mark.parametrize("release", ["0.8.1", "1.1.7", "1.9.109"])
+@pytest.mark.parametrize(("change", "said"), [("lose_leadership", "lost its leadership"), ("start", "restarted")])
+def test_a_wait_that_ends_with_its_leader_is_no_all_clear(release, change, said):
+    marathon = Marathon(release, [Agent("a", cpus=1, mem=1000)], seed=1)
+    marathon.start()
+    marathon.deploy(App("/big", cpus=4, mem=100))
+    marathon.run(rounds=20, pause=120)
+    getattr(marathon, change)()
+    done = run("why", "--fail-after", "10m", stdin=render(marathon.entries))
+    assert (done.returncode, "the leader changed while /big waited" in done.stderr) == (4, True)
+    assert f"when Marathon {said}" in explain(render(marathon.entries))["/big"]["verdict"]
+    marathon.waiting.clear()
+    marathon.start()
+    marathon.wait(3600)
+    marathon.deploy(App("/other", cpus=4, mem=100))
+    marathon.run()
+    assert explain(render(marathon.entries))["/big"]["cause"] == "gone"
+
+
+def test_a_pod_that_was_missing_while_yunikorn_restarted_waits_again():
+    dumps = [dump(pods=pods, at=T + minute * 6 * 10**10) for minute, pods in enumerate((1, 0, 1, 0), 20)]
+    states = [explain(saved(*dumps[:count]))["etl"]["state"] for count in (1, 2, 3, 4)]
+    assert states == ["waiting", "gone", "waiting", "gone"]

@@ -19,7 +19,7 @@ from logmine.why.marathon.life import Life
 from logmine.why.marathon.verdict import judge, judge_by_counters
 from logmine.why.model import Agent, AppDiagnosis, Blocker, Fix
 from logmine.why.stats import charge_of, span_between
-from logmine.why.verdicts import LONG_WAIT_SECONDS, Verdict, shortage
+from logmine.why.verdicts import LEADER_GONE, LONG_WAIT_SECONDS, Verdict, shortage
 
 # A declined offer stays away for 120 s by default, so a shorter silence is normal.
 SILENCE_SECONDS = 300
@@ -175,6 +175,10 @@ class Entry:
             return Verdict(
                 "gone", f"It was held back{held} after a crash, which is long over, and no sign shows that it waits."
             )
+        if wait := life.interrupted_wait(self._cluster.last_offer_at):
+            what = "restarted" if wait.outcome == "restart" else "lost its leadership"
+            length = f"had waited {'at least ' * (not wait.start_known)}{format_span(wait.seconds or 0)}"
+            return Verdict(LEADER_GONE, f"It {length} when Marathon {what}, and may still wait under the next leader.")
         return Verdict("gone", "It waits no more: it left the queue, and the input does not show it placed.")
 
     def _placed(self) -> Verdict:

@@ -69,8 +69,11 @@ class MarathonLedger(Ledger):
         return marathon_fix(remedy, app)
 
     def forget(self, apps_before: str, hosts_before: str) -> None:
-        settled = {app: life for app, life in self.lives().items() if life.state_at(self.newest) in ("placed", "gone")}
-        gone = {app for app, life in settled.items() if life.last_change < apps_before}
+        def is_settled(life: Life) -> bool:
+            ended = life.state_at(self.newest) in ("placed", "gone")
+            return ended and not life.interrupted_wait(self.cluster.last_offer_at)
+
+        gone = {app for app, life in self.lives().items() if life.last_change < apps_before and is_settled(life)}
         for app in gone:
             for known in (self._lifelines, self.evidence, self.definitions):
                 known.pop(app, None)

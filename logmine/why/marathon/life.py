@@ -67,6 +67,13 @@ class Life:
     def current_wait(self) -> Wait | None:
         return self._open if self.state in ("waiting", "backoff") else None
 
+    def interrupted_wait(self, last_offer_at: str) -> Wait | None:
+        """It ended with its leader, and no other has been seen at work for long enough to have taken it up."""
+        last = self._waits[-1] if self._waits and self._state == "gone" else None
+        if last and last.outcome in _LEADER_GONE:
+            return last if (span_between(last.end, last_offer_at or None) or 0) <= _FAILOVER_SECONDS else None
+        return None
+
     def waits(self, now: str | None) -> list[Wait]:
         waits = list(self._waits)
         if wait := self._open:
