@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from logmine.support.filters import Filter
 from logmine.support.report import CLI_TABLE, Report, Tally
 from logmine.support.text import counted, listed
-from logmine.support.times import format_time
+from logmine.support.times import format_span, format_time
 from logmine.why.history import History, Moment
 from logmine.why.model import AppDiagnosis, Diagnosis, QueueWaits
 from logmine.why.stats import Lengths, span_between
@@ -48,6 +48,8 @@ def diagnose(history: History, now: str | None = None, report: Report | None = N
     )
     notes = [*[_ONLY_REJECTIONS] * bool(filtered), *filter(None, [history.leaders.warning])]
     gaps = list(_gaps(history, moment, bool(apps), report.tally if report else Tally()))
+    if (ahead := span_between(now, history.newest) or 0) > _LONGEST_UNHEARD:
+        gaps.append(f"the input's times run {format_span(ahead)} into the future; give the log's zone with --timezone")
     if orphans := [app.name for app in apps if app.cause == LEADER_GONE]:
         gaps.append(
             f"the leader changed while {listed(orphans)} waited; add the next leader's log, or ask its queue alone"

@@ -2,7 +2,7 @@
 
 import json
 import random
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -239,3 +239,18 @@ def test_a_pod_that_was_missing_while_yunikorn_restarted_waits_again():
     dumps = [dump(pods=pods, at=T + minute * 6 * 10**10) for minute, pods in enumerate((1, 0, 1, 0), 20)]
     states = [explain(saved(*dumps[:count]))["etl"]["state"] for count in (1, 2, 3, 4)]
     assert states == ["waiting", "gone", "waiting", "gone"]
+
+
+@pytest.mark.parametrize(("zone", "status"), [("UTC", 3), ("-05:00", 4)])
+def test_a_log_in_the_wrong_zone_does_not_overrule_a_live_queue(zone, status, tmp_path):
+    now = datetime.now(UTC)
+    marathon = Marathon("1.1.7", [Agent("a", cpus=8, mem=1000)], start=(now - timedelta(hours=3)).replace(tzinfo=None))
+    marathon.start()
+    marathon.deploy(App("/a", cpus=1, mem=100))
+    marathon.run()
+    (tmp_path / "log").write_bytes(render(marathon.entries))
+    reply = queue(summary={"processedOffersCount": 0})
+    reply["queue"][0]["since"] = (now - timedelta(hours=1)).isoformat()
+    with serving(lambda path, *_: (200, reply if path == "/v2/queue" else {"apps": []})) as url:
+        done = run("why", "--fail-after", "10m", f"--timezone={zone}", url, tmp_path / "log")
+    assert (done.returncode, "into the future" in done.stderr) == (status, status == 4)
