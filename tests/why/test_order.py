@@ -91,3 +91,41 @@ def test_a_queue_without_times_can_list_an_app_again():
     waiting, empty = {"queue": [{"app": {"id": "/a"}, "count": 1}]}, {"queue": []}
     for replies, state in (((waiting, empty), "gone"), ((waiting, empty, waiting), "waiting")):
         assert [app.state for app in logmine.explain(logmine.parse(saved(*replies), types="all")).apps] == [state]
+
+
+def test_days_joined_newest_first_lay_no_shortage_on_an_app_of_another_day():
+    marathon = Marathon("1.6.590", [Agent("a", cpus=1, mem=1000)], seed=1)
+    marathon.start()
+    marathon.deploy(old := App("/old", cpus=4, mem=100))
+    marathon.entries.clear()
+    marathon.run(rounds=3)
+    monday = render(marathon.entries)
+    marathon.stop(old)
+    marathon.wait(86400)
+    marathon.entries.clear()
+    marathon.deploy(App("/new", cpus=8, mem=100))
+    marathon.run(rounds=3)
+    events = logmine.parse(render(marathon.entries) + monday, timezone="UTC")
+    assert {(event.needs.cpus, event.app_id, event.app_candidates) for event in events} == {
+        (8, "/new", ()),
+        (4, None, ()),
+    }
+
+
+def test_a_missing_file_lays_no_shortage_on_an_app_that_waited_before_it(tmp_path):
+    marathon = Marathon("1.6.590", [Agent("a", cpus=1, mem=1000)], seed=1)
+    marathon.start()
+    marathon.deploy(old := App("/old", cpus=4, mem=100))
+    marathon.run(rounds=3)
+    (tmp_path / "syslog.3").write_bytes(render(marathon.entries))
+    marathon.stop(old)
+    marathon.wait(86400)
+    marathon.deploy(App("/new", cpus=8, mem=100))
+    marathon.entries.clear()
+    marathon.run(rounds=3)
+    (tmp_path / "syslog.1").write_bytes(render(marathon.entries))
+    events = logmine.parse(tmp_path, timezone="UTC")
+    assert {(event.needs.cpus, event.app_id, event.app_candidates_complete) for event in events} == {
+        (4, "/old", None),
+        (8, None, False),
+    }

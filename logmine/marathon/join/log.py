@@ -12,7 +12,7 @@ from logmine.marathon import releases
 from logmine.marathon.join.attempts import Attempts
 from logmine.marathon.join.closing import Closing
 from logmine.marathon.join.state import OpenOffer, Process, source_of
-from logmine.marathon.join.waits import Waits
+from logmine.marathon.join.waits import Waits, doubt_listeners
 from logmine.marathon.syntax.facts import Fact
 from logmine.marathon.syntax.messages import LONGEST_WITHOUT_DUMP, SHAPES, TOO_DEEP, read_long_shape, read_message
 from logmine.marathon.syntax.protobuf import MAX_DEPTH
@@ -22,6 +22,10 @@ from logmine.support.report import Report
 MAX_PROCESSES = 1_000
 # Seconds that the next file may start before the last one ended, and still be its continuation.
 _OVERLAP = 5
+# The same within one input, where a clock may also have been corrected.
+_STEP_BACK = 120
+# Marathon reconciles its tasks every ten minutes, so after a longer pause between two files one may be missing.
+_LONGEST_SILENCE = 900
 
 _REJECTING_LOGGERS = ("mesosphere.mesos.ResourceMatcher", "mesosphere.marathon.tasks.PortsMatcher")
 _DUMPING_LOGGERS = ("mesosphere.mesos.TaskBuilder", "mesosphere.mesos.RunSpecOfferMatcher")
@@ -131,6 +135,7 @@ class MarathonLog:
                     strangers += 1
                     continue
                 if record.second != process.second:
+                    process = self._anew_if_earlier(process, record)
                     self._tick(process, record)
                 origin, second = None if state.new_input else record.origin, record.second
             if fact is not None:
@@ -192,7 +197,17 @@ class MarathonLog:
                 for each in self._processes.values():
                     self._attempts.close_all(each)
                 self._processes.clear()
+            elif record.second > process.second + _LONGEST_SILENCE:
+                doubt_listeners(process)
         state.input_began, state.new_input = record.stamp, False
+
+    def _anew_if_earlier(self, process: Process, record: Record) -> Process:
+        """`zcat syslog.*` joins the newest file first, and who waited later says nothing of who waited before."""
+        if not (record.stamp and record.second and process.second and record.second < process.second - _STEP_BACK):
+            return process
+        self._attempts.close_all(process)
+        process = self._processes[record.origin.key] = Process(process.program)
+        return process
 
     def _tick(self, process: Process, record: Record) -> None:
         second = record.second

@@ -176,6 +176,13 @@ class Waits:
             self._emit(placed)
 
 
+def doubt_listeners(process: Process) -> None:
+    """Some log is missing. The apps that waited before it stay candidates, but no longer prove anything."""
+    for wait in process.waits.values():
+        wait.listening = False
+    process.listeners, process.other_matchers, process.seen_from_start = 0, 0, False
+
+
 def _event(kind: type[AppEvent], process: Process, record: Record, fact: Fact, app: str | None, **keys: Any) -> Any:
     identity = process.ordinals.identify(record.stamp, f"{kind.type} {app} {fact.task or fact.kind}")
     return kind(id=event_id(identity), time=record.time, app_id=app, source=source_of(record), **keys)
