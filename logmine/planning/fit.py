@@ -86,8 +86,10 @@ def _shared_hosts(hosts: list[Host], cases: Iterable[Case]) -> list[Host]:
     return list(by_name.values())
 
 
-def as_seen_by(case: Case, hosts: Sequence[Host]) -> list[Host]:
+def as_seen_by(case: Case, hosts: list[Host]) -> list[Host]:
     """With what the scheduler said of this app on each."""
+    if not case.hosts:
+        return hosts
     own = {host.name: host for host in case.hosts if host.name}
     return [
         replace(
@@ -114,7 +116,7 @@ class _Left(NamedTuple):
         return replace(case.app, quotas=tuple(quotas))
 
     def matcher(self, case: Case) -> Matcher:
-        return Matcher(as_seen_by(case, self.hosts) if case.hosts else self.hosts)
+        return Matcher(as_seen_by(case, self.hosts))
 
     def less(self, case: Case, placement: Placement) -> "_Left":
         app, hosts = Matcher(self.hosts).after(self.app(case), placement.counts)

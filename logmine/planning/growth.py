@@ -54,10 +54,9 @@ def _left_waiting(cases: Sequence[Case], hosts: list[Host], in_turns: bool) -> l
         hosts = [*hosts[:index], *host, *hosts[index + 1 :]]
     for number, case in enumerate(cases):
         if case.app.waiting:
-            matcher = Matcher(as_seen_by(case, hosts) if case.hosts else hosts)
-            counts = matcher.place(case.app).counts
-            cases[number] = replace(case, app=matcher.after(case.app, counts)[0])
-            hosts = Matcher(hosts).after(case.app, counts)[1]
+            counts = Matcher(as_seen_by(case, hosts)).place(case.app).counts
+            app, hosts = Matcher(hosts).after(case.app, counts)
+            cases[number] = replace(case, app=app)
     return [case for case in cases if case.app.waiting]
 
 

@@ -37,8 +37,7 @@ class Filter(Struct, frozen=True):
     def has_app(self, app_id: str | None, candidates: Iterable[str] = ()) -> bool:
         if not self.apps:
             return True
-        matches = re.compile("|".join(map(_app_pattern, self.apps))).match
-        return any(map(matches, candidates if app_id is None else (app_id,)))
+        return any(map(_app_pattern(self.apps).match, candidates if app_id is None else (app_id,)))
 
     def has_reason(self, reasons: Iterable[str]) -> bool:
         return not self.reasons or any(reason in self.reasons for reason in reasons)
@@ -51,9 +50,9 @@ class Filter(Struct, frozen=True):
 
 
 @lru_cache(maxsize=256)
-def _app_pattern(glob: str) -> str:
+def _app_pattern(globs: tuple[str, ...]) -> re.Pattern[str]:
     """Marathon's ids start with a slash, which people leave out."""
-    return "/?" + translate(glob)
+    return re.compile("|".join("/?" + translate(glob) for glob in globs))
 
 
 def _known(typed: str, names: Iterable[str], what: str) -> str:

@@ -47,19 +47,13 @@ def diagnose(history: History, now: str | None = None, report: Report | None = N
         and not (report and (report.tally.marathon_records or report.tally.queues_seen))
     )
     notes = [*[_ONLY_REJECTIONS] * bool(filtered), *filter(None, [history.leaders.warning])]
-    gaps = list(_gaps(history, moment, bool(apps), report.tally if report else Tally()))
-    if (ahead := span_between(now, history.newest) or 0) > _LONGEST_UNHEARD:
-        gaps.append(f"the input's times run {format_span(ahead)} into the future; give the log's zone with --timezone")
-    if orphans := [app.name for app in apps if app.cause == LEADER_GONE]:
-        gaps.append(
-            f"the leader changed while {listed(orphans)} waited; add the next leader's log, or ask its queue alone"
-        )
+    gaps = list(_gaps(history, moment, now, apps, report.tally if report else Tally()))
     return Diagnosis(as_of=moment.now, apps=apps, queues=queues, notes=notes, cannot_tell=gaps)
 
 
-def _gaps(history: History, moment: Moment, has_apps: bool, tally: Tally) -> Iterator[str]:
+def _gaps(history: History, moment: Moment, now: str | None, apps: list[AppDiagnosis], tally: Tally) -> Iterator[str]:
     shows_queue = (
-        has_apps
+        apps
         or tally.queues_seen
         or tally.offer_records
         or any(ledger.shows_queue for ledger in history.ledgers.values())
@@ -79,6 +73,10 @@ def _gaps(history: History, moment: Moment, has_apps: bool, tally: Tally) -> Ite
             yield "nothing in the input is from Marathon or YuniKorn"
     if tally.unreadable:
         yield f"{counted(tally.unreadable, 'record')} could not be read; --unparsed FILE keeps them"
+    if (ahead := span_between(now, history.newest) or 0) > _LONGEST_UNHEARD:
+        yield f"the input's times run {format_span(ahead)} into the future; give the log's zone with --timezone"
+    if orphans := [app.name for app in apps if app.cause == LEADER_GONE]:
+        yield f"the leader changed while {listed(orphans)} waited; add the next leader's log, or ask its queue alone"
 
 
 def overdue(diagnosis: Diagnosis, seconds: float) -> list[str]:

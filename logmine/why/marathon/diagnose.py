@@ -41,9 +41,7 @@ def _sorted_out(ledger: "MarathonLedger") -> tuple[defaultdict[str, list[Group]]
     return assigned, list(unassigned.values())
 
 
-def _entry(
-    ledger: "MarathonLedger", moment: Moment, app: str, life: Life | None, groups: list[Group], rest: list[_Unassigned]
-) -> Entry:
+def _entry(ledger: "MarathonLedger", moment: Moment, app: str, groups: list[Group], rest: list[_Unassigned]) -> Entry:
     evidence = ledger.evidence.get(app) or Evidence()
     if groups:
         own, evidence = evidence, Evidence()
@@ -51,15 +49,14 @@ def _entry(
         for group in groups:
             rejoin(evidence, group, app)
     shared = max((each.evidence.last for each in rest if app in each.candidates or not each.complete), default=None)
-    life = life or _implied_life(evidence)
+    life = ledger.lives.get(app) or _implied_life(evidence)
     return Entry(ledger.cluster, moment, evidence, life, ledger.definitions.get(app), shared)
 
 
 def cases_of(ledger: "MarathonLedger", moment: Moment) -> dict[str, Case]:
     assigned, rest = _sorted_out(ledger)
-    lives = ledger.lives()
-    apps = dict.fromkeys((*lives, *assigned, *ledger.definitions))
-    cases = {app: _entry(ledger, moment, app, lives.get(app), assigned[app], rest).case for app in apps}
+    apps = dict.fromkeys((*ledger.lives, *assigned, *ledger.definitions))
+    cases = {app: _entry(ledger, moment, app, assigned[app], rest).case for app in apps}
     for app, definition in ledger.definitions.items():
         case = cases[app]
         if not case.is_waiting:
@@ -69,9 +66,8 @@ def cases_of(ledger: "MarathonLedger", moment: Moment) -> dict[str, Case]:
 
 def diagnose_marathon(ledger: "MarathonLedger", moment: Moment) -> Iterator[AppDiagnosis]:
     assigned, rest = _sorted_out(ledger)
-    lives = ledger.lives()
-    for app in dict.fromkeys((*lives, *assigned)):
-        entry = _entry(ledger, moment, app, lives.get(app), assigned[app], rest).diagnosis(app)
+    for app in dict.fromkeys((*ledger.lives, *assigned)):
+        entry = _entry(ledger, moment, app, assigned[app], rest).diagnosis(app)
         if count := sum(group.evidence.count for group in assigned[app]):
             entry.inferred.append("app_id")
             entry.notes.append(f"Inferred: {counted(count, 'rejection')} named no app, and can only be this one's.")
@@ -79,13 +75,13 @@ def diagnose_marathon(ledger: "MarathonLedger", moment: Moment) -> Iterator[AppD
     for each in rest:
         entry = Entry(ledger.cluster, moment, each.evidence, _implied_life(each.evidence), None, None).diagnosis(None)
         entry.app_candidates, entry.app_candidates_complete = tuple(sorted(each.candidates)), each.complete
-        theirs = [lives[app] for app in each.candidates if app in lives]
-        states = {life.state for life in theirs}
+        lives = [ledger.lives[app] for app in each.candidates if app in ledger.lives]
+        states = {life.state for life in lives}
         if each.complete and states and states <= {"placed", "gone"}:
             entry.state, entry.cause, entry.fixes = "placed" if "placed" in states else "gone", "none", []
             entry.verdict = "None of the apps that these rejections can belong to waits any more."
             entry.waiting_since = entry.waited_seconds = None
-        elif each.complete and theirs and all(wait.start_known for life in theirs if (wait := life.current_wait())):
+        elif each.complete and lives and all(wait.start_known for life in lives if (wait := life.current_wait())):
             # The candidates' own entries have the whole wait.
             entry.waiting_since_known = True
         among = "Read the log from before the wait began to learn whose they are."

@@ -17,7 +17,7 @@ from logmine.why.marathon.evidence import Evidence, funnel
 from logmine.why.marathon.fixes import marathon_fix
 from logmine.why.marathon.life import Life
 from logmine.why.marathon.verdict import judge, judge_by_counters
-from logmine.why.model import Agent, AppDiagnosis, Blocker, Fix
+from logmine.why.model import Agent, AppDiagnosis, Blocker, Fix, Wait
 from logmine.why.stats import charge_of, span_between
 from logmine.why.verdicts import LEADER_GONE, LONG_WAIT_SECONDS, Verdict, shortage
 
@@ -177,16 +177,15 @@ class Entry:
             )
         if wait := life.interrupted_wait(self._cluster.last_offer_at):
             what = "restarted" if wait.outcome == "restart" else "lost its leadership"
-            length = f"had waited {'at least ' * (not wait.start_known)}{format_span(wait.seconds or 0)}"
-            return Verdict(LEADER_GONE, f"It {length} when Marathon {what}, and may still wait under the next leader.")
+            waited = f"It had waited {_length(wait)} when Marathon {what}"
+            return Verdict(LEADER_GONE, f"{waited}, and may still wait under the next leader.")
         return Verdict("gone", "It waits no more: it left the queue, and the input does not show it placed.")
 
     def _placed(self) -> Verdict:
         wait, count = next(reversed(self._life.waits(self._moment.now)), None), self._evidence.count
         if wait and (wait.seconds or 0) > LONG_WAIT_SECONDS:
             refusals = [each for each in self._latest if (each.time or "~") >= (wait.start or "")]
-            length = "at least " * (not wait.start_known) + format_span(wait.seconds or 0)
-            return Verdict("none", f"It was placed after waiting {length}{_refused_for(refusals)}.")
+            return Verdict("none", f"It was placed after waiting {_length(wait)}{_refused_for(refusals)}.")
         after = f" after {format_span(wait.seconds)}" if wait and wait.seconds and wait.start_known else ""
         ordinary = (
             f", and its {counted(count, 'rejection')} {'was' if count == 1 else 'were'} ordinary" if count else ""
@@ -276,6 +275,10 @@ class Entry:
         return Verdict(
             "unattributed", "It waits, and the log does not prove which of the unnamed rejections are its own."
         )
+
+
+def _length(wait: Wait) -> str:
+    return "at least " * (not wait.start_known) + format_span(wait.seconds or 0)
 
 
 def _refused_for(refusals: list[Rejection]) -> str:

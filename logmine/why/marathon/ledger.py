@@ -26,6 +26,7 @@ class MarathonLedger(Ledger):
     def __init__(self, window: int) -> None:
         super().__init__(window)
         self._lifelines: defaultdict[str, Lifeline] = defaultdict(Lifeline)
+        self._lives: dict[str, Life] | None = None
         self.evidence: defaultdict[str, Evidence] = defaultdict(Evidence)
         self.definitions: dict[str, Definition] = {}
         self.groups = Groups()
@@ -34,6 +35,7 @@ class MarathonLedger(Ledger):
 
     def add(self, events: list[Event]) -> None:
         is_repeat, rejections = self._ids.shift, []
+        self._lives = None
         for event in events:
             if type(event) is not Rejection:
                 if _can_recur(event) or not is_repeat(event.id, 1):
@@ -48,8 +50,12 @@ class MarathonLedger(Ledger):
                     self._lifelines[app].add_rejection(event)
         self.cluster.add(rejections)
 
+    @property
     def lives(self) -> dict[str, Life]:
-        return {app: lifeline.life() for app, lifeline in self._lifelines.items()}
+        """Played through once for all that is asked before the next events."""
+        if self._lives is None:
+            self._lives = {app: lifeline.life() for app, lifeline in self._lifelines.items()}
+        return self._lives
 
     def diagnose(self, moment: Moment) -> Iterator[AppDiagnosis]:
         return diagnose_marathon(self, moment)
@@ -73,9 +79,9 @@ class MarathonLedger(Ledger):
             ended = life.state_at(self.newest) in ("placed", "gone")
             return ended and not life.interrupted_wait(self.cluster.last_offer_at)
 
-        gone = {app for app, life in self.lives().items() if life.last_change < apps_before and is_settled(life)}
+        gone = {app for app, life in self.lives.items() if life.last_change < apps_before and is_settled(life)}
         for app in gone:
-            for known in (self._lifelines, self.evidence, self.definitions):
+            for known in (self._lifelines, self.lives, self.evidence, self.definitions):
                 known.pop(app, None)
         for evidence in self.evidence.values():
             evidence.forget(hosts_before)
