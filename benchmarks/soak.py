@@ -1,10 +1,12 @@
 """python -m benchmarks.soak: kills a following logmine again and again, under the real logrotate.
 
-The writer never pauses, and reopens its file when logrotate tells it to. In the end the events are compared with those
+logrotate rotates the log and the output. The writer never pauses, and reopens its file when told to.
+ In the end the events are compared with those
 of one reading of all that was written.
 """
 
 import argparse
+import gzip
 import os
 import random
 import shutil
@@ -47,7 +49,10 @@ def rotate(log, mode, stop, rotations):
     program = shutil.which("logrotate", path=f"{os.environ['PATH']}:/usr/sbin") or sys.exit("install logrotate first")
     request, config = log.with_name("reopen"), log.with_name("logrotate.conf")
     script = f"sleep 0.3; touch {request}; while [ -e {request} ]; do sleep 0.01; done"
-    config.write_text(f"{log} {{\nrotate 50\n{MODES[mode]}\npostrotate\n{script}\nendscript\n}}\n")
+    config.write_text(
+        f"{log} {{\nrotate 50\n{MODES[mode]}\npostrotate\n{script}\nendscript\n}}\n"
+        f"{log.with_name('events')} {{\nrotate 5000\nmissingok\nnotifempty\n{MODES[mode]}\n}}\n"
+    )
     while not stop.wait(random.uniform(0.2, 3)):
         subprocess.run([program, "--force", "--state", log.with_name("status"), config], check=True)
         rotations.append(time.time())
@@ -62,7 +67,6 @@ def soak(directory, mode, kills):
         threading.Thread(target=write, args=(log, whole, stops[1])),
     )
     log.touch()
-    # The guarantee starts with the first state file. A first run reads no log that was rotated before it.
     subprocess.run(command, check=True)
     for thread in threads:
         thread.start()
@@ -84,7 +88,8 @@ def soak(directory, mode, kills):
         return orjson.dumps({**event, "source": None})
 
     expected = {facts(event.to_dict()) for event in logmine.parse(whole, types="all", timezone="UTC")}
-    found, torn, lines = set(), 0, output.read_bytes().splitlines()
+    outputs = [(gzip.decompress if p.suffix == ".gz" else bytes)(p.read_bytes()) for p in directory.glob("events*")]
+    found, torn, lines = set(), 0, [line for data in outputs for line in data.splitlines()]
     for line in lines:
         try:
             found.add(facts(orjson.loads(line)))

@@ -26,7 +26,8 @@ from logmine.views.page import render_page
 from logmine.views.terminal import render as render_terminal
 from logmine.yunikorn.messages import REQUEST_MEANINGS, read_rejected
 from tests.helpers import SAMPLES, Reading, record
-from tests.simulator import ENVELOPES, ERAS, render, simulate
+from tests.simulator import ERAS, simulate
+from tests.simulator.envelopes import ENVELOPES, render
 
 ODD_VALUES = [
     *(None, True, 0, -1, 0.5, 1e308, -1e308, 5e-324, 2**31, 2**63 - 1, -(2**63), 2**64, 10**30, 10**400),

@@ -23,8 +23,10 @@ def serving(answer, certificate=None):
                 self.send_header(name, value)
             self.end_headers()
             with suppress(OSError):
-                for chunk in body if isinstance(body, Iterator) else [body]:
+                for chunk in () if self.command == "HEAD" else body if isinstance(body, Iterator) else [body]:
                     self.wfile.write(chunk if isinstance(chunk, bytes) else json.dumps(chunk).encode())
+
+        do_HEAD = do_GET
 
         def log_message(self, *args):
             pass

@@ -1,16 +1,18 @@
-"""What release 1.0.0 wrote opens, whole, and resumes."""
+"""What releases 1.0 and 1.1 wrote opens, whole, and resumes."""
 
 import json
 import shutil
 import zlib
 
 import jsonschema
+import pytest
 
 from logmine.events import json_schema
 from tests.helpers import ROOT, SAMPLES, Reading, facts, ids, json_lines, run, wait_until, whole_lines
 from tests.journals import append_to_journal, needs_journal, path_with_journal
 from tests.servers import Yunikorn, serving
-from tests.simulator import render, simulate
+from tests.simulator import simulate
+from tests.simulator.envelopes import render
 
 STORED = ROOT / "tests" / "stored"
 
@@ -22,16 +24,20 @@ def holds(new, old):
     return len(new) == len(old) and all(map(holds, new, old)) if isinstance(old, list) else new == old
 
 
-def test_events_read_back_whole_and_are_explained():
-    stored = json_lines((STORED / "events-1.jsonl").read_bytes())
-    assert len({event["type"] for event in stored}) == 7
-    assert holds(json_lines(run("--type", "all", "--strict", STORED / "events-1.jsonl").stdout), stored)
-    apps = json.loads(run("why", "--json", STORED / "events-1.jsonl").stdout)["apps"]
-    assert {app["app_id"] for app in apps} >= {event["app_id"] for event in stored} - {None}
+@pytest.mark.parametrize("name", ["events-1.jsonl", "events-1-of-1.1.jsonl"])
+def test_events_read_back_whole_and_are_explained(name):
+    stored = json_lines((STORED / name).read_bytes())
+    assert len({event["type"] for event in stored}) >= 7
+    assert holds(json_lines(run("--type", "all", "--strict", STORED / name).stdout), stored)
+    apps = json.loads(run("why", "--json", STORED / name).stdout)["apps"]
+    assert {app["app_id"] for app in apps} >= {event["app_id"] for event in stored if event["type"] != "definition"} - {
+        None
+    }
 
 
-def test_a_batch_folder_is_read_and_goes_on_with_a_new_input(tmp_path):
-    folder = shutil.copytree(STORED / "batch-1", tmp_path / "events")
+@pytest.mark.parametrize("name", ["batch-1", "batch-1-of-1.1"])
+def test_a_batch_folder_is_read_and_goes_on_with_a_new_input(tmp_path, name):
+    folder = shutil.copytree(STORED / name, tmp_path / "events")
     stored = json_lines(b"".join(part.read_bytes() for part in sorted(folder.glob("part-*"))))
     assert holds(json_lines(run("--type", "all", folder).stdout), stored)
     logs = [f"samples/eras/marathon-{release}.log" for release in ("1.1.7", "1.9.109", "1.6.590")]
@@ -41,10 +47,11 @@ def test_a_batch_folder_is_read_and_goes_on_with_a_new_input(tmp_path):
     assert holds(now[: len(stored)], stored)
 
 
-def test_the_state_of_a_file_resumes(tmp_path):
+@pytest.mark.parametrize("name", ["state-1.json", "state-2.json"])
+def test_the_state_of_a_file_resumes(tmp_path, name):
     """It was saved after 29 lines of this sample, then at another path, with two offers open."""
     sample = SAMPLES / "eras" / "marathon-1.6.590.log"
-    shutil.copy(STORED / "state-1.json", tmp_path / "state")
+    shutil.copy(STORED / name, tmp_path / "state")
     done = run(sample, "--state", tmp_path / "state", "--type", "all")
     whole = run(sample, "--type", "all").stdout.splitlines()
     rest = [json.loads(line) for line in done.stdout.splitlines()]

@@ -1,11 +1,13 @@
 """Cutting files into pieces, and reading one."""
 
-import zlib
+import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import pairwise
 from typing import IO
 
 from msgspec import Struct
+from xxhash import xxh3_128, xxh3_128_hexdigest
 
 from logmine.decoding.decoder import Decoder
 from logmine.decoding.splitter import Splitter
@@ -20,6 +22,7 @@ from logmine.support.report import Report
 PIECE_BYTES = 16 << 20
 _LARGEST_PIECE = 64 << 20
 _PIECES_PER_WORKER = 4
+_HEAD_BYTES = 1024
 
 
 class Piece(Struct, frozen=True):
@@ -85,17 +88,28 @@ def _blocks(piece: Piece) -> Iterator[bytes]:
             yield block
 
 
-def checksum(piece: Piece) -> int | None:
+def checksum(piece: Piece) -> str | None:
     """None for an object, which is known by its version."""
     if piece.file.listed:
         return None
-    total = 0
+    digest = xxh3_128()
     try:
         for block in _blocks(piece):
-            total = zlib.crc32(block, total)
+            digest.update(block)
     except InputError:
         return None
-    return total
+    return digest.hexdigest()
+
+
+def head_of(file: File) -> str:
+    """A digest of its start, which stays the same when it grows, is renamed or is compressed."""
+    with suppress(InputError), reading(file.name), file.open(skips=True) as raw:
+        start = (stream := decompressed(raw)).read(_HEAD_BYTES)
+        # The replies of a server start alike, and do not grow.
+        if re.match(rb'\s*(?:\[\s*)?\{\s*"(?!type"|__|log")', start):
+            start += stream.read(PIECE_BYTES)
+        return xxh3_128_hexdigest(start)
+    return ""
 
 
 def read_piece(decoder: Splitter, piece: Piece) -> Iterator[list[Event]]:

@@ -12,8 +12,8 @@ from uuid import uuid4
 
 import msgspec
 
+from logmine.batch.archive import Archive
 from logmine.batch.executors import Workers
-from logmine.batch.parts import Parts
 from logmine.batch.pieces import Piece
 from logmine.batch.survey import Survey, predict, survey
 from logmine.batch.worker import Job, Outcome, run_job, unparsed_beside
@@ -27,7 +27,10 @@ _LONGEST_LEAD_IN = 8 << 20
 
 
 class Done(NamedTuple):
-    """The files exist until the next piece is asked for; `unparsed` only if a record was unreadable."""
+    """The files exist until the next piece is asked for; `unparsed` only if a record was unreadable.
+
+    In an archive, the events have gone to its parts.
+    """
 
     piece: Piece
     outcome: Outcome
@@ -40,6 +43,7 @@ class _Started(NamedTuple):
     job: Job
     outcome: Future[Outcome] | Outcome
     spooled: AnyPath | None
+    receipt: str = ""
 
 
 class Runner:
@@ -50,7 +54,7 @@ class Runner:
         wanted: Filter,
         workers: Workers,
         spool: AnyPath,
-        parts: Parts | None = None,
+        archive: Archive | None = None,
         lead_in: int = LEAD_IN,
         cluster: str | None = None,
     ) -> None:
@@ -60,14 +64,16 @@ class Runner:
         self._filter = wanted
         self._workers = workers
         self._spool = spool
-        self._parts = parts
+        self._archive = archive
         self._lead_in = self._shortest_lead_in = lead_in
         self._surveys: dict[int, Future[Survey]] = {}
+        self._read_anew: set[int] = set()
         self.mispredictions = 0
 
     def run(self) -> Generator[Done, None, None]:
         running: deque[_Started] = deque()
-        state = msgspec.json.encode(DecoderState())
+        known = self._archive.state_before(self._pieces[0]) if self._archive and self._pieces else None
+        state = known or msgspec.json.encode(DecoderState())
         # One more than there are workers, so that none idles while the parent writes.
         ahead = self._workers.slots + (self._workers.slots > 1)
         try:
@@ -83,7 +89,7 @@ class Runner:
                 done = self._finish(running.popleft())
                 state = done.outcome.end_state
                 yield done
-                if not self._parts:
+                if not self._archive:
                     done.events.unlink()
                     done.unparsed.unlink(missing_ok=True)
         finally:
@@ -97,20 +103,22 @@ class Runner:
         self._lead_in = min(self._lead_in * 2, _LONGEST_LEAD_IN)
         self._surveys.clear()
         while running:
-            _, _, outcome, spooled = running.pop()
+            _, _, outcome, spooled, _ = running.pop()
             if isinstance(outcome, Future) and spooled and not outcome.cancel():
                 outcome.add_done_callback(lambda _, path=spooled: path.unlink(missing_ok=True))  # type: ignore[misc]
 
     def _start(self, number: int, state: bytes) -> _Started:
         job = Job(self._pieces[number], state, number == len(self._pieces) - 1, self._zone, self._filter, self._cluster)
-        if self._parts and (earlier := self._parts.find(number, job)):
-            return _Started(number, job, earlier, None)
+        if self._archive and (earlier := self._archive.find(job, number - 1 in self._read_anew)):
+            self._read_anew.discard(number)
+            return _Started(number, job, earlier[1], None, earlier[0])
+        self._read_anew.add(number)
         if self._workers.slots > 1:
             for ahead in range(number, min(number + self._workers.slots + 1, len(self._pieces) - 1)):
                 if ahead not in self._surveys:
                     self._surveys[ahead] = self._workers.executor.submit(survey, self._pieces[ahead], self._lead_in)
         spooled = self._spool / f"{uuid4().hex}.events"
-        return _Started(number, job, self._workers.executor.submit(run_job, job, spooled, bool(self._parts)), spooled)
+        return _Started(number, job, self._workers.executor.submit(run_job, job, spooled, bool(self._archive)), spooled)
 
     def _state_after(self, started: _Started) -> bytes:
         if isinstance(started.outcome, Outcome):
@@ -118,14 +126,20 @@ class Runner:
         return predict(started.job.start_state, self._surveys.pop(started.number).result(), self._zone)
 
     def _finish(self, started: _Started) -> Done:
-        number, job, pending, spooled = started
+        number, job, pending, spooled, receipt = started
         outcome = pending if isinstance(pending, Outcome) else pending.result()
         self._surveys.pop(number, None)
         with writing(self._spool):
             if spooled and not spooled.exists():
                 raise OutputError(f"the workers do not share {self._spool}; give an --output-dir that they do share")
-        if self._parts:
-            self._parts.keep(number, job, outcome, spooled)
-            return Done(job.piece, outcome, self._parts.path(number), self._parts.unparsed(number))
+        if self._archive:
+            if outcome.failures:
+                # What a damaged file leaves open is no better a start than the one that the next file had.
+                self._read_anew.discard(number)
+            if spooled:
+                receipt = self._archive.store(job, outcome, spooled)
+            else:
+                self._archive.reuse(receipt)
+            return Done(job.piece, outcome, self._spool, self._archive.unparsed(receipt))
         assert spooled
         return Done(job.piece, outcome, spooled, unparsed_beside(spooled))

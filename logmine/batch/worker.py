@@ -7,7 +7,8 @@ from functools import cache
 import msgspec
 from msgspec import Struct
 
-from logmine.batch.pieces import Piece, checksum, read_piece
+from logmine.batch.merging import keys_of
+from logmine.batch.pieces import Piece, checksum, head_of, read_piece
 from logmine.decoding.decoder import Decoder, DecoderState
 from logmine.errors import InputError
 from logmine.events import Event, in_cluster, to_json_lines
@@ -33,7 +34,13 @@ class Outcome(Struct):
     # Kind, text, and how many of that kind to show.
     warnings: list[tuple[str, str, int]]
     failures: list[str]
-    checksum: int | None
+    # The rest is for an archive. `keys` has a line for each event.
+    checksum: str | None = None
+    head: str = ""
+    keys: str = ""
+    first: str | None = None
+    last: str | None = None
+    has_timeless: bool = False
 
 
 class _Notes(Report):
@@ -58,8 +65,10 @@ def unparsed_beside(events: AnyPath) -> AnyPath:
     return events.with_suffix(".unparsed")
 
 
-def run_job(job: Job, output: AnyPath, with_checksum: bool) -> Outcome:
-    notes = _Notes()
+def run_job(job: Job, output: AnyPath, archives: bool) -> Outcome:
+    notes, head = _Notes(), head_of(job.piece.file) if archives else ""
+    keys: list[str] = []
+    times: list[str] = []
     decoder = Decoder(job.zone, notes, msgspec.json.decode(job.start_state, type=DecoderState))
     with writing(output), output.open("wb") as lines, ExitStack() as stack:
         # Most pieces have nothing unreadable, and in a store each file costs several requests.
@@ -70,15 +79,23 @@ def run_job(job: Job, output: AnyPath, with_checksum: bool) -> Outcome:
             kept = in_cluster(job.filter.apply(found), job.cluster)
             notes.tally.count(found, kept)
             lines.write(to_json_lines(kept))
+            if archives:
+                keys.extend(keys_of(kept, head))
+                if known := [event.time for event in kept if event.time]:
+                    times.extend((min(known), max(known)))
 
         for batch in read_piece(decoder, job.piece):
             write(batch)
+        # A later run can go on from here, and then finishes what the flush writes half done.
+        end_state = msgspec.json.encode(decoder.state())
         if job.last:
             write(decoder.flush())
-    end_state = msgspec.json.encode(decoder.state())
-    return Outcome(
-        end_state, notes.tally, notes.warnings, notes.failures, checksum(job.piece) if with_checksum else None
-    )
+    outcome = Outcome(end_state, notes.tally, notes.warnings, notes.failures)
+    if archives:
+        outcome.checksum, outcome.head, outcome.keys = checksum(job.piece), head, "\n".join([*keys, ""])
+        outcome.first, outcome.last = min(times, default=None), max(times, default=None)
+        outcome.has_timeless = " " in outcome.keys
+    return outcome
 
 
 def replay(outcome: Outcome, report: Report) -> None:

@@ -4,7 +4,6 @@ import atexit
 import gc
 import os
 import sys
-from contextlib import closing
 from typing import Any
 
 import click
@@ -17,14 +16,13 @@ from logmine.cli.stderr import say
 from logmine.cli.why import why
 from logmine.errors import LogmineError, SettingError, cause_of
 from logmine.events import json_schema
-from logmine.outputs.text_file import TextFile
+from logmine.outputs.text_file import write_result
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"]})
 def schema() -> None:
     """Print the JSON Schema of the events."""
-    with closing(TextFile("-")) as output:
-        output.write(orjson.dumps(json_schema(), option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
+    write_result("-", "answer", orjson.dumps(json_schema(), option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
 
 
 _COMMANDS = {

@@ -14,8 +14,9 @@ from msgspec import Struct
 from logmine.decoding.reading import Inputs, kind_of
 from logmine.errors import SettingError
 from logmine.events import EVENT_TYPES
+from logmine.outputs.own_files import check_ours, holds_data, is_stream
 from logmine.reasons import CATEGORY
-from logmine.support.files import AnyPath
+from logmine.support.files import AnyPath, is_special
 from logmine.support.filters import Filter, make_filter
 from logmine.support.objects import is_object, object_at
 from logmine.support.times import find_zone, parse_span
@@ -172,6 +173,8 @@ class Options(Struct, kw_only=True):
     kafka: str | None = None
     state: Path | None = None
     output_dir: AnyPath | None = None
+    prune: bool = False
+    topic: str | None = None
     also_read: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -197,11 +200,31 @@ class Options(Struct, kw_only=True):
     @property
     def in_files(self) -> bool:
         """The inputs are files that can be read more than once, and no more than they hold now."""
-        plain = self.kinds == {"path"} and not any(map(_is_special, self.names))
+        plain = self.kinds == {"path"} and not any(map(is_special, self.names))
         return plain and not (self.follow or self.units or self.state or self.listen)
 
     def filter(self, default_type: str = "rejection") -> Filter:
         return make_filter(self.types or default_type, self.apps, self.reasons, self.since, self.until, self.timezone)
+
+    def check_answer_files(self, html: Path | None = None) -> None:
+        """Before the reading, which can take long."""
+        check_ours(str(self.output or "-"), "answer")
+        check_ours(str(html or "-"), "page")
+
+    def would_replace(self, html: Path | None = None) -> bool:
+        return any(holds_data(path) for path in (self.output, html) if path and not is_stream(str(path)))
+
+    def typed_filters(self) -> dict[str, list[str]]:
+        """Those that were given, in a form that is the same whenever the command is."""
+        wanted = self.filter()
+        typed: dict[str, Sequence[str | None]] = {
+            "--app": wanted.apps,
+            "--reason": wanted.reasons,
+            "--since": [self.since],
+            "--until": [self.until],
+        }
+        typed["--type"] = ["all"] if set(wanted.types) >= set(EVENT_TYPES) else wanted.types
+        return {flag: given for flag, values in typed.items() if (given := sorted(set(filter(None, values))))}
 
     def inputs(self, tasks_of: Sequence[str] | None = None) -> Inputs:
         settings = {}
@@ -219,7 +242,7 @@ class Options(Struct, kw_only=True):
             self.ca_file,
             settings,
             default_timeout if self.kafka_timeout is None else self.kafka_timeout,
-            frozenset(path.resolve() for path in self._written()),
+            frozenset(path.resolve() for path in (*self._written(), Path("/dev/stdout"))),
             self.header_file,
             tasks_of,
         )
@@ -251,6 +274,7 @@ class Options(Struct, kw_only=True):
             and "stdin" in self.kinds,
             "s3:// inputs cannot be followed or resumed; with --output-dir, a rerun does what is missing": self.objects
             and (self.follow or self.units or self.state),
+            "--prune needs --output-dir": self.prune and not self.output_dir,
             "--output-dir holds the events itself; leave out -o and --kafka": self.output_dir
             and (self.output or self.kafka),
             "--output-dir and --scheduler need stored files, and no --follow, --journal, --listen or --state": (
@@ -265,22 +289,20 @@ class Options(Struct, kw_only=True):
                 raise SettingError(message)
 
     def _check_overwrites(self) -> None:
-        written = [path for path in self._written() if not _is_special(str(path))]
+        written = [path for path in self._written() if not is_special(str(path))]
         if len({path.resolve() for path in written}) < len(written):
             raise SettingError("two options name the same file to write")
         read = [_identity(0 if name == "-" else name) for name in self.names]
-        read += [_identity(each) for each in (self.header_file, self.kafka_config, *self.also_read) if each]
+        read += [
+            _identity(each) for each in (self.header_file, self.kafka_config, self.ca_file, *self.also_read) if each
+        ]
         for path in written:
             if path in self.objects or ((identity := _identity(str(path))) and identity in read):
                 raise SettingError(f"{path} is an input, and would be overwritten")
-
-
-def _is_special(path: str) -> bool:
-    """A pipe or a device."""
-    try:
-        return stat.S_IFMT(Path(path).stat().st_mode) not in (stat.S_IFREG, stat.S_IFDIR)
-    except (OSError, ValueError):
-        return False
+        if (identity := _identity(1)) and identity in read and stat.S_ISREG(os.fstat(1).st_mode):
+            raise SettingError("standard output goes to one of the inputs; redirect it to another file")
+        if self.unparsed:
+            check_ours(str(self.unparsed), "unparsed", self.state)
 
 
 def _identity(file: str | Path | int) -> tuple[int, int] | None:

@@ -44,7 +44,8 @@ Exit status: 0 all was read and delivered, 1 an input or a delivery failed, 2 wr
 @click.option(
     "--format", "file_format", type=click.Choice(FORMATS), help="Default: by the name given to -o, else jsonl."
 )
-def parse(topic: str | None, file_format: str | None, **flags: Any) -> None:
+@click.option("--prune", is_flag=True, help="With --output-dir: drop the events of inputs that are gone.")
+def parse(file_format: str | None, **flags: Any) -> None:
     """Write one JSON line for each offer that Marathon turned down: which app, which host, why, and by how much.
 
     An INPUT is a file, a directory, - (the default), an http(s):// or s3:// URL, or kafka://HOST:PORT/TOPIC. It can
@@ -53,6 +54,7 @@ def parse(topic: str | None, file_format: str | None, **flags: Any) -> None:
     The name given to -o decides: events.csv is CSV, and .gz, .bz2, .xz or .zst compresses.
     """
     options = Options(**flags)
+    options.topic = (_TOPIC if options.topic is None else options.topic) if options.kafka else None
     if click.get_current_context().get_parameter_source("topic") is ParameterSource.COMMANDLINE and not options.kafka:
         raise SettingError("--topic needs --kafka; to read a topic, give kafka://HOST:PORT/TOPIC")
     run = Run(options, options.filter())
@@ -68,9 +70,7 @@ def parse(topic: str | None, file_format: str | None, **flags: Any) -> None:
 
             settings, timeout = run.inputs.kafka_settings, run.inputs.kafka_timeout
             sinks.append(
-                KafkaSink(
-                    options.kafka, _TOPIC if topic is None else topic, settings, timeout, run.report, run.while_blocked
-                )
+                KafkaSink(options.kafka, options.topic or "", settings, timeout, run.report, run.while_blocked)
             )
         if open_file:
             sinks.insert(0, open_file())

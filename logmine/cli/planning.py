@@ -37,13 +37,16 @@ Exit status: 0 done, 1 an input failed, 2 wrong usage, 4 the input shows no agen
 """
 
 
-def _read(options: Options, apps: list[str]) -> tuple[Run, "Collector"]:
+def _read(options: Options, apps: list[str], html: Path | None = None) -> tuple[Run, "Collector"]:
     from logmine.views.report_view import Collector
     from logmine.why.history import History
 
+    options.check_answer_files(html)
     run = Run(options, Filter(EVENT_TYPES), tasks_of=apps)
     collector = Collector(run.report, History())
     run.execute(lambda: [collector], shows_bar=True)
+    if run.stopping() or not run.has_result:
+        sys.exit(run.conclude(advises=False) or 130)
     return run, collector
 
 
@@ -105,13 +108,13 @@ def capacity(by: str | None, as_json: bool, html: Path | None, **flags: Any) -> 
     from logmine.why.diagnose import diagnose
 
     options = Options(**flags)
-    run, collector = _read(options, [])
+    run, collector = _read(options, [], html)
     diagnosis = diagnose(collector.history, collector.present(), run.report)
     answer = headroom(collector.history, diagnosis, by)
-    if html:
+    if html and answer.clusters:
         write_page(html, diagnosis, answer)
     with suppress(BrokenPipeError):
-        if answer.clusters or as_json:
+        if (answer.clusters or as_json) and (options.output or str(html) != "-"):
             print_answer(answer, str(options.output or "-"), None if as_json else lambda: render_capacity(answer))
     status = run.conclude(advises=False)
     if not (status or answer.clusters):

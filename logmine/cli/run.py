@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
@@ -9,6 +10,7 @@ from pathlib import Path
 from types import FrameType
 from typing import TYPE_CHECKING
 
+from logmine.batch.archive import check_inputs, open_archive
 from logmine.cli.options import Options
 from logmine.cli.stderr import progress_bar, say, say_warning, status_line, summary
 from logmine.decoding.reading import Reading
@@ -36,6 +38,7 @@ class Run:
         self._options = options
         self._filter = wanted
         self._sinks: list[Sink] = []
+        self._files: dict[str, TextFile] = {}
         self._signal: int | None = None
         self.inputs = options.inputs(tasks_of)
         self.report = Report(say_warning)
@@ -65,6 +68,9 @@ class Run:
     def execute(self, open_sinks: Callable[[], list[Sink]], shows_bar: bool) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self._stop)
+        # Files are followed by their names, so the signal that asks to reopen them has nothing left to do.
+        if self._options.output or self._options.unparsed or (self.inputs.live and not sys.stderr.isatty()):
+            signal.signal(signal.SIGHUP, lambda *_: None)
         shows_bar = shows_bar and not self._options.quiet
         with ExitStack() as stack:
             if self.service:
@@ -77,6 +83,25 @@ class Run:
                 self._in_turn(stack, open_sinks, shows_bar)
             else:
                 self._in_pieces(stack, open_sinks, shows_bar, files)
+            for name, file in self._files.items():
+                if not file.finish(self.has_result):
+                    say(f"{name} is left as it was")
+
+    @property
+    def is_live(self) -> bool:
+        return self.inputs.live or self.has_waited
+
+    @property
+    def was_cut_short(self) -> bool:
+        """A signal is how a live run ends, but it leaves a finite input unfinished."""
+        return self.stopping() and not self.is_live
+
+    @property
+    def has_result(self) -> bool:
+        """One broken input among many does not take the rest away."""
+        tally = self.report.tally
+        failed = tally.failed_inputs or any(each.failing_since for each in self.report.health.values())
+        return not self.was_cut_short and bool(tally.whole_inputs or not failed)
 
     def conclude(self, advises: bool = True) -> int:
         """Say what happened, and give the exit status."""
@@ -85,8 +110,7 @@ class Run:
             say(line)
         if tally.failed_inputs or (self._options.strict and tally.unreadable):
             return 1
-        # A signal is how a live run ends, but it leaves a finite input unfinished.
-        return 128 + self._signal if self._signal and not (self.inputs.live or self.has_waited) else 0
+        return 128 + (self._signal or 0) if self.was_cut_short else 0
 
     def _stop(self, number: int, frame: FrameType | None) -> None:
         """The first signal drains; the second is the system's again."""
@@ -110,8 +134,9 @@ class Run:
 
     def _open_outputs(self, stack: ExitStack, open_sinks: Callable[[], list[Sink]]) -> None:
         self._sinks = [stack.enter_context(closing(sink)) for sink in open_sinks()]
-        if self._options.unparsed:
-            unparsed = stack.enter_context(closing(TextFile(str(self._options.unparsed), bool(self._options.state))))
+        self._files = {str(self._options.output): sink.file for sink in self._sinks if sink.file}
+        if name := str(self._options.unparsed or ""):
+            unparsed = self._files[name] = stack.enter_context(closing(TextFile(name, "unparsed", self._options.state)))
             self.report.on_unreadable = lambda text: unparsed.write(text.encode(errors="replace"))
 
     def _write(self, found: list[Event]) -> None:
@@ -141,7 +166,7 @@ class Run:
             return
         self._status_due = time.monotonic() + _STATUS_SECONDS
         self.report.warn_again()
-        if (self.inputs.live or self.has_waited) and self.logs_status and not self._options.quiet:
+        if self.is_live and self.logs_status and not self._options.quiet:
             say(status_line(self.report, self._unacknowledged(), self.caught_up))
 
     def _in_turn(self, stack: ExitStack, open_sinks: Callable[[], list[Sink]], shows_bar: bool) -> None:
@@ -150,13 +175,16 @@ class Run:
             from logmine.outputs.state_file import open_state_file
 
             state = stack.enter_context(open_state_file(self._options.state, self._options.output))
-        reading = Reading(self.inputs, self.report, state.load() if state else None)
+        progress = state.resume(self._options.typed_filters(), self._options.topic, self.report) if state else None
+        reading = Reading(self.inputs, self.report, progress)
         self._open_outputs(stack, open_sinks)
         reading.on_bytes = stack.enter_context(progress_bar(reading.total_bytes, shows_bar and self._options.in_files))
         checkpoint_due = 0.0
         for events in stack.enter_context(closing(reading.batches())):
             self.caught_up, self.has_waited = reading.idle, self.has_waited or reading.idle
             self._write(events)
+            for file in self._files.values() if self.is_live else ():
+                file.go_live()
             if self.stopping():
                 break
             if state and time.monotonic() >= checkpoint_due:
@@ -174,15 +202,15 @@ class Run:
         from tempfile import TemporaryDirectory
 
         from logmine.batch.executors import dask_workers, local_workers
-        from logmine.batch.parts import open_parts
         from logmine.batch.pieces import PIECE_BYTES, piece_bytes_for, plan
         from logmine.batch.runner import Runner
         from logmine.batch.worker import replay
 
         options, total = self._options, _size(files)
-        # With nothing listed, the parts of an earlier run would all pass for stale.
-        if options.output_dir and self.report.tally.failed_inputs and not files:
-            return
+        if options.output_dir:
+            check_inputs(options.output_dir, files, options.prune)
+            if self.report.tally.failed_inputs and not files:
+                return
         jobs = options.jobs or (_cores() if total >= _PARALLEL_FROM_BYTES else 1)
         pieces = plan(files, PIECE_BYTES if options.output_dir or options.scheduler else piece_bytes_for(total, jobs))
         jobs = min(jobs, max(len(pieces), 1))
@@ -191,7 +219,8 @@ class Run:
         workers = stack.enter_context(
             dask_workers(options.scheduler) if options.scheduler else local_workers(jobs, forks=not options.objects)
         )
-        parts = stack.enter_context(open_parts(options.output_dir)) if options.output_dir else None
+        made_with = options.typed_filters() | ({"--cluster": [options.cluster]} if options.cluster else {})
+        parts = stack.enter_context(open_archive(options.output_dir, made_with)) if options.output_dir else None
         self._open_outputs(stack, open_sinks)
         advance = stack.enter_context(progress_bar(total, shows_bar))
         runner = Runner(
@@ -217,9 +246,13 @@ class Run:
                 break
         self._confirm()
         if parts and not self.stopping():
+            for dropped in parts.prune() if options.prune and not self.report.tally.failed_inputs else ():
+                say(dropped)
             parts.finish(complete=not self.report.tally.failed_inputs)
             if not options.quiet:
-                say(f"{options.output_dir} holds {len(pieces):,} parts, {parts.reused:,} of them from an earlier run")
+                say(
+                    f"{options.output_dir} holds {parts.count:,} parts, {parts.untouched:,} of them from an earlier run"
+                )
 
 
 def _size(files: list[File]) -> int:

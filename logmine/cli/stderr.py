@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 
 from logmine.support.filters import Filter
 from logmine.support.report import Report, Tally
-from logmine.support.text import counted, visible
+from logmine.support.text import counted, visible, without_logins
 from logmine.support.times import SECOND, format_span, format_time, to_nanoseconds
 
 # Smaller inputs are done before a bar could be read.
@@ -17,7 +17,7 @@ _NOUNS = ("rejection", "heartbeat", "backoff", "definition")
 
 def say(text: str) -> None:
     with suppress(OSError):
-        print(f"logmine: {visible(text)}", file=sys.stderr, flush=True)
+        print(f"logmine: {visible(without_logins(text))}", file=sys.stderr, flush=True)
 
 
 def say_warning(kind: str, text: str) -> None:

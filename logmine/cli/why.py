@@ -50,6 +50,7 @@ def why(
     from logmine.why.diagnose import overdue, unknown_waits
 
     options = Options(**flags)
+    options.check_answer_files(html)
     run = Run(options, Filter(EVENT_TYPES), tasks_of=())
     live = run.inputs.live or bool(run.service)
     if at and live:
@@ -79,6 +80,8 @@ def why(
         run.service.publish(view.diagnosis, None)
     try:
         run.execute(lambda: [view], shows_bar=True)
+        if run.was_cut_short or (not run.has_result and options.would_replace(html)):
+            sys.exit(run.conclude(advises=False) or 1)
         view.finish(run.inputs.live or (run.stopping() and run.has_waited), read_all=not run.report.tally.failed_inputs)
     except BrokenPipeError:
         return

@@ -68,6 +68,7 @@ class Decoder(Splitter):
             self.report.retrying(poll.name, named)
             return []
         self.report.reached(poll.name)
+        self.report.tally.whole_inputs += 1
         self.report.tally.server_polls += not (isinstance(poll.content, list) and isinstance(poll.content[0], Opened))
         return events
 

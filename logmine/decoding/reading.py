@@ -1,7 +1,9 @@
 """Reads all the inputs of one run as one series of batches."""
 
+import os
 import sys
 import time
+from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from datetime import tzinfo
 from itertools import groupby
@@ -12,15 +14,17 @@ from msgspec import Struct, field
 
 from logmine.decoding.decoder import Decoder, DecoderState, flushing_when_quiet
 from logmine.events import Event
-from logmine.inputs.arrivals import Arrivals, FileMark, JournalMark, ServerMark
+from logmine.inputs.arrivals import POLL_SECONDS, Arrivals, FileMark, JournalMark, ServerMark
 from logmine.inputs.paths import File, list_files, printable, read_file
 from logmine.inputs.rotation import series_and_age
 from logmine.inputs.streams import read_open_file
 from logmine.support.files import AnyPath
+from logmine.support.filters import Typed
 from logmine.support.report import Health, Report
 
 # How long one busy live input may keep the others waiting.
 _TURN_SECONDS = 0.5
+_LISTING_SECONDS = 1.0
 
 
 class Inputs(Struct, frozen=True):
@@ -58,12 +62,22 @@ class Progress(Struct):
     topics: dict[str, dict[int, int]] = field(default_factory=dict)
     # A file that is plain JSON lines whatever its name says, because release 1.0 began it.
     plain_output: str | None = None
+    # What the runs so far have let through, and where to. None if that was not noted.
+    filters: Typed | None = None
+    output: str | None = None
+    topic: str | None = None
+    # By which a topic that was made anew is known.
+    topic_ids: dict[str, str] = field(default_factory=dict)
 
 
 class _Source(NamedTuple):
     decoder: Decoder
     arrivals: Arrivals
     name: str
+
+
+def _by_series(files: list[File]) -> dict[str, list[File]]:
+    return {key: list(members) for key, members in groupby(files, lambda file: series_and_age(file.key)[0])}
 
 
 class Reading:
@@ -76,6 +90,8 @@ class Reading:
         self._progress = progress or Progress()
         self._earlier_marks = list(self._progress.files.values())
         self._decoders: dict[str, Decoder] = {}
+        # The source of each rotated series, and the age of the file that it follows.
+        self._series: dict[str, tuple[_Source, tuple[int, ...]]] = {}
         self.on_bytes: Callable[[int], object] = lambda count: None
         self.total_bytes = 0
         # Whether the last batch was empty because there is nothing to read just now.
@@ -84,21 +100,30 @@ class Reading:
             source for kind, names in groupby(inputs.names, kind_of) for source in self._open(kind, [*names])
         ]
         self._sources += map(self._journal, inputs.units)
+        self._folders = [name for name in inputs.names if inputs.follow and os.path.isdir(name)]  # noqa: PTH112
         report.health |= {source.name: Health() for source in self._sources}
 
     def batches(self) -> Generator[list[Event], None, None]:
         """Yields at least every fraction of a second."""
         sharers = len(self._sources) if self._inputs.live else 1
-        sources = [flushing_when_quiet(*source, sharers) for source in self._sources]
+        turns = deque(flushing_when_quiet(*source, sharers) for source in self._sources)
+        listing_due = time.monotonic() + _LISTING_SECONDS
         try:
-            while sources:
-                source, turn_ends = sources[0], time.monotonic() + _TURN_SECONDS
-                for events, self.idle in source:
+            while turns or self._folders:
+                if self._folders and time.monotonic() > listing_due:
+                    turns += [flushing_when_quiet(*source, len(turns) + 1) for source in self._newcomers()]
+                    listing_due = time.monotonic() + _LISTING_SECONDS
+                if not turns:
+                    time.sleep(POLL_SECONDS)
+                    self.idle = True
+                    yield []
+                    continue
+                turn, turn_ends = turns.popleft(), time.monotonic() + _TURN_SECONDS
+                for events, self.idle in turn:
                     yield events
                     if self._inputs.live and (self.idle or time.monotonic() > turn_ends):
-                        sources.append(source)
+                        turns.append(turn)
                         break
-                del sources[0]
         finally:
             for each in self._sources:
                 each.arrivals.close()
@@ -141,7 +166,9 @@ class Reading:
             elif kind == "topic":
                 from logmine.inputs.topic import TopicReader
 
-                topic = TopicReader(report, name, inputs.kafka_settings, progress.topics.setdefault(name, {}))
+                topic = TopicReader(
+                    report, name, inputs.kafka_settings, progress.topics.setdefault(name, {}), progress.topic_ids
+                )
                 yield _Source(self._decoder(name), topic.read(inputs.follow, inputs.kafka_timeout), name)
             else:
                 yield _Source(self._decoder(name if inputs.live else ""), read_open_file(sys.stdin.buffer, name), name)
@@ -153,15 +180,32 @@ class Reading:
                 arrivals = read_file(self._report, file, lambda count: self.on_bytes(count))
                 yield _Source(self._decoder(""), arrivals, file.name)
             return
-        from logmine.inputs.series import read_series
-
-        by_series = {key: list(members) for key, members in groupby(files, lambda file: series_and_age(file.key)[0])}
+        by_series = _by_series(files)
         self._track_moves(by_series)
         for series, members in by_series.items():
-            arrivals = read_series(
-                self._report, members, self._progress.files, self._earlier_marks, self._inputs.follow
-            )
-            yield _Source(self._decoder(series), arrivals, members[-1].name)
+            yield self._follow(series, members, self._earlier_marks)
+
+    def _follow(self, series: str, members: list[File], earlier: list[FileMark]) -> _Source:
+        from logmine.inputs.series import read_series
+
+        marks, follow = self._progress.files, self._inputs.follow
+        arrivals = read_series(self._report, members, marks, earlier, follow, from_oldest=self._resumable)
+        source = _Source(self._decoder(series), arrivals, members[-1].name)
+        self._series[series] = source, series_and_age(members[-1].key)[1]
+        return source
+
+    def _newcomers(self) -> Iterator[_Source]:
+        """Logs that have appeared in a followed directory: a new one, or the next of those that are named by date."""
+        for series, members in _by_series(list_files(self._folders, Report(), self._inputs.ours)).items():
+            followed, age = self._series.get(series, (None, ()))
+            if series_and_age(members[-1].key)[1] <= age:
+                continue
+            if followed:
+                followed.arrivals.close()
+                self._sources.remove(followed)
+                self._report.health.pop(followed.name, None)
+            self._sources.append(self._follow(series, members, list(self._progress.files.values())))
+            yield self._sources[-1]
 
     def _track_moves(self, by_series: dict[str, list[File]]) -> None:
         """What was open in a log goes with it to a new path."""

@@ -7,6 +7,9 @@ from logmine.inputs.arrivals import MAX_DOCUMENT
 from logmine.marathon.syntax.protobuf import MAX_DEPTH
 
 _LONGEST_OPEN_LINE = 1 << 16
+# An empty object costs a hundred times its size in memory, and no real reply is made of them.
+_FEW_OBJECTS = 200_000
+_SMALLEST_OBJECT = 16
 
 _NO_BREAK_SPACE = "\u00a0".encode()
 _CURLY_QUOTE = "\u201c".encode()
@@ -44,7 +47,7 @@ class DocumentScanner:
     def __init__(self, first_line: bytes) -> None:
         # On disk past a few megabytes, so that refusing a huge document takes no memory.
         self._spool = SpooledTemporaryFile(4 << 20)  # noqa: SIM115
-        self._depth = 0
+        self._depth = self._objects = 0
         self._reopen = b""
         self._from_web_page = False
         # What was fed of the current line, to be read again if the document breaks in it. None if that is too long.
@@ -58,6 +61,11 @@ class DocumentScanner:
         """How many of these bytes end the document, or None if it goes on."""
         shift = len(self._reopen)
         text, at, self._reopen = self._reopen + data, 0, b""
+        self._objects += data.count(b"{")
+        if self._objects > _FEW_OBJECTS + self.size // _SMALLEST_OBJECT:
+            self.close()
+            self.newlines += data.count(b"\n")
+            raise TooLarge(f"one object for each {_SMALLEST_OBJECT} bytes")
         while (at := _UP_TO_BRACKET.match(text, at).end()) < len(text):  # type: ignore[union-attr]
             character = text[at : at + 1]
             if character in b"{[":
@@ -94,7 +102,7 @@ class DocumentScanner:
         self.newlines += data.count(b"\n")
         if self.size > MAX_DOCUMENT:
             self.close()
-            raise TooLarge
+            raise TooLarge("256 MiB")
         self._spool.write(data)
 
     def take(self) -> bytes:

@@ -69,7 +69,7 @@ class Splitter:
             elif arrival is opened:
                 self.start(opened.name, opened.found, opened.mark.place.offset if opened.mark else 0)
             elif isinstance(arrival, bytes | Ended) and not opened.refused:
-                events = self.feed(arrival) if isinstance(arrival, bytes) else self.end_input()
+                events = self.feed(arrival) if isinstance(arrival, bytes) else self.end_input(arrival.broken)
                 if opened.mark:
                     opened.mark.place = self.place()
         except Unsupported as error:
@@ -88,7 +88,7 @@ class Splitter:
 
     def resume(self, name: str, place: Place) -> None:
         self._name = name
-        self._found = False
+        self._found, self._failures_before = False, self.report.tally.failed_inputs
         self._fed, self._line, self._mode = place.offset, place.line, place.mode
         self._cutter = (ExportCutter if place.mode == "export" else LineCutter)(self._warn_of_long_line, place.skipping)
         self._undecided = b""
@@ -111,7 +111,7 @@ class Splitter:
             events += self._decide(block) if self._mode in ("new", "documents") else self._lines(block)
         return events
 
-    def end_input(self) -> list[Event]:
+    def end_input(self, broken: bool = False) -> list[Event]:
         """Read a last line that has no newline, and report JSON that could not be used."""
         events = self._decide(b"", at_end=True) if self._undecided else []
         if self._scanner:
@@ -128,6 +128,8 @@ class Splitter:
             elif self._name.endswith(".json") and "is broken" in str(self._complaint):
                 self.report.warn("skipped", f"{self._complaint}; skipped")
         self._complaint = None
+        tally = self.report.tally
+        tally.whole_inputs += not broken and self._mode != "new" and tally.failed_inputs == self._failures_before
         return events
 
     def read_document(self, document: object, name: str) -> list[Event]:
@@ -227,9 +229,9 @@ class Splitter:
         """Give `data` to the open document, and say how much of it was used."""
         try:
             end = scanner.feed(data)
-        except TooLarge:
+        except TooLarge as limit:
             self._scanner = None
-            self._complain("the JSON document is past the limit of 256 MiB", now=True)
+            self._complain(f"the JSON document is past the limit of {limit}", now=True)
             self._count_lines(scanner.newlines - data.count(b"\n"))
             self._deepest_opening, self._in_prose, self._cutter.skipping = self._opening, True, True
             return 0

@@ -39,6 +39,8 @@ class FileMark(Struct):
 
 class JournalMark(Struct):
     cursor: str = ""
+    # Of journald's last notice that it dropped messages.
+    notice_cursor: str = ""
     place: Place = field(default_factory=lambda: Place(mode="log"))
 
 
@@ -64,7 +66,9 @@ class Opened(Struct):
 
 
 class Ended(Struct):
-    """The stream is complete."""
+    """No more of the stream will come."""
+
+    broken: bool = False
 
 
 class Paused(Struct):

@@ -101,14 +101,14 @@ class Follower:
         self._alone = alone
         self._refused = False
 
-    def read(self, follow: bool, growing: bool) -> Arrivals:
-        """`growing`: a last line without a newline may be half written."""
+    def read(self, follow: bool, growing: bool, from_oldest: bool) -> Arrivals:
+        """`growing`: a last line without a newline may be half written. `from_oldest`: of the files rotated so far."""
         name = self._file.name
         if not self._path.exists():
             if not follow and self._file.key not in self._marks:
                 raise InputError(f"{name}: No such file or directory")
             self._report.warn("absent", f"{name} does not exist yet" + "; waiting for it" * follow)
-        self._marks.setdefault(self._file.key, FileMark(time.time_ns(), finished=True))
+        self._marks.setdefault(self._file.key, FileMark(0 if from_oldest else time.time_ns(), finished=True))
         while True:
             with ExitStack() as closing:
                 listing = self._listing()

@@ -1,7 +1,6 @@
-"""GET requests, with credentials from the environment, and failures in words that name the remedy."""
+"""GET requests, with failures in words that name the remedy."""
 
 import io
-import os
 import re
 import ssl
 import time
@@ -14,7 +13,8 @@ import httpx
 import orjson
 
 from logmine.errors import InputError, SettingError, cause_of
-from logmine.inputs.arrivals import MAX_DOCUMENT
+from logmine.inputs.arrivals import BLOCK, MAX_DOCUMENT
+from logmine.inputs.credentials import Credentials, proxy_for, same_origin
 from logmine.inputs.streams import decompressed, read_blocks, reading
 from logmine.support.background import in_background
 
@@ -26,7 +26,8 @@ Blocks = Generator[bytes | None, None, None]
 TIMEOUT = 30.0
 # A body must come at this many bytes a second, once TIMEOUT is used up.
 _SLOWEST_RATE = 10_000
-_CREDENTIALS = "set LOGMINE_HTTP_USER and LOGMINE_HTTP_PASSWORD, DCOS_ACS_TOKEN on DC/OS, or LOGMINE_HTTP_HEADER"
+_MOST_REDIRECTS = 10
+_MESOS_ROUTE = re.compile(r"/(?:master/)?(?:slaves|state|state\.json|state-summary|maintenance/schedule)$")
 
 
 class _Body(io.RawIOBase):
@@ -47,49 +48,56 @@ class _Body(io.RawIOBase):
 
 
 class HttpError(InputError):
-    def __init__(self, message: str, status: int | None = None) -> None:
+    def __init__(self, message: str, status: int | None = None, body: bytes = b"") -> None:
         super().__init__(message)
         self.status = status
+        self.body = body
 
 
 class Server:
     def __init__(self, url: str, ca_file: str | None, header_file: Path | None = None) -> None:
         try:
             parsed = httpx.URL(url)
-            tls = ssl.create_default_context(cafile=ca_file)
+            self._tls = ssl.create_default_context(cafile=ca_file)
         except httpx.InvalidURL:
             raise SettingError("a URL among the inputs is malformed") from None
         except OSError as error:
             raise SettingError(f"cannot load the CA file {ca_file}: {cause_of(error)}") from None
-        user = parsed.username or os.environ.get("LOGMINE_HTTP_USER")
-        password = parsed.password or os.environ.get("LOGMINE_HTTP_PASSWORD", "")
-        token = os.environ.get("DCOS_ACS_TOKEN", "").strip()
-        if not (token.isascii() and token.isprintable()):
-            raise SettingError("DCOS_ACS_TOKEN holds characters that no token has")
         self.url = parsed.copy_with(userinfo=b"")
         self.name = _public(self.url)
-        self._headers = ({"Authorization": f"token={token}"} if token else {}) | _given_headers(header_file)
-        self._has_credentials = bool(user or self._headers)
-        words = [word for value in self._headers.values() for word in (value, re.split("[ =]", value, maxsplit=1)[-1])]
-        self._secrets = [*filter(None, (password, *words, *parsed.params.values()))]
-        self._client = httpx.Client(
-            auth=(user, password) if user else None,
-            headers={"Accept": "application/json, */*"},
-            event_hooks={"request": [self._add_headers]},
-            verify=tls,
-            timeout=TIMEOUT,
-            follow_redirects=True,
-        )
+        self._credentials = Credentials(parsed, header_file)
+        self._clients: dict[str | None, httpx.Client] = {}
 
-    def _add_headers(self, request: httpx.Request) -> None:
-        """A redirect copies the headers of the request before it, and may lead to another host."""
-        here, named = request.url, self.url
-        upgraded = (here.scheme, here.port, named.port) == ("https", None, None)
-        if here.host == named.host and (upgraded or (here.scheme, here.port) == (named.scheme, named.port)):
-            request.headers.update(self._headers)
-        else:
-            for name in self._headers:
-                request.headers.pop(name, None)
+    def _send(self, url: httpx.URL, headers: dict[str, str]) -> httpx.Response:
+        if (proxy := proxy_for(url)) not in self._clients:
+            try:
+                self._clients[proxy] = httpx.Client(verify=self._tls, timeout=TIMEOUT, proxy=proxy, trust_env=False)
+            except (ValueError, httpx.InvalidURL):
+                raise SettingError(
+                    "the proxy in HTTP_PROXY, HTTPS_PROXY or ALL_PROXY is no http:// or socks5:// URL"
+                ) from None
+        client, accepted = self._clients[proxy], {"Accept": "application/json, */*", "Accept-Encoding": "gzip"}
+        return client.send(client.build_request("GET", url, headers=accepted | headers), stream=True)
+
+    def _reply(self, url: httpx.URL) -> httpx.Response:
+        """Redirects are followed here, because httpx reads their bodies whole."""
+        to_leader = False
+        for _ in range(_MOST_REDIRECTS):
+            response = self._send(url, self._credentials.headers(url))
+            if to_leader and response.status_code == 401:
+                response.close()
+                response = self._send(url, self._credentials.headers(url, is_leader=True))
+            if not (following := response.next_request):
+                return response
+            response.close()
+            # A Mesos master that does not lead names the one that does, which takes the same login.
+            same_route = following.url.path == url.path and following.url.scheme in (url.scheme, "https")
+            is_trusted = to_leader or same_origin(url, self.url)
+            to_leader = (
+                is_trusted and same_route and response.status_code == 307 and bool(_MESOS_ROUTE.search(url.path))
+            )
+            url = following.url.copy_with(userinfo=b"")
+        raise HttpError(f"{self.name}: it redirects more than {_MOST_REDIRECTS} times")
 
     def below(self, path: str) -> httpx.URL:
         """A route under this URL, whose own path is a prefix to keep."""
@@ -109,16 +117,20 @@ class Server:
 
     def _receive(self, url: httpx.URL) -> Generator[bytes, None, None]:
         with closing(self._chunks(url)) as chunks:
-            with reading(_public(url)):
-                stream = decompressed(io.BufferedReader(_Body(chunks)))
-            yield from read_blocks(stream, _public(url))
+            yield from _unpacked(chunks, url)
 
     def _chunks(self, url: httpx.URL) -> Generator[bytes, None, None]:
         try:
-            with self._client.stream("GET", url) as response:
+            with closing(self._reply(url)) as response:
+                encoding = response.headers.get("Content-Encoding", "identity").lower()
+                if encoding not in ("identity", "gzip", "x-gzip", "zstd"):
+                    raise HttpError(f"{_public(url)}: the reply is encoded in a way that was not asked for", 200)
+                # In blocks of a fixed size, however much each byte unpacks to.
+                chunks = response.iter_raw() if encoding == "identity" else _unpacked(response.iter_raw(), url)
                 if not response.is_success:
-                    raise HttpError(f"{_public(url)}: {self._explain(response)}", response.status_code)
-                yield from response.iter_bytes()
+                    body = next(chunks, b"")[:BLOCK]
+                    raise HttpError(f"{_public(url)}: {self._explain(response, body)}", response.status_code, body)
+                yield from chunks
         except httpx.TimeoutException:
             raise HttpError(f"{_public(url)}: no answer, or only a trickle, for {TIMEOUT:g} s") from None
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
@@ -146,39 +158,29 @@ class Server:
             why = "a web page, not JSON" if body.lstrip().startswith(b"<") else f"not JSON ({error})"
             raise HttpError(f"{_public(url)}: the reply is {why}", 200) from None
 
-    def _explain(self, response: httpx.Response) -> str:
+    def _explain(self, response: httpx.Response, body: bytes) -> str:
         status = f"{response.status_code} {httpx.codes.get_reason_phrase(response.status_code)}"
+        has_secret = self._credentials.were_sent(response.request)
         if response.status_code in (401, 403):
-            return f"{status}: {'the credentials were refused or have expired; ' * self._has_credentials}{_CREDENTIALS}"
-        start = next(response.iter_bytes(), b"")
-        if b"current leader" in start:
+            return f"{status}: {self._credentials.advice(response.request)}"
+        if b"current leader" in body:
             return f"{status}: Marathon has no leader at the moment; try again once one is elected"
-        said = re.search(rb'"message": ?"([^"]+)', start)
-        text = " ".join(
-            (said[1] if said else b"" if b"<" in start or b"{" in start else start).decode(errors="replace").split()
-        )
-        for secret in self._secrets:
-            text = text.replace(secret, "***")
-        return f"{status}: {text[:200]}" if text and response.status_code != 404 else status
+        # A page can repeat the request in any encoding, so after a secret nothing of it is shown.
+        if has_secret or self.url.query or response.status_code == 404:
+            return status
+        said = re.search(rb'"message": ?"([^"]+)', body)
+        words = (said[1] if said else b"" if b"<" in body or b"{" in body else body).decode(errors="replace").split()
+        return f"{status}: {' '.join(words)[:200]}" if words else status
 
     def close(self) -> None:
-        self._client.close()
+        for client in self._clients.values():
+            client.close()
 
 
-def _given_headers(file: Path | None) -> dict[str, str]:
-    """No message repeats one, since they hold tokens."""
-    try:
-        text = (
-            file.read_text(encoding="utf-8-sig", errors="replace")
-            if file
-            else os.environ.get("LOGMINE_HTTP_HEADER", "")
-        )
-    except OSError as error:
-        raise SettingError(f"cannot read {file}: {cause_of(error)}") from None
-    headers = [re.fullmatch(r"([A-Za-z0-9_-]+): *([ -~]+)", line.strip()) for line in text.splitlines() if line.strip()]
-    if not all(headers):
-        raise SettingError(f"{file or 'LOGMINE_HTTP_HEADER'} must hold lines such as 'Authorization: token=...'")
-    return {header[1].title(): header[2] for header in headers if header}
+def _unpacked(chunks: Iterator[bytes], url: httpx.URL) -> Iterator[bytes]:
+    with reading(_public(url)):
+        stream = decompressed(io.BufferedReader(_Body(chunks)))
+    yield from read_blocks(stream, _public(url))
 
 
 def _public(url: httpx.URL) -> str:

@@ -1,9 +1,12 @@
 """Following a systemd unit by running journalctl."""
 
+import fnmatch
 import os
 import re
 import subprocess
+import time
 from collections.abc import Generator
+from contextlib import suppress
 from tempfile import TemporaryFile
 
 from logmine.errors import InputError, cause_of
@@ -12,17 +15,23 @@ from logmine.inputs.streams import wait_for
 from logmine.support.report import Report
 
 _CURSOR = re.compile(rb'[{,] ?"__CURSOR" ?: ?"([^"]+)"')
+_SUPPRESSED = "MESSAGE_ID=a596d6fe7bfa4994828e72309e95d61e"
+_NOTICE_SECONDS = 10
 
 
 def read_journal(report: Report, name: str, unit: str, mark: JournalMark) -> Arrivals:
     """--follow shows only the last boot, so a run without it catches up first."""
     yield Opened(name, mark=mark, resumed=True)
+    notices_due = 0.0
     for follow in (False, True):
         # --after-cursor would skip an unread entry if the cursor's own is gone, or is of another boot.
         start = f"--cursor={mark.cursor}" if mark.cursor else "--since=@1"
         flags = [f"--unit={unit}", "--output=json", "--all", "--lines=all", "--no-pager", start]
         read_before, unfinished = mark.cursor, bytearray()
         for data in _journalctl(report, [*flags, *["--follow"] * follow]):
+            if time.monotonic() > notices_due:
+                _warn_of_suppression(report, name, unit, mark)
+                notices_due = time.monotonic() + _NOTICE_SECONDS
             if not isinstance(data, bytes):
                 yield data if follow else None
                 continue
@@ -42,6 +51,22 @@ def read_journal(report: Report, name: str, unit: str, mark: JournalMark) -> Arr
             if cursors:
                 read_before, mark.cursor = "", cursors[-1]
             yield bytes(entries)
+
+
+def _warn_of_suppression(report: Report, name: str, unit: str, mark: JournalMark) -> None:
+    """In systemd 219, journald's notice belongs to no unit and names a control group, so --unit does not show it."""
+    start = [f"--after-cursor={mark.notice_cursor}"] * bool(mark.notice_cursor)
+    replies = _journalctl(Report(), ["--output=json", "--lines=all", "--no-pager", *start, _SUPPRESSED])
+    with suppress(InputError):
+        for entry in b"".join(data for data in replies if isinstance(data, bytes)).splitlines():
+            if cursor := _CURSOR.search(entry):
+                mark.notice_cursor = cursor[1].decode(errors="replace")
+            notice = re.search(rb'Suppressed (\d+) messages from [^"]*/([^"/]+)"', entry)
+            if notice and any(
+                fnmatch.fnmatch(notice[2].decode(errors="replace"), unit + end) for end in ("", ".service")
+            ):
+                advice = "raise RateLimitBurst= in journald.conf"
+                report.warn("suppressed", f"{name}: journald dropped {int(notice[1]):,} of its messages; {advice}")
 
 
 def _entry_of(cursor: str) -> set[str]:

@@ -1,7 +1,9 @@
 """Files on disk or in an object store: directories, rotated series, and zip and tar archives."""
 
 import os
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -10,10 +12,10 @@ from msgspec import Struct
 
 from logmine.errors import InputError, cause_of
 from logmine.inputs.arrivals import BLOCK, Arrivals, Opened
-from logmine.inputs.rotation import oldest_first
+from logmine.inputs.rotation import oldest_first, series_and_age
 from logmine.inputs.streams import as_stream, decompressed, open_nameless, read_blocks, read_open_file, reading
 from logmine.support.files import AnyPath
-from logmine.support.objects import ObjectPath, is_object, object_at
+from logmine.support.objects import Listed, ObjectPath, is_object, object_at
 from logmine.support.report import Report
 
 _Member = tuple[str, Callable[[], IO[bytes] | None]]
@@ -63,21 +65,40 @@ def list_files(names: Iterable[str], report: Report, ours: Collection[AnyPath] =
             files += _list_objects(object_at(name), report, ours)
             continue
         # pathlib raises for a name that is too long, or in a closed directory; opening it says so in better words.
+        if not os.path.lexists(name) and re.match(r"(?:\w+:/+)?[^/:]*:.*@", name):
+            report.fail(InputError("an input has a login, and is no file; a URL starts with http:// or https://"))
+            continue
         if not os.path.isdir(name):  # noqa: PTH112
             files.append(File(printable(name), str(Path(name).absolute())))
             continue
         for folder, folders, entries in os.walk(name, onerror=fail):
             folders[:] = sorted(each for each in folders if each[0] != "." and Path(folder, each).resolve() not in ours)
             for path in (Path(folder, entry) for entry in sorted(entries) if entry[0] != "."):
-                if path.is_file() and path.resolve() not in ours:
+                if path.is_file() and not _is_ours(path, ours):
                     files.append(File(printable(str(path)), str(path.absolute()), found=True))
     return oldest_first(files, lambda file: file.name)
 
 
+def _is_ours(path: Path, ours: Collection[AnyPath]) -> bool:
+    """An output of this run, or what that has been rotated into."""
+    path = path.resolve()
+    if path in ours:
+        return True
+    if path.with_name(series_and_age(path.name)[0]) not in ours:
+        return False
+    with suppress(InputError), reading(path.name), open_nameless(path) as raw:
+        return bool(decompressed(raw).read(9).startswith((b'{"type":"', b"type,id,", b"# ")))
+    return False
+
+
 def _list_objects(top: ObjectPath, report: Report, ours: Collection[AnyPath]) -> list[File]:
     """As a directory is walked: a folder's own objects before those of its folders, and none that are hidden."""
+    listing: dict[ObjectPath, Listed] = {}
     try:
-        if not (listing := top.below()):
+        listing |= top.itself()
+        with suppress(*[PermissionError] * bool(listing)):
+            listing |= top.below()
+        if not listing:
             raise FileNotFoundError("there is no such object, and none under it")
     except OSError as error:
         report.fail(InputError(f"{top}: {cause_of(error)}"))

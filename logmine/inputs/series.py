@@ -11,7 +11,12 @@ from logmine.support.report import Report
 
 
 def read_series(
-    report: Report, files: list[File], marks: dict[str, FileMark], earlier: Sequence[FileMark], follow: bool
+    report: Report,
+    files: list[File],
+    marks: dict[str, FileMark],
+    earlier: Sequence[FileMark],
+    follow: bool,
+    from_oldest: bool,
 ) -> Arrivals:
     """`files` are oldest first. `earlier` are the marks of every input at start-up."""
     last_written = next((file for file in reversed(files) if file.size()), files[-1])
@@ -26,7 +31,7 @@ def read_series(
             marks[file.key], earlier, alone = marks[last_written.key], (), True
         try:
             follower = Follower(report, file, marks, earlier, alone)
-            yield from follower.read(follow and newest, growing=newest or file is last_written)
+            yield from follower.read(follow and newest, newest or file is last_written, from_oldest)
         except InputError as error:
             report.lost(files[-1].name, str(error))
             report.fail(error)

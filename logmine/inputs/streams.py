@@ -61,7 +61,7 @@ def as_stream(opened: Opened, blocks: Iterable[Arrival]) -> Arrivals:
             if opened.refused:
                 return
     except InputError:
-        yield Ended()
+        yield Ended(broken=True)
         raise
     yield Ended()
 

@@ -3,8 +3,10 @@
 import time
 from collections import deque
 from collections.abc import Generator, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
+
+from kafka import errors
 
 from logmine.errors import InputError, SettingError
 from logmine.inputs.arrivals import POLL_SECONDS, Arrivals, Messages
@@ -21,7 +23,10 @@ _SILENCE_SECONDS = 15.0
 
 
 class TopicReader:
-    def __init__(self, report: Report, url: str, settings: Mapping[str, Any], offsets: dict[int, int]) -> None:
+    def __init__(
+        self, report: Report, url: str, settings: Mapping[str, Any], offsets: dict[int, int], ids: dict[str, str]
+    ) -> None:
+        self._ids = ids
         brokers, _, topic = url.removeprefix("kafka://").partition("/")
         self._brokers = brokers_of(brokers)
         if not topic:
@@ -68,13 +73,16 @@ class TopicReader:
                 consumer = KafkaConsumer(
                     bootstrap_servers=self._brokers,
                     enable_auto_commit=False,
-                    auto_offset_reset="earliest",
+                    auto_offset_reset="none",
                     allow_auto_create_topics=False,
                     **(own | given),
                 )
                 yield from self._consume(consumer, follow, offsets)
                 if not follow:
                     return
+            except errors.OffsetOutOfRangeError:
+                # The next consumer counts what is gone.
+                continue
             except (errors.KafkaConfigurationError, ValueError) as error:
                 raise SettingError(self._diagnostics.cause(error)) from None
             except errors.UnsupportedCodecError as error:
@@ -92,10 +100,19 @@ class TopicReader:
                     consumer.close(autocommit=False, timeout_ms=3_000)
 
     def _consume(self, consumer: Any, follow: bool, offsets: dict[int, int]) -> Iterator[list[Any] | None]:
-        """A followed topic is left only when it has got more partitions."""
+        """A followed topic is left only when it has got more partitions, or was made anew."""
         from kafka import TopicPartition
 
+        cluster = consumer._cluster
         while not (numbers := consumer.partitions_for_topic(self._topic)):
+            # A list of all topics leaves out those that the user may not see, so ask for this one.
+            consumer.assign([TopicPartition(self._topic, 0)])
+            with suppress(
+                errors.KafkaTimeoutError, errors.UnknownTopicOrPartitionError, errors.TopicAuthorizationFailedError
+            ):
+                consumer.end_offsets([TopicPartition(self._topic, 0)], timeout_ms=1000)
+            if self._topic in cluster.unauthorized_topics:
+                raise InputError(f"{self._name}: this user lacks the Describe and Read permissions on the topic")
             if not follow:
                 raise InputError(f"{self._name}: the topic does not exist")
             self._error = InputError("the topic does not exist")
@@ -103,6 +120,13 @@ class TopicReader:
             yield None
         partitions = [TopicPartition(self._topic, number) for number in sorted(numbers)]
         consumer.assign(partitions)
+        self._diagnostics.brokers, identity = cluster.brokers(), str(cluster.topic_id(self._topic) or "")
+        if identity and self._ids.get(self._name, identity) != identity:
+            self._report.warn("made anew", f"{self._name}: the topic was made anew; reading it from its start")
+            offsets.clear()
+            self._offsets.clear()
+        if identity:
+            self._ids[self._name] = identity
         ends = consumer.end_offsets(partitions, timeout_ms=_ANSWER_MS)
         for partition, first in consumer.beginning_offsets(partitions, timeout_ms=_ANSWER_MS).items():
             number = partition.partition
@@ -111,7 +135,8 @@ class TopicReader:
         buffers: dict[Any, deque[Any]] = {partition: deque() for partition in partitions}
         behind, probe_due = set(partitions), 0.0
         while follow or behind:
-            if follow and consumer.partitions_for_topic(self._topic) - numbers:
+            is_new = str(cluster.topic_id(self._topic) or identity) != identity
+            if follow and (is_new or consumer.partitions_for_topic(self._topic) - numbers):
                 return
             consumer.resume(*partitions)
             consumer.pause(*(each for each in partitions if len(buffers[each]) > _BUFFERED_RECORDS))
@@ -133,7 +158,8 @@ class TopicReader:
     def _start(self, partition: int, wanted: int, first: int, end: int) -> int:
         where = f"{self._name}[{partition}]"
         if wanted < first:
-            self._report.warn("expired", f"{where}: {first - wanted:,} messages were deleted before they were read")
+            self._report.fail(InputError(f"{where}: {first - wanted:,} messages were deleted before they were read"))
+            self._offsets[partition] = first
         elif wanted > end:
             self._report.warn("made anew", f"{where}: it is shorter than what was read of it; reading it all again")
             self._offsets[partition] = first

@@ -19,8 +19,11 @@ from logmine.support.report import Report
 
 _MOST_SINGLE_REQUESTS = 5
 _MESOS_ROUTES = ("/master/slaves", "/mesos/master/slaves", "/master/state-summary")
-_ONE_REPLY = re.compile(r"/(?:fullstatedump|slaves|state-summary|(?:master|mesos)/state(?:\.json)?)$|^/state$")
+_ONE_REPLY = re.compile(
+    r"/(?:fullstatedump|slaves|state-summary|(?:master|mesos)/state(?:\.json)?)$|^/state(?:\.json)?$"
+)
 _EMBED = {"embed": "lastUnusedOffers"}
+_ON_DCOS = "/service/marathon"
 
 
 def _listed(reply: Any, key: str) -> list[dict[str, Any]]:
@@ -70,7 +73,7 @@ class UrlReader:
         server = self._server
         url, path = server.url, server.url.path.rstrip("/")
         prefix, is_yunikorn, route = path.partition("/ws/v1")
-        queue_url = server.below("/v2/queue").copy_merge_params(_EMBED)
+
         if path.endswith("/v2/queue"):
             self._poll = partial(self._document, url.copy_merge_params(_EMBED))
         elif is_yunikorn and route in ("", "/events/batch", "/events/stream"):
@@ -82,15 +85,18 @@ class UrlReader:
             self._poll = partial(self._document, url.copy_add_param("embed", "apps.tasks"))
         elif is_yunikorn or _ONE_REPLY.search(path):
             self._poll = partial(self._document, url)
-        elif isinstance(queue := (yield from self._probe(queue_url)), dict) and "queue" in queue:
-            self._poll = partial(self._marathon, queue_url)
-            yield from self._marathon(queue_url, queue)
+        elif found := (yield from self._find(("/v2/queue",), "queue")):
+            self._poll = partial(self._marathon, "", None)
+            yield from self._marathon("", None, found[1])
             return
-        elif isinstance((yield from self._probe(server.below("/ws/v1/partitions"))), list) or (
-            yield from self._probe(server.below("/ws/v1/nodes"))
-        ):
+        elif not path and (found := (yield from self._find((f"{_ON_DCOS}/v2/queue",), "queue", optional=True))):
+            agents = yield from self._find(("/mesos/master/slaves",), "slaves", optional=True)
+            self._poll = partial(self._marathon, _ON_DCOS, agents and agents[0])
+            yield from self._marathon(_ON_DCOS, agents and agents[0], found[1])
+            return
+        elif (yield from self._is_list("/ws/v1/partitions")) or (yield from self._is_list("/ws/v1/nodes")):
             self._poll = self._yunikorn(url, False, None)
-        elif found := (yield from self._probe_mesos()):
+        elif found := (yield from self._find(_MESOS_ROUTES, "slaves")):
             self._poll = partial(self._document, found[0])
             yield self._polled([Document(server.name, found[1])])
             return
@@ -109,13 +115,23 @@ class UrlReader:
                 return None
             raise
 
-    def _probe_mesos(self) -> Fetch[tuple[httpx.URL, Any] | None]:
-        for url in map(self._server.below, _MESOS_ROUTES):
-            if isinstance(reply := (yield from self._probe(url)), dict) and "slaves" in reply:
-                return url, reply
+    def _is_list(self, route: str) -> Fetch[bool]:
+        return isinstance((yield from self._probe(self._server.below(route))), list)
+
+    def _find(self, routes: Sequence[str], key: str, optional: bool = False) -> Fetch[tuple[httpx.URL, Any] | None]:
+        """The first route whose reply has this key. `optional`: the login need not reach that far."""
+        for url in map(self._server.below, routes):
+            url = url.copy_merge_params(_EMBED) if key == "queue" else url
+            try:
+                if isinstance(reply := (yield from self._probe(url)), dict) and key in reply:
+                    return url, reply
+            except HttpError as error:
+                if not (optional and error.status in (401, 403)):
+                    raise
         return None
 
-    def _marathon(self, queue_url: httpx.URL, queue: Any = None) -> Arrivals:
+    def _marathon(self, prefix: str, agents: httpx.URL | None, queue: Any = None) -> Arrivals:
+        queue_url = self._server.below(f"{prefix}/v2/queue").copy_merge_params(_EMBED)
         documents = [queue or (yield from self._server.get_json(queue_url))]
         waiting = {item["app"]["id"] for item in _listed(documents[0], "queue") if _has_id(item.get("app"))}
         wanted = Filter(apps=() if self._apps is None else (*waiting, *self._apps))
@@ -124,13 +140,15 @@ class UrlReader:
         found: dict[str, Any] = {}
         for query in [{"id": part} for part in parts] if len(parts) <= _MOST_SINGLE_REQUESTS else [{}]:
             try:
-                url = self._server.below("/v2/apps").copy_merge_params({"embed": "apps.tasks", **query})
+                url = self._server.below(f"{prefix}/v2/apps").copy_merge_params({"embed": "apps.tasks", **query})
                 apps = _listed((yield from self._server.get_json(url)), "apps")
             except HttpError as error:
                 self._report.warn("no tasks", f"{error}; where instances run is not known", most=1)
                 break
             found |= {app["id"]: app for app in apps if _has_id(app) and wanted.has_app(app["id"])}
         documents += [{"apps": list(found.values())}] * bool(found)
+        if agents:
+            documents.append((yield from self._server.get_json(agents)))
         yield self._polled([Document(self._server.name, document) for document in documents])
 
     def _polled(self, content: Any) -> Poll:

@@ -61,12 +61,12 @@ class YunikornServer:
     def _records(self) -> Fetch[tuple[list[Any], str | None, int]]:
         instance, start, name = self._mark.instance, self._mark.next_record, self._server.name
         records: list[Any] = []
-        setbacks, end = 0, None
+        setbacks, end, lost, lowest = 0, None, 0, None
         while end is None or start <= end:
             try:
                 page = yield from self._page(start, self._page_size)
             except HttpError as error:
-                if self._events_only or not (error.status == 404 or "disabled" in str(error)):
+                if self._events_only or not (error.status == 404 or b"disabled" in error.body):
                     raise
                 self._report.warn("no events", f"{error}; reading snapshots only", most=1)
                 break
@@ -78,9 +78,10 @@ class YunikornServer:
                 wanted_from = 0 if instance is not None or self._last is None else held - self._last
                 instance, start, end = page.instance, max(page.lowest, wanted_from), None
             elif start < page.lowest:
-                lost = page.lowest - start
-                self._report.warn("lost", f"{name}: {lost} events were lost: the server's buffer wrapped first")
-                start = page.lowest
+                # A full buffer that is being written to has moved on by the next request, so aim ahead of it.
+                ahead = page.lowest + (2 * (page.lowest - lowest) << min(setbacks, 8) if lowest is not None else 0)
+                lost, start = lost + min(ahead, page.highest) - start, min(ahead, page.highest)
+            lowest = page.lowest
             end = page.highest if end is None else max(end, min(start, page.highest))
             kept = (page.records or [])[: max(min(self._page_size, page.highest + 1 - start), 0)]
             if asked == start and (yield from self._is_in_sequence(kept, start, page)):
@@ -90,6 +91,8 @@ class YunikornServer:
                 start += len(kept)
             elif (setbacks := setbacks + 1) > _SETBACKS_PER_POLL:
                 raise InputError(f"{name}: the server drops its events faster than they can be read")
+        if lost:
+            self._report.warn("lost", f"{name}: {lost} events were lost: the server's buffer wrapped first")
         return records, instance, start
 
     def _is_in_sequence(self, kept: list[Any], start: int, page: _Page) -> Fetch[bool]:

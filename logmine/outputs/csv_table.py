@@ -68,10 +68,7 @@ def _row(event: Event) -> Iterable[object]:
 
 
 class CsvTable(EventFile):
-    def __init__(self, name: str, resumable: bool = False, compression: str | None = None) -> None:
-        super().__init__(name, resumable, compression)
-        if not resumable or self._file.is_empty():
-            self._file.write(HEADER)
+    header = HEADER
 
     def write(self, events: list[Event]) -> None:
         text = io.StringIO()
@@ -80,5 +77,7 @@ class CsvTable(EventFile):
 
     @staticmethod
     def is_torn(line: bytes) -> bool:
-        """No cell holds a newline, and every whole row ends in one."""
-        return True
+        try:
+            return len(next(csv.reader([line.decode(errors="replace")], strict=True))) < len(COLUMNS)
+        except csv.Error:
+            return True

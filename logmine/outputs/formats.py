@@ -7,6 +7,7 @@ from pathlib import Path
 
 from logmine.errors import SettingError
 from logmine.outputs.json_lines import JsonLines
+from logmine.outputs.own_files import check_ours
 from logmine.outputs.sink import Sink
 from logmine.outputs.text_file import split_compression
 from logmine.support.files import writing
@@ -39,11 +40,12 @@ def file_opener(name: str, asked: str | None, state: Path | None, report: Report
         raise SettingError(f"--state cannot append to a compressed file, which a crash would spoil; give -o {stem}")
     if state and name != "-":
         _check_appending(Path(name), kind)
+    check_ours(name, "events", state)
     if kind == "jsonl":
-        return partial(JsonLines, name, bool(state), compression)
+        return partial(JsonLines, name, state, compression)
     from logmine.outputs.csv_table import CsvTable
 
-    return partial(CsvTable, name, bool(state), compression)
+    return partial(CsvTable, name, state, compression)
 
 
 def _check_appending(path: Path, kind: str) -> None:

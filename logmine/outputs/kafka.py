@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from logmine.errors import OutputError, SettingError
 from logmine.events import Event, Rejection
-from logmine.outputs.kafka_producer import OrderedProducer
+from logmine.outputs.kafka_producer import OrderedProducer, is_compacted
 from logmine.outputs.sink import Sink
 from logmine.support.background import in_background
 from logmine.support.kafka_client import Diagnostics, brokers_of, checked_topic
@@ -114,6 +114,7 @@ class KafkaSink(Sink):
         self._unsent: deque[_Message] = deque()
         self._sent: deque[_Message] = deque()
         self._bytes = 0
+        self._is_checked = False
         self._largest_accepted = float("inf")
         self._progress_at = time.monotonic()
         self._told_to_stop_at: float | None = None
@@ -164,9 +165,15 @@ class KafkaSink(Sink):
 
     def _connect(self) -> Generator[OrderedProducer, None, None]:
         try:
-            yield OrderedProducer(self._settings)
+            producer = OrderedProducer(self._settings)
         except ValueError as error:
             raise errors.KafkaConfigurationError(error) from None
+        if not self._is_checked and is_compacted(self._settings, self._topic):
+            producer.close()
+            why = "it would keep only one event of each app; set cleanup.policy=delete, or choose another --topic"
+            raise OutputError(f"the topic {self._name} is compacted, so {why}")
+        self._is_checked = True
+        yield producer
 
     def _send(self) -> None:
         if self._unsent and not self._producer:
@@ -203,6 +210,9 @@ class KafkaSink(Sink):
         """Send whatever is not confirmed again, in order, through a new producer."""
         self._error = error = (self._producer and self._producer.failure) or error
         self._drop_producer()
+        # Beside a refused record, the others of its batch fail with an error that names no cause.
+        told = [message.future.exception for message in self._sent if message.future.is_done]
+        self._error = error = next((each for each in told if isinstance(each, _FINAL)), error)
         self._bytes -= sum(len(message.value) for message in self._sent if message.future.succeeded())
         failed = [message for message in self._sent if not message.future.succeeded()]
         self._sent.clear()
@@ -246,6 +256,7 @@ class KafkaSink(Sink):
         if self._diagnostics.refusal:
             self._error = self._diagnostics.refusal
             raise self._failure("the broker refused the login")
+        self._diagnostics.brokers = (self._producer and self._producer.brokers()) or self._diagnostics.brokers
         now = time.monotonic()
         stalled = now - self._progress_at
         if self._timeout is not None and stalled > self._timeout:

@@ -1,10 +1,11 @@
 """A kafka-python producer that keeps order. Only this file reaches into kafka-python's private parts."""
 
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any
 
-from kafka import KafkaProducer, errors
+from kafka import KafkaAdminClient, KafkaProducer, errors
+from kafka.admin import ConfigResource
 
 
 class OrderedProducer:
@@ -21,6 +22,9 @@ class OrderedProducer:
         """The record's future. With no timestamp given, it gets the present one, and retention counts from now."""
         return self._producer.send(topic, value, key, headers).add_errback(self._stop)
 
+    def brokers(self) -> list[Any]:
+        return list(self._producer._metadata.brokers())
+
     def close(self) -> None:
         # close() raises while records are pending, and leaves the producer running.
         self._sender.force_close()
@@ -34,3 +38,13 @@ class OrderedProducer:
         if self.failure is None:
             self.failure = error
             self._sender.force_close()
+
+
+def is_compacted(settings: Mapping[str, Any], topic: str) -> bool:
+    """False also if the broker will not say. It then refuses the first event that has no key."""
+    own = {key: value for key, value in settings.items() if key in KafkaAdminClient.DEFAULT_CONFIG}
+    with suppress(errors.KafkaError, OSError), closing(KafkaAdminClient(**own)) as admin:
+        described = admin.describe_configs([ConfigResource("topic", topic, ["cleanup.policy"])], config_filter="all")
+        policy = described.get("topic", {}).get(topic, {}).get("cleanup.policy", {})
+        return "compact" in (policy.get("value") or "")
+    return False

@@ -3,12 +3,15 @@
 from abc import ABC, abstractmethod
 
 from logmine.events import Event, from_json
+from logmine.outputs.text_file import TextFile
 
 
 class Sink(ABC):
     unacknowledged = 0
     # Why it is not delivering just now.
     trouble: str | None = None
+    # The file that it writes, which the run puts in place.
+    file: TextFile | None = None
 
     @abstractmethod
     def write(self, events: list[Event]) -> None:

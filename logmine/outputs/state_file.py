@@ -12,9 +12,12 @@ import orjson
 from msgspec import Raw, Struct
 
 from logmine.decoding.reading import Progress
-from logmine.errors import OutputError, cause_of
+from logmine.errors import OutputError, SettingError, cause_of
 from logmine.marathon import releases
+from logmine.outputs.own_files import is_stream
 from logmine.support.files import locked, remove_leftovers, write_whole, writing
+from logmine.support.filters import Typed, check_same_filters
+from logmine.support.report import Report
 
 FORMAT = "logmine-state"
 VERSION = 2
@@ -104,6 +107,19 @@ class StateFile:
         progress.plain_output = progress.plain_output or None
         return progress
 
+    def resume(self, filters: Typed, topic: str | None, report: Report) -> Progress:
+        """The state moves past whatever is read, so a slip in the flags would leave a hole for good."""
+        progress, what = self.load(), f"the state file {self._path}"
+        check_same_filters(progress.filters, filters, what, "delete it to read all again")
+        output = _spelt(self._output) if self._output and not is_stream(str(self._output)) else None
+        if progress.topic not in (None, topic) or (progress.output and not output):
+            then = " and ".join(filter(None, (progress.output, progress.topic and f"the topic {progress.topic}")))
+            raise SettingError(f"{what} delivers to {then}; give the same output, or another state file")
+        if progress.output not in (None, output):
+            report.warn("output", f"the events so far are in {progress.output}, and the next go to {self._output}")
+        progress.filters, progress.output, progress.topic = filters, output, topic
+        return progress
+
     def keeps_output_plain(self) -> bool:
         """The output was begun as plain JSON lines, and must go on so, whatever its name says."""
         return self._output is not None and self.load().plain_output == _spelt(self._output)
@@ -111,7 +127,7 @@ class StateFile:
     def save(self, progress: Progress) -> None:
         data = encode_state(progress)
         if data != self._saved:
-            write_whole(self._path, data)
+            write_whole(self._path, data, mode=0o600)
             self._saved = data
 
 

@@ -1,11 +1,14 @@
-"""A file or standard output, compressed if its name says so."""
+"""One output: a stream, a file that is replaced when the run has finished, or one that a service appends to."""
 
 import os
 import stat
-import sys
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import closing, suppress
+from pathlib import Path
 from typing import IO, Any
 
+from logmine.outputs.growing_file import GrowingFile
+from logmine.outputs.own_files import Draft, Kind, check_ours, holds_data, is_stream, state_note
 from logmine.support.files import writing
 
 _COMPRESSIONS = ("gz", "bz2", "xz", "zst")
@@ -17,42 +20,97 @@ def split_compression(name: str) -> tuple[str, str | None]:
 
 
 class TextFile:
-    """Without `compression`, each write is with the system when it returns."""
+    """With `state` it is appended to. `header` starts each file, also after a rotation."""
 
-    def __init__(self, name: str, append: bool = False, compression: Any = None) -> None:
-        self._name = "standard output" if name == "-" else name
-        with writing(self._name):
-            flags = os.O_WRONLY | os.O_CREAT | (os.O_APPEND if append else os.O_TRUNC)
-            self._descriptor = os.dup(sys.stdout.fileno()) if name == "-" else os.open(name, flags, 0o666)
-            self._raw: IO[bytes] = os.fdopen(self._descriptor, "wb")
+    def __init__(
+        self, name: str, kind: Kind, state: Path | None = None, compression: Any = None, header: bytes = b""
+    ) -> None:
+        self._name, self._header = name, header
+        self._said = "standard output" if name == "-" else name
+        self._draft: Draft | None = None
+        self._growing: GrowingFile | None = None
+        self._has_data = False
+        check_ours(name, kind, state)
+        with writing(self._said):
+            if state and not is_stream(name):
+                self._growing = GrowingFile(name, header)
+                with suppress(PermissionError):
+                    state_note(Path(name).resolve()).write_bytes(os.fsencode(state.resolve()))
+                return
+            if is_stream(name):
+                flags = os.O_WRONLY | os.O_APPEND
+                self._raw: IO[bytes] = os.fdopen(os.dup(1) if name == "-" else os.open(name, flags), "wb")
+            else:
+                self._draft = Draft(name)
+                self._raw = self._draft.file
             self._file: IO[bytes] = self._raw
             if compression:
                 from xopen import xopen
 
                 self._file = xopen(self._raw, "wb", format=compression, threads=0)
+            if not (state and os.fstat(self._raw.fileno()).st_size):
+                self._file.write(header)
 
-    def is_empty(self) -> bool:
-        return not os.fstat(self._descriptor).st_size
+    def mend_last_line(self, is_torn: Callable[[bytes], bool]) -> None:
+        if self._growing:
+            self._growing.mend_last_line(is_torn)
 
     def write(self, data: bytes) -> None:
-        with writing(self._name):
+        self._has_data = self._has_data or bool(data)
+        if self._growing:
+            self._growing.write(data)
+            return
+        with writing(self._said):
             self._file.write(data)
             self._raw.flush()
 
-    def sync(self) -> None:
-        with writing(self._name):
-            if stat.S_ISREG(os.fstat(self._descriptor).st_mode):
-                os.fsync(self._descriptor)
+    def go_live(self) -> None:
+        """The input has no end to wait for, so the file takes its place once there is something to show."""
+        draft = self._draft
+        if draft and not draft.is_published and (self._has_data or not holds_data(Path(self._name))):
+            draft.publish()
+            if self._file is self._raw:
+                draft.close()
+                self._growing = GrowingFile(self._name, self._header)
 
-    def finish(self) -> None:
-        """Write the end of a compressed file."""
-        with writing(self._name):
+    def sync(self) -> None:
+        if self._growing:
+            self._growing.write(b"")
+            self._growing.sync()
+        elif not self._draft and stat.S_ISREG(os.fstat(self._raw.fileno()).st_mode):
+            with writing(self._said):
+                os.fsync(self._raw.fileno())
+
+    def finish(self, is_whole: bool = True) -> bool:
+        """A part of a result is kept only where it replaces nothing. False if the file was left as it was."""
+        if self._growing:
+            self.sync()
+            return True
+        with writing(self._said):
             if self._file is not self._raw:
                 self._file.close()
-                self._raw.close()
+            self._raw.flush()
+        if not self._draft or self._draft.is_published:
+            return True
+        if not is_whole and holds_data(Path(self._name)):
+            return False
+        if is_whole or self._has_data:
+            self._draft.publish()
+        return True
 
     def close(self) -> None:
         """Any failure has been told by `write` or `finish`."""
-        for file in (self._file, self._raw):
-            with suppress(OSError):
+        if self._growing:
+            self._growing.close()
+            return
+        for file in (
+            (self._draft,) if self._file is self._raw and self._draft else (self._file, self._draft or self._raw)
+        ):
+            with suppress(OSError, ValueError):
                 file.close()
+
+
+def write_result(name: str, kind: Kind, data: bytes) -> None:
+    with closing(TextFile(name, kind, compression=split_compression(name)[1])) as file:
+        file.write(data)
+        file.finish()

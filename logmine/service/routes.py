@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Sequence
+from functools import cache, partial
 from http import HTTPStatus
 
 from prometheus_client import generate_latest
@@ -35,7 +36,12 @@ class Service:
     def publish(self, diagnosis: Diagnosis, room: Headroom | None) -> None:
         """Neither is changed afterwards."""
         self._answer, self.metrics.diagnosis = (diagnosis, room), diagnosis
-        self.routes |= {"/": self._html, "/why.json": lambda: Reply(diagnosis.to_json(), "application/json")}
+        as_json = cache(diagnosis.to_json)
+        self.routes |= {"/": self._html, "/why.json": partial(self._json, as_json)}
+
+    def _json(self, as_json: Callable[[], bytes]) -> Reply:
+        with self._rendering:
+            return Reply(as_json(), "application/json")
 
     def _health(self) -> Reply:
         causes = [

@@ -1,10 +1,10 @@
 """Writing a file so that a crash leaves either the old one or the new one."""
 
 import os
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
 
 from logmine.errors import OutputError, cause_of
 from logmine.support.objects import ObjectPath
@@ -23,28 +23,28 @@ def writing(what: object) -> Iterator[None]:
         raise OutputError(f"cannot write {what}: {cause_of(error)}") from error
 
 
-@contextmanager
-def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
-    aside = path.with_name(f".{path.name}.{os.getpid()}.tmp")
-    try:
-        with writing(path):
-            with aside.open("wb") as file:
-                yield file
-                if durable:
-                    file.flush()
-                    os.fsync(file.fileno())
-            aside.replace(path)
-    finally:
-        aside.unlink(missing_ok=True)
-
-
-def write_whole(path: AnyPath, data: bytes) -> None:
-    if isinstance(path, ObjectPath):
-        with writing(path):
+def write_whole(path: AnyPath, data: bytes, mode: int = 0o666) -> None:
+    with writing(path):
+        if isinstance(path, ObjectPath):
             path.write_bytes(data)
-    else:
-        with replacing(path) as file:
-            file.write(data)
+            return
+        aside = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+        try:
+            with os.fdopen(os.open(aside, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            aside.replace(path)
+        finally:
+            aside.unlink(missing_ok=True)
+
+
+def is_special(path: str) -> bool:
+    """A pipe or a device."""
+    try:
+        return stat.S_IFMT(Path(path).stat().st_mode) not in (stat.S_IFREG, stat.S_IFDIR)
+    except (OSError, ValueError):
+        return False
 
 
 def remove_leftovers(directory: Path, name_pattern: str) -> None:
@@ -67,3 +67,12 @@ def locked(path: Path, what: str) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def sizes_in(directory: AnyPath) -> dict[str, int]:
+    """Of the files directly in it, by name."""
+    if isinstance(directory, ObjectPath):
+        return {
+            each.name: listed.st_size for each, listed in directory.below().items() if each == directory / each.name
+        }
+    return {each.name: each.stat().st_size for each in directory.iterdir() if each.is_file()}

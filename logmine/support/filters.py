@@ -1,6 +1,7 @@
 """Which events to write or show."""
 
 import re
+import shlex
 from collections.abc import Iterable
 from datetime import datetime, tzinfo
 from difflib import get_close_matches
@@ -85,3 +86,13 @@ def make_filter(
     return Filter(
         EVENT_TYPES if "all" in chosen else (*chosen,) or ("rejection",), (*_listed(apps),), (*named,), start, end
     )
+
+
+Typed = dict[str, list[str]]
+
+
+def check_same_filters(then: Typed | None, now: Typed, what: str, remedy: str) -> None:
+    """What one filter has passed over, another would never get. `then` is None if it was not noted."""
+    if then is not None and then != now:
+        said = " ".join(f"{flag} {shlex.quote(value)}" for flag, values in sorted(then.items()) for value in values)
+        raise SettingError(f"{what} was made with other filters ({said}); give the same, or {remedy}")

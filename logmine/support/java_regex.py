@@ -13,8 +13,10 @@ _LONGEST = 20_000
 _MOST_REPEATS = 20_000
 _ORDINARY_MATCH_SECONDS = 0.001
 _QUOTED = re.compile(r"\\Q(.*?)(?:\\E|\Z)|\\.", re.DOTALL)
-# Operators in the regex package's classes, and plain characters in Java's.
-_READ_DIFFERENTLY = re.compile(r"\[[^\]]*(?:--|\|\||~~|\[:)")
+# Operators in the regex package's classes that are plain characters in Java's; and comments, which can hide a count.
+_READ_DIFFERENTLY = re.compile(r"\[[^\]]*(?:--|\|\||~~|\[:)|\(\?#|\(\?[a-zA-Z]*x(?s:.*)\{")
+# A count after a group or another count repeats those too.
+_COUNTED = re.compile(r"((?<=[)}?*+])\{|)(?:(?<=\{)|\{)0*(\d{1,9})")
 
 
 class _Pattern:
@@ -25,8 +27,9 @@ class _Pattern:
         self._compiled: Any = None
         if len(text) > _LONGEST or _READ_DIFFERENTLY.search(text):
             return
-        groups, singles = (map(int, re.findall(rf"{after}\{{(\d{{1,9}})", text)) for after in (r"(?<=\))", r"(?<!\))"))
-        if prod(count or 1 for count in groups) * (sum(singles) or 1) > _MOST_REPEATS:
+        counts = [(before, int(count) or 1) for before, count in _COUNTED.findall(text)]
+        nested = prod(count for before, count in counts if before)
+        if nested * (sum(count for before, count in counts if not before) or 1) > _MOST_REPEATS:
             return
         text = _QUOTED.sub(lambda match: match[0] if match[1] is None else re.escape(match[1]), text)
         try:

@@ -1,10 +1,13 @@
 """Settings for kafka-python, checked before it connects, because it reports most mistakes as a mere timeout."""
 
+import importlib.util
 import logging
 import os
 import re
+import socket
 import ssl
-from collections.abc import Iterable, Mapping
+import time
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from fractions import Fraction
 from pathlib import Path
@@ -44,6 +47,7 @@ _EXPECTED = {
 }
 _LOGIN_REFUSALS = ("SaslAuthenticationFailedError", "UnsupportedSaslMechanismError")
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_PROBE_SECONDS = 1.0
 
 
 def brokers_of(text: str) -> list[str]:
@@ -143,11 +147,14 @@ def _check_security(settings: dict[str, Any]) -> None:
         for key in ("sasl_plain_username", "sasl_plain_password"):
             if settings["sasl_mechanism"] in _PASSWORD_MECHANISMS and not settings.get(key):
                 raise SettingError(f"SASL credentials are missing: set {key}, or {_FROM_ENVIRONMENT[key]}")
+        if settings["sasl_mechanism"] == "GSSAPI" and not importlib.util.find_spec("gssapi"):
+            raise SettingError("GSSAPI needs a package that is not installed: pip install gssapi")
     if "SSL" in protocol:
-        _check_tls_files(settings)
+        settings["ssl_context"] = _tls_context(settings)
 
 
-def _check_tls_files(settings: Mapping[str, Any]) -> None:
+def _tls_context(settings: Mapping[str, Any]) -> ssl.SSLContext:
+    """Made here, because kafka-python cannot load a list of revoked certificates."""
     for key in ("ssl_cafile", "ssl_certfile", "ssl_keyfile", "ssl_crlfile"):
         if key in settings and not Path(settings[key]).is_file():
             raise SettingError(f"{key}: there is no file {settings[key]}")
@@ -156,8 +163,26 @@ def _check_tls_files(settings: Mapping[str, Any]) -> None:
         context = ssl.create_default_context(cafile=settings.get(key))
         if (key := "ssl_certfile") in settings:
             context.load_cert_chain(settings[key], settings.get("ssl_keyfile"), settings.get("ssl_password", ""))
+        if (key := "ssl_crlfile") in settings:
+            context.load_verify_locations(settings[key])
+            context.verify_flags |= ssl.VERIFY_CRL_CHECK_LEAF
     except OSError as error:
         raise SettingError(f"{key}: cannot load {settings.get(key)}: {cause_of(error)}") from None
+    context.check_hostname = settings.get("ssl_check_hostname", True)
+    return context
+
+
+def unreachable(brokers: Iterable[Any]) -> str | None:
+    """The first broker names the others as they know themselves, which may not be as this machine does."""
+    for broker in brokers:
+        try:
+            socket.create_connection((broker.host, broker.port), _PROBE_SECONDS).close()
+        except OSError as error:
+            where = f"{broker.host}:{broker.port}"
+            return (
+                f"the cluster advertises {where}, which cannot be reached ({cause_of(error)}); see advertised.listeners"
+            )
+    return None
 
 
 class Diagnostics(logging.Handler):
@@ -166,7 +191,10 @@ class Diagnostics(logging.Handler):
     def __init__(self, settings: Mapping[str, Any]) -> None:
         super().__init__(logging.WARNING)
         self._secrets = [settings[key] for key in _SECRETS if settings.get(key)]
-        self._last = ""
+        self._last, self._probed_at = "", 0.0
+        self._unreachable: str | None = None
+        # Those that the cluster has named.
+        self.brokers: Sequence[Any] = ()
         # kafka-python logs a refused login, and tries again until it times out.
         self.refusal: Exception | None = None
         logger = logging.getLogger("kafka")
@@ -185,10 +213,12 @@ class Diagnostics(logging.Handler):
             self._last = message
 
     def forget(self) -> None:
-        self._last = ""
+        self._last, self._probed_at, self._unreachable = "", 0.0, None
 
     def cause(self, error: BaseException | None = None) -> str:
-        parts = (f"{error}" if error else "", re.sub(r"^<.*?>+: ", "", self._last))
+        if self.brokers and time.monotonic() > self._probed_at + 10 * _PROBE_SECONDS:
+            self._unreachable, self._probed_at = unreachable(self.brokers), time.monotonic()
+        parts = (self._unreachable, f"{error}" if error else "", re.sub(r"^<.*?>+: ", "", self._last))
         text = "; ".join(dict.fromkeys(filter(None, parts))) or "the broker does not answer"
         for secret in self._secrets:
             text = text.replace(secret, "***")

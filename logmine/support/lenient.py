@@ -1,5 +1,6 @@
 """From JSON values to typed ones, so that one odd value costs only the entry that holds it."""
 
+import itertools
 from collections.abc import Callable
 from functools import cache
 from typing import Any, get_args, get_origin
@@ -7,17 +8,33 @@ from typing import Any, get_args, get_origin
 import msgspec
 from msgspec import Struct
 
+from logmine.errors import InputError
+
 
 class Entry(Struct, rename="camel"):
     """A member of a list that means as much without the others."""
 
 
+MOST_ENTRIES = 200_000
+_MOST_ODD_ENTRIES = 1_000
+
+
 def convert(value: Any, kind: Any, on_odd: Callable[[str], object], path: str = "$") -> Any:
     """Leaves odd entries out, and tells `on_odd` of each. Any other odd value is a msgspec.ValidationError."""
+    lists = value.values() if isinstance(value, dict) else [value]
+    if any(isinstance(each, list) and len(each) > MOST_ENTRIES for each in lists):
+        raise InputError(f"a list of the JSON is past the limit of {MOST_ENTRIES:,} entries")
+    odd = itertools.count(1)
+
+    def tell(why: str) -> None:
+        if next(odd) > _MOST_ODD_ENTRIES:
+            raise InputError(f"the JSON is past the limit of {_MOST_ODD_ENTRIES:,} entries of an unexpected shape")
+        on_odd(why)
+
     try:
         return msgspec.convert(value, kind, strict=False)
     except msgspec.ValidationError:
-        return _converted(_sifted(_tidied(value), kind, on_odd, path), kind, path)
+        return _converted(_sifted(_tidied(value), kind, tell, path), kind, path)
 
 
 def _converted(value: Any, kind: Any, path: str) -> Any:

@@ -4,7 +4,7 @@ import errno
 import io
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import IO, Any, NamedTuple
 
@@ -56,6 +56,8 @@ def _store() -> Iterator[Any]:
         cause = cause_of(error) if error.__cause__ else "no such object"
         raise FileNotFoundError(errno.ENOENT, cause) from error
     except PermissionError as error:
+        if "InvalidObjectState" in str(error.__cause__):
+            raise OSError(errno.EIO, "it is in an archive storage class, such as Glacier; restore it first") from error
         raise PermissionError(errno.EACCES, f"the store refused the key: {cause_of(error)}") from error
     except Exception as error:
         raise OSError(
@@ -117,15 +119,21 @@ class ObjectPath(Struct, frozen=True):
         return ObjectPath(self.path.rpartition(".")[0] + suffix)
 
     def below(self) -> dict["ObjectPath", Listed]:
-        """This object, or all under it. A last `*` takes whatever starts as its name does."""
+        """All objects under this name. A last `*` takes whatever starts as its name does."""
         folder, start = (self.path.rpartition("/")[0], self.name[:-1]) if self.path.endswith("*") else (self.path, "")
         with _store() as client:
             found = client.find(folder, prefix=start, detail=True)
         files = {key: each for key, each in found.items() if each["type"] == "file" and not key.endswith("/")}
         return {ObjectPath(key): Listed(each["size"], each.get("ETag", "")) for key, each in files.items()}
 
-    def iterdir(self) -> list["ObjectPath"]:
-        return [each for each in self.below() if each == self / each.name]
+    def itself(self) -> dict["ObjectPath", Listed]:
+        """The object of this very name, if there is one. Asking takes no right to list the bucket."""
+        bucket, _, key = self.path.partition("/")
+        with suppress(FileNotFoundError, PermissionError), _store() as client:
+            if key and not key.endswith("*"):
+                head = client.call_s3("head_object", Bucket=bucket, Key=key)
+                return {self: Listed(head["ContentLength"], head.get("ETag", ""))}
+        return {}
 
     def stat(self) -> Listed:
         with _store() as client:

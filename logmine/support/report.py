@@ -27,6 +27,8 @@ class Tally(Struct):
     truncated: int = 0
     unreadable: int = 0
     failed_inputs: int = 0
+    # Those that held something of ours, and were read to their end.
+    whole_inputs: int = 0
     newest: str | None = None
 
     def count(self, found: list[Event], written: list[Event]) -> None:

@@ -8,6 +8,7 @@ from functools import lru_cache
 _INVISIBLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 _NUMBER = re.compile("[0-9]+")
+_LOGIN = re.compile(r"((?:^|[\s'=]|://)[^\s:/@\[]*:)(?!//)\S*@")
 
 
 def visible(text: str) -> str:
@@ -33,3 +34,8 @@ def amount(value: float | None) -> str:
 def natural(name: str | None) -> str:
     """A key that sorts `node2` before `node10`."""
     return _NUMBER.sub(lambda number: number[0].zfill(12), name or "")
+
+
+def without_logins(text: str) -> str:
+    """An address can be given with its password, also where none belongs."""
+    return _LOGIN.sub(r"\1***@", text)

@@ -11,11 +11,11 @@ import msgspec
 from msgspec import Struct
 
 from logmine.events import Event
+from logmine.outputs.own_files import SIGNATURE, is_stream
 from logmine.outputs.sink import Sink
-from logmine.outputs.text_file import TextFile, split_compression
+from logmine.outputs.text_file import TextFile, split_compression, write_result
 from logmine.planning.capacity import headroom
 from logmine.planning.model import Headroom
-from logmine.support.files import replacing
 from logmine.support.filters import Filter
 from logmine.support.report import Report
 from logmine.support.times import SECOND, format_time
@@ -33,26 +33,24 @@ _REDRAW_SECONDS = 1.0
 _LONGEST_WITHOUT_REDRAW = 5.0
 
 
-def print_answer(
-    answer: Answer, output: str, render: "Callable[[], RenderableType] | None", live: bool = False
-) -> None:
+def answer_bytes(answer: Answer, output: str, render: "Callable[[], RenderableType] | None", live: bool) -> bytes:
     """As JSON, without `render`."""
-    if render:
-        from logmine.views.widgets import as_text
+    if not render:
+        return (answer.to_json() if live else msgspec.json.format(answer.to_json())) + b"\n"
+    from logmine.views.widgets import as_text
 
-        data = as_text(render(), in_colour=output == "-" and sys.stdout.isatty()).encode() + b"\n" * live
-    else:
-        data = (answer.to_json() if live else msgspec.json.format(answer.to_json())) + b"\n"
-    with closing(TextFile(output, compression=split_compression(output)[1])) as file:
-        file.write(data)
-        file.finish()
+    text = as_text(render(), in_colour=output == "-" and sys.stdout.isatty()).encode()
+    return text + (b"\n" * live if is_stream(output) else SIGNATURE)
+
+
+def print_answer(answer: Answer, output: str, render: "Callable[[], RenderableType] | None") -> None:
+    write_result(output, "answer", answer_bytes(answer, output, render, live=False))
 
 
 def write_page(path: Path, diagnosis: Diagnosis, room: Headroom) -> None:
     from logmine.views.page import render_page
 
-    with replacing(path, durable=False) as file:
-        file.write(render_page(diagnosis, room).encode())
+    write_result(str(path), "page", render_page(diagnosis, room).encode())
 
 
 class Collector(Sink):
@@ -96,6 +94,9 @@ class ReportView(Collector):
         self._is_caught_up = is_caught_up
         self._screen: Live | None = None
         self._printed: object = None
+        # A followed answer in JSON is a line for each change. In words, a file shows the latest.
+        compression = split_compression(views.output)[1]
+        self._updates = TextFile(views.output, "answer", None, compression) if live and views.as_json else None
         self._due = time.monotonic() + _REDRAW_SECONDS
         self.redraws = views.output == "-" and not views.as_json and sys.stdout.isatty()
         self.diagnosis = Diagnosis(as_of=None, apps=[])
@@ -123,6 +124,9 @@ class ReportView(Collector):
         # After a failure, an empty report would claim that nothing waits.
         if read_all or self.diagnosis.apps:
             self._print()
+        if self._updates:
+            with closing(self._updates):
+                self._updates.finish(read_all)
 
     def headroom(self) -> Headroom:
         return headroom(self.history, self.diagnosis)
@@ -168,4 +172,12 @@ class ReportView(Collector):
 
     def _print(self) -> None:
         self._write_page()
-        print_answer(self.diagnosis, self._views.output, None if self._views.as_json else self._rendered, self._live)
+        output, render = self._views.output, None if self._views.as_json else self._rendered
+        if str(self._views.html) == output == "-":
+            return
+        data = answer_bytes(self.diagnosis, output, render, self._live)
+        if self._updates:
+            self._updates.write(data)
+            self._updates.go_live()
+        else:
+            write_result(output, "answer", data)

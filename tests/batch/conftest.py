@@ -7,7 +7,8 @@ import pytest
 
 from tests.brokers import free_port
 from tests.helpers import run
-from tests.simulator import render, simulate
+from tests.simulator import simulate
+from tests.simulator.envelopes import render
 
 FILES = 12
 

@@ -21,7 +21,8 @@ from logmine.support.filters import Filter
 from tests.batch.conftest import FILES
 from tests.brokers import read_topic
 from tests.helpers import ROOT, Reading, json_lines, run, wait_until
-from tests.simulator import ERAS, render, simulate
+from tests.simulator import ERAS, simulate
+from tests.simulator.envelopes import render
 
 
 def in_pieces(directory, data, cuts, lead_in):

@@ -15,7 +15,9 @@ import pytest
 from tests.batch.conftest import FILES
 from tests.brokers import free_port
 from tests.helpers import SAMPLES, facts, json_lines, record, run, wait_until
-from tests.simulator import render, simulate
+from tests.servers import serving
+from tests.simulator import simulate
+from tests.simulator.envelopes import render
 from tests.stores import SECRET, Bucket, environment, moto
 
 LOG = SAMPLES / "stuck-app.log"
@@ -190,3 +192,17 @@ def test_a_missing_extra_is_named():
 def test_wrong_usage(flags, said, bucket):
     status, error = one_error(run(*flags))
     assert (status, said in error) == (2, True), error
+
+
+def test_a_named_object_is_read_also_beside_a_prefix_of_its_name_and_glacier_is_named(bucket):
+    bucket.put("x", LOG.read_bytes())
+    bucket.put("x/notes.txt", b"nothing of ours\n")
+    assert len(json_lines(run(f"{bucket.url}/x").stdout)) == 12
+    bucket.client.put_object(Bucket=bucket.name, Key="cold", Body=LOG.read_bytes(), StorageClass="GLACIER")
+    assert "restore it first" in run(f"{bucket.url}/cold").stderr
+
+
+def test_a_named_object_needs_no_right_to_list(monkeypatch):
+    log = LOG.read_bytes()
+    with serving(lambda path, *_: (200, log, {"Content-Length": len(log)}) if path == "/b/x" else (403, b"")) as url:
+        assert len(json_lines(run("s3://b/x", env=environment(url)).stdout)) == 12

@@ -7,7 +7,8 @@ import pytest
 
 import logmine
 from tests.helpers import LOGMINE, SAMPLES, facts, json_lines, logmine_with, record, run, wait_until, whole_lines
-from tests.simulator import render, simulate
+from tests.simulator import simulate
+from tests.simulator.envelopes import render
 
 LOG = SAMPLES / "eras" / "marathon-1.6.590.log"
 UNKNOWN = record("Offer [a-O1]. Something that no release says.")

@@ -13,7 +13,8 @@ from itertools import pairwise
 import pytest
 
 from tests.helpers import facts, json_lines, rejections, run
-from tests.simulator import render, simulate
+from tests.simulator import simulate
+from tests.simulator.envelopes import render
 
 LOG = render(simulate("0.8.2").entries)
 EXPECTED = facts(rejections(LOG))

@@ -18,7 +18,8 @@ from logmine.outputs.state_file import encode_state
 from logmine.support.report import Report
 from tests.brokers import read_topic
 from tests.helpers import PATIENT_LOGMINE, Reading, facts, ids, run, wait_until, whole_lines
-from tests.simulator import render, simulate
+from tests.simulator import simulate
+from tests.simulator.envelopes import render
 
 LOG = render(simulate("1.6.590", rounds=12).entries)
 EXPECTED = Reading(LOG).events

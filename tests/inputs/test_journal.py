@@ -1,10 +1,12 @@
 import signal
+import subprocess
 
 import pytest
 
 from tests.helpers import Reading, facts, ids, rejections, run, wait_until, whole_lines
-from tests.journals import append_to_journal, journalctl, needs_journal, path_with_journal
-from tests.simulator import render, simulate
+from tests.journals import REMOTE, append_to_journal, journalctl, needs_journal, path_with_journal
+from tests.simulator import simulate
+from tests.simulator.envelopes import render
 
 pytestmark = needs_journal
 
@@ -93,3 +95,17 @@ def test_the_entry_after_a_vacuumed_cursor_is_read_and_the_gap_is_named(start, t
     expected = ids(rejections(render(first + third)))
     assert "entries after it may be lost" in follow_until(start, tmp_path, len(expected))
     assert ids(whole_lines(tmp_path / "events")) == expected
+
+
+def test_a_notice_of_suppression_that_has_no_unit_is_seen(start, tmp_path):
+    """As systemd 219 writes it."""
+    append_to_journal(journal := tmp_path / "test.journal", simulate("1.1.7").entries)
+    notice = (
+        f"__REALTIME_TIMESTAMP=1900000000000000\n__MONOTONIC_TIMESTAMP=1900000000000000\n_BOOT_ID={'2' * 32}\n"
+        "MESSAGE_ID=a596d6fe7bfa4994828e72309e95d61e\n"
+        "MESSAGE=Suppressed 4711 messages from /system.slice/marathon.service\n\n"
+    )
+    subprocess.run([REMOTE, "-o", journal, "-"], input=notice.encode(), capture_output=True, check=True)
+    with (tmp_path / "said").open("wb") as said:
+        start("--journal", "marathon", env=path_with_journal(journal), stdout=subprocess.DEVNULL, stderr=said)
+    wait_until(lambda: "journald dropped 4,711" in (tmp_path / "said").read_text(), 20)

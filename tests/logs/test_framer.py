@@ -8,7 +8,8 @@ from logmine.logs.framer import Framer
 from logmine.logs.state import FramerState
 from logmine.marathon.syntax.wordings import VOCABULARY
 from logmine.support.report import Report
-from tests.simulator import ERAS, render, simulate
+from tests.simulator import ERAS, simulate
+from tests.simulator.envelopes import render
 
 # Each looks like a part of a header, of a suffix or of what stands for an offer's id.
 DAMAGE = (

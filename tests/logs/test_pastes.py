@@ -5,7 +5,8 @@ import textwrap
 import pytest
 
 from tests.helpers import MATCHER, Reading, facts, record, rejections
-from tests.simulator import Agent, wording
+from tests.simulator import wording
+from tests.simulator.cluster import Agent
 
 BUILDER = "mesosphere.mesos.TaskBuilder"
 PORTS = "mesosphere.marathon.tasks.PortsMatcher"

@@ -6,7 +6,8 @@ from dateutil import tz
 from logmine import SettingError
 from logmine.support.times import SECOND, format_time, parse_moment
 from tests.helpers import ids, record, rejections
-from tests.simulator import render, simulate
+from tests.simulator import simulate
+from tests.simulator.envelopes import render
 
 MESSAGE = "Did not meet a constraint in an offer."
 HEADLESS = 'Conflicting constraints are: [field: "hostname" operator: UNIQUE ] (mesosphere.mesos.TaskBuilder:39)\n'

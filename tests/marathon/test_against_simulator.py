@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 
 from logmine.events import json_schema
 from tests.helpers import Reading, facts, ids, rejections
-from tests.simulator import ENVELOPES, ERAS, RELEASES, render, simulate
+from tests.simulator import ERAS, RELEASES, simulate
 from tests.simulator.cluster import version
+from tests.simulator.envelopes import ENVELOPES, render
 from tests.simulator.marathon import SECRET
 
 

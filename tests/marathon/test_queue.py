@@ -10,7 +10,10 @@ import trustme
 
 from tests.helpers import SAMPLES, Reading, explain, facts, json_lines, run, wait_until, whole_lines
 from tests.servers import serving
-from tests.simulator import Agent, App, Marathon, render, wording
+from tests.simulator import wording
+from tests.simulator.cluster import Agent, App
+from tests.simulator.envelopes import render
+from tests.simulator.marathon import Marathon
 
 TEXT = (SAMPLES / "queue.json").read_text()
 QUEUE = json.loads(TEXT)

@@ -14,7 +14,8 @@ from logmine.marathon.syntax import fields, messages, protobuf
 from logmine.marathon.syntax.wordings import MESSAGES, WORDINGS, load_wordings
 from logmine.support.grammar import Grammar, grammar_text
 from tests.helpers import SAMPLES, record, rejections
-from tests.simulator import RELEASES, Agent, simulate, wording
+from tests.simulator import RELEASES, simulate, wording
+from tests.simulator.cluster import Agent
 
 MEANINGS = grammar_text("wordings.toml")
 FIRST = 'scalar_v1 = { kind = "scalar", first = "0.9.2", last = "0.12" }'

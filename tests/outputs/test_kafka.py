@@ -26,7 +26,10 @@ from tests.helpers import (
     wait_until,
     whole_lines,
 )
-from tests.simulator import Agent, App, Marathon, render, simulate
+from tests.simulator import simulate
+from tests.simulator.cluster import Agent, App
+from tests.simulator.envelopes import render
+from tests.simulator.marathon import Marathon
 
 SMALL = SAMPLES / "stuck-app.log"
 LOG = render(simulate("1.1.7", rounds=30).entries)

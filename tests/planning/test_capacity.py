@@ -9,8 +9,10 @@ import pytest
 import logmine
 from tests.helpers import SAMPLES, run
 from tests.replies import agent, dump, queue
-from tests.simulator import Agent, Marathon, api, settle
+from tests.simulator import api
 from tests.simulator.api import saved
+from tests.simulator.cluster import Agent, settle
+from tests.simulator.marathon import Marathon
 from tests.simulator.stuck import random_app
 
 AGENTS = {

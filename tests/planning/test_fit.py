@@ -9,8 +9,9 @@ import logmine
 from tests.helpers import SAMPLES, Reading, run
 from tests.replies import agent, dump, offer, queue
 from tests.servers import serving
-from tests.simulator import api, render
+from tests.simulator import api
 from tests.simulator.api import saved
+from tests.simulator.envelopes import render
 from tests.simulator.marathon import SECRET
 from tests.simulator.stuck import applied, outcomes, random_app, stuck
 

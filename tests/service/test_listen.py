@@ -12,7 +12,9 @@ from logmine.service import metrics
 from logmine.support.report import Report
 from tests.helpers import SAMPLES, listening, run, wait_until
 from tests.servers import serving
-from tests.simulator import Agent, App, Marathon, render
+from tests.simulator.cluster import Agent, App
+from tests.simulator.envelopes import render
+from tests.simulator.marathon import Marathon
 
 STUCK = SAMPLES / "stuck-app.log"
 

@@ -9,10 +9,12 @@ from contextlib import contextmanager, suppress
 
 import httpx
 import pytest
+import yaml
 
 from logmine.reasons import in_order
 from tests.helpers import SAMPLES, listening, wait_until
-from tests.simulator import render, simulate
+from tests.simulator import simulate
+from tests.simulator.envelopes import render
 
 pytestmark = pytest.mark.skipif(
     not (shutil.which("prometheus") and shutil.which("promtool")), reason="needs Debian's prometheus package"
@@ -25,7 +27,9 @@ def prometheus(target, directory):
     """A function that runs a query."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
-    job = {"job_name": "logmine", "scrape_interval": "500ms", "static_configs": [{"targets": [target]}]}
+    [job] = yaml.safe_load((SHIPPED / "scrape.yml").read_text())["scrape_configs"]
+    labels = {"app": "logmine", "cluster": "monitoring"}
+    job |= {"scrape_interval": "500ms", "static_configs": [{"targets": [target], "labels": labels}]}
     (directory / "config.yml").write_text(json.dumps({"scrape_configs": [job]}))
     flags = [
         f"--config.file={directory}/config.yml",

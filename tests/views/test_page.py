@@ -9,8 +9,10 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.helpers import SAMPLES, listening, run
 from tests.replies import HOSTILE, agent, dump, hostile_queue, offer, queue
-from tests.simulator import Agent, App, Marathon, render
 from tests.simulator.api import saved
+from tests.simulator.cluster import Agent, App
+from tests.simulator.envelopes import render
+from tests.simulator.marathon import Marathon
 
 STUCK = (SAMPLES / "stuck-app.log").read_bytes()
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)

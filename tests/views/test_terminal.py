@@ -10,8 +10,10 @@ import pytest
 
 from tests.helpers import SAMPLES, run, wait_until, whole_lines
 from tests.replies import hostile_queue
-from tests.simulator import Agent, App, Marathon, render
 from tests.simulator.api import queue, saved
+from tests.simulator.cluster import Agent, App
+from tests.simulator.envelopes import render
+from tests.simulator.marathon import Marathon
 from tests.simulator.stuck import stuck
 
 STUCK = SAMPLES / "stuck-app.log"

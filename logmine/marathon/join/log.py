@@ -14,7 +14,15 @@ from logmine.marathon.join.closing import Closing
 from logmine.marathon.join.state import OpenOffer, Process, source_of
 from logmine.marathon.join.waits import Waits, doubt_listeners
 from logmine.marathon.syntax.facts import Fact
-from logmine.marathon.syntax.messages import LONGEST_WITHOUT_DUMP, SHAPES, TOO_DEEP, read_long_shape, read_message
+from logmine.marathon.syntax.messages import (
+    HARMLESS_START,
+    LONGEST_WITHOUT_DUMP,
+    SHAPES,
+    TOO_DEEP,
+    read_long_shape,
+    read_message,
+    without_unread_text,
+)
 from logmine.marathon.syntax.protobuf import MAX_DEPTH
 from logmine.marathon.syntax.wordings import REJECTING, REJECTION_KINDS, TELLTALE, VOCABULARY
 from logmine.support.report import Report
@@ -62,6 +70,9 @@ class MarathonLog:
     def state(self, line: int) -> LogState:
         """A view of the live state, to be serialised at once. `line` lines of the input have been fed."""
         self._framer.forget_before(line)
+        for unfinished in self._state.framer.open.values():
+            if (needed := without_unread_text(text := "\n".join(unfinished.parts))) != text:
+                unfinished.parts = needed.split("\n")
         return self._state
 
     def feed(self, text: str, name: str, line: int) -> list[Event]:
@@ -219,7 +230,7 @@ class MarathonLog:
         if record.stamp and (last is None or minute not in (last, last - 1)):
             process.heartbeat_minute = minute
             # Only the message's start: the rest may be a command line, and an id must not be a hash of a password.
-            identity = f"heartbeat {record.stamp} {record.text[:20].split()[:3]}"
+            identity = f"heartbeat {record.stamp} {record.text[:HARMLESS_START].split()[:3]}"
             self._events.append(
                 Heartbeat(
                     id=event_id(identity),

@@ -5,6 +5,7 @@ A message that is new is cut again, into a head and a tail, each with a cache of
 """
 
 import re
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -13,7 +14,16 @@ from logmine.events import event_id
 from logmine.marathon.syntax.facts import Fact
 from logmine.marathon.syntax.fields import READ_FIELD, READ_TAIL, Fields
 from logmine.marathon.syntax.protobuf import TooDeep
-from logmine.marathon.syntax.wordings import BEFORE_TAIL, MESSAGES, ROUTE, WORDINGS, Wording
+from logmine.marathon.syntax.wordings import (
+    BEFORE_TAIL,
+    MESSAGES,
+    REJECTING,
+    ROUTE,
+    TELLTALE,
+    VOCABULARY,
+    WORDINGS,
+    Wording,
+)
 from logmine.support.grammar import Unreadable
 from logmine.support.memo import Memo
 
@@ -24,6 +34,8 @@ TOO_DEEP = Fact("unreadable", 0)
 LONGEST_WITHOUT_DUMP = 260
 
 _FOR_TAIL = "…"
+# So much of a message is its wording, and holds nothing that a user wrote.
+HARMLESS_START = 20
 _WHOLE_STRINGS = re.compile(r'(?:[^"]++|"(?:[^"\\\n]++|\\.)*+")*+')
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
@@ -174,6 +186,23 @@ def _read_cut(text: str) -> Fact:
     if not left_over:
         tokens.pop()
     return _fact(wordings, tokens, text, cut=True)
+
+
+def without_unread_text(text: str) -> str:
+    """An unfinished message, less what no field is read from. That can be a command line, and must not be stored."""
+    from lark import UnexpectedInput
+
+    if not ROUTE.match(text):
+        is_a_start = any(each.lead.replace(" ", "").startswith("".join(text.split())) for each in WORDINGS.values())
+        return text if is_a_start or TELLTALE.search(text) or VOCABULARY.fragment.match(text) else text[:HARMLESS_START]
+    # All of a rejection goes into its id.
+    if REJECTING.match(text):
+        return text
+    with suppress(UnexpectedInput):
+        for token in MESSAGES.lark.parse_interactive(text.replace("\n", " "), "message").iter_parse():
+            if token.type == "_REST":
+                return text[: max((token.start_pos or 0) + 2, HARMLESS_START)]
+    return text
 
 
 _JOINED = Memo(_joined)
