@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kafka import KafkaProducer
 
-from logmine.events import from_json
+from logmine.model.events import from_json
 from logmine.outputs.kafka import headers_of, key_of, producer_settings
 
 address, events = sys.argv[1:]

@@ -4,26 +4,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from logmine.errors import InputError, LogmineError, SettingError
-from logmine.events import (
+from logmine.library import LogmineWarning, capacity, explain, fit, parse
+from logmine.model.events import (
     Backoff,
     Capacity,
-    Constraint,
     Definition,
     Dequeued,
     Event,
     FunnelStep,
     Heartbeat,
-    Needs,
     Placed,
     Queued,
     Rejection,
-    Shortfall,
 )
-from logmine.library import LogmineWarning, capacity, explain, fit, parse
+from logmine.model.needs import Constraint, Needs, Shortfall
 
 if TYPE_CHECKING:
-    from logmine.planning.model import AppFit, ClusterRoom, Fit, Headroom
-    from logmine.why.model import (
+    from logmine.model.diagnosis import (
         Agent,
         AppDiagnosis,
         Blocker,
@@ -37,6 +34,7 @@ if TYPE_CHECKING:
         Wait,
         WaitStats,
     )
+    from logmine.model.plans import AppFit, ClusterRoom, Fit, Headroom
 
 __version__ = "1.1.0"
 __all__ = [
@@ -82,7 +80,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """The answers' classes load on first use, since writing events needs none of them."""
-    for module in ("logmine.why.model", "logmine.planning.model") if name in __all__ else ():
+    for module in ("logmine.model.diagnosis", "logmine.model.plans") if name in __all__ else ():
         if found := getattr(import_module(module), name, None):
             return found
     raise AttributeError(f"module 'logmine' has no attribute {name!r}")

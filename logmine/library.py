@@ -13,18 +13,19 @@ from typing import IO, TYPE_CHECKING, Any, Literal, overload
 from logmine.decoding.decoder import Decoder, flushing_when_quiet
 from logmine.decoding.reading import Inputs, Reading
 from logmine.errors import InputError, SettingError
-from logmine.events import Definition, Event, Rejection, in_cluster
 from logmine.inputs.arrivals import Arrival, Document, Opened
 from logmine.inputs.streams import as_stream, read_open_file
-from logmine.support.filters import make_filter
-from logmine.support.report import Report, Tally
-from logmine.support.text import counted
-from logmine.support.times import find_zone, format_time, parse_moment
+from logmine.model.events import Definition, Event, Rejection, in_cluster
+from logmine.model.filters import make_filter
+from logmine.model.time import NEVER, Instant, find_zone, instant_at, parse_moment
+from logmine.model.words import counted
+from logmine.run_report import Report, Totals
+from logmine.schedulers.registry import SCHEDULERS
 
 if TYPE_CHECKING:
-    from logmine.planning.model import Fit, Headroom
-    from logmine.why.history import History
-    from logmine.why.model import Diagnosis
+    from logmine.answers.picture import Picture
+    from logmine.model.diagnosis import Diagnosis
+    from logmine.model.plans import Fit, Headroom
 
 Source = str | os.PathLike[str] | IO[Any] | Iterable[Any] | Mapping[str, Any]
 _BATCH = 1_000
@@ -91,9 +92,9 @@ def parse(
 
 def explain(events: Iterable[Event], *, at: str | datetime | None = None) -> "Diagnosis":
     """Why each app waits, and what would start it. `to_dict()` of the result is what `why --json` prints."""
-    from logmine.why.diagnose import diagnose
+    from logmine.answers.why import diagnose
 
-    return diagnose(_history(events, None if at is None else parse_moment(at, find_zone(None))))
+    return diagnose(_picture(events, NEVER if at is None else parse_moment(at, find_zone(None))))
 
 
 def fit(
@@ -105,8 +106,8 @@ def fit(
     **settings: object,
 ) -> "Fit":
     """How many instances would fit. `source` is what `parse` takes, or events; `settings` are those of `--set`."""
-    from logmine.planning.fit import fit_apps
-    from logmine.planning.settings import read_settings
+    from logmine.answers.fit import fit_apps
+    from logmine.answers.settings import read_settings
 
     named, pairs = (
         make_filter(apps=app),
@@ -115,27 +116,30 @@ def fit(
     if definition is None and not named.apps and not pairs:
         raise SettingError("say which app: pass definition=, app=, or settings such as cpus=2")
     changes, definitions = read_settings(pairs), [] if definition is None else read_definitions(definition)
-    history, now = _read_all(source, timezone, [*(each.app_id or "" for each in definitions), *named.apps])
-    return fit_apps(history, now, definitions, named, changes)
+    picture, now = _read_all(source, timezone, [*(each.app_id or "" for each in definitions), *named.apps])
+    return fit_apps(picture, now, definitions, named, changes)
 
 
 def capacity(source: Source, *, by: str | None = None, timezone: str | tzinfo | None = None) -> "Headroom":
     """What is free, what is stranded, and what the waiting apps lack. `source` is what `parse` takes, or events."""
-    from logmine.planning.capacity import headroom
-    from logmine.why.diagnose import diagnose
+    from logmine.answers.capacity import headroom
+    from logmine.answers.why import diagnose
 
-    history, now = _read_all(source, timezone, [])
-    return headroom(history, diagnose(history, now), by)
+    picture, now = _read_all(source, timezone, [])
+    return headroom(picture, diagnose(picture, now), by)
 
 
 def read_definitions(source: Source) -> list[Definition]:
     """Whatever is left out of them is an error, since the rest would then seem to fit."""
-    from logmine.planning.candidates import check_definitions
 
     events = (event for batch in _batches(source, None, strict=True, warns=False) for event in batch)
     if not (definitions := [event for event in events if isinstance(event, Definition)]):
-        raise InputError("the definition holds no Marathon app or pod; each needs an id")
-    check_definitions(definitions)
+        raise InputError("the definition holds no app or pod; each needs an id")
+    by_name: dict[str | None, Definition] = {}
+    for each in definitions:
+        SCHEDULERS[each.scheduler].check(each)
+        if by_name.setdefault(each.app_id, each).id != each.id:
+            raise InputError(f"{each.source.input}: {each.app_id} is defined twice, and differently")
     return definitions
 
 
@@ -147,22 +151,22 @@ def _texts(key: str, value: object) -> list[str]:
     return [",".join(map(str, value))]
 
 
-def _history(events: Iterable[Event], at: int | None = None) -> "History":
-    from logmine.why.history import History
+def _picture(events: Iterable[Event], at: Instant = NEVER) -> "Picture":
+    from logmine.answers.picture import Picture
 
-    history, events = History(at), iter(events)
+    picture, events = Picture(at), iter(events)
     while batch := list(islice(events, _BATCH)):
         if not isinstance(batch[0], Event):
             raise SettingError('explain takes events: pass it logmine.parse(source, types="all")')
-        history.add(batch)
-    return history
+        picture.add(batch)
+    return picture
 
 
-def _read_all(source: Source, timezone: str | tzinfo | None, apps: list[str]) -> tuple["History", str | None]:
+def _read_all(source: Source, timezone: str | tzinfo | None, apps: list[str]) -> tuple["Picture", Instant]:
     """And the present, if a server was asked."""
     report, zone = Report(), None if timezone is None else find_zone(timezone)
-    history = _history(chain.from_iterable(_batches(source, zone, False, apps, report.tally)))
-    return history, format_time(time.time_ns()) if report.tally.server_polls else None
+    picture = _picture(chain.from_iterable(_batches(source, zone, False, apps, report.totals)))
+    return picture, instant_at(time.time_ns()) if report.totals.server_polls else NEVER
 
 
 def _batches(
@@ -170,7 +174,7 @@ def _batches(
     zone: tzinfo | None,
     strict: bool,
     tasks_of: list[str] | None = None,
-    tally: Tally | None = None,
+    totals: Totals | None = None,
     warns: bool = True,
 ) -> Iterator[list[Event]]:
     failures = []
@@ -182,7 +186,7 @@ def _batches(
             warnings.warn(text, LogmineWarning, stacklevel=2)
 
     report = Report(on_warning)
-    report.tally = tally or report.tally
+    report.totals = totals or report.totals
     content = _content_of(source)
     reader: Reading | Decoder
     if isinstance(content, list):
@@ -194,8 +198,8 @@ def _batches(
     yield reader.flush()
     if failures:
         raise InputError("; ".join(failures))
-    if strict and report.tally.unreadable:
-        raise InputError(f"{counted(report.tally.unreadable, 'record')} could not be read")
+    if strict and report.totals.unreadable:
+        raise InputError(f"{counted(report.totals.unreadable, 'record')} could not be read")
 
 
 def _is_name(text: object) -> bool:

@@ -19,12 +19,12 @@ from logmine.decoding.decoder import Decoder
 from logmine.decoding.reading import Progress
 from logmine.decoding.splitter import Unsupported
 from logmine.errors import OutputError
-from logmine.events import from_json, to_json_lines
+from logmine.model.events import from_json, to_json_lines
 from logmine.outputs.state_file import decode_state, encode_state
-from logmine.support.report import Report
+from logmine.run_report import Report
+from logmine.schedulers.yunikorn.messages import REQUEST_MEANINGS, read_rejected
 from logmine.views.page import render_page
 from logmine.views.terminal import render as render_terminal
-from logmine.yunikorn.messages import REQUEST_MEANINGS, read_rejected
 from tests.helpers import SAMPLES, Reading, record
 from tests.simulator import ERAS, simulate
 from tests.simulator.envelopes import ENVELOPES, render

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import logmine
 from logmine.decoding.decoder import Decoder
-from logmine.support.report import Report
+from logmine.run_report import Report
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "samples"

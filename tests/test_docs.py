@@ -12,10 +12,10 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from logmine.events import json_schema
-from logmine.planning.model import Fit, Headroom
-from logmine.reasons import CATEGORY
-from logmine.why.model import Diagnosis
+from logmine.model.diagnosis import Diagnosis
+from logmine.model.events import json_schema
+from logmine.model.plans import Fit, Headroom
+from logmine.model.reasons import CATEGORY
 from tests.helpers import ROOT, SAMPLES, json_lines, run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

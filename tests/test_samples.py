@@ -12,8 +12,8 @@ import jsonschema
 import pytest
 from xopen import xopen
 
-from logmine.marathon.syntax.messages import read_message
-from logmine.marathon.syntax.wordings import MESSAGES, WORDINGS
+from logmine.schedulers.marathon.syntax.messages import read_message
+from logmine.schedulers.marathon.syntax.wordings import MESSAGES, WORDINGS
 from tests.helpers import SAMPLES, Reading, facts, json_lines, run
 
 EXAMPLES = tomllib.loads((SAMPLES / "wordings.toml").read_text(encoding="utf-8"))

@@ -7,7 +7,7 @@ import zlib
 import jsonschema
 import pytest
 
-from logmine.events import json_schema
+from logmine.model.events import json_schema
 from tests.helpers import ROOT, SAMPLES, Reading, facts, ids, json_lines, run, wait_until, whole_lines
 from tests.journals import append_to_journal, needs_journal, path_with_journal
 from tests.servers import Yunikorn, serving

@@ -19,13 +19,13 @@ from logmine.batch.merging import as_spans, better, stored_keys
 from logmine.batch.pieces import Piece, checksum, head_of
 from logmine.batch.worker import Job, Outcome, unparsed_beside
 from logmine.errors import SettingError
-from logmine.events import event_id
 from logmine.inputs.paths import File
-from logmine.support.files import AnyPath, locked, remove_leftovers, sizes_in, write_whole, writing
-from logmine.support.filters import Typed, check_same_filters
-from logmine.support.objects import ObjectPath
-from logmine.support.text import counted
-from logmine.support.times import SECOND, to_nanoseconds
+from logmine.model.events import event_id
+from logmine.model.filters import Typed, check_same_filters
+from logmine.model.time import SECOND, instant, to_nanoseconds
+from logmine.model.words import counted
+from logmine.storage.files import AnyPath, locked, remove_leftovers, sizes_in, write_whole, writing
+from logmine.storage.objects import ObjectPath
 
 _SPOOL = ".logmine/spool"
 _PART = re.compile(r"part-(\d{6})\.jsonl")
@@ -160,7 +160,7 @@ class Archive:
                 part.events, part.bytes = len(old) + len(fresh), spooled.stat().st_size
                 held.setdefault(part.part, []).extend(range(len(old), part.events))
             name = self._write_receipt(job, outcome, {each: as_spans(lines) for each, lines in held.items()}, part)
-            if outcome.tally.unreadable:
+            if outcome.totals.unreadable:
                 _move(unparsed_beside(spooled), self.unparsed(name))
             if part:
                 self._put(part, spooled)
@@ -226,7 +226,7 @@ class Archive:
             lines = self._lines(part.part)
             if part.zone is None:
                 times = [time.decode() for time in re.findall(rb'"time":"([^"]+)"', b"".join(lines))]
-                part.first, part.last = min(times, default=None), max(times, default=None)
+                part.first, part.last = min(times, default=None, key=instant), max(times, default=None, key=instant)
                 part.events, part.zone = len(lines), "" if len(times) == len(lines) else None
             self._remember(part.part, stored_keys(lines, part.head or head))
         return self._keys[part.part]
@@ -275,7 +275,7 @@ class Archive:
     def _forget(self, receipts: Iterable[str]) -> None:
         for name in list(receipts):
             (self._notes / f"{name}.receipt").unlink(missing_ok=True)
-            if self._receipts.pop(name).outcome.tally.unreadable:
+            if self._receipts.pop(name).outcome.totals.unreadable:
                 self.unparsed(name).unlink(missing_ok=True)
 
     def finish(self, complete: bool) -> None:
@@ -297,7 +297,7 @@ class Archive:
 
 def _widened(part: Part, outcome: Outcome) -> Part:
     times = [time for time in (part.first, part.last, outcome.first, outcome.last) if time]
-    return replace(part, first=min(times, default=None), last=max(times, default=None))
+    return replace(part, first=min(times, default=None, key=instant), last=max(times, default=None, key=instant))
 
 
 def _move(source: AnyPath, target: Any) -> None:

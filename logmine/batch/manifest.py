@@ -5,8 +5,8 @@ from msgspec import Struct
 
 from logmine.batch.worker import Outcome
 from logmine.errors import OutputError
-from logmine.support.files import AnyPath
-from logmine.support.filters import Typed
+from logmine.model.filters import Typed
+from logmine.storage.files import AnyPath
 
 FORMAT = "logmine-batch"
 VERSION = 2

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from logmine.events import Event
+from logmine.model.events import Event
 
 _ID = re.compile(rb'"id":"([^"]*)"')
 _SOURCE = re.compile(rb'"source":\{"input":"(?:[^"\\]++|\\.)*+"[^}]*+\}')

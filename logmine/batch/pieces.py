@@ -12,11 +12,11 @@ from xxhash import xxh3_128, xxh3_128_hexdigest
 from logmine.decoding.decoder import Decoder
 from logmine.decoding.splitter import Splitter
 from logmine.errors import InputError
-from logmine.events import Event
 from logmine.inputs.arrivals import BLOCK, Place
 from logmine.inputs.paths import File, archive_kind, read_file
 from logmine.inputs.streams import decompressed, reading
-from logmine.support.report import Report
+from logmine.model.events import Event
+from logmine.run_report import Report
 
 # Fixed, so that the parts of a batch do not depend on how many workers made them.
 PIECE_BYTES = 16 << 20

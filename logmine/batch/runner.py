@@ -19,8 +19,8 @@ from logmine.batch.survey import Survey, predict, survey
 from logmine.batch.worker import Job, Outcome, run_job, unparsed_beside
 from logmine.decoding.decoder import DecoderState
 from logmine.errors import OutputError
-from logmine.support.files import AnyPath, writing
-from logmine.support.filters import Filter
+from logmine.model.filters import Filter
+from logmine.storage.files import AnyPath, writing
 
 LEAD_IN = 1 << 17
 _LONGEST_LEAD_IN = 8 << 20

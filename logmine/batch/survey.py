@@ -4,31 +4,20 @@ A survey keeps the few lines of a piece that leave lasting state (a wait, a laun
 words) and its final stretch whole. Playing those gives a prediction of the state after the piece.
 """
 
-import re
 from collections import deque
+from collections.abc import Hashable
 from datetime import tzinfo
-from operator import itemgetter
 from typing import Literal, NamedTuple
 
 import msgspec
-from stringzilla import count
 
 from logmine.batch.pieces import Piece, read_piece
 from logmine.decoding.decoder import DecoderState
-from logmine.decoding.documents import DocumentState
 from logmine.decoding.splitter import Splitter
-from logmine.events import Event
 from logmine.logs.blocks import FIRST_LINE, count_lines
-from logmine.logs.envelopes import PREFIXES
-from logmine.logs.records import AFTER_STAMP, HEADER, LONGEST_PREFIX
-from logmine.marathon.join.log import MarathonLog
-from logmine.marathon.syntax.wordings import BEFORE_OFFER_ID, LASTING
-from logmine.support.report import Report
-
-_HEADS = re.compile(rf"{HEADER}(?:(?:{BEFORE_OFFER_ID})()|(?:{LASTING})())?.*+")
-_LASTS = 4
-_ABOUT_AN_OFFER = re.compile(rf"{AFTER_STAMP}(?:{BEFORE_OFFER_ID})")
-_LASTING = re.compile(rf"{AFTER_STAMP}(?:{LASTING})")
+from logmine.model.events import Event
+from logmine.run_report import Report
+from logmine.schedulers.registry import LOG_FORMAT
 
 
 class Step(NamedTuple):
@@ -43,34 +32,6 @@ class Survey(NamedTuple):
     lines: int
 
 
-def _skim(text: str) -> str:
-    kept: set[int] = set()
-    latest = {}
-    for match in _HEADS.finditer(text):
-        start, kind = match.start(), match.lastindex
-        line_start = text.rfind("\n", 0, start) + 1
-        if kind == _LASTS or not kept:
-            kept.add(line_start)
-        latest[text[line_start:start], kind] = line_start
-    in_order = sorted(latest.items(), key=itemgetter(1))
-    of_process = {(PREFIXES[prefix[:LONGEST_PREFIX]].origin.key, kind): start for (prefix, kind), start in in_order}
-    ended = text + "\n"
-    return "".join(ended[start : ended.index("\n", start) + 1] for start in sorted(kept.union(of_process.values())))
-
-
-def _only_speaker(text: str) -> tuple[str, bool] | None:
-    """If one process wrote every record here and said nothing that lasts: which, and whether it named an offer."""
-    header = FIRST_LINE.search(text)
-    if not header or _LASTING.search(text):
-        return None
-    prefix = text[text.rfind("\n", 0, header.start()) + 1 : header.start()]
-    stamp = PREFIXES[prefix[:LONGEST_PREFIX]].stamp
-    speaker, year = prefix.partition(stamp)[2] if stamp else prefix, header[0][: len("[2016-")]
-    if count(text, speaker + year) != count(text, year):
-        return None
-    return speaker, _ABOUT_AN_OFFER.search(text) is not None
-
-
 class _Surveyor:
     """Notes the log text of a piece, for `predict` to play to the core."""
 
@@ -81,7 +42,7 @@ class _Surveyor:
         self._recent: deque[Step] = deque()
         # The last block of a run by one speaker, which makes those before it moot.
         self._held: Step | None = None
-        self._speaker: tuple[str, bool] | None = None
+        self._speaker: Hashable = None
 
     def steps(self) -> list[Step]:
         self._skim_held()
@@ -104,7 +65,7 @@ class _Surveyor:
         while self._room + len(self._recent[0].text) < 0:
             step = self._recent.popleft()
             self._room += len(step.text)
-            speaker = _only_speaker(step.text) if self._skimmed else None
+            speaker = LOG_FORMAT.only_speaker(step.text) if self._skimmed else None
             if speaker is None or speaker != self._speaker:
                 self._skim_held()
             self._held, self._speaker = step, speaker
@@ -112,7 +73,9 @@ class _Surveyor:
 
     def _skim_held(self) -> None:
         if step := self._held:
-            self._skimmed.append(step._replace(action="skim", text=_skim(step.text)) if step.text else step)
+            self._skimmed.append(
+                step._replace(action="skim", text=LOG_FORMAT.lasting_lines(step.text)) if step.text else step
+            )
         self._held = None
 
     def next_input(self, lines_read: int) -> None:
@@ -126,7 +89,7 @@ class _Surveyor:
 def survey(piece: Piece, lead_in: int) -> Survey:
     """Runs on a worker. Line numbers count from the start of the piece."""
     surveyor = _Surveyor(lead_in)
-    splitter = Splitter(surveyor, DocumentState(), Report())
+    splitter = Splitter(surveyor, {}, Report())
     for _ in read_piece(splitter, piece):
         pass
     return Survey(surveyor.steps(), splitter.place().line)
@@ -134,7 +97,7 @@ def survey(piece: Piece, lead_in: int) -> Survey:
 
 def predict(start_state: bytes, found: Survey, zone: str | tzinfo | None) -> bytes:
     state = msgspec.json.decode(start_state, type=DecoderState)
-    log = MarathonLog(zone, Report(), state.log)
+    log = LOG_FORMAT.reader(zone, Report(), state.log)
     base = state.line
     for action, line, text, name in found.steps:
         if action == "next_input":

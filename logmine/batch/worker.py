@@ -11,10 +11,11 @@ from logmine.batch.merging import keys_of
 from logmine.batch.pieces import Piece, checksum, head_of, read_piece
 from logmine.decoding.decoder import Decoder, DecoderState
 from logmine.errors import InputError
-from logmine.events import Event, in_cluster, to_json_lines
-from logmine.support.files import AnyPath, writing
-from logmine.support.filters import Filter
-from logmine.support.report import WARNINGS_OF_A_KIND, Report, Tally
+from logmine.model.events import Event, in_cluster, to_json_lines
+from logmine.model.filters import Filter
+from logmine.model.time import instant
+from logmine.run_report import WARNINGS_OF_A_KIND, Report, Totals
+from logmine.storage.files import AnyPath, writing
 
 
 class Job(Struct, frozen=True):
@@ -30,7 +31,7 @@ class Job(Struct, frozen=True):
 
 class Outcome(Struct):
     end_state: bytes
-    tally: Tally
+    totals: Totals
     # Kind, text, and how many of that kind to show.
     warnings: list[tuple[str, str, int]]
     failures: list[str]
@@ -77,12 +78,12 @@ def run_job(job: Job, output: AnyPath, archives: bool) -> Outcome:
 
         def write(found: list[Event]) -> None:
             kept = in_cluster(job.filter.apply(found), job.cluster)
-            notes.tally.count(found, kept)
+            notes.totals.count(found, kept)
             lines.write(to_json_lines(kept))
             if archives:
                 keys.extend(keys_of(kept, head))
                 if known := [event.time for event in kept if event.time]:
-                    times.extend((min(known), max(known)))
+                    times.extend((min(known, key=instant), max(known, key=instant)))
 
         for batch in read_piece(decoder, job.piece):
             write(batch)
@@ -90,16 +91,16 @@ def run_job(job: Job, output: AnyPath, archives: bool) -> Outcome:
         end_state = msgspec.json.encode(decoder.state())
         if job.last:
             write(decoder.flush())
-    outcome = Outcome(end_state, notes.tally, notes.warnings, notes.failures)
+    outcome = Outcome(end_state, notes.totals, notes.warnings, notes.failures)
     if archives:
         outcome.checksum, outcome.head, outcome.keys = checksum(job.piece), head, "\n".join([*keys, ""])
-        outcome.first, outcome.last = min(times, default=None), max(times, default=None)
+        outcome.first, outcome.last = min(times, default=None, key=instant), max(times, default=None, key=instant)
         outcome.has_timeless = " " in outcome.keys
     return outcome
 
 
 def replay(outcome: Outcome, report: Report) -> None:
-    report.tally.add(outcome.tally)
+    report.totals.add(outcome.totals)
     for kind, text, most in outcome.warnings:
         report.warn(kind, text, most)
     for failure in outcome.failures:

@@ -10,12 +10,12 @@ import click
 import orjson
 
 from logmine import __version__
-from logmine.cli.parse import parse
+from logmine.cli.events import events as write_events
 from logmine.cli.planning import capacity, fit
 from logmine.cli.stderr import say
 from logmine.cli.why import why
 from logmine.errors import LogmineError, SettingError, cause_of
-from logmine.events import json_schema
+from logmine.model.events import json_schema
 from logmine.outputs.text_file import write_result
 
 
@@ -25,22 +25,28 @@ def schema() -> None:
     write_result("-", "answer", orjson.dumps(json_schema(), option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
 
 
-_COMMANDS = {
-    command.name: click.version_option(__version__, prog_name="logmine")(command)
-    for command in (parse, why, fit, capacity, schema)
-}
+_COMMANDS = {command.name: command for command in (why, fit, capacity, schema)}
+for _command in (write_events, *_COMMANDS.values()):
+    click.version_option(__version__, prog_name="logmine")(_command)
 
 
 class _Completion(click.Group):
-    """To a shell, logmine is a group of commands in which `parse` need not be named."""
+    """To a shell, logmine is a group of commands one of which has no name."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        return super().parse_args(ctx, args if not args or args[0] in _COMMANDS else ["parse", *args])
+        return super().parse_args(ctx, args if not args or args[0] in _COMMANDS else ["", *args])
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command:
+        return _COMMANDS.get(name, write_events)
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[Any]:
         if incomplete.startswith("-"):
-            return parse.shell_complete(parse.make_context("logmine", [], resilient_parsing=True), incomplete)
-        return super().shell_complete(ctx, incomplete) or click.Path().shell_complete(ctx, parse.params[0], incomplete)
+            return write_events.shell_complete(
+                write_events.make_context("logmine", [], resilient_parsing=True), incomplete
+            )
+        return super().shell_complete(ctx, incomplete) or click.Path().shell_complete(
+            ctx, write_events.params[0], incomplete
+        )
 
 
 def main() -> None:
@@ -57,7 +63,7 @@ def main() -> None:
         elif first in _COMMANDS:
             _COMMANDS[first].main(rest, f"logmine {first}")
         else:
-            parse.main(sys.argv[1:], "logmine")
+            write_events.main(sys.argv[1:], "logmine")
     except LogmineError as error:
         say(f"error: {error}")
         sys.exit(2 if isinstance(error, SettingError) else 1)

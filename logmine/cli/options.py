@@ -13,13 +13,13 @@ from msgspec import Struct
 
 from logmine.decoding.reading import Inputs, kind_of
 from logmine.errors import SettingError
-from logmine.events import EVENT_TYPES
+from logmine.model.events import EVENT_TYPES
+from logmine.model.filters import Filter, make_filter
+from logmine.model.reasons import CATEGORY
+from logmine.model.time import find_zone, parse_span
 from logmine.outputs.own_files import check_ours, holds_data, is_stream
-from logmine.reasons import CATEGORY
-from logmine.support.files import AnyPath, is_special
-from logmine.support.filters import Filter, make_filter
-from logmine.support.objects import is_object, object_at
-from logmine.support.times import find_zone, parse_span
+from logmine.storage.files import AnyPath, is_special
+from logmine.storage.objects import is_object, object_at
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -121,29 +121,41 @@ _OF_A_SERVICE = {
     "--kafka-config",
     "--kafka-timeout",
 }
-# They work with every command, and matter to one that answers a question only now and then.
-PLUMBING_FLAGS = (
-    "--type",
-    "--unparsed",
-    "--strict",
-    "--kafka-option",
-    "--kafka-config",
-    "--kafka-timeout",
-    "--jobs",
-    "--scheduler",
-)
 
 
-def shared_options(hidden: Collection[str] = (), without: Collection[str] = ()) -> Callable[[F], F]:
+def shared_options(without: Collection[str] = ()) -> Callable[[F], F]:
     def decorate(command: F) -> F:
         for flag, names, keys in reversed([each for each in _SHARED if each[0] not in without]):
-            from_environment = flag in _OF_A_SERVICE and not (flag == "--type" and flag in hidden)
-            command = (service_option if from_environment else click.option)(*names, hidden=flag in hidden, **keys)(
-                command
-            )
+            command = (service_option if flag in _OF_A_SERVICE else click.option)(*names, **keys)(command)
         return click.argument("names", nargs=-1, metavar="[INPUT]...", shell_complete=_any_file)(command)
 
     return decorate
+
+
+# Each heading of the help begins at one flag. The command's own flags come first.
+_HEADINGS = {
+    "--since": "Filters",
+    "--timezone": "About the input",
+    "--output": "Output",
+    "--follow": "Live input",
+    "--ca-file": "Servers and Kafka",
+    "--jobs": "Large inputs",
+    "--kafka": "Delivery",
+    "--help": "Other",
+    "--version": "Other",
+}
+
+
+class Grouped(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        heading, groups = "Options", dict[str, list[tuple[str, str]]]()
+        for each in self.get_params(ctx):
+            if record := each.get_help_record(ctx):
+                heading = "Filters" if each.name == "apps" else _HEADINGS.get(max(each.opts, key=len), heading)
+                groups.setdefault(heading, []).append(record)
+        for heading, records in groups.items():
+            with formatter.section(heading):
+                formatter.write_dl(records)
 
 
 class Options(Struct, kw_only=True):
@@ -203,8 +215,8 @@ class Options(Struct, kw_only=True):
         plain = self.kinds == {"path"} and not any(map(is_special, self.names))
         return plain and not (self.follow or self.units or self.state or self.listen)
 
-    def filter(self, default_type: str = "rejection") -> Filter:
-        return make_filter(self.types or default_type, self.apps, self.reasons, self.since, self.until, self.timezone)
+    def filter(self) -> Filter:
+        return make_filter(self.types, self.apps, self.reasons, self.since, self.until, self.timezone)
 
     def check_answer_files(self, html: Path | None = None) -> None:
         """Before the reading, which can take long."""
@@ -229,7 +241,7 @@ class Options(Struct, kw_only=True):
     def inputs(self, tasks_of: Sequence[str] | None = None) -> Inputs:
         settings = {}
         if self.kafka or "topic" in self.kinds:
-            from logmine.support.kafka_client import read_settings
+            from logmine.inputs.kafka_client import read_settings
 
             settings = read_settings(self.kafka_options, self.kafka_config)
         default_timeout = None if self.follow or self.units else _KAFKA_TIMEOUT

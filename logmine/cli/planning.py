@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from logmine.cli.options import LIVE_FLAGS, PLUMBING_FLAGS, SETTINGS, Options, Written, shared_options
+from logmine.cli.options import LIVE_FLAGS, SETTINGS, Grouped, Options, Written, shared_options
 from logmine.cli.run import Run
 from logmine.cli.stderr import say
 from logmine.errors import SettingError
-from logmine.events import EVENT_TYPES
 from logmine.library import read_definitions
-from logmine.support.filters import Filter, make_filter
+from logmine.model.events import EVENT_TYPES
+from logmine.model.filters import Filter, make_filter
 
 if TYPE_CHECKING:
-    from logmine.views.report_view import Collector
+    from logmine.cli.answering import Collector
 
 _NO_FILTERS = ("--app", "--type", "--reason", "--since", "--until", *LIVE_FLAGS)
 _FIT_EXAMPLES = """\b
@@ -38,34 +38,34 @@ Exit status: 0 done, 1 an input failed, 2 wrong usage, 4 the input shows no agen
 
 
 def _read(options: Options, apps: list[str], html: Path | None = None) -> tuple[Run, "Collector"]:
-    from logmine.views.report_view import Collector
-    from logmine.why.history import History
+    from logmine.answers.picture import Picture
+    from logmine.cli.answering import Collector
 
     options.check_answer_files(html)
     run = Run(options, Filter(EVENT_TYPES), tasks_of=apps)
-    collector = Collector(run.report, History())
+    collector = Collector(run.report, Picture())
     run.execute(lambda: [collector], shows_bar=True)
     if run.stopping() or not run.has_result:
         sys.exit(run.conclude(advises=False) or 130)
     return run, collector
 
 
-@click.command(context_settings=SETTINGS, epilog=_FIT_EXAMPLES)
+@click.command(cls=Grouped, context_settings=SETTINGS, epilog=_FIT_EXAMPLES)
 @click.option(
     "--definition", "files", multiple=True, type=click.Path(allow_dash=True), help="A Marathon app, pod or group."
 )
 @click.option("--app", "ids", multiple=True, metavar="ID", help="An app of the input, or of the definition. Repeats.")
 @click.option("--set", "pairs", multiple=True, metavar="KEY=VALUE", help="Change the app, such as cpus=2. Repeats.")
 @click.option("--json", "as_json", is_flag=True, help="Print the answer as JSON.")
-@shared_options(hidden=PLUMBING_FLAGS, without=_NO_FILTERS)
+@shared_options(without=_NO_FILTERS)
 def fit(files: tuple[str, ...], ids: tuple[str, ...], pairs: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     """Say how many instances of an app would fit, where, and what stops the next.
 
     An INPUT shows the agents: the Mesos master, Marathon's queue or log, or YuniKorn, as a URL or saved.
     """
-    from logmine.planning.fit import fit_apps
-    from logmine.planning.settings import read_settings
-    from logmine.views.report_view import print_answer
+    from logmine.answers.fit import fit_apps
+    from logmine.answers.settings import read_settings
+    from logmine.cli.answering import print_answer
 
     options, settings = Options(**flags, also_read=files), read_settings(pair.partition("=")[::2] for pair in pairs)
     if not (files or ids or pairs):
@@ -74,9 +74,9 @@ def fit(files: tuple[str, ...], ids: tuple[str, ...], pairs: tuple[str, ...], as
         raise SettingError("standard input cannot be both the definition and the input")
     definitions = [each for name in files for each in read_definitions(Path(name) if "://" not in name else name)]
     run, collector = _read(options, [*(each.app_id or "" for each in definitions), *ids])
-    if run.report.tally.failed_inputs:
+    if run.report.totals.failed_inputs:
         sys.exit(run.conclude(advises=False))
-    answer = fit_apps(collector.history, collector.present(), definitions, make_filter(apps=ids), settings)
+    answer = fit_apps(collector.picture, collector.present(), definitions, make_filter(apps=ids), settings)
 
     def render() -> Any:
         from logmine.views.planning import render_fit
@@ -91,26 +91,26 @@ def fit(files: tuple[str, ...], ids: tuple[str, ...], pairs: tuple[str, ...], as
     sys.exit(run.conclude(advises=False) or (3 if short else 4 * bool(answer.cannot_tell)))
 
 
-@click.command(context_settings=SETTINGS, epilog=_CAPACITY_EXAMPLES)
+@click.command(cls=Grouped, context_settings=SETTINGS, epilog=_CAPACITY_EXAMPLES)
 @click.option("--by", metavar="ATTRIBUTE", help="Also add up by this attribute, such as rack or zone.")
 @click.option("--json", "as_json", is_flag=True, help="Print the answer as JSON.")
 @click.option("--html", type=Written(), help="Also write the page, which pictures each host's room.")
-@shared_options(hidden=PLUMBING_FLAGS, without=_NO_FILTERS)
+@shared_options(without=_NO_FILTERS)
 def capacity(by: str | None, as_json: bool, html: Path | None, **flags: Any) -> None:
     """Say what is free, what is stranded, and how many more agents the waiting apps need.
 
     Give the Mesos master for the totals, and Marathon's queue or log for the waiting apps; or YuniKorn for both.
     """
-    from logmine.planning.capacity import headroom
-    from logmine.planning.fit import NO_AGENT
+    from logmine.answers.capacity import headroom
+    from logmine.answers.fit import NO_AGENT
+    from logmine.answers.why import diagnose
+    from logmine.cli.answering import print_answer, write_page
     from logmine.views.planning import render_capacity
-    from logmine.views.report_view import print_answer, write_page
-    from logmine.why.diagnose import diagnose
 
     options = Options(**flags)
     run, collector = _read(options, [], html)
-    diagnosis = diagnose(collector.history, collector.present(), run.report)
-    answer = headroom(collector.history, diagnosis, by)
+    diagnosis = diagnose(collector.picture, collector.present())
+    answer = headroom(collector.picture, diagnosis, by)
     if html and answer.clusters:
         write_page(html, diagnosis, answer)
     with suppress(BrokenPipeError):

@@ -14,12 +14,12 @@ from logmine.batch.archive import check_inputs, open_archive
 from logmine.cli.options import Options
 from logmine.cli.stderr import progress_bar, say, say_warning, status_line, summary
 from logmine.decoding.reading import Reading
-from logmine.events import Event, in_cluster
 from logmine.inputs.paths import File, list_files
+from logmine.model.events import Event, in_cluster
+from logmine.model.filters import Filter
 from logmine.outputs.sink import Sink
 from logmine.outputs.text_file import TextFile
-from logmine.support.filters import Filter
-from logmine.support.report import Report
+from logmine.run_report import Report
 
 if TYPE_CHECKING:
     from logmine.outputs.state_file import StateFile
@@ -99,16 +99,16 @@ class Run:
     @property
     def has_result(self) -> bool:
         """One broken input among many does not take the rest away."""
-        tally = self.report.tally
-        failed = tally.failed_inputs or any(each.failing_since for each in self.report.health.values())
-        return not self.was_cut_short and bool(tally.whole_inputs or not failed)
+        totals = self.report.totals
+        failed = totals.failed_inputs or any(each.failing_since for each in self.report.health.values())
+        return not self.was_cut_short and bool(totals.whole_inputs or not failed)
 
     def conclude(self, advises: bool = True) -> int:
         """Say what happened, and give the exit status."""
-        tally = self.report.tally
-        for line in () if self._options.quiet else summary(tally, self._filter)[: None if advises else 1]:
+        totals = self.report.totals
+        for line in () if self._options.quiet else summary(totals, self._filter)[: None if advises else 1]:
             say(line)
-        if tally.failed_inputs or (self._options.strict and tally.unreadable):
+        if totals.failed_inputs or (self._options.strict and totals.unreadable):
             return 1
         return 128 + (self._signal or 0) if self.was_cut_short else 0
 
@@ -142,7 +142,7 @@ class Run:
     def _write(self, found: list[Event]) -> None:
         found = in_cluster(found, self._options.cluster)
         kept = self._filter.apply(found)
-        self.report.tally.count(found, kept)
+        self.report.totals.count(found, kept)
         if service := self.service:
             service.metrics.add(found)
             service.writing_since = time.monotonic()
@@ -150,7 +150,7 @@ class Run:
             sink.write(kept)
         if service:
             service.writing_since = None
-            service.metrics.delivered = sum(self.report.tally.written.values()) - self._unacknowledged()
+            service.metrics.delivered = sum(self.report.totals.written.values()) - self._unacknowledged()
 
     def _unacknowledged(self) -> int:
         return sum(sink.unacknowledged for sink in self._sinks)
@@ -209,7 +209,7 @@ class Run:
         options, total = self._options, _size(files)
         if options.output_dir:
             check_inputs(options.output_dir, files, options.prune)
-            if self.report.tally.failed_inputs and not files:
+            if self.report.totals.failed_inputs and not files:
                 return
         jobs = options.jobs or (_cores() if total >= _PARALLEL_FROM_BYTES else 1)
         pieces = plan(files, PIECE_BYTES if options.output_dir or options.scheduler else piece_bytes_for(total, jobs))
@@ -234,7 +234,7 @@ class Run:
         )
         for done in stack.enter_context(closing(runner.run())):
             replay(done.outcome, self.report)
-            if done.outcome.tally.unreadable and options.unparsed:
+            if done.outcome.totals.unreadable and options.unparsed:
                 self.report.on_unreadable(done.unparsed.read_bytes().decode())
             if self._sinks:
                 with done.events.open("rb") as lines:
@@ -246,9 +246,9 @@ class Run:
                 break
         self._confirm()
         if parts and not self.stopping():
-            for dropped in parts.prune() if options.prune and not self.report.tally.failed_inputs else ():
+            for dropped in parts.prune() if options.prune and not self.report.totals.failed_inputs else ():
                 say(dropped)
-            parts.finish(complete=not self.report.tally.failed_inputs)
+            parts.finish(complete=not self.report.totals.failed_inputs)
             if not options.quiet:
                 say(
                     f"{options.output_dir} holds {parts.count:,} parts, {parts.untouched:,} of them from an earlier run"

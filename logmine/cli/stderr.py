@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from logmine.support.filters import Filter
-from logmine.support.report import Report, Tally
-from logmine.support.text import counted, visible, without_logins
-from logmine.support.times import SECOND, format_span, format_time, to_nanoseconds
+from logmine.model.filters import Filter
+from logmine.model.time import SECOND, format_span, format_time, to_nanoseconds
+from logmine.model.words import counted, visible, without_logins
+from logmine.run_report import Report, Totals
 
 # Smaller inputs are done before a bar could be read.
 _BAR_FROM_BYTES = 8 << 20
@@ -44,15 +44,15 @@ def progress_bar(total_bytes: int, wanted: bool) -> Iterator[Callable[[int], obj
 
 
 def status_line(report: Report, unacknowledged: int, caught_up: bool) -> str:
-    tally = report.tally
-    newest = to_nanoseconds(tally.newest)
+    totals = report.totals
+    newest = to_nanoseconds(totals.newest)
     lag = "0s" if caught_up else "unknown" if newest is None else format_span(max(time.time() - newest / SECOND, 0))
     if failing := {name: health.failing_since for name, health in report.health.items() if health.failing_since}:
         name = min(failing, key=failing.__getitem__)
         lag = f"unknown ({name} has been failing since {format_time(int(failing[name] * SECOND))})"
-    sent = sum(tally.written.values()) - unacknowledged
+    sent = sum(totals.written.values()) - unacknowledged
     return (
-        f"lag {lag}, {counted(sent, 'event')} sent, {unacknowledged:,} unacknowledged, {tally.unreadable:,} unreadable"
+        f"lag {lag}, {counted(sent, 'event')} sent, {unacknowledged:,} unacknowledged, {totals.unreadable:,} unreadable"
     )
 
 
@@ -60,33 +60,35 @@ def _by_type(counts: dict[str, int]) -> str:
     return ", ".join(counted(count, name) if name in _NOUNS else f"{count:,} {name}" for name, count in counts.items())
 
 
-def summary(tally: Tally, wanted: Filter) -> list[str]:
-    read = counted(tally.lines, "line") + (f" ({counted(tally.documents, 'JSON document')})" if tally.documents else "")
-    events = _by_type(tally.written) or "no events"
-    lines = [f"read {read}: {events}; {tally.truncated:,} truncated, {tally.unreadable:,} unreadable"]
-    if not tally.written and not tally.failed_inputs:
-        lines.append(_seen_instead(tally, wanted))
+def summary(totals: Totals, wanted: Filter) -> list[str]:
+    read = counted(totals.lines, "line") + (
+        f" ({counted(totals.documents, 'JSON document')})" if totals.documents else ""
+    )
+    events = _by_type(totals.written) or "no events"
+    lines = [f"read {read}: {events}; {totals.truncated:,} truncated, {totals.unreadable:,} unreadable"]
+    if not totals.written and not totals.failed_inputs:
+        lines.append(_seen_instead(totals, wanted))
     return lines
 
 
-def _seen_instead(tally: Tally, wanted: Filter) -> str:
-    others = {name: count for name, count in tally.found.items() if name != "heartbeat"}
-    if hidden := {name: count for name, count in tally.found.items() if name in wanted.types}:
+def _seen_instead(totals: Totals, wanted: Filter) -> str:
+    others = {name: count for name, count in totals.found.items() if name != "heartbeat"}
+    if hidden := {name: count for name, count in totals.found.items() if name in wanted.types}:
         return f"the filters hid {_by_type(hidden)}"
     if others:
         return f"found only other event types ({_by_type(others)}); --type all writes them"
-    if tally.offer_records:
+    if totals.offer_records:
         return "Marathon handled offers and logged no rejection (0.9.0 and 0.9.1 log none for a shortage)"
-    if tally.marathon_records:
+    if totals.log_records:
         return (
             "Marathon's lines are here, but none about offers: a standby master, or an idle one? Try the leader's log"
         )
-    if tally.unreadable:
+    if totals.unreadable:
         return "what could be read shows nothing; --unparsed FILE keeps the rest"
-    if tally.documents:
+    if totals.documents:
         return "the JSON lists nothing that waits"
-    if tally.cli_tables:
+    if totals.cli_tables:
         return "no JSON was seen"
-    if tally.lines:
+    if totals.lines:
         return "no Marathon lines were seen; is this the right log, or the right unit for journalctl -u?"
     return "the input was empty, or held nothing new"

@@ -7,15 +7,15 @@ from typing import Any
 
 import click
 
-from logmine.cli.options import PLUMBING_FLAGS, SETTINGS, Options, Written, shared_options, span
+from logmine.cli.options import SETTINGS, Grouped, Options, Written, shared_options, span
 from logmine.cli.run import Run
 from logmine.cli.stderr import say
 from logmine.errors import SettingError
-from logmine.events import EVENT_TYPES
-from logmine.support.filters import Filter
-from logmine.support.memo import Memo
-from logmine.support.text import listed
-from logmine.support.times import find_zone, format_span, parse_moment
+from logmine.memo import Memo
+from logmine.model.events import EVENT_TYPES
+from logmine.model.filters import Filter
+from logmine.model.time import NEVER, find_zone, format_span, parse_moment
+from logmine.model.words import listed
 
 _LIVE_THRIFT = 6
 _EXAMPLES = """\b
@@ -32,13 +32,13 @@ Exit status: 0 done, 1 an input failed, 2 wrong usage. With --fail-after: 3 an a
 """
 
 
-@click.command(context_settings=SETTINGS, epilog=_EXAMPLES)
+@click.command(cls=Grouped, context_settings=SETTINGS, epilog=_EXAMPLES)
 @click.option("-v", "--verbose", is_flag=True, help="Every fix, and all the evidence.")
 @click.option("--json", "as_json", is_flag=True, help="Print the diagnosis as JSON.")
 @click.option("--html", type=Written(), help="Also write a self-contained page.")
 @click.option("--fail-after", metavar="SPAN", callback=span, help="Exit 3 if an app has waited longer, such as 10m.")
 @click.option("--at", metavar="T", help="Answer as of this time, for a post-mortem.")
-@shared_options(hidden=PLUMBING_FLAGS)
+@shared_options(without=["--type"])
 def why(
     verbose: bool, as_json: bool, html: Path | None, fail_after: float | None, at: str | None, **flags: Any
 ) -> None:
@@ -46,8 +46,8 @@ def why(
 
     An INPUT is a file, a directory, - (the default), an http(s):// or s3:// URL, or kafka://HOST:PORT/TOPIC.
     """
-    from logmine.views.report_view import ReportView, Views
-    from logmine.why.diagnose import overdue, unknown_waits
+    from logmine.answers.why import overdue, unknown_waits
+    from logmine.cli.answering import Views, WhyView
 
     options = Options(**flags)
     options.check_answer_files(html)
@@ -56,9 +56,9 @@ def why(
     if at and live:
         raise SettingError("--at answers for the past; leave out --follow, --journal and --listen")
     Memo.thrift = _LIVE_THRIFT if live else 1
-    views = Views(str(options.output or "-"), as_json, html, options.filter(default_type="all"), verbose)
-    moment = None if at is None else parse_moment(at, find_zone(options.timezone))
-    view = ReportView(views, run.report, moment, live, is_caught_up=lambda: run.caught_up)
+    views = Views(str(options.output or "-"), as_json, html, options.filter(), verbose)
+    moment = NEVER if at is None else parse_moment(at, find_zone(options.timezone))
+    view = WhyView(views, run.report, moment, live, is_caught_up=lambda: run.caught_up)
     run.logs_status = not view.redraws
 
     def on_update(caught_up: bool) -> None:
@@ -82,7 +82,9 @@ def why(
         run.execute(lambda: [view], shows_bar=True)
         if run.was_cut_short or (not run.has_result and options.would_replace(html)):
             sys.exit(run.conclude(advises=False) or 1)
-        view.finish(run.inputs.live or (run.stopping() and run.has_waited), read_all=not run.report.tally.failed_inputs)
+        view.finish(
+            run.inputs.live or (run.stopping() and run.has_waited), read_all=not run.report.totals.failed_inputs
+        )
     except BrokenPipeError:
         return
     status = run.conclude(advises=False)

@@ -2,24 +2,26 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import tzinfo
+from typing import Any
 
 from msgspec import Struct, field
 
-from logmine.decoding.documents import DocumentState
+from logmine.decoding.documents import unexpected_shapes
 from logmine.decoding.splitter import Splitter
 from logmine.errors import InputError
-from logmine.events import Event, Source
-from logmine.inputs.arrivals import Arrival, Document, Messages, Opened, Paused, Poll, YunikornReplies
-from logmine.marathon.join.log import LogState, MarathonLog
-from logmine.support.report import Report
+from logmine.inputs.arrivals import Arrival, Document, Messages, Opened, Paused, Poll, only_new
+from logmine.model.events import Event, Source
+from logmine.run_report import Report
+from logmine.schedulers.base import Memory
+from logmine.schedulers.registry import LOG_FORMAT
 
-# After this long without a word from Marathon, what is open is written.
+# After this long without a word from the scheduler, what is open is written.
 QUIET_SECONDS = 2.0
 
 
 class DecoderState(Struct):
-    log: LogState = field(default_factory=LogState)
-    documents: DocumentState = field(default_factory=DocumentState)
+    log: Any = None
+    documents: Memory = field(default_factory=dict)
     # Of the input read last.
     line: int = 0
 
@@ -29,7 +31,7 @@ class Decoder(Splitter):
 
     def __init__(self, zone: str | tzinfo | None, report: Report, state: DecoderState | None = None) -> None:
         state = state or DecoderState()
-        self.log = MarathonLog(zone, report, state.log)
+        self.log = LOG_FORMAT.reader(zone, report, state.log)
         # What is open is left to the next run.
         self.leaves_open = False
         super().__init__(self.log, state.documents, report, state.line)
@@ -40,8 +42,10 @@ class Decoder(Splitter):
 
     def take(self, arrival: Arrival) -> list[Event]:
         if isinstance(arrival, Messages):
-            self.report.tally.lines += len(arrival.records)
-            read = (self.read_event(value, f"{arrival.name}[{part}]@{at}") for part, at, value in arrival.records)
+            self.report.totals.lines += len(arrival.records)
+            read = (
+                self.read_event(value, Source(f"{arrival.name}[{part}]@{at}")) for part, at, value in arrival.records
+            )
             return [event for events in read for event in events]
         if isinstance(arrival, Document):
             return self.read_document(arrival.content, arrival.name)
@@ -52,13 +56,11 @@ class Decoder(Splitter):
         return super().take(arrival)
 
     def _poll(self, poll: Poll) -> list[Event]:
-        from logmine.decoding.polls import only_new, read_yunikorn_poll
-        from logmine.yunikorn.context import Context
 
         try:
-            if isinstance(poll.content, YunikornReplies):
-                context = Context(self._documents.yunikorn, Source(poll.name), self.report)
-                events = read_yunikorn_poll(poll.content, context, poll.mark)
+            if callable(poll.content):
+                with unexpected_shapes():
+                    events = poll.content(self._documents)
             else:
                 events = only_new([*(e for each in poll.content for e in self.take(each)), *self.flush()], poll.mark)
         except InputError as error:
@@ -68,8 +70,8 @@ class Decoder(Splitter):
             self.report.retrying(poll.name, named)
             return []
         self.report.reached(poll.name)
-        self.report.tally.whole_inputs += 1
-        self.report.tally.server_polls += not (isinstance(poll.content, list) and isinstance(poll.content[0], Opened))
+        self.report.totals.whole_inputs += 1
+        self.report.totals.server_polls += not (isinstance(poll.content, list) and isinstance(poll.content[0], Opened))
         return events
 
     def _pause(self, size: int, fresh: bool) -> None:
@@ -85,8 +87,8 @@ class Decoder(Splitter):
         return self.log.flush()
 
     def activity(self) -> object:
-        """Changes whenever Marathon says more, and not when other daemons do."""
-        return self.report.tally.marathon_records, self.log.unfinished_size(), self._cutter.held
+        """Changes whenever the scheduler says more, and not when other daemons do."""
+        return self.report.totals.log_records, self.log.unfinished_size(), self._cutter.held
 
 
 def flushing_when_quiet(

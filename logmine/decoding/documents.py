@@ -3,29 +3,21 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pkgutil import resolve_name
 from typing import Any
 
 import msgspec
 import orjson
-from msgspec import Struct, field
 
 from logmine.errors import InputError
-from logmine.events import EVENT_TYPES, AnyEvent, Event, Source
-from logmine.marathon.api.state import QueueState
-from logmine.schedulers import SCHEDULERS
-from logmine.support.grammar import Unreadable
-from logmine.support.report import Report
-from logmine.support.times import format_time, to_nanoseconds
-from logmine.yunikorn.state import YunikornState
+from logmine.model.events import EVENT_TYPES, AnyEvent, Event, Source
+from logmine.model.time import format_time, to_nanoseconds
+from logmine.run_report import Report
+from logmine.schedulers.base import Memory
+from logmine.schedulers.registry import SCHEDULERS
+from logmine.schedulers.shared.grammar import Unreadable
 
 _WITH_OFFSET = re.compile(r"[\d-]{10}[T ][\d:.]+(?:Z|[+-]\d\d(?::?\d\d)?)")
 _OTHER_MODES = "journalctl's json-pretty and verbose modes are not read; use -o json, or no -o at all"
-
-
-class DocumentState(Struct):
-    marathon: QueueState = field(default_factory=QueueState)
-    yunikorn: YunikornState = field(default_factory=YunikornState)
 
 
 def is_event(document: object) -> bool:
@@ -55,22 +47,20 @@ def unexpected_shapes() -> Iterator[None]:
         raise InputError("the JSON has resources in a form that logmine does not know") from None
 
 
-def read_document(document: Any, source: Source, state: DocumentState, report: Report) -> list[Event]:
+def read_document(document: Any, source: Source, memory: Memory, report: Report) -> list[Event]:
     """Raises InputError, which says what is wrong and leaves it to the caller to say where."""
     items = document if isinstance(document, list) else [document]
+    report.notices.clear()
     with unexpected_shapes():
         if items and all(map(is_event, items)):
             events: list[Event] | None = _saved_events(items)
         else:
-            readers = (
-                (resolve_name(each.read_document), getattr(state, name, None)) for name, each in SCHEDULERS.items()
-            )
-            results = (read(document, source, known, report) for read, known in readers)
+            results = (each.read_document(document, source, memory, report) for each in SCHEDULERS.values())
             events = next((each for each in results if each is not None), None)
     if events is None:
         raise InputError(_describe_stranger(items[0]))
-    report.tally.documents += 1
-    return events
+    report.totals.documents += 1
+    return report.with_notices(events)
 
 
 def _saved_events(items: list[dict[str, Any]]) -> list[Event]:
@@ -97,7 +87,5 @@ def _describe_stranger(document: Any) -> str:
         return "this is a report of `logmine why --json` or `logmine fit --json`, not events"
     if "message" in keys and len(keys) <= 3:
         return f"the JSON is a server's error reply: {str(document['message'])[:200]}"
-    return (
-        "the JSON is of an unknown kind; logmine reads Marathon's queue and definitions, Mesos's agent list, "
-        "YuniKorn's replies and its own events"
-    )
+    known = ", ".join(each.reads for each in SCHEDULERS.values())
+    return f"the JSON is of an unknown kind; logmine reads {known} and its own events"

@@ -13,14 +13,14 @@ from typing import Any, NamedTuple
 from msgspec import Struct, field
 
 from logmine.decoding.decoder import Decoder, DecoderState, flushing_when_quiet
-from logmine.events import Event
 from logmine.inputs.arrivals import POLL_SECONDS, Arrivals, FileMark, JournalMark, ServerMark
 from logmine.inputs.paths import File, list_files, printable, read_file
 from logmine.inputs.rotation import series_and_age
 from logmine.inputs.streams import read_open_file
-from logmine.support.files import AnyPath
-from logmine.support.filters import Typed
-from logmine.support.report import Health, Report
+from logmine.model.events import Event
+from logmine.model.filters import Typed
+from logmine.run_report import Health, Report
+from logmine.storage.files import AnyPath
 
 # How long one busy live input may keep the others waiting.
 _TURN_SECONDS = 0.5
@@ -39,7 +39,7 @@ class Inputs(Struct, frozen=True):
     # Files that this run writes.
     ours: frozenset[AnyPath] = frozenset()
     header_file: Path | None = None
-    # Unless None, Marathon is also asked where these and the waiting apps run.
+    # Unless None, a server is also asked where these and the waiting apps run.
     tasks_of: Sequence[str] | None = None
 
     @property
@@ -151,18 +151,14 @@ class Reading:
             return
         for name in names:
             if kind == "url":
+                from logmine.decoding.servers import read_server
                 from logmine.inputs.http import Server
-                from logmine.inputs.urls import UrlReader
+                from logmine.inputs.visits import Visit
 
                 server = Server(name, inputs.ca_file, inputs.header_file)
-                reader = UrlReader(
-                    report,
-                    server,
-                    progress.servers.setdefault(server.name, ServerMark()),
-                    inputs.follow,
-                    inputs.tasks_of,
-                )
-                yield _Source(self._decoder(server.name), reader.read(inputs.poll_seconds), server.name)
+                mark = progress.servers.setdefault(server.name, ServerMark())
+                visit = Visit(report, server, mark, inputs.follow, inputs.tasks_of)
+                yield _Source(self._decoder(server.name), read_server(visit, inputs.poll_seconds), server.name)
             elif kind == "topic":
                 from logmine.inputs.topic import TopicReader
 

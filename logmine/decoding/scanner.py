@@ -3,8 +3,7 @@
 import re
 from tempfile import SpooledTemporaryFile
 
-from logmine.inputs.arrivals import MAX_DOCUMENT
-from logmine.marathon.syntax.protobuf import MAX_DEPTH
+from logmine.inputs.arrivals import MAX_DEPTH, MAX_DOCUMENT
 
 _LONGEST_OPEN_LINE = 1 << 16
 # An empty object costs a hundred times its size in memory, and no real reply is made of them.

@@ -5,19 +5,19 @@ a log, and a saved event as a file of events; from then on it is read by the blo
 """
 
 import re
-from typing import Protocol
 
 import msgspec
 
-from logmine.decoding.documents import BrokenJson, DocumentState, is_event, load, read_document
+from logmine.decoding.documents import BrokenJson, is_event, load, read_document
 from logmine.decoding.scanner import OPENING, Broken, DocumentScanner, TooDeep, TooLarge, Torn
 from logmine.errors import InputError
-from logmine.events import Event, Source, from_json
 from logmine.inputs.arrivals import BLOCK, Arrival, Ended, Opened, Place
 from logmine.logs.journal_export import SIGNATURES, ExportCutter
 from logmine.logs.layouts import is_log_entry, to_plain_layout
 from logmine.logs.lines import LineCutter
-from logmine.support.report import CLI_TABLE, Report
+from logmine.model.events import INCOMPLETE, Event, Source, from_json, notice
+from logmine.run_report import CLI_TABLE, Report
+from logmine.schedulers.base import Memory, TextReader
 
 # An input that has gone this many lines without a document is a log.
 _LONGEST_PREAMBLE = 1_000
@@ -40,18 +40,8 @@ class Unsupported(InputError):
     """An input is in a form that logmine recognises and does not read."""
 
 
-class LogReader(Protocol):
-    """Takes the text that has turned out to be a log."""
-
-    @property
-    def last_line(self) -> int: ...
-    def feed(self, text: str, name: str, line: int) -> list[Event]: ...
-    def next_input(self, lines_read: int) -> None: ...
-    def end_records(self, torn_line: int) -> list[Event]: ...
-
-
 class Splitter:
-    def __init__(self, log: LogReader, documents: DocumentState, report: Report, line: int = 0) -> None:
+    def __init__(self, log: TextReader, documents: Memory, report: Report, line: int = 0) -> None:
         self.report = report
         self._log = log
         self._documents = documents
@@ -88,7 +78,7 @@ class Splitter:
 
     def resume(self, name: str, place: Place) -> None:
         self._name = name
-        self._found, self._failures_before = False, self.report.tally.failed_inputs
+        self._found, self._failures_before = False, self.report.totals.failed_inputs
         self._fed, self._line, self._mode = place.offset, place.line, place.mode
         self._cutter = (ExportCutter if place.mode == "export" else LineCutter)(self._warn_of_long_line, place.skipping)
         self._undecided = b""
@@ -128,14 +118,14 @@ class Splitter:
             elif self._name.endswith(".json") and "is broken" in str(self._complaint):
                 self.report.warn("skipped", f"{self._complaint}; skipped")
         self._complaint = None
-        tally = self.report.tally
-        tally.whole_inputs += not broken and self._mode != "new" and tally.failed_inputs == self._failures_before
+        totals = self.report.totals
+        totals.whole_inputs += not broken and self._mode != "new" and totals.failed_inputs == self._failures_before
         return events
 
     def read_document(self, document: object, name: str) -> list[Event]:
         return read_document(document, Source(name), self._documents, self.report)
 
-    def read_event(self, text: bytes | str, where: str) -> list[Event]:
+    def read_event(self, text: bytes | str, source: Source) -> list[Event]:
         """One line of a file of events, or one message of a topic."""
         try:
             return [from_json(text)]
@@ -144,12 +134,11 @@ class Splitter:
         try:
             document = load(text)
             if is_event(document):
-                return self.read_document(document, where)
+                return self.read_document(document, source.input)
             raise InputError("this is not a logmine event")
         except InputError as error:
             # The text itself is left out: a foreign message can hold anything.
-            self.report.unreadable(where, str(error))
-            return []
+            return [self.report.unreadable(source, str(error))]
 
     def _warn_of_long_line(self) -> None:
         where = f"{self._name}:{self._line + 1}"
@@ -169,12 +158,12 @@ class Splitter:
         events = []
         for number, line in enumerate(text.split("\n"), before + 1):
             if line and not line.isspace():
-                events += self.read_event(line.lstrip("\ufeff"), f"{self._name}:{number}")
+                events += self.read_event(line.lstrip("\ufeff"), Source(self._name, number))
         return events
 
     def _count_lines(self, count: int) -> None:
         self._line += count
-        self.report.tally.lines += count
+        self.report.totals.lines += count
 
     def _decide(self, data: bytes, at_end: bool = False) -> list[Event]:
         data, self._undecided = self._undecided + data, b""
@@ -202,28 +191,30 @@ class Splitter:
                 at += opening.end()
                 continue
             if not self._in_prose:
-                self._judge_line(line)
+                events += self._judge_line(line)
             if self._mode in ("new", "documents"):
                 events += self._lines(line)
                 at += len(line)
                 self._in_prose = not whole
         return events
 
-    def _judge_line(self, line: bytes) -> None:
+    def _judge_line(self, line: bytes) -> list[Event]:
         for pattern, why in _REFUSED.items() if self._line == 0 else ():
             if re.match(pattern, line):
                 raise Unsupported(f"{self._name}: {why}")
         if _VERBOSE_JOURNAL.match(line):
             raise Unsupported(f"{self._name}: journalctl's verbose mode is not read; use -o json, or no -o at all")
         if _CLI_TABLE.match(line):
-            self.report.tally.cli_tables += 1
+            self.report.totals.cli_tables += 1
             self.report.warn("table", f"{self._name}:{self._line + 1}: {CLI_TABLE}", most=1)
+            return [notice(INCOMPLETE, Source(self._name, self._line + 1), line, message=CLI_TABLE)]
         if line.removeprefix(b"\xef\xbb\xbf").startswith(SIGNATURES):
             self._mode, self._cutter = "export", ExportCutter(self._warn_of_long_line)
         elif _LOG_LINE.search(line, 0, _ENOUGH_TO_TELL) or (
             self._mode == "new" and self._line >= _LONGEST_PREAMBLE and not self._complaint
         ):
             self._mode = "log"
+        return []
 
     def _scan(self, scanner: DocumentScanner, data: bytes, events: list[Event]) -> int:
         """Give `data` to the open document, and say how much of it was used."""

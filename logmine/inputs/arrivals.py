@@ -4,15 +4,20 @@ An input moves its mark before it yields what the mark stands for. So once an ar
 account for exactly the events made so far.
 """
 
-from collections.abc import Generator
+import time
+from collections.abc import Callable, Generator
 from typing import Any, Literal
 
 from msgspec import Struct, field
+
+from logmine.model.events import Event
 
 # Small enough to stay in the processor's cache through the passes over it.
 BLOCK = 1 << 18
 POLL_SECONDS = 0.2
 MAX_DOCUMENT = 256 << 20
+
+MAX_DEPTH = 64
 
 Mode = Literal["new", "documents", "log", "export", "events"]
 
@@ -53,6 +58,11 @@ class ServerMark(Struct):
     written_at: dict[str, int] = field(default_factory=dict)
 
 
+def only_new(events: list[Event], mark: ServerMark) -> list[Event]:
+    seen, mark.seen = mark.seen, {event.id for event in events}
+    return [event for event in events if event.id not in seen]
+
+
 class Opened(Struct):
     """The bytes that follow are a new stream, or the rest of a `resumed` one. The reader keeps `mark.place`."""
 
@@ -90,22 +100,23 @@ class Messages(Struct):
     records: list[tuple[int, int, bytes]]
 
 
-class YunikornReplies(Struct):
-    """The event records since the last poll, and the state dump unless only events are wanted."""
-
-    records: list[Any]
-    dump: Any
-
-
 class Poll(Struct):
     """All that a server gave at one time. Most of it may have come before."""
 
     name: str
     mark: ServerMark
-    content: "list[Arrival] | YunikornReplies"
+    # What was fetched, or what makes events of it, given what is remembered of earlier replies.
+    content: "list[Arrival] | Callable[[dict[str, Any]], list[Event]]"
     repeats: bool
 
 
 # A float is the seconds just spent with nothing to read. None: an answer is on its way.
 Arrival = bytes | Opened | Ended | Paused | Document | Messages | Poll | float | None
 Arrivals = Generator[Arrival, None, None]
+
+
+def pause(seconds: float) -> Arrivals:
+    end = time.monotonic() + seconds
+    while (left := end - time.monotonic()) > 0:
+        time.sleep(min(left, POLL_SECONDS))
+        yield POLL_SECONDS

@@ -18,7 +18,7 @@ from logmine.inputs.arrivals import BLOCK, POLL_SECONDS, Arrivals, Ended, FileMa
 from logmine.inputs.paths import File, archive_kind, printable
 from logmine.inputs.rotation import neighbours, rotated_from
 from logmine.inputs.streams import decompressed, open_nameless, reading
-from logmine.support.report import Report
+from logmine.run_report import Report
 
 _SAMPLE = 1024
 # No offer is open for longer, so a file that has stood still for this long is not in the middle of one.

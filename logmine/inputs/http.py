@@ -14,9 +14,9 @@ import orjson
 
 from logmine.errors import InputError, SettingError, cause_of
 from logmine.inputs.arrivals import BLOCK, MAX_DOCUMENT
+from logmine.inputs.background import in_background
 from logmine.inputs.credentials import Credentials, proxy_for, same_origin
 from logmine.inputs.streams import decompressed, read_blocks, reading
-from logmine.support.background import in_background
 
 T = TypeVar("T")
 # Yields None while it waits, and returns the result.

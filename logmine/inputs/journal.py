@@ -12,7 +12,7 @@ from tempfile import TemporaryFile
 from logmine.errors import InputError, cause_of
 from logmine.inputs.arrivals import BLOCK, Arrivals, JournalMark, Opened
 from logmine.inputs.streams import wait_for
-from logmine.support.report import Report
+from logmine.run_report import Report
 
 _CURSOR = re.compile(rb'[{,] ?"__CURSOR" ?: ?"([^"]+)"')
 _SUPPRESSED = "MESSAGE_ID=a596d6fe7bfa4994828e72309e95d61e"

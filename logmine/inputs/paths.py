@@ -14,9 +14,9 @@ from logmine.errors import InputError, cause_of
 from logmine.inputs.arrivals import BLOCK, Arrivals, Opened
 from logmine.inputs.rotation import oldest_first, series_and_age
 from logmine.inputs.streams import as_stream, decompressed, open_nameless, read_blocks, read_open_file, reading
-from logmine.support.files import AnyPath
-from logmine.support.objects import Listed, ObjectPath, is_object, object_at
-from logmine.support.report import Report
+from logmine.run_report import Report
+from logmine.storage.files import AnyPath
+from logmine.storage.objects import Listed, ObjectPath, is_object, object_at
 
 _Member = tuple[str, Callable[[], IO[bytes] | None]]
 

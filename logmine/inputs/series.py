@@ -7,7 +7,7 @@ from logmine.errors import InputError
 from logmine.inputs.arrivals import Arrivals, FileMark
 from logmine.inputs.follow import Follower
 from logmine.inputs.paths import File, read_file
-from logmine.support.report import Report
+from logmine.run_report import Report
 
 
 def read_series(

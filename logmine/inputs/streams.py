@@ -1,5 +1,6 @@
 """Reading one stream of bytes to its end, compressed or not."""
 
+import fcntl
 import os
 import select
 import stat
@@ -101,7 +102,5 @@ def read_open_file(file: IO[bytes], name: str) -> Arrivals:
 
 def _widen(pipe: IO[bytes]) -> None:
     """A roomy pipe lets the writer run ahead, so that reads are full."""
-    import fcntl
-
     with suppress(OSError, AttributeError):
         fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)

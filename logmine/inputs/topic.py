@@ -6,13 +6,13 @@ from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing, suppress
 from typing import Any
 
-from kafka import errors
+from kafka import KafkaConsumer, TopicPartition, errors
 
 from logmine.errors import InputError, SettingError
 from logmine.inputs.arrivals import POLL_SECONDS, Arrivals, Messages
-from logmine.support.background import TICK_SECONDS, in_background
-from logmine.support.kafka_client import Diagnostics, brokers_of, checked_topic
-from logmine.support.report import Report
+from logmine.inputs.background import TICK_SECONDS, in_background
+from logmine.inputs.kafka_client import Diagnostics, brokers_of, checked_topic
+from logmine.run_report import Report
 
 _BUFFERED_RECORDS = 2_000
 _ANSWER_MS = 30_000
@@ -62,8 +62,6 @@ class TopicReader:
 
     def _answers(self, follow: bool, offsets: dict[int, int]) -> Generator[list[Any] | None, None, None]:
         """Runs in a thread of its own. An empty list: the broker has nothing more for now."""
-        from kafka import KafkaConsumer, errors
-
         own = {"fetch_max_bytes": 8 << 20, "fetch_max_wait_ms": 100, "metadata_max_age_ms": 30_000}
         own |= {"reconnect_backoff_max_ms": 1000, "max_poll_records": _BUFFERED_RECORDS}
         given = {key: value for key, value in self._settings.items() if key in KafkaConsumer.DEFAULT_CONFIG}
@@ -101,8 +99,6 @@ class TopicReader:
 
     def _consume(self, consumer: Any, follow: bool, offsets: dict[int, int]) -> Iterator[list[Any] | None]:
         """A followed topic is left only when it has got more partitions, or was made anew."""
-        from kafka import TopicPartition
-
         cluster = consumer._cluster
         while not (numbers := consumer.partitions_for_topic(self._topic)):
             # A list of all topics leaves out those that the user may not see, so ask for this one.

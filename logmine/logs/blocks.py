@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from stringzilla import contains, count
 
 from logmine.logs.records import AFTER_STAMP, HEADER, LONGEST_PREFIX, STAMP
-from logmine.support.memo import Memo
+from logmine.memo import Memo
 
 # Short, because a run that fails is tried again from its next line.
 _LONGEST_RUN = 1 << 12

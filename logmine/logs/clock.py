@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from msgspec import Struct
 
 from logmine.logs.state import FramerState
-from logmine.support.memo import Memo
-from logmine.support.times import SECOND, find_zone, format_time
+from logmine.memo import Memo
+from logmine.model.time import SECOND, find_zone, format_time
 
 _QUARTER_HOUR = 900
 _WIDEST_OFFSET = 14 * 3600

@@ -4,7 +4,7 @@ import re
 
 from msgspec import Struct
 
-from logmine.support.memo import Memo
+from logmine.memo import Memo
 
 
 class Origin(Struct, frozen=True, gc=False):

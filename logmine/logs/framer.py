@@ -31,8 +31,9 @@ from logmine.logs.records import (
     without_cut_suffix,
 )
 from logmine.logs.state import FramerState, OpenRecord, Skipped
-from logmine.support.memo import Memo
-from logmine.support.report import Report
+from logmine.memo import Memo
+from logmine.model.events import Notice, Source
+from logmine.run_report import Report
 
 MAX_RECORD = 4 << 20
 MAX_STREAMS = 256
@@ -65,6 +66,8 @@ class Framer:
         self._open = state.open
         self._skipped = state.skipped
         self._records: list[Record] = []
+        # What could not be read, and how many of the records came before it. The caller takes these away.
+        self.damaged: list[tuple[int, Notice]] = []
         self._input = ""
         # The number of the last line fed.
         self.line = 0
@@ -264,7 +267,8 @@ class Framer:
         body = _LEVEL.sub("", body, 1)
         if not (self._starts_headless(body) or self._vocabulary.fragment.match(body) or split_suffix(body)):
             if self._vocabulary.telltale.search(body):
-                self._report.unreadable(f"{self._input}:{line}", "a damaged line that may hold a rejection")
+                damage = self._report.unreadable(Source(self._input, line), "a damaged line that may hold a rejection")
+                self.damaged.append((len(self._records), damage))
             return
         self._interrupt(key, line)
         self._state.saw_headless = self._state.saw_headless or self._starts_headless(body)

@@ -5,7 +5,7 @@ import re
 from msgspec import Struct
 
 from logmine.logs.envelopes import Origin
-from logmine.support.memo import Memo
+from logmine.memo import Memo
 
 
 class Record(Struct, gc=False, omit_defaults=True):

@@ -9,9 +9,10 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from logmine.events import Event, Shortfall
+from logmine.model.events import Event
+from logmine.model.needs import Shortfall
+from logmine.model.words import amount, visible
 from logmine.outputs.event_file import EventFile
-from logmine.support.text import amount, visible
 
 _SCALARS = ("cpus", "mem", "disk", "gpus")
 # People append to these files, so a released column keeps its place.

@@ -10,8 +10,8 @@ from logmine.outputs.json_lines import JsonLines
 from logmine.outputs.own_files import check_ours
 from logmine.outputs.sink import Sink
 from logmine.outputs.text_file import split_compression
-from logmine.support.files import writing
-from logmine.support.report import Report
+from logmine.run_report import Report
+from logmine.storage.files import writing
 
 FORMATS = ("jsonl", "csv")
 

@@ -11,7 +11,7 @@ from logmine.errors import InputError
 from logmine.inputs.rotation import rotated_from
 from logmine.inputs.streams import decompressed, open_nameless, reading
 from logmine.outputs.own_files import names, open_locked
-from logmine.support.files import writing
+from logmine.storage.files import writing
 
 # logrotate creates the next file a moment after it renames the last, and moves one that it finds in its way aside.
 _CREATE_SECONDS = 1.0

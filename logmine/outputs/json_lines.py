@@ -2,7 +2,7 @@
 
 import orjson
 
-from logmine.events import Event, to_json_lines
+from logmine.model.events import Event, to_json_lines
 from logmine.outputs.event_file import EventFile
 
 

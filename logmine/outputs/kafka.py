@@ -16,12 +16,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from logmine.errors import OutputError, SettingError
-from logmine.events import Event, Rejection
+from logmine.inputs.background import in_background
+from logmine.inputs.kafka_client import Diagnostics, brokers_of, checked_topic
+from logmine.model.events import Event, Rejection
 from logmine.outputs.kafka_producer import OrderedProducer, is_compacted
 from logmine.outputs.sink import Sink
-from logmine.support.background import in_background
-from logmine.support.kafka_client import Diagnostics, brokers_of, checked_topic
-from logmine.support.report import Report
+from logmine.run_report import Report
 
 MAX_UNACKNOWLEDGED_BYTES = 8 << 20
 # How long a run without a timeout goes on trying once it has been told to stop.

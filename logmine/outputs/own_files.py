@@ -14,7 +14,7 @@ from typing import Literal
 from logmine.errors import InputError, OutputError, SettingError
 from logmine.inputs.arrivals import BLOCK
 from logmine.inputs.streams import decompressed, open_nameless, reading
-from logmine.support.files import is_special, writing
+from logmine.storage.files import is_special, writing
 
 Kind = Literal["events", "answer", "page", "unparsed"]
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 
-from logmine.events import Event, from_json
+from logmine.model.events import Event, from_json
 from logmine.outputs.text_file import TextFile
 
 

@@ -2,7 +2,7 @@
 
 import glob
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,21 +13,16 @@ from msgspec import Raw, Struct
 
 from logmine.decoding.reading import Progress
 from logmine.errors import OutputError, SettingError, cause_of
-from logmine.marathon import releases
+from logmine.model.filters import Typed, check_same_filters
 from logmine.outputs.own_files import is_stream
-from logmine.support.files import locked, remove_leftovers, write_whole, writing
-from logmine.support.filters import Typed, check_same_filters
-from logmine.support.report import Report
+from logmine.run_report import Report
+from logmine.schedulers.registry import LOG_FORMAT
+from logmine.storage.files import locked, remove_leftovers, write_whole, writing
 
 FORMAT = "logmine-state"
 VERSION = 2
 # Version 1 wrote plain JSON lines whatever the output was called, and did not note where.
 _NOT_NOTED = ""
-# What the bits of a set of releases stood for in version 1.
-_PERIODS_1 = (
-    *((0, 7, 0), (0, 7, 1), (0, 8, 2), (0, 9, 0), (0, 9, 2), (0, 11, 0), (0, 13, 0), (0, 16, 0)),
-    *((1, 2, 0), (1, 3, 0), (1, 4, 0), (1, 5, 0), (1, 6, 0), (1, 8, 0), (1, 9, 0)),
-)
 
 
 class _Stored(Struct):
@@ -37,24 +32,10 @@ class _Stored(Struct):
     progress: Raw = Raw(b"null")
 
 
-def _respell_releases(progress: dict[str, Any], kind: type, respell: Callable[[Any], object]) -> dict[str, Any]:
-    """In memory a set of releases is a bit mask, and in a file it is names."""
-    pending = [decoder["log"]["processes"] for decoder in progress["decoders"].values()]
-    while pending:
-        value = pending.pop()
-        if isinstance(value, dict) and type(value.get("releases")) is kind:
-            value["releases"] = respell(value["releases"])
-        pending += value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
-    return progress
-
-
-def _from_version_1(progress: dict[str, Any]) -> dict[str, Any]:
+def _from_version_1(progress: dict[str, Any]) -> None:
     progress["plain_output"] = _NOT_NOTED
     for mark in progress["journals"].values():
         mark["place"] = {"line": mark["line"], "mode": "log"}
-    for decoder in progress["decoders"].values():
-        decoder["documents"]["marathon"] = decoder["documents"]["queue"]
-    return _respell_releases(progress, int, lambda bits: releases.to_names(bits, _PERIODS_1))
 
 
 def decode_state(data: bytes, name: object) -> Progress:
@@ -64,15 +45,21 @@ def decode_state(data: bytes, name: object) -> Progress:
             raise OutputError(f"the state file {name} is of a newer version ({stored.version}); upgrade logmine")
         if (stored.format, stored.checksum) == (FORMAT, zlib.crc32(stored.progress)) and stored.version > 0:
             progress = orjson.loads(bytes(stored.progress))
-            progress = _from_version_1(progress) if stored.version == 1 else progress
-            return msgspec.convert(_respell_releases(progress, list, releases.from_names), Progress, str_keys=True)
+            if stored.version == 1:
+                _from_version_1(progress)
+            for decoder in progress["decoders"].values():
+                LOG_FORMAT.from_stored(decoder, stored.version)
+            return msgspec.convert(progress, Progress, str_keys=True)
     except (msgspec.MsgspecError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
         pass
     raise OutputError(f"the state file {name} is damaged, or is not one; restore it, or delete it to read all again")
 
 
 def encode_state(progress: Progress) -> bytes:
-    body = orjson.dumps(_respell_releases(msgspec.to_builtins(progress, str_keys=True), int, releases.to_names))
+    plain = msgspec.to_builtins(progress, str_keys=True)
+    for decoder in plain["decoders"].values():
+        LOG_FORMAT.to_stored(decoder)
+    body = orjson.dumps(plain)
     return msgspec.json.encode(_Stored(FORMAT, VERSION, zlib.crc32(body), Raw(body))) + b"\n"
 
 

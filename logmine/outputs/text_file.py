@@ -9,7 +9,7 @@ from typing import IO, Any
 
 from logmine.outputs.growing_file import GrowingFile
 from logmine.outputs.own_files import Draft, Kind, check_ours, holds_data, is_stream, state_note
-from logmine.support.files import writing
+from logmine.storage.files import writing
 
 _COMPRESSIONS = ("gz", "bz2", "xz", "zst")
 

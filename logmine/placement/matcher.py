@@ -1,6 +1,6 @@
 """Where each instance of an app lands, and what stops the next.
 
-Mesos makes its offers in no fixed order. Where that matters, the matcher takes the order that starts the fewest.
+Hosts are tried in no fixed order. Where that matters, the matcher takes the order that starts the fewest.
 """
 
 from collections import Counter, defaultdict
@@ -9,11 +9,11 @@ from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from logmine import reasons as reason
-from logmine.placement import rules
-from logmine.placement.model import REMOTE_REGION, App, Host, Lack, Quota, Rule, Stop
-from logmine.placement.room import UNMEASURED
-from logmine.placement.rules import Tally
+from logmine.model import reasons as reason
+from logmine.model.hosts import UNMEASURED, Host
+from logmine.model.needs import Constraint, Shortfall
+from logmine.placement.app import App, Quota, Stop
+from logmine.placement.tallies import Limit, Tally
 
 T = TypeVar("T")
 # Instances, by the host's index.
@@ -55,43 +55,24 @@ class Matcher:
         return column
 
     def free(self, app: App, resource: str) -> list[float]:
-        roles = app.roles
-        if app.is_from(0, 9, 2):
-            return self._each(("free", resource, roles), lambda host: host.room.free(resource, roles))
-        return self._each(("entry", resource), lambda h: h.room.largest.get(resource) or h.room.free(resource, None))
+        return self._each(("free", resource, app.outlook()), lambda host: app.free(host, resource))
 
-    def outcomes(self, app: App, rule: Rule) -> list[bool | None]:
+    def outcomes(self, app: App, constraint: Constraint) -> list[bool | None]:
         def outcome(host: Host) -> bool | None:
-            verdict = host.verdicts.get(rule)
-            return rules.holds(rule, host, app.release) if verdict is None else verdict
+            verdict = host.verdicts.get(constraint)
+            return app.holds(constraint, host) if verdict is None else verdict
 
-        return self._each((rule, app.release), outcome)
+        return self._each((constraint, app.release), outcome)
 
     def keys(self, app: App, field: str) -> list[str]:
         indices = iter(range(len(self.hosts)))
-        return self._each(("keys", field, app.release), lambda h: rules.key_of(h, next(indices), field, app.release))
-
-    def has_gpus(self) -> list[bool]:
-        return self._each("gpus", lambda host: 0 < host.room.free("gpus", None) < UNMEASURED)
+        return self._each(("keys", field, app.release), lambda h: app.key_of(h, next(indices), field))
 
     def _missing(self, app: App) -> list[tuple[int, ...]]:
         return self._each(("missing", app.ports, app.roles), lambda host: host.room.missing(app.ports, app.roles))
 
     def _refusals(self, app: App) -> list[frozenset[str]]:
-        """Of each host, the failures other than amounts, ports and constraints."""
-        scarce = bool(app.gpu_restricted and not app.amounts.get("gpus"))
-        at_home = app.is_from(1, 6) and not any(rule.field in ("@region", "@zone") for rule in app.rules)
-        roles = frozenset(app.roles) if app.roles and app.is_from(0, 9, 2) else None
-
-        def refusals(host: Host) -> frozenset[str]:
-            failed = host.barred
-            if roles and host.room.amounts and roles.isdisjoint(host.room.amounts):
-                failed |= {reason.ROLE}
-            if scarce and 0 < host.room.free("gpus", None) < UNMEASURED:
-                failed |= {reason.SCARCE}
-            return failed | {REMOTE_REGION} if at_home and host.remote else failed
-
-        return self._each(("refusals", roles, scarce, at_home), refusals)
+        return self._each(("refusals", app.outlook()), app.refusals)
 
     def _demands(self, app: App) -> list[tuple[list[float], float]]:
         demands = [(self.free(app, name), need) for name, need in app.amounts.items() if need > 0]
@@ -101,10 +82,10 @@ class Matcher:
 
     def _with_room(self, app: App) -> list[int]:
         refusals = self._refusals(app)
-        key = "reachable", id(refusals), app.rules, app.ports, app.roles, app.release
+        key = "reachable", id(refusals), app.constraints, app.ports, app.roles, app.release
         if key not in self._known:
             indices = [index for index, failed in enumerate(refusals) if not failed]
-            for outcomes in (self.outcomes(app, rule) for rule in app.rules):
+            for outcomes in (self.outcomes(app, constraint) for constraint in app.constraints):
                 indices = [index for index in indices if outcomes[index] is not False]
             missing = self._missing(app) if app.ports else None
             self._known[key] = [index for index in indices if not missing[index]] if missing else indices
@@ -123,42 +104,35 @@ class Matcher:
             unmeasured = not host.room.whole and room > 1e9 and not host.is_all_hosts
             yield [index, 1 if app.ports or unmeasured else int(min(room, app.waiting))]
 
-    def _tallies(self, app: App, even: bool) -> list[tuple[Tally, list[str]]]:
-        return [
-            (Tally(rule, app, even), self.keys(app, rule.field)) for rule in app.rules if rules.counts_instances(rule)
-        ]
-
-    def _readings(self, app: App) -> tuple[bool, ...]:
-        """Which rules for GROUP_BY are possible."""
-        if app.release is None and any(rule.operator == "GROUP_BY" for rule in app.rules):
-            return False, True
-        return (app.is_from(*rules.EVEN_GROUPS_FROM),)
+    def _tallies(self, app: App, *readings: object) -> list[tuple[Tally, list[str]]]:
+        return [(each, self.keys(app, each.constraint.field)) for reading in readings for each in app.tallies(reading)]
 
     def open_hosts(self, app: App) -> list[int]:
         """Those that could take the next instance."""
         indices = self._with_room(app)
-        for tally, keys in (each for even in self._readings(app) for each in self._tallies(app, even)):
+        for tally, keys in self._tallies(app, *app.readings()):
             indices = [index for index in indices if tally.allows(keys[index])]
         return indices
 
     def place(self, app: App) -> Placement:
         most = int(min([app.waiting, *(quota_room(quota, app.amounts) for quota in app.quotas)]))
         indices = self._with_room(app) if most else []
-        tried = [Placement(self._fill(app, indices, most, even)) for even in self._readings(app)]
+        tried = [Placement(self._fill(app, indices, most, reading)) for reading in app.readings()]
         fewest = min(tried, key=lambda each: each.total)
         return fewest._replace(by_release=any(each.total > fewest.total for each in tried))
 
-    def _fill(self, app: App, indices: list[int], most: int, even: bool) -> Counts:
-        tallies, counts = self._tallies(app, even), dict[int, int]()
+    def _fill(self, app: App, indices: list[int], most: int, reading: object) -> Counts:
+        tallies, counts = self._tallies(app, reading), dict[int, int]()
         if not tallies:
             for index, room in self._slots(app, indices):
                 counts[index] = min(room, most)
                 if not (most := most - counts[index]):
                     break
             return counts
-        balances = [(tally, keys) for tally, keys in tallies if rules.is_balance(tally.rule)]
-        limits = [(tally, keys) for tally, keys in tallies if rules.is_limit(tally.rule)]
-        cells = self._cells(app, indices, [keys for _, keys in balances])
+        balances = [(tally, keys) for tally, keys in tallies if not isinstance(tally, Limit)]
+        limits = [(tally, keys) for tally, keys in tallies if isinstance(tally, Limit)]
+        per_host = min([app.waiting, *(tally.most for tally, _ in limits if tally.per_host)])
+        cells = self._cells(app, indices, [keys for _, keys in balances], per_host)
         # One instance a turn for each group of hosts, until a whole round places none.
         while most and cells:
             before, alive = most, []
@@ -175,14 +149,13 @@ class Matcher:
             cells = alive if most < before else []
         return counts
 
-    def _cells(self, app: App, indices: list[int], by: list[list[str]]) -> list[tuple[list[int], Iterator[list[int]]]]:
+    def _cells(
+        self, app: App, indices: list[int], by: list[list[str]], per_host: int
+    ) -> list[tuple[list[int], Iterator[list[int]]]]:
         """Hosts that the balancing rules cannot tell apart, those with the least room first."""
         groups: defaultdict[object, list[int]] = defaultdict(list)
         for index in indices if by else ():
             groups[by[0][index] if len(by) == 1 else tuple([keys[index] for keys in by])].append(index)
-        per_host = min(
-            [app.waiting, *(rules.number_of(r) for r in app.rules if rules.is_limit(r) and rules.is_hostname(r.field))]
-        )
 
         def room(group: list[int]) -> int:
             total = 0
@@ -206,48 +179,23 @@ class Matcher:
                     found.add(reason.short_of(name))
         if (app.ports or app.dynamic_ports) and any(host.room.ports is None for host in hosts):
             found.add(reason.PORTS)
-        gpus = self.has_gpus() if app.gpu_restricted is None and not app.amounts.get("gpus") else None
-        if gpus and any(gpus[index] for index in indices):
-            found.add(reason.SCARCE)
-        if app.roles is None and any(host.room.amounts.keys() - {"*"} for host in hosts):
-            found.add(reason.ROLE)
-        if any(host.remote is None for host in hosts) and all(r.field not in ("@region", "@zone") for r in app.rules):
-            found.add(REMOTE_REGION)
-        if self._doubts_rules(app, placement.total, indices):
+        if any(self.outcomes(app, each)[index] is None for each in app.constraints for index in indices):
             found.add(reason.CONSTRAINT)
-        return found
-
-    def _doubts_rules(self, app: App, total: int, indices: set[int]) -> bool:
-        counting = [rule for rule in app.rules if rules.counts_instances(rule)]
-        # Between two fields that cut across each other, the order of the offers decides.
-        crossing = len({rule.field for rule in counting if not rules.is_hostname(rule.field)}) > 1
-        if app.waiting > 1 and (crossing or (total > 1 and not app.knows_all_rules)):
-            return True
-        for rule in app.rules:
-            outcomes = self.outcomes(app, rule)
-            if any(outcomes[index] is None for index in indices):
-                return True
-            if rule not in counting:
-                continue
-            if rule.operator == "GROUP_BY" and not rules.number_of(rule) and app.is_from(*rules.EVEN_GROUPS_FROM):
-                return True
-            hosts = [self.hosts[index] for index in indices]
-            vague = rule.field in app.estimated or not all(rules.knows(host, rule.field) for host in hosts)
-            if vague and (app.waiting > 1 or not all(host.verdicts.get(rule) for host in hosts)):
-                return True
-        return False
+        return found | app.doubts(hosts, placement.total)
 
     def stops(self, app: App) -> list[Stop]:
         """For each host, what stands in the way of the next instance."""
         demands = [(name, need, self.free(app, name)) for name, need in app.amounts.items() if need > 0]
         of_quotas = frozenset(quota.reason for quota in app.quotas if not quota_room(quota, app.amounts))
-        broken = self._broken_rules(app)
+        broken = self._broken_constraints(app)
         missing = self._missing(app) if app.ports else None
         port_counts, ports = self._demands(app)[-1] if app.ports or app.dynamic_ports else ([], 0)
         stops = []
         for index, failed in enumerate(self._refusals(app)):
             short = [
-                Lack(name, need, round(free[index], 3)) for name, need, free in demands if free[index] < need - _EPSILON
+                Shortfall(name, need, round(free[index], 3))
+                for name, need, free in demands
+                if free[index] < need - _EPSILON
             ]
             names = [reason.short_of(each.resource) for each in short]
             lacking = missing[index] if missing and reason.ROLE not in failed else ()
@@ -260,14 +208,14 @@ class Matcher:
             )
         return stops
 
-    def _broken_rules(self, app: App) -> dict[int, tuple[Rule, ...]]:
-        broken: dict[int, tuple[Rule, ...]] = {}
-        for rule in app.rules:
-            tallies = [Tally(rule, app, even) for even in self._readings(app)] if rules.counts_instances(rule) else []
-            keys = self.keys(app, rule.field) if tallies else []
-            for index, outcome in enumerate(self.outcomes(app, rule)):
-                if outcome is False or (tallies and not all([tally.allows(keys[index]) for tally in tallies])):
-                    broken[index] = (*broken.get(index, ()), rule)
+    def _broken_constraints(self, app: App) -> dict[int, tuple[Constraint, ...]]:
+        broken: dict[int, tuple[Constraint, ...]] = {}
+        counting = self._tallies(app, *app.readings())
+        for constraint in app.constraints:
+            tallies = [(tally, keys) for tally, keys in counting if tally.constraint == constraint]
+            for index, outcome in enumerate(self.outcomes(app, constraint)):
+                if outcome is False or (tallies and not all([tally.allows(keys[index]) for tally, keys in tallies])):
+                    broken[index] = (*broken.get(index, ()), constraint)
         return broken
 
     def after(self, app: App, counts: Counts) -> tuple[App, list[Host]]:
@@ -276,7 +224,7 @@ class Matcher:
         for index, count in counts.items():
             room = hosts[index].room.changed({name: -need * count for name, need in app.amounts.items()}, app.roles)
             hosts[index] = replace(hosts[index], room=room.less_ports(app.ports, app.dynamic_ports * count, app.roles))
-        spread = {rule.field: Counter(app.spread.get(rule.field, {})) for rule in app.rules}
+        spread = {constraint.field: Counter(app.spread.get(constraint.field, {})) for constraint in app.constraints}
         for field, values in spread.items():
             keys = self.keys(app, field)
             for index, count in counts.items():
@@ -294,11 +242,11 @@ def without_old_tasks(app: App, hosts: Sequence[Host]) -> list[Host]:
     """The hosts as a rolling restart finds them, once it may kill each old task before it starts the new one."""
     restart, freed = app.restart, list(hosts)
     left = Counter(restart.hosts if restart else ())
+    blocking = app.tallies(app.readings()[0]) if restart and restart.blocks_constraints else []
+    lifted = {tally.constraint for tally in blocking if isinstance(tally, Limit)}
     for index, host in enumerate(hosts):
         if restart and (count := left.pop(host.name, 0)):
             room = host.room.changed({name: need * count for name, need in restart.amounts.items()}, app.roles)
-            verdicts = {
-                r: holds for r, holds in host.verdicts.items() if not (restart.block_rules and rules.is_limit(r))
-            }
+            verdicts = {r: holds for r, holds in host.verdicts.items() if r not in lifted}
             freed[index] = replace(host, room=room.with_ports(restart.ports, app.roles), verdicts=verdicts)
     return freed

@@ -6,11 +6,11 @@ from functools import cached_property
 from itertools import combinations, islice, product
 from typing import NamedTuple
 
-from logmine import reasons as reason
-from logmine.placement.edits import Edit, Severity, cuts, edited, levers, milder, round_amounts
+from logmine.model import reasons as reason
+from logmine.model.hosts import UNKNOWN_ROLE, UNMEASURED, Host
+from logmine.placement.app import App, Edit, Severity
+from logmine.placement.edits import cuts, edited, levers, milder, round_amounts
 from logmine.placement.matcher import Matcher, without_old_tasks
-from logmine.placement.model import App, Host
-from logmine.placement.room import UNKNOWN_ROLE, UNMEASURED
 
 MOST_FIXES = 8
 # Sets are tried smallest first. Past this many, the set of all edits is pared down instead.
@@ -44,7 +44,7 @@ def _harshness(edits: Edits) -> tuple[bool, int, list[Severity]]:
 
 def _spelling(edits: Edits) -> str:
     """Breaks ties the same way in every run."""
-    return str(_in_order(edits))
+    return str([(e.what, str(e.old), e.new is not None, str(e.new)) for e in _in_order(edits)])
 
 
 class _Search:
@@ -106,7 +106,7 @@ class _Search:
 
     def _softened(self, edits: Edits, target: int) -> Edits:
         """Amounts rise together first, so that one is not kept whole at the cost of another."""
-        amounts = [milder(edit) for edit in edits if edit.severity == Severity.AMOUNT]
+        amounts = [milder(self._app, edit) for edit in edits if edit.severity == Severity.AMOUNT]
         if len(amounts) > 1:
             rest = edits.difference(steps[0] for steps in amounts)
             together = [
@@ -118,7 +118,7 @@ class _Search:
             ]
             edits = self._mildest([edits, *together], target)
         for edit in sorted(_in_order(edits), key=lambda edit: -edit.severity):
-            edits = self._mildest([edits - {edit} | {step} for step in milder(edit)], target)
+            edits = self._mildest([edits - {edit} | {step} for step in milder(self._app, edit)], target)
         return self._pared(edits, target)
 
     def best(self) -> list[Edits]:

@@ -7,13 +7,15 @@ from typing import Any
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from logmine.events import Event, Heartbeat, Queued, Rejection
+from logmine.answers.leaders import Leaders
+from logmine.answers.picture import GONE_APP_SECONDS, LIVE
+from logmine.model.diagnosis import Diagnosis
+from logmine.model.events import Event, Heartbeat, Queued, Rejection
+from logmine.model.reasons import charge_of
+from logmine.model.time import NEVER, SECOND, Instant, instant, span_between
 from logmine.outputs.sink import Sink
-from logmine.support.report import Report
-from logmine.why.history import GONE_APP_SECONDS, LIVE_REPEAT_WINDOW, Window
-from logmine.why.leaders import Leaders
-from logmine.why.model import Diagnosis
-from logmine.why.stats import charge_of, seconds_of
+from logmine.run_report import Report
+from logmine.schedulers.shared.tracker import RecentKeys
 
 # Of each metric. Rejections past it are counted under OTHER, and of waiting apps the longest waits are kept.
 MAX_SERIES = 5_000
@@ -26,13 +28,13 @@ class Metrics:
     def __init__(self, report: Report, sinks: Callable[[], Sequence[Sink]]) -> None:
         self._report = report
         self._sinks = sinks
-        self._ids = Window(LIVE_REPEAT_WINDOW)
+        self._ids = RecentKeys(LIVE.window)
         self._leaders = Leaders()
         self._rejections: dict[tuple[str, str, str], int] = {}
         # When each app was last heard of: by its cluster's events, and by this machine's clock.
-        self._heard: dict[tuple[str, str], tuple[str, float]] = {}
-        self._newest: dict[str, str] = {}
-        self._last_offers: dict[str, str] = {}
+        self._heard: dict[tuple[str, str], tuple[Instant, float]] = {}
+        self._newest: dict[str, Instant] = {}
+        self._last_offers: dict[str, Instant] = {}
         self._sweep_due = 0.0
         self.diagnosis: Diagnosis | None = None
         self.delivered = 0
@@ -43,9 +45,9 @@ class Metrics:
             cluster = event.cluster or ""
             if cluster not in self._newest and len(self._newest) >= MAX_SERIES:
                 cluster = OTHER
-            newest = self._newest[cluster] = max(self._newest.get(cluster, ""), event.time or "")
+            newest = self._newest[cluster] = max(self._newest.get(cluster, NEVER), event.at)
             if offered_at := _offer_time(event):
-                self._last_offers[cluster] = max(self._last_offers.get(cluster, ""), offered_at)
+                self._last_offers[cluster] = max(self._last_offers.get(cluster, NEVER), offered_at)
             app = (event.app_id or "")[:_LONGEST_LABEL]
             if type(event) is Rejection and not self._ids.shift((cluster, event.id), 1):
                 key = cluster, app, charge_of(event.reasons)
@@ -63,8 +65,8 @@ class Metrics:
             self._sweep(now)
 
     def _sweep(self, now: float) -> None:
-        def is_gone(cluster: str, at: str, heard: float) -> bool:
-            by_events = (seconds_of(self._newest.get(cluster) or None) or 0) - (seconds_of(at or None) or float("inf"))
+        def is_gone(cluster: str, at: Instant, heard: float) -> bool:
+            by_events = span_between(at, self._newest.get(cluster, NEVER)) or 0
             return max(by_events, now - heard) > GONE_APP_SECONDS
 
         stuck = (
@@ -84,28 +86,30 @@ class Metrics:
         for key, count in self._rejections.copy().items():
             rejections.add_metric(key, count)
         yield rejections
-        offers = {(cluster,): seconds_of(at) for cluster, at in self._last_offers.copy().items()}
-        yield _gauge("last_offer_timestamp_seconds", "When Marathon last dealt with an offer.", ["cluster"], offers)
+        offers = {(cluster,): at / SECOND for cluster, at in self._last_offers.copy().items()}
+        yield _gauge(
+            "last_offer_timestamp_seconds", "When the scheduler last dealt with an offer.", ["cluster"], offers
+        )
         health = list(self._report.health.copy().items())[:MAX_SERIES]
         yield _gauge(
             "input_up", "0 while the input fails.", ["input"], {(n,): h.failing_since is None for n, h in health}
         )
         reads = {(name,): each.read_at for name, each in health}
         yield _gauge("input_last_read_timestamp_seconds", "When the input last answered.", ["input"], reads)
-        tally, pending = self._report.tally, sum(sink.unacknowledged for sink in self._sinks())
-        yield CounterMetricFamily("logmine_unreadable_records", "Records that could not be read.", tally.unreadable)
+        totals, pending = self._report.totals, sum(sink.unacknowledged for sink in self._sinks())
+        yield CounterMetricFamily("logmine_unreadable_records", "Records that could not be read.", totals.unreadable)
         yield CounterMetricFamily("logmine_events_delivered", "Events that the outputs have confirmed.", self.delivered)
         yield GaugeMetricFamily("logmine_events_pending", "Events that an output has yet to confirm.", pending)
         if self.diagnosis:
             yield from _waiting(self.diagnosis)
 
 
-def _offer_time(event: Event) -> str | None:
+def _offer_time(event: Event) -> Instant:
     if isinstance(event, Heartbeat):
-        return event.last_offer_at
+        return instant(event.last_offer_at)
     if isinstance(event, Queued) and event.counters:
-        return max(event.counters.last_unused_offer_at or "", event.counters.last_used_offer_at or "")
-    return event.time if getattr(event, "offer_id", None) else None
+        return event.counters.last_offer
+    return event.at if getattr(event, "offer_id", None) else NEVER
 
 
 def _gauge(name: str, about: str, labels: list[str], values: Mapping[Any, float | None]) -> Metric:

@@ -8,14 +8,15 @@ from http import HTTPStatus
 
 from prometheus_client import generate_latest
 
+from logmine.model.diagnosis import Diagnosis
+from logmine.model.plans import Headroom
+from logmine.model.time import format_span
+from logmine.model.words import visible
 from logmine.outputs.sink import Sink
-from logmine.planning.model import Headroom
+from logmine.run_report import Report
 from logmine.service.metrics import Metrics
 from logmine.service.server import Reply
-from logmine.support.report import Report
-from logmine.support.text import visible
-from logmine.support.times import format_span
-from logmine.why.model import Diagnosis
+from logmine.views.page import render_page
 
 # An output that blocks, such as a pipe that nobody reads, tells of no failure itself.
 _STUCK_SECONDS = 60
@@ -57,8 +58,6 @@ class Service:
 
     def _html(self) -> Reply:
         """Made once for each diagnosis, however many ask."""
-        from logmine.views.page import render_page
-
         with self._rendering:
             if (answer := self._answer) and answer is not self._page[0]:
                 self._page = answer, render_page(*answer, live=True).encode()

@@ -11,13 +11,14 @@ import orjson
 from jinja2 import Environment, StrictUndefined, Template
 from markupsafe import Markup
 
-from logmine import reasons as reason
-from logmine.events import event_id
-from logmine.planning.model import ClusterRoom, Headroom
-from logmine.support.text import amount, counted, listed, visible
+from logmine.model import reasons as reason
+from logmine.model.diagnosis import Agent, AppDiagnosis, Diagnosis
+from logmine.model.events import event_id
+from logmine.model.plans import ClusterRoom, Headroom
+from logmine.model.time import SECOND, instant
+from logmine.model.words import amount, counted, listed, visible
+from logmine.schedulers.registry import SCHEDULERS
 from logmine.views import phrases
-from logmine.why.model import Agent, AppDiagnosis, Diagnosis
-from logmine.why.stats import seconds_of
 
 # With more hosts, the picture of their room has no space for names.
 _NAMED_HOSTS = 120
@@ -36,7 +37,7 @@ def anchor_of(app: AppDiagnosis) -> str:
     """The same in every page. A group of unnamed rejections is known by its needs."""
     name = app.app_id or f"unnamed {phrases.needs(app.needs)}"
     return f"app:{quote(app.cluster or '', safe='')}:{quote(name)}" + (
-        "" if app.traits.has_offers else f":{app.scheduler}"
+        "" if app.scheduler == next(iter(SCHEDULERS)) else f":{app.scheduler}"
     )
 
 
@@ -73,7 +74,7 @@ class Group(NamedTuple):
 def _groups(app: AppDiagnosis, table: HostTable) -> list[Group]:
     groups = []
     for agents in phrases.alike(app.agents):
-        first, newest = agents[0], max(agents, key=lambda agent: agent.time or "")
+        first, newest = agents[0], max(agents, key=lambda agent: instant(agent.time))
         needed = {name: need for name, need in app.needs.amounts().items() if need} | {
             s.resource: s.needed for s in first.shortfalls
         }
@@ -118,7 +119,7 @@ def _in_script(value: object) -> Markup:
 
 def _timeline(app: AppDiagnosis) -> list[tuple[str, int, list[Bar]]]:
     """A labelled row for each reason, so that no colour has to tell them apart."""
-    starts = [seconds_of(bucket.time) or 0.0 for bucket in app.timeline]
+    starts = [instant(bucket.time) / SECOND for bucket in app.timeline]
     width = app.timeline[0].seconds
     span = starts[-1] - starts[0] + width
     tallest = max(count for bucket in app.timeline for count in bucket.rejections.values())
@@ -158,6 +159,7 @@ def _template() -> Template:
     script = _asset("page.js")
     shared = {
         "say": phrases,
+        "schedulers": SCHEDULERS,
         "amount": amount,
         "counted": counted,
         "anchor": anchor_of,

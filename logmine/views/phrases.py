@@ -4,14 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
-from logmine import reasons as reason
-from logmine.events import Needs, Source
-from logmine.planning.model import ClusterRoom, Obstacle
-from logmine.support.text import amount, counted, listed
-from logmine.support.times import format_span
-from logmine.why.fixes import with_unit
-from logmine.why.model import Agent, AppDiagnosis, Diagnosis, Fix, WaitStats
-from logmine.why.stats import span_between
+from logmine.model import reasons as reason
+from logmine.model.diagnosis import Agent, AppDiagnosis, Diagnosis, Fix, WaitStats
+from logmine.model.events import Source
+from logmine.model.needs import Needs
+from logmine.model.plans import ClusterRoom, Obstacle
+from logmine.model.time import format_span, instant, span_between
+from logmine.model.words import amount, counted, listed, with_unit
 
 Refused = TypeVar("Refused", Agent, Obstacle)
 
@@ -61,7 +60,7 @@ def headline(app: AppDiagnosis) -> str:
         parts.append(f"queue {app.queue}")
     if app.seconds_since_last_offer is not None:
         parts.append(f"last offer {span(app.seconds_since_last_offer)} ago")
-    hosts = sum([agent.hostname is not None for agent in app.agents]) if app.traits.has_offers else 0
+    hosts = sum([agent.hostname is not None for agent in app.agents]) if "agents" not in app.inferred else 0
     on = f" on {counted(hosts, 'host')}" if hosts else ""
     if app.marathon_counters and app.marathon_counters.unused_offers > app.rejections:
         return ", ".join([*parts, f"{counted(app.marathon_counters.unused_offers, 'offer')} declined{on}"])
@@ -90,7 +89,7 @@ def outcome(fix: Fix) -> str:
 
 
 def fix_details(fix: Fix, as_of: str | None, most_hosts: int = 5) -> list[str]:
-    age = span_between(fix.offer_time, as_of)
+    age = span_between(instant(fix.offer_time), instant(as_of))
     opens = (
         f"opens {counted(len(fix.hosts), 'host')}: {listed(fix.hosts, most_hosts)}"
         if fix.hosts

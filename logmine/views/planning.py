@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from logmine.planning.model import AppFit, ClusterRoom, Fit, Headroom, Stock
-from logmine.support.text import amount, counted, listed
+from logmine.model.plans import AppFit, ClusterRoom, Fit, Headroom, Stock
+from logmine.model.time import instant, span_between
+from logmine.model.words import amount, counted, listed
 from logmine.views import phrases
 from logmine.views.widgets import fix_lines, host_groups, indented, section, table, text
-from logmine.why.stats import span_between
 
 _BAR = 20
 _SHOWN_FIXES = 4
@@ -42,7 +42,7 @@ def _of_app(app: AppFit, as_of: str | None, names_cluster: bool) -> Iterator[Ren
         yield from section("Fixes, best first", *fix_lines(app.fixes[:_SHOWN_FIXES], as_of, brief=True))
     yield Text()
     yield from map(text, app.notes)
-    if (age := span_between(app.oldest_evidence_at, as_of)) is not None:
+    if (age := span_between(instant(app.oldest_evidence_at), instant(as_of))) is not None:
         yield text(f"As of {phrases.clock(as_of)}; the oldest evidence was then {phrases.span(age)} old.", "dim")
     else:
         yield text(

@@ -6,11 +6,12 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from logmine import reasons as reason
-from logmine.support.text import counted
+from logmine.model import reasons as reason
+from logmine.model.diagnosis import AppDiagnosis, Diagnosis
+from logmine.model.words import counted
+from logmine.schedulers.registry import SCHEDULERS
 from logmine.views import phrases
 from logmine.views.widgets import as_text, fix_lines, host_groups, section, table, text
-from logmine.why.model import AppDiagnosis, Diagnosis
 
 _STATE_STYLES = {"waiting": "bold red", "backoff": "bold yellow", "placed": "green", "gone": "dim"}
 _MOST_SETTLED_APPS = 15
@@ -129,14 +130,16 @@ def _evidence(app: AppDiagnosis) -> Iterator[Iterable[RenderableType]]:
             for c in app.causes
         ]
         yield section(
-            f"What {app.traits.title} said, latest first",
+            f"What {SCHEDULERS[app.scheduler].title} said, latest first",
             table(("at (UTC)", "pod", "times", "message"), rows, ("times",)),
         )
     if app.agents:
-        title = "Hosts, as last refused" if app.traits.has_offers else "Nodes, inferred"
+        title = SCHEDULERS[app.scheduler].hosts_heading
         yield section(title, *host_groups(app.agents, "blocked by, and where the input says so"))
     if any(step.declined for step in (*app.funnel_last_offers, *app.funnel_all_offers)):
-        yield section("Marathon's own funnels" if app.marathon_counters else "Funnels", _funnels(app))
+        yield section(
+            f"{SCHEDULERS[app.scheduler].title}'s own funnels" if app.marathon_counters else "Funnels", _funnels(app)
+        )
     if app.wait_stats.count or len(app.waits) > 1:
         waits = [
             (phrases.clock(w.start), "≥ " * (not w.start_known) + phrases.span(w.seconds), w.outcome.replace("_", " "))

@@ -9,10 +9,11 @@ from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
-from logmine.support.text import counted, listed, visible
+from logmine.model.diagnosis import Agent, Fix
+from logmine.model.time import instant
+from logmine.model.words import counted, listed, visible
 from logmine.views import phrases
 from logmine.views.phrases import Refused
-from logmine.why.model import Agent, Fix
 
 _MOST_HOST_ROWS = 12
 
@@ -52,7 +53,7 @@ def host_groups(hosts: Sequence[Refused], header: str) -> Iterator[RenderableTyp
         names = listed([host.hostname or getattr(host, "agent_id", None) or "(not logged)" for host in group], 3)
         lines = list(map(text, phrases.failures(group)))
         if agents := [host for host in group if isinstance(host, Agent)]:
-            lines.append(text(phrases.where(max(agents, key=lambda agent: agent.time or "").source), "dim"))
+            lines.append(text(phrases.where(max(agents, key=lambda agent: instant(agent.time)).source), "dim"))
         rows.append((len(group), names, Text("\n").join(lines)))
     yield table(("n", "hosts", header), rows, ("n",))
     if rest := groups[_MOST_HOST_ROWS:]:

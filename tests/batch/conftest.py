@@ -5,7 +5,6 @@ from itertools import pairwise
 
 import pytest
 
-from tests.brokers import free_port
 from tests.helpers import run
 from tests.simulator import simulate
 from tests.simulator.envelopes import render
@@ -28,18 +27,19 @@ def dask_cluster(tmp_path):
     """The address of a scheduler with two worker processes, a client of it, and one of the workers."""
     from distributed import Client
 
-    port = free_port()
-    address, local = f"tcp://127.0.0.1:{port}", ("--host", "127.0.0.1", "--no-dashboard")
-    local += ("--dashboard-address", "127.0.0.1:0")
-    worker = ("worker", address, "--no-nanny", "--nthreads", "1", "--local-directory", tmp_path)
+    local = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+    # The scheduler chooses its own port, since one that was free a moment ago may be taken.
+    where = ("--scheduler-file", tmp_path / "dask.json")
+    worker = ("worker", *where, "--no-nanny", "--nthreads", "1", "--local-directory", tmp_path)
+    # Their stderr is the test's, so that pytest shows it with a failure.
     processes = [
-        subprocess.Popen([sys.executable, "-m", "dask", *map(str, command), *local], stderr=subprocess.DEVNULL)
-        for command in (("scheduler", "--port", port), worker, worker)
+        subprocess.Popen([sys.executable, "-m", "dask", *map(str, command), *local])
+        for command in (("scheduler", "--port", 0, *where), worker, worker)
     ]
     try:
-        with Client(address, timeout=60, set_as_default=False) as client:
+        with Client(scheduler_file=str(where[1]), timeout=60, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=60)
-            yield address, client, processes[1]
+            yield client.scheduler.address, client, processes[1]
     finally:
         for process in processes:
             process.kill()

@@ -15,12 +15,12 @@ from hypothesis import strategies as st
 from logmine.batch.executors import InProcess, Workers
 from logmine.batch.pieces import Piece, piece_bytes_for
 from logmine.batch.runner import Runner
-from logmine.events import EVENT_TYPES, to_json_lines
 from logmine.inputs.paths import File
-from logmine.support.filters import Filter
+from logmine.model.events import EVENT_TYPES, to_json_lines
+from logmine.model.filters import Filter
 from tests.batch.conftest import FILES
 from tests.brokers import read_topic
-from tests.helpers import ROOT, Reading, json_lines, run, wait_until
+from tests.helpers import ROOT, Reading, ids, json_lines, run, wait_until
 from tests.simulator import ERAS, simulate
 from tests.simulator.envelopes import render
 
@@ -95,7 +95,8 @@ def test_a_rerun_does_only_what_is_missing_or_changed(archive, tmp_path):
 
     def reused(*flags):
         done = run(logs, "--output-dir", out, *flags)
-        assert joined(out) == run(logs, *flags).stdout
+        assert ids(json_lines(joined(out))) == ids(json_lines(run(logs).stdout))
+        assert flags or joined(out) == run(logs).stdout
         return int(done.stderr.split(" parts, ")[1].split()[0])
 
     assert (reused(), reused()) == (0, FILES)
@@ -105,9 +106,10 @@ def test_a_rerun_does_only_what_is_missing_or_changed(archive, tmp_path):
     newest = logs / "syslog.1.gz"
     newest.write_bytes(gzip.compress(gzip.decompress(newest.read_bytes()).replace(b"node1.", b"other.")))
     assert reused() == FILES - 1
+    kept = parts(out)
     newest.unlink()
-    assert (reused(), len(parts(out))) == (FILES - 2, FILES - 1)
-    assert reused("--type", "all") == 0
+    assert (run(logs, "--output-dir", out).returncode, parts(out)) == (0, kept)
+    assert (reused("--prune") >= FILES - 2, len(parts(out))) == (True, FILES - 1)
 
 
 def test_the_manifest_lists_the_parts_and_duckdb_reads_them(archive, tmp_path):
@@ -124,7 +126,7 @@ def test_the_manifest_lists_the_parts_and_duckdb_reads_them(archive, tmp_path):
 
 def test_a_stored_manifest_opens_and_a_newer_or_foreign_one_is_refused(archive, tmp_path):
     stored = (ROOT / "tests" / "stored" / "batch-1" / "manifest.json").read_text()
-    for text, said in ((stored.replace('"version": 1', '"version": 2'), "newer version"), ("{}", "not logmine's")):
+    for text, said in ((stored.replace('"version": 1', '"version": 3'), "newer version"), ("{}", "not logmine's")):
         (tmp_path / "manifest.json").write_text(text)
         done = run(archive[0], "--output-dir", tmp_path)
         assert (done.returncode, said in done.stderr, parts(tmp_path)) == (1, True, {})

@@ -103,8 +103,9 @@ def test_a_rerun_does_only_what_is_missing_or_changed(bucket, logs):
     newest = gzip.decompress(bucket.get("logs/syslog.1.gz"))
     bucket.put("logs/syslog.1.gz", gzip.compress(newest.replace(b"node1.", b"other.")))
     assert reused() == FILES - 2
+    kept = bucket.parts("out")
     bucket.delete("logs/syslog.1.gz")
-    assert (reused(), len(bucket.parts("out"))) == (FILES - 2, FILES - 1)
+    assert (run(bucket.url, "--output-dir", f"{bucket.url}/out").returncode, bucket.parts("out")) == (0, kept)
     assert run(f"{bucket.url}/out").stdout == b"".join(bucket.parts("out"))
 
 

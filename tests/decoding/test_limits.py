@@ -5,9 +5,9 @@ import pytest
 from logmine.decoding import scanner
 from logmine.logs.framer import MAX_RECORD, MAX_REPEATS, MAX_STREAMS
 from logmine.logs.lines import MAX_LINE
-from logmine.marathon.join import attempts
-from logmine.marathon.join.log import MAX_PROCESSES
-from logmine.marathon.join.waits import MAX_APPS
+from logmine.schedulers.marathon.join import attempts
+from logmine.schedulers.marathon.join.launch_queue import MAX_APPS
+from logmine.schedulers.marathon.join.log import MAX_PROCESSES
 from tests.helpers import SAMPLES, Reading, facts, record
 
 GOOD = (SAMPLES / "eras" / "marathon-1.1.7.log").read_text()

@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import random
+import resource
 import shutil
 import signal
 import time
@@ -13,9 +14,9 @@ from itertools import islice, pairwise
 import pytest
 
 from logmine.decoding import reading
-from logmine.events import to_json_lines
+from logmine.model.events import to_json_lines
 from logmine.outputs.state_file import encode_state
-from logmine.support.report import Report
+from logmine.run_report import Report
 from tests.brokers import read_topic
 from tests.helpers import PATIENT_LOGMINE, Reading, facts, ids, run, wait_until, whole_lines
 from tests.simulator import simulate
@@ -134,9 +135,9 @@ def test_a_file_replaced_without_trace_is_a_warning(files):
 def test_a_torn_last_event_is_mended(files):
     log, output, flags = files
     log.write_bytes(LOG)
-    output.write_bytes(b'{"kept":true}\n{"type":"rej')
+    output.write_bytes(json.dumps(EXPECTED[-1], separators=(",", ":")).encode() + b'\n{"type":"rej')
     run(*flags)
-    assert facts(whole_lines(output)) == [{"kept": True}, *facts(EXPECTED)]
+    assert facts(whole_lines(output)) == facts([EXPECTED[-1], *EXPECTED])
 
 
 @pytest.mark.parametrize(
@@ -170,13 +171,13 @@ def test_a_state_file_serves_one_process(start, files):
 
 
 def test_a_full_disk_leaves_the_state_file_as_it_was(files):
-    log, _, flags = files
+    log, output, flags = files
     first, second = whole_line_parts(LOG, 2)
     append(log, first)
     run(*flags)
-    saved = log.with_name("state").read_bytes()
+    saved, room = log.with_name("state").read_bytes(), (output.stat().st_size + 100,) * 2
     append(log, second)
-    assert run(*flags[:-1], "/dev/full").returncode == 1
+    assert run(*flags, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, room)).returncode == 1
     assert log.with_name("state").read_bytes() == saved
 
 

@@ -1,13 +1,15 @@
 """Records that are cut out of a block whole are those that its lines give one by one."""
 
+import re
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from logmine.logs.framer import Framer
 from logmine.logs.state import FramerState
-from logmine.marathon.syntax.wordings import VOCABULARY
-from logmine.support.report import Report
+from logmine.run_report import Report
+from logmine.schedulers.marathon.syntax.wordings import VOCABULARY
 from tests.simulator import ERAS, simulate
 from tests.simulator.envelopes import render
 
@@ -40,5 +42,8 @@ def test_damaged_logs_are_framed_alike_both_ways(release, envelope, rng):
         at = rng.randrange(len(text) - 1)
         text = text[:at] + rng.choice(DAMAGE) + text[at:]
     fast, slow = (Framer(VOCABULARY, "UTC", Report(), FramerState()) for _ in range(2))
+    # With a pattern that finds no first line, every line takes the slow way.
+    slow._first_lines = re.compile("(?!)()()()()")
     by_line = [record for at, line in enumerate(text.split("\n")[:-1]) for record in slow.feed(f"{line}\n", "log", at)]
+    assert not any(record.key for record in by_line)
     assert whole(fast.feed(text, "log", 0) + fast.flush()) == whole(by_line + slow.flush()) != []

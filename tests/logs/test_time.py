@@ -4,7 +4,7 @@ import pytest
 from dateutil import tz
 
 from logmine import SettingError
-from logmine.support.times import SECOND, format_time, parse_moment
+from logmine.model.time import SECOND, format_time, parse_moment
 from tests.helpers import ids, record, rejections
 from tests.simulator import simulate
 from tests.simulator.envelopes import render

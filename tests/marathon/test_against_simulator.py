@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from logmine.events import json_schema
+from logmine.model.events import json_schema
 from tests.helpers import Reading, facts, ids, rejections
 from tests.simulator import ERAS, RELEASES, simulate
 from tests.simulator.cluster import version

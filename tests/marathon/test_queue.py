@@ -124,7 +124,7 @@ def marathon_at(prefix="", authorization=None, queue=lambda: QUEUE):
 @pytest.mark.parametrize("path", ["", "/", "/v2/queue"])
 def test_a_url_gives_what_the_file_does(path):
     with serving(marathon_at("/service/marathon", "token=abc.def")) as url:
-        done = run(f"{url}/service/marathon{path}", "--type", "all", env={"DCOS_ACS_TOKEN": "abc.def"})
+        done = run(f"{url}/service/marathon{path}", "--type", "all", env={"DCOS_ACS_TOKEN": "abc.def", "DCOS_URL": url})
     assert facts(json_lines(done.stdout)) == facts(EVENTS)
 
 

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from msgspec.structs import asdict
 
 from logmine.errors import LogmineError
-from logmine.marathon import releases
-from logmine.marathon.syntax import fields, messages, protobuf
-from logmine.marathon.syntax.wordings import MESSAGES, WORDINGS, load_wordings
-from logmine.support.grammar import Grammar, grammar_text
+from logmine.schedulers.marathon import releases
+from logmine.schedulers.marathon.syntax import fields, messages, protobuf
+from logmine.schedulers.marathon.syntax.wordings import MESSAGES, WORDINGS, load_wordings
+from logmine.schedulers.shared.grammar import Grammar, grammar_text
 from tests.helpers import SAMPLES, record, rejections
 from tests.simulator import RELEASES, simulate, wording
 from tests.simulator.cluster import Agent
@@ -110,6 +110,10 @@ def test_a_dump_cut_into_fields_is_what_the_grammar_gives(host, attributes, mem)
 EXAMPLES = [each["message"] for each in tomllib.loads((SAMPLES / "wordings.toml").read_text("utf-8")).values()]
 
 
+KINDS = tomllib.loads(MEANINGS)
+PLAIN_FIELDS = {"APP": str, "AGENT": str, "HOST": str, "CPUS": float, "MEM": float, "DISK": float, "PASSES": int}
+
+
 def assert_read_as_a_whole(message):
     tree = MESSAGES.tree("message", messages._on_one_line(message))
     expected = messages._fact([WORDINGS[tree.data]], tree.children, message)
@@ -118,6 +122,10 @@ def assert_read_as_a_whole(message):
     fact, offer_id = messages.read_message(message, cut=False)
     named = next((token for token in tree.children if token.type == "OFFER"), expected.offer_id)
     assert offer_id == named or (named is None and f'"{offer_id}"' in message)
+    # The rest compares two ways through the same readers, so the plain fields are also read here.
+    assert fact.kind == KINDS[tree.data]["kind"]
+    for token in (token for token in tree.children if token.type in PLAIN_FIELDS):
+        assert getattr(fact, token.type.lower()) == PLAIN_FIELDS[token.type](token)
     of_the_cut = dict.fromkeys(("digest", "size", "offer_id"))
     assert asdict(fact) | of_the_cut == asdict(expected) | of_the_cut
 

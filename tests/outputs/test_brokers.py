@@ -10,7 +10,7 @@ from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from logmine.errors import SettingError
-from logmine.support.kafka_client import read_settings
+from logmine.inputs.kafka_client import read_settings
 from tests.brokers import free_port, read_topic
 from tests.helpers import SAMPLES, run, wait_until, whole_lines
 

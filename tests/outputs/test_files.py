@@ -39,7 +39,7 @@ def test_a_suffix_compresses(suffix, codec, tmp_path):
         output = tmp_path / f"events.{kind}.{suffix}"
         assert run(LOG, "-o", output).returncode == 0
         assert codec.decompress(output.read_bytes()) == run(LOG, "--format", kind).stdout
-    run("why", "--json", LOG, "-o", output)
+    run("why", "--json", LOG, "-o", output := tmp_path / f"why.json.{suffix}")
     assert codec.decompress(output.read_bytes()) == run("why", "--json", LOG).stdout
 
 

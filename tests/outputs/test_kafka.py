@@ -11,9 +11,9 @@ from confluent_kafka.admin import AdminClient, NewPartitions
 
 import logmine
 from logmine import SettingError
+from logmine.inputs.kafka_client import read_settings
 from logmine.outputs.kafka import KafkaSink
-from logmine.support.kafka_client import read_settings
-from logmine.support.report import Report
+from logmine.run_report import Report
 from tests.brokers import free_port, proxy, read_topic
 from tests.helpers import (
     PATIENT_LOGMINE,

@@ -5,20 +5,22 @@ from itertools import product
 
 import pytest
 
-from logmine.placement.edits import Edit, Severity, edited, levers
+from logmine.model.hosts import Host, Room
+from logmine.model.needs import Constraint
+from logmine.placement.app import Edit, Severity
+from logmine.placement.edits import edited, levers
 from logmine.placement.matcher import Matcher
-from logmine.placement.model import App, Host, Rule
-from logmine.placement.room import Room
 from logmine.placement.search import find_remedies
+from logmine.schedulers.marathon.rules.app import MarathonApp
 
 PORTS = {"*": ((31000, 31010),), "edge": ((80, 90), (31000, 31010))}
 RULES = [
-    Rule("hostname", "UNIQUE"),
-    Rule("rack", "GROUP_BY", "3"),
-    Rule("rack", "MAX_PER", "1"),
-    Rule("rack", "UNLIKE", "r1"),
-    Rule("tier", "LIKE", "prdo"),
-    Rule("tier", "CLUSTER", "test"),
+    Constraint("hostname", "UNIQUE"),
+    Constraint("rack", "GROUP_BY", "3"),
+    Constraint("rack", "MAX_PER", "1"),
+    Constraint("rack", "UNLIKE", "r1"),
+    Constraint("tier", "LIKE", "prdo"),
+    Constraint("tier", "CLUSTER", "test"),
 ]
 LEAST = {"cpus": [0.01], "mem": [1], "gpus": [0, 1]}
 
@@ -31,11 +33,11 @@ def random_host(rng, name):
 
 
 def random_app(rng):
-    return App(
+    return MarathonApp(
         amounts={"cpus": rng.randint(1, 4), "mem": rng.choice([256, 512, 1024]), "gpus": rng.choice([0, 0, 1, 3])},
         waiting=rng.choice([1, 1, 2, 3, 6]),
         roles=("*",),
-        rules=tuple(rng.sample(RULES, rng.randint(0, 2))),
+        constraints=tuple(rng.sample(RULES, rng.randint(0, 2))),
         ports=rng.choice([(), (), (80,), (31000,)]),
         gpu_restricted=rng.random() < 0.5,
     )
@@ -75,8 +77,10 @@ def test_a_best_fix_of_up_to_four_changes_is_found_and_no_change_is_needless(fir
 def test_a_fix_of_many_changes_still_corrects_and_relaxes_before_it_drops():
     room = Room({"edge": {"cpus": 4, "mem": 1024, "disk": 100}}, {"edge": ((31000, 31010),)})
     host = Host("a", room, attributes={"tier": "prod", "rack": "r1"})
-    rules = Rule("hostname", "UNIQUE"), Rule("tier", "LIKE", "prdo"), Rule("rack", "UNIQUE")
-    app = App(amounts={"cpus": 4, "mem": 1024, "disk": 100}, waiting=2, roles=("*",), rules=rules, ports=(80,))
+    rules = Constraint("hostname", "UNIQUE"), Constraint("tier", "LIKE", "prdo"), Constraint("rack", "UNIQUE")
+    app = MarathonApp(
+        amounts={"cpus": 4, "mem": 1024, "disk": 100}, waiting=2, roles=("*",), constraints=rules, ports=(80,)
+    )
     best = find_remedies(app, Matcher([host]))[0]
     assert best.places == 2
-    assert list(map(str, best.app.rules)) == ["hostname MAX_PER 2", "tier LIKE prod", "rack MAX_PER 2"]
+    assert list(map(str, best.app.constraints)) == ["hostname MAX_PER 2", "tier LIKE prod", "rack MAX_PER 2"]

@@ -7,9 +7,9 @@ import httpx
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-from logmine.events import Heartbeat, Rejection, Source
+from logmine.model.events import Heartbeat, Rejection, Source
+from logmine.run_report import Report
 from logmine.service import metrics
-from logmine.support.report import Report
 from tests.helpers import SAMPLES, listening, run, wait_until
 from tests.servers import serving
 from tests.simulator.cluster import Agent, App

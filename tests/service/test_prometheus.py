@@ -11,7 +11,7 @@ import httpx
 import pytest
 import yaml
 
-from logmine.reasons import in_order
+from logmine.model.reasons import in_order
 from tests.helpers import SAMPLES, listening, wait_until
 from tests.simulator import simulate
 from tests.simulator.envelopes import render

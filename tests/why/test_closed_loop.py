@@ -43,6 +43,7 @@ def test_from_a_queue_reply_places_is_exact_and_the_best_fix_starts_all(release,
 
 @pytest.mark.parametrize("release", ["1.11.23"])
 def test_no_change_of_a_fix_is_needless(release):
+    tried = 0
     for seed in range(40):
         marathon = stuck(release, seed)
         [app] = marathon.waiting
@@ -51,6 +52,8 @@ def test_no_change_of_a_fix_is_needless(release):
             for change in fix["changes"]:
                 rest = {"changes": [each for each in fix["changes"] if each is not change]}
                 assert min(outcomes(release, applied(rest, app), marathon.agents)) < fix["places"], (seed, fix)
+                tried += len(fix["changes"]) > 1
+    assert tried > 20
 
 
 @pytest.mark.parametrize("release", [*ERAS, "1.3.14", "1.4.13", "1.11.23"])

@@ -1,0 +1,1 @@
+"""One picture of waits and hosts, and the commands that read it."""

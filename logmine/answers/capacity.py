@@ -1,0 +1,133 @@
+"""What a cluster has free, what is stranded, and what the waiting apps lack."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from logmine.answers.growth import growth
+from logmine.answers.picture import Picture
+from logmine.errors import SettingError
+from logmine.model import reasons as reason
+from logmine.model.diagnosis import AppDiagnosis, Diagnosis
+from logmine.model.hosts import Host, Room
+from logmine.model.plans import Amounts, ClusterRoom, Headroom, Largest, Stock, Stranded, Wanted
+from logmine.model.time import instant
+from logmine.model.words import counted, listed, natural
+from logmine.schedulers.shared.tracker import Moment, Tracker
+
+# With less than this of one, a host's other resource is of no use.
+_LEAST = {"cpus": 0.1, "mem": 32.0}
+_ONLY_OFFERS = "Totals are unknown: this is what was last offered to Marathon. Add the Mesos master for every agent."
+
+
+def headroom(picture: Picture, diagnosis: Diagnosis, by: str | None = None) -> Headroom:
+    clusters = []
+    for (cluster, scheduler), tracker in picture.trackers.items():
+        stuck = [app for app in diagnosis.apps if app.is_stuck and (app.cluster, app.scheduler) == (cluster, scheduler)]
+        if hosts := tracker.hosts():
+            moment = picture.moment(instant(diagnosis.as_of))
+            clusters.append(_of_cluster(cluster, scheduler, tracker, hosts, stuck, moment, by))
+    if by and clusters and not any(group.name is not None for each in clusters for group in each.groups):
+        names = sorted(
+            {
+                name
+                for tracker in picture.trackers.values()
+                for host in tracker.hosts()
+                for name in host.attributes or ()
+            }
+        )
+        raise SettingError(f"--by {by}: no agent shows that attribute; there are {listed(['hostname', *names], 20)}")
+    return Headroom(as_of=diagnosis.as_of, clusters=clusters, notes=list(filter(None, [picture.leaders.warning])))
+
+
+def _added(parts: Iterable[Mapping[str, float]]) -> Amounts:
+    total: defaultdict[str, float] = defaultdict(float)
+    for amounts in parts:
+        for name, amount in amounts.items():
+            total[name] += amount
+    return {name: round(total[name], 3) for name in (*reason.SHORT_OF, *sorted(total)) if name in total}
+
+
+def _stock(name: str | None, hosts: Sequence[Host], role: str | None = None) -> Stock:
+    def parts(rooms: Iterable[Room | None]) -> Iterator[Mapping[str, float]]:
+        return (amounts for room in rooms if room for each, amounts in room.amounts.items() if role in (None, each))
+
+    total = _added(parts(host.total for host in hosts)) if hosts and hosts[0].total else None
+    free = _added([dict.fromkeys(total or _LEAST, 0.0), *parts(host.room for host in hosts)])
+    return Stock(name, len(hosts), free, total)
+
+
+def _of_cluster(
+    cluster: str | None,
+    scheduler: str,
+    tracker: Tracker,
+    every: list[Host],
+    stuck: list[AppDiagnosis],
+    moment: Moment,
+    by: str | None,
+) -> ClusterRoom:
+    hosts = [host for host in every if not host.barred]
+    notes = [] if every[0].total else [_ONLY_OFFERS]
+    if closed := [host.name or "" for host in every if host.barred]:
+        notes.append(
+            f"Left out: {counted(len(closed), 'host')} inactive, cordoned or in maintenance ({listed(closed)})."
+        )
+    of_role: defaultdict[str, list[Host]] = defaultdict(list)
+    of_value: defaultdict[str | None, list[Host]] = defaultdict(list)
+    for host in hosts:
+        for role in (host.total or host.room).amounts:
+            of_role[role].append(host)
+        if by:
+            value = host.value_of(by.replace("@hostname", "hostname"))
+            of_value[host.value_of(f"@{by}") if value is None else value].append(host)
+    each_host, overall = [_stock(host.name, [host]) for host in hosts], _stock(None, hosts)
+    waiting = [Wanted(app.app_id, app.instances_waiting or 1, app.needs) for app in stuck]
+    wanted = _added(
+        {name: need * app.instances for name, need in app.needs.amounts().items() if need} for app in waiting
+    )
+    pressure = Counter({name: need / max(overall.free.get(name, 0.0), 1e-9) for name, need in wanted.items()})
+    if unsized := [app.app_id for app in waiting if app.app_id and not app.needs.amounts()]:
+        notes.append(f"The input does not show what {listed(unsized)} need{'s' * (len(unsized) == 1)}.")
+    named = {app.app_id for app in stuck}
+    demands = (
+        {app: demand for app, demand in tracker.demands(moment).items() if app in named}
+        if overall.total and stuck
+        else {}
+    )
+    return ClusterRoom(
+        cluster=cluster,
+        scheduler=scheduler,
+        overall=overall,
+        roles=[_stock(role, members, role) for role, members in sorted(of_role.items())],
+        by=by,
+        groups=[
+            _stock(value, of_value[value])
+            for value in sorted(of_value, key=lambda value: (value is None, natural(value)))
+        ],
+        queues=[Stock(queue.queue, 0, queue.free or {}, queue.total or {}) for queue in tracker.queues()],
+        largest=list(_largest(hosts)),
+        stranded=list(_stranded(each_host)),
+        waiting=waiting,
+        wanted=wanted,
+        runs_out_first=next((name for name, _ in pressure.most_common(1)), None),
+        more_agents=growth(every, demands) if demands else None,
+        hosts=each_host,
+        notes=notes,
+    )
+
+
+def _largest(hosts: Sequence[Host]) -> Iterator[Largest]:
+    """From unreserved resources, which any app can use."""
+    rooms = [(host.name, host.room.amounts.get("*", {})) for host in hosts]
+    usable = [
+        (name, free) for name, free in rooms if all(free.get(each, 0.0) >= least for each, least in _LEAST.items())
+    ]
+    for most, other in (("cpus", "mem"), ("mem", "cpus")) if usable else ():
+        name, free = max(usable, key=lambda room: (room[1][most], room[1][other]))
+        yield Largest(most, name, _added([free]))
+
+
+def _stranded(hosts: Sequence[Stock]) -> Iterator[Stranded]:
+    for resource, other in (("mem", "cpus"), ("cpus", "mem")):
+        left = [host.free.get(resource, 0.0) for host in hosts if host.free.get(other, 0.0) < _LEAST[other]]
+        if any(left):
+            yield Stranded(resource, round(sum(left), 3), sum(map(bool, left)), other)

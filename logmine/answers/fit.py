@@ -1,0 +1,212 @@
+"""How many instances of some apps would fit, where, and what stops the next."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from logmine.answers.picture import Picture
+from logmine.errors import SettingError
+from logmine.model import reasons as reason
+from logmine.model.events import Definition
+from logmine.model.filters import Filter
+from logmine.model.hosts import Host
+from logmine.model.needs import Needs
+from logmine.model.plans import AppFit, Fit, HostShare, Obstacle
+from logmine.model.time import NEVER, Instant
+from logmine.model.words import listed
+from logmine.placement.app import App, Stop
+from logmine.placement.matcher import Matcher, Placement, without_old_tasks
+from logmine.placement.search import find_remedies
+from logmine.schedulers.registry import SCHEDULERS
+from logmine.schedulers.shared.tracker import Demand, Settings, Tracker
+
+OFFER_ORDER = "OfferOrder"
+NO_AGENT = f"the input shows no agent; give {', or '.join(each.shows_hosts for each in SCHEDULERS.values())}"
+
+
+def fit_apps(
+    picture: Picture, now: Instant, definitions: Sequence[Definition], named: Filter, settings: Settings
+) -> Fit:
+    moment = picture.moment(now)
+    fit = Fit(as_of=moment.now.text, apps=[], notes=list(filter(None, [picture.leaders.warning])))
+    saw_hosts, found, blind = False, set[str | None](), []
+    takers = [key for key in picture.trackers if settings.own.keys() <= SCHEDULERS[key[1]].settings().keys()]
+    if picture.trackers and not takers:
+        owners = [each.title for each in SCHEDULERS.values() if settings.own.keys() & each.settings().keys()]
+        others = sorted({SCHEDULERS[name].title for _, name in picture.trackers})
+        raise SettingError(
+            f"--set {listed([*settings.own])} is for {listed(owners)}, and the input is {listed(others)}'s"
+        )
+    for cluster, scheduler in takers:
+        tracker = picture.trackers[cluster, scheduler]
+        live = tracker.demands(moment) if definitions or named.apps else {}
+        asked = {each.app_id: each for each in definitions} or dict.fromkeys(live if named.apps else [None])
+        demands = {
+            name: tracker.proposal(definition, live.get(name or ""), settings)
+            for name, definition in asked.items()
+            if named.has_app(name)
+        }
+        hosts = _shared_hosts(tracker.hosts(), demands.values())
+        saw_hosts = saw_hosts or bool(hosts)
+        found.update(demands)
+        if demands and not hosts:
+            blind.append(cluster or scheduler)
+        for name in [name for name, demand in demands.items() if hosts and not demand.app.amounts]:
+            del demands[name]
+            fit.cannot_tell.append(
+                f"the input does not show what {name or 'the app'} needs; add --set cpus= and --set mem="
+            )
+        if hosts and demands:
+            fit.apps += _Together(tracker, hosts, demands).fits(cluster, is_live=bool(now))
+            fit.notes += [note for note in tracker.caveats(hosts) if note not in fit.notes]
+    if not saw_hosts:
+        fit.cannot_tell.append(NO_AGENT)
+    elif unknown := [glob for glob in named.apps if not any(map(Filter(apps=(glob,)).has_app, found))]:
+        known = [app for tracker in picture.trackers.values() for app in tracker.demands(moment)]
+        known = [each.app_id or "" for each in definitions] or known
+        raise SettingError(
+            f"no app matches --app {listed(unknown)}; "
+            + (f"there are {listed(known, 10)}" if known else "the input has none")
+        )
+    elif blind:
+        fit.cannot_tell.append(f"for {listed(blind)}, {NO_AGENT}")
+    return fit
+
+
+def _shared_hosts(hosts: list[Host], demands: Iterable[Demand]) -> list[Host]:
+    """An app's own refusals can show hosts that no whole offer does, and correct what an offer seemed to hold."""
+    if hosts and hosts[0].listed:
+        return hosts
+    by_name = {host.name: host for host in hosts}
+    for host in (host for demand in demands for host in demand.hosts if host.name):
+        if host.name not in by_name or (host.room.whole and host.at >= by_name[host.name].at):
+            by_name[host.name] = replace(
+                by_name.get(host.name, host), room=host.room, verdicts={}, barred=host.barred & {reason.MAINTENANCE}
+            )
+    return list(by_name.values())
+
+
+def as_seen_by(demand: Demand, hosts: list[Host]) -> list[Host]:
+    """With what the scheduler said of this app on each."""
+    if not demand.hosts:
+        return hosts
+    own = {host.name: host for host in demand.hosts if host.name}
+    return [
+        replace(
+            host,
+            verdicts=said.verdicts,
+            barred=host.barred | said.barred,
+            proven=said.proven,
+            unchecked=host.unchecked | said.unchecked,
+        )
+        if (said := own.get(host.name or ""))
+        else host
+        for host in hosts
+    ]
+
+
+class _Left(NamedTuple):
+    """What the apps placed so far have left: the hosts, and the room in each quota that they drew on."""
+
+    hosts: list[Host]
+    quotas: dict[str, Mapping[str, float] | None]
+
+    def app(self, demand: Demand) -> App:
+        quotas = (replace(each, free=self.quotas.get(each.name, each.free)) for each in demand.app.quotas)
+        return replace(demand.app, quotas=tuple(quotas))
+
+    def matcher(self, demand: Demand) -> Matcher:
+        return Matcher(as_seen_by(demand, self.hosts))
+
+    def less(self, demand: Demand, placement: Placement) -> "_Left":
+        app, hosts = Matcher(self.hosts).after(self.app(demand), placement.counts)
+        return _Left(hosts, self.quotas | {quota.name: quota.free for quota in app.quotas})
+
+
+class _Together:
+    """Apps are placed in the order given, each on what those before it have left."""
+
+    def __init__(self, tracker: Tracker, hosts: list[Host], demands: dict[str | None, Demand]) -> None:
+        self._tracker, self._cases = tracker, demands
+        for demand in demands.values():
+            hosts = _restarted(demand, hosts)
+        self._all = _Left(hosts, {})
+
+    def _place(self, names: Iterable[str | None]) -> Iterator[tuple[str | None, Matcher, Placement]]:
+        left = self._all
+        for name in names:
+            demand = self._cases[name]
+            placement = (matcher := left.matcher(demand)).place(left.app(demand))
+            yield name, matcher, placement
+            if len(self._cases) > 1:
+                left = left.less(demand, placement)
+
+    def fits(self, cluster: str | None, is_live: bool) -> Iterator[AppFit]:
+        placed = list(self._place(self._cases))
+        reordered = (
+            {name: each.total for name, _, each in self._place(reversed(self._cases))} if len(placed) > 1 else {}
+        )
+        for name, matcher, placement in placed:
+            demand = self._cases[name]
+            app, is_short = demand.app, placement.total < demand.app.waiting
+            if is_short and len(placed) > 1:
+                left = self._all
+                for other, _, theirs in (each for each in placed if each[0] != name):
+                    left = left.less(self._cases[other], theirs)
+                app, matcher = left.app(demand), left.matcher(demand)
+            unchecked = matcher.unchecked(app, placement, ()) | _unseen_instances(demand, matcher, placement)
+            if reordered.get(name, placement.total) < placement.total:
+                unchecked.add(OFFER_ORDER)
+                demand.notes.append(f"If the other apps get their offers first, only {reordered[name]:,} fit.")
+            remedies = find_remedies(app, matcher) if is_short else []
+            after, hosts = matcher.after(app, placement.counts) if is_short else (app, [])
+            stops = Matcher(hosts).stops(after)
+            notes = [*demand.notes, *(f"{said[0].upper()}{said[1:]}." for said in app.unmatched(hosts))]
+            by_release = placement.by_release or any(each.by_release for each in remedies)
+            notes += self._tracker.remarks(app, [] if demand.hosts else stops, by_release)
+            amounts = [app.amounts.get(resource) for resource in reason.SHORT_OF]
+            yield AppFit(
+                app_id=name,
+                cluster=cluster,
+                instances=app.waiting,
+                places=placement.total,
+                running=demand.running or 0,
+                needs=Needs(amounts[0], amounts[1], amounts[2], amounts[3], app.ports, app.dynamic_ports, app.roles),
+                hosts=[
+                    HostShare(matcher.hosts[index].name, count) for index, count in sorted(placement.counts.items())
+                ],
+                blockers=list(map(_obstacle, stops)),
+                unchecked=reason.in_order(unchecked),
+                fixes=[self._tracker.fix(remedy, app) for remedy in remedies],
+                oldest_evidence_at=min([host.at for host in matcher.hosts if host.at], default=NEVER).text,
+                evidence_is_live=is_live,
+                notes=notes,
+            )
+
+
+def _restarted(demand: Demand, hosts: list[Host]) -> list[Host]:
+    """A restart frees its old tasks' room one by one, if it may kill one first or can start one beside them."""
+    app, restart = demand.app, demand.app.restart
+    if restart is None or restart.unchecked:
+        return hosts
+    may_kill = restart.min_health is not None and restart.min_health <= (restart.instances - 1) / max(
+        restart.instances, 1
+    )
+    if restart.blocks_constraints:
+        demand.app = app = replace(app, spread={"hostname": dict.fromkeys(filter(None, restart.hosts), 1)})
+    if not (may_kill or Matcher(hosts).open_hosts(app)):
+        return hosts
+    demand.app = replace(app, restart=None, spread={})
+    return without_old_tasks(app, hosts)
+
+
+def _unseen_instances(demand: Demand, matcher: Matcher, placement: Placement) -> set[str]:
+    """Without its tasks, the app may already run on a host that it was not offered."""
+    counting = [tally.constraint for tally in demand.app.tallies(demand.app.readings()[0])]
+    unjudged = any(rule not in matcher.hosts[index].verdicts for index in placement.counts for rule in counting)
+    return {reason.CONSTRAINT} if unjudged and demand.app.running and demand.tasks is None else set()
+
+
+def _obstacle(stop: Stop) -> Obstacle:
+    return Obstacle(stop.host, reason.in_order(stop.reasons), stop.short, stop.constraints, stop.missing_ports)

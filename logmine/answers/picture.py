@@ -1,0 +1,77 @@
+"""Takes in events, once each, and keeps what a diagnosis needs: memory grows with apps × agents."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+
+from logmine.answers.leaders import Leaders
+from logmine.model.events import INCOMPLETE, Event, Notice, Queued, Rejection
+from logmine.model.time import NEVER, Instant, instant
+from logmine.schedulers.registry import SCHEDULERS
+from logmine.schedulers.shared.tracker import Keeping, Moment, Tracker
+
+LIVE = Keeping(window=50_000)
+# A live run forgets an app that has waited no more for so long, and a host that has been silent.
+GONE_APP_SECONDS = 3_600
+SILENT_HOST_SECONDS = 86_400
+
+
+class Picture:
+    """`at`: what happened later is left out."""
+
+    def __init__(self, at: Instant = NEVER, keeping: Keeping | None = None) -> None:
+        self.at = at
+        self.only_rejections = True
+        self.trackers: dict[tuple[str | None, str], Tracker] = {}
+        self.leaders = Leaders()
+        # The inputs that have gone on past `at`.
+        self.passed: set[str] = set()
+        self.notices: Counter[tuple[str, str | None]] = Counter()
+        self._keeping = keeping or Keeping()
+
+    @property
+    def newest(self) -> Instant:
+        return max((tracker.newest for tracker in self.trackers.values()), default=NEVER)
+
+    def moment(self, now: Instant) -> Moment:
+        """`now` is the present, for a live input."""
+        if not self.at:
+            return Moment(latest := max(now, self.newest), latest)
+        return Moment(self.at, self.at if self.passed or now else self.newest)
+
+    def add(self, events: Iterable[Event]) -> None:
+        batch = list(self._up_to(events) if self.at else events)
+        types = set(map(type, batch))
+        self.only_rejections = self.only_rejections and types <= {Rejection}
+        if Notice in types:
+            self.notices.update(
+                (e.what, e.message if e.what == INCOMPLETE else None) for e in batch if type(e) is Notice
+            )
+            batch = [event for event in batch if type(event) is not Notice]
+        keys = dict.fromkeys([(event.cluster, event.scheduler) for event in batch])
+        for key in (key for key in keys if key[1] in SCHEDULERS):
+            own = batch if len(keys) == 1 else [event for event in batch if (event.cluster, event.scheduler) == key]
+            if key not in self.trackers:
+                self.trackers[key] = SCHEDULERS[key[1]].tracker(self._keeping)
+            tracker = self.trackers[key]
+            tracker.newest = max(tracker.newest, *map(instant, {event.time for event in own}))
+            tracker.add(own)
+        self.leaders.add(batch)
+
+    def _up_to(self, events: Iterable[Event]) -> Iterator[Event]:
+        """What has no time is as late as the events before it in its input."""
+        for event in events:
+            if event.at > self.at:
+                self.passed.add(event.source.input)
+            elif (
+                isinstance(event, Queued) and event.counters and instant(event.counters.last_unused_offer_at) > self.at
+            ):
+                self.passed.add(event.source.input)
+                yield replace(event, counters=None)
+            elif event.time or event.source.input not in self.passed:
+                yield event
+
+    def forget_the_long_gone(self) -> None:
+        for tracker in self.trackers.values():
+            tracker.forget(tracker.newest.later(-GONE_APP_SECONDS), tracker.newest.later(-SILENT_HOST_SECONDS))

@@ -1,0 +1,181 @@
+"""The output of `logmine why`: takes in events, and shows the diagnosis at the end or as it changes."""
+
+import sys
+import time
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec import Struct
+
+from logmine.answers.capacity import headroom
+from logmine.answers.picture import LIVE, Picture
+from logmine.answers.why import diagnose, narrowed
+from logmine.model.diagnosis import Answer, Diagnosis
+from logmine.model.events import Event
+from logmine.model.filters import Filter
+from logmine.model.plans import Headroom
+from logmine.model.time import NEVER, SECOND, Instant, format_time, instant_at
+from logmine.outputs.own_files import SIGNATURE, is_stream
+from logmine.outputs.sink import Sink
+from logmine.outputs.text_file import TextFile, split_compression, write_result
+from logmine.run_report import Report
+from logmine.views import phrases
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+    from rich.live import Live
+
+_REDRAW_SECONDS = 1.0
+# A busy input never pauses, and must still be shown.
+_LONGEST_WITHOUT_REDRAW = 5.0
+
+
+def answer_bytes(answer: Answer, output: str, render: "Callable[[], RenderableType] | None", live: bool) -> bytes:
+    """As JSON, without `render`."""
+    if not render:
+        return (answer.to_json() if live else msgspec.json.format(answer.to_json())) + b"\n"
+    from logmine.views.widgets import as_text
+
+    text = as_text(render(), in_colour=output == "-" and sys.stdout.isatty()).encode()
+    return text + (b"\n" * live if is_stream(output) else SIGNATURE)
+
+
+def print_answer(answer: Answer, output: str, render: "Callable[[], RenderableType] | None") -> None:
+    write_result(output, "answer", answer_bytes(answer, output, render, live=False))
+
+
+def write_page(path: Path, diagnosis: Diagnosis, room: Headroom) -> None:
+    from logmine.views.page import render_page
+
+    write_result(str(path), "page", render_page(diagnosis, room).encode())
+
+
+class Collector(Sink):
+    """Keeps what an answer needs of the events."""
+
+    def __init__(self, report: Report, picture: Picture) -> None:
+        self.report = report
+        self.picture = picture
+
+    def write(self, events: list[Event]) -> None:
+        warned = self.picture.leaders.warning
+        self.picture.add(events)
+        if (warning := self.picture.leaders.warning) and not warned:
+            self.report.warn("leaders", warning)
+
+    def present(self, is_live: bool = False) -> Instant:
+        """A server tells of the present. While every input fails, nothing later than that is known."""
+        if not (is_live or self.report.totals.server_polls):
+            return NEVER
+        failing = [health.failing_since or 0 for health in self.report.health.values()]
+        return instant_at(int(max(failing) * SECOND) if failing and all(failing) else time.time_ns())
+
+
+class Views(Struct, frozen=True):
+    output: str
+    as_json: bool
+    html: Path | None
+    shown: Filter
+    verbose: bool = False
+
+
+class WhyView(Collector):
+    """`live`: the input is followed. A pipe that stays open counts too, if a terminal can redraw."""
+
+    def __init__(self, views: Views, report: Report, at: Instant, live: bool, is_caught_up: Callable[[], bool]) -> None:
+        super().__init__(report, Picture(at, LIVE if live else None))
+        self._views = views
+        self._live = live
+        self._is_caught_up = is_caught_up
+        self._screen: Live | None = None
+        self._printed: object = None
+        # A followed answer in JSON is a line for each change. In words, a file shows the latest.
+        compression = split_compression(views.output)[1]
+        self._updates = TextFile(views.output, "answer", None, compression) if live and views.as_json else None
+        self._due = time.monotonic() + _REDRAW_SECONDS
+        self.redraws = views.output == "-" and not views.as_json and sys.stdout.isatty()
+        self.diagnosis = Diagnosis(as_of=None, apps=[])
+        # Called after each update of a live view, with whether all of the input so far has been read.
+        self.on_update: Callable[[bool], object] = lambda caught_up: None
+
+    def write(self, events: list[Event]) -> None:
+        super().write(events)
+        overdue, caught_up = time.monotonic() - self._due, self._is_caught_up()
+        updating = self._live or self._screen
+        if (caught_up and overdue > 0 and (updating or self.redraws)) or (
+            updating and overdue > _LONGEST_WITHOUT_REDRAW
+        ):
+            started = time.monotonic()
+            self._update(caught_up)
+            self._due = time.monotonic() + max(_REDRAW_SECONDS, 5 * (time.monotonic() - started))
+
+    def close(self) -> None:
+        if self._screen:
+            self._screen.stop()
+            self._screen = None
+
+    def finish(self, still_live: bool, read_all: bool) -> None:
+        self._diagnose(still_live)
+        # After a failure, an empty report would claim that nothing waits.
+        if read_all or self.diagnosis.apps:
+            self._print()
+        if self._updates:
+            with closing(self._updates):
+                self._updates.finish(read_all)
+
+    def headroom(self) -> Headroom:
+        return headroom(self.picture, self.diagnosis)
+
+    def _diagnose(self, as_of_now: bool) -> None:
+        self.diagnosis = narrowed(diagnose(self.picture, self.present(as_of_now)), self._views.shown)
+        for name, health in self.report.health.items():
+            if health.failing_since:
+                since = phrases.clock(format_time(int(health.failing_since * SECOND)))
+                self.diagnosis.cannot_tell.insert(0, f"{name} has been failing since {since} ({health.cause})")
+
+    def _update(self, caught_up: bool) -> None:
+        if self._live:
+            self.picture.forget_the_long_gone()
+        self._diagnose(caught_up)
+        if self.redraws:
+            self._redraw()
+        # Elsewhere a new report is worth its lines only if more than the clock has moved.
+        apps = [
+            (app.cluster, app.name, app.state, app.cause, app.rejections, len(app.fixes)) for app in self.diagnosis.apps
+        ]
+        if self._live and (gist := (apps, self.diagnosis.cannot_tell)) != self._printed:
+            self._printed = gist
+            (self._write_page if self.redraws else self._print)()
+        self.on_update(caught_up)
+
+    def _rendered(self) -> "RenderableType":
+        from logmine.views.terminal import render
+
+        return render(self.diagnosis, bool(self._views.shown.apps), self._views.verbose)
+
+    def _redraw(self) -> None:
+        from rich.live import Live
+
+        if self._screen is None:
+            self._screen = Live(auto_refresh=False, transient=True)
+            self._screen.start()
+        self._screen.update(self._rendered(), refresh=True)
+
+    def _write_page(self) -> None:
+        if self._views.html:
+            write_page(self._views.html, self.diagnosis, self.headroom())
+
+    def _print(self) -> None:
+        self._write_page()
+        output, render = self._views.output, None if self._views.as_json else self._rendered
+        if str(self._views.html) == output == "-":
+            return
+        data = answer_bytes(self.diagnosis, output, render, self._live)
+        if self._updates:
+            self._updates.write(data)
+            self._updates.go_live()
+        else:
+            write_result(output, "answer", data)

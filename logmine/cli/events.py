@@ -1,0 +1,85 @@
+"""`logmine` with no command: writes events."""
+
+import sys
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from logmine.cli.options import SETTINGS, Grouped, Options, Written, service_option, shared_options
+from logmine.cli.run import Run
+from logmine.errors import OutputError, SettingError
+from logmine.outputs.formats import FORMATS, file_opener
+from logmine.outputs.sink import Sink
+
+_TOPIC = "logmine.events"
+_EXAMPLES = """\b
+Examples:
+  journalctl -u marathon | logmine
+  logmine --app '/shop/*' --since 2h /var/log/syslog
+  logmine --journal marathon --type all --kafka broker:9092 --state logmine.state
+  logmine /archive/logs --output-dir events
+
+\b
+Other commands:
+  logmine why [INPUT]...        why each app waits, and what would start it
+  logmine fit [INPUT]...        how many instances of an app would fit, and where
+  logmine capacity [INPUT]...   what is free, and what the waiting apps lack
+  logmine schema                the JSON Schema of the events
+
+Exit status: 0 all was read and delivered, 1 an input or a delivery failed, 2 wrong usage.
+"""
+
+
+@click.command(cls=Grouped, context_settings=SETTINGS, epilog=_EXAMPLES)
+@shared_options()
+@service_option(
+    "--kafka", metavar="HOST:PORT[,...]", help="Send events to these brokers; stdout stays empty without -o -."
+)
+@service_option("--topic", metavar="NAME", help=f"Default: {_TOPIC}.")
+@service_option("--state", type=Written(), help="Resume from this file, and keep it up to date. -o then appends.")
+@click.option(
+    "--output-dir", type=Written(directory=True), help="Write parts here or to s3://; a rerun does what is missing."
+)
+@click.option(
+    "--format", "file_format", type=click.Choice(FORMATS), help="Default: by the name given to -o, else jsonl."
+)
+@click.option("--prune", is_flag=True, help="With --output-dir: drop the events of inputs that are gone.")
+def events(file_format: str | None, **flags: Any) -> None:
+    """Write one JSON line for each offer that Marathon turned down: which app, which host, why, and by how much.
+
+    An INPUT is a file, a directory, - (the default), an http(s):// or s3:// URL, or kafka://HOST:PORT/TOPIC. It can
+    hold a log, the JSON of Marathon, Mesos or YuniKorn, or logmine's own events, compressed or not.
+
+    The name given to -o decides: events.csv is CSV, and .gz, .bz2, .xz or .zst compresses.
+    """
+    options = Options(**flags)
+    options.topic = (_TOPIC if options.topic is None else options.topic) if options.kafka else None
+    if click.get_current_context().get_parameter_source("topic") is ParameterSource.COMMANDLINE and not options.kafka:
+        raise SettingError("--topic needs --kafka; to read a topic, give kafka://HOST:PORT/TOPIC")
+    run = Run(options, options.filter())
+    output = str(options.output or ("" if options.kafka or options.output_dir else "-"))
+    if file_format == "csv" and not output:
+        raise SettingError("parts and Kafka messages are JSON; --format csv is for standard output and -o")
+    open_file = file_opener(output, file_format, options.state, run.report) if output else None
+
+    def open_sinks() -> list[Sink]:
+        sinks: list[Sink] = []
+        if options.kafka:
+            from logmine.outputs.kafka import KafkaSink
+
+            settings, timeout = run.inputs.kafka_settings, run.inputs.kafka_timeout
+            sinks.append(
+                KafkaSink(options.kafka, options.topic or "", settings, timeout, run.report, run.while_blocked)
+            )
+        if open_file:
+            sinks.insert(0, open_file())
+        return sinks
+
+    try:
+        run.execute(open_sinks, shows_bar=not (output == "-" and sys.stdout.isatty()))
+    except BrokenPipeError:
+        if options.kafka:
+            raise OutputError("the output pipe was closed, and Kafka did not get every event") from None
+        return
+    sys.exit(run.conclude())

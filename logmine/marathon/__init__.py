@@ -1,1 +1,0 @@
-"""Marathon: messages to facts to attempts to events, and its queue JSON."""

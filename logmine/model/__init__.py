@@ -1,0 +1,1 @@
+"""The nouns: events, needs, hosts, time and answers."""

@@ -1,0 +1,181 @@
+"""The diagnosis, as `why --json` prints it. docs/why.md describes every key."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import msgspec
+import orjson
+from msgspec import Struct, field
+
+from logmine.model.events import Counters, FunnelStep, Source
+from logmine.model.needs import Constraint, Needs, Shortfall
+from logmine.model.words import listed
+
+KEPT_WAITS = 20
+
+State = Literal["waiting", "backoff", "placed", "gone"]
+
+
+class Change(Struct, frozen=True):
+    what: str
+    from_: Any = field(name="from")
+    to: Any
+
+
+class Step(Struct):
+    """A deeper cut of the same amounts, and the hosts that it would open."""
+
+    changes: list[Change]
+    hosts: list[str]
+
+
+class Fix(Struct):
+    changes: list[Change]
+    hosts: list[str]
+    unchecked: tuple[str, ...]
+    how: str
+    # When the oldest of the offers that it rests on was made.
+    offer_time: str | None = None
+    more: list[Step] = field(default_factory=list)
+    inferred: bool = False
+    # It starts `places` of these `instances`.
+    places: int = 0
+    instances: int = 1
+    # It cuts an amount to below half.
+    deep_cut: bool = False
+
+
+class Agent(Struct):
+    hostname: str | None
+    agent_id: str | None
+    time: str | None
+    reasons: tuple[str, ...]
+    shortfalls: tuple[Shortfall, ...]
+    constraints: tuple[Constraint, ...]
+    missing_ports: tuple[int, ...]
+    unchecked: tuple[str, ...]
+    inferred: tuple[str, ...]
+    # What it had of each resource that the app needs, where that is known.
+    offered: dict[str, float]
+    source: Source
+    stale: bool = False
+    offered_ports: tuple[tuple[int, int], ...] | None = None
+    attributes: Mapping[str, str] | None = None
+
+
+class Blocker(Struct):
+    reason: str
+    hosts: int
+    offers: int
+
+
+class Cause(Struct):
+    """Something that YuniKorn said of a pending pod or of the application."""
+
+    time: str | None
+    pod: str | None
+    reasons: tuple[str, ...]
+    message: str | None
+    count: int | None
+    source: Source
+
+
+class Wait(Struct):
+    start: str | None
+    end: str | None
+    seconds: float | None
+    outcome: str
+    # False if the input begins after the wait did, so that `seconds` is a lower bound.
+    start_known: bool = True
+
+
+class WaitStats(Struct):
+    count: int = 0
+    median: float | None = None
+    p95: float | None = None
+    longest: float | None = None
+
+
+class Bucket(Struct):
+    time: str
+    seconds: int
+    rejections: dict[str, int]
+
+
+class AppDiagnosis(Struct, kw_only=True):
+    app_id: str | None
+    cluster: str | None = None
+    app_candidates: tuple[str, ...] = ()
+    app_candidates_complete: bool | None = None
+    scheduler: str = "marathon"
+    queue: str | None = None
+    state: State
+    cause: str
+    verdict: str
+    instances_waiting: int | None = None
+    waiting_since: str | None = None
+    waiting_since_known: bool = True
+    waited_seconds: float | None = None
+    last_offer_at: str | None = None
+    seconds_since_last_offer: float | None = None
+    first_seen: str | None = None
+    last_seen: str | None = None
+    rejections: int = 0
+    # YuniKorn's own count, which one of its messages can hold thousands of.
+    times_refused: int | None = None
+    needs: Needs = Needs()
+    fixes: list[Fix] = field(default_factory=list)
+    blockers: list[Blocker] = field(default_factory=list)
+    funnel_last_offers: list[FunnelStep] = field(default_factory=list)
+    funnel_all_offers: list[FunnelStep] = field(default_factory=list)
+    marathon_counters: Counters | None = None
+    agents: list[Agent] = field(default_factory=list)
+    causes: list[Cause] = field(default_factory=list)
+    waits: list[Wait] = field(default_factory=list)
+    wait_stats: WaitStats = field(default_factory=WaitStats)
+    timeline: list[Bucket] = field(default_factory=list)
+    inferred: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        if self.app_id is not None:
+            return self.app_id
+        among = listed(self.app_candidates, 3, "or")
+        return f"unnamed ({'' if self.app_candidates_complete else 'may be '}{among})" if among else "unnamed"
+
+    @property
+    def is_stuck(self) -> bool:
+        return self.state in ("waiting", "backoff")
+
+
+class QueueWaits(Struct):
+    queue: str
+    waiting_apps: int
+    wait_stats: WaitStats
+    cluster: str | None = None
+
+
+class Answer(Struct):
+    def to_json(self) -> bytes:
+        return msgspec.json.encode(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(orjson.loads(self.to_json()))
+
+
+class Diagnosis(Answer, kw_only=True):
+    schema: Literal[1] = 1
+    as_of: str | None
+    apps: list[AppDiagnosis]
+    queues: list[QueueWaits] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    # Why the input cannot show that all is well.
+    cannot_tell: list[str] = field(default_factory=list)
+
+    @property
+    def has_clusters(self) -> bool:
+        return len({app.cluster for app in self.apps}) > 1
+
+    def name_of(self, app: AppDiagnosis) -> str:
+        return f"{app.cluster}: {app.name}" if app.cluster and self.has_clusters else app.name

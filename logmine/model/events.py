@@ -1,0 +1,272 @@
+"""The typed events and their JSON form. docs/events.md describes every key."""
+
+from typing import Any, ClassVar, Literal, get_args
+
+import msgspec
+import orjson
+from msgspec import Struct
+from xxhash import xxh3_128_hexdigest
+
+from logmine.model.needs import Constraint, Needs, Shortfall, Value
+from logmine.model.offers import Offer
+from logmine.model.time import Instant, Time, instant
+
+
+class Source(Value, frozen=True):
+    """Where an event was read, and which process wrote it."""
+
+    input: str
+    line: int | None = None
+    host: str | None = None
+    pid: int | None = None
+
+
+class FunnelStep(Value, frozen=True):
+    reason: str
+    processed: int
+    declined: int
+
+
+class Counters(Value, frozen=True):
+    """Marathon's own statistics of one launch attempt."""
+
+    processed_offers: int
+    unused_offers: int
+    last_unused_offer_at: Time | None
+    last_used_offer_at: Time | None
+    funnel_last_offers: tuple[FunnelStep, ...]
+    funnel_all_offers: tuple[FunnelStep, ...]
+
+    @property
+    def last_offer(self) -> Instant:
+        return max(instant(self.last_unused_offer_at), instant(self.last_used_offer_at))
+
+
+class Policies(Value, frozen=True):
+    """What a definition says of placement beside its needs and constraints."""
+
+    role: str | None = None
+    gpu_policy: str | None = None
+    volumes: bool = False
+    min_health: float | None = None
+    is_pod: bool = False
+
+
+class Task(Value, frozen=True):
+    hostname: str
+    agent_id: str | None = None
+    # It is of the definition's present configuration.
+    current: bool = True
+
+
+class Event(Struct, frozen=True, kw_only=True, tag_field="type", gc=False):
+    """The keys that every event has."""
+
+    type: ClassVar[str]
+
+    schema: Literal[1] = 1
+    id: str
+    time: Time | None
+    scheduler: str = "marathon"
+    app_id: str | None
+    cluster: str | None = None
+    source: Source
+
+    @property
+    def at(self) -> Instant:
+        """`time`, as a value that can be compared."""
+        return instant(self.time)
+
+    @property
+    def in_snapshot(self) -> bool:
+        """It is from a reply that tells how things stand, and not from a log that tells what happens."""
+        return self.source.line is None
+
+    def to_json(self) -> bytes:
+        return _ENCODER.encode(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(orjson.loads(self.to_json()))
+
+
+class AppEvent(Event, frozen=True, kw_only=True):
+    """An event about an app. YuniKorn also says which of its pods."""
+
+    partition: str | None = None
+    queue: str | None = None
+    pod: str | None = None
+    ask: str | None = None
+
+
+class Rejection(AppEvent, frozen=True, kw_only=True, tag="rejection"):
+    """One failed attempt to place one app on one offer."""
+
+    type: ClassVar[str] = "rejection"
+
+    app_candidates: tuple[str, ...] = ()
+    app_candidates_complete: bool | None = None
+    offer_id: str | None = None
+    agent_id: str | None = None
+    hostname: str | None = None
+    reasons: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
+    unchecked: tuple[str, ...] = ()
+    inferred: tuple[str, ...] = ()
+    needs: Needs = Needs()
+    other_needs: dict[str, float] | None = None
+    shortfalls: tuple[Shortfall, ...] = ()
+    missing_ports: tuple[int, ...] = ()
+    constraints: tuple[Constraint, ...] = ()
+    offer: Offer | None = None
+    message: str | None = None
+    count: int | None = None
+    truncated: bool = False
+    shortened: bool = False
+
+
+class Queued(AppEvent, frozen=True, kw_only=True, tag="queued"):
+    """An app waits for room."""
+
+    type: ClassVar[str] = "queued"
+
+    count: int | None = None
+    start_known: bool = True
+    running: int | None = None
+    restart: bool = False
+    cleared: str | None = None
+    needs: Needs = Needs()
+    other_needs: dict[str, float] | None = None
+    constraints: tuple[Constraint, ...] = ()
+    required_host: str | None = None
+    placeholder: bool = False
+    counters: Counters | None = None
+    policies: Policies | None = None
+
+
+class Backoff(AppEvent, frozen=True, kw_only=True, tag="backoff"):
+    """An app is held back after failures, and is shown no offers."""
+
+    type: ClassVar[str] = "backoff"
+
+    delay_seconds: float | None = None
+
+
+class Placed(AppEvent, frozen=True, kw_only=True, tag="placed"):
+    """An instance got room."""
+
+    type: ClassVar[str] = "placed"
+
+    instance_id: str | None = None
+    offer_id: str | None = None
+    hostname: str | None = None
+    needs: Needs = Needs()
+    other_needs: dict[str, float] | None = None
+    requested_at: Time | None = None
+    wait_seconds: float | None = None
+    placeholder: bool = False
+    placeholder_used: bool = False
+    placeholder_held_seconds: float | None = None
+
+
+class Dequeued(AppEvent, frozen=True, kw_only=True, tag="dequeued"):
+    """An app waits no more."""
+
+    type: ClassVar[str] = "dequeued"
+
+    cause: str | None = None
+
+
+class Heartbeat(Event, frozen=True, kw_only=True, tag="heartbeat"):
+    """A Marathon process was alive in this minute."""
+
+    type: ClassVar[str] = "heartbeat"
+
+    last_offer_at: Time | None = None
+
+
+class Capacity(Event, frozen=True, kw_only=True, tag="capacity"):
+    """What an agent, node or queue has free. A resource that a queue does not list is unlimited there."""
+
+    type: ClassVar[str] = "capacity"
+
+    partition: str | None = None
+    queue: str | None = None
+    hostname: str | None = None
+    total: dict[str, float] | None = None
+    free: dict[str, float] | None = None
+    schedulable: bool | None = None
+    running_apps: int | None = None
+    max_running_apps: int | None = None
+    agent_id: str | None = None
+    total_by_role: dict[str, dict[str, float]] | None = None
+    total_ports: dict[str, tuple[tuple[int, int], ...]] | None = None
+    on_offer: dict[str, float] | None = None
+    offer: Offer | None = None
+    remote: bool | None = None
+    inferred: tuple[str, ...] = ()
+
+
+class Definition(Event, frozen=True, kw_only=True, tag="definition"):
+    """What a Marathon app or pod asks for, and where it runs."""
+
+    type: ClassVar[str] = "definition"
+
+    instances: int = 1
+    needs: Needs = Needs()
+    constraints: tuple[Constraint, ...] = ()
+    policies: Policies = Policies()
+    tasks: tuple[Task, ...] | None = None
+
+
+UNREADABLE = "unreadable"
+# Nothing waited, as of a reply that lists all that does, or of an election.
+EMPTY_QUEUE = "empty_queue"
+# A part of the input was passed over, for the reason in `message`.
+INCOMPLETE = "incomplete"
+
+
+class Notice(Event, frozen=True, kw_only=True, tag="notice"):
+    """A fact about the input that an answer depends on, such as a record that could not be read."""
+
+    type: ClassVar[str] = "notice"
+    what: str
+    message: str | None = None
+
+
+def notice(what: str, source: Source, identity: object = "", **keys: Any) -> Notice:
+    keys.setdefault("time", None)
+    return Notice(id=event_id(f"notice {what} {identity}"), app_id=None, source=source, what=what, **keys)
+
+
+AnyEvent = Rejection | Queued | Backoff | Placed | Dequeued | Heartbeat | Capacity | Definition | Notice
+EVENT_TYPES = tuple(event_class.type for event_class in get_args(AnyEvent))
+
+# Events that were stored without these keys are still valid.
+_ADDED_LATER = ("cluster", "policies")
+_ENCODER = msgspec.json.Encoder()
+_DECODER = msgspec.json.Decoder(AnyEvent)
+
+to_json_lines = _ENCODER.encode_lines
+from_json = _DECODER.decode
+
+
+def in_cluster(events: list[Event], cluster: str | None) -> list[Event]:
+    """An event that has a cluster keeps it."""
+    if cluster is None:
+        return events
+    return [event if event.cluster else msgspec.structs.replace(event, cluster=cluster) for event in events]
+
+
+def event_id(identity: str) -> str:
+    """A stable id for whatever `identity` spells out."""
+    return xxh3_128_hexdigest(identity.encode())
+
+
+def json_schema() -> dict[str, Any]:
+    schema = msgspec.json.schema(AnyEvent)
+    for always_complete in (*get_args(AnyEvent), Source, Needs, Constraint):
+        definition = schema["$defs"][always_complete.__name__]
+        definition["required"] = [key for key in definition["properties"] if key not in _ADDED_LATER]
+    capacity = schema["$defs"]["Capacity"]
+    capacity["required"] = capacity["required"][: capacity["required"].index("agent_id")]
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "logmine event", **schema}

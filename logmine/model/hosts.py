@@ -1,0 +1,114 @@
+"""A host, and what it has free."""
+
+from collections.abc import Iterable, Mapping
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from logmine.model.needs import Constraint
+from logmine.model.time import NEVER, Instant
+
+Roles = tuple[str, ...] | None
+Spans = tuple[tuple[int, int], ...]
+
+UNMEASURED = 1e18
+# The role of an offer of which the log says only that the app does not accept it.
+UNKNOWN_ROLE = "?"
+
+
+def without(spans: Iterable[tuple[int, int]], taken: Iterable[tuple[int, int]]) -> Spans:
+    for first, last in taken:
+        halves = (part for low, high in spans for part in ((low, min(high, first - 1)), (max(low, last + 1), high)))
+        spans = [(low, high) for low, high in halves if low <= high]
+    return tuple(spans)
+
+
+class Room(Struct, frozen=True, gc=False):
+    # By role, then by resource.
+    amounts: Mapping[str, Mapping[str, float]]
+    # By role. None if unknown; some may still be known to be `lacking`.
+    ports: Mapping[str, Spans] | None = None
+    lacking: frozenset[int] = frozenset()
+    # In a whole room a resource that is absent is used up. In another it is unmeasured.
+    whole: bool = True
+    # The largest single entry of each resource that has several.
+    largest: Mapping[str, float] = field(default_factory=dict)
+
+    def accepted(self, roles: Roles) -> list[str]:
+        return [role for role in self.amounts if roles is None or role in roles]
+
+    def free(self, resource: str, roles: Roles) -> float:
+        total, absent = 0.0, 0.0 if self.whole else UNMEASURED
+        for role, amounts in self.amounts.items():
+            if roles is None or role in roles:
+                total += amounts.get(resource, absent)
+        return total
+
+    def spans(self, roles: Roles) -> Spans:
+        return tuple(span for role, spans in (self.ports or {}).items() if not roles or role in roles for span in spans)
+
+    def missing(self, ports: tuple[int, ...], roles: Roles) -> tuple[int, ...]:
+        if self.ports is None or not ports:
+            return tuple(filter(self.lacking.__contains__, ports))
+        spans = self.spans(roles)
+        return tuple([p for p in ports if p in self.lacking or not any([low <= p <= high for low, high in spans])])
+
+    def port_count(self, roles: Roles) -> float:
+        return UNMEASURED if self.ports is None else sum([high - low + 1 for low, high in self.spans(roles)])
+
+    def changed(self, by: Mapping[str, float], roles: Roles) -> "Room":
+        """With amounts added or taken. Reserved resources go first."""
+        amounts = {role: dict(each) for role, each in self.amounts.items()}
+        order = sorted(self.accepted(roles), key="*".__eq__) or ["*"]
+        for resource, change in by.items():
+            for role in order:
+                held = amounts.setdefault(role, {})
+                if self.whole or resource in held:
+                    step = max(change, -held.get(resource, 0.0))
+                    held[resource], change = round(held.get(resource, 0.0) + step, 9), change - step
+        return replace(self, amounts=amounts)
+
+    def less_ports(self, fixed: tuple[int, ...], dynamic: int, roles: Roles) -> "Room":
+        taken = [(port, port) for port in fixed]
+        for low, high in reversed(without(self.spans(roles), taken)):
+            if (count := min(dynamic, high - low + 1)) > 0:
+                taken.append((high - count + 1, high))
+                dynamic -= count
+        ports = self.ports and {role: without(spans, taken) for role, spans in self.ports.items()}
+        return replace(self, ports=ports, lacking=self.lacking.union(fixed))
+
+    def with_ports(self, fixed: tuple[int, ...], roles: Roles) -> "Room":
+        role, freed = (*self.accepted(roles), "*")[0], tuple((port, port) for port in fixed)
+        ports = None if self.ports is None else {**self.ports, role: without(self.ports.get(role, ()), freed) + freed}
+        return replace(self, ports=ports, lacking=self.lacking.difference(fixed))
+
+
+class Host(Struct, frozen=True, gc=False):
+    # None: one or more hosts that the input does not name. Empty: exactly one.
+    name: str | None
+    room: Room
+    at: Instant = NEVER
+    # As the scheduler compares them, with `@region` and `@zone`. None if unknown.
+    attributes: Mapping[str, str] | None = None
+    # Failures that no change of the definition lifts.
+    barred: frozenset[str] = frozenset()
+    unchecked: frozenset[str] = frozenset()
+    # What the scheduler itself found here, which outranks the matcher.
+    verdicts: Mapping[Constraint, bool] = field(default_factory=dict)
+    # Amounts that `room` does not measure, and that were seen to be enough for one instance.
+    proven: Mapping[str, float] = field(default_factory=dict)
+    # The attributes that are no text.
+    numeric: frozenset[str] = frozenset()
+    # It is from the master's list, which shows fault domains, and roles that the scheduler may not be offered.
+    listed: bool = False
+    remote: bool | None = False
+    # It stands for every host of an input that shows none. Any other whose amounts are unmeasured takes one instance.
+    is_all_hosts: bool = False
+    # What it would have with nothing on it. Only a list of agents or nodes shows that.
+    total: Room | None = None
+
+    def value_of(self, field: str) -> str | None:
+        """None if it lacks the field, or if that is not known."""
+        if field == "hostname":
+            return self.name or None
+        return self.attributes.get(field) if self.attributes else None

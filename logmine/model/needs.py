@@ -1,0 +1,51 @@
+"""What an app asks for, and what it lacks."""
+
+from msgspec import Struct
+
+OPERATORS = ("UNIQUE", "CLUSTER", "GROUP_BY", "LIKE", "UNLIKE", "MAX_PER", "IS")
+
+
+class Value(Struct, frozen=True, gc=False):
+    """Immutable, so that cached parts can be shared between events."""
+
+
+class Needs(Value, frozen=True):
+    """What one instance asks for: cpus in cores, mem and disk in MiB."""
+
+    cpus: float | None = None
+    mem: float | None = None
+    disk: float | None = None
+    gpus: float | None = None
+    ports: tuple[int, ...] = ()
+    dynamic_ports: int | None = None
+    roles: tuple[str, ...] | None = None
+
+    def amounts(self) -> dict[str, float]:
+        """The scalar needs that are known."""
+        named = {"cpus": self.cpus, "mem": self.mem, "disk": self.disk, "gpus": self.gpus}
+        return {name: amount for name, amount in named.items() if amount is not None}
+
+
+class Shortfall(Value, frozen=True):
+    resource: str
+    needed: float | None
+    offered: float | None
+
+
+class Constraint(Value, frozen=True):
+    field: str
+    operator: str
+    value: str | None = None
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, (self.field, self.operator, self.value)))
+
+    @property
+    def is_limit(self) -> bool:
+        """Once it refuses a value, no further instance makes it relent."""
+        return self.operator in ("UNIQUE", "MAX_PER")
+
+    @property
+    def number(self) -> int:
+        text = "1" if self.operator == "UNIQUE" else (self.value or "").strip().lower()
+        return 2**31 - 1 if text == "inf" else int(text) if text.isdecimal() and len(text) < 11 else 0

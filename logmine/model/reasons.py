@@ -1,0 +1,85 @@
+"""The names of the checks that can fail, their order and their categories."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+ROLE = "UnfulfilledRole"
+CONSTRAINT = "UnfulfilledConstraint"
+RESERVATION = "NoCorrespondingReservationFound"
+MAINTENANCE = "AgentMaintenance"
+CPUS = "InsufficientCpus"
+MEMORY = "InsufficientMemory"
+DISK = "InsufficientDisk"
+GPUS = "InsufficientGpus"
+PORTS = "InsufficientPorts"
+SCARCE = "DeclinedScarceResources"
+
+OTHER_RESOURCES = "InsufficientResources"
+QUEUE_QUOTA = "QueueQuota"
+USER_QUOTA = "UserQuota"
+APPLICATION_LIMIT = "RunningApplicationsLimit"
+APPLICATION_REJECTED = "ApplicationRejected"
+VOLUME = "VolumeUnavailable"
+PLACEHOLDER_TIMEOUT = "PlaceholderTimeout"
+PLACEHOLDER_MISMATCH = "PlaceholderMismatch"
+PREEMPTION_FAILED = "PreemptionFailed"
+PREEMPTED = "Preempted"
+OTHER = "Other"
+
+# Stand in `reasons` and `unchecked` beside the names of the schedulers' checks.
+NO_REASON = "NoReasonGiven"
+
+
+REMOTE_REGION = "RemoteRegion"
+
+CATEGORY = {
+    ROLE: "role",
+    CONSTRAINT: "constraint",
+    RESERVATION: "reservation",
+    MAINTENANCE: "maintenance",
+    CPUS: "resources",
+    MEMORY: "resources",
+    DISK: "resources",
+    GPUS: "resources",
+    PORTS: "resources",
+    SCARCE: "policy",
+    OTHER_RESOURCES: "resources",
+    QUEUE_QUOTA: "quota",
+    USER_QUOTA: "quota",
+    APPLICATION_LIMIT: "quota",
+    APPLICATION_REJECTED: "other",
+    VOLUME: "reservation",
+    PLACEHOLDER_TIMEOUT: "reservation",
+    PLACEHOLDER_MISMATCH: "reservation",
+    PREEMPTION_FAILED: "other",
+    PREEMPTED: "other",
+    OTHER: "other",
+}
+FUNNEL = (ROLE, CONSTRAINT, RESERVATION, MAINTENANCE, CPUS, MEMORY, DISK, GPUS, PORTS, SCARCE)
+SHORT_OF = {"cpus": CPUS, "mem": MEMORY, "disk": DISK, "gpus": GPUS}
+
+_RANK = {reason: rank for rank, reason in enumerate(CATEGORY)}
+
+
+def in_order(reasons: Iterable[str]) -> tuple[str, ...]:
+    """Each reason once, in Marathon's funnel order; names from the future come last."""
+    return _sorted(frozenset(reasons))
+
+
+@lru_cache(maxsize=1024)
+def _sorted(reasons: frozenset[str]) -> tuple[str, ...]:
+    return tuple(sorted(reasons, key=lambda reason: (_RANK.get(reason, len(_RANK)), reason)))
+
+
+@lru_cache(maxsize=1024)
+def categories_of(reasons: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys([CATEGORY.get(reason, "other") for reason in reasons]))
+
+
+def short_of(resource: str) -> str:
+    return SHORT_OF.get(resource, OTHER_RESOURCES)
+
+
+def charge_of(reasons: tuple[str, ...]) -> str:
+    """An attempt is charged to its first reason only."""
+    return reasons[0] if reasons else NO_REASON

@@ -1,0 +1,50 @@
+"""Small pieces of English, and text from logs made safe for a terminal."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+# Control characters, and those that reorder the text around them.
+_INVISIBLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+_NUMBER = re.compile("[0-9]+")
+_LOGIN = re.compile(r"((?:^|[\s'=]|://)[^\s:/@\[]*:)(?!//)\S*@")
+
+
+def visible(text: str) -> str:
+    return _INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: Sequence[str], most: int = 4, word: str = "and") -> str:
+    """`a, b and c`, or `a, b, c, d and 3 more`."""
+    if len(items) > most:
+        items = [*items[:most], f"{len(items) - most:,} more"]
+    return f" {word} ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
+
+
+def amount(value: float | None) -> str:
+    return "?" if value is None else f"{value:.3f}".rstrip("0").rstrip(".")
+
+
+def with_unit(resource: str, value: float | None) -> str:
+    return f"{amount(value)}{' MiB' * (resource in ('mem', 'disk'))}"
+
+
+@lru_cache(maxsize=20_000)
+def natural(name: str | None) -> str:
+    """A key that sorts `node2` before `node10`."""
+    return _NUMBER.sub(lambda number: number[0].zfill(12), name or "")
+
+
+def without_logins(text: str) -> str:
+    """An address can be given with its password, also where none belongs."""
+    return _LOGIN.sub(r"\1***@", text)
+
+
+def members(text: str) -> list[str]:
+    """Of a list as people type it."""
+    return re.findall(r"""[^\s,\[\]"']+""", text)

@@ -1,0 +1,175 @@
+"""An app as the matcher takes it. A scheduler brings its rules by overriding the methods of `App`."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from enum import IntEnum
+from typing import Any, NamedTuple, Self
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from logmine.model import reasons as reason
+from logmine.model.hosts import Host
+from logmine.model.needs import Constraint, Shortfall
+from logmine.placement.tallies import Limit, Tally
+
+Release = tuple[int, ...]
+
+
+# Stands for a constraint that failed, where the scheduler does not say which.
+UNNAMED_CONSTRAINT = Constraint("", "")
+
+
+class Quota(Struct, frozen=True):
+    name: str
+    reason: str
+    # None: it is used up, and the input does not say by how much.
+    free: Mapping[str, float] | None
+    limit: Mapping[str, float] | None = None
+    raisable: bool = True
+
+
+class Restart(Struct, frozen=True):
+    """Tasks of an earlier configuration, which hold their room until they are killed."""
+
+    hosts: tuple[str | None, ...]
+    # Of the app, or fewer if that is not known.
+    instances: int
+    amounts: Mapping[str, float]
+    ports: tuple[int, ...]
+    min_health: float | None = None
+    # They also count for constraints.
+    blocks_constraints: bool = False
+    unchecked: frozenset[str] = frozenset()
+
+
+class Severity(IntEnum):
+    """Mildest first."""
+
+    CORRECTION = 0
+    # It leaves the app itself as it is.
+    PERMISSION = 1
+    AMOUNT = 2
+    UPGRADE = 3
+    PORTS = 4
+    ROLES = 5
+    RELAXATION = 6
+    DROP = 7
+
+
+class Edit(NamedTuple):
+    what: str
+    old: Any
+    new: Any
+    severity: Severity
+
+    @property
+    def is_deep(self) -> bool:
+        return self.severity == Severity.AMOUNT and bool(self.new < self.old / 2)
+
+
+class App(Struct, frozen=True, kw_only=True):
+    amounts: Mapping[str, float]
+    waiting: int = 1
+    ports: tuple[int, ...] = ()
+    dynamic_ports: int = 0
+    # None accepts any.
+    roles: tuple[str, ...] | None = None
+    constraints: tuple[Constraint, ...] = ()
+    # A log names a constraint only once it has failed.
+    knows_all_constraints: bool = True
+    running: int = 0
+    # By field, the running instances with each value; and the fields for which that is an estimate.
+    spread: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    estimated: frozenset[str] = frozenset()
+    release: Release | None = None
+    quotas: tuple[Quota, ...] = ()
+    restart: Restart | None = None
+    unchecked: frozenset[str] = frozenset()
+
+    def is_from(self, *release: int) -> bool:
+        """An unknown release is taken for a recent one."""
+        return self.release is None or self.release >= release
+
+    def outlook(self) -> Hashable:
+        """Apps that have the same get the same from `free` and `refusals`."""
+        return self.roles, self.release
+
+    def free(self, host: Host, resource: str) -> float:
+        return host.room.free(resource, self.roles)
+
+    def refusals(self, host: Host) -> frozenset[str]:
+        """The failures other than amounts, ports and constraints."""
+        return host.barred
+
+    def holds(self, constraint: Constraint, host: Host) -> bool | None:
+        """What can be said without knowing where other instances run. None if the input cannot show it."""
+        return (constraint.is_limit and self.value_of(host, constraint.field) is not None) or None
+
+    def value_of(self, host: Host, field: str) -> str | None:
+        return host.value_of(field)
+
+    def key_of(self, host: Host, index: int, field: str) -> str:
+        """What instances are counted by. A host whose value is unknown is a group of its own."""
+        value = self.value_of(host, field)
+        return f"\0{host.name or index}" if value is None else value
+
+    def readings(self) -> Sequence[Any]:
+        """The ways in which the scheduler may count, if the input does not show which."""
+        return (None,)
+
+    def tallies(self, reading: Any) -> list[Tally]:
+        """A fresh count for each constraint that depends on where the instances run."""
+        limits = (each for each in self.constraints if each.is_limit)
+        return [Limit(each, self.spread.get(each.field, {}), each.number, each.field == "hostname") for each in limits]
+
+    def doubts(self, hosts: Sequence[Host], places: int) -> set[str]:
+        """What else the input cannot show, about so many instances on these hosts."""
+        return set()
+
+    def unmatched(self, hosts: Sequence[Host]) -> Iterator[str]:
+        """In words, what it asks for and no host has."""
+        yield from ()
+
+    def instead_of(self, constraint: Constraint, hosts: Sequence[Host]) -> Iterator[Edit]:
+        """Edits of a constraint that is in the way, the strongest last."""
+        if constraint.is_limit:
+            looser = Constraint(constraint.field, "MAX_PER", str(constraint.number + min(self.waiting, 1_000)))
+            yield Edit("constraint", constraint, looser, Severity.RELAXATION)
+        yield Edit("constraint", constraint, None, Severity.DROP)
+
+    def levers(self, hosts: Sequence[Host]) -> Iterator[list[Edit]]:
+        """What else can be changed. Each list has alternatives, the strongest last."""
+        yield from ()
+
+    def milder(self, edit: Edit) -> list[Edit]:
+        """The same kind of edit, from this one to the mildest."""
+        if edit.severity != Severity.RELAXATION or edit.new.operator != "MAX_PER":
+            return [edit]
+        limits = range(edit.new.number, edit.old.number, -1)
+        return [edit._replace(new=replace(edit.new, value=str(limit))) for limit in limits]
+
+    def edited(self, edit: Edit) -> Self:
+        what, old, new, severity = edit
+        if severity == Severity.AMOUNT:
+            return replace(self, amounts={**self.amounts, what: new})
+        if what == "constraint":
+            return replace(self, constraints=tuple(filter(None, (new if c == old else c for c in self.constraints))))
+        if what == "ports":
+            return replace(self, ports=(), dynamic_ports=self.dynamic_ports + len(self.ports))
+        if what == "quota":
+            return replace(self, quotas=tuple(quota for quota in self.quotas if quota.name != old))
+        return replace(self, spread={}) if self.restart and self.restart.blocks_constraints else self
+
+
+class Stop(Struct, frozen=True, gc=False):
+    """All that stands between one more instance and one host. With no reasons, it fits."""
+
+    host: str | None
+    reasons: frozenset[str]
+    short: tuple[Shortfall, ...] = ()
+    missing_ports: tuple[int, ...] = ()
+    constraints: tuple[Constraint, ...] = ()
+
+    @property
+    def is_short(self) -> bool:
+        return bool(self.short) or not self.reasons.isdisjoint(reason.SHORT_OF.values())

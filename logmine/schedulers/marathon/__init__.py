@@ -1,0 +1,81 @@
+"""Marathon on Mesos: its log, its replies, its rules and its verdicts."""
+
+from collections.abc import Hashable, Iterator, Mapping
+from datetime import tzinfo
+from typing import TYPE_CHECKING, Any
+
+from logmine.model.events import Definition, Event, Rejection, Source
+from logmine.model.time import Instant, instant
+from logmine.run_report import Report
+from logmine.schedulers.base import LogFormat, LogReader, Memory, Scheduler, Setting
+from logmine.schedulers.marathon import stored
+
+if TYPE_CHECKING:
+    from logmine.inputs.http import Fetch
+    from logmine.inputs.visits import Poller, Visit
+    from logmine.schedulers.shared.tracker import Keeping, Tracker
+
+
+class Marathon(Scheduler):
+    name, title = "marathon", "Marathon"
+    reads = "Marathon's queue and definitions, Mesos's agent list"
+    shows_hosts, shows_waits = "the Mesos master, Marathon's queue or log", "Marathon's log or queue"
+    hosts_heading = "Hosts, as last refused"
+
+    def read_document(self, document: Any, source: Source, memory: Memory, report: Report) -> list[Event] | None:
+        from logmine.schedulers.marathon.api.documents import read_marathon
+
+        return read_marathon(document, source, memory, report)
+
+    def tracker(self, keeping: "Keeping") -> "Tracker":
+        from logmine.schedulers.marathon.why.tracker import MarathonTracker
+
+        return MarathonTracker(keeping)
+
+    def settings(self) -> Mapping[str, Setting]:
+        from logmine.schedulers.marathon.rules.settings import SETTINGS
+
+        return SETTINGS
+
+    def check(self, definition: Definition) -> None:
+        from logmine.schedulers.marathon.api.apps import check_definition
+
+        check_definition(definition)
+
+    def by_address(self, visit: "Visit") -> "Poller | None":
+        from logmine.schedulers.marathon.api.server import by_address
+
+        return by_address(visit)
+
+    def by_asking(self, visit: "Visit") -> "Fetch[Poller | None]":
+        from logmine.schedulers.marathon.api.server import by_asking
+
+        return by_asking(visit)
+
+    def leaders(self, events: list[Event]) -> Iterator[tuple[Instant, str, str]]:
+        for host, master, second in {
+            (event.source.host, (event.offer_id or "").rpartition("-O")[0], event.time[:19])
+            for event in events
+            if type(event) is Rejection and event.cluster is None and event.time and event.scheduler == self.name
+        }:
+            names = {"Marathon hosts": host, "Mesos masters": master}
+            yield from ((instant(f"{second}Z"), kind, name) for kind, name in names.items() if name)
+
+
+class MarathonLogFormat(LogFormat):
+    to_stored, from_stored = staticmethod(stored.to_stored), staticmethod(stored.from_stored)
+
+    def reader(self, zone: str | tzinfo | None, report: Report, state: Any) -> LogReader:
+        from logmine.schedulers.marathon.join.log import MarathonLog
+
+        return MarathonLog(zone, report, state)
+
+    def lasting_lines(self, text: str) -> str:
+        from logmine.schedulers.marathon.join.skimming import lasting_lines
+
+        return lasting_lines(text)
+
+    def only_speaker(self, text: str) -> Hashable:
+        from logmine.schedulers.marathon.join.skimming import only_speaker
+
+        return only_speaker(text)

@@ -1,0 +1,221 @@
+"""What an app or pod definition asks for. Only these fields are read, so `env`, `cmd` and secrets go nowhere."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from logmine.model.events import Policies, Task
+from logmine.model.needs import Constraint, Needs
+from logmine.model.time import to_nanoseconds
+from logmine.schedulers.shared.lenient import Entry
+
+# Numbers may come as text, which can also spell "inf" and "NaN".
+Finite = Annotated[float, Meta(ge=-1e300, le=1e300)]
+
+
+_ACTIVE = ("TASK_STAGING", "TASK_STARTING", "TASK_RUNNING", "TASK_KILLING")
+
+
+def _given(value: float | None, default: float) -> float:
+    return default if value is None else value
+
+
+class _Json(Struct, rename="camel"):
+    pass
+
+
+class _Persistent(_Json):
+    size: Finite = 0.0
+
+
+class _Volume(_Json):
+    persistent: _Persistent | None = None
+
+
+class _Port(_Json):
+    port: int | None = None
+    host_port: int | None = None
+
+
+class _Docker(_Json):
+    network: str | None = None
+    port_mappings: list[_Port] | None = None
+
+
+class _Container(_Json):
+    docker: _Docker | None = None
+    port_mappings: list[_Port] | None = None
+    volumes: list[_Volume] | None = None
+
+
+class _Amounts(_Json):
+    cpus: Finite | None = None
+    mem: Finite | None = None
+    disk: Finite | None = None
+    gpus: Finite | None = None
+
+
+def _needs(parts: list[_Amounts], volumes: list[_Volume] | None, ports: list[int], roles: list[str] | None) -> Needs:
+    def total(name: str) -> float:
+        return round(sum((getattr(part, name) or 0.0 for part in parts), 0.0), 3)
+
+    volume_sizes = sum(volume.persistent.size for volume in volumes or () if volume.persistent)
+    return Needs(
+        total("cpus"),
+        total("mem"),
+        total("disk") + volume_sizes,
+        total("gpus"),
+        tuple(filter(None, ports)),
+        ports.count(0),
+        # New volumes can only be reserved from unreserved resources.
+        ("*",) if volume_sizes else tuple(roles) if roles else None,
+    )
+
+
+class _Upgrade(_Json):
+    minimum_health_capacity: Finite | None = None
+
+
+class _Network(_Json):
+    mode: str = "container"
+
+
+class _Versions(_Json):
+    last_config_change_at: str | None = None
+
+
+class _Task(_Json):
+    host: str | None = None
+    slave_id: str | None = None
+    version: str | None = None
+    state: str = "TASK_RUNNING"
+
+
+class _Labels(Struct, rename="upper"):
+    gpu_scheduling_behavior: Any = None
+
+    def gpu_policy(self) -> str | None:
+        return next((each for each in ("restricted", "unrestricted") if each == self.gpu_scheduling_behavior), None)
+
+
+def _policies(
+    role: str | None, labels: _Labels | None, volumes: list[_Volume] | None, upgrade: _Upgrade | None
+) -> Policies:
+    resident = any(volume.persistent for volume in volumes or ())
+    return Policies(
+        role or None, (labels or _Labels()).gpu_policy(), resident, (upgrade or _Upgrade()).minimum_health_capacity
+    )
+
+
+class AppJson(_Amounts, Entry, kw_only=True):
+    id: str
+    role: str | None = None
+    labels: _Labels | None = None
+    upgrade_strategy: _Upgrade | None = None
+    networks: list[_Network] | None = None
+    ip_address: dict[str, Any] | None = None
+    version_info: _Versions | None = None
+    tasks: list[_Task] | None = None
+    tasks_running: int | None = None
+    instances: int | None = None
+    constraints: list[list[str]] | None = None
+    accepted_resource_roles: list[str] | None = None
+    require_ports: bool | None = None
+    ports: list[int] | None = None
+    port_definitions: list[_Port] | None = None
+    container: _Container | None = None
+
+    def needs(self) -> Needs:
+        container = self.container or _Container()
+        mappings = container.port_mappings or (container.docker and container.docker.port_mappings)
+        if mappings:
+            ports = [mapping.host_port for mapping in mappings if mapping.host_port is not None]
+        else:
+            listed = [each.port or 0 for each in self.port_definitions or ()] or self.ports or []
+            # Without requirePorts the numbers are service ports, and any host port will do.
+            ports = listed if self.require_ports else [0] * len(listed)
+        return _needs([self], container.volumes, ports, self.accepted_resource_roles)
+
+    def placement(self) -> tuple[Constraint, ...]:
+        return tuple(Constraint(each[0], *each[1:3] or [""]) for each in self.constraints or () if each)
+
+    def target(self) -> int | None:
+        return self.instances
+
+    def policies(self) -> Policies:
+        return _policies(self.role, self.labels, (self.container or _Container()).volumes, self.upgrade_strategy)
+
+    def with_defaults(self) -> "AppJson":
+        """As Marathon would store a definition that a person wrote."""
+        docker = (self.container and self.container.docker) or _Docker()
+        on_host = docker.network in (None, "HOST") and self.ip_address is None
+        on_host = on_host and all(network.mode == "host" for network in self.networks or ())
+        ports = [0] if on_host and self.ports is None and self.port_definitions is None else self.ports
+        return replace(self, cpus=_given(self.cpus, 1.0), mem=_given(self.mem, 128.0), ports=ports)
+
+    def running(self) -> tuple[Task, ...] | None:
+        changed = to_nanoseconds(self.version_info.last_config_change_at if self.version_info else None) or 0
+        tasks = (
+            Task(task.host, task.slave_id, (to_nanoseconds(task.version) or changed) >= changed)
+            for task in self.tasks or ()
+            if task.host and task.state in _ACTIVE
+        )
+        return None if self.tasks is None else tuple(tasks)
+
+
+class _PodContainer(_Json):
+    resources: _Amounts | None = None
+    endpoints: list[_Port] | None = None
+
+
+class _PodConstraint(_Json):
+    field_name: str
+    operator: str
+    value: str | None = None
+
+
+class _Placement(_Json):
+    constraints: list[_PodConstraint] | None = None
+    accepted_resource_roles: list[str] | None = None
+
+
+class _Scheduling(_Json):
+    placement: _Placement | None = None
+    upgrade: _Upgrade | None = None
+
+
+class _Scaling(_Json):
+    instances: int | None = None
+
+
+class PodJson(Entry):
+    id: str
+    role: str | None = None
+    labels: _Labels | None = None
+    containers: list[_PodContainer] | None = None
+    executor_resources: _Amounts | None = None
+    scheduling: _Scheduling | None = None
+    scaling: _Scaling | None = None
+    volumes: list[_Volume] | None = None
+
+    def _placement(self) -> _Placement:
+        return (self.scheduling and self.scheduling.placement) or _Placement()
+
+    def needs(self) -> Needs:
+        containers = self.containers or []
+        parts = [each.resources for each in containers if each.resources]
+        given = self.executor_resources or _Amounts()
+        executor = _Amounts(_given(given.cpus, 0.1), _given(given.mem, 32), _given(given.disk, 10), given.gpus)
+        ports = [port.host_port for each in containers for port in each.endpoints or () if port.host_port is not None]
+        return _needs([*parts, executor], self.volumes, ports, self._placement().accepted_resource_roles)
+
+    def placement(self) -> tuple[Constraint, ...]:
+        return tuple(Constraint(c.field_name, c.operator, c.value) for c in self._placement().constraints or ())
+
+    def target(self) -> int | None:
+        return self.scaling.instances if self.scaling else None
+
+    def policies(self) -> Policies:
+        upgrade = (self.scheduling or _Scheduling()).upgrade
+        return replace(_policies(self.role, self.labels, self.volumes, upgrade), is_pod=True)

@@ -1,0 +1,82 @@
+"""Whose rejection was it? From 1.4 to 1.7 a shortage names no app, and only counting can tell.
+
+An app turns an offer down at most once, and each answer is one of the offer's "passes". So the passes,
+and the number of waiting apps, both bound the number of attempts.
+"""
+
+from logmine.schedulers.marathon import releases
+from logmine.schedulers.marathon.join.state import Attempt, OpenOffer, Process
+from logmine.schedulers.marathon.syntax.facts import Fact
+
+
+def merge(first: Attempt, second: Attempt) -> Attempt:
+    """Make two halves one attempt, which keeps the first one's identity."""
+    first.facts = first.facts + second.facts
+    first.app = second.app or first.app
+    first.releases = releases.narrow(first.releases, second.releases)
+    first.sent = first.sent or second.sent
+    if first.time is None:
+        first.time = second.time
+    return first
+
+
+def attribute(
+    process: Process, offer: OpenOffer, attempts: list[Attempt], finished: Fact | None
+) -> tuple[list[Attempt], tuple[str, ...], bool]:
+    """The attempts, merged and named where the log proves it; who was waiting; and whether that was everyone."""
+    named: set[str] = set()
+    pairs, countable = 0, True
+    for attempt in attempts:
+        if attempt.app:
+            named.add(attempt.app)
+        if attempt.paired:
+            pairs += 1
+        # A resident app can fail twice on one offer: on its reservation, and for a new one.
+        if attempt.facts[0].on_reservation:
+            countable = False
+    candidates = process.candidates
+    if offer.passers_by or not named.issubset(candidates):
+        candidates = tuple(sorted({*candidates, *offer.passers_by, *named}))
+    passes = finished.passes if finished and not offer.overdue else None
+    launched = bool(finished and finished.ops)
+    known_to_be_asked = process.listeners + sum([not _is_listening(process, app) for app in named])
+
+    # Lines can be lost, so more answers than known matchers outweigh having seen the start.
+    complete = (
+        process.seen_from_start and offer.id is not None and named.issubset((*process.candidates, *offer.passers_by))
+    )
+    if passes is not None and not launched and not offer.passers_by:
+        complete = passes == known_to_be_asked or (complete and passes <= len(candidates) + process.other_matchers)
+
+    if pairs:
+        bounds = (None if passes is None else passes - launched, len(candidates) if complete else None)
+        attempts = _settle_pairs(attempts, proven=countable and len(attempts) - pairs in bounds)
+
+    if complete and countable:
+        _name_by_elimination(attempts, [app for app in candidates if app not in named])
+    return attempts, candidates, complete
+
+
+def _is_listening(process: Process, app: str) -> bool:
+    wait = process.waits.get(app)
+    return wait is not None and wait.listening
+
+
+def _settle_pairs(attempts: list[Attempt], proven: bool) -> list[Attempt]:
+    settled: list[Attempt] = []
+    for attempt in attempts:
+        if attempt.paired and settled:
+            if proven:
+                merge(settled[-1], attempt)
+                continue
+            attempt.doubtful = settled[-1].doubtful = bool(attempt.releases & releases.PORTS_LAST)
+        settled.append(attempt)
+    return settled
+
+
+def _name_by_elimination(attempts: list[Attempt], unheard: list[str]) -> None:
+    if len(unheard) != 1:
+        return
+    unnamed = [attempt for attempt in attempts if attempt.app is None and not attempt.doubtful]
+    if len(unnamed) == 1:
+        unnamed[0].app, unnamed[0].app_inferred = unheard[0], True

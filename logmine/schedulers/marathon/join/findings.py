@@ -1,0 +1,237 @@
+"""Judges one attempt: which checks failed, by how much, and which were never seen to pass."""
+
+from operator import attrgetter
+from typing import Any
+
+from msgspec.structs import replace
+
+from logmine.memo import Memo
+from logmine.model import reasons as reason
+from logmine.model.events import Rejection, Source
+from logmine.model.needs import Needs, Shortfall
+from logmine.model.offers import Offer
+from logmine.schedulers.marathon import releases
+from logmine.schedulers.marathon.syntax.facts import Fact, Result
+
+_BUDGET = 24_000_000
+_BLANK = Rejection(id="", time=None, app_id=None, source=Source(""))
+_NOTHING = Fact("nothing", 0)
+_LOGGED = {
+    "constraints": reason.CONSTRAINT,
+    "maintenance": reason.MAINTENANCE,
+    "reservation": reason.RESERVATION,
+    "ports": reason.PORTS,
+    "noports": reason.PORTS,
+}
+# What a judge may know of a fact. None of it differs from agent to agent.
+_OF_THE_APP = (
+    *("kind", "cut", "cpus", "mem", "disk", "gpus", "ports", "dynamic_ports"),
+    *("roles", "joined_roles", "on_reservation", "constraints", "missing_port", "reasons"),
+)
+_of_the_app = attrgetter(*_OF_THE_APP)
+
+
+class _Judge:
+    """Serves every attempt whose records differ only in the amounts that were offered.
+
+    `doubtful`: this is one half of a shortage and a constraint failure that may be one attempt or two.
+    """
+
+    def __init__(self, release: int, doubtful: bool, outcomes: tuple[Any, ...], *outlines: tuple[Any, ...]) -> None:
+        facts = [Fact(releases=0, **dict(zip(_OF_THE_APP, each, strict=True))) for each in outlines]
+        by_kind = {fact.kind: fact for fact in facts}
+        self._release = release
+        self._doubtful = doubtful
+        self._scalar = by_kind.get("scalar", _NOTHING)
+        # In place of an amount offered, each has whether there was any.
+        self._results = [Result(*outcome) for outcome in outcomes]
+        self._ports = by_kind.get("ports", _NOTHING)
+        self._closer = by_kind.get("insufficient") or by_kind.get("nomatch") or _NOTHING
+        self._listed = by_kind.get("failed", _NOTHING).reasons
+        self._needs = self._read_needs()
+        self._amounts = self._needs.amounts()
+        self._read = {reason.short_of(result.resource) for result in self._results if not result.satisfied}
+        self._read.update([_LOGGED[kind] for kind in by_kind if kind in _LOGGED], self._listed or ())
+        self._suspect_roles = self._roles_that_found_nothing()
+        constraints = by_kind.get("constraints", _NOTHING).constraints
+        self._known = replace(_BLANK, needs=self._needs, constraints=constraints, truncated=any([f.cut for f in facts]))
+        self._verdicts = Memo(self._verdict, weigh=lambda _: 0)
+
+    def finding(self, results: tuple[Result, ...], offer: Offer | None) -> Rejection:
+        whole = offer if offer and not offer.partial else None
+        shortfalls = self._logged_shortfalls(results) if results else self._derived_shortfalls(whole)
+        if self._listed is None:
+            verdict = self._verdicts[whole is not None, self._may_be_scarce(whole), *self._infer(shortfalls, whole)]
+        else:
+            verdict = self._verdicts[False, False]
+            shortfalls = [each for each in shortfalls if reason.short_of(each.resource) in self._read]
+        return replace(
+            verdict,
+            shortfalls=tuple(shortfalls),
+            missing_ports=self._missing_ports(whole) if reason.PORTS in verdict.reasons else (),
+            offer=offer if offer and offer.resources else None,
+        )
+
+    def _verdict(self, key: tuple[Any, ...]) -> Rejection:
+        has_whole_offer, may_be_scarce, *inferred = key
+        reasons = reason.in_order(self._read.union(inferred))
+        return replace(
+            self._known,
+            reasons=reasons,
+            categories=reason.categories_of(reasons),
+            unchecked=reason.in_order(self._unchecked(reasons, has_whole_offer, may_be_scarce).difference(reasons)),
+            inferred=reason.in_order(set(inferred) - self._read),
+        )
+
+    def _read_needs(self) -> Needs:
+        scalar, ports, closer = self._scalar, self._ports, self._closer
+        amounts: dict[str, float | None] = {}
+        for result in self._results:
+            so_far = amounts.get(result.resource, 0.0)
+            amounts[result.resource] = None if so_far is None or result.needed is None else so_far + result.needed
+        # From 0.16 a need of zero is left out.
+        omitted = 0.0 if self._results and not scalar.cut else None
+        omitted_gpus = omitted if releases.within(self._release, releases.WITH_GPUS) else None
+        # From 1.3 the closer's count of dynamic ports is wrong, and in 1.2 it is unreliable.
+        miscounted = closer.gpus is not None or not self._release & releases.COUNTS_DYNAMIC_PORTS
+        return Needs(
+            amounts.get("cpus", omitted) if closer.cpus is None else closer.cpus,
+            amounts.get("mem", omitted) if closer.mem is None else closer.mem,
+            amounts.get("disk", omitted) if closer.disk is None else closer.disk,
+            amounts.get("gpus", omitted_gpus) if closer.gpus is None else closer.gpus,
+            ports.ports or closer.ports or ((ports.missing_port,) if ports.missing_port else ()),
+            ports.dynamic_ports if miscounted or closer.dynamic_ports is None else closer.dynamic_ports,
+            ports.roles if scalar.roles is None else scalar.roles,
+        )
+
+    def _logged_shortfalls(self, results: tuple[Result, ...]) -> list[Shortfall]:
+        shortfalls = []
+        for result in results:
+            if not result.satisfied:
+                needed = self._amounts.get(result.resource) if result.needed is None else result.needed
+                # A volume can also fail on its own constraints, with room to spare.
+                if not needed or (result.offered or 0.0) < needed:
+                    shortfalls.append(Shortfall(result.resource, needed, result.offered))
+        return shortfalls
+
+    def _derived_shortfalls(self, offer: Offer | None) -> list[Shortfall]:
+        """With the accepted roles unknown, only what no role could supply is known to be short."""
+        if offer is None or not self._amounts:
+            return []
+        largest: dict[str, float] = {}
+        for entry in offer.resources:
+            if (scalar := entry.scalar or 0.0) >= largest.get(entry.name, scalar):
+                largest[entry.name] = scalar
+        shortfalls = []
+        for name, needed in self._amounts.items():
+            # Plenty, however the release adds up and rounds.
+            if largest.get(name, 0.0) > needed + 1:
+                continue
+            one_entry = releases.within(self._release, releases.LARGEST_ENTRY)
+            offered = largest.get(name, 0.0) if one_entry else offer.total(name)
+            if offered < needed or (name not in largest and releases.within(self._release, releases.ANONYMOUS_OFFERS)):
+                shortfalls.append(Shortfall(name, needed, offered))
+        return shortfalls
+
+    def _infer(self, shortfalls: list[Shortfall], offer: Offer | None) -> list[str]:
+        """Beyond what was read; it may repeat that."""
+        inferred = [] if self._results else [reason.short_of(shortfall.resource) for shortfall in shortfalls]
+        if reason.MAINTENANCE in self._read:
+            inferred.append(reason.CONSTRAINT)
+        if self._suspect_roles is not None and self._has_wrong_role(self._suspect_roles, offer):
+            inferred.append(reason.ROLE)
+        if self._read or inferred or self._scalar is not _NOTHING or offer is None:
+            return inferred
+        # Amounts in a role that the app may not accept can have failed first.
+        reached_ports = all(offer.total(name, ("*",)) >= need for name, need in self._amounts.items())
+        no_ports = (self._needs.dynamic_ports or self._needs.ports) and not offer.entries("ports")
+        if no_ports or (reached_ports and self._missing_ports(offer)):
+            return [reason.PORTS]
+        if releases.within(self._release, releases.SCARCE_GPUS) and self._may_be_scarce(offer):
+            return [reason.SCARCE]
+        return inferred
+
+    def _roles_that_found_nothing(self) -> str | tuple[str, ...] | None:
+        needed = [result for result in self._results if result.needed != 0.0]
+        if not needed or any([result.satisfied or result.offered for result in needed]):
+            return None
+        return self._scalar.joined_roles if self._scalar.roles is None else self._scalar.roles
+
+    def _has_wrong_role(self, accepted: str | tuple[str, ...], offer: Offer | None) -> bool:
+        if offer is None or self._scalar.on_reservation:
+            return not self._scalar.cut
+        return not any((entry.role or "*") in accepted and entry.reservation is None for entry in offer.resources)
+
+    def _may_be_scarce(self, offer: Offer | None) -> bool:
+        if self._needs.gpus or not self._release & releases.SCARCE_GPUS:
+            return False
+        return offer is None or "gpus" in [entry.name for entry in offer.resources]
+
+    def _missing_ports(self, offer: Offer | None) -> tuple[int, ...]:
+        needs, logged = self._needs, self._ports.missing_port
+        if needs.ports == (logged,):
+            return needs.ports
+        missing = offer.lacking_ports(needs.ports, needs.roles) if offer else []
+        return tuple(port for port in needs.ports if port == logged or port in missing)
+
+    def _unchecked(self, reasons: tuple[str, ...], has_whole_offer: bool, may_be_scarce: bool) -> set[str]:
+        """Over every release that this could be."""
+        release = self._release
+        scalars = {reason.CPUS, reason.MEMORY, reason.DISK}
+        if release & releases.WITH_GPUS:
+            scalars.add(reason.GPUS)
+        short = self._scalar is not _NOTHING or not scalars.isdisjoint(reasons)
+        ports, constraints = reason.PORTS in reasons, reason.CONSTRAINT in reasons
+        if self._listed is not None:
+            return set() if ports else {reason.PORTS}
+        if reason.RESERVATION in reasons:
+            return set(reason.FUNNEL) - (set() if release & releases.SCARCE_GPUS else {reason.SCARCE})
+
+        unchecked = set()
+        if not reasons or (release & releases.PORTS_BEFORE_CONSTRAINTS and short):
+            unchecked |= {reason.CONSTRAINT, reason.PORTS}
+        if release & releases.PORTS_BEFORE_CONSTRAINTS and ports:
+            unchecked.add(reason.CONSTRAINT)
+        if release & releases.CONSTRAINTS_BEFORE_PORTS and not ports:
+            unchecked |= {reason.PORTS} if constraints else {reason.CONSTRAINT, reason.PORTS}
+        if release & releases.PORTS_LAST and not ports:
+            unchecked.add(reason.PORTS)
+            if release & releases.SCARCE_GPUS and may_be_scarce:
+                unchecked.add(reason.SCARCE)
+        if self._doubtful:
+            unchecked |= {reason.CONSTRAINT} if short else scalars
+
+        if self._scalar.cut:
+            unchecked |= scalars - {reason.short_of(result.resource) for result in self._results}
+        elif self._scalar is _NOTHING and (not reasons or release & releases.ALL_CHECKS):
+            compared = self._amounts if has_whole_offer else {}
+            unchecked |= scalars - {reason.short_of(name) for name in compared}
+        return unchecked
+
+
+_JUDGES: Memo[tuple[Any, ...], _Judge] = Memo(lambda key: _Judge(*key), 4_000_000, lambda key: 4 * len(repr(key)))
+
+
+def _find(key: tuple[Any, ...]) -> Rejection:
+    release, doubtful, described, *facts = key
+    results: tuple[Result, ...] = ()
+    offers = {}
+    for fact in facts:
+        if fact.kind == "scalar":
+            results = fact.results
+        offers[fact.kind] = fact.offer
+    offer = offers.get("insufficient" if "insufficient" in offers else "nomatch")
+    if (offer is None or offer.partial) and described and described.offer:
+        offer = described.offer
+    outcomes = tuple([(each.resource, each.satisfied, each.needed, bool(each.offered)) for each in results])
+    return _JUDGES[release, doubtful, outcomes, *map(_of_the_app, facts)].finding(results, offer)
+
+
+def _weigh(key: tuple[Any, ...]) -> int:
+    return sum(map(_size, filter(None, key[2:])))
+
+
+_size = attrgetter("size")
+# A rejection with all but its who, where and when.
+# A key holds the releases, the doubt, the fact that describes the offer, then the attempt's own facts.
+FINDINGS: Memo[tuple[Any, ...], Rejection] = Memo(_find, _BUDGET, _weigh)

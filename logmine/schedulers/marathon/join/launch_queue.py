@@ -1,0 +1,203 @@
+"""Follows each app through the launch queue, and writes one event for each change of state."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable
+from typing import Any
+
+from logmine.logs.records import Record
+from logmine.model.events import AppEvent, Backoff, Dequeued, Event, Placed, Queued, event_id
+from logmine.model.time import SECOND, to_nanoseconds
+from logmine.run_report import Report
+from logmine.schedulers.marathon import releases
+from logmine.schedulers.marathon.join.state import Process, Wait, source_of
+from logmine.schedulers.marathon.syntax.facts import Fact
+
+MAX_APPS = 10_000
+_REMEMBERED_INSTANCES = 2_000
+_FIRST_STATES = ("TASK_STAGING", "TASK_STARTING", "TASK_RUNNING")
+
+
+class LaunchQueue:
+    def __init__(self, emit: Callable[[Event], object], report: Report) -> None:
+        self._emit = emit
+        self._report = report
+        self._handlers: dict[str, Callable[[Process, Record, Fact, Wait], None]] = {
+            "queue": self._queue,
+            "lacking": self._queue,
+            "listening": self._listening,
+            "deaf": self._deaf,
+            "idle": self._end("launched"),
+            "stopped": self._end("stopped"),
+            "running": self._running,
+            "delay": self._delay,
+            "undelay": self._undelay,
+            "launch": self._launch,
+            "stored": self._launch,
+            "status": self._status,
+        }
+        self.kinds = self._handlers.keys()
+
+    def handle(self, process: Process, record: Record, fact: Fact, offer_id: str | None) -> None:
+        process.releases = releases.narrow(process.releases, fact.releases)
+        app = fact.app
+        if app is None:
+            if not fact.cut:
+                change = (fact.kind == "listening") - (fact.kind == "deaf")
+                process.other_matchers = max(process.other_matchers + change, 0)
+            return
+        wait = process.waits.get(app) or Wait()
+        before = wait.state, wait.listening
+        self._handlers[fact.kind](process, record, fact, wait)
+        if wait == Wait():
+            process.waits.pop(app, None)
+        else:
+            process.waits[app] = wait
+        if len(process.waits) > MAX_APPS:
+            self._report.warn(
+                "apps", f"{record.input}:{record.line}: over {MAX_APPS:,} apps wait; forgot the oldest", 1
+            )
+            process.waits = dict(list(process.waits.items())[MAX_APPS // 10 :])
+            process.seen_from_start = False
+            process.candidates = tuple(sorted(filter(process.waits.__contains__, process.candidates)))
+            process.listeners = sum(each.listening for each in process.waits.values())
+        if before != (wait.state, wait.listening):
+            _update_candidates(process, app, wait, was_listening=before[1])
+
+    def empty_queue(self, process: Process, record: Record, fact: Fact, cause: str) -> None:
+        """The queue lives in the leader's memory."""
+        for app, wait in process.waits.items():
+            if wait.state != "idle":
+                self._emit(_event(Dequeued, process, record, fact, app, cause=cause))
+        process.waits = {}
+        process.candidates, process.listeners, process.other_matchers = (), 0, 0
+
+    def _start(self, process: Process, record: Record, fact: Fact, wait: Wait) -> None:
+        # A wait counts from when the app can be placed, and a repeating message does not say when that was.
+        wait.since = record.time if fact.kind != "lacking" or process.seen_from_start else None
+        wait.state = "waiting"
+        keys = {"count": wait.count, "start_known": wait.since is not None, "restart": fact.restart}
+        self._emit(_event(Queued, process, record, fact, fact.app, **keys))
+
+    def _queue(self, process: Process, record: Record, fact: Fact, wait: Wait) -> None:
+        if not fact.count or fact.count < 0:
+            return
+        if wait.state == "idle":
+            wait.count = fact.count
+            self._start(process, record, fact, wait)
+            return
+        wait.count = max(wait.count or 0, fact.count)
+        if fact.kind == "queue" and wait.state == "waiting" and wait.since is None and not wait.listening:
+            wait.since = record.time
+
+    def _listening(self, process: Process, record: Record, fact: Fact, wait: Wait) -> None:
+        if wait.state != "waiting":
+            self._start(process, record, fact, wait)
+        elif wait.since is None and not wait.listening:
+            wait.since = record.time
+        wait.listening = True
+
+    def _deaf(self, process: Process, record: Record, fact: Fact, wait: Wait) -> None:
+        wait.listening = False
+        if wait.state == "waiting":
+            self._dequeue(process, record, fact, wait, None)
+
+    def _end(self, cause: str) -> Callable[[Process, Record, Fact, Wait], None]:
+        def end(process: Process, record: Record, fact: Fact, wait: Wait) -> None:
+            # The log may have begun after the wait did, but "no tasks left" proves that there was one.
+            if wait.state != "idle" or (cause == "launched" and wait.since is None and not wait.listening):
+                self._dequeue(process, record, fact, wait, cause)
+            if cause == "stopped":
+                wait.since = None
+
+        return end
+
+    def _dequeue(self, process: Process, record: Record, fact: Fact, wait: Wait, cause: str | None) -> None:
+        # `since` stays: from 1.4 to 1.7 the last launch is logged after the wait's end.
+        wait.state, wait.count, wait.delay = "idle", None, None
+        self._emit(_event(Dequeued, process, record, fact, fact.app, cause=cause))
+
+    def _running(self, process: Process, record: Record, fact: Fact, wait: Wait) -> None:
+        if wait.state != "idle" and not wait.listening:
+            self._dequeue(process, record, fact, wait, "launched")
+        if wait.state == "idle":
+            wait.since = None
+
+    def _delay(self, process: Process, record: Record, fact: Fact, wait: Wait) -> None:
+        if fact.seconds != 0 and (wait.state != "backoff" or fact.seconds not in (None, wait.delay)):
+            wait.state, wait.since, wait.delay = "backoff", None, fact.seconds
+            self._emit(_event(Backoff, process, record, fact, fact.app, delay_seconds=fact.seconds))
+
+    def _undelay(self, process: Process, record: Record, fact: Fact, wait: Wait) -> None:
+        # Later releases activate the matcher, if there is anything to launch.
+        if wait.state == "backoff" and wait.count and releases.within(process.releases, releases.SERIAL):
+            self._start(process, record, fact, wait)
+
+    def _launch(self, process: Process, record: Record, fact: Fact, wait: Wait) -> None:
+        if fact.task is None:
+            return
+        requested = process.instances.get(fact.task)
+        _remember(process, fact.task, requested=fact.kind == "launch")
+        if fact.kind == "launch" or not requested:
+            self._place(process, record, fact, wait)
+
+    def _status(self, process: Process, record: Record, fact: Fact, wait: Wait) -> None:
+        """Some releases log no launch. There a waiting app's first word from a new task stands for it."""
+        if fact.task is None or fact.task in process.instances or not process.releases & releases.SILENT_LAUNCH:
+            return
+        _remember(process, fact.task, requested=False)
+        awaited = wait.state != "idle" or wait.since is not None
+        if awaited and fact.task_state in _FIRST_STATES and not (fact.reconciled or fact.cut):
+            self._place(process, record, fact, wait)
+            if wait.count == 0 and not wait.listening:
+                self._dequeue(process, record, fact, wait, "launched")
+                wait.since = None
+
+    def _place(self, process: Process, record: Record, fact: Fact, wait: Wait) -> None:
+        if wait.count:
+            wait.count -= 1
+        since, now = to_nanoseconds(wait.since), to_nanoseconds(record.time)
+        offer = next((offer for offer in process.offers.values() if offer.matched == fact.app), None)
+        placed = _event(
+            Placed,
+            process,
+            record,
+            fact,
+            fact.app,
+            instance_id=fact.task,
+            offer_id=offer and offer.id,
+            hostname=fact.host,
+            requested_at=wait.since,
+            wait_seconds=(now - since) / SECOND if since is not None and now is not None and now >= since else None,
+        )
+        if offer:
+            offer.matched = None
+            offer.launches.append(placed)
+        else:
+            self._emit(placed)
+
+
+def doubt_listeners(process: Process) -> None:
+    """Some log is missing. The apps that waited before it stay candidates, but no longer prove anything."""
+    for wait in process.waits.values():
+        wait.listening = False
+    process.listeners, process.other_matchers, process.seen_from_start = 0, 0, False
+
+
+def _event(kind: type[AppEvent], process: Process, record: Record, fact: Fact, app: str | None, **keys: Any) -> Any:
+    identity = process.ordinals.identify(record.stamp, f"{kind.type} {app} {fact.task or fact.kind}")
+    return kind(id=event_id(identity), time=record.time, app_id=app, source=source_of(record), **keys)
+
+
+def _remember(process: Process, task: str, requested: bool) -> None:
+    process.instances[task] = requested
+    if len(process.instances) > _REMEMBERED_INSTANCES:
+        del process.instances[next(iter(process.instances))]
+
+
+def _update_candidates(process: Process, app: str, wait: Wait, was_listening: bool) -> None:
+    process.listeners += wait.listening - was_listening
+    apps, itself = process.candidates, (app,) if wait.listening or wait.state == "waiting" else ()
+    process.candidates = apps[: bisect_left(apps, app)] + itself + apps[bisect_right(apps, app) :]
+    for offer in process.offers.values():
+        if app not in offer.passers_by:
+            offer.passers_by.append(app)

@@ -1,0 +1,276 @@
+"""The core: log text in, events out. It does no I/O and reads no clock."""
+
+from datetime import tzinfo
+from typing import Any
+
+import msgspec
+from msgspec import Struct, field
+
+from logmine.inputs.arrivals import MAX_DEPTH
+from logmine.logs.framer import Framer
+from logmine.logs.records import Record
+from logmine.logs.state import FramerState
+from logmine.model.events import EMPTY_QUEUE, Event, Heartbeat, event_id, notice
+from logmine.run_report import Report
+from logmine.schedulers.marathon import releases
+from logmine.schedulers.marathon.join.attempts import Attempts
+from logmine.schedulers.marathon.join.closing import Closing
+from logmine.schedulers.marathon.join.launch_queue import LaunchQueue, doubt_listeners
+from logmine.schedulers.marathon.join.state import OpenOffer, Process, source_of
+from logmine.schedulers.marathon.syntax.facts import Fact
+from logmine.schedulers.marathon.syntax.messages import (
+    HARMLESS_START,
+    LONGEST_WITHOUT_DUMP,
+    SHAPES,
+    TOO_DEEP,
+    read_long_shape,
+    read_message,
+    without_unread_text,
+)
+from logmine.schedulers.marathon.syntax.wordings import REJECTING, REJECTION_KINDS, TELLTALE, VOCABULARY
+
+MAX_PROCESSES = 1_000
+# Seconds that the next file may start before the last one ended, and still be its continuation.
+_OVERLAP = 5
+# The same within one input, where a clock may also have been corrected.
+_STEP_BACK = 120
+# Marathon reconciles its tasks every ten minutes, so after a longer pause between two files one may be missing.
+_LONGEST_SILENCE = 900
+
+_REJECTING_LOGGERS = ("mesosphere.mesos.ResourceMatcher", "mesosphere.marathon.tasks.PortsMatcher")
+_DUMPING_LOGGERS = ("mesosphere.mesos.TaskBuilder", "mesosphere.mesos.RunSpecOfferMatcher")
+
+
+class LogState(Struct):
+    framer: FramerState = field(default_factory=FramerState)
+    processes: dict[str, Process] = field(default_factory=dict)
+    # The first stamp of the input, or of the one before while `new_input` is set.
+    input_began: str | None = None
+    new_input: bool = True
+
+
+class MarathonLog:
+    def __init__(self, zone: str | tzinfo | None, report: Report, saved: Any = None) -> None:
+        self._state = state = msgspec.convert(saved or {}, LogState, str_keys=True)
+        self._report = report
+        self._framer = Framer(VOCABULARY, zone, report, state.framer)
+        self._processes = state.processes
+        self._events: list[Event] = []
+        closing = Closing(self._events)
+        self._attempts = Attempts(closing, report, state.processes)
+        self._waits = LaunchQueue(self._events.append, report)
+        self._handlers = {
+            **self._attempts.handlers,
+            **dict.fromkeys(self._waits.kinds, self._waits.handle),
+            "batch": self._batch,
+            "banner": self._banner,
+            "elected": self._leadership,
+            "defeated": self._leadership,
+            "aside": lambda *_: None,
+        }
+
+    def state(self, line: int) -> LogState:
+        """A view of the live state, to be serialised at once. `line` lines of the input have been fed."""
+        self._framer.forget_before(line)
+        for unfinished in self._state.framer.open.values():
+            if (needed := without_unread_text(text := "\n".join(unfinished.parts))) != text:
+                unfinished.parts = needed.split("\n")
+        return self._state
+
+    def feed(self, text: str, name: str, line: int) -> list[Event]:
+        """`text` is whole lines in the plain layout, after `line` earlier lines of the input `name`."""
+        self._read(self._framer.feed(text, name, line))
+        return self._take()
+
+    @property
+    def last_line(self) -> int:
+        return self._framer.line
+
+    def unfinished_size(self) -> int:
+        return sum(record.size for record in self._state.framer.open.values())
+
+    def expects_more(self) -> bool:
+        """The log has stopped in the middle of a record or of an offer."""
+        offers = [offer for p in self._processes.values() if p.closes for offer in (p.loose, *p.offers.values())]
+        unsent = any(not attempt.sent for offer in offers for attempt in (*offer.pending, *offer.closed))
+        return unsent or bool(self._state.framer.open) or any(offer.launches for offer in offers)
+
+    def next_input(self, lines_read: int) -> None:
+        self._framer.next_input(lines_read)
+        self._state.new_input = True
+
+    def flush(self, torn_line: int | None = None) -> list[Event]:
+        """The input is quiet, and may go on: write all that is open, without forgetting it."""
+        self._read(self._framer.flush(torn_line))
+        for process in self._processes.values():
+            self._attempts.close_all(process, keep=True)
+        return self._take()
+
+    def end_records(self, torn_line: int) -> list[Event]:
+        """The input ended in mid-line, so no record goes on in the next."""
+        self._read(self._framer.flush(torn_line))
+        return self._take()
+
+    def skim(self, text: str, name: str, line: int) -> None:
+        """Learn what lasts from a selection of lines. The offers of the processes that wrote them are forgotten."""
+        records = [*self._framer.feed(text, name, line), *self._framer.flush()]
+        self._read(records)
+        self._events.clear()
+        self._state.framer.skipped.clear()
+        for key in {record.origin.key for record in records} & self._processes.keys():
+            process = self._processes[key]
+            process.offers, process.just_finished = {}, None
+            process.loose = OpenOffer(ordinals=process.loose.ordinals)
+
+    def _take(self) -> list[Event]:
+        events = self._events.copy()
+        self._events.clear()
+        return events
+
+    def _read(self, records: list[Record]) -> None:
+        start = 0
+        while self._framer.damaged:
+            before, damage = self._framer.damaged.pop(0)
+            self._join(records[start:before])
+            self._events.append(damage)
+            start = before
+        self._join(records[start:] if start else records)
+
+    def _join(self, records: list[Record]) -> None:
+        processes, handlers, state = self._processes, self._handlers, self._state
+        strangers = offers = 0
+        origin = second = process = None
+        fact: Fact | None
+        for record in records:
+            shape, offer_id = record.message, record.key
+            if len(shape) > LONGEST_WITHOUT_DUMP:
+                fact = read_long_shape(shape, offer_id) if offer_id else None
+            else:
+                fact = SHAPES[shape] if offer_id else None if record.cut or "?" in shape else SHAPES.get(shape)
+            if fact is None or fact.cut or not fact.releases:
+                fact, offer_id = self._read_whole(record)
+            if record.origin is not origin or record.second != second or process is None:
+                if state.new_input and record.stamp:
+                    self._begin_input(record)
+                process = processes.get(record.origin.key) or self._meet(record, fact)
+                if process is None:
+                    strangers += 1
+                    continue
+                if record.second != process.second:
+                    process = self._anew_if_earlier(process, record)
+                    self._tick(process, record)
+                origin, second = None if state.new_input else record.origin, record.second
+            if fact is not None:
+                if offer_id is not None or fact.kind in REJECTION_KINDS:
+                    offers += 1
+                    process.last_offer_at = record.time or process.last_offer_at
+                handlers[fact.kind](process, record, fact, offer_id)
+        self._report.totals.log_records += len(records) - strangers
+        self._report.totals.offer_records += offers
+
+    def _read_whole(self, record: Record) -> tuple[Fact | None, str | None]:
+        if record.key:
+            record.message, record.key = record.text, None
+        fact, offer_id = read_message(record.message, record.cut)
+        if fact is None and record.stamp and record.logger not in _REJECTING_LOGGERS:
+            return None, None
+        return self._screen(record, fact) if fact is None or not fact.releases or fact.fragment else fact, offer_id
+
+    def _screen(self, record: Record, fact: Fact | None) -> Fact | None:
+        """Report a record without a fact if it looks like a rejection."""
+        rejecting = record.logger in _REJECTING_LOGGERS
+        if fact and fact.fragment:
+            from_marathon = rejecting or record.logger in _DUMPING_LOGGERS or (record.cut and len(record.message) > 1)
+            return fact if from_marathon and not record.stamp else None
+        suspect = rejecting and record.level != "DEBUG"
+        if not record.stamp:
+            suspect = (
+                suspect or record.logger in _DUMPING_LOGGERS or bool(record.logger and TELLTALE.search(record.message))
+            )
+        if suspect or (fact and REJECTING.match(record.message)):
+            why = "is cut off" if record.cut or not record.stamp else "has a wording that logmine does not know"
+            if fact is TOO_DEEP:
+                why = f"is nested past the limit of {MAX_DEPTH} levels"
+            header = f"[{record.stamp}] {record.level} " if record.stamp else ""
+            suffix = f" ({record.logger}:{record.thread or 0})" if record.logger else ""
+            text = header + record.message + suffix
+            self._events.append(self._report.unreadable(source_of(record), f"what may be a rejection {why}", text))
+        return None
+
+    def _meet(self, record: Record, fact: Fact | None) -> Process | None:
+        """A process is Marathon once it says something that only Marathon says."""
+        speaks_of_offers = fact and (fact.kind in REJECTION_KINDS or fact.kind == "stump")
+        ours = record.logger and record.logger.startswith(("mesosphere.marathon.", "akka.actor"))
+        if not (speaks_of_offers or ours or (fact and (record.logger or "mesosphere.").startswith("mesosphere."))):
+            return None
+        if len(self._processes) >= MAX_PROCESSES:
+            where = f"{record.input}:{record.line}"
+            self._report.warn("processes", f"{where}: over {MAX_PROCESSES:,} Marathon processes; forgot the oldest", 1)
+            self._attempts.close_all(self._processes.pop(next(iter(self._processes))))
+        process = self._processes[record.origin.key] = Process(record.origin.program)
+        return process
+
+    def _begin_input(self, record: Record) -> None:
+        """A file that goes back in time is another log, or the same one again, and not the next of a series."""
+        state, process = self._state, self._processes.get(record.origin.key)
+        if process and process.second is not None and record.second is not None:
+            starts_over = record.stamp <= (state.input_began or "") and record.second <= process.second
+            if starts_over or record.second < process.second - _OVERLAP:
+                for each in self._processes.values():
+                    self._attempts.close_all(each)
+                self._processes.clear()
+            elif record.second > process.second + _LONGEST_SILENCE:
+                doubt_listeners(process)
+        state.input_began, state.new_input = record.stamp, False
+
+    def _anew_if_earlier(self, process: Process, record: Record) -> Process:
+        """`zcat syslog.*` joins the newest file first, and who waited later says nothing of who waited before."""
+        if not (record.stamp and record.second and process.second and record.second < process.second - _STEP_BACK):
+            return process
+        self._attempts.close_all(process)
+        process = self._processes[record.origin.key] = Process(process.program)
+        return process
+
+    def _tick(self, process: Process, record: Record) -> None:
+        second = record.second
+        if second is None:
+            return
+        process.second = second
+        self._attempts.expire(process, second)
+        minute, last = second // 60, process.heartbeat_minute
+        if record.stamp and (last is None or minute not in (last, last - 1)):
+            process.heartbeat_minute = minute
+            # Only the message's start: the rest may be a command line, and an id must not be a hash of a password.
+            identity = f"heartbeat {record.stamp} {record.text[:HARMLESS_START].split()[:3]}"
+            self._events.append(
+                Heartbeat(
+                    id=event_id(identity),
+                    time=record.time,
+                    app_id=None,
+                    source=source_of(record),
+                    last_offer_at=process.last_offer_at,
+                )
+            )
+
+    def _batch(self, process: Process, record: Record, fact: Fact, offer_id: str | None) -> None:
+        process.releases = releases.narrow(process.releases, fact.releases)
+        process.last_offer_at = record.time or process.last_offer_at
+        self._attempts.close_all(process)
+
+    def _banner(self, process: Process, record: Record, fact: Fact, offer_id: str | None) -> None:
+        for key, earlier in list(self._processes.items()):
+            if earlier.program == process.program:
+                self._attempts.close_all(earlier)
+                self._waits.empty_queue(earlier, record, fact, "restart")
+                if earlier is not process:
+                    del self._processes[key]
+        process.releases, process.seen_from_start, process.last_offer_at = fact.releases, True, None
+
+    def _leadership(self, process: Process, record: Record, fact: Fact, offer_id: str | None) -> None:
+        process.releases = releases.narrow(process.releases, fact.releases)
+        if fact.kind == "defeated":
+            self._attempts.close_all(process)
+            self._waits.empty_queue(process, record, fact, "leadership_lost")
+        else:
+            self._events.append(notice(EMPTY_QUEUE, source_of(record), record.stamp, time=record.time))
+        process.seen_from_start = True

@@ -1,0 +1,1 @@
+"""Marathon's rules, for the matcher."""

@@ -1,0 +1,23 @@
+"""The keys of `fit --set` that are Marathon's."""
+
+from logmine.model.words import members
+from logmine.placement.app import Release
+from logmine.schedulers.base import Setting
+
+
+def _roles(text: str) -> tuple[str, ...]:
+    if not (roles := members(text)):
+        raise ValueError(text)
+    return tuple(roles)
+
+
+def _release(text: str) -> Release:
+    if not (0, 7) <= (release := tuple(map(int, text.removeprefix("v").split(".")))) < (1, 12):
+        raise ValueError(text)
+    return release
+
+
+SETTINGS = {
+    "roles": Setting("roles between commas, such as '*,edge'", _roles),
+    "release": Setting("a Marathon release from 0.7 to 1.11, such as 1.10.26", _release),
+}

@@ -1,0 +1,59 @@
+"""What one message says."""
+
+from msgspec import Struct
+
+from logmine.model.needs import Constraint
+from logmine.model.offers import Offer
+
+
+class Result(Struct, frozen=True, gc=False):
+    """The outcome of one scalar check."""
+
+    resource: str
+    satisfied: bool
+    needed: float | None
+    offered: float | None
+
+
+class Fact(Struct, frozen=True, eq=False, omit_defaults=True, gc=False):
+    """Shared by all messages that differ only in their offer id, and compared by identity."""
+
+    kind: str
+    releases: int
+    # Of the message less what envelopes and cuts change: its offer id, dump, list of constraints and white space.
+    digest: str = ""
+    size: int = 0
+    cut: bool = False
+    # The record's first line is lost.
+    fragment: bool = False
+
+    app: str | None = None
+    task: str | None = None
+    offer_id: str | None = None
+    agent: str | None = None
+    host: str | None = None
+    offer: Offer | None = None
+
+    cpus: float | None = None
+    mem: float | None = None
+    disk: float | None = None
+    gpus: float | None = None
+    ports: tuple[int, ...] = ()
+    dynamic_ports: int | None = None
+    roles: tuple[str, ...] | None = None
+    # 0.13 to 0.15 print the roles with nothing between them.
+    joined_roles: str | None = None
+    on_reservation: bool = False
+
+    results: tuple[Result, ...] = ()
+    constraints: tuple[Constraint, ...] = ()
+    missing_port: int | None = None
+    reasons: tuple[str, ...] | None = None
+
+    ops: int | None = None
+    passes: int | None = None
+    count: int | None = None
+    seconds: float | None = None
+    task_state: str | None = None
+    reconciled: bool = False
+    restart: bool = False

@@ -1,0 +1,202 @@
+"""From a record's message to its fact.
+
+The offer id is cut out first, because it alone makes most messages unique; the rest is parsed once and cached.
+A message that is new is cut again, into a head and a tail, each with a cache of its own.
+"""
+
+import re
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from logmine.memo import Memo
+from logmine.model.events import event_id
+from logmine.schedulers.marathon.syntax.facts import Fact
+from logmine.schedulers.marathon.syntax.fields import READ_FIELD, READ_TAIL, Fields
+from logmine.schedulers.marathon.syntax.protobuf import TooDeep
+from logmine.schedulers.marathon.syntax.wordings import (
+    BEFORE_TAIL,
+    MESSAGES,
+    REJECTING,
+    ROUTE,
+    TELLTALE,
+    VOCABULARY,
+    WORDINGS,
+    Wording,
+)
+from logmine.schedulers.shared.grammar import Unreadable
+
+UNREADABLE = Fact("unreadable", 0)
+TOO_DEEP = Fact("unreadable", 0)
+
+# Only a message with a dump, which repeats the offer id, is longer.
+LONGEST_WITHOUT_DUMP = 260
+
+_FOR_TAIL = "…"
+# So much of a message is its wording, and holds nothing that a user wrote.
+HARMLESS_START = 20
+_WHOLE_STRINGS = re.compile(r'(?:[^"]++|"(?:[^"\\\n]++|\\.)*+")*+')
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+
+
+class _Head(NamedTuple):
+    fact: Fact
+    # The terminal that the message ends in, if it is a tail, and where that starts.
+    tail: str | None
+    tail_start: int
+
+
+def read_message(message: str, cut: bool) -> tuple[Fact | None, str | None]:
+    """The fact and the offer id. A message that starts like no wording has no fact."""
+    route = ROUTE.match(message)
+    if route is None:
+        return _read_rewrapped(message, cut, None) if "\n" in message else (None, None)
+    lead, offer_id = route.groups()
+    if offer_id is None:
+        shape = message
+    else:
+        rest = message[route.end() :]
+        if len(rest) > LONGEST_WITHOUT_DUMP:
+            rest = rest.replace(f'"{offer_id}"', '"?"', 1)
+        elif cut and not rest:
+            offer_id = None
+        shape = f"{lead}?{rest}"
+    fact = _CUT_SHAPES[shape] if cut else SHAPES[shape]
+    if (fact.cut or fact is UNREADABLE) and not cut and "\n" in message:
+        return _read_rewrapped(message, cut, (fact, offer_id))
+    return fact, offer_id
+
+
+def read_long_shape(shape: str, offer_id: str) -> Fact:
+    """Of a whole message with a `?` for its first mention of the offer."""
+    if len(shape) - shape.index("?") > LONGEST_WITHOUT_DUMP + 1:
+        return SHAPES[shape.replace(f'"{offer_id}"', '"?"', 1)]
+    return SHAPES[shape]
+
+
+def _read_rewrapped(message: str, cut: bool, as_is: tuple[Fact, str | None] | None) -> tuple[Fact | None, str | None]:
+    """A paste may have broken lines inside words, with or without trailing spaces, or between them."""
+    lines = message.split("\n")
+    stripped = [line.strip() for line in lines]
+    for joined in dict.fromkeys(("".join(lines), "".join(stripped), " ".join(stripped))):
+        fact, offer_id = read_message(joined, cut)
+        if fact and fact.kind != "unreadable" and fact.cut == cut:
+            return fact, offer_id
+    return as_is or (None, None)
+
+
+def _on_one_line(shape: str) -> str:
+    if "\n" not in shape:
+        return shape.strip()
+    first, _, dump = shape.partition("\n")
+    if '"' in first:
+        return _joined(shape)
+    return f"{first.strip()} {_JOINED[dump]}".strip()
+
+
+def _joined(shape: str) -> str:
+    # No string holds a raw newline, unless a paste has wrapped it.
+    if not _WHOLE_STRINGS.fullmatch(shape):
+        shape = _STRING.sub(lambda string: string[0].replace("\n", ""), shape)
+    return " ".join(filter(None, map(str.strip, shape.split("\n"))))
+
+
+def _read_shape(shape: str, cut: bool) -> Fact:
+    try:
+        text = _on_one_line(shape)
+        guess = before_tail.end() if (before_tail := BEFORE_TAIL.search(text)) else 0
+        head = _HEADS[text[:guess] + _FOR_TAIL] if guess else None
+        # A field can hold the same words as stand before the tail.
+        if not (head and head.tail and head.tail_start == guess):
+            head = _read_head(text)
+            if head and head.tail:
+                head = _HEADS[text[: head.tail_start] + _FOR_TAIL]
+        if head and head.tail:
+            return _with_tail(head.fact, head.tail, text[head.tail_start :].lstrip(), cut)
+        if cut:
+            return _read_cut(text)
+    except TooDeep:
+        return TOO_DEEP
+    except Unreadable:
+        return UNREADABLE
+    return head.fact if head else UNREADABLE
+
+
+def _with_tail(head: Fact, terminal: str, tail: str, cut: bool) -> Fact:
+    fields = {"cut": cut or head.cut, "size": head.size + len(tail), **READ_TAIL[terminal](tail, cut)}
+    if terminal in ("RESULTS", "MAPPINGS") or (terminal == "CONSTRAINTS" and not head.app):
+        fields["digest"] = _digest(head.digest + tail)
+    return replace(head, **fields)
+
+
+def _digest(text: str) -> str:
+    return event_id(text.replace(" ", ""))[:16]
+
+
+def _read_head(text: str) -> _Head | None:
+    try:
+        tree = MESSAGES.tree("message", text)
+        tail = tree.children[-1] if tree.children and tree.children[-1].type in READ_TAIL else None
+        return _Head(
+            _fact([WORDINGS[tree.data]], tree.children, text), tail and tail.type, tail.start_pos if tail else 0
+        )
+    except Unreadable:
+        return None
+
+
+def _fact(wordings: list[Wording], tokens: list[Any], text: str, cut: bool = False) -> Fact:
+    fields: Fields = {"releases": 0, "restart": wordings[0].restart}
+    for wording in wordings:
+        fields["releases"] |= wording.releases
+    for token in tokens:
+        if token.type in READ_FIELD:
+            read = READ_FIELD[token.type](token.value)
+            if "count" in read:
+                read["count"] += fields.get("count", 0)
+            fields |= read
+    fragment = wordings[0].fragment
+    cut = cut or fragment or wordings[0].kind == "stump"
+    kind = wordings[0].kind
+    # The list of constraints is on later lines, and an attempt keeps its id when those are cut off.
+    digest = _digest(f"{kind} {fields['app']}" if kind == "constraints" and "app" in fields else text)
+    return Fact(kind, digest=digest, size=len(text), cut=cut, fragment=fragment, **fields)
+
+
+def _read_cut(text: str) -> Fact:
+    """A message that ends early still counts if only one kind starts that way. It keeps the fields that are whole."""
+    tokens = list(MESSAGES.tokens("message", text))
+    read = [token.type for token in tokens]
+    left_over = bool(tokens) and tokens[-1].end_pos != len(text)
+    wordings = [
+        wording
+        for wording in WORDINGS.values()
+        for expansion in wording.expansions
+        if expansion[: len(read)] == read and len(expansion) >= len(read) + left_over
+    ]
+    if not tokens or len({wording.kind for wording in wordings}) != 1:
+        raise Unreadable
+    if not left_over:
+        tokens.pop()
+    return _fact(wordings, tokens, text, cut=True)
+
+
+def without_unread_text(text: str) -> str:
+    """An unfinished message, less what no field is read from. That can be a command line, and must not be stored."""
+    if not ROUTE.match(text):
+        is_a_start = any(each.lead.replace(" ", "").startswith("".join(text.split())) for each in WORDINGS.values())
+        return text if is_a_start or TELLTALE.search(text) or VOCABULARY.fragment.match(text) else text[:HARMLESS_START]
+    # All of a rejection goes into its id.
+    if REJECTING.match(text):
+        return text
+    with suppress(UnexpectedInput):
+        for token in MESSAGES.lark.parse_interactive(text.replace("\n", " "), "message").iter_parse():
+            if token.type == "_REST":
+                return text[: max((token.start_pos or 0) + 2, HARMLESS_START)]
+    return text
+
+
+_JOINED = Memo(_joined)
+_HEADS = Memo(_read_head, 4_000_000)
+SHAPES: Memo[str, Fact] = Memo(lambda shape: _read_shape(shape, cut=False), 24_000_000)
+_CUT_SHAPES: Memo[str, Fact] = Memo(lambda shape: _read_shape(shape, cut=True))

@@ -1,0 +1,130 @@
+"""The wordings of the compiled grammar with their meanings, and the patterns that route a record to them."""
+
+import re
+from collections.abc import Iterable
+from typing import Literal, get_args
+
+import msgspec
+from msgspec import Struct
+
+from logmine.errors import LogmineError
+from logmine.logs.records import Vocabulary
+from logmine.schedulers.marathon import releases
+from logmine.schedulers.marathon.syntax.fields import READ_FIELD, READ_TAIL
+from logmine.schedulers.shared.grammar import Grammar, grammar_text
+
+_Rejecting = Literal[
+    "scalar", "constraints", "maintenance", "reservation", "ports", "noports", "nomatch", "insufficient", "failed"
+]
+_OfAnOffer = Literal["stump", "begin", "matched", "offered", "overdue", "finished", "aside"]
+_OfAWait = Literal[
+    "queue", "lacking", "listening", "deaf", "idle", "stopped", "running", "delay", "undelay", "launch", "stored",
+    "status",
+]  # fmt: skip
+_OfAProcess = Literal["batch", "banner", "elected", "defeated"]
+REJECTION_KINDS = frozenset(get_args(_Rejecting))
+
+
+class _Meaning(Struct, forbid_unknown_fields=True):
+    kind: _Rejecting | _OfAnOffer | _OfAWait | _OfAProcess
+    first: str
+    last: str = ""
+    fragment: bool = False
+    restart: bool = False
+
+
+class Wording(_Meaning, kw_only=True):
+    releases: int
+    lead: str
+    # The names of its terminals, in each way that its optional parts allow.
+    expansions: list[list[str]]
+
+    @property
+    def names_offer(self) -> bool:
+        return self.expansions[0][1:2] == ["OFFER"]
+
+    @property
+    def before_offer_id(self) -> str | None:
+        """A pattern for the text in front of the offer's id."""
+        inside = "" if self.names_offer else _ID_IN_TAIL.get(self.expansions[0][-1])
+        return None if inside is None else re.escape(self.lead) + inside
+
+
+_ID_IN_TAIL = {"DUMP": r'[^{]*+\{\s*+value: "', "OPENED_DUMP": r'\s*+value: "', "OPENED_JSON": '"id":"'}
+
+
+def load_wordings(grammar: Grammar, meanings: str) -> dict[str, Wording]:
+    entries, literals, wordings = msgspec.toml.decode(meanings), grammar.literals(), {}
+    rules: dict[str, list[list[str]]] = {}
+    for rule in grammar.lark.rules:
+        rules.setdefault(str(rule.alias or rule.origin.name), []).append([each.name for each in rule.expansion])
+    for name in (*rules, *entries):
+        try:
+            if name not in rules or name not in entries:
+                raise ValueError(f"it is missing from {'this file' if name in rules else 'messages.lark'}")
+            meaning, terminals = msgspec.convert(entries[name], _Meaning), rules[name][0]
+            if terminals[0] not in literals:
+                raise ValueError("its rule must start with a literal")
+            if unread := {each for each in terminals if each[0] != "_"} - {*literals, *READ_FIELD, *READ_TAIL}:
+                raise ValueError(f"nothing reads its field {min(unread)}")
+            written_by = releases.between(meaning.first, meaning.last)
+        except (msgspec.MsgspecError, ValueError) as error:
+            raise LogmineError(f"grammars/wordings.toml: {name}: {error}") from None
+        keys = msgspec.structs.asdict(meaning)
+        wordings[name] = Wording(**keys, releases=written_by, lead=literals[terminals[0]], expansions=rules[name])
+    return wordings
+
+
+def _any_of(patterns: Iterable[str | None]) -> str:
+    return "|".join(sorted(filter(None, set(patterns)), key=lambda pattern: (-len(pattern), pattern)))
+
+
+def _leads(wordings: Iterable[Wording]) -> str:
+    return _any_of(re.escape(wording.lead) for wording in wordings)
+
+
+MESSAGES = Grammar(grammar_text("messages.lark"), ["message"])
+WORDINGS = load_wordings(MESSAGES, grammar_text("wordings.toml"))
+_ALL, _LITERALS = WORDINGS.values(), MESSAGES.literals()
+_REJECTIONS = [wording for wording in _ALL if wording.kind in REJECTION_KINDS and not wording.fragment]
+_OFFER_ID = MESSAGES.lark.get_terminal("OFFER").pattern.value
+
+BEFORE_OFFER_ID = _any_of(wording.before_offer_id for wording in _ALL)
+# Messages that change what is remembered about a process for longer than one offer's life.
+LASTING = _leads(wording for wording in _ALL if wording.kind in get_args(_OfAWait) + get_args(_OfAProcess))
+# Groups, where the message names an offer: the text before its id, and the id.
+ROUTE = re.compile(f"({BEFORE_OFFER_ID})({_OFFER_ID})|{_leads(each for each in _ALL if not each.names_offer)}")
+BEFORE_TAIL = re.compile(
+    _any_of(re.escape(_LITERALS[each[-2]]) for wording in _ALL for each in wording.expansions if each[-1] in READ_TAIL)
+)
+REJECTING = re.compile(_leads(_REJECTIONS))
+TELLTALE = re.compile(
+    "Not all basic resources satisfied|Insufficient resources for|No matching offer for|Did not match offer"
+    r"|constraints are: \[|mesosphere\.mesos\.ResourceMatcher|mesosphere\.marathon\.tasks\.PortsMatcher"
+)
+# A dump can run over several lines, so only an id that follows a literal is cut out with the first line.
+_BEFORE_KEY = _any_of(
+    each.before_offer_id for each in _ALL if each.names_offer or each.expansions[0][-1] == "OPENED_JSON"
+)
+VOCABULARY = Vocabulary(
+    keyed=f"({_BEFORE_KEY})({_OFFER_ID})",
+    wanted=re.compile(_leads(_ALL)),
+    opening=re.compile(
+        _leads(
+            wording for wording in _ALL if wording in _REJECTIONS or (wording.kind != "aside" and wording.names_offer)
+        )
+    ),
+    fragment=re.compile(_leads(wording for wording in _ALL if wording.fragment and wording.lead != "]")),
+    telltale=TELLTALE,
+    quoting=re.compile("Deploy plan|Computed new deployment plan"),
+    clues=("(mesosphere.", "onflicting constraints are"),
+    paste_clues=(
+        "Offer ",
+        "tching offer ",
+        "match offer ",
+        "Matched offer",
+        "Finished processing",
+        "] on host [",
+        "Assigned: [",
+    ),
+)

@@ -1,0 +1,1 @@
+"""Why Marathon's apps wait."""

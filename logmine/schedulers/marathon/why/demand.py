@@ -1,0 +1,316 @@
+"""From what Marathon said of one app to the app and the hosts that the matcher takes.
+
+Where the two disagree, Marathon is right.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from logmine.model import reasons as reason
+from logmine.model.events import Counters, Definition, Policies, Rejection, Source
+from logmine.model.hosts import UNKNOWN_ROLE, Host, Room
+from logmine.model.needs import Constraint, Needs
+from logmine.model.reasons import NO_REASON
+from logmine.model.time import NEVER
+from logmine.model.words import listed
+from logmine.placement.app import UNNAMED_CONSTRAINT, App, Restart, Stop
+from logmine.placement.matcher import Matcher
+from logmine.schedulers.marathon.rules import operators
+from logmine.schedulers.marathon.rules.app import MarathonApp
+from logmine.schedulers.marathon.why import spread
+from logmine.schedulers.marathon.why.agents import KnownAgents
+from logmine.schedulers.marathon.why.queue_history import QueueHistory
+from logmine.schedulers.marathon.why.refusals import Refusals, merged_needs
+from logmine.schedulers.shared.tracker import Demand
+
+_SCALARS = frozenset(reason.SHORT_OF.values())
+_MODELLED = _SCALARS | {reason.ROLE, reason.CONSTRAINT, reason.PORTS, reason.SCARCE}
+_MOST_COUNTED_HOSTS = 10_000
+# MAX_PER came after it, and needs for GPUs.
+_OLD_RELEASE = (1, 1)
+_NONE: frozenset[str] = frozenset()
+
+
+def app_of(needs: Needs, constraints: Iterable[Constraint], policies: Policies) -> MarathonApp:
+    return MarathonApp(
+        amounts=needs.amounts(),
+        ports=needs.ports,
+        dynamic_ports=needs.dynamic_ports or 0,
+        roles=needs.roles,
+        constraints=tuple(dict.fromkeys(constraints)),
+        gpu_restricted=policies.gpu_policy != "unrestricted",
+        is_pod=policies.is_pod,
+        unchecked=frozenset({reason.VOLUME} if policies.volumes else ()),
+    )
+
+
+def counted_refusals(counters: Counters, needs: Needs) -> list[Rejection]:
+    """A queue without its offers still counts the hosts by their first reason."""
+    refusals = []
+    for index, step in enumerate(counters.funnel_last_offers):
+        later = tuple(each.reason for each in counters.funnel_last_offers[index + 1 :] if each.reason in _MODELLED)
+        keys = {"hostname": "", "reasons": (step.reason,), "unchecked": later, "needs": needs}
+        refusal = Rejection(id="", time=counters.last_unused_offer_at, app_id=None, source=Source(""), **keys)  # type: ignore[arg-type]
+        refusals += [refusal] * min(step.declined, _MOST_COUNTED_HOSTS)
+    return refusals
+
+
+class DemandBuilder:
+    """`refusals` are the latest on each host that is not stale, in the present wait."""
+
+    def __init__(
+        self,
+        cluster: KnownAgents,
+        evidence: Refusals,
+        history: QueueHistory,
+        definition: Definition | None,
+        refusals: list[Rejection],
+    ) -> None:
+        self._cluster, self._history, self._refusals = cluster, history, refusals
+        wait, queued = history.current_wait(), history.queued
+        self._since = wait.start if wait else NEVER
+        logged = evidence.needs(self._since)
+        told = queued if queued and queued.needs.amounts() else definition
+        # A log can go on past a snapshot, and the app can have changed.
+        changed = (
+            told
+            and evidence.last > history.seen_at
+            and any(told.needs.amounts()[n] != v for n, v in logged.amounts().items())
+        )
+        self._told = told = None if changed else told
+        self._tasks = definition.tasks if definition else None
+        self._instances = definition.instances if definition else None
+        self._policies = (told and told.policies) or Policies()
+        self.needs = merged_needs(told.needs, logged) if told else logged
+        constraints = told.constraints if told else evidence.constraints(self._since)
+        self._app = app_of(self.needs, constraints, self._policies)
+        self._running = queued.running if queued else None
+        self._disagreeing: list[str] = []
+        self._notes: list[str] = []
+
+    def build(self) -> tuple[Demand, Matcher, list[Stop]]:
+        self._app = app = self._completed(self._app)
+        hosts = self._with_verdicts([self._host(each) for each in self._refusals])
+        current = None if self._tasks is None else tuple(task.hostname for task in self._tasks if task.current)
+        if current is None:
+            app = spread.from_verdicts(self._app, self._running, hosts)
+        else:
+            app = spread.from_tasks(
+                app, current, [*self._cluster.offered_hosts(), *self._cluster.listed_hosts(), *hosts]
+            )
+        app, hosts = spread.settle_groups(app, hosts)
+        stops = (matcher := Matcher(hosts)).stops(app)
+        amended = [self._amended(*each) for each in zip(hosts, stops, self._refusals, strict=True)]
+        if any(new is not old for new, old in zip(amended, hosts, strict=True)):
+            stops = (matcher := Matcher(amended)).stops(app)
+        if self._disagreeing:
+            self._notes.append(
+                f"On {listed(list(dict.fromkeys(self._disagreeing)))}, Marathon's answer is not what its offer would "
+                "suggest (a reservation, a volume or a plugin can do that). Marathon's answer is used."
+            )
+        app = replace(app, restart=self._restart(app, stops))
+        running = self._running if current is None else len(current)
+        return Demand(app, amended, self._notes, False, running, current, self._policies.min_health), matcher, stops
+
+    def _completed(self, app: MarathonApp) -> MarathonApp:
+        needs, waiting = self.needs, self._history.instances_waiting or 1
+        app = replace(app, waiting=waiting, gpu_restricted=self._gpu_policy(), roles=app.roles or self._roles())
+        if self._told:
+            return app
+        unknown = {reason.short_of(name) for name in ("cpus", "mem", "disk") if name not in app.amounts}
+        unchecked = (unknown if app.amounts and waiting > 1 else set()) | (
+            {reason.PORTS} if needs.dynamic_ports is None else set()
+        )
+        unnamed = any(
+            reason.CONSTRAINT in r.reasons and not r.constraints and reason.MAINTENANCE not in r.reasons
+            for r in self._refusals
+        )
+        is_old = (needs.cpus is not None and needs.gpus is None) or any(r.offer_id is None for r in self._refusals)
+        return replace(
+            app,
+            constraints=(*app.constraints, UNNAMED_CONSTRAINT) if unnamed else app.constraints,
+            knows_all_constraints=False,
+            unchecked=frozenset(unchecked),
+            release=_OLD_RELEASE if is_old else None,
+        )
+
+    def _gpu_policy(self) -> bool | None:
+        if any([reason.SCARCE in each.reasons for each in self._refusals]):
+            return True
+        if self.needs.gpus:
+            return self._app.gpu_restricted
+        tried = (each for each in self._refusals if reason.SCARCE not in each.unchecked and each.offer)
+        if any(self._cluster.seen(each.offer).room.free("gpus", None) for each in tried if each.offer):
+            return False
+        return None if self._policies.gpu_policy is None else self._app.gpu_restricted
+
+    def _roles(self) -> tuple[str, ...] | None:
+        """Old releases do not log them, and a shortage beside a full reservation shows that it was not counted."""
+        for each in self._refusals:
+            room = self._cluster.seen(each.offer).room if each.offer and each.shortfalls else None
+            for short in each.shortfalls if room and room.amounts.keys() != {"*"} else ():
+                if room and (short.offered or 0) <= room.free(short.resource, ("*",)) < room.largest.get(
+                    short.resource, 0
+                ):
+                    return ("*",)
+        return (self._policies.role or "*", "*")[self._policies.role in (None, "*") :] if self._told else None
+
+    def _host(self, refusal: Rejection) -> Host:
+        cluster, name, app = self._cluster, refusal.hostname, self._app
+        offer, time = refusal.offer if refusal.offer and not refusal.offer.partial else None, refusal.at
+        unchecked = set(refusal.unchecked)
+        if (latest := cluster.offers.get(name or "")) and latest.offer and latest.at >= time:
+            if not offer or (offer is not latest.offer and offer.resources != latest.offer.resources):
+                unchecked.update(reason.short_of(each) for each in ("cpus", "mem", "disk"))
+            offer, time = latest.offer, latest.at
+        barred = frozenset(refusal.reasons or (NO_REASON,)) - _MODELLED
+        proven: dict[str, float] = {}
+        if offer and app.amounts:
+            room = cluster.seen(offer).room
+            unchecked -= {reason.SCARCE, reason.ROLE, *map(reason.short_of, app.amounts)} if unchecked else _NONE
+        else:
+            room = self._room_as_logged(refusal, cluster.seen(offer).room if offer else None)
+            failed = unchecked.union(refusal.reasons)
+            proven = {
+                n: need
+                for n, need in (refusal.needs.amounts() or app.amounts).items()
+                if reason.short_of(n) not in failed
+            }
+        if self._told or self.needs.dynamic_ports is not None:
+            unchecked.discard(reason.PORTS)
+        if self._told:
+            unchecked -= {reason.CONSTRAINT, *(reason.short_of(n) for n, need in app.amounts.items() if not need)}
+        described = cluster.described(name)
+        return Host(
+            name,
+            room,
+            time,
+            described.attributes if described else None,
+            barred,
+            cluster.doubts_of(name, time).union(unchecked) if cluster.launches or unchecked else _NONE,
+            proven=proven,
+            numeric=described.numeric if described else _NONE,
+        )
+
+    def _room_as_logged(self, refusal: Rejection, offered: Room | None) -> Room:
+        role = UNKNOWN_ROLE if reason.ROLE in refusal.reasons else (self._app.roles or ("*",))[0]
+        amounts = {each.resource: each.offered or 0.0 for each in refusal.shortfalls if role != UNKNOWN_ROLE}
+        amounts |= {"gpus": 1.0} if reason.SCARCE in refusal.reasons else {}
+        ports = offered.ports if offered else None
+        return Room({role: amounts}, ports, frozenset(() if ports else refusal.missing_ports), whole=False)
+
+    def _with_verdicts(self, hosts: list[Host]) -> list[Host]:
+        known = self._app.constraints
+        if not known:
+            return hosts
+        all_hold = dict.fromkeys(known, True)
+        passed = [
+            reason.CONSTRAINT not in each.reasons and reason.CONSTRAINT not in each.unchecked for each in self._refusals
+        ]
+        open_values = {
+            rule: {operators.value_of(host, rule.field) for host, holds in zip(hosts, passed, strict=True) if holds}
+            - {None}
+            for rule in known
+        }
+        judged = []
+        for host, refusal, holds in zip(hosts, self._refusals, passed, strict=True):
+            verdicts = all_hold if holds else self._verdicts(host, refusal, open_values)
+            if any(
+                [
+                    operators.holds(rule, host, self._app.release) is (not v)
+                    for rule, v in verdicts.items()
+                    if v or not operators.counts_instances(rule)
+                ]
+            ):
+                self._disagreeing.append(host.name or "an agent")
+            judged.append(replace(host, verdicts=verdicts))
+        return judged
+
+    def _verdicts(
+        self, host: Host, refusal: Rejection, open_values: Mapping[Constraint, set[str | None]]
+    ) -> dict[Constraint, bool]:
+        """A log names every constraint that failed. The queue names none, so each that can have is held to have."""
+        known, failed = self._app.constraints, set(refusal.constraints)
+        if reason.CONSTRAINT not in refusal.reasons or (reason.MAINTENANCE in refusal.reasons and not failed):
+            return {}
+        if failed and not refusal.in_snapshot and not refusal.truncated:
+            return {rule: rule not in failed for rule in known}
+        if failed or UNNAMED_CONSTRAINT in known:
+            return dict.fromkeys(failed or [UNNAMED_CONSTRAINT], False)
+        suspects = [
+            rule
+            for rule in known
+            if operators.value_of(host, rule.field) not in open_values[rule]
+            and (self._running != 0 if operators.counts_instances(rule) else not operators.holds(rule, host))
+        ]
+        if len(suspects) > 1:
+            self._app = replace(self._app, estimated=self._app.estimated.union(rule.field for rule in suspects))
+        return dict.fromkeys(suspects or known, False)
+
+    def _amended(self, host: Host, stop: Stop, refusal: Rejection) -> Host:
+        """Only an answer about this very offer, and these needs, can overrule the matcher."""
+        app, said = self._app, frozenset(refusal.reasons)
+        differing = (said ^ stop.reasons).difference(refusal.unchecked) & _MODELLED
+        if reason.MAINTENANCE in said:
+            return host
+        if reason.CONSTRAINT in differing and not app.constraints:
+            self._disagreeing.append(host.name or "an agent")
+            host = replace(host, barred=host.barred | {reason.CONSTRAINT})
+        if not differing - {reason.CONSTRAINT}:
+            return host
+        latest, then = self._cluster.offers.get(host.name or ""), refusal.needs.amounts()
+        same_offer = not latest or latest.at < refusal.at or latest.offer == refusal.offer
+        if not same_offer and app.amounts:
+            return host
+        room, barred = host.room, set()
+        offered = {each.resource: each.offered for each in refusal.shortfalls}
+        for name in (name for name, failure in reason.SHORT_OF.items() if failure in differing):
+            need, has = app.amounts.get(name), offered.get(name)
+            if (name in then and then[name] != need) or (reason.ROLE in said and reason.ROLE in stop.reasons):
+                continue
+            if reason.short_of(name) not in said:
+                room = room.changed({name: (need or 0) - room.free(name, app.roles)}, app.roles)
+            elif need and has is not None and room.whole:
+                room = room.changed({name: has - room.free(name, app.roles)}, app.roles)
+            else:
+                barred.add(reason.short_of(name))
+        if reason.PORTS in differing & said:
+            ports = set(refusal.missing_ports or app.ports).intersection(app.ports)
+            room = replace(room, lacking=room.lacking | ports)
+            barred |= set() if ports or refusal.missing_ports else {reason.PORTS}
+        if reason.ROLE in differing & said:
+            barred.add(reason.ROLE)
+        if room is host.room and not barred:
+            return host
+        if host.room.whole and app.roles and (self._told or barred != {reason.PORTS}):
+            self._disagreeing.append(host.name or "an agent")
+        return replace(host, room=room, barred=host.barred | barred)
+
+    def _restart(self, app: App, stops: Sequence[Stop]) -> Restart | None:
+        """The old tasks are taken to be of the new size."""
+        history, queued = self._history, self._history.queued
+        unchecked = {reason.short_of(name) for name, need in app.amounts.items() if need}
+        hosts: list[str | None] = [task.hostname for task in self._tasks or () if not task.current]
+        if self._tasks is None and queued and queued.restart:
+            new = {host for host, time in history.placed_on.items() if time >= self._since}
+            hosts = [*sorted(history.placed_on.keys() - new)]
+            in_the_way = [
+                s.host
+                for s in stops
+                if s.host not in new and (s.missing_ports or any(c.is_limit for c in s.constraints))
+            ]
+            hosts = (
+                hosts
+                or in_the_way
+                or [stop.host for stop in stops if stop.is_short and stop.host not in new][: app.waiting]
+            )
+            unchecked |= {reason.PORTS} if app.ports else set()
+        instances = self._instances or (
+            app.waiting + self._running if self._running is not None else min(len(hosts), app.waiting)
+        )
+        health = self._policies.min_health
+        if not hosts or (health is not None and health <= (instances - 1) / max(instances, 1)):
+            return None
+        blocks = app.release == _OLD_RELEASE and all(time < self._since for time in history.placed_on.values())
+        return Restart(tuple(hosts), instances, app.amounts, app.ports, health, blocks, frozenset(unchecked))

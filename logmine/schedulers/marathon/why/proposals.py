@@ -1,0 +1,110 @@
+"""The app that `fit` is asked about, and how many of its instances need room."""
+
+from msgspec.structs import replace
+
+from logmine.errors import SettingError
+from logmine.model.events import Definition
+from logmine.model.needs import Constraint
+from logmine.model.words import counted, listed
+from logmine.placement.app import App, Restart
+from logmine.schedulers.marathon.rules import operators
+from logmine.schedulers.marathon.rules.app import MarathonApp
+from logmine.schedulers.marathon.why.agents import KnownAgents
+from logmine.schedulers.marathon.why.demand import app_of
+from logmine.schedulers.shared.tracker import Demand, Settings
+
+_GPUS_RESTRICTED_FROM = (1, 8)
+_ADD_TASKS = "Add Marathon's URL, or its reply to /v2/apps?embed=apps.tasks."
+_UNSEEN_TASKS = f"The input does not show where they run, so the room that they would free is not counted. {_ADD_TASKS}"
+_UNSEEN_INSTANCES = f"The input does not show how many instances run, so all are taken to need room. {_ADD_TASKS}"
+
+
+def propose(definition: Definition | None, live: Demand | None, settings: Settings, agents: KnownAgents) -> Demand:
+    is_recent = (settings.last("release") or _GPUS_RESTRICTED_FROM) >= _GPUS_RESTRICTED_FROM
+    if definition:
+        policies = definition.policies
+        app = replace(app_of(definition.needs, definition.constraints, policies), waiting=definition.instances)
+        if not is_recent and policies.gpu_policy is None:
+            app = replace(app, gpu_restricted=False)
+        return _settled(Demand(app, min_health=policies.min_health), live, policies.role, agents, settings)
+    if live:
+        wanted = replace(live.app, waiting=live.app.waiting + (live.running or 0))
+        return _settled(replace(live, app=wanted, notes=[*live.notes]), live, None, agents, settings)
+    app = MarathonApp(amounts={"cpus": 1.0, "mem": 128.0}, dynamic_ports=1, gpu_restricted=is_recent)
+    return _settled(Demand(app), None, None, agents, settings)
+
+
+def _with_settings(app: App, settings: Settings) -> App:
+    app = settings.applied(app)
+    app = replace(app, roles=settings.last("roles") or app.roles, release=settings.last("release") or app.release)
+    for each in app.constraints if settings.last("release") else ():
+        if not app.is_from(*(first := operators.FIRST_RELEASE.get(each.operator, (0,)))):
+            raise SettingError(f"{each.operator} needs Marathon {'.'.join(map(str, first))} or later")
+    return app
+
+
+def _settled(demand: Demand, live: Demand | None, role: str | None, agents: KnownAgents, settings: Settings) -> Demand:
+    """`demand.app.waiting` comes as all the instances wanted, and goes as those that need room."""
+    app, notes = _with_settings(demand.app, settings), demand.notes
+    if app.roles is None and app.knows_all_constraints:
+        app = replace(app, roles=agents.default_roles(role))
+        if any(host.room.amounts.keys() - {"*"} for host in agents.hosts()):
+            notes.append(
+                f"It names no roles, so it is taken to accept {listed(app.roles or ())}; --set roles= says otherwise."
+            )
+    running = (live and live.running) or 0
+    if live and live.running is None and app.waiting > live.is_waiting * live.app.waiting:
+        notes.append(_UNSEEN_INSTANCES)
+    old = replace(live.app, roles=live.app.roles or app.roles) if live else app
+    anew = replace(app, running=0, spread={}, estimated=frozenset(), restart=None)
+    restarts = f"The change restarts its {counted(running, 'running instance')}, so all need room anew."
+    if live and live.tasks and _configuration(app) != _configuration(old):
+        hosts = (*live.tasks, *(old.restart.hosts if old.restart else ()))
+        restart = Restart(hosts, app.waiting, old.amounts, old.ports, demand.min_health, not app.is_from(1, 1))
+        return replace(demand, app=replace(anew, restart=restart), hosts=[], running=0, notes=[*notes, restarts])
+    if running and _asks_more(app, old):
+        return replace(demand, app=anew, hosts=[], running=0, notes=[*notes, restarts, _UNSEEN_TASKS])
+    if live and (running or live.hosts):
+        counted_by = {rule.field for rule in live.app.constraints if operators.counts_instances(rule)}
+        new_fields = {rule.field for rule in app.constraints if operators.counts_instances(rule)} - counted_by
+        estimated = live.app.estimated | (new_fields if live.running != 0 else set())
+        app = replace(
+            app,
+            running=live.app.running,
+            spread=live.app.spread,
+            estimated=frozenset(estimated),
+            restart=live.app.restart,
+        )
+    return replace(
+        demand,
+        app=replace(app, waiting=max(app.waiting - running, 0)),
+        hosts=live.hosts if live else [],
+        running=running,
+        tasks=live.tasks if live else None,
+    )
+
+
+def _configuration(app: App) -> object:
+    return (
+        {name: need for name, need in app.amounts.items() if need},
+        app.ports,
+        app.dynamic_ports,
+        set(app.constraints),
+        app.roles,
+    )
+
+
+def _asks_more(new: App, old: App) -> bool:
+    """Where an old instance runs, a new one might not."""
+
+    def is_implied(rule: Constraint) -> bool:
+        limits = (each for each in old.constraints if each.field == rule.field and each.is_limit)
+        return rule in old.constraints or (rule.is_limit and any(each.number <= rule.number for each in limits))
+
+    return not (
+        all(need <= old.amounts.get(name, 0.0) for name, need in new.amounts.items())
+        and set(new.ports) <= set(old.ports)
+        and len(new.ports) + new.dynamic_ports <= len(old.ports) + old.dynamic_ports
+        and set(new.roles or ()) >= set(old.roles or ())
+        and all(map(is_implied, new.constraints))
+    )

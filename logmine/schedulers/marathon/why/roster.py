@@ -1,0 +1,116 @@
+"""All the apps at one moment, with the rejections that name none shared out among them."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from msgspec.structs import replace
+
+from logmine.model.diagnosis import AppDiagnosis
+from logmine.model.events import Definition
+from logmine.model.time import NEVER
+from logmine.model.words import counted, listed
+from logmine.schedulers.marathon.why.agents import KnownAgents
+from logmine.schedulers.marathon.why.explanation import Explanation
+from logmine.schedulers.marathon.why.queue_history import QueueHistory
+from logmine.schedulers.marathon.why.refusals import Refusals
+from logmine.schedulers.marathon.why.unnamed import Group, Groups, Size, rejoin
+from logmine.schedulers.shared.tracker import Demand, Moment
+
+
+class _Unassigned:
+    """The rejections of one size that are proven to be no one app's."""
+
+    def __init__(self) -> None:
+        self.evidence = Refusals()
+        self.candidates: set[str] = set()
+        self.complete = True
+
+
+class Roster:
+    def __init__(
+        self,
+        moment: Moment,
+        agents: KnownAgents,
+        histories: Mapping[str, QueueHistory],
+        refusals: Mapping[str, Refusals],
+        definitions: Mapping[str, Definition],
+        groups: Groups,
+    ) -> None:
+        self._moment, self._agents = moment, agents
+        self._histories, self._refusals, self._definitions = histories, refusals, definitions
+        self._assigned: dict[str, list[Group]] = {}
+        unassigned: defaultdict[Size, _Unassigned] = defaultdict(_Unassigned)
+        for group, apps, proven in groups.assign():
+            if proven:
+                self._assigned.setdefault(apps[0], []).append(group)
+            else:
+                rest = unassigned[group.size]
+                rest.evidence.absorb(group.evidence)
+                rest.candidates.update(apps)
+                rest.complete = rest.complete and bool(group.candidates and apps)
+        self._rest = list(unassigned.values())
+
+    def _explanation(self, app: str) -> Explanation:
+        refusals = self._refusals.get(app) or Refusals()
+        if app in self._assigned:
+            own, refusals = refusals, Refusals()
+            refusals.absorb(own)
+            for group in self._assigned[app]:
+                rejoin(refusals, group, app)
+        shared = max((e.evidence.last for e in self._rest if app in e.candidates or not e.complete), default=NEVER)
+        history = self._histories.get(app) or _implied_history(refusals)
+        return Explanation(self._agents, self._moment, refusals, history, self._definitions.get(app), shared)
+
+    def demands(self) -> dict[str, Demand]:
+        demands = {
+            app: self._explanation(app).demand for app in {**self._histories, **self._assigned, **self._definitions}
+        }
+        for app, definition in self._definitions.items():
+            if not (demand := demands[app]).is_waiting:
+                demand.app = replace(demand.app, waiting=max(definition.instances - demand.app.running, 0))
+        return demands
+
+    def diagnoses(self) -> Iterator[AppDiagnosis]:
+        for app in {**self._histories, **self._assigned}:
+            entry = self._explanation(app).diagnosis(app)
+            if count := sum(group.evidence.count for group in self._assigned.get(app, ())):
+                entry.inferred.append("app_id")
+                entry.notes.append(f"Inferred: {counted(count, 'rejection')} named no app, and can only be this one's.")
+            yield entry
+        yield from map(self._unnamed, self._rest)
+
+    def _unnamed(self, rest: _Unassigned) -> AppDiagnosis:
+        history = _implied_history(rest.evidence)
+        entry = Explanation(self._agents, self._moment, rest.evidence, history, None, NEVER).diagnosis(None)
+        entry.app_candidates, entry.app_candidates_complete = tuple(sorted(rest.candidates)), rest.complete
+        histories = [self._histories[app] for app in rest.candidates if app in self._histories]
+        states = {history.state for history in histories}
+        if rest.complete and states and states <= {"placed", "gone"}:
+            entry.state, entry.cause, entry.fixes = "placed" if "placed" in states else "gone", "none", []
+            entry.verdict = "None of the apps that these rejections can belong to waits any more."
+            entry.waiting_since = entry.waited_seconds = None
+        elif (
+            rest.complete and histories and all(wait.start_known for each in histories if (wait := each.current_wait()))
+        ):
+            # The candidates' own entries have the whole wait.
+            entry.waiting_since_known = True
+        among = "Read the log from before the wait began to learn whose they are."
+        if names := listed(entry.app_candidates):
+            among = (
+                f"They are from {names}."
+                if rest.complete
+                else f"They may be from {names}, or from another app. {among}"
+            )
+        entry.notes.append(
+            f"Marathon 1.4 to 1.7 names no app for a shortage, so these are grouped by their needs. {among}"
+        )
+        return entry
+
+
+def _implied_history(evidence: Refusals) -> QueueHistory:
+    history = QueueHistory()
+    for rejection in evidence.latest():
+        history.add(rejection)
+    if wait := history.current_wait():
+        wait.start = evidence.first
+    return history

@@ -1,0 +1,86 @@
+"""Where an app's running instances are, which its counting constraints depend on."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from logmine.model.hosts import Host
+from logmine.model.needs import Constraint
+from logmine.schedulers.marathon.rules import operators
+from logmine.schedulers.marathon.rules.app import MarathonApp
+
+_LAST_WITH_OLD_GROUPS = (1, 10, 26)
+
+
+def from_tasks(app: MarathonApp, tasks: Sequence[str], hosts: Sequence[Host]) -> MarathonApp:
+    by_name = {host.name: host for host in hosts}
+    spread: dict[str, Counter[str]] = {}
+    estimated = set()
+    for field in {rule.field for rule in app.constraints if operators.counts_instances(rule)}:
+        values = [
+            name
+            if operators.is_hostname(field)
+            else operators.value_of(by_name[name], field, app.release)
+            if name in by_name
+            else None
+            for name in tasks
+        ]
+        spread[field] = Counter(value for value in values if value is not None)
+        estimated |= {field} if None in values else set()
+    return replace(app, running=len(tasks), spread=spread, estimated=frozenset(estimated))
+
+
+def from_verdicts(app: MarathonApp, running: int | None, hosts: Sequence[Host]) -> MarathonApp:
+    """Without the tasks, the hosts that a constraint refused show where instances must be."""
+    spread: dict[str, dict[str, int]] = {}
+    estimated = set(app.estimated)
+    for rule in filter(operators.counts_instances, app.constraints if running != 0 else ()):
+        refused, passed = _values(app, rule, hosts, False), _values(app, rule, hosts, True)
+        counts = dict.fromkeys(refused, rule.number if rule.is_limit else 1)
+        if rule.operator == "CLUSTER":
+            counts = dict.fromkeys(passed, 1) if refused or running else {}
+        unaccounted = None if running is None else running - sum(counts.values())
+        # Any of the others may be on each value that passed.
+        if rule.operator == "MAX_PER" and unaccounted != 0:
+            most = rule.number - 1
+            counts |= dict.fromkeys(passed - refused, most if unaccounted is None else max(min(most, unaccounted), 0))
+        certain = rule.operator == "CLUSTER" or (
+            rule.operator == "UNIQUE" and (operators.is_hostname(rule.field) or running is None)
+        )
+        if unaccounted != 0 and not certain:
+            estimated.add(rule.field)
+        spread[rule.field] = counts | spread.get(rule.field, {})
+    least = max((sum(counts.values()) for counts in spread.values()), default=0)
+    return replace(app, running=least if running is None else running, spread=spread, estimated=frozenset(estimated))
+
+
+def _values(app: MarathonApp, rule: Constraint, hosts: Sequence[Host], verdict: bool) -> set[str]:
+    """A host that lacks the field fails whatever runs there."""
+    return {
+        app.key_of(host, index, rule.field)
+        for index, host in enumerate(hosts)
+        if host.verdicts.get(rule) is verdict and operators.holds(rule, host, app.release) is not False
+    }
+
+
+def settle_groups(app: MarathonApp, hosts: list[Host]) -> tuple[MarathonApp, list[Host]]:
+    """Marathon's answers can show which rule for GROUP_BY it follows. A refusal that the rule explains can lift."""
+    for rule in (rule for rule in app.constraints if rule.operator == "GROUP_BY"):
+        refused, passed = _values(app, rule, hosts, False), _values(app, rule, hosts, True)
+        tallies = {even: app.tally(rule, even) for even in (False, True)}
+        fitting = [
+            even for even, t in tallies.items() if all(map(t.allows, passed)) and not any(map(t.allows, refused))
+        ]
+        if app.release is None and (fitting == [False] or not all(map(tallies[True].allows, passed))):
+            app = replace(app, release=_LAST_WITH_OLD_GROUPS)
+        elif app.release is None and fitting == [True] and rule.field not in app.estimated:
+            app = replace(app, release=operators.EVEN_GROUPS_FROM)
+        if fitting and rule.field not in app.estimated:
+            hosts = [
+                replace(host, verdicts={**host.verdicts, rule: True})
+                if operators.holds(rule, host, app.release)
+                else host
+                for host in hosts
+            ]
+    return app, hosts

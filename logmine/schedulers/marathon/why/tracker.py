@@ -1,0 +1,165 @@
+"""What is kept of Marathon's events."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+
+from logmine.model import reasons as reason
+from logmine.model.diagnosis import AppDiagnosis, Fix
+from logmine.model.events import Backoff, Capacity, Definition, Event, Heartbeat, Placed, Queued, Rejection
+from logmine.model.hosts import Host
+from logmine.model.time import NEVER, Instant, instant
+from logmine.placement.app import App, Stop
+from logmine.placement.search import Remedy
+from logmine.schedulers.marathon.why.agents import KnownAgents
+from logmine.schedulers.marathon.why.fixes import BY_RELEASE, marathon_fix
+from logmine.schedulers.marathon.why.proposals import propose
+from logmine.schedulers.marathon.why.queue_history import QueueHistory
+from logmine.schedulers.marathon.why.refusals import Refusals
+from logmine.schedulers.marathon.why.roster import Roster
+from logmine.schedulers.marathon.why.time_order import TimeOrder
+from logmine.schedulers.marathon.why.unnamed import Groups
+from logmine.schedulers.shared.tracker import Demand, Keeping, Moment, RecentKeys, Settings, Tracker
+
+_UPPER_BOUND = "Quotas and other frameworks can keep free resources from Marathon, so this is the most that can fit."
+
+
+_GPU_DEFAULT = (
+    "From Marathon 1.8, agents with GPUs are kept for apps that need them. The release is unknown, "
+    "so the count is the smaller."
+)
+
+
+_FROM_OFFERS = "Only agents that were offered to Marathon are known. Add the Mesos master for all of them."
+
+
+def _can_recur(event: Event) -> bool:
+    """A state that has no time can come back, and it then has the id that it had before."""
+    return event.time is None and event.in_snapshot and not isinstance(event, Backoff)
+
+
+class MarathonTracker(Tracker):
+    def __init__(self, keeping: Keeping) -> None:
+        super().__init__(keeping)
+        self._orders: defaultdict[str, TimeOrder] = defaultdict(partial(TimeOrder, keeping.waits))
+        self._histories: dict[str, QueueHistory] | None = None
+        self.evidence: defaultdict[str, Refusals] = defaultdict(Refusals)
+        self.definitions: dict[str, Definition] = {}
+        self.groups = Groups()
+        self.cluster = KnownAgents()
+        self._attempts = RecentKeys(keeping.window)
+        self._heard = False
+
+    def add(self, events: list[Event]) -> None:
+        is_repeat, rejections = self._ids.shift, []
+        self._histories = None
+        for event in events:
+            if type(event) is not Rejection:
+                if _can_recur(event) or not is_repeat(event.id, 1):
+                    self._change(event)
+            elif not is_repeat(event.id, 1):
+                rejections.append(event)
+                app, counts = event.app_id, event.offer_id is None or not self._is_second_account(event)
+                if counts or app:
+                    self.groups.add(event)
+                if app:
+                    self.evidence[app].add(event, counts)
+                    self._orders[app].add_rejection(event)
+        self.cluster.add(rejections)
+
+    @property
+    def histories(self) -> dict[str, QueueHistory]:
+        """Played through once for all that is asked before the next events."""
+        if self._histories is None:
+            self._histories = {app: order.history() for app, order in self._orders.items()}
+        return self._histories
+
+    def diagnose(self, moment: Moment) -> Iterator[AppDiagnosis]:
+        return self._roster(moment).diagnoses()
+
+    def demands(self, moment: Moment) -> Mapping[str, Demand]:
+        return self._roster(moment).demands()
+
+    def _roster(self, moment: Moment) -> Roster:
+        return Roster(moment, self.cluster, self.histories, self.evidence, self.definitions, self.groups)
+
+    def blind_spot(self) -> str | None:
+        if self.cluster.last_offer_at:
+            return None
+        standby = "Marathon's lines are here, but none about offers or apps; this may be a standby master's log"
+        return standby if self._heard else super().blind_spot()
+
+    def proposal(self, definition: Definition | None, live: Demand | None, settings: Settings) -> Demand:
+        return propose(definition, live, settings, self.cluster)
+
+    def remarks(self, app: App, stops: Sequence[Stop], by_release: bool) -> Iterable[str]:
+        scarce = app.release is None and any(stop.reasons == {reason.SCARCE} for stop in stops)
+        return [BY_RELEASE] * by_release + [_GPU_DEFAULT] * scarce
+
+    def caveats(self, hosts: Sequence[Host]) -> Iterable[str]:
+        return [_UPPER_BOUND if hosts[0].listed else _FROM_OFFERS]
+
+    def hosts(self) -> list[Host]:
+        return self.cluster.hosts()
+
+    def fix(self, remedy: Remedy, app: App) -> Fix:
+        return marathon_fix(remedy, app)
+
+    def forget(self, apps_before: Instant, hosts_before: Instant) -> None:
+        def is_settled(history: QueueHistory) -> bool:
+            ended = history.state_at(self.newest) in ("placed", "gone")
+            return ended and not history.interrupted_wait(self.cluster.last_offer_at)
+
+        gone = {
+            app for app, history in self.histories.items() if history.last_change < apps_before and is_settled(history)
+        }
+        for app in gone:
+            for known in (self._orders, self.histories, self.evidence, self.definitions):
+                known.pop(app, None)
+        for evidence in self.evidence.values():
+            evidence.forget(hosts_before)
+        self.groups.forget(gone, apps_before, hosts_before)
+        self.cluster.forget(hosts_before)
+
+    def _note_offer(self, at: Instant) -> None:
+        self.cluster.last_offer_at = max(self.cluster.last_offer_at, at)
+
+    def _note_launch(self, host: str | None, at: Instant) -> None:
+        self.cluster.launches[host] = max(self.cluster.launches.get(host, NEVER), at)
+
+    def _change(self, event: Event) -> None:
+        if isinstance(event, Heartbeat):
+            self._heard = True
+            self._note_offer(instant(event.last_offer_at))
+        elif isinstance(event, Capacity):
+            key = event.agent_id or event.hostname or ""
+            if event.offer:
+                self.cluster.listed[key] = event
+            else:
+                self.cluster.listed.pop(key, None)
+        elif event.app_id and isinstance(event, Definition):
+            self.definitions[event.app_id] = event
+        elif event.app_id:
+            self._orders[event.app_id].add_change(event)
+            if isinstance(event, Placed):
+                self._note_launch(event.hostname, event.at)
+            elif isinstance(event, Queued) and (counters := event.counters):
+                self.newest = max(self.newest, counters.last_offer)
+                self._note_offer(counters.last_offer)
+                self._note_launch(None, instant(counters.last_used_offer_at))
+
+    def _is_second_account(self, event: Rejection) -> bool:
+        """A log and a queue snapshot give one attempt different ids."""
+        needs, offer = event.needs, event.offer_id
+        if not event.in_snapshot and event.app_id:
+            return self._attempts.shift((offer, event.app_id), 1) < 0
+        by_app, by_size = (offer, event.app_id), (offer, needs.cpus, needs.mem, needs.disk, needs.gpus or 0.0)
+        if not event.in_snapshot:
+            return self._attempts.shift(by_size, 1) < 0
+        for key in (by_app, by_size):
+            if self._attempts.count(key) > 0:
+                self._attempts.shift(key, -1)
+                return True
+        self._attempts.shift(by_app, -1)
+        self._attempts.shift(by_size, -1)
+        return False

@@ -1,0 +1,206 @@
+"""Rejections that name no app (1.4 to 1.7): gathers them by their needs, and finds whose they are.
+
+Whoever is behind a group was among the candidates of each of its rejections. That intersection, less the apps
+known to be of another size, often leaves one.
+"""
+
+from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Iterator
+
+from logmine.model import reasons as reason
+from logmine.model.events import Rejection
+from logmine.model.reasons import charge_of
+from logmine.model.time import FOREVER, NEVER, Instant
+from logmine.schedulers.marathon.why.refusals import Refusals
+
+Size = tuple[float | None, float | None, float | None, float, tuple[str, ...] | None]
+
+# A topic's partitions can put one offer's rejections this many offers apart.
+_OFFERS_IN_VIEW = 1_000
+# A size's groups past this many are merged, and stay unassigned.
+_GROUPS_OF_A_SIZE = 50
+
+
+def size_of(rejection: Rejection) -> Size:
+    needs = rejection.needs
+    return needs.cpus, needs.mem, needs.disk, needs.gpus or 0.0, needs.roles
+
+
+def _differ(size: Size, other: Size) -> bool:
+    """Up to 1.6.0 a need for disk that is met has no amount, so it can be any but none."""
+    disks = size[2], other[2]
+    same_disk = disks[0] == disks[1] or (None in disks and 0.0 not in disks)
+    return not same_disk or (size[:2], size[3:]) != (other[:2], other[3:])
+
+
+def _is_half(rejection: Rejection) -> bool:
+    """A constraint failure whose app may also be behind the shortage logged just before it."""
+    return reason.CONSTRAINT in rejection.reasons and reason.CPUS in rejection.unchecked and not rejection.shortfalls
+
+
+def _passed_amounts(rejection: Rejection) -> bool:
+    return not rejection.shortfalls and reason.CPUS not in rejection.unchecked and reason.ROLE not in rejection.reasons
+
+
+class Group:
+    def __init__(self, size: Size) -> None:
+        self.size = size
+        self.evidence = Refusals()
+        # None until a rejection has had complete candidates.
+        self.candidates: set[str] | None = None
+        self.suspects: set[str] = set()
+        # Apps that passed the checks of amounts on an offer on which this size failed them.
+        self.cleared: set[str] = set()
+        # The most rejections on one offer: at least so many apps have this size.
+        self.apps = 1
+        # For each app, the charges of the shortages that would be one attempt with its constraint failure.
+        self.halves: defaultdict[str, Counter[str]] = defaultdict(Counter)
+
+    def overlaps(self, first: Instant, last: Instant) -> bool:
+        return self.evidence.first <= last and first <= self.evidence.last
+
+
+class Groups:
+    def __init__(self) -> None:
+        self._offers: OrderedDict[str, list[Rejection]] = OrderedDict()
+        self._by_size: defaultdict[Size, list[Group]] = defaultdict(list)
+        # When each app was first and last seen, by name, to have each size.
+        self._sizes: defaultdict[str, dict[Size, tuple[Instant, Instant]]] = defaultdict(dict)
+
+    def add(self, rejection: Rejection) -> None:
+        """Takes every rejection, since the named ones rule apps out."""
+        if rejection.app_id and rejection.needs.cpus is not None:
+            sizes, time = self._sizes[rejection.app_id], rejection.at
+            first, last = sizes.get(size := size_of(rejection), (FOREVER, NEVER))
+            if not first <= time <= last:
+                sizes[size] = min(first, time), max(last, time)
+        if rejection.offer_id is None:
+            self._settle([rejection])
+            return
+        if on_offer := self._offers.get(rejection.offer_id):
+            on_offer.append(rejection)
+            return
+        self._offers[rejection.offer_id] = [rejection]
+        if len(self._offers) > _OFFERS_IN_VIEW:
+            self._settle(self._offers.popitem(last=False)[1])
+
+    def forget(self, apps: set[str], before: Instant, hosts_before: Instant) -> None:
+        for app in apps:
+            self._sizes.pop(app, None)
+        for size, groups in list(self._by_size.items()):
+            groups[:] = [group for group in groups if group.evidence.last >= before]
+            for group in groups:
+                group.evidence.forget(hosts_before)
+                group.suspects, group.cleared = group.suspects - apps, group.cleared - apps
+                group.halves = defaultdict(
+                    Counter, {app: each for app, each in group.halves.items() if app not in apps}
+                )
+            if not groups:
+                del self._by_size[size]
+
+    def _settle(self, on_one_offer: list[Rejection]) -> None:
+        unnamed: dict[Size, list[Rejection]] = {}
+        for rejection in [each for each in on_one_offer if each.app_id is None]:
+            unnamed.setdefault(size_of(rejection), []).append(rejection)
+        if not unnamed:
+            return
+        halves = {each.app_id for each in on_one_offer if each.app_id and _is_half(each)}
+        named = {each.app_id for each in on_one_offer if each.app_id}
+        fitting = {each.app_id for each in on_one_offer if each.app_id and _passed_amounts(each)}
+        everyone = unnamed[next(iter(unnamed))][0].app_candidates
+        unheard = set(everyone) - named
+        for size, rejections in unnamed.items():
+            may_be_half = bool(halves) and any([reason.CONSTRAINT in each.unchecked for each in rejections])
+            own = rejections[0].app_candidates
+            candidates = unheard if own is everyone or own == everyone else set(own) - named
+            candidates = candidates | halves.intersection(own) if may_be_half else candidates
+            complete = bool(rejections[0].app_candidates_complete and candidates)
+            group = self._group_for(size, candidates if complete else None, len(rejections))
+            group.suspects |= candidates
+            if size[0] is not None:
+                group.cleared |= fitting if may_be_half else fitting | halves
+            for rejection in rejections:
+                group.evidence.add(rejection)
+            for app in halves if may_be_half else ():
+                group.halves[app][charge_of(rejections[0].reasons)] += 1
+
+    def _group_for(self, size: Size, candidates: set[str] | None, apps: int) -> Group:
+        """Another app can have the same size later, so candidates that no longer fit start a new group."""
+        groups = self._by_size[size]
+        group = groups[-1] if groups else None
+        if group and group.candidates is not None and candidates is not None:
+            if apps <= group.apps <= len(group.candidates) and group.candidates <= candidates:
+                return group
+            fits = len(group.candidates & candidates) >= max(apps, group.apps)
+            group = group if fits else None
+        if group is None:
+            groups.append(group := Group(size))
+            if len(groups) > _GROUPS_OF_A_SIZE:
+                oldest, merged = groups[0], groups.pop(1)
+                oldest.evidence.absorb(merged.evidence)
+                oldest.candidates, oldest.suspects = None, oldest.suspects | merged.suspects
+        if candidates is not None:
+            group.candidates = candidates if group.candidates is None else group.candidates & candidates
+        group.apps = max(group.apps, apps)
+        return group
+
+    def assign(self) -> Iterator[tuple[Group, tuple[str, ...], bool]]:
+        """Each group, the apps that it may belong to, and whether that is proven to be just one."""
+        while self._offers:
+            self._settle(self._offers.popitem(last=False)[1])
+        groups = [group for of_one_size in self._by_size.values() for group in of_one_size]
+        possible = {group: self._possible(group) for group in groups if group.candidates and group.size[0] is not None}
+        while _eliminate(possible):
+            pass
+        for group in groups:
+            apps = possible.get(group) or self._suspects(group, possible)
+            rivals = [other for other in possible if other is not group and _at_once(group, other)]
+            proven = len(possible.get(group, ())) == group.apps == 1 and all(
+                possible[other] != apps for other in rivals
+            )
+            yield group, tuple(sorted(apps)), proven
+
+    def _suspects(self, group: Group, possible: dict[Group, set[str]]) -> set[str]:
+        """Where the candidates are incomplete, less each app that is known to be of another size."""
+        suspects = group.candidates or group.suspects - group.cleared
+        if group.size[0] is None:
+            return suspects
+        taken = [apps for other, apps in possible.items() if len(apps) == other.apps and _at_once(group, other)]
+        sized = {
+            app for app in suspects if (sizes := self._sizes.get(app)) and all(_differ(s, group.size) for s in sizes)
+        }
+        return suspects.difference(sized, *taken)
+
+    def _possible(self, group: Group) -> set[str]:
+        candidates = group.candidates or set()
+        same = {app for app in candidates if group.size in self._sizes.get(app, ())}
+        if len(same) == group.apps:
+            return same
+        return same | {app for app in candidates if not self._had_another_size(app, group)}
+
+    def _had_another_size(self, app: str, group: Group) -> bool:
+        sizes = self._sizes.get(app, {})
+        return any(_differ(size, group.size) and group.overlaps(*seen) for size, seen in sizes.items())
+
+
+def _at_once(group: Group, other: Group) -> bool:
+    """An app can change its size, but cannot have two at one time."""
+    return _differ(group.size, other.size) and group.overlaps(other.evidence.first, other.evidence.last)
+
+
+def _eliminate(possible: dict[Group, set[str]]) -> bool:
+    """The apps of a group that has no spare candidates are behind no other group of that time."""
+    for group, apps in possible.items():
+        if len(apps) == group.apps:
+            for other, others in possible.items():
+                if others & apps and len(others - apps) >= other.apps and _at_once(group, other):
+                    others -= apps
+                    return True
+    return False
+
+
+def rejoin(evidence: Refusals, group: Group, app: str) -> None:
+    """Add a group to its app, counting a shortage and a constraint failure on one offer as one attempt."""
+    evidence.absorb(group.evidence)
+    for charge, count in group.halves.get(app, {}).items():
+        evidence.counts().charged[reason.in_order((charge, reason.CONSTRAINT))[-1]] -= count

@@ -1,0 +1,147 @@
+"""The one sentence that says why a Marathon app waits, from what stops it on each host."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from logmine.model import reasons as reason
+from logmine.model.events import Counters
+from logmine.model.needs import Needs
+from logmine.model.reasons import NO_REASON
+from logmine.model.words import counted, listed
+from logmine.placement.app import Stop
+from logmine.schedulers.marathon.why.queue_history import QueueHistory
+from logmine.schedulers.shared.verdicts import Verdict, failing, shortage
+
+_AGAINST_OWN_TASKS = ("UNIQUE", "MAX_PER")
+# A host with one of these is out of reach whatever its amounts.
+_OUT_OF_REACH = (reason.MAINTENANCE, reason.RESERVATION, reason.ROLE)
+_CAUSE_OF_REASON = {
+    reason.ROLE: "role",
+    reason.CONSTRAINT: "constraint",
+    reason.RESERVATION: "reservation",
+    reason.PORTS: "fixed_port",
+    reason.SCARCE: "gpu_policy",
+}
+
+
+def _hosts(hosts: Sequence[Stop]) -> str:
+    return counted(len(hosts), "host") if all(host.host is not None for host in hosts) else "the offers seen"
+
+
+def _constraints(hosts: Sequence[Stop]) -> str:
+    names = Counter([rule for host in hosts for rule in host.constraints if rule.field])
+    return listed([str(name) for name, _ in names.most_common()], 2) or "a placement constraint"
+
+
+def _ports(hosts: Sequence[Stop]) -> str:
+    return listed([str(port) for port in sorted({port for host in hosts for port in host.missing_ports})])
+
+
+def _is_own_constraint(host: Stop) -> bool:
+    return bool(host.constraints) and all(each.operator in _AGAINST_OWN_TASKS for each in host.constraints)
+
+
+def _holds_own_port(hosts: Sequence[Stop], history: QueueHistory) -> bool:
+    if history.placed_on and all(host.host in history.placed_on for host in hosts):
+        return True
+    if history.placed_on and not (history.queued and history.queued.restart):
+        return False
+    queued = history.queued
+    return bool(queued and queued.restart) or max(history.placed, (queued and queued.running) or 0) >= len(hosts)
+
+
+def judge(hosts: Sequence[Stop], needs: Needs, history: QueueHistory) -> Verdict:
+    within_reach = [host for host in hosts if host.reasons.isdisjoint(_OUT_OF_REACH)]
+    if not within_reach:
+        return _all_out_of_reach(hosts, needs)
+    cause, sentence = _judge_within_reach(within_reach, history)
+    asides = []
+    if in_maintenance := failing(hosts, reason.MAINTENANCE):
+        asides.append(f"{counted(len(in_maintenance), 'more host')} in maintenance")
+    if other_role := [host for host in failing(hosts, reason.ROLE) if host not in in_maintenance]:
+        asides.append(f"{counted(len(other_role), 'more host')} with nothing in its roles")
+    return Verdict(cause, sentence + (f"; {listed(asides)}." if asides else "."))
+
+
+def _all_out_of_reach(hosts: Sequence[Stop], needs: Needs) -> Verdict:
+    first = Counter(next(name for name in _OUT_OF_REACH if name in host.reasons) for host in hosts)
+    # One agent's reservation is all that a resident app can use.
+    name = reason.RESERVATION if reason.RESERVATION in first else first.most_common(1)[0][0]
+    which = _hosts(failing(hosts, name))
+    if name == reason.MAINTENANCE:
+        return Verdict(
+            "maintenance", f"Blocked by maintenance: {which} cannot take new tasks in or near a maintenance window."
+        )
+    if name == reason.RESERVATION:
+        return Verdict(
+            "reservation", "Waiting for its own reservation: no offer holds the instance's persistent volumes."
+        )
+    accepted = f" ({', '.join(needs.roles)})" if needs.roles else ""
+    return Verdict("role", f"Wrong role: {which} offered nothing in the roles that it accepts{accepted}.")
+
+
+def _judge_within_reach(hosts: Sequence[Stop], history: QueueHistory) -> Verdict:
+    constrained = failing(hosts, reason.CONSTRAINT)
+    short = [host for host in hosts if host.is_short]
+    only = {name: [host for host in hosts if host.reasons == {name}] for name in (reason.SCARCE, reason.PORTS)}
+    if clear := [host for host in hosts if not host.reasons]:
+        names = listed([host.host or "an agent" for host in clear], 3)
+        return Verdict(
+            "fits_now", f"Nothing known stands in its way now: the latest offer from {names} has room for it"
+        )
+    if only[reason.SCARCE]:
+        which = _hosts(only[reason.SCARCE])
+        return Verdict(
+            "gpu_policy", f"GPU agents are held back: it would fit on {which}, kept for apps that ask for GPUs"
+        )
+    if portless := only[reason.PORTS]:
+        if not (ports := _ports(portless)):
+            return Verdict(
+                "resources", f"Short of resources: {_hosts(portless)} with room could not give it the ports it needs"
+            )
+        if _holds_own_port(portless, history):
+            return Verdict(
+                "own_tasks",
+                f"Its own running tasks are in the way: they hold its fixed port {ports} on {_hosts(portless)}",
+            )
+        nobody = "no agent" if len(failing(hosts, reason.PORTS)) == len(hosts) else "no agent with room"
+        return Verdict("fixed_port", f"It needs the fixed port {ports}, which {nobody} offers")
+    roomy = [host for host in constrained if not host.is_short]
+    allowed = [host for host in short if reason.CONSTRAINT not in host.reasons]
+    if roomy and allowed:
+        blocked = f"{_constraints(roomy)} rules out {_hosts(roomy)} with room"
+        own = ", where its own tasks run" if all(map(_is_own_constraint, roomy)) else ""
+        verb = "is" if len(allowed) == 1 and allowed[0].host is not None else "are"
+        rest = f"{_hosts(allowed)} {verb} short of {shortage(allowed)}"
+        return Verdict(
+            "resources_and_constraint", f"Both a constraint and resources block it: {blocked}{own}, and {rest}"
+        )
+    if roomy and all(map(_is_own_constraint, roomy)):
+        which = f"{_constraints(roomy)} rules out {_hosts(constrained)}"
+        return Verdict(
+            "own_tasks", f"Its own running tasks are in the way: the constraint {which}, where they already run"
+        )
+    if roomy:
+        return Verdict(
+            "constraint", f"Blocked by a constraint: {_constraints(constrained)} rules out {_hosts(constrained)}"
+        )
+    if short and not allowed:
+        both = f"{_constraints(short)} rules out {_hosts(short)}, also short of {shortage(short)}"
+        return Verdict("resources_and_constraint", f"Both a constraint and resources block it: {both}")
+    if short:
+        return Verdict("resources", f"Short of resources: too little {shortage(short)}, over {_hosts(short)}")
+    if failed := reason.in_order(name for host in hosts for name in host.reasons if name != NO_REASON):
+        return Verdict("other", f"Refused on {_hosts(hosts)} for {listed(failed)}")
+    return Verdict(
+        "unknown", f"Refused on {_hosts(hosts)} with no reason given: a missing log line, a remote region or a plugin"
+    )
+
+
+def judge_by_counters(counters: Counters) -> Verdict:
+    """A queue whose last offers are all gone has only Marathon's own totals."""
+    declined = Counter({step.reason: step.declined for step in counters.funnel_all_offers if step.declined})
+    offers = f"Marathon declined {counters.unused_offers:,} of {counted(counters.processed_offers, 'offer')} for it"
+    if not declined:
+        return Verdict("unknown", f"{offers}, and the input does not say why.")
+    names = [name for name, _ in declined.most_common()]
+    return Verdict(_CAUSE_OF_REASON.get(names[0], "resources"), f"{offers}, for {listed(names)}.")

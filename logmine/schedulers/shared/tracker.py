@@ -1,0 +1,151 @@
+"""What a scheduler keeps of one cluster's events, and tells the answers."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from logmine.model import reasons as reason
+from logmine.model.diagnosis import KEPT_WAITS, AppDiagnosis, Fix
+from logmine.model.events import Capacity, Definition, Event
+from logmine.model.hosts import Host
+from logmine.model.needs import Constraint
+from logmine.model.time import NEVER, Instant
+from logmine.placement.app import App, Stop
+from logmine.placement.search import Remedy
+from logmine.schedulers.shared.fixes import fix_of
+from logmine.schedulers.shared.stats import Lengths
+
+AnyApp = TypeVar("AnyApp", bound=App)
+
+
+class RecentKeys:
+    """Counts the most recent keys. It keeps only their 64-bit hashes."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._new: dict[int, int] = {}
+        self._old: dict[int, int] = {}
+
+    def shift(self, key: object, by: int) -> int:
+        """Add to a key's count, and say what it was."""
+        hashed = hash(key)
+        before = self._new.get(hashed)
+        if before is None:
+            before = self._old.get(hashed, 0)
+            if len(self._new) >= self._size:
+                self._old, self._new = self._new, {}
+        self._new[hashed] = before + by
+        return before
+
+    def count(self, key: object) -> int:
+        return self._new.get(hashed := hash(key), self._old.get(hashed, 0))
+
+
+class Keeping(NamedTuple):
+    # A repeat is noticed if it comes within this many events of the first.
+    window: int = 200_000
+    # Of each app. None keeps them all.
+    waits: int | None = KEPT_WAITS
+
+
+class Moment(NamedTuple):
+    now: Instant
+    # Up to when the input would have shown an offer.
+    heard_until: Instant
+
+
+class Demand(Struct):
+    """One app as the matcher takes it, and the hosts that the scheduler has tried it on."""
+
+    app: App
+    hosts: list[Host] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    is_waiting: bool = False
+    # How many instances run, and where, if the input shows that.
+    running: int | None = None
+    tasks: tuple[str, ...] | None = None
+    min_health: float | None = None
+
+
+class Settings(Struct):
+    """What `fit --set` changes. `own` has the values of the keys that one scheduler brings."""
+
+    amounts: dict[str, float] = field(default_factory=dict)
+    instances: int | None = None
+    ports: tuple[int, ...] | None = None
+    # Added in turn. None clears those before it.
+    constraints: list[Constraint | None] = field(default_factory=list)
+    own: dict[str, list[Any]] = field(default_factory=dict)
+
+    def last(self, key: str) -> Any:
+        return self.own.get(key, [None])[-1]
+
+    def applied(self, app: AnyApp) -> AnyApp:
+        for each in self.constraints:
+            constraints = tuple(dict.fromkeys((*app.constraints, each))) if each else ()
+            app = replace(app, constraints=constraints, knows_all_constraints=app.knows_all_constraints or not each)
+        if self.ports is not None:
+            fixed, dynamic = tuple(filter(None, self.ports)), self.ports.count(0)
+            app = replace(app, ports=fixed, dynamic_ports=dynamic, unchecked=app.unchecked - {reason.PORTS})
+        return replace(
+            app,
+            amounts={**app.amounts, **self.amounts},
+            unchecked=app.unchecked.difference(map(reason.short_of, self.amounts)),
+            waiting=app.waiting if self.instances is None else self.instances,
+        )
+
+
+class Tracker(ABC):
+    def __init__(self, keeping: Keeping) -> None:
+        self.keeping = keeping
+        self.newest = NEVER
+        self.queue_waits: defaultdict[str, Lengths] = defaultdict(Lengths)
+        self._ids = RecentKeys(keeping.window)
+
+    @abstractmethod
+    def add(self, events: list[Event]) -> None: ...
+
+    @abstractmethod
+    def diagnose(self, moment: Moment) -> Iterator[AppDiagnosis]: ...
+
+    def blind_spot(self) -> str | None:
+        """With no app in sight: why one that waits might not have shown. Empty if there is no more to say than that."""
+        return ""
+
+    def forget(self, apps_before: Instant, hosts_before: Instant) -> None:  # noqa: B027
+        """Drop what has long been gone."""
+
+    def hosts(self) -> list[Host]:
+        """Each host, with what it has free now."""
+        return []
+
+    def demands(self, moment: Moment) -> Mapping[str, Demand]:
+        return {}
+
+    def queues(self) -> list[Capacity]:
+        return []
+
+    def proposal(self, definition: Definition | None, live: Demand | None, settings: Settings) -> Demand:
+        """What `fit` is asked about: a definition, an app of the input, one in place of the other, or neither."""
+        app = App(amounts={})
+        if definition:
+            needs, constraints = definition.needs, definition.constraints
+            app = App(amounts=needs.amounts(), waiting=definition.instances, ports=needs.ports, constraints=constraints)
+        demand = replace(live, notes=[*live.notes]) if live and not definition else Demand(app)
+        return replace(demand, app=settings.applied(demand.app))
+
+    def remarks(self, app: App, stops: Sequence[Stop], by_release: bool) -> Iterable[str]:
+        """For the reader of a count, which another release may better."""
+        return ()
+
+    def caveats(self, hosts: Sequence[Host]) -> Iterable[str]:
+        """For the reader of any count on these hosts."""
+        return ()
+
+    def fix(self, remedy: Remedy, app: App) -> Fix:
+        """In the scheduler's own terms."""
+        return fix_of(remedy, app, lambda change: f"{change.what} {change.from_} → {change.to}")

@@ -1,0 +1,130 @@
+"""The events that YuniKorn's replies and its event records both make."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from logmine.model import reasons as reason
+from logmine.model.events import Dequeued, Placed, Queued, Rejection, Source, event_id
+from logmine.model.needs import Shortfall
+from logmine.model.time import SECOND, format_time
+from logmine.run_report import Report
+from logmine.schedulers.base import Memory, recall
+from logmine.schedulers.yunikorn.messages import Meaning, as_needs
+from logmine.schedulers.yunikorn.state import Amounts, Ask, KnownApp, YunikornState, remember
+
+# YuniKorn's clock is a signed 64-bit count of nanoseconds.
+_POSSIBLE_TIMES = range(946_684_800 * SECOND, 2**63)
+# Ends the key of the stand-in for all of an application's asks, where a reply gives only their sum.
+IN_ALL = " in all"
+_SAME_MOMENT = 5 * SECOND
+
+
+def identify(*parts: object) -> str:
+    return event_id(" ".join(map(str, ("yunikorn", *parts))))
+
+
+class Context:
+    def __init__(self, memory: Memory, source: Source, report: Report) -> None:
+        self.state = recall(memory, "yunikorn", YunikornState)
+        self.source = source
+        self.report = report
+        # An entry was unreadable, so what is not listed need not be gone.
+        self.has_gaps = False
+
+    def on_odd(self, why: str) -> None:
+        self.has_gaps = True
+        self.report.odd_entry(self.source)(why)
+
+    def app(self, app_id: str) -> KnownApp:
+        return remember(self.state.apps, app_id, KnownApp())
+
+    def ask(self, app_id: str, key: str) -> Ask:
+        ask = remember(self.state.asks, key, Ask(app_id))
+        ask.app = app_id or ask.app
+        return ask
+
+    def time(self, nanoseconds: int | None) -> str | None:
+        if not nanoseconds or nanoseconds < 0:
+            return None
+        if nanoseconds not in _POSSIBLE_TIMES:
+            self.report.warn(
+                "time", f"{self.source.input}: {nanoseconds} is no possible time in nanoseconds; wrote null"
+            )
+            return None
+        return format_time(nanoseconds, digits=9)
+
+    def keys(self, app_id: str | None, key: str | None, nanoseconds: int | None) -> dict[str, Any]:
+        """What every event about an application has."""
+        app, ask = self.state.apps.get(app_id or "", KnownApp()), self.state.asks.get(key or "")
+        return {
+            "time": self.time(nanoseconds),
+            "scheduler": "yunikorn",
+            "app_id": app_id or None,
+            "source": self.source,
+            "partition": app.partition,
+            "queue": app.queue,
+            "pod": ask and ask.pod,
+            "ask": None if not key or key.endswith(IN_ALL) else key,
+        }
+
+    def is_news(self, app_id: str, what: str, route: str, nanoseconds: int | None) -> bool:
+        """False if the other route has told of this setback. The two stamp it a moment apart."""
+        told = self.app(app_id).told
+        first, when = told.get(what, (route, 0))
+        if first != route and (not nanoseconds or not when or abs(nanoseconds - when) < _SAME_MOMENT):
+            return False
+        told[what] = route, nanoseconds or 0
+        return True
+
+    def once(self, placed: Placed) -> Iterator[Placed]:
+        """Applications, nodes and records all tell of an allocation. Only its wait is worth telling it again."""
+        ask, has_wait = self.ask("", placed.ask or placed.id), placed.wait_seconds is not None
+        if ask.written not in ((placed.id, has_wait), (placed.id, True)):
+            ask.written = placed.id, has_wait
+            yield placed
+
+    def queued(self, app_id: str, key: str, nanoseconds: int | None, required_host: str | None = None) -> Queued:
+        ask = self.ask(app_id, key)
+        ask.pending = True
+        return Queued(
+            id=identify("queued", key),
+            count=1,
+            placeholder=ask.placeholder,
+            required_host=required_host or None,
+            **as_needs(ask.amounts),
+            **self.keys(app_id, key, nanoseconds),
+        )
+
+    def dequeued(self, key: str, nanoseconds: int | None, cause: str) -> Dequeued:
+        ask = self.state.asks[key]
+        ask.pending = False
+        return Dequeued(id=identify("dequeued", key), cause=cause, **self.keys(ask.app, key, nanoseconds))
+
+    def rejection(
+        self,
+        identity: str,
+        keys: dict[str, Any],
+        message: str,
+        meaning: Meaning,
+        amounts: Amounts | None,
+        count: int | None,
+    ) -> Rejection:
+        amounts, available = meaning.requested or amounts or {}, meaning.available or {}
+        # A resource that a quota does not list is unlimited.
+        short = [
+            Shortfall(name, need, available[name]) for name, need in amounts.items() if need > available.get(name, need)
+        ]
+        order = list(reason.SHORT_OF)
+        short.sort(key=lambda each: order.index(each.resource) if each.resource in order else len(order))
+        return Rejection(
+            id=identity,
+            hostname=meaning.node,
+            reasons=meaning.reasons,
+            categories=meaning.categories,
+            shortfalls=tuple(short),
+            constraints=meaning.constraints,
+            message=message or None,
+            count=count,
+            **as_needs(amounts),
+            **{**keys, "queue": meaning.queue or keys["queue"]},
+        )

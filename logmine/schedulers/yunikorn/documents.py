@@ -1,0 +1,60 @@
+"""Tells YuniKorn's replies apart by their keys."""
+
+from typing import Any
+
+from logmine.model.events import EMPTY_QUEUE, Event, Source, notice
+from logmine.run_report import Report
+from logmine.schedulers.base import Memory
+from logmine.schedulers.shared.lenient import convert
+from logmine.schedulers.yunikorn.context import Context
+from logmine.schedulers.yunikorn.records import read_record
+from logmine.schedulers.yunikorn.replies import Batch, Record, Snapshot
+from logmine.schedulers.yunikorn.snapshots import pending_keys, read_snapshot
+
+
+def as_snapshot(document: Any, context: Context) -> Snapshot | None:
+    """Any reply about applications, nodes or queues, as the part of a state dump that it would be."""
+    items = document if isinstance(document, list) else [document]
+    first = items[0] if items and isinstance(items[0], dict) else {}
+    # Up to 1.3 the dump's own keys are capitalised.
+    dump = {key[:1].lower() + key[1:]: value for key, value in first.items()}
+    if "applicationID" in first:
+        dump = {"applications": items}
+    elif "nodeID" in first:
+        dump = {"nodes": [{"nodesInfo": items}]}
+    elif "nodesInfo" in first:
+        dump = {"nodes": items}
+    elif "queuename" in first:
+        dump = {"queues": items}
+    elif (
+        isinstance(document, list)
+        or len({"timestamp", "partitions", "applications", "nodes", "queues"} & dump.keys()) < 2
+    ):
+        return None
+    snapshot: Snapshot = convert(dump, Snapshot, context.on_odd)
+    if ("applications" in dump or "timestamp" in dump) and not any(map(pending_keys, snapshot.applications or ())):
+        context.report.notices.append(notice(EMPTY_QUEUE, context.source, "yunikorn", scheduler="yunikorn"))
+    return snapshot
+
+
+def read_yunikorn(document: Any, source: Source, memory: Memory, report: Report) -> list[Event] | None:
+    """None if the document is not YuniKorn's. Raises msgspec.ValidationError if a field has the wrong type."""
+    context = Context(memory, source, report)
+    if snapshot := as_snapshot(document, context):
+        return read_snapshot(context, snapshot, whole=snapshot.timestamp is not None)
+    items = document if isinstance(document, list) else [document]
+    keys = items[0].keys() if items and isinstance(items[0], dict) else set()
+    if "timestampNano" in keys:
+        records = convert(items, list[Record], context.on_odd)
+    elif keys & {"InstanceUUID", "EventRecords"}:
+        records = [
+            record for batch in convert(items, list[Batch], context.on_odd) for record in batch.event_records or ()
+        ]
+    elif keys >= {"status_code", "message"} and items[0]["status_code"] == 200:
+        context.report.warn(
+            "stream", f"{context.source.input}: YuniKorn closed the event stream; later events are missing"
+        )
+        records = []
+    else:
+        return None
+    return [event for record in records for event in read_record(context, record)]

@@ -1,0 +1,141 @@
+"""What YuniKorn's messages mean, and its resources in logmine's units."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from logmine.memo import Memo
+from logmine.model import reasons as reason
+from logmine.model.needs import Constraint, Needs
+from logmine.schedulers.shared.grammar import Grammar, Reader, Unreadable, grammar_text
+from logmine.schedulers.yunikorn.state import Amounts
+
+_MIB = 1 << 20
+_UNITS = {
+    "vcore": ("cpus", 1000),
+    "cpu": ("cpus", 1000),
+    "memory": ("mem", _MIB),
+    "ephemeral-storage": ("disk", _MIB),
+    "nvidia.com/gpu": ("gpus", 1),
+}
+_LARGEST = 10**20
+# YuniKorn itself cuts messages at 1 KiB from 1.8.
+_LONGEST_READ = 16_384
+# Newer Kubernetes does not say which taint.
+UNNAMED_TAINT = "*"
+_CORDON = "node.kubernetes.io/unschedulable"
+_REASON_OF_RULE = {
+    "queue_quota": reason.QUEUE_QUOTA,
+    "user_quota": reason.USER_QUOTA,
+    "preemption_failed": reason.PREEMPTION_FAILED,
+    "no_room_on_node": reason.OTHER_RESOURCES,
+    "placeholder_mismatch": reason.PLACEHOLDER_MISMATCH,
+    "preempted": reason.PREEMPTED,
+}
+_REASON_OF_CHECK = {
+    "UNSCHEDULABLE": reason.MAINTENANCE,
+    "PORTS": reason.PORTS,
+    "TOO_MANY_PODS": reason.OTHER_RESOURCES,
+    "VOLUME": reason.VOLUME,
+}
+_CATEGORY_OF_REJECTION = {"no_queue": "role", "gang_too_large": "quota", "partition_stopped": "maintenance"}
+
+
+class Meaning(NamedTuple):
+    reasons: tuple[str, ...]
+    categories: tuple[str, ...]
+    constraints: tuple[Constraint, ...] = ()
+    # The message ends the failure that `reasons` names.
+    cleared: bool = False
+    queue: str | None = None
+    node: str | None = None
+    requested: Amounts | None = None
+    available: Amounts | None = None
+
+
+def meaning_of(*reasons: str, **details: Any) -> Meaning:
+    ordered = reason.in_order(reasons)
+    return Meaning(ordered, reason.categories_of(ordered), **details)
+
+
+def in_our_units(raw: Mapping[str, int]) -> Amounts:
+    amounts = {}
+    for name, amount in raw.items():
+        ours, unit = _UNITS.get(name, (name, 1))
+        if abs(amount) < _LARGEST:
+            amounts[ours] = amount / unit
+    return amounts
+
+
+def as_needs(amounts: Amounts | None) -> dict[str, Any]:
+    """The `needs` and `other_needs` of an event."""
+    if not amounts:
+        return {}
+    others = {name: amount for name, amount in amounts.items() if name not in reason.SHORT_OF}
+    cpus, mem, disk, gpus = (amounts.get(name, 0.0) for name in reason.SHORT_OF)
+    return {"needs": Needs(cpus, mem, disk, gpus), "other_needs": others}
+
+
+def _taint(children: list[str]) -> tuple[str, Constraint | None]:
+    key, _, value = children[0].partition("{")[2].removesuffix("}").partition(":")
+    if key == _CORDON:
+        return reason.MAINTENANCE, None
+    return reason.CONSTRAINT, Constraint(key or UNNAMED_TAINT, "TAINT", value.strip() or None)
+
+
+def _insufficient(children: list[str]) -> tuple[str, None]:
+    name = children[0].removeprefix("Insufficient ")
+    return reason.short_of(_UNITS.get(name, (name, 1))[0]), None
+
+
+def _constraint(children: list[Any]) -> tuple[str, Constraint]:
+    subject, _, operator = children[0].type.partition("_")
+    return reason.CONSTRAINT, Constraint(subject.lower(), operator)
+
+
+_GRAMMAR = Reader(
+    Grammar(grammar_text("yunikorn.lark"), ["request", "rejected", "resources", "predicates"]),
+    {
+        "resources": dict,
+        "amount": lambda children: (str(children[0]), int(children[1])),
+        "amounts": lambda children: [in_our_units(raw) for raw in children],
+        "predicates": list,
+        "taint": _taint,
+        "insufficient": _insufficient,
+        "constraint": _constraint,
+        "check": lambda children: (_REASON_OF_CHECK[children[0].type], None),
+    },
+)
+
+
+def read_old_resources(text: str) -> Amounts:
+    """Up to 0.12 resources are a string, with memory in millions of bytes."""
+    raw = _GRAMMAR.parse("resources", text)
+    return in_our_units({name: amount * 10**6 if name == "memory" else amount for name, amount in raw.items()})
+
+
+def _read_request(message: str) -> Meaning:
+    try:
+        meaning, children = _GRAMMAR.parse("request", message.strip())
+    except Unreadable:
+        failures = _GRAMMAR.parse("predicates", message[:_LONGEST_READ])
+        constraints = sorted({constraint for _, constraint in failures if constraint}, key=str)
+        return meaning_of(*([name for name, _ in failures] or [reason.OTHER]), constraints=tuple(constraints))
+    details: dict[str, Any] = {}
+    for child in children:
+        if isinstance(child, list):
+            details["requested"], details["available"] = child
+        else:
+            details[child.type.lower()] = str(child)
+    rule = meaning.removesuffix("_cleared")
+    return meaning_of(_REASON_OF_RULE[rule], cleared=rule != meaning, **details)
+
+
+REQUEST_MEANINGS = Memo(_read_request)
+
+
+def read_rejected(message: str) -> Meaning:
+    try:
+        category = _CATEGORY_OF_REJECTION[_GRAMMAR.parse("rejected", message)[0]]
+    except Unreadable:
+        category = "other"
+    return Meaning((reason.APPLICATION_REJECTED,), (category,))

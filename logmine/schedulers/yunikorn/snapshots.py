@@ -1,0 +1,235 @@
+"""Events from what YuniKorn holds at one moment: applications, nodes and queues."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from logmine.model import reasons as reason
+from logmine.model.events import Backoff, Capacity, Event, Placed, Queued
+from logmine.model.time import SECOND, to_nanoseconds
+from logmine.schedulers.yunikorn.context import IN_ALL, Context, identify
+from logmine.schedulers.yunikorn.messages import (
+    REQUEST_MEANINGS,
+    as_needs,
+    in_our_units,
+    meaning_of,
+    read_old_resources,
+    read_rejected,
+)
+from logmine.schedulers.yunikorn.replies import Application, Node, Pod, Queue, Resources, Snapshot
+from logmine.schedulers.yunikorn.state import Amounts, Ask, KnownApp
+
+_LANDMARKS = 16
+_AFTER_GANG_TIMEOUT = ("Failing", "Resuming", "Failed")
+
+
+def _amounts(resources: Resources) -> Amounts:
+    if isinstance(resources, str):
+        return read_old_resources(resources) if resources else {}
+    return in_our_units(resources or {})
+
+
+def _partition(name: str | None) -> str | None:
+    """Old releases put the cluster's name in front, in brackets."""
+    return name.rpartition("]")[2] if name else None
+
+
+def _allocations(application: Application) -> list[Pod]:
+    return application.allocations if isinstance(application.allocations, list) else []
+
+
+def _learn_pod(context: Context, app_id: str, pod: Pod) -> Ask:
+    ask = context.ask(app_id, pod.allocation_key)
+    ask.pod, ask.amounts = pod.name(), _amounts(pod.resource)
+    ask.placeholder, ask.placeholder_used, ask.node = pod.placeholder, pod.placeholder_used, pod.node_id or ask.node
+    return ask
+
+
+def learn_names(context: Context, snapshot: Snapshot) -> None:
+    """Event records name neither queues nor pods."""
+    for application in snapshot.applications or ():
+        app = context.app(application.id)
+        app.partition, app.queue = _partition(application.partition), application.queue_name or None
+        groups = sorted(application.placeholder_data or (), key=lambda group: group.timedout)
+        app.gang = _amounts(groups[-1].min_resource) if groups else None
+        for pod in (*(application.requests or ()), *_allocations(application)):
+            _learn_pod(context, application.id, pod)
+
+
+def read_snapshot(context: Context, snapshot: Snapshot, whole: bool) -> list[Event]:
+    """`whole`: an application that is not listed is gone."""
+    learn_names(context, snapshot)
+    events: dict[str, Event] = {}
+    for event in _events(context, snapshot):
+        events.setdefault(event.id, event)
+    waiting = {
+        application.id: keys for application in snapshot.applications or () if (keys := pending_keys(application))
+    }
+    listed, pending = (
+        {application.id for application in snapshot.applications or ()},
+        set[str]().union(*waiting.values()),
+    )
+    nodes = {node.id for partition in snapshot.nodes or () for node in partition.nodes_info or ()}
+
+    def has_ended(app_id: str) -> bool:
+        """Only a later snapshot of the same cluster shows that."""
+        app, now = context.state.apps.get(app_id, KnownApp()), snapshot.timestamp
+        later = not (now and app.waited_at) or now > (app.waited_at or 0)
+        same_cluster = not (nodes and app.nodes and nodes.isdisjoint(app.nodes))
+        return later and (app_id in listed or (whole and same_cluster)) and not context.has_gaps
+
+    withdrawn = [
+        context.dequeued(key, snapshot.timestamp, "left_queue")
+        for key, ask in context.state.asks.items()
+        if ask.pending and key not in pending and has_ended(ask.app)
+    ]
+    # A server is one cluster, however its nodes come and go.
+    landmarks = sorted(nodes)[:: len(nodes) // _LANDMARKS + 1] if snapshot.timestamp else []
+    for app in map(context.app, waiting):
+        app.waited_at, app.nodes = max(snapshot.timestamp or 0, app.waited_at or 0) or None, landmarks
+    return [*events.values(), *withdrawn]
+
+
+def pending_keys(application: Application) -> set[str]:
+    """The keys of its pending asks."""
+    if application.requests or not any(_amounts(application.pending_resource).values()):
+        return {pod.allocation_key for pod in application.requests or ()}
+    return {f"{application.id} {application.submission_time} {application.pending_resource}{IN_ALL}"}
+
+
+def _pending_in_all(context: Context, application: Application, key: str) -> Queued:
+    ask = context.ask(application.id, key)
+    ask.amounts = _amounts(application.pending_resource)
+    # Once a pod has run, the rest may have been asked for at any time since.
+    since = application.submission_time if application.application_state in ("New", "Accepted") else None
+    queued = context.queued(application.id, key, since)
+    return replace(queued, count=int(ask.amounts.get("pods", 0)) or None, start_known=since is not None)
+
+
+def _events(context: Context, snapshot: Snapshot) -> Iterator[Event]:
+    for application in snapshot.applications or ():
+        for allocation in _allocations(application):
+            yield from context.once(_placed(context, application.id, allocation))
+        for ask in application.requests or ():
+            yield from _pending(context, application.id, ask)
+        for key in () if application.requests else pending_keys(application):
+            yield _pending_in_all(context, application, key)
+        yield from _setbacks(context, application, snapshot.timestamp)
+    for partition in snapshot.nodes or ():
+        for node in partition.nodes_info or ():
+            yield _node(context, node, _partition(partition.partition_name), snapshot.timestamp)
+            for allocation in node.allocations or ():
+                allocation.node_id = allocation.node_id or node.id
+                yield from context.once(_placed(context, allocation.application_id or "", allocation))
+    for queue in snapshot.queues or ():
+        yield from _queues(context, queue, _partition(queue.partition), snapshot.timestamp)
+
+
+def _placed(context: Context, app_id: str, pod: Pod) -> Placed:
+    ask = _learn_pod(context, app_id, pod)
+    ask.pending = False
+    requested_at, placed_at = pod.request_time, pod.allocation_time
+    # A delay of zero is never a wait: from 1.6, and after a restart, both times are the pod's creation.
+    delay = pod.allocation_delay if pod.allocation_delay and pod.allocation_delay > 0 else None
+    # From 1.6, which has no `uuid`, the delay after a placeholder is the gap between two creations.
+    held = delay if pod.placeholder_used and pod.uuid else None
+    wait = None if pod.placeholder_used else delay
+    if pod.placeholder_used:
+        requested_at = None
+    if wait is None and ask.asked_at and ask.placed_at:
+        requested_at, placed_at, wait = ask.asked_at, ask.placed_at, ask.placed_at - ask.asked_at
+    keys = context.keys(app_id, pod.allocation_key, placed_at)
+    keys["partition"] = keys["partition"] or _partition(pod.partition)
+    keys["queue"] = keys["queue"] or pod.queue_name or None
+    return Placed(
+        id=identify("placed", pod.uuid or pod.allocation_key),
+        instance_id=pod.uuid or pod.allocation_key,
+        hostname=pod.node_id or None,
+        requested_at=context.time(requested_at),
+        wait_seconds=_seconds(wait),
+        placeholder=pod.placeholder,
+        placeholder_used=pod.placeholder_used,
+        placeholder_held_seconds=_seconds(held),
+        **as_needs(ask.amounts),
+        **keys,
+    )
+
+
+def _seconds(nanoseconds: int | None) -> float | None:
+    return nanoseconds / SECOND if nanoseconds is not None and 0 <= nanoseconds < 2**63 else None
+
+
+def _pending(context: Context, app_id: str, pod: Pod) -> Iterator[Event]:
+    key = pod.allocation_key
+    yield context.queued(app_id, key, pod.request_time, pod.required_node_id)
+    for entry in sorted(pod.allocation_log or (), key=lambda entry: entry.last_occurrence or 0):
+        identity = identify("log", key, entry.message, entry.last_occurrence, entry.count)
+        meaning = REQUEST_MEANINGS[entry.message]._replace(node=pod.required_node_id or None)
+        keys = context.keys(app_id, key, entry.last_occurrence)
+        yield context.rejection(identity, keys, entry.message, meaning, _amounts(pod.resource), entry.count)
+
+
+def _setbacks(context: Context, application: Application, now: int | None) -> Iterator[Event]:
+    app_id, state = application.id, application.application_state
+    entered = {change.application_state: change.time for change in application.state_log or ()}
+    message = application.rejected_message or application.rejection_message or ""
+    if state == "Rejected" or message:
+        when = entered.get("Rejected") or application.finished_time or application.submission_time
+        keys = context.keys(app_id, None, when)
+        if context.is_news(app_id, reason.APPLICATION_REJECTED, "snapshot", when):
+            yield context.rejection(identify("rejected", app_id, when), keys, message, read_rejected(message), None, 1)
+    # The spare placeholders of a running application time out too, and that is harmless.
+    setback = next((each for each in _AFTER_GANG_TIMEOUT if each == state or each in entered), None)
+    for group in application.placeholder_data or ():
+        if (
+            group.timedout
+            and setback
+            and context.is_news(app_id, reason.PLACEHOLDER_TIMEOUT, "snapshot", entered.get(setback))
+        ):
+            yield context.rejection(
+                identify("timeout", app_id, group.task_group_name, group.timedout),
+                context.keys(app_id, None, entered.get(setback)),
+                "ResourceReservationTimeout",
+                meaning_of(reason.PLACEHOLDER_TIMEOUT),
+                _amounts(group.min_resource),
+                group.timedout,
+            )
+    deadline = to_nanoseconds(application.backoff_deadline)
+    if deadline and now and deadline > now:
+        keys = context.keys(app_id, None, now)
+        yield Backoff(id=identify("backoff", app_id, deadline), delay_seconds=_seconds(deadline - now), **keys)
+
+
+def capacity(context: Context, nanoseconds: int | None, **keys: object) -> Capacity:
+    identity = identify(
+        "capacity", nanoseconds, *(sorted(v.items()) if isinstance(v, dict) else v for v in keys.values())
+    )
+    time = context.time(nanoseconds)
+    return Capacity(id=identity, time=time, scheduler="yunikorn", app_id=None, source=context.source, **keys)  # type: ignore[arg-type]
+
+
+def _node(context: Context, node: Node, partition: str | None, now: int | None) -> Capacity:
+    total, available = _amounts(node.capacity), _amounts(node.available)
+    free = {**dict.fromkeys(total, 0.0), **available}
+    return capacity(
+        context, now, hostname=node.id, partition=partition, total=total, free=free, schedulable=node.schedulable
+    )
+
+
+def _queues(context: Context, queue: Queue, partition: str | None, now: int | None) -> Iterator[Capacity]:
+    total, allocated = _amounts(queue.max_resource), _amounts(queue.allocated_resource)
+    yield capacity(
+        context,
+        now,
+        queue=queue.queuename,
+        partition=partition,
+        total=total,
+        free={name: round(limit - allocated.get(name, 0.0), 9) for name, limit in total.items()},
+        running_apps=queue.running_apps,
+        max_running_apps=queue.max_running_apps or None,
+    )
+    for child in queue.children or ():
+        # Early releases give a child's name without its parents.
+        if not child.queuename.startswith(f"{queue.queuename}."):
+            child.queuename = f"{queue.queuename}.{child.queuename}"
+        yield from _queues(context, child, partition, now)

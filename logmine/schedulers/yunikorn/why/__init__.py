@@ -1,0 +1,1 @@
+"""Why YuniKorn's applications wait."""

@@ -1,0 +1,91 @@
+"""What is kept of YuniKorn's events."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import partial
+
+from msgspec.structs import replace
+
+from logmine.errors import SettingError
+from logmine.model import reasons as reason
+from logmine.model.diagnosis import AppDiagnosis, Fix
+from logmine.model.events import Capacity, Definition, Dequeued, Event, Placed, Queued
+from logmine.model.hosts import Host
+from logmine.model.time import Instant
+from logmine.model.words import listed
+from logmine.placement.app import App
+from logmine.placement.search import Remedy
+from logmine.schedulers.shared.fixes import fix_of
+from logmine.schedulers.shared.pods import PendingPods
+from logmine.schedulers.shared.tracker import Demand, Keeping, Moment, Settings, Tracker
+from logmine.schedulers.yunikorn.why.demand import Situation
+from logmine.schedulers.yunikorn.why.explanation import Explanation
+from logmine.schedulers.yunikorn.why.fixes import describe
+from logmine.schedulers.yunikorn.why.nodes import KnownNodes, chain_of, host_of, is_at_its_limit, limit_of, quota_of
+
+
+def _can_recur(event: Event) -> bool:
+    """A pod that comes back has the ids that it had before."""
+    return (isinstance(event, Dequeued) or (isinstance(event, Queued) and not event.cleared)) and bool(event.ask)
+
+
+class YunikornTracker(Tracker):
+    def __init__(self, keeping: Keeping) -> None:
+        super().__init__(keeping)
+        self.pods: defaultdict[str, PendingPods] = defaultdict(partial(PendingPods, keeping.waits))
+        self.cluster = KnownNodes()
+
+    def add(self, events: list[Event]) -> None:
+        for event in events:
+            if isinstance(event, Capacity):
+                self.cluster.add(event)
+            else:
+                self._of_app(event)
+
+    def _situations(self) -> Iterator[tuple[str, Situation]]:
+        views = {key: self.cluster.seen_from(*key) for key in {(p.input, p.partition) for p in self.pods.values()}}
+        return ((app, Situation(pods, views[pods.input, pods.partition])) for app, pods in self.pods.items())
+
+    def diagnose(self, moment: Moment) -> Iterator[AppDiagnosis]:
+        return (Explanation(situation, moment.now).diagnosis(app) for app, situation in self._situations())
+
+    def demands(self, moment: Moment) -> Mapping[str, Demand]:
+        return {app: situation.demand for app, situation in self._situations() if situation.demand.is_waiting}
+
+    def hosts(self) -> list[Host]:
+        return [host_of(each) for each in self.cluster.seen_from() if each.hostname and each.total]
+
+    def queues(self) -> list[Capacity]:
+        return [each for each in self.cluster.seen_from() if each.queue]
+
+    def proposal(self, definition: Definition | None, live: Demand | None, settings: Settings) -> Demand:
+        demand, queue = super().proposal(definition, live, settings), settings.last("queue")
+        app = replace(demand.app, roles=("*",), dynamic_ports=0)
+        if not live and any("pods" in host.room.amounts["*"] for host in self.hosts()):
+            app = replace(app, amounts={**app.amounts, "pods": 1.0})
+        unchecked = set() if live else {reason.QUEUE_QUOTA, reason.USER_QUOTA}
+        if queue:
+            chain, known = chain_of(queue, self.queues()), [each.queue or "" for each in self.queues()]
+            if known and queue not in known:
+                raise SettingError(f"--set queue={queue}: there is no such queue; there are {listed(known, 20)}")
+            app = replace(app, quotas=(*map(quota_of, chain), *map(limit_of, filter(is_at_its_limit, chain))))
+            unchecked = {reason.USER_QUOTA, *[reason.QUEUE_QUOTA] * (not known)}
+        return replace(demand, app=replace(app, unchecked=app.unchecked | unchecked), running=0)
+
+    def fix(self, remedy: Remedy, app: App) -> Fix:
+        return fix_of(remedy, app, describe, inferred=True)
+
+    def forget(self, apps_before: Instant, hosts_before: Instant) -> None:
+        for app in [app for app, pods in self.pods.items() if not pods.pending and pods.last < apps_before]:
+            del self.pods[app]
+        self.cluster.forget(hosts_before)
+
+    def _of_app(self, event: Event) -> None:
+        # A reply and an event record can tell of one allocation, and only one of them of its wait.
+        key = (event.ask or event.id, event.wait_seconds is None) if isinstance(event, Placed) else event.id
+        if event.app_id is None or (not _can_recur(event) and self._ids.shift(key, 1)):
+            return
+        pods = self.pods[event.app_id]
+        pods.add(event)
+        if isinstance(event, Placed) and event.wait_seconds is not None and pods.queue:
+            self.queue_waits[pods.queue].add(event.wait_seconds)

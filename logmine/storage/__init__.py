@@ -1,0 +1,1 @@
+"""Files and stored objects, behind one kind of path."""

@@ -1,1 +1,0 @@
-"""From events to a diagnosis. It reads events only, never log text."""

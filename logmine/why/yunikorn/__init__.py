@@ -1,1 +1,0 @@
-"""The diagnosis of YuniKorn's applications."""

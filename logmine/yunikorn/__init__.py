@@ -1,1 +1,0 @@
-"""Apache YuniKorn: REST replies and event records to events."""
