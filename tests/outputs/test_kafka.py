@@ -182,7 +182,9 @@ def test_no_batch_overtakes_one_that_failed(error, option, mock):
     with closing(KafkaSink(mock.address, "logmine.events", settings, 60, Report())) as sink:
         sink.write(events)
         # As while the next block of log is being parsed, only the producer's own thread sees the failure.
-        time.sleep(0.5)
+        wait_until(
+            lambda: not sink._producer or all(each.future.is_done for each in sink._sent) or sink._producer.failure
+        )
         sink.confirm()
     assert ids(by_app(first_arrivals(mock.address))) == ids(by_app(rejections(SMALL.read_bytes())))
 

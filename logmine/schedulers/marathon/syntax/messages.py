@@ -5,7 +5,6 @@ A message that is new is cut again, into a head and a tail, each with a cache of
 """
 
 import re
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -189,10 +188,9 @@ def without_unread_text(text: str) -> str:
     # All of a rejection goes into its id.
     if REJECTING.match(text):
         return text
-    with suppress(UnexpectedInput):
-        for token in MESSAGES.lark.parse_interactive(text.replace("\n", " "), "message").iter_parse():
-            if token.type == "_REST":
-                return text[: max((token.start_pos or 0) + 2, HARMLESS_START)]
+    for token in MESSAGES.tokens("message", text.replace("\n", " ")):
+        if token.type == "_REST":
+            return text[: max((token.start_pos or 0) + 2, HARMLESS_START)]
     return text
 
 
