@@ -3,20 +3,24 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from logmine.answers.growth import growth
 from logmine.answers.picture import Picture
 from logmine.errors import SettingError
 from logmine.model import reasons as reason
 from logmine.model.diagnosis import AppDiagnosis, Diagnosis
 from logmine.model.hosts import Host, Room
-from logmine.model.plans import Amounts, ClusterRoom, Headroom, Largest, Stock, Stranded, Wanted
+from logmine.model.plans import Amounts, ClusterRoom, Growth, Headroom, Largest, Stock, Stranded, Unhelped, Wanted
 from logmine.model.time import instant
 from logmine.model.words import counted, listed, natural
-from logmine.schedulers.shared.tracker import Moment, Tracker
+from logmine.placement.growth import Asker, commonest, copies, hosts_needed, useful_kinds
+from logmine.placement.matcher import Matcher
+from logmine.schedulers.shared.tracker import Demand, Moment, Tracker
 
 # With less than this of one, a host's other resource is of no use.
 _LEAST = {"cpus": 0.1, "mem": 32.0}
 _ONLY_OFFERS = "Totals are unknown: this is what was last offered to Marathon. Add the Mesos master for every agent."
+
+
+UNKNOWN_NEEDS = "UnknownNeeds"
 
 
 def headroom(picture: Picture, diagnosis: Diagnosis, by: str | None = None) -> Headroom:
@@ -49,7 +53,9 @@ def _added(parts: Iterable[Mapping[str, float]]) -> Amounts:
 
 def _stock(name: str | None, hosts: Sequence[Host], role: str | None = None) -> Stock:
     def parts(rooms: Iterable[Room | None]) -> Iterator[Mapping[str, float]]:
-        return (amounts for room in rooms if room for each, amounts in room.amounts.items() if role in (None, each))
+        for room in filter(None, rooms):
+            yield from (amounts for each, amounts in room.amounts.items() if role in (None, each))
+            yield from ({"disk": disk.size} for disk in room.disks or () if role in (None, disk.role))
 
     total = _added(parts(host.total for host in hosts)) if hosts and hosts[0].total else None
     free = _added([dict.fromkeys(total or _LEAST, 0.0), *parts(host.room for host in hosts)])
@@ -84,13 +90,19 @@ def _of_cluster(
     wanted = _added(
         {name: need * app.instances for name, need in app.needs.amounts().items() if need} for app in waiting
     )
-    pressure = Counter({name: need / max(overall.free.get(name, 0.0), 1e-9) for name, need in wanted.items()})
+    accepted = [app.needs.roles for app in stuck]
+    usable = (
+        overall.free
+        if None in accepted
+        else _added(_stock(None, hosts, r).free for r in set().union(*filter(None, accepted)))
+    )
+    pressure = Counter({name: need / max(usable.get(name, 0.0), 1e-9) for name, need in wanted.items()})
     if unsized := [app.app_id for app in waiting if app.app_id and not app.needs.amounts()]:
         notes.append(f"The input does not show what {listed(unsized)} need{'s' * (len(unsized) == 1)}.")
     named = {app.app_id for app in stuck}
     demands = (
         {app: demand for app, demand in tracker.demands(moment).items() if app in named}
-        if overall.total and stuck
+        if every[0].total and stuck
         else {}
     )
     return ClusterRoom(
@@ -109,7 +121,7 @@ def _of_cluster(
         waiting=waiting,
         wanted=wanted,
         runs_out_first=next((name for name, _ in pressure.most_common(1)), None),
-        more_agents=growth(every, demands) if demands else None,
+        more_agents=_growth(every, demands) if demands else None,
         hosts=each_host,
         notes=notes,
     )
@@ -131,3 +143,28 @@ def _stranded(hosts: Sequence[Stock]) -> Iterator[Stranded]:
         left = [host.free.get(resource, 0.0) for host in hosts if host.free.get(other, 0.0) < _LEAST[other]]
         if any(left):
             yield Stranded(resource, round(sum(left), 3), sum(map(bool, left)), other)
+
+
+def _growth(hosts: list[Host], demands: Mapping[str, Demand]) -> Growth:
+    size, indices = commonest(hosts)
+    kinds, views = [hosts[index] for index in indices], {name: each.viewer() for name, each in demands.items()}
+    useful = {at for name, each in demands.items() for at in useful_kinds(each.app, list(map(views[name], kinds)))}
+    kinds = [kinds[at] for at in sorted(useful)] or kinds[:1]
+    helped, unhelped, unchecked = [], [], set[str]()
+    for name, demand in demands.items():
+        app, view = demand.app, views[name]
+        new = copies(list(map(view, kinds)), app.waiting * len(kinds))
+        matcher = Matcher([*map(view, hosts), *new])
+        placement = matcher.place(app)
+        if app.amounts and placement.total >= app.waiting:
+            helped.append(Asker(app, view, kinds))
+            unchecked |= matcher.unchecked(app, placement, ())
+        else:
+            app, left = matcher.after(app, placement.counts)
+            stops = Matcher(left[len(hosts) :]).stops(app) if app.amounts else ()
+            fewest = min([tuple(stop.reasons) for stop in stops] or [(UNKNOWN_NEEDS,)], key=len)
+            unhelped.append(Unhelped(name, reason.in_order(fewest)))
+    count = hosts_needed(hosts, helped, kinds, size)
+    return Growth(
+        count, size, [kind.name for kind in kinds[:count]], unhelped, reason.in_order(unchecked if count else ())
+    )

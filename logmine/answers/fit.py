@@ -16,13 +16,15 @@ from logmine.model.plans import AppFit, Fit, HostShare, Obstacle
 from logmine.model.time import NEVER, Instant
 from logmine.model.words import listed
 from logmine.placement.app import App, Stop
+from logmine.placement.growth import commonest
 from logmine.placement.matcher import Matcher, Placement, without_old_tasks
 from logmine.placement.search import find_remedies
 from logmine.schedulers.registry import SCHEDULERS
 from logmine.schedulers.shared.tracker import Demand, Settings, Tracker
 
-OFFER_ORDER = "OfferOrder"
 NO_AGENT = f"the input shows no agent; give {', or '.join(each.shows_hosts for each in SCHEDULERS.values())}"
+
+_ADVICE = {reason.OFFER_ORDER: "start the apps one after another, or add room"}
 
 
 def fit_apps(
@@ -47,6 +49,8 @@ def fit_apps(
             for name, definition in asked.items()
             if named.has_app(name)
         }
+        for name, demand in demands.items():
+            demand.app = replace(demand.app, name=name)
         hosts = _shared_hosts(tracker.hosts(), demands.values())
         saw_hosts = saw_hosts or bool(hosts)
         found.update(demands)
@@ -58,8 +62,10 @@ def fit_apps(
                 f"the input does not show what {name or 'the app'} needs; add --set cpus= and --set mem="
             )
         if hosts and demands:
-            fit.apps += _Together(tracker, hosts, demands).fits(cluster, is_live=bool(now))
-            fit.notes += [note for note in tracker.caveats(hosts) if note not in fit.notes]
+            for app in _Together(tracker, hosts, demands).fits(cluster, is_live=bool(now)):
+                fit.apps.append(app)
+                fit.cannot_tell += _doubts(app, tracker) if app.places >= app.instances else ()
+    fit.cannot_tell += picture.gaps()
     if not saw_hosts:
         fit.cannot_tell.append(NO_AGENT)
     elif unknown := [glob for glob in named.apps if not any(map(Filter(apps=(glob,)).has_app, found))]:
@@ -72,6 +78,12 @@ def fit_apps(
     elif blind:
         fit.cannot_tell.append(f"for {listed(blind)}, {NO_AGENT}")
     return fit
+
+
+def _doubts(app: AppFit, tracker: Tracker) -> Iterator[str]:
+    for name in app.unchecked:
+        advice = tracker.advice(name) or _ADVICE.get(name, "no input shows it")
+        yield f"whether {app.app_id or 'the app'} fits rests on {name}, which is unchecked; {advice}"
 
 
 def _shared_hosts(hosts: list[Host], demands: Iterable[Demand]) -> list[Host]:
@@ -87,25 +99,6 @@ def _shared_hosts(hosts: list[Host], demands: Iterable[Demand]) -> list[Host]:
     return list(by_name.values())
 
 
-def as_seen_by(demand: Demand, hosts: list[Host]) -> list[Host]:
-    """With what the scheduler said of this app on each."""
-    if not demand.hosts:
-        return hosts
-    own = {host.name: host for host in demand.hosts if host.name}
-    return [
-        replace(
-            host,
-            verdicts=said.verdicts,
-            barred=host.barred | said.barred,
-            proven=said.proven,
-            unchecked=host.unchecked | said.unchecked,
-        )
-        if (said := own.get(host.name or ""))
-        else host
-        for host in hosts
-    ]
-
-
 class _Left(NamedTuple):
     """What the apps placed so far have left: the hosts, and the room in each quota that they drew on."""
 
@@ -117,7 +110,7 @@ class _Left(NamedTuple):
         return replace(demand.app, quotas=tuple(quotas))
 
     def matcher(self, demand: Demand) -> Matcher:
-        return Matcher(as_seen_by(demand, self.hosts))
+        return Matcher(list(map(demand.viewer(), self.hosts)))
 
     def less(self, demand: Demand, placement: Placement) -> "_Left":
         app, hosts = Matcher(self.hosts).after(self.app(demand), placement.counts)
@@ -156,15 +149,26 @@ class _Together:
                     left = left.less(self._cases[other], theirs)
                 app, matcher = left.app(demand), left.matcher(demand)
             unchecked = matcher.unchecked(app, placement, ()) | _unseen_instances(demand, matcher, placement)
+            unchecked = (
+                unchecked | app.hopes(matcher.hosts)
+                if is_short
+                else unchecked
+                if app.waiting
+                else unchecked & {reason.UPGRADE}
+            )
             if reordered.get(name, placement.total) < placement.total:
-                unchecked.add(OFFER_ORDER)
+                unchecked.add(reason.OFFER_ORDER)
                 demand.notes.append(f"If the other apps get their offers first, only {reordered[name]:,} fit.")
             remedies = find_remedies(app, matcher) if is_short else []
             after, hosts = matcher.after(app, placement.counts) if is_short else (app, [])
             stops = Matcher(hosts).stops(after)
             notes = [*demand.notes, *(f"{said[0].upper()}{said[1:]}." for said in app.unmatched(hosts))]
             by_release = placement.by_release or any(each.by_release for each in remedies)
-            notes += self._tracker.remarks(app, [] if demand.hosts else stops, by_release)
+            notes += self._tracker.remarks(demand, stops, by_release)
+            fixes = [self._tracker.fix(remedy, app) for remedy in remedies]
+            if is_short and not app.restart:
+                kinds = [matcher.hosts[index] for index in commonest(matcher.hosts)[1]]
+                fixes = self._tracker.cluster_fixes(fixes, app, matcher.hosts, kinds)
             amounts = [app.amounts.get(resource) for resource in reason.SHORT_OF]
             yield AppFit(
                 app_id=name,
@@ -178,7 +182,7 @@ class _Together:
                 ],
                 blockers=list(map(_obstacle, stops)),
                 unchecked=reason.in_order(unchecked),
-                fixes=[self._tracker.fix(remedy, app) for remedy in remedies],
+                fixes=fixes,
                 oldest_evidence_at=min([host.at for host in matcher.hosts if host.at], default=NEVER).text,
                 evidence_is_live=is_live,
                 notes=notes,

@@ -6,8 +6,10 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from logmine.answers.leaders import Leaders
-from logmine.model.events import INCOMPLETE, Event, Notice, Queued, Rejection
+from logmine.answers.strays import Strays
+from logmine.model.events import INCOMPLETE, UNREADABLE, Event, Heartbeat, Notice, Queued, Rejection
 from logmine.model.time import NEVER, Instant, instant
+from logmine.model.words import listed
 from logmine.schedulers.registry import SCHEDULERS
 from logmine.schedulers.shared.tracker import Keeping, Moment, Tracker
 
@@ -28,6 +30,8 @@ class Picture:
         # The inputs that have gone on past `at`.
         self.passed: set[str] = set()
         self.notices: Counter[tuple[str, str | None]] = Counter()
+        self.strays = Strays()
+        self._strangers: set[str] = set()
         self._keeping = keeping or Keeping()
 
     @property
@@ -36,20 +40,34 @@ class Picture:
 
     def moment(self, now: Instant) -> Moment:
         """`now` is the present, for a live input."""
+        self._add(self.strays.release())
         if not self.at:
             return Moment(latest := max(now, self.newest), latest)
         return Moment(self.at, self.at if self.passed or now else self.newest)
 
-    def add(self, events: Iterable[Event]) -> None:
+    def gaps(self) -> Iterator[str]:
+        """What keeps any answer from being whole."""
+        yield from (said for what, said in self.notices if what == INCOMPLETE and said)
+        if self._strangers:
+            yield f"the events of the scheduler {listed(sorted(self._strangers))} were left out; upgrade logmine"
+        for event in [event for event in self.strays.undecided() if type(event) is not Heartbeat][:1]:
+            yield f"{event.source.input}:{event.source.line} was left out: its date is far from those before it"
+
+    def add(self, events: list[Event]) -> None:
+        if events:
+            self._add(self.strays.sift(events, list(map(instant, {event.time for event in events}))))
+
+    def _add(self, events: list[Event]) -> None:
         batch = list(self._up_to(events) if self.at else events)
         types = set(map(type, batch))
         self.only_rejections = self.only_rejections and types <= {Rejection}
         if Notice in types:
             self.notices.update(
-                (e.what, e.message if e.what == INCOMPLETE else None) for e in batch if type(e) is Notice
+                (e.what, e.message if e.what != UNREADABLE else None) for e in batch if type(e) is Notice
             )
             batch = [event for event in batch if type(event) is not Notice]
         keys = dict.fromkeys([(event.cluster, event.scheduler) for event in batch])
+        self._strangers.update(name for _, name in keys if name not in SCHEDULERS)
         for key in (key for key in keys if key[1] in SCHEDULERS):
             own = batch if len(keys) == 1 else [event for event in batch if (event.cluster, event.scheduler) == key]
             if key not in self.trackers:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from logmine.answers.picture import Picture
 from logmine.model.diagnosis import AppDiagnosis, Diagnosis, QueueWaits
-from logmine.model.events import EMPTY_QUEUE, UNREADABLE
+from logmine.model.events import EMPTY_QUEUE, UNREADABLE, UNSUITABLE
 from logmine.model.filters import Filter
 from logmine.model.time import NEVER, Instant, format_span, span_between
 from logmine.model.words import counted, listed
@@ -24,16 +24,19 @@ _LONGEST_UNHEARD = 300
 
 def diagnose(picture: Picture, now: Instant = NEVER) -> Diagnosis:
     """`now` is the present, for a live input."""
-    moment, apps, queues = picture.moment(now), [], []
+    moment, apps, queues, doubts = picture.moment(now), [], [], list[str]()
     for (cluster, _), tracker in picture.trackers.items():
         own = [replace(app, cluster=cluster) for app in tracker.diagnose(moment)]
         apps += own
+        doubts += tracker.doubts(own, moment)
         for name in sorted({app.queue for app in own if app.queue}):
             waiting = sum(app.queue == name and app.is_stuck for app in own)
             queues.append(QueueWaits(name, waiting, tracker.queue_waits.get(name, Lengths()).stats(), cluster))
     apps.sort(key=lambda a: (not a.is_stuck, -(a.waited_seconds or 0), a.app_id is None, a.name, a.cluster or ""))
     notes = [*[_ONLY_REJECTIONS] * bool(apps and picture.only_rejections), *filter(None, [picture.leaders.warning])]
-    gaps = list(_gaps(picture, moment, now, apps))
+    if strays := [f"{each.input}:{each.line}" for each in picture.strays.left_out]:
+        notes.append(f"Left out, for a date that is far from those around it: {listed(strays)}.")
+    gaps = [*_gaps(picture, moment, now, apps), *doubts, *picture.gaps()]
     return Diagnosis(as_of=moment.now.text, apps=apps, queues=queues, notes=notes, cannot_tell=gaps)
 
 
@@ -43,7 +46,7 @@ def _gaps(picture: Picture, moment: Moment, now: Instant, apps: list[AppDiagnosi
     elif (span_between(moment.heard_until, moment.now) or 0) > _LONGEST_UNHEARD:
         yield f"the input ends at {moment.heard_until.text}, and does not show what happened after that"
     if not (apps or picture.notices[EMPTY_QUEUE, None] or picture.passed):
-        spots: list[str | None] = [said for _, said in picture.notices if said]
+        spots: list[str | None] = [said for what, said in picture.notices if what == UNSUITABLE]
         spots = spots or [each.blind_spot() for each in picture.trackers.values()]
         if not spots:
             yield f"nothing in the input is from {titles()}"
@@ -54,6 +57,10 @@ def _gaps(picture: Picture, moment: Moment, now: Instant, apps: list[AppDiagnosi
         yield f"{counted(unreadable, 'record')} could not be read; --unparsed FILE keeps them"
     if (ahead := span_between(now, picture.newest) or 0) > _LONGEST_UNHEARD:
         yield f"the input's times run {format_span(ahead)} into the future; give the log's zone with --timezone"
+    if apps and picture.only_rejections and not any(app.is_stuck for app in apps):
+        yield "the input has only rejections, and none is recent; write events with --type all"
+    if troubled := [app.name for app in apps if app.cause in ("crash_loop", "preempted")]:
+        yield f"{listed(troubled)} got room and lost it again, so may wait again at any moment"
     if orphans := [app.name for app in apps if app.cause == LEADER_GONE]:
         yield f"the leader changed while {listed(orphans)} waited; add the next leader's log, or ask its queue alone"
 

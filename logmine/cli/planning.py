@@ -25,7 +25,8 @@ Examples:
   logmine fit --app /shop/api --set cpus=2 --set instances=10 /var/log/syslog
   logmine fit --set cpus=4 --set mem=8192 --set queue=root.batch http://yunikorn.example:9080
 
---set takes cpus, mem, disk, gpus, instances, ports, roles, constraint (repeats; empty clears), queue and release.
+--set takes cpus, mem, disk, gpus, instances, ports, roles, constraint (repeats; empty clears),
+queue, role, region and release.
 
 Exit status: 0 all fit, 1 an input failed, 2 wrong usage, 3 not all fit, 4 the input cannot tell.
 """

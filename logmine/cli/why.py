@@ -57,6 +57,7 @@ def why(
         raise SettingError("--at answers for the past; leave out --follow, --journal and --listen")
     Memo.thrift = _LIVE_THRIFT if live else 1
     views = Views(str(options.output or "-"), as_json, html, options.filter(), verbose)
+    at = at or (None if live else options.until)
     moment = NEVER if at is None else parse_moment(at, find_zone(options.timezone))
     view = WhyView(views, run.report, moment, live, is_caught_up=lambda: run.caught_up)
     run.logs_status = not view.redraws

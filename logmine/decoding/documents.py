@@ -9,7 +9,7 @@ import msgspec
 import orjson
 
 from logmine.errors import InputError
-from logmine.model.events import EVENT_TYPES, AnyEvent, Event, Source
+from logmine.model.events import EVENT_TYPES, INCOMPLETE, AnyEvent, Event, Source, notice
 from logmine.model.time import format_time, to_nanoseconds
 from logmine.run_report import Report
 from logmine.schedulers.base import Memory
@@ -18,6 +18,8 @@ from logmine.schedulers.shared.grammar import Unreadable
 
 _WITH_OFFSET = re.compile(r"[\d-]{10}[T ][\d:.]+(?:Z|[+-]\d\d(?::?\d\d)?)")
 _OTHER_MODES = "journalctl's json-pretty and verbose modes are not read; use -o json, or no -o at all"
+
+_UNFINISHED = "the batch that wrote these parts did not finish; run it again"
 
 
 def is_event(document: object) -> bool:
@@ -54,6 +56,8 @@ def read_document(document: Any, source: Source, memory: Memory, report: Report)
     with unexpected_shapes():
         if items and all(map(is_event, items)):
             events: list[Event] | None = _saved_events(items)
+        elif isinstance(document, dict) and document.get("format") == "logmine-batch":
+            events = [] if document.get("complete") else [notice(INCOMPLETE, source, message=_UNFINISHED)]
         else:
             results = (each.read_document(document, source, memory, report) for each in SCHEDULERS.values())
             events = next((each for each in results if each is not None), None)

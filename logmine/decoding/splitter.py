@@ -15,7 +15,7 @@ from logmine.inputs.arrivals import BLOCK, Arrival, Ended, Opened, Place
 from logmine.logs.journal_export import SIGNATURES, ExportCutter
 from logmine.logs.layouts import is_log_entry, to_plain_layout
 from logmine.logs.lines import LineCutter
-from logmine.model.events import INCOMPLETE, Event, Source, from_json, notice
+from logmine.model.events import UNSUITABLE, Event, Source, from_json, notice
 from logmine.run_report import CLI_TABLE, Report
 from logmine.schedulers.base import Memory, TextReader
 
@@ -207,7 +207,7 @@ class Splitter:
         if _CLI_TABLE.match(line):
             self.report.totals.cli_tables += 1
             self.report.warn("table", f"{self._name}:{self._line + 1}: {CLI_TABLE}", most=1)
-            return [notice(INCOMPLETE, Source(self._name, self._line + 1), line, message=CLI_TABLE)]
+            return [notice(UNSUITABLE, Source(self._name, self._line + 1), line, message=CLI_TABLE)]
         if line.removeprefix(b"\xef\xbb\xbf").startswith(SIGNATURES):
             self._mode, self._cutter = "export", ExportCutter(self._warn_of_long_line)
         elif _LOG_LINE.search(line, 0, _ENOUGH_TO_TELL) or (

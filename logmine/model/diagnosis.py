@@ -29,6 +29,15 @@ class Step(Struct):
     hosts: list[str]
 
 
+class Patch(Struct, omit_defaults=True):
+    """A change in the scheduler's own terms."""
+
+    target: str
+    type: str
+    body: Any
+    namespace: str | None = None
+
+
 class Fix(Struct):
     changes: list[Change]
     hosts: list[str]
@@ -43,6 +52,8 @@ class Fix(Struct):
     instances: int = 1
     # It cuts an amount to below half.
     deep_cut: bool = False
+    patch: Patch | None = None
+    command: str | None = None
 
 
 class Agent(Struct):

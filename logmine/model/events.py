@@ -7,8 +7,8 @@ import orjson
 from msgspec import Struct
 from xxhash import xxh3_128_hexdigest
 
-from logmine.model.needs import Constraint, Needs, Shortfall, Value
-from logmine.model.offers import Offer
+from logmine.model.needs import Constraint, Needs, Shortfall, Value, Volume
+from logmine.model.offers import Offer, Resource
 from logmine.model.time import Instant, Time, instant
 
 
@@ -50,6 +50,10 @@ class Policies(Value, frozen=True):
     volumes: bool = False
     min_health: float | None = None
     is_pod: bool = False
+    persistent: tuple[Volume, ...] = ()
+    over_capacity: float | None = None
+    # Its host ports are in a container's mappings.
+    maps_ports: bool = False
 
 
 class Task(Value, frozen=True):
@@ -141,6 +145,9 @@ class Queued(AppEvent, frozen=True, kw_only=True, tag="queued"):
     placeholder: bool = False
     counters: Counters | None = None
     policies: Policies | None = None
+    user: str | None = None
+    groups: tuple[str, ...] = ()
+    task_group: str | None = None
 
 
 class Backoff(AppEvent, frozen=True, kw_only=True, tag="backoff"):
@@ -182,6 +189,8 @@ class Heartbeat(Event, frozen=True, kw_only=True, tag="heartbeat"):
     type: ClassVar[str] = "heartbeat"
 
     last_offer_at: Time | None = None
+    # When it last wanted offers, while the log showed no app that waits.
+    wanted_offers_at: Time | None = None
 
 
 class Capacity(Event, frozen=True, kw_only=True, tag="capacity"):
@@ -203,6 +212,10 @@ class Capacity(Event, frozen=True, kw_only=True, tag="capacity"):
     on_offer: dict[str, float] | None = None
     offer: Offer | None = None
     remote: bool | None = None
+    total_disks: tuple[Resource, ...] | None = None
+    user: str | None = None
+    group: str | None = None
+    reserved_for: tuple[str, ...] = ()
     inferred: tuple[str, ...] = ()
 
 
@@ -216,12 +229,15 @@ class Definition(Event, frozen=True, kw_only=True, tag="definition"):
     constraints: tuple[Constraint, ...] = ()
     policies: Policies = Policies()
     tasks: tuple[Task, ...] | None = None
+    # Changes with the settings that restart an app. It is too short to give any of them away.
+    revision: str | None = None
 
 
 UNREADABLE = "unreadable"
 # Nothing waited, as of a reply that lists all that does, or of an election.
 EMPTY_QUEUE = "empty_queue"
-# A part of the input was passed over, for the reason in `message`.
+# The input is in a form that leaves out too much, or is itself unfinished. `message` says how.
+UNSUITABLE = "unsuitable"
 INCOMPLETE = "incomplete"
 
 
@@ -242,7 +258,7 @@ AnyEvent = Rejection | Queued | Backoff | Placed | Dequeued | Heartbeat | Capaci
 EVENT_TYPES = tuple(event_class.type for event_class in get_args(AnyEvent))
 
 # Events that were stored without these keys are still valid.
-_ADDED_LATER = ("cluster", "policies")
+_ADDED_LATER = ("cluster", "policies", "wanted_offers_at", "revision", "user", "groups", "task_group")
 _ENCODER = msgspec.json.Encoder()
 _DECODER = msgspec.json.Decoder(AnyEvent)
 

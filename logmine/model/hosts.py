@@ -1,6 +1,7 @@
 """A host, and what it has free."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
+from typing import NamedTuple
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -23,6 +24,15 @@ def without(spans: Iterable[tuple[int, int]], taken: Iterable[tuple[int, int]]) 
     return tuple(spans)
 
 
+class DiskRoom(NamedTuple):
+    """What is free of one disk other than the root disk."""
+
+    role: str
+    type: str
+    path: str
+    size: float
+
+
 class Room(Struct, frozen=True, gc=False):
     # By role, then by resource.
     amounts: Mapping[str, Mapping[str, float]]
@@ -33,6 +43,8 @@ class Room(Struct, frozen=True, gc=False):
     whole: bool = True
     # The largest single entry of each resource that has several.
     largest: Mapping[str, float] = field(default_factory=dict)
+    # None if the input does not tell disks apart, so that `amounts` may count them as root disk.
+    disks: tuple[DiskRoom, ...] | None = None
 
     def accepted(self, roles: Roles) -> list[str]:
         return [role for role in self.amounts if roles is None or role in roles]
@@ -42,6 +54,14 @@ class Room(Struct, frozen=True, gc=False):
         for role, amounts in self.amounts.items():
             if roles is None or role in roles:
                 total += amounts.get(resource, absent)
+        return total
+
+    def summed(self) -> dict[str, float]:
+        """Over all roles and disks."""
+        total = dict.fromkeys([name for amounts in self.amounts.values() for name in amounts], 0.0)
+        for name in total:
+            others = sum(disk.size for disk in self.disks or ()) if name == "disk" else 0
+            total[name] = round(self.free(name, None) + others, 3)
         return total
 
     def spans(self, roles: Roles) -> Spans:
@@ -104,6 +124,8 @@ class Host(Struct, frozen=True, gc=False):
     remote: bool | None = False
     # It stands for every host of an input that shows none. Any other whose amounts are unmeasured takes one instance.
     is_all_hosts: bool = False
+    # Which of its roles the resources in use are in was guessed.
+    guessed: bool = False
     # What it would have with nothing on it. Only a list of agents or nodes shows that.
     total: Room | None = None
 
@@ -112,3 +134,12 @@ class Host(Struct, frozen=True, gc=False):
         if field == "hostname":
             return self.name or None
         return self.attributes.get(field) if self.attributes else None
+
+    def kind(self) -> Hashable:
+        """The same for hosts that are set up alike."""
+        attributes = sorted(each for each in (self.attributes or {}).items() if each[1] != self.name)
+        return str((attributes, self.total and self.total.amounts, self.barred))
+
+    def renamed(self, name: str) -> "Host":
+        attributes = self.attributes and {key: name if v == self.name else v for key, v in self.attributes.items()}
+        return replace(self, name=name, attributes=attributes)

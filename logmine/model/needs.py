@@ -26,10 +26,12 @@ class Needs(Value, frozen=True):
         return {name: amount for name, amount in named.items() if amount is not None}
 
 
-class Shortfall(Value, frozen=True):
+class Shortfall(Value, frozen=True, omit_defaults=True):
     resource: str
     needed: float | None
     offered: float | None
+    # The type of disk that a persistent volume asks for.
+    volume: str | None = None
 
 
 class Constraint(Value, frozen=True):
@@ -46,6 +48,19 @@ class Constraint(Value, frozen=True):
         return self.operator in ("UNIQUE", "MAX_PER")
 
     @property
+    def counts_instances(self) -> bool:
+        return self.is_limit or self.operator == "GROUP_BY" or (self.operator == "CLUSTER" and not self.value)
+
+    @property
     def number(self) -> int:
         text = "1" if self.operator == "UNIQUE" else (self.value or "").strip().lower()
         return 2**31 - 1 if text == "inf" else int(text) if text.isdecimal() and len(text) < 11 else 0
+
+
+class Volume(Value, frozen=True):
+    """A persistent one. Its type is `root`, `path` or `mount`."""
+
+    type: str
+    size: float
+    max_size: float | None = None
+    constraints: tuple[Constraint, ...] = ()

@@ -95,6 +95,7 @@ class Growth(Struct):
     # The new agents have the attributes and reservations of these, in turn.
     like: list[str | None]
     would_not_help: list[Unhelped]
+    unchecked: tuple[str, ...] = ()
 
 
 class ClusterRoom(Struct, kw_only=True):

@@ -32,6 +32,14 @@ NO_REASON = "NoReasonGiven"
 
 REMOTE_REGION = "RemoteRegion"
 
+INACTIVE = "AgentInactive"
+NODE_RESERVED = "NodeReserved"
+GROUP_QUOTA = "GroupQuota"
+# These stand only in `unchecked`.
+IN_USE = "ResourcesInUse"
+OFFER_ORDER = "OfferOrder"
+UPGRADE = "UpgradeRoom"
+
 CATEGORY = {
     ROLE: "role",
     CONSTRAINT: "constraint",

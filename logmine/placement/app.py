@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from logmine.model import reasons as reason
-from logmine.model.hosts import Host
+from logmine.model.hosts import Host, Room
 from logmine.model.needs import Constraint, Shortfall
 from logmine.placement.tallies import Limit, Tally
 
@@ -26,6 +26,9 @@ class Quota(Struct, frozen=True):
     free: Mapping[str, float] | None
     limit: Mapping[str, float] | None = None
     raisable: bool = True
+    # Where it is set, with {} for a resource's name.
+    key: str | None = None
+    file: str = ""
 
 
 class Restart(Struct, frozen=True):
@@ -50,10 +53,10 @@ class Severity(IntEnum):
     PERMISSION = 1
     AMOUNT = 2
     UPGRADE = 3
-    PORTS = 4
-    ROLES = 5
-    RELAXATION = 6
-    DROP = 7
+    # Also accepting a role, and tolerating a taint.
+    RELAXATION = 4
+    # Also giving up a fixed port, which clients depend on.
+    DROP = 5
 
 
 class Edit(NamedTuple):
@@ -68,6 +71,7 @@ class Edit(NamedTuple):
 
 
 class App(Struct, frozen=True, kw_only=True):
+    name: str | None = None
     amounts: Mapping[str, float]
     waiting: int = 1
     ports: tuple[int, ...] = ()
@@ -97,13 +101,24 @@ class App(Struct, frozen=True, kw_only=True):
     def free(self, host: Host, resource: str) -> float:
         return host.room.free(resource, self.roles)
 
+    def taken(self, room: Room, count: int) -> Room:
+        """What so many instances leave of it."""
+        room = room.changed({name: -need * count for name, need in self.amounts.items()}, self.roles)
+        return (
+            room.less_ports(self.ports, self.dynamic_ports * count, self.roles)
+            if self.ports or self.dynamic_ports
+            else room
+        )
+
     def refusals(self, host: Host) -> frozenset[str]:
         """The failures other than amounts, ports and constraints."""
         return host.barred
 
     def holds(self, constraint: Constraint, host: Host) -> bool | None:
         """What can be said without knowing where other instances run. None if the input cannot show it."""
-        return (constraint.is_limit and self.value_of(host, constraint.field) is not None) or None
+        if (value := self.value_of(host, constraint.field)) is None:
+            return None
+        return value == constraint.value if constraint.operator == "IS" else constraint.is_limit or None
 
     def value_of(self, host: Host, field: str) -> str | None:
         return host.value_of(field)
@@ -126,6 +141,10 @@ class App(Struct, frozen=True, kw_only=True):
         """What else the input cannot show, about so many instances on these hosts."""
         return set()
 
+    def hopes(self, hosts: Sequence[Host]) -> set[str]:
+        """What the input cannot show, and could let more instances start."""
+        return set()
+
     def unmatched(self, hosts: Sequence[Host]) -> Iterator[str]:
         """In words, what it asks for and no host has."""
         yield from ()
@@ -143,7 +162,7 @@ class App(Struct, frozen=True, kw_only=True):
 
     def milder(self, edit: Edit) -> list[Edit]:
         """The same kind of edit, from this one to the mildest."""
-        if edit.severity != Severity.RELAXATION or edit.new.operator != "MAX_PER":
+        if (edit.what, edit.severity) != ("constraint", Severity.RELAXATION) or edit.new.operator != "MAX_PER":
             return [edit]
         limits = range(edit.new.number, edit.old.number, -1)
         return [edit._replace(new=replace(edit.new, value=str(limit))) for limit in limits]

@@ -77,9 +77,9 @@ def levers(app: App, matcher: Matcher) -> Iterator[list[Edit]]:
     counting = {tally.constraint for tally in app.tallies(app.readings()[0])}
     for constraint in dict.fromkeys(app.constraints):
         if constraint in counting or False in matcher.outcomes(app, constraint):
-            yield list(app.instead_of(constraint, matcher.hosts))
+            yield from filter(None, [list(app.instead_of(constraint, matcher.hosts))])
     if app.ports:
-        yield [Edit("ports", app.ports, (), Severity.PORTS)]
+        yield [Edit("ports", app.ports, (), Severity.DROP)]
     yield from app.levers(matcher.hosts)
     for quota in app.quotas:
         if quota.raisable and quota_room(quota, app.amounts) < app.waiting:

@@ -71,7 +71,7 @@ class Matcher:
     def _missing(self, app: App) -> list[tuple[int, ...]]:
         return self._each(("missing", app.ports, app.roles), lambda host: host.room.missing(app.ports, app.roles))
 
-    def _refusals(self, app: App) -> list[frozenset[str]]:
+    def refusals(self, app: App) -> list[frozenset[str]]:
         return self._each(("refusals", app.outlook()), app.refusals)
 
     def _demands(self, app: App) -> list[tuple[list[float], float]]:
@@ -81,7 +81,7 @@ class Matcher:
         return demands
 
     def _with_room(self, app: App) -> list[int]:
-        refusals = self._refusals(app)
+        refusals = self.refusals(app)
         key = "reachable", id(refusals), app.constraints, app.ports, app.roles, app.release
         if key not in self._known:
             indices = [index for index, failed in enumerate(refusals) if not failed]
@@ -114,8 +114,12 @@ class Matcher:
             indices = [index for index in indices if tally.allows(keys[index])]
         return indices
 
-    def place(self, app: App) -> Placement:
-        most = int(min([app.waiting, *(quota_room(quota, app.amounts) for quota in app.quotas)]))
+    def in_play(self, app: App) -> Sequence[int]:
+        """Those that can bear on where the app goes."""
+        return self._with_room(app)
+
+    def place(self, app: App, most: int | None = None) -> Placement:
+        most = int(min([most or app.waiting, *(quota_room(quota, app.amounts) for quota in app.quotas)]))
         indices = self._with_room(app) if most else []
         tried = [Placement(self._fill(app, indices, most, reading)) for reading in app.readings()]
         fewest = min(tried, key=lambda each: each.total)
@@ -172,6 +176,8 @@ class Matcher:
         counts, indices = placement.counts, {*indices, *placement.counts}
         hosts = [self.hosts[index] for index in indices]
         found = set(app.unchecked).union(*{host.unchecked for host in hosts})
+        if app.knows_all_constraints:
+            found -= {reason.short_of(name) for name, need in app.amounts.items() if not need}.difference(app.unchecked)
         for index in (index for index in indices if not self.hosts[index].room.whole):
             for name, need in app.amounts.items():
                 unmeasured = need and self.free(app, name)[index] >= UNMEASURED
@@ -191,7 +197,7 @@ class Matcher:
         missing = self._missing(app) if app.ports else None
         port_counts, ports = self._demands(app)[-1] if app.ports or app.dynamic_ports else ([], 0)
         stops = []
-        for index, failed in enumerate(self._refusals(app)):
+        for index, failed in enumerate(self.refusals(app)):
             short = [
                 Shortfall(name, need, round(free[index], 3))
                 for name, need, free in demands
@@ -222,8 +228,7 @@ class Matcher:
         """The app and the hosts once these instances run."""
         hosts, total = list(self.hosts), sum(counts.values())
         for index, count in counts.items():
-            room = hosts[index].room.changed({name: -need * count for name, need in app.amounts.items()}, app.roles)
-            hosts[index] = replace(hosts[index], room=room.less_ports(app.ports, app.dynamic_ports * count, app.roles))
+            hosts[index] = replace(hosts[index], room=app.taken(hosts[index].room, count))
         spread = {constraint.field: Counter(app.spread.get(constraint.field, {})) for constraint in app.constraints}
         for field, values in spread.items():
             keys = self.keys(app, field)

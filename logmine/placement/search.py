@@ -7,7 +7,7 @@ from itertools import combinations, islice, product
 from typing import NamedTuple
 
 from logmine.model import reasons as reason
-from logmine.model.hosts import UNKNOWN_ROLE, UNMEASURED, Host
+from logmine.model.hosts import UNMEASURED, Host
 from logmine.placement.app import App, Edit, Severity
 from logmine.placement.edits import cuts, edited, levers, milder, round_amounts
 from logmine.placement.matcher import Matcher, without_old_tasks
@@ -33,7 +33,7 @@ class Remedy(NamedTuple):
 
 
 def _in_order(edits: Edits) -> list[Edit]:
-    kinds = [*reason.SHORT_OF, "ports", "roles", "gpu_policy", "quota", "upgrade_strategy", "constraint"]
+    kinds = [*reason.SHORT_OF, "ports", "roles", "gpu_policy", "quota", "upgrade_strategy", "toleration", "constraint"]
     return sorted(edits, key=lambda edit: (kinds.index(edit.what), str(edit.old), str(edit.new)))
 
 
@@ -151,8 +151,6 @@ class _Search:
         unchecked = matcher.unchecked(app, placement, indices)
         if app.restart and matcher is not self._as_is:
             unchecked |= app.restart.unchecked
-        if app.roles != self._app.roles and (UNKNOWN_ROLE in (app.roles or ()) or any(host.listed for host in hosts)):
-            unchecked.add(reason.ROLE)
         amounts = [edit for edit in edits if edit.severity == Severity.AMOUNT]
         more = list(self._deeper(edits, amounts[0], len(hosts))) if len(amounts) == 1 and not app.quotas else []
         return Remedy(_in_order(edits), app, placement.total, hosts, unchecked, placement.by_release, more)
@@ -165,8 +163,9 @@ class _Search:
         amounts = sorted((min(free[index], UNMEASURED) for index in indices), reverse=True)
         for share in range(1, _MORE_STEPS + 1) if amounts and cut.what != "gpus" else ():
             amount = ladder[max(bisect_right(ladder, amounts[-(-len(amounts) * share // _MORE_STEPS) - 1]) - 1, 0)]
-            hosts = [matcher.hosts[index] for index in indices if free[index] >= amount]
-            if amount < cut.new and len(hosts) > opened:
+            deeper = edited(self._app, edits - {cut} | {cut._replace(new=amount)})
+            hosts = [matcher.hosts[index] for index in matcher.open_hosts(deeper)] if amount < cut.new else []
+            if len(hosts) > opened:
                 opened = len(hosts)
                 yield cut._replace(new=amount), hosts
 

@@ -32,6 +32,10 @@ CHECKS = {
     "NoReasonGiven": "no reason given",
     "AgentInactive": "inactive",
     "OfferOrder": "the order of the offers",
+    reason.IN_USE: "which resources are in use",
+    reason.UPGRADE: "room for an upgrade",
+    reason.NODE_RESERVED: "reserved for another app",
+    reason.GROUP_QUOTA: "group quota",
     "UnknownNeeds": "its needs are unknown",
 }
 
@@ -95,6 +99,8 @@ def fix_details(fix: Fix, as_of: str | None, most_hosts: int = 5) -> list[str]:
         if fix.hosts
         else "the input names no host"
     )
+    if any(change.what == "hosts" for change in fix.changes):
+        return [outcome(fix)]
     lines = [
         outcome(fix),
         opens + ("" if age is None else f" (as offered {span(age)} ago)") + ", inferred" * fix.inferred,
@@ -158,6 +164,7 @@ def findings(room: ClusterRoom) -> list[str]:
         if more.count:
             like = listed([name or "" for name in more.like], 3)
             lines.append(f"{counted(more.count, 'more agent')} of {size} would start {whom}, set up like {like}.")
+            lines += [f"Unchecked on the new ones: {unchecked(more.unchecked)}."] * bool(more.unchecked)
         elif len(more.would_not_help) < len(room.waiting):
             lines.append(f"No more agents are needed for {whom}: the free room would do.")
         lines += [

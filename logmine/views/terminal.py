@@ -1,5 +1,6 @@
 """The diagnosis in a terminal."""
 
+import shutil
 from collections.abc import Iterable, Iterator
 
 from rich.console import Group, RenderableType
@@ -54,7 +55,8 @@ def render(diagnosis: Diagnosis, in_detail: bool, verbose: bool = False) -> Rend
 
 
 def _height(parts: Iterable[RenderableType]) -> int:
-    return as_text(Group(*parts)).count("\n")
+    width = shutil.get_terminal_size().columns
+    return sum(-(-len(line) // width) or 1 for line in as_text(Group(*parts)).splitlines())
 
 
 def _overview(diagnosis: Diagnosis) -> Iterator[RenderableType]:

@@ -3,9 +3,12 @@
 import io
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from rich.console import Console, RenderableType
 from rich.padding import Padding
+from rich.segment import Segment
+from rich.style import Style
 from rich.table import Column, Table
 from rich.text import Text
 
@@ -40,11 +43,23 @@ def section(title: str, *content: RenderableType) -> Iterator[RenderableType]:
     yield from content
 
 
+class Command(NamedTuple):
+    """On one line however narrow the screen, so that it can be pasted."""
+
+    line: str
+
+    def __rich_console__(self, console: Console, options: object) -> Iterator[Segment]:
+        yield Segment(f"     {visible(self.line)}", Style(color="cyan"))
+        yield Segment.line()
+
+
 def fix_lines(fixes: Sequence[Fix], as_of: str | None, first: int = 1, brief: bool = False) -> Iterator[RenderableType]:
     for number, fix in enumerate(fixes, first):
         yield indented(text(f"{number}. {fix.how}", "green"))
         details = phrases.fix_details(fix, as_of, 2 if brief else 5)
         yield from (indented(text(line), 5) for line in details[: None if not brief else 2 if number == 1 else 1])
+        if fix.command and (number == 1 or not brief):
+            yield Command(fix.command)
 
 
 def host_groups(hosts: Sequence[Refused], header: str) -> Iterator[RenderableType]:
@@ -62,5 +77,5 @@ def host_groups(hosts: Sequence[Refused], header: str) -> Iterator[RenderableTyp
 
 def as_text(content: RenderableType, in_colour: bool = False) -> str:
     file = io.StringIO()
-    Console(file=file, force_terminal=in_colour, width=shutil.get_terminal_size().columns).print(content)
+    Console(file=file, force_terminal=in_colour, width=shutil.get_terminal_size().columns).print(content, crop=False)
     return "".join(f"{line.rstrip()}\n" for line in file.getvalue().splitlines())

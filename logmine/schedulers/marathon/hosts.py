@@ -2,29 +2,43 @@
 
 from collections.abc import Iterable
 
-from logmine.model.hosts import Host, Room, Spans
+from logmine.model import reasons as reason
+from logmine.model.hosts import DiskRoom, Host, Room, Spans
 from logmine.model.needs import Constraint
-from logmine.model.offers import Attribute, Offer
+from logmine.model.offers import Attribute, Offer, Resource
 from logmine.model.words import amount
 from logmine.schedulers.marathon.rules import operators
 
 
-def room_of(offer: Offer) -> Room:
-    """Less what is reserved for one task or holds a volume."""
+def is_open(entry: Resource) -> bool:
+    """Not kept for one task of some Marathon."""
+    labels = (entry.reservation and entry.reservation.labels) or {}
+    return not (
+        "marathon_framework_id" in labels or "marathon_task_id" in labels or (entry.disk and entry.disk.persistence_id)
+    )
+
+
+def room_of(resources: Iterable[Resource]) -> tuple[Room, bool]:
+    """And whether disks are mixed up. Of two in one role at most one is the root disk, so the smaller counts."""
     amounts: dict[str, dict[str, float]] = {}
     ports: dict[str, Spans] | None = {}
     largest: dict[str, float] = {}
-    for entry in offer.resources:
-        if (entry.reservation and entry.reservation.labels) or (entry.disk and entry.disk.persistence_id):
-            continue
+    disks, mixed, reservations = [], False, set()
+    for entry in filter(is_open, resources):
         name, role = entry.name, entry.role or "*"
         held = amounts.setdefault(role, {})
-        if entry.scalar is not None:
+        if entry.disk and entry.disk.type:
+            disks.append(DiskRoom(role, entry.disk.type.lower(), entry.disk.root or "", entry.scalar or 0.0))
+            held.setdefault(name, 0.0)
+        elif name == "disk" and (key := (role, str(entry.reservation))) in reservations:
+            held[name], mixed = min(held[name], entry.scalar or 0.0), True
+        elif entry.scalar is not None:
             held[name], largest[name] = held.get(name, 0.0) + entry.scalar, max(largest.get(name, 0.0), entry.scalar)
+            reservations |= {key} if name == "disk" else set()
         elif name == "ports" and ports is not None:
             spans = ports.get(role, ()) + tuple([(span.begin, span.end) for span in entry.ranges or ()])
             ports = None if entry.omitted_ranges else {**ports, role: spans}
-    return Room(amounts, ports, largest=largest)
+    return Room(amounts, ports, largest=largest, disks=tuple(disks) or None), mixed
 
 
 def _text_of(attribute: Attribute) -> str:
@@ -45,7 +59,10 @@ def attributes_of(offer: Offer) -> dict[str, str]:
 
 def host_of(offer: Offer) -> Host:
     numeric = frozenset([each.name for each in offer.attributes if each.text is None])
-    return Host(None, room_of(offer), attributes=attributes_of(offer), numeric=numeric)
+    room, mixed = room_of(offer.resources)
+    return Host(
+        None, room, attributes=attributes_of(offer), numeric=numeric, unchecked=frozenset([reason.DISK] * mixed)
+    )
 
 
 def failed_constraints(
@@ -55,7 +72,7 @@ def failed_constraints(
     host = Host(hostname, Room({}), attributes=attributes_of(offer))
     outcomes = {constraint: operators.holds(constraint, host) for constraint in constraints}
     failed = tuple(constraint for constraint, holds in outcomes.items() if holds is False)
-    undecided = tuple(c for c, holds in outcomes.items() if holds is None or operators.counts_instances(c))
+    undecided = tuple(c for c, holds in outcomes.items() if holds is None or c.counts_instances)
     if running == 0:
         undecided = tuple(constraint for constraint in undecided if outcomes[constraint] is None) or undecided
     return failed or (undecided if len(undecided) == 1 else ())

@@ -1,15 +1,24 @@
 """From the matcher's remedies to the fixes of a report, and what they add to a verdict."""
 
+import re
+import shlex
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from typing import Any
+
+import orjson
+from msgspec.structs import replace
 
 from logmine.model import reasons as reason
 from logmine.model.diagnosis import Change, Fix, Step
 from logmine.model.hosts import UNKNOWN_ROLE, Host
 from logmine.model.time import NEVER
-from logmine.model.words import listed, with_unit
+from logmine.model.words import counted, listed, with_unit
 from logmine.placement.app import UNNAMED_CONSTRAINT, App, Edit, Quota, Stop
+from logmine.placement.growth import fewest_more, useful_kinds
+from logmine.placement.matcher import Matcher, Placement
 from logmine.placement.search import Remedy
+from logmine.schedulers.shared.quantities import POD_NAMES, quantity
 
 
 def _deficit(quota: Quota, app: App) -> dict[str, float]:
@@ -31,6 +40,8 @@ def _change(edit: Edit, before: App, after: App) -> Change:
         return Change(what, None if old is None else {"minimumHealthCapacity": old}, {"minimumHealthCapacity": new})
     if what == "quota":
         quota = next(each for each in before.quotas if each.name == old)
+        if quota.free is None and quota.limit:
+            return Change(what, quota.limit, {name: limit + 1 for name, limit in quota.limit.items()})
         limits: dict[str, Any] = {name: (quota.limit or {}).get(name) for name in _deficit(quota, after)}
         if not limits or None in limits.values():
             return Change(what, None, None)
@@ -40,10 +51,15 @@ def _change(edit: Edit, before: App, after: App) -> Change:
     return Change(what, old, new)
 
 
-def _raising(name: str, before: App, after: App) -> str:
-    deficit = _deficit(next(each for each in before.quotas if each.name == name), after)
-    by = listed([f"{with_unit(resource, more)} {resource}" for resource, more in deficit.items()])
-    return f"raise {name}" + f" by {by}" * bool(by)
+def _raising(change: Change, quota: Quota, after: App) -> str:
+    if quota.key and change.to:
+        names = POD_NAMES | {"cpus": "vcore"}
+        settings = [
+            f"{quota.key.format(names.get(name, name))} to {quantity(name, to)}" for name, to in change.to.items()
+        ]
+        return f"raise {quota.name}: set {listed(settings)} in {quota.file}"
+    by = listed([f"{with_unit(resource, more)} {resource}" for resource, more in _deficit(quota, after).items()])
+    return f"raise {quota.name}" + f" by {by}" * bool(by)
 
 
 def _names(hosts: Sequence[Host]) -> list[str]:
@@ -53,7 +69,9 @@ def _names(hosts: Sequence[Host]) -> list[str]:
 def fix_of(remedy: Remedy, app: App, describe: Callable[[Change], str], inferred: bool = False) -> Fix:
     changes = [_change(edit, app, remedy.app) for edit in remedy.edits]
     steps = [
-        _raising(edit.old, app, remedy.app) if edit.what == "quota" else describe(change)
+        _raising(change, next(each for each in app.quotas if each.name == edit.old), remedy.app)
+        if edit.what == "quota"
+        else describe(change)
         for edit, change in zip(remedy.edits, changes, strict=True)
     ]
     return Fix(
@@ -87,3 +105,65 @@ def lack_of_room(fixes: Sequence[Fix], stops: Sequence[Stop]) -> str | None:
         lacks = [f"{with_unit(s.resource, (s.needed or 0) - (s.offered or 0))} {s.resource}" for s in closest.short]
         said += f": {closest.host} comes closest, and lacks {listed(lacks)}"
     return said
+
+
+def _uncordon(app: App, matcher: Matcher) -> Fix | None:
+    """The fewest cordoned hosts that start all that they can."""
+    closed = [index for index, host in enumerate(matcher.hosts) if reason.MAINTENANCE in host.barred]
+    if not closed:
+        return None
+    opened = [replace(host, barred=host.barred - {reason.MAINTENANCE}) for host in matcher.hosts]
+    roomy = set(Matcher(opened).in_play(app))
+    always, closed = [opened[index] for index in sorted(roomy.difference(closed))], sorted(roomy.intersection(closed))
+    closed.sort(key=lambda index: -Matcher([opened[index]]).place(app).total)
+
+    def trial(count: int) -> tuple[Matcher, Placement]:
+        tried = Matcher([*always, *(opened[index] for index in closed[:count])])
+        return tried, tried.place(app)
+
+    most = trial(len(closed))[1].total
+    if not (count := bisect_left(range(len(closed)), True, key=lambda count: trial(count)[1].total >= most)):
+        return None
+    tried, placement = trial(count)
+    names = _names([opened[index] for index in closed[:count]])
+    how = f"uncordon {listed(names)}, which an operator has set aside"
+    unchecked = reason.in_order(tried.unchecked(app, placement, ()))
+    return Fix([Change("uncordon", None, names)], names, unchecked, how, places=most, instances=app.waiting)
+
+
+def _more_hosts(app: App, hosts: Sequence[Host], kinds: Sequence[Host]) -> Fix | None:
+    useful = [kinds[index] for index in useful_kinds(app, kinds)]
+    # One kind is simpler to order, and a spread can need several.
+    for chosen in (useful[:1], useful[len(useful) < 2 :]):
+        if (found := fewest_more(app, hosts, chosen)) and (count := found[0]):
+            how = f"add {counted(count, 'host')} like {listed(_names(chosen[:count]), 3)}"
+            unchecked = reason.in_order(found[1])
+            return Fix([Change("hosts", None, count)], [], unchecked, how, places=app.waiting, instances=app.waiting)
+    return None
+
+
+def with_cluster_fixes(
+    fixes: list[Fix], app: App, hosts: Sequence[Host], kinds: Sequence[Host], cordons: bool
+) -> list[Fix]:
+    """Those that leave the app as it is go after the others that start all without a deep cut."""
+
+    def rank(fix: Fix) -> tuple[bool, bool]:
+        return fix.places < fix.instances, fix.deep_cut
+
+    more = [_uncordon(app, Matcher(hosts)) if cordons else None, _more_hosts(app, hosts, kinds)]
+    ranked = list(fixes)
+    for fix in filter(None, more):
+        ranked.insert(next((at for at, each in enumerate(ranked) if rank(each) > rank(fix)), len(ranked)), fix)
+    return ranked
+
+
+def shell_json(value: object) -> str:
+    """As one word of a shell line, in ASCII."""
+    text = orjson.dumps(value).decode()
+    return shlex.quote(
+        re.sub(
+            r"[^ -~]",
+            lambda char: "".join(f"\\u{unit}" for unit in char[0].encode("utf-16-be").hex(" ", 2).split()),
+            text,
+        )
+    )

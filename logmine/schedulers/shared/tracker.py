@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from msgspec import Struct, field
@@ -16,7 +16,7 @@ from logmine.model.needs import Constraint
 from logmine.model.time import NEVER, Instant
 from logmine.placement.app import App, Stop
 from logmine.placement.search import Remedy
-from logmine.schedulers.shared.fixes import fix_of
+from logmine.schedulers.shared.fixes import fix_of, with_cluster_fixes
 from logmine.schedulers.shared.stats import Lengths
 
 AnyApp = TypeVar("AnyApp", bound=App)
@@ -69,6 +69,23 @@ class Demand(Struct):
     running: int | None = None
     tasks: tuple[str, ...] | None = None
     min_health: float | None = None
+    revision: str | None = None
+
+    def viewer(self) -> Callable[[Host], Host]:
+        """Gives a host with what the scheduler said of this app there."""
+        own = {
+            host.name: host
+            for host in self.hosts
+            if host.name and (host.verdicts or host.barred or host.proven or host.unchecked)
+        }
+
+        def view(host: Host) -> Host:
+            if not (said := own.get(host.name or "")) or said is host:
+                return host
+            barred, unchecked = host.barred | said.barred, host.unchecked | said.unchecked
+            return replace(host, verdicts=said.verdicts, barred=barred, proven=said.proven, unchecked=unchecked)
+
+        return view
 
 
 class Settings(Struct):
@@ -100,6 +117,9 @@ class Settings(Struct):
 
 
 class Tracker(ABC):
+    # An operator can lift what keeps a host from taking instances with one command.
+    has_cordons = False
+
     def __init__(self, keeping: Keeping) -> None:
         self.keeping = keeping
         self.newest = NEVER
@@ -115,6 +135,10 @@ class Tracker(ABC):
     def blind_spot(self) -> str | None:
         """With no app in sight: why one that waits might not have shown. Empty if there is no more to say than that."""
         return ""
+
+    def doubts(self, apps: Sequence[AppDiagnosis], moment: Moment) -> Iterable[str]:
+        """Why more may wait than these apps."""
+        return ()
 
     def forget(self, apps_before: Instant, hosts_before: Instant) -> None:  # noqa: B027
         """Drop what has long been gone."""
@@ -138,14 +162,17 @@ class Tracker(ABC):
         demand = replace(live, notes=[*live.notes]) if live and not definition else Demand(app)
         return replace(demand, app=settings.applied(demand.app))
 
-    def remarks(self, app: App, stops: Sequence[Stop], by_release: bool) -> Iterable[str]:
-        """For the reader of a count, which another release may better."""
+    def remarks(self, demand: Demand, stops: Sequence[Stop], by_release: bool) -> Iterable[str]:
+        """For the reader of a count. There are `stops` if it is short."""
         return ()
 
-    def caveats(self, hosts: Sequence[Host]) -> Iterable[str]:
-        """For the reader of any count on these hosts."""
-        return ()
+    def advice(self, unchecked: str) -> str | None:
+        """Which input would settle it."""
+        return None
 
     def fix(self, remedy: Remedy, app: App) -> Fix:
         """In the scheduler's own terms."""
         return fix_of(remedy, app, lambda change: f"{change.what} {change.from_} → {change.to}")
+
+    def cluster_fixes(self, fixes: list[Fix], app: App, hosts: Sequence[Host], kinds: Sequence[Host]) -> list[Fix]:
+        return with_cluster_fixes(fixes, app, hosts, kinds, self.has_cordons)

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from logmine.model import reasons as reason
+from logmine.model.hosts import Host
 from logmine.model.needs import Shortfall
-from logmine.model.words import amount, listed
-from logmine.placement.app import Stop
+from logmine.model.words import amount, listed, with_unit
+from logmine.placement.app import App, Stop
 
 # A shorter wait for an offer is ordinary.
 LONG_WAIT_SECONDS = 60
@@ -20,6 +21,9 @@ class Verdict(NamedTuple):
 
     def adding(self, remarks: Iterable[str | None]) -> "Verdict":
         return Verdict(self.cause, "; ".join([self.sentence.removesuffix("."), *filter(None, remarks)]) + ".")
+
+    def as_aside(self) -> str:
+        return f"also, {self.sentence[0].lower()}{self.sentence[1:-1]}"
 
 
 def failing(hosts: Sequence[Stop], name: str) -> list[Stop]:
@@ -45,3 +49,32 @@ def shortage(hosts: Sequence[Stop]) -> str:
         parts.append(f"{name} ({need}{most if each.offered else 'none free'}{share})")
     unmeasured = [name for name, failed in reason.SHORT_OF.items() if name not in best and failing(hosts, failed)]
     return listed([*parts, *unmeasured]) or "resources"
+
+
+def lack_of_space(app: App, hosts: Sequence[Host], stops: Sequence[Stop]) -> Verdict:
+    """Why no host has room for one instance. `hosts` have their totals."""
+    lacking = shortage([stop for stop in stops if stop.is_short])
+    if too_big := too_big_for(app, hosts):
+        return too_big
+    usable = [host for host in hosts if reason.MAINTENANCE not in host.barred]
+    if all(sum(app.free(host, name) for host in usable) >= need for name, need in app.amounts.items()):
+        return Verdict(
+            "fragmented",
+            f"The free room is in pieces: the nodes have enough together, but each too little {lacking}.",
+        )
+    return Verdict("cluster_full", f"The cluster is full: no node has room, with too little {lacking}.")
+
+
+def too_big_for(app: App, hosts: Sequence[Host]) -> Verdict | None:
+    wanted = {name: need for name, need in app.amounts.items() if need}
+    sizes = []
+    for host in hosts:
+        sizes.append(size := host.total.summed() if host.total else wanted)
+        if all(size.get(name, 0) >= need for name, need in wanted.items()):
+            return None
+    most = {name: max((size.get(name, 0.0) for size in sizes), default=0.0) for name in wanted}
+    over = [
+        f"{with_unit(n, need)} {n} (the largest has {amount(most[n])})" for n, need in wanted.items() if need > most[n]
+    ]
+    needs = listed(over) or listed([f"{with_unit(name, need)} {name}" for name, need in wanted.items()]) + " together"
+    return Verdict("too_big", f"It is too big for any host, even an empty one: it needs {needs}.") if hosts else None

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from logmine.model import reasons as reason
-from logmine.model.events import Dequeued, Placed, Queued, Rejection, Source, event_id
+from logmine.model.events import Capacity, Dequeued, Placed, Queued, Rejection, Source, event_id
 from logmine.model.needs import Shortfall
 from logmine.model.time import SECOND, format_time
 from logmine.run_report import Report
 from logmine.schedulers.base import Memory, recall
-from logmine.schedulers.yunikorn.messages import Meaning, as_needs
+from logmine.schedulers.shared.quantities import as_needs
+from logmine.schedulers.yunikorn.messages import Meaning
 from logmine.schedulers.yunikorn.state import Amounts, Ask, KnownApp, YunikornState, remember
 
 # YuniKorn's clock is a signed 64-bit count of nanoseconds.
@@ -91,6 +92,9 @@ class Context:
             count=1,
             placeholder=ask.placeholder,
             required_host=required_host or None,
+            user=self.app(app_id).user,
+            groups=self.app(app_id).groups,
+            task_group=ask.task_group,
             **as_needs(ask.amounts),
             **self.keys(app_id, key, nanoseconds),
         )
@@ -128,3 +132,11 @@ class Context:
             **as_needs(amounts),
             **{**keys, "queue": meaning.queue or keys["queue"]},
         )
+
+
+def capacity(context: Context, nanoseconds: int | None, **keys: object) -> Capacity:
+    identity = identify(
+        "capacity", nanoseconds, *(sorted(v.items()) if isinstance(v, dict) else v for v in keys.values())
+    )
+    time = context.time(nanoseconds)
+    return Capacity(id=identity, time=time, scheduler="yunikorn", app_id=None, source=context.source, **keys)  # type: ignore[arg-type]

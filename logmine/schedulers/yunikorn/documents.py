@@ -7,7 +7,7 @@ from logmine.run_report import Report
 from logmine.schedulers.base import Memory
 from logmine.schedulers.shared.lenient import convert
 from logmine.schedulers.yunikorn.context import Context
-from logmine.schedulers.yunikorn.records import read_record
+from logmine.schedulers.yunikorn.records import read_record, restarted
 from logmine.schedulers.yunikorn.replies import Batch, Record, Snapshot
 from logmine.schedulers.yunikorn.snapshots import pending_keys, read_snapshot
 
@@ -24,6 +24,11 @@ def as_snapshot(document: Any, context: Context) -> Snapshot | None:
         dump = {"nodes": [{"nodesInfo": items}]}
     elif "nodesInfo" in first:
         dump = {"nodes": items}
+    elif "userName" in first or "groupName" in first:
+        dump = {"usage": items}
+    elif "nodeSortingPolicy" in first:
+        # The list of partitions says nothing that the queues do not.
+        dump = {}
     elif "queuename" in first:
         dump = {"queues": items}
     elif (
@@ -32,7 +37,10 @@ def as_snapshot(document: Any, context: Context) -> Snapshot | None:
     ):
         return None
     snapshot: Snapshot = convert(dump, Snapshot, context.on_odd)
-    if ("applications" in dump or "timestamp" in dump) and not any(map(pending_keys, snapshot.applications or ())):
+    if ("applications" in dump or "timestamp" in dump) and not any(
+        app.requests or app.allocations or pending_keys(app) or app.application_state == "Rejected"
+        for app in snapshot.applications or ()
+    ):
         context.report.notices.append(notice(EMPTY_QUEUE, context.source, "yunikorn", scheduler="yunikorn"))
     return snapshot
 
@@ -47,9 +55,11 @@ def read_yunikorn(document: Any, source: Source, memory: Memory, report: Report)
     if "timestampNano" in keys:
         records = convert(items, list[Record], context.on_odd)
     elif keys & {"InstanceUUID", "EventRecords"}:
-        records = [
-            record for batch in convert(items, list[Batch], context.on_odd) for record in batch.event_records or ()
-        ]
+        events: list[Event] = []
+        for batch in convert(items, list[Batch], context.on_odd):
+            events += restarted(context, batch.instance, batch.event_records[0]) if batch.event_records else ()
+            events += [event for record in batch.event_records or () for event in read_record(context, record)]
+        return events
     elif keys >= {"status_code", "message"} and items[0]["status_code"] == 200:
         context.report.warn(
             "stream", f"{context.source.input}: YuniKorn closed the event stream; later events are missing"

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 from logmine.memo import Memo
 from logmine.model import reasons as reason
-from logmine.model.needs import Constraint, Needs
+from logmine.model.needs import Constraint
 from logmine.schedulers.shared.grammar import Grammar, Reader, Unreadable, grammar_text
+from logmine.schedulers.yunikorn.replies import Resources
 from logmine.schedulers.yunikorn.state import Amounts
 
 _MIB = 1 << 20
@@ -64,15 +65,6 @@ def in_our_units(raw: Mapping[str, int]) -> Amounts:
         if abs(amount) < _LARGEST:
             amounts[ours] = amount / unit
     return amounts
-
-
-def as_needs(amounts: Amounts | None) -> dict[str, Any]:
-    """The `needs` and `other_needs` of an event."""
-    if not amounts:
-        return {}
-    others = {name: amount for name, amount in amounts.items() if name not in reason.SHORT_OF}
-    cpus, mem, disk, gpus = (amounts.get(name, 0.0) for name in reason.SHORT_OF)
-    return {"needs": Needs(cpus, mem, disk, gpus), "other_needs": others}
 
 
 def _taint(children: list[str]) -> tuple[str, Constraint | None]:
@@ -139,3 +131,15 @@ def read_rejected(message: str) -> Meaning:
     except Unreadable:
         category = "other"
     return Meaning((reason.APPLICATION_REJECTED,), (category,))
+
+
+def amounts_of(resources: Resources) -> Amounts:
+    if isinstance(resources, str):
+        return read_old_resources(resources) if resources else {}
+    return in_our_units(resources or {})
+
+
+def lineage(queue: str) -> list[str]:
+    """A queue and its ancestors, leaf first."""
+    parts = queue.split(".")
+    return [".".join(parts[:length]) for length in range(len(parts), 0, -1)]

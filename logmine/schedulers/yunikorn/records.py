@@ -6,18 +6,11 @@ from collections.abc import Iterator
 from logmine.model import reasons as reason
 from logmine.model.events import Event, Placed, Queued, Rejection
 from logmine.model.time import SECOND
-from logmine.schedulers.yunikorn.context import Context, identify
-from logmine.schedulers.yunikorn.messages import (
-    REQUEST_MEANINGS,
-    Meaning,
-    as_needs,
-    in_our_units,
-    meaning_of,
-    read_rejected,
-)
+from logmine.schedulers.shared.quantities import as_needs
+from logmine.schedulers.yunikorn.context import Context, capacity, identify
+from logmine.schedulers.yunikorn.messages import REQUEST_MEANINGS, Meaning, in_our_units, meaning_of, read_rejected
 from logmine.schedulers.yunikorn.replies import Record
-from logmine.schedulers.yunikorn.snapshots import capacity
-from logmine.schedulers.yunikorn.state import Amounts, NodeLedger, remember
+from logmine.schedulers.yunikorn.state import Amounts, NodeAccount, remember
 
 _REQUEST, _APPLICATION, _NODE, _QUEUE = 1, 2, 3, 4
 _ADD, _REMOVE = 2, 3
@@ -125,27 +118,36 @@ def _node(context: Context, record: Record) -> Iterator[Event]:
         context.ask("", _ask_key(context, record.reference_id)).node = name
     if (change, detail) == (_ADD, 0):
         nodes.pop(name, None)
-        remember(nodes, name, NodeLedger(amounts))
-    ledger = nodes.get(name)
+        remember(nodes, name, NodeAccount(amounts))
+    account = nodes.get(name)
     if change == _REMOVE and detail in (0, 300):
         nodes.pop(name, None)
-        ledger = NodeLedger({}, schedulable=False)
-    elif ledger is None:
+        account = NodeAccount({}, schedulable=False)
+    elif account is None:
         return
     elif detail == _NODE_ALLOCATION:
         for resource, amount in amounts.items():
-            ledger.allocated[resource] = ledger.allocated.get(resource, 0.0) + (amount if change == _ADD else -amount)
+            account.allocated[resource] = account.allocated.get(resource, 0.0) + (amount if change == _ADD else -amount)
     elif detail == _NODE_CAPACITY:
-        ledger.total = amounts
+        account.total = amounts
     elif detail == _NODE_OCCUPIED:
-        ledger.occupied = amounts
+        account.occupied = amounts
     elif detail == _NODE_SCHEDULABLE:
-        ledger.schedulable = record.message.endswith("true")
+        account.schedulable = record.message.endswith("true")
     elif detail:
         return
     free = {
-        resource: round(total - ledger.allocated.get(resource, 0.0) - ledger.occupied.get(resource, 0.0), 9)
-        for resource, total in ledger.total.items()
+        resource: round(total - account.allocated.get(resource, 0.0) - account.occupied.get(resource, 0.0), 9)
+        for resource, total in account.total.items()
     }
     when = record.timestamp_nano
-    yield capacity(context, when, hostname=name, total=ledger.total, free=free, schedulable=ledger.schedulable)
+    yield capacity(context, when, hostname=name, total=account.total, free=free, schedulable=account.schedulable)
+
+
+def restarted(context: Context, instance: str | None, first: Record) -> Iterator[Event]:
+    """A new process knows no node until that registers again."""
+    if instance and context.state.instance not in (None, instance) and first.timestamp_nano:
+        for name in context.state.nodes:
+            yield capacity(context, first.timestamp_nano - 1, hostname=name, total={}, free={}, schedulable=False)
+        context.state.nodes.clear()
+    context.state.instance = instance or context.state.instance

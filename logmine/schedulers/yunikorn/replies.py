@@ -37,6 +37,7 @@ class Pod(Entry):
     allocation_time: int | None = None
     allocation_delay: int | None = None
     placeholder_used: bool = False
+    task_group_name: str | None = None
 
     def name(self) -> str | None:
         return (self.allocation_tags or {}).get("kubernetes.io/meta/podName")
@@ -64,6 +65,10 @@ class Application(Entry):
     rejected_message: str | None = None
     rejection_message: str | None = None
     pending_resource: Resources = None
+    used_resource: Resources = None
+    user: str | None = None
+    groups: list[str] | None = None
+    resource_history: dict[str, Any] | None = None
     backoff_deadline: str | None = None
     state_log: list[StateChange] | None = None
     placeholder_data: list[TaskGroup] | None = None
@@ -76,6 +81,7 @@ class Node(Entry):
     capacity: Resources = None
     available: Resources = None
     schedulable: bool = False
+    reservations: list[str] | None = None
     allocations: list[Pod] | None = None
 
 
@@ -114,7 +120,44 @@ class Record(Entry):
 
 
 class Batch(Struct, rename="pascal"):
+    instance: str | None = field(name="InstanceUUID", default=None)
     event_records: list[Record] | None = None
+
+
+class QueueUsage(_Json):
+    queue_path: str
+    resource_usage: Resources = None
+    max_resources: Resources = None
+    running_applications: list[str] | None = None
+    max_applications: int | None = None
+    children: "list[QueueUsage] | None" = None
+
+
+class Usage(Entry):
+    """Of one user or one group."""
+
+    queues: QueueUsage
+    user_name: str | None = None
+    group_name: str | None = None
+
+
+class LimitSetting(Struct, rename="pascal"):
+    users: list[str] | None = None
+    groups: list[str] | None = None
+    max_resources: dict[str, str] | None = None
+    max_applications: int | None = None
+
+
+class QueueSettings(Struct, rename="pascal"):
+    """A partition or a queue, as queues.yaml has it."""
+
+    name: str = ""
+    queues: "list[QueueSettings] | None" = None
+    limits: list[LimitSetting] | None = None
+
+
+class Config(Struct, rename="pascal"):
+    partitions: list[QueueSettings] | None = None
 
 
 class Snapshot(_Json):
@@ -124,3 +167,5 @@ class Snapshot(_Json):
     applications: list[Application] | None = None
     nodes: list[PartitionNodes] | None = None
     queues: list[Queue] | None = None
+    usage: list[Usage] | None = None
+    config: Config | None = None

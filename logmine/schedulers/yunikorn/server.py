@@ -1,5 +1,6 @@
 """One poll of a YuniKorn server: the event records since the last, and what it holds now."""
 
+from contextlib import suppress
 from functools import partial
 from typing import Any
 from urllib.parse import quote
@@ -131,7 +132,7 @@ class YunikornServer:
 
     def _by_partition(self) -> Fetch[dict[str, list[Any]]]:
         """From 1.5. The state dump is far heavier on the server."""
-        dump: dict[str, list[Any]] = {"applications": [], "nodes": [], "queues": []}
+        dump: dict[str, list[Any]] = {"applications": [], "nodes": [], "queues": [], "usage": []}
         for partition in msgspec.convert((yield from self._get("partitions")), list[dict[str, Any]]):
             name = str(partition.get("name", "default")).rpartition("]")[2]
             route = f"partition/{quote(name, safe='')}"
@@ -141,4 +142,8 @@ class YunikornServer:
             dump["nodes"].append({"partitionName": name, "nodesInfo": (yield from self._get(f"{route}/nodes"))})
             root = yield from self._get(f"{route}/queues")
             dump["queues"] += root if isinstance(root, list) else [root]
+            for kind in ("users", "groups"):
+                # From 1.2, and only while some user is tracked.
+                with suppress(HttpError):
+                    dump["usage"] += (yield from self._get(f"{route}/usage/{kind}")) or []
         return dump

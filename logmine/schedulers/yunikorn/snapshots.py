@@ -7,26 +7,20 @@ from msgspec.structs import replace
 from logmine.model import reasons as reason
 from logmine.model.events import Backoff, Capacity, Event, Placed, Queued
 from logmine.model.time import SECOND, to_nanoseconds
-from logmine.schedulers.yunikorn.context import IN_ALL, Context, identify
+from logmine.schedulers.shared.quantities import as_needs
+from logmine.schedulers.yunikorn.context import IN_ALL, Context, capacity, identify
+from logmine.schedulers.yunikorn.limits import read_limits
 from logmine.schedulers.yunikorn.messages import (
     REQUEST_MEANINGS,
-    as_needs,
-    in_our_units,
+    amounts_of,
     meaning_of,
-    read_old_resources,
     read_rejected,
 )
-from logmine.schedulers.yunikorn.replies import Application, Node, Pod, Queue, Resources, Snapshot
-from logmine.schedulers.yunikorn.state import Amounts, Ask, KnownApp
+from logmine.schedulers.yunikorn.replies import Application, Node, Pod, Queue, Snapshot
+from logmine.schedulers.yunikorn.state import Ask, KnownApp
 
 _LANDMARKS = 16
 _AFTER_GANG_TIMEOUT = ("Failing", "Resuming", "Failed")
-
-
-def _amounts(resources: Resources) -> Amounts:
-    if isinstance(resources, str):
-        return read_old_resources(resources) if resources else {}
-    return in_our_units(resources or {})
 
 
 def _partition(name: str | None) -> str | None:
@@ -40,18 +34,33 @@ def _allocations(application: Application) -> list[Pod]:
 
 def _learn_pod(context: Context, app_id: str, pod: Pod) -> Ask:
     ask = context.ask(app_id, pod.allocation_key)
-    ask.pod, ask.amounts = pod.name(), _amounts(pod.resource)
+    ask.pod, ask.amounts = pod.name(), amounts_of(pod.resource)
     ask.placeholder, ask.placeholder_used, ask.node = pod.placeholder, pod.placeholder_used, pod.node_id or ask.node
+    ask.task_group = pod.task_group_name or None
     return ask
+
+
+def _changed_at(application: Application) -> int:
+    return max((change.time or 0 for change in application.state_log or ()), default=0)
+
+
+def _is_former(context: Context, application: Application) -> bool:
+    """It has ended, and its id has been submitted again."""
+    has_ended = application.application_state in ("Rejected", "Failed", "Completed", "Expired")
+    return has_ended and 0 < _changed_at(application) < context.app(application.id).changed_at
 
 
 def learn_names(context: Context, snapshot: Snapshot) -> None:
     """Event records name neither queues nor pods."""
-    for application in snapshot.applications or ():
+    for application in sorted(snapshot.applications or (), key=_changed_at):
         app = context.app(application.id)
+        if _is_former(context, application):
+            continue
+        app.changed_at = max(app.changed_at, _changed_at(application))
         app.partition, app.queue = _partition(application.partition), application.queue_name or None
+        app.user, app.groups = application.user or None, tuple(application.groups or ())
         groups = sorted(application.placeholder_data or (), key=lambda group: group.timedout)
-        app.gang = _amounts(groups[-1].min_resource) if groups else None
+        app.gang = amounts_of(groups[-1].min_resource) if groups else None
         for pod in (*(application.requests or ()), *_allocations(application)):
             _learn_pod(context, application.id, pod)
 
@@ -59,6 +68,7 @@ def learn_names(context: Context, snapshot: Snapshot) -> None:
 def read_snapshot(context: Context, snapshot: Snapshot, whole: bool) -> list[Event]:
     """`whole`: an application that is not listed is gone."""
     learn_names(context, snapshot)
+    state, was_pending = context.state, {key for key, ask in context.state.asks.items() if ask.pending}
     events: dict[str, Event] = {}
     for event in _events(context, snapshot):
         events.setdefault(event.id, event)
@@ -66,7 +76,7 @@ def read_snapshot(context: Context, snapshot: Snapshot, whole: bool) -> list[Eve
         application.id: keys for application in snapshot.applications or () if (keys := pending_keys(application))
     }
     listed, pending = (
-        {application.id for application in snapshot.applications or ()},
+        {each.id for each in snapshot.applications or () if not _is_former(context, each)},
         set[str]().union(*waiting.values()),
     )
     nodes = {node.id for partition in snapshot.nodes or () for node in partition.nodes_info or ()}
@@ -87,19 +97,29 @@ def read_snapshot(context: Context, snapshot: Snapshot, whole: bool) -> list[Eve
     landmarks = sorted(nodes)[:: len(nodes) // _LANDMARKS + 1] if snapshot.timestamp else []
     for app in map(context.app, waiting):
         app.waited_at, app.nodes = max(snapshot.timestamp or 0, app.waited_at or 0) or None, landmarks
-    return [*events.values(), *withdrawn]
+    if snapshot.timestamp and snapshot.timestamp >= state.dumped_at:
+        state.dumped_at, state.landmarks = snapshot.timestamp, landmarks
+    elif snapshot.timestamp and not nodes.isdisjoint(state.landmarks):
+        # A later dump of this cluster has been read, and what did not wait there waits no more.
+        withdrawn += [context.dequeued(key, state.dumped_at, "left_queue") for key in sorted(pending - was_pending)]
+    gone = []
+    if snapshot.nodes and not snapshot.timestamp and not context.has_gaps:
+        names = sorted(set(state.listed.get(context.source.input, ())) - nodes)
+        gone = [capacity(context, None, hostname=name, total={}, free={}, schedulable=False) for name in names]
+        state.listed = {context.source.input: sorted(nodes)}
+    return [*events.values(), *withdrawn, *gone]
 
 
 def pending_keys(application: Application) -> set[str]:
     """The keys of its pending asks."""
-    if application.requests or not any(_amounts(application.pending_resource).values()):
+    if application.requests or not any(amounts_of(application.pending_resource).values()):
         return {pod.allocation_key for pod in application.requests or ()}
     return {f"{application.id} {application.submission_time} {application.pending_resource}{IN_ALL}"}
 
 
 def _pending_in_all(context: Context, application: Application, key: str) -> Queued:
     ask = context.ask(application.id, key)
-    ask.amounts = _amounts(application.pending_resource)
+    ask.amounts = amounts_of(application.pending_resource)
     # Once a pod has run, the rest may have been asked for at any time since.
     since = application.submission_time if application.application_state in ("New", "Accepted") else None
     queued = context.queued(application.id, key, since)
@@ -123,6 +143,7 @@ def _events(context: Context, snapshot: Snapshot) -> Iterator[Event]:
                 yield from context.once(_placed(context, allocation.application_id or "", allocation))
     for queue in snapshot.queues or ():
         yield from _queues(context, queue, _partition(queue.partition), snapshot.timestamp)
+    yield from read_limits(context, snapshot)
 
 
 def _placed(context: Context, app_id: str, pod: Pod) -> Placed:
@@ -166,7 +187,7 @@ def _pending(context: Context, app_id: str, pod: Pod) -> Iterator[Event]:
         identity = identify("log", key, entry.message, entry.last_occurrence, entry.count)
         meaning = REQUEST_MEANINGS[entry.message]._replace(node=pod.required_node_id or None)
         keys = context.keys(app_id, key, entry.last_occurrence)
-        yield context.rejection(identity, keys, entry.message, meaning, _amounts(pod.resource), entry.count)
+        yield context.rejection(identity, keys, entry.message, meaning, amounts_of(pod.resource), entry.count)
 
 
 def _setbacks(context: Context, application: Application, now: int | None) -> Iterator[Event]:
@@ -191,33 +212,31 @@ def _setbacks(context: Context, application: Application, now: int | None) -> It
                 context.keys(app_id, None, entered.get(setback)),
                 "ResourceReservationTimeout",
                 meaning_of(reason.PLACEHOLDER_TIMEOUT),
-                _amounts(group.min_resource),
+                amounts_of(group.min_resource),
                 group.timedout,
             )
+    lost_all = (application.resource_history or {}).get("preemptedResource") and not application.allocations
+    if lost_all and not application.requests and state not in ("Completed", "Failed"):
+        keys = context.keys(app_id, None, now)
+        yield context.rejection(identify("preempted", app_id), keys, "", meaning_of(reason.PREEMPTED), None, None)
     deadline = to_nanoseconds(application.backoff_deadline)
-    if deadline and now and deadline > now:
+    # A list of applications has no time, but the last try that it tells of is close to it.
+    tries = (entry.last_occurrence or 0 for pod in application.requests or () for entry in pod.allocation_log or ())
+    if deadline and (now := now or max(tries, default=0)) and deadline > now:
         keys = context.keys(app_id, None, now)
         yield Backoff(id=identify("backoff", app_id, deadline), delay_seconds=_seconds(deadline - now), **keys)
 
 
-def capacity(context: Context, nanoseconds: int | None, **keys: object) -> Capacity:
-    identity = identify(
-        "capacity", nanoseconds, *(sorted(v.items()) if isinstance(v, dict) else v for v in keys.values())
-    )
-    time = context.time(nanoseconds)
-    return Capacity(id=identity, time=time, scheduler="yunikorn", app_id=None, source=context.source, **keys)  # type: ignore[arg-type]
-
-
 def _node(context: Context, node: Node, partition: str | None, now: int | None) -> Capacity:
-    total, available = _amounts(node.capacity), _amounts(node.available)
+    total, available = amounts_of(node.capacity), amounts_of(node.available)
     free = {**dict.fromkeys(total, 0.0), **available}
-    return capacity(
-        context, now, hostname=node.id, partition=partition, total=total, free=free, schedulable=node.schedulable
-    )
+    keys = {"total": total, "free": free, "schedulable": node.schedulable}
+    reserved = {"reserved_for": tuple(sorted(node.reservations))} if node.reservations else {}
+    return capacity(context, now, hostname=node.id, partition=partition, **keys, **reserved)
 
 
 def _queues(context: Context, queue: Queue, partition: str | None, now: int | None) -> Iterator[Capacity]:
-    total, allocated = _amounts(queue.max_resource), _amounts(queue.allocated_resource)
+    total, allocated = amounts_of(queue.max_resource), amounts_of(queue.allocated_resource)
     yield capacity(
         context,
         now,

@@ -18,6 +18,7 @@ class Ask(Struct, omit_defaults=True):
     placeholder: bool = False
     placeholder_used: bool = False
     node: str | None = None
+    task_group: str | None = None
     # From event records only, in nanoseconds.
     asked_at: int | None = None
     placed_at: int | None = None
@@ -28,6 +29,10 @@ class Ask(Struct, omit_defaults=True):
 class KnownApp(Struct, omit_defaults=True):
     partition: str | None = None
     queue: str | None = None
+    user: str | None = None
+    groups: tuple[str, ...] = ()
+    # Its latest change of state, by which an earlier application of the same id is known.
+    changed_at: int = 0
     timed_out: bool = False
     # What one placeholder of its gang asks for.
     gang: Amounts | None = None
@@ -40,7 +45,7 @@ class KnownApp(Struct, omit_defaults=True):
     nodes: list[str] = field(default_factory=list)
 
 
-class NodeLedger(Struct):
+class NodeAccount(Struct):
     """A node whose whole life the event records show."""
 
     total: Amounts
@@ -52,7 +57,14 @@ class NodeLedger(Struct):
 class YunikornState(Struct):
     apps: dict[str, KnownApp] = field(default_factory=dict)
     asks: dict[str, Ask] = field(default_factory=dict)
-    nodes: dict[str, NodeLedger] = field(default_factory=dict)
+    nodes: dict[str, NodeAccount] = field(default_factory=dict)
+    # The process that wrote the last event records.
+    instance: str | None = None
+    # The input that last gave a list of nodes without a time, with their names.
+    listed: dict[str, list[str]] = field(default_factory=dict)
+    # Of the latest dump: its time, and some of its nodes.
+    dumped_at: int = 0
+    landmarks: list[str] = field(default_factory=list)
 
 
 def remember(known: dict[str, V], key: str, default: V) -> V:

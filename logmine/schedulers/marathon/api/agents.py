@@ -1,22 +1,26 @@
 """Events from the Mesos master's agent list. Only these fields are read, so tasks and their labels go nowhere."""
 
 import re
-from collections.abc import Iterable
 from typing import Any
 
 import msgspec
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from logmine.model.events import Capacity, Event, Source, event_id
-from logmine.model.hosts import Spans, without
-from logmine.model.offers import Attribute, Offer, Range, Resource
+from logmine.model.offers import Attribute, Disk, Maintenance, Offer, Range, Reservation, Resource
 from logmine.run_report import Report
 from logmine.schedulers.marathon.api.definitions import Finite
 from logmine.schedulers.marathon.api.state import QueueState
+from logmine.schedulers.marathon.api.stock import AgentStock, less
 from logmine.schedulers.shared.lenient import Entry, convert
 
 _SPAN = re.compile(r"(\d{1,19})-(\d{1,19})")
 _NAMES = ("cpus", "mem", "disk", "gpus")
+
+
+def _spans(text: str) -> list[Range]:
+    return [Range(int(low), int(high)) for low, high in _SPAN.findall(text)]
 
 
 class _Amounts(Struct):
@@ -26,11 +30,16 @@ class _Amounts(Struct):
     gpus: Finite = 0.0
     ports: str = ""
 
-    def scalars(self) -> dict[str, float]:
-        return {"cpus": self.cpus, "mem": self.mem, "disk": self.disk, "gpus": self.gpus}
+    def entries(self, role: str | None) -> list[Resource]:
+        scalars = [Resource(name, role, getattr(self, name)) for name in _NAMES]
+        return [*scalars, Resource("ports", role, ranges=tuple(_spans(self.ports)))]
 
-    def spans(self) -> Spans:
-        return tuple([(int(low), int(high)) for low, high in _SPAN.findall(self.ports)])
+
+class _Value(Struct):
+    value: Any = None
+    root: str | None = None
+    name: str | None = None
+    key: str | None = None
 
 
 class _Scalar(Struct):
@@ -41,50 +50,87 @@ class _Ranges(Struct):
     range: list[Range] = []
 
 
+class _Labels(Struct):
+    labels: list[_Value] = []
+
+
 class _Holder(Struct):
     role: str | None = None
-    labels: Any = None
+    labels: _Labels | None = None
+
+
+class _Source(Struct):
+    type: str = "root"
+    path: _Value | None = None
+    mount: _Value | None = None
+    profile: str | None = None
 
 
 class _Disk(Struct):
     persistence: Any = None
+    source: _Source | None = None
 
 
 class _Full(Struct):
-    """One entry of a `_full` list."""
+    """A resource or an attribute, in the shape of Mesos's protobuf."""
 
     name: str
     role: str = "*"
-    scalar: _Scalar = field(default_factory=_Scalar)
+    scalar: _Scalar | None = None
     ranges: _Ranges | None = None
+    text: _Value | None = None
+    set: dict[str, list[str]] | None = None
     reservation: _Holder | None = None
     reservations: list[_Holder] = []
     disk: _Disk | None = None
     revocable: Any = None
 
-    def is_open(self) -> bool:
-        """Not kept for one task."""
-        holder = self.reservations[-1] if self.reservations else self.reservation
-        return not (holder and holder.labels) and not (self.disk and self.disk.persistence) and self.revocable is None
+    def entry(self) -> Resource:
+        holder = self.reservations[-1] if self.reservations else self.reservation or _Holder()
+        labels = {each.key or "": "" for each in holder.labels.labels} if holder.labels else {}
+        disk, source = self.disk or _Disk(), (self.disk and self.disk.source) or _Source()
+        kind = "PROFILE" if source.profile else None if source.type == "root" else source.type
+        where = (source.path or source.mount or _Value()).root
+        return Resource(
+            self.name,
+            holder.role or self.role,
+            self.scalar.value if self.scalar else None,
+            tuple(self.ranges.range) if self.ranges else None,
+            reservation=Reservation(labels=labels) if labels else None,
+            disk=Disk(kind, where, "held" if disk.persistence else None) if kind or disk.persistence else None,
+        )
 
-    def owner(self) -> str:
-        return (self.reservations[-1].role if self.reservations else None) or self.role
+    def attribute(self) -> Attribute:
+        entry, items = self.entry(), self.set and tuple(self.set.get("item", ()))
+        return Attribute(
+            self.name, str(self.text.value) if self.text else None, entry.scalar, entry.ranges, items or None
+        )
 
 
-class _Name(Struct):
-    name: str | None = None
-
-
-class _FaultDomain(Struct):
-    region: _Name = field(default_factory=_Name)
-    zone: _Name = field(default_factory=_Name)
+def _entries(full: list[_Full]) -> list[Resource]:
+    return [each.entry() for each in full if each.revocable is None]
 
 
 class _Domain(Struct):
-    fault_domain: _FaultDomain = field(default_factory=_FaultDomain)
+    fault_domain: dict[str, _Value] = field(default_factory=dict)
+
+    def names(self) -> dict[str, str | None]:
+        return {key: each.name for key, each in self.fault_domain.items()}
+
+
+class _Info(Struct):
+    hostname: str
+    id: _Value | str = ""
+    attributes: list[_Full] | dict[str, Any] = field(default_factory=dict)
+    domain: _Domain | None = None
+
+    def key(self) -> str:
+        return self.id if isinstance(self.id, str) else str(self.id.value)
 
 
 class _Agent(Entry, rename=None):
+    """As /slaves, /state and /state-summary list one."""
+
     hostname: str
     resources: _Amounts
     id: str = ""
@@ -92,37 +138,135 @@ class _Agent(Entry, rename=None):
     deactivated: bool = False
     attributes: dict[str, str | Finite] = field(default_factory=dict)
     domain: _Domain | None = None
-    used_resources: _Amounts = field(default_factory=_Amounts)
+    used_resources: _Amounts | None = None
     offered_resources: _Amounts = field(default_factory=_Amounts)
+    unreserved_resources: _Amounts | None = None
     reserved_resources: dict[str, _Amounts] = field(default_factory=dict)
     used_resources_full: list[_Full] | None = None
+    unreserved_resources_full: list[_Full] | None = None
     reserved_resources_full: dict[str, list[_Full]] = field(default_factory=dict)
 
-    def region(self) -> str | None:
-        return self.domain.fault_domain.region.name if self.domain else None
+    def stock(self) -> AgentStock:
+        reserved = [entry for role, each in self.reserved_resources.items() for entry in each.entries(role)]
+        # Reservations that the caller may not see are left out of the list, and are no less reserved.
+        if self.unreserved_resources_full is not None:
+            total = _entries(self.unreserved_resources_full)
+        elif self.unreserved_resources:
+            total = self.unreserved_resources.entries("*")
+        else:
+            total = less(self.resources.entries("*"), reserved, by_role=False)
+        for role, amounts in self.reserved_resources.items():
+            # What the detailed list leaves over is plain.
+            listed = [replace(each, role=role) for each in _entries(self.reserved_resources_full.get(role, []))]
+            total += listed + less(amounts.entries(role), [replace(each, disk=None) for each in listed])
+        used = self.used_resources.entries(None) if self.used_resources else None
+        return AgentStock(
+            self.id,
+            self.hostname,
+            self.active and not self.deactivated,
+            [_attribute(name, value) for name, value in self.attributes.items()],
+            (self.domain or _Domain()).names(),
+            self.resources.entries(None),
+            total,
+            used,
+            None if self.used_resources_full is None else _entries(self.used_resources_full),
+            self.offered_resources.entries(None),
+            self.unreserved_resources_full is not None,
+        )
+
+
+class _OperatorAgent(Entry, rename=None):
+    """As GET_AGENTS lists one. It leaves out a list that is empty."""
+
+    agent_info: _Info
+    total_resources: list[_Full]
+    active: bool = True
+    deactivated: bool = False
+    allocated_resources: list[_Full] = field(default_factory=list)
+    offered_resources: list[_Full] = field(default_factory=list)
+
+    def stock(self) -> AgentStock:
+        info, total, used = self.agent_info, _entries(self.total_resources), _entries(self.allocated_resources)
+        attributes = [each.attribute() for each in info.attributes if isinstance(each, _Full)]
+        active, offered = self.active and not self.deactivated, _entries(self.offered_resources)
+        return AgentStock(
+            info.key(),
+            info.hostname,
+            active,
+            attributes,
+            (info.domain or _Domain()).names(),
+            total,
+            total,
+            used,
+            used,
+            offered,
+            True,
+        )
+
+
+def _attribute(name: str, value: str | float) -> Attribute:
+    """Mesos prints ranges and sets as text, with spaces that Marathon does not use."""
+    if not isinstance(value, str):
+        return Attribute(name, scalar=value)
+    if re.fullmatch(r"\[[\d\s,-]+\]", value):
+        return Attribute(name, ranges=tuple(_spans(value)))
+    if re.fullmatch(r"\{.+\}", value):
+        return Attribute(name, set=tuple(each.strip() for each in value[1:-1].split(",")))
+    return Attribute(name, value)
 
 
 class _Master(Struct):
-    slaves: list[_Agent]
+    slaves: list[_Agent] = []
+    agents: list[_OperatorAgent] = []
+    recovered: list[_Info] = []
     domain: _Domain | None = None
+    # The hosts that are in a maintenance window, as the code that asks a master adds them.
+    in_maintenance: dict[str, Maintenance] = {}
 
 
-def is_agent_list(document: object) -> bool:
-    return isinstance(document, dict) and isinstance(document.get("slaves"), list)
+def as_agent_list(document: object) -> dict[str, Any] | None:
+    if isinstance(document, list) and any(isinstance(each, dict) and each.get("type") == "agent" for each in document):
+        # `dcos node --json`, which lists the masters too.
+        return {
+            "slaves": [_from_dcos(each) for each in document if isinstance(each, dict) and each.get("type") == "agent"]
+        }
+    if not isinstance(document, dict):
+        return None
+    if isinstance(state := document.get("get_state"), dict):
+        document = state
+    if isinstance(reply := document.get("get_agents"), dict):
+        return {"agents": reply.get("agents", []), "recovered": reply.get("recovered_agents")}
+    if not isinstance(document.get("slaves"), list):
+        return None
+    return {key: document.get(key) for key in ("slaves", "domain", "in_maintenance")} | {
+        "recovered": document.get("recovered_slaves")
+    }
 
 
-def read_agents(document: Any, source: Source, state: QueueState, report: Report) -> list[Event]:
-    wanted = {key: document.get(key) for key in ("slaves", "domain")}
-    master: _Master = convert(wanted, _Master, report.odd_entry(source))
-    regions = {agent.region() for agent in master.slaves} - {None}
-    home = master.domain.fault_domain.region.name if master.domain else min(regions, default=None, key=str)
+def _from_dcos(node: dict[str, Any]) -> dict[str, Any]:
+    domain = {key: {"name": node[key]} for key in ("region", "zone") if node.get(key)}
+    return {"domain": {"fault_domain": domain}, **node}
+
+
+def read_agents(document: dict[str, Any], source: Source, state: QueueState, report: Report) -> list[Event]:
+    master: _Master = convert({k: v for k, v in document.items() if v is not None}, _Master, report.odd_entry(source))
+    listed: list[_Agent | _OperatorAgent] = [*master.slaves, *master.agents]
+    stocks = [each.stock() for each in listed]
+    regions = {stock.domain.get("region") for stock in stocks} - {None}
+    home = master.domain.names().get("region") if master.domain else min(regions, default=None, key=str)
     events: list[Event] = []
-    for agent in master.slaves:
+    for stock in stocks:
         # Only /state names the master's own region.
-        known = master.domain or len(regions) < 2 or agent.region() is None
-        events.append(_capacity(agent, agent.region() not in (None, home) if known else None, source))
-    hosts = {agent.id or agent.hostname: agent.hostname for agent in master.slaves}
-    if len(master.slaves) == len(document["slaves"]):
+        region = stock.domain.get("region")
+        remote = region not in (None, home) if master.domain or len(regions) < 2 or region is None else None
+        events.append(_event(source, remote=remote, **stock.keys(master.in_maintenance.get(stock.hostname))))
+    # They have not come back since a failover, and may yet.
+    away = {each.key(): each.hostname for each in master.recovered}
+    events += [
+        _event(source, agent_id=key, hostname=host, offer=Offer((), (), partial=True)) for key, host in away.items()
+    ]
+    hosts = {stock.id or stock.hostname: stock.hostname for stock in stocks} | away
+    if len(stocks) == len(document.get("slaves") or document.get("agents") or ()):
         gone = state.agents.get(source.input, {}).items() - hosts.items()
         events += [
             _event(source, agent_id=key, hostname=host, total={}, free={}, schedulable=False)
@@ -135,54 +279,3 @@ def read_agents(document: Any, source: Source, state: QueueState, report: Report
 def _event(source: Source, **keys: Any) -> Capacity:
     identity = event_id(f"agent {msgspec.json.encode(keys).decode()}")
     return Capacity(id=identity, time=None, app_id=None, source=source, **keys)
-
-
-def _less(amounts: dict[str, float], taken: Iterable[_Full]) -> dict[str, float]:
-    for entry in taken:
-        if entry.name in amounts:
-            amounts[entry.name] -= entry.scalar.value
-    return amounts
-
-
-def _capacity(agent: _Agent, remote: bool | None, source: Source) -> Capacity:
-    total, used, reserved = agent.resources.scalars(), agent.used_resources.scalars(), agent.reserved_resources
-    names = _NAMES if total["gpus"] else _NAMES[:3]
-    totals = {role: each.scalars() for role, each in reserved.items()}
-    totals = {"*": {name: total[name] - sum([each[name] for each in totals.values()]) for name in _NAMES}, **totals}
-    guessed = bool(reserved) and agent.used_resources_full is None and any(used.values())
-    ports = {role: each.spans() for role, each in reserved.items()}
-    ports["*"] = without(agent.resources.spans(), [span for spans in ports.values() for span in spans])
-    resources, left = [], dict(used)
-    for role, amounts in totals.items():
-        kept = [each for each in agent.reserved_resources_full.get(role, ()) if not each.is_open()]
-        free = _less(dict(amounts), kept)
-        if reserved and agent.used_resources_full is not None:
-            _less(free, (each for each in agent.used_resources_full if each.owner() == role and each.is_open()))
-        else:
-            # Use is laid on the unreserved resources first, which most apps depend on.
-            for name in names:
-                free[name], left[name] = free[name] - left[name], max(left[name] - free[name], 0.0)
-        resources += [Resource(name, role, rest) for name in names if (rest := round(free[name], 3)) > 0]
-        taken = list(agent.used_resources.spans())
-        taken += [(r.begin, r.end) for each in kept if each.ranges for r in each.ranges.range]
-        if spans := without(ports[role], taken):
-            resources.append(Resource("ports", role, ranges=tuple([Range(*span) for span in spans])))
-    attributes = [
-        Attribute(n, v) if isinstance(v, str) else Attribute(n, scalar=v) for n, v in agent.attributes.items()
-    ]
-    zone = agent.domain.fault_domain.zone.name if agent.domain else None
-    offered = agent.offered_resources.scalars()
-    return _event(
-        source,
-        agent_id=agent.id or None,
-        hostname=agent.hostname,
-        total={name: total[name] for name in names},
-        free={name: max(round(total[name] - used[name], 3), 0.0) for name in names},
-        schedulable=agent.active and not agent.deactivated,
-        total_by_role={role: {name: round(each[name], 3) for name in names} for role, each in totals.items()},
-        total_ports=ports,
-        on_offer={name: offered[name] for name in names},
-        offer=Offer(tuple(resources), tuple(attributes), agent.region(), zone),
-        remote=remote,
-        inferred=("offer",) if guessed else (),
-    )

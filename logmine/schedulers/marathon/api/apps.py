@@ -4,33 +4,41 @@ import posixpath
 from collections.abc import Iterator
 from typing import Any
 
+import msgspec
+from msgspec import Struct
+
 from logmine.errors import InputError
 from logmine.model.events import Definition, Event, Source, event_id
 from logmine.model.needs import OPERATORS
 from logmine.run_report import Report
-from logmine.schedulers.marathon.api.definitions import AppJson, PodJson
-from logmine.schedulers.shared.lenient import Entry, convert
+from logmine.schedulers.marathon.api.definitions import AppJson, PodJson, PodStatus
+from logmine.schedulers.marathon.api.revisions import misspelt_keys, revision_of
+from logmine.schedulers.marathon.rules.java_regex import is_pattern
+from logmine.schedulers.shared.lenient import convert
 
 _OF_AN_APP = {"cpus", "mem", "instances", "cmd", "args", "container", "constraints", "portDefinitions"}
 
+_MEMBERS: dict[str, type] = {"apps": AppJson, "pods": PodJson, "groups": dict}
 
-class _Group(Entry):
+
+class _Group(Struct):
     id: str = ""
-    app: AppJson | None = None
-    apps: list[AppJson] | None = None
-    pods: list[PodJson] | None = None
-    groups: "list[_Group] | None" = None
+    app: Any = None
+    apps: list[Any] | None = None
+    pods: list[Any] | None = None
+    groups: list[Any] | None = None
 
 
-def _kind_of(document: object) -> type[AppJson | PodJson | _Group] | None:
+def _kind_of(document: object) -> type[AppJson | PodJson | PodStatus | dict[str, Any]] | None:
+    """`dict` is a group, or a reply that wraps definitions."""
     if not isinstance(document, dict) or "schema" in document:
         return None
-    if isinstance(document.get("app"), dict) or any(
-        isinstance(document.get(k), list) for k in ("apps", "pods", "groups")
-    ):
-        return None if "applicationID" in document else _Group
+    if isinstance(document.get("app"), dict) or any(isinstance(document.get(key), list) for key in _MEMBERS):
+        return None if "applicationID" in document else dict
     if not isinstance(document.get("id"), str):
         return None
+    if isinstance(document.get("spec"), dict):
+        return PodStatus
     return PodJson if "containers" in document else None if _OF_AN_APP.isdisjoint(document) else AppJson
 
 
@@ -40,23 +48,38 @@ def is_definition(document: object) -> bool:
 
 def read_definitions(document: Any, source: Source, report: Report) -> list[Event]:
     listed = [(f"$[{n}]", each) for n, each in enumerate(document)] if isinstance(document, list) else [("$", document)]
-    read = (convert(each, _kind_of(each), report.odd_entry(source), path) for path, each in listed)
-    return [event for each in read for event in _events(each, "/", source)]
+    return [event for path, each in listed for event in _events(each, _kind_of(each), "/", path, source, report)]
 
 
-def _events(member: AppJson | PodJson | _Group, parent: str, source: Source) -> Iterator[Definition]:
-    name = posixpath.normpath(posixpath.join(parent, member.id))
-    if isinstance(member, _Group):
-        for each in filter(None, (member.app, *(member.apps or ()), *(member.pods or ()), *(member.groups or ()))):
-            yield from _events(each, name, source)
+def _events(raw: Any, kind: Any, parent: str, path: str, source: Source, report: Report) -> Iterator[Definition]:
+    on_odd = report.odd_entry(source)
+    if kind is dict:
+        group = convert(raw, _Group, on_odd, path)
+        name = posixpath.normpath(posixpath.join(parent, group.id))
+        members: list[tuple[str, Any, Any]] = [(f"{path}.app", group.app, AppJson)] * (group.app is not None)
+        for key, usual in _MEMBERS.items():
+            for number, each in enumerate(getattr(group, key) or ()):
+                members.append((f"{path}.{key}[{number}]", each, PodStatus if _kind_of(each) is PodStatus else usual))
+        for where, each, its_kind in members:
+            try:
+                yield from _events(each, its_kind, name, where, source, report)
+            except msgspec.ValidationError as error:
+                on_odd(str(error))
         return
-    target = member.target()
+    member = convert(raw, kind, on_odd, path)
+    tasks = None if kind is PodJson else member.running()
+    member, raw = (member.spec, raw["spec"]) if kind is PodStatus else (member, raw)
+    member = member.with_defaults() if kind is AppJson else member
+    name, target = posixpath.normpath(posixpath.join(parent, member.id)), member.target()
+    for key, meant in misspelt_keys(raw):
+        report.warn("key", f"{source.input}: {name} has the key {key[:40]!r}, which Marathon ignores; is it {meant}?")
     keys: dict[str, Any] = {
         "instances": 1 if target is None else target,
-        "needs": (member.with_defaults() if isinstance(member, AppJson) else member).needs(),
+        "needs": member.needs(),
         "constraints": member.placement(),
         "policies": member.policies(),
-        "tasks": member.running() if isinstance(member, AppJson) else None,
+        "tasks": tasks,
+        "revision": revision_of(raw),
     }
     yield Definition(id=event_id(f"definition {name} {keys}"), time=None, app_id=name, source=source, **keys)
 
@@ -71,3 +94,5 @@ def check_definition(definition: Definition) -> None:
         if each.operator not in OPERATORS:
             form = f"[FIELD, OPERATOR] or [FIELD, OPERATOR, VALUE]; the operators are {', '.join(OPERATORS)}"
             raise InputError(f"{where}: the constraint {each} must be {form}")
+        if each.operator in ("LIKE", "UNLIKE") and not is_pattern(each.value or ""):
+            raise InputError(f"{where}: the value of the constraint {each} is no regular expression")

@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from logmine.model.events import Policies, Task
-from logmine.model.needs import Constraint, Needs
+from logmine.model.needs import Constraint, Needs, Volume
 from logmine.model.time import to_nanoseconds
 from logmine.schedulers.shared.lenient import Entry
 
@@ -15,6 +15,8 @@ Finite = Annotated[float, Meta(ge=-1e300, le=1e300)]
 
 
 _ACTIVE = ("TASK_STAGING", "TASK_STARTING", "TASK_RUNNING", "TASK_KILLING")
+
+_MODES: dict[str | None, str | None] = {"BRIDGE": "container/bridge", "USER": "container"}
 
 
 def _given(value: float | None, default: float) -> float:
@@ -27,6 +29,18 @@ class _Json(Struct, rename="camel"):
 
 class _Persistent(_Json):
     size: Finite = 0.0
+    type: str = "root"
+    max_size: Finite | None = None
+    profile_name: str | None = None
+    constraints: list[list[str]] | None = None
+
+    def volume(self) -> Volume:
+        profile = [["profile", "IS", self.profile_name]] if self.profile_name else []
+        return Volume(self.type.lower(), self.size, self.max_size, _constraints([*(self.constraints or ()), *profile]))
+
+
+def _constraints(listed: list[list[str]] | None) -> tuple[Constraint, ...]:
+    return tuple(Constraint(each[0], *each[1:3] or [""]) for each in listed or () if each)
 
 
 class _Volume(_Json):
@@ -75,6 +89,7 @@ def _needs(parts: list[_Amounts], volumes: list[_Volume] | None, ports: list[int
 
 class _Upgrade(_Json):
     minimum_health_capacity: Finite | None = None
+    maximum_over_capacity: Finite | None = None
 
 
 class _Network(_Json):
@@ -102,9 +117,15 @@ class _Labels(Struct, rename="upper"):
 def _policies(
     role: str | None, labels: _Labels | None, volumes: list[_Volume] | None, upgrade: _Upgrade | None
 ) -> Policies:
-    resident = any(volume.persistent for volume in volumes or ())
+    persistent = tuple(each.persistent.volume() for each in volumes or () if each.persistent)
+    upgrade = upgrade or _Upgrade()
     return Policies(
-        role or None, (labels or _Labels()).gpu_policy(), resident, (upgrade or _Upgrade()).minimum_health_capacity
+        role or None,
+        (labels or _Labels()).gpu_policy(),
+        bool(persistent),
+        upgrade.minimum_health_capacity,
+        persistent=persistent,
+        over_capacity=upgrade.maximum_over_capacity,
     )
 
 
@@ -128,8 +149,7 @@ class AppJson(_Amounts, Entry, kw_only=True):
 
     def needs(self) -> Needs:
         container = self.container or _Container()
-        mappings = container.port_mappings or (container.docker and container.docker.port_mappings)
-        if mappings:
+        if mappings := self._mappings():
             ports = [mapping.host_port for mapping in mappings if mapping.host_port is not None]
         else:
             listed = [each.port or 0 for each in self.port_definitions or ()] or self.ports or []
@@ -137,22 +157,40 @@ class AppJson(_Amounts, Entry, kw_only=True):
             ports = listed if self.require_ports else [0] * len(listed)
         return _needs([self], container.volumes, ports, self.accepted_resource_roles)
 
+    def _mappings(self) -> list[_Port] | None:
+        container = self.container or _Container()
+        return (
+            container.port_mappings
+            if container.port_mappings is not None
+            else (container.docker or _Docker()).port_mappings
+        )
+
     def placement(self) -> tuple[Constraint, ...]:
-        return tuple(Constraint(each[0], *each[1:3] or [""]) for each in self.constraints or () if each)
+        return _constraints(self.constraints)
 
     def target(self) -> int | None:
         return self.instances
 
     def policies(self) -> Policies:
-        return _policies(self.role, self.labels, (self.container or _Container()).volumes, self.upgrade_strategy)
+        policies = _policies(self.role, self.labels, (self.container or _Container()).volumes, self.upgrade_strategy)
+        return replace(policies, maps_ports=bool(self._mappings()))
 
     def with_defaults(self) -> "AppJson":
         """As Marathon would store a definition that a person wrote."""
-        docker = (self.container and self.container.docker) or _Docker()
-        on_host = docker.network in (None, "HOST") and self.ip_address is None
-        on_host = on_host and all(network.mode == "host" for network in self.networks or ())
-        ports = [0] if on_host and self.ports is None and self.port_definitions is None else self.ports
-        return replace(self, cpus=_given(self.cpus, 1.0), mem=_given(self.mem, 128.0), ports=ports)
+        app = replace(self, cpus=_given(self.cpus, 1.0), mem=_given(self.mem, 128.0))
+        container = self.container or _Container()
+        modes: set[str | None] = {each.mode for each in self.networks or ()}
+        modes = modes or {_MODES.get((container.docker or _Docker()).network)}
+        if modes == {None} and self.ip_address is not None:
+            modes = {"container"}
+        if modes & {None, "host"}:
+            ports = [0] if self.ports is None and self.port_definitions is None else self.ports
+            return replace(app, ports=ports, container=_Container(volumes=container.volumes))
+        mappings = [_Port()] if (given := self._mappings()) is None else given
+        if "container/bridge" in modes:
+            mappings = [_Port(host_port=each.host_port or 0) for each in mappings]
+        container = _Container(port_mappings=mappings, volumes=container.volumes)
+        return replace(app, ports=None, port_definitions=None, container=container)
 
     def running(self) -> tuple[Task, ...] | None:
         changed = to_nanoseconds(self.version_info.last_config_change_at if self.version_info else None) or 0
@@ -197,6 +235,7 @@ class PodJson(Entry):
     executor_resources: _Amounts | None = None
     scheduling: _Scheduling | None = None
     scaling: _Scaling | None = None
+    networks: list[_Network] | None = None
     volumes: list[_Volume] | None = None
 
     def _placement(self) -> _Placement:
@@ -207,7 +246,9 @@ class PodJson(Entry):
         parts = [each.resources for each in containers if each.resources]
         given = self.executor_resources or _Amounts()
         executor = _Amounts(_given(given.cpus, 0.1), _given(given.mem, 32), _given(given.disk, 10), given.gpus)
-        ports = [port.host_port for each in containers for port in each.endpoints or () if port.host_port is not None]
+        own_address = any(each.mode == "container" for each in self.networks or ())
+        endpoints = [port.host_port for each in containers for port in each.endpoints or ()]
+        ports = [port or 0 for port in endpoints if port is not None or not own_address]
         return _needs([*parts, executor], self.volumes, ports, self._placement().accepted_resource_roles)
 
     def placement(self) -> tuple[Constraint, ...]:
@@ -219,3 +260,25 @@ class PodJson(Entry):
     def policies(self) -> Policies:
         upgrade = (self.scheduling or _Scheduling()).upgrade
         return replace(_policies(self.role, self.labels, self.volumes, upgrade), is_pod=True)
+
+
+class _PodInstance(_Json):
+    agent_hostname: str | None = None
+    agent_id: str | None = None
+    status: str = "STABLE"
+
+
+class PodStatus(Entry):
+    """How /v2/pods/::status and /v2/groups list a pod."""
+
+    id: str
+    spec: PodJson
+    instances: list[_PodInstance] | None = None
+
+    def running(self) -> tuple[Task, ...] | None:
+        placed = (each for each in self.instances or () if each.status not in ("PENDING", "TERMINAL"))
+        return (
+            None
+            if self.instances is None
+            else tuple(Task(e.agent_hostname, e.agent_id) for e in placed if e.agent_hostname)
+        )

@@ -5,7 +5,7 @@ from typing import Any
 from logmine.model.events import Event, Source
 from logmine.run_report import Report
 from logmine.schedulers.base import Memory, recall
-from logmine.schedulers.marathon.api.agents import is_agent_list, read_agents
+from logmine.schedulers.marathon.api.agents import as_agent_list, read_agents
 from logmine.schedulers.marathon.api.apps import is_definition, read_definitions
 from logmine.schedulers.marathon.api.queue import is_queue, read_queue
 from logmine.schedulers.marathon.api.state import QueueState
@@ -16,6 +16,6 @@ def read_marathon(document: Any, source: Source, memory: Memory, report: Report)
     state = recall(memory, "marathon", QueueState)
     if is_queue(document):
         return read_queue(document, source, state, report)
-    if is_agent_list(document):
-        return read_agents(document, source, state, report)
+    if agents := as_agent_list(document):
+        return read_agents(agents, source, state, report)
     return read_definitions(document, source, report) if is_definition(document) else None

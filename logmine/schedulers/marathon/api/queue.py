@@ -136,18 +136,23 @@ def _read_item(item: _Item, definition: AppJson | PodJson, source: Source) -> It
         needs=needs,
         constraints=definition.placement(),
         counters=counters,
-        policies=definition.policies(),
+        policies=replace(policies := definition.policies(), role=policies.role or item.role),
     )
     for each in unused:
         yield _rejection(each, definition, needs, running, source)
-    if seconds_left > 0:
+    if seconds_left > 0 and item.count != 0:
         backoff_id = event_id(f"queue backoff {identity}")
         yield Backoff(id=backoff_id, time=None, app_id=app, source=source, delay_seconds=seconds_left)
 
 
 def _shortfalls(needs: Needs, offer: Offer, listed: list[str]) -> list[Shortfall]:
     return [
-        Shortfall(name, needed, offer.total(name, needs.roles))
+        # A queue does not tell the root disk from the others.
+        Shortfall(
+            name,
+            needed,
+            None if name == "disk" and len(offer.entries(name, needs.roles)) > 1 else offer.total(name, needs.roles),
+        )
         for name, needed in needs.amounts().items()
         if reason.short_of(name) in listed
     ]

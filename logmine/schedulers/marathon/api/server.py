@@ -1,16 +1,20 @@
 """The routes of Marathon, of the Mesos master, and of DC/OS in front of both."""
 
 import re
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import httpx
+import orjson
 
 from logmine.inputs.arrivals import Arrivals
 from logmine.inputs.http import Fetch, HttpError
 from logmine.inputs.visits import Poller, Visit
 from logmine.model.filters import Filter
+from logmine.model.time import SECOND, format_time
 
 _MOST_SINGLE_REQUESTS = 5
 
@@ -25,6 +29,9 @@ _EMBED = {"embed": "lastUnusedOffers"}
 
 
 _ON_DCOS = "/service/marathon"
+
+# By default, Marathon stops using an agent this long before its window.
+_DRAINING_SECONDS = 300
 
 
 def _listed(reply: Any, key: str) -> list[dict[str, Any]]:
@@ -42,7 +49,7 @@ def by_address(visit: Visit) -> Poller | None:
         return partial(visit.one_reply, url.copy_merge_params(_EMBED))
     if visit.path.endswith("/v2/apps"):
         return partial(visit.one_reply, url.copy_add_param("embed", "apps.tasks"))
-    return partial(visit.one_reply, url) if _ONE_REPLY.search(visit.path) else None
+    return partial(_mesos, visit, url) if _ONE_REPLY.search(visit.path) else None
 
 
 def by_asking(visit: Visit) -> Fetch[Poller | None]:
@@ -53,7 +60,7 @@ def by_asking(visit: Visit) -> Fetch[Poller | None]:
             _marathon, visit, _ON_DCOS, (yield from _find(visit, _MESOS_ROUTES[1:2], "slaves", optional=True))
         )
     agents = yield from _find(visit, _MESOS_ROUTES, "slaves")
-    return partial(visit.one_reply, agents) if agents else None
+    return partial(_mesos, visit, agents) if agents else None
 
 
 def _find(visit: Visit, routes: Sequence[str], key: str, optional: bool = False) -> Fetch[httpx.URL | None]:
@@ -81,6 +88,47 @@ def _marathon(visit: Visit, prefix: str, agents: httpx.URL | None) -> Arrivals:
             break
         found |= {app["id"]: app for app in apps if _has_id(app) and wanted.has_app(app["id"])}
     documents += [{"apps": list(found.values())}] * bool(found)
+    if visit.apps is not None and (visit.apps or any("pod" in item for item in _listed(documents[0], "queue"))):
+        pods = yield from _optional(visit, visit.server.below(f"{prefix}/v2/pods/::status"))
+        names = Filter(
+            apps=(*visit.apps, *(i["pod"]["id"] for i in _listed(documents[0], "queue") if _has_id(i.get("pod"))))
+        )
+        documents += filter(
+            None, [[pod for pod in _listed({"pods": pods}, "pods") if _has_id(pod) and names.has_app(pod["id"])]]
+        )
     if agents:
-        documents.append((yield from visit.get(agents)))
+        documents.append((yield from _agents(visit, agents)))
     yield visit.documents(*documents)
+
+
+def _optional(visit: Visit, url: httpx.URL) -> Fetch[Any]:
+    """An old release lacks the route, and a narrow login may not reach it."""
+    return (yield from visit.probe(url, optional=True)) and (yield from visit.get(url))
+
+
+def _mesos(visit: Visit, url: httpx.URL) -> Arrivals:
+    yield visit.documents((yield from _agents(visit, url)))
+
+
+def _agents(visit: Visit, url: httpx.URL) -> Fetch[Any]:
+    """With what the list leaves out: the master's own region, and the maintenance schedule."""
+    reply = yield from visit.get(url)
+    if not _listed(reply, "slaves"):
+        return reply
+    folder = url.path.rstrip("/").rpartition("/")[0]
+    if "domain" not in reply and any(agent.get("domain") for agent in _listed(reply, "slaves")):
+        flags = yield from _optional(visit, url.copy_with(path=f"{folder}/flags", query=None))
+        with suppress(TypeError, LookupError, ValueError):
+            reply["domain"] = orjson.loads(flags["flags"]["domain"])
+    schedule = yield from _optional(visit, url.copy_with(path=f"{folder}/maintenance/schedule", query=None))
+    reply["in_maintenance"] = closed = dict[str, Any]()
+    for window in _listed(schedule, "windows"):
+        with suppress(TypeError, LookupError):
+            start = window["unavailability"]["start"]["nanoseconds"]
+            length = window["unavailability"].get("duration", {}).get("nanoseconds")
+            if start - _DRAINING_SECONDS * SECOND <= (now := time.time_ns()) and (
+                length is None or now < start + length
+            ):
+                keys = {"start": format_time(start), "duration_seconds": length and length / SECOND}
+                closed |= {name: keys for machine in window["machine_ids"] for name in machine.values()}
+    return reply

@@ -14,7 +14,7 @@ from logmine.run_report import Report
 from logmine.schedulers.marathon import releases
 from logmine.schedulers.marathon.join.attribution import merge
 from logmine.schedulers.marathon.join.closing import Closing, on_thread, take_turn
-from logmine.schedulers.marathon.join.state import Attempt, OpenOffer, Process, source_of
+from logmine.schedulers.marathon.join.state import Attempt, OpenOffer, Process, note_want, source_of
 from logmine.schedulers.marathon.releases import narrow, within
 from logmine.schedulers.marathon.syntax.facts import Fact
 
@@ -311,6 +311,8 @@ class Attempts:
         offer.releases = narrow(offer.releases, fact.releases)
         offer.host = fact.host or offer.host
         process.closes = True
+        if fact.passes and not process.seen_from_start:
+            note_want(process, record)
         # After a launch neither the first amounts nor the leftovers need be what an attempt saw.
         if fact.ops != 0:
             offer.described = None

@@ -26,7 +26,7 @@ _LOGGED = {
 # What a judge may know of a fact. None of it differs from agent to agent.
 _OF_THE_APP = (
     *("kind", "cut", "cpus", "mem", "disk", "gpus", "ports", "dynamic_ports"),
-    *("roles", "joined_roles", "on_reservation", "constraints", "missing_port", "reasons"),
+    *("roles", "joined_roles", "on_reservation", "reserving", "constraints", "missing_port", "reasons"),
 )
 _of_the_app = attrgetter(*_OF_THE_APP)
 
@@ -61,9 +61,11 @@ class _Judge:
         whole = offer if offer and not offer.partial else None
         shortfalls = self._logged_shortfalls(results) if results else self._derived_shortfalls(whole)
         if self._listed is None:
-            verdict = self._verdicts[whole is not None, self._may_be_scarce(whole), *self._infer(shortfalls, whole)]
+            verdict = self._verdicts[
+                whole is not None, self._may_be_scarce(whole), self._may_be_held(whole), *self._infer(shortfalls, whole)
+            ]
         else:
-            verdict = self._verdicts[False, False]
+            verdict = self._verdicts[False, False, False]
             shortfalls = [each for each in shortfalls if reason.short_of(each.resource) in self._read]
         return replace(
             verdict,
@@ -73,13 +75,16 @@ class _Judge:
         )
 
     def _verdict(self, key: tuple[Any, ...]) -> Rejection:
-        has_whole_offer, may_be_scarce, *inferred = key
+        has_whole_offer, may_be_scarce, may_be_held, *inferred = key
         reasons = reason.in_order(self._read.union(inferred))
+        unchecked = self._unchecked(reasons, has_whole_offer, may_be_scarce)
+        # The line names only the request for disk that failed, and not the app's other volumes.
+        unchecked.update([reason.ROLE] * may_be_held, [reason.VOLUME] * self._scalar.reserving)
         return replace(
             self._known,
             reasons=reasons,
             categories=reason.categories_of(reasons),
-            unchecked=reason.in_order(self._unchecked(reasons, has_whole_offer, may_be_scarce).difference(reasons)),
+            unchecked=reason.in_order(unchecked.difference(reasons)),
             inferred=reason.in_order(set(inferred) - self._read),
         )
 
@@ -109,9 +114,9 @@ class _Judge:
         for result in results:
             if not result.satisfied:
                 needed = self._amounts.get(result.resource) if result.needed is None else result.needed
-                # A volume can also fail on its own constraints, with room to spare.
-                if not needed or (result.offered or 0.0) < needed:
-                    shortfalls.append(Shortfall(result.resource, needed, result.offered))
+                # A volume can also fail on its path, with room to spare.
+                if not needed or (result.offered or 0.0) < needed or result.volume:
+                    shortfalls.append(Shortfall(result.resource, needed, result.offered, result.volume))
         return shortfalls
 
     def _derived_shortfalls(self, offer: Offer | None) -> list[Shortfall]:
@@ -161,6 +166,10 @@ class _Judge:
         if offer is None or self._scalar.on_reservation:
             return not self._scalar.cut
         return not any((entry.role or "*") in accepted and entry.reservation is None for entry in offer.resources)
+
+    def _may_be_held(self, offer: Offer | None) -> bool:
+        """The matcher saw nothing, so what the offer has in a role may all be reserved for another app's task."""
+        return self._suspect_roles is not None and offer is not None and all(e.role != "*" for e in offer.resources)
 
     def _may_be_scarce(self, offer: Offer | None) -> bool:
         if self._needs.gpus or not self._release & releases.SCARCE_GPUS:

@@ -16,7 +16,7 @@ from logmine.schedulers.marathon import releases
 from logmine.schedulers.marathon.join.attempts import Attempts
 from logmine.schedulers.marathon.join.closing import Closing
 from logmine.schedulers.marathon.join.launch_queue import LaunchQueue, doubt_listeners
-from logmine.schedulers.marathon.join.state import OpenOffer, Process, source_of
+from logmine.schedulers.marathon.join.state import OpenOffer, Process, note_want, source_of
 from logmine.schedulers.marathon.syntax.facts import Fact
 from logmine.schedulers.marathon.syntax.messages import (
     HARMLESS_START,
@@ -63,6 +63,7 @@ class MarathonLog:
             **self._attempts.handlers,
             **dict.fromkeys(self._waits.kinds, self._waits.handle),
             "batch": self._batch,
+            "revive": lambda process, record, *_: note_want(process, record),
             "banner": self._banner,
             "elected": self._leadership,
             "defeated": self._leadership,
@@ -249,6 +250,7 @@ class MarathonLog:
                     app_id=None,
                     source=source_of(record),
                     last_offer_at=process.last_offer_at,
+                    wanted_offers_at=process.wanted_offers_at,
                 )
             )
 

@@ -82,6 +82,7 @@ class Process(Struct, gc=False):
     second: int | None = None
     heartbeat_minute: int | None = None
     last_offer_at: str | None = None
+    wanted_offers_at: str | None = None
 
     offers: dict[str, OpenOffer] = field(default_factory=dict)
     # Holds the reason lines that name no offer.
@@ -104,3 +105,9 @@ class Process(Struct, gc=False):
 
 def source_of(record: Record) -> Source:
     return Source(record.input, record.line, record.origin.host, record.origin.pid)
+
+
+def note_want(process: Process, record: Record) -> None:
+    """Something wants offers. That matters only in a log that begins too late to say what."""
+    unknown = not (process.candidates or process.seen_from_start)
+    process.wanted_offers_at = record.time if unknown else None

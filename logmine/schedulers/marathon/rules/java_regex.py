@@ -21,11 +21,15 @@ _READ_DIFFERENTLY = re.compile(r"\[[^\]]*(?:--|\|\||~~|\[:)|\(\?#|\(\?[a-zA-Z]*x
 _COUNTED = re.compile(r"((?<=[)}?*+])\{|)(?:(?<=\{)|\{)0*(\d{1,9})")
 
 
+_ONLY_JAVA = re.compile(r"\\[pPhHvVRXGceEkx]|\(\?[a-zA-Z<]")
+
+
 class _Pattern:
     def __init__(self, text: str) -> None:
 
         self._left = _SECONDS
         self._compiled: Any = None
+        self.is_wrong = False
         if len(text) > _LONGEST or _READ_DIFFERENTLY.search(text):
             return
         counts = [(before, int(count) or 1) for before, count in _COUNTED.findall(text)]
@@ -35,7 +39,9 @@ class _Pattern:
         text = _QUOTED.sub(lambda match: match[0] if match[1] is None else re.escape(match[1]), text)
         try:
             self._compiled = regex.compile(text, regex.V1 | regex.ASCII)
-        except (regex.error, OverflowError, RecursionError, ValueError, KeyError):
+        except regex.error:
+            self.is_wrong = not _ONLY_JAVA.search(text)
+        except (OverflowError, RecursionError, ValueError, KeyError):
             return
 
     def matches(self, value: str) -> bool | None:
@@ -57,3 +63,8 @@ _pattern = lru_cache(maxsize=1024)(_Pattern)
 def matches(pattern: str, value: str) -> bool | None:
     """Whether the whole value matches. None if the pattern is not understood, or takes too long."""
     return _pattern(pattern).matches(value)
+
+
+def is_pattern(pattern: str) -> bool:
+    """False only if Java would refuse it too."""
+    return not _pattern(pattern).is_wrong

@@ -37,10 +37,6 @@ def value_of(host: Host, field: str, release: Release | None = None) -> str | No
     return host.value_of(field)
 
 
-def counts_instances(rule: Constraint) -> bool:
-    return rule.is_limit or rule.operator == "GROUP_BY" or (rule.operator == "CLUSTER" and not rule.value)
-
-
 def holds(rule: Constraint, host: Host, release: Release | None = None) -> bool | None:
     """What can be said without knowing where other instances run. None if the input cannot show it."""
     if rule.operator not in OPERATORS or not knows(host, rule.field):
@@ -48,7 +44,7 @@ def holds(rule: Constraint, host: Host, release: Release | None = None) -> bool 
     value, wanted = value_of(host, rule.field, release), rule.value or ""
     if value is None:
         return rule.operator == "UNLIKE"
-    if counts_instances(rule):
+    if rule.counts_instances:
         return True
     if rule.operator == "IS" and _NUMBER.fullmatch(wanted):
         wanted = amount(float(wanted))
@@ -68,7 +64,8 @@ class GroupTally(Tally):
         self._groups = constraint.number
         # How many values have each count.
         self._levels = Counter(self.counts.values())
-        self._share = divmod(wanted, self._groups) if wanted is not None and self._groups else None
+        # With no number the later rule divides by zero, and so places nothing.
+        self._share = None if wanted is None else divmod(wanted, self._groups or 1)
 
     def allows(self, value: str) -> bool:
         count = self.counts.get(value, 0)

@@ -19,5 +19,7 @@ def _release(text: str) -> Release:
 
 SETTINGS = {
     "roles": Setting("roles between commas, such as '*,edge'", _roles),
+    "role": Setting("the role in which Marathon gets offers, or *", lambda text: _roles(text)[0]),
+    "region": Setting("the region of the Mesos master", lambda text: _roles(text)[0]),
     "release": Setting("a Marathon release from 0.7 to 1.11, such as 1.10.26", _release),
 }

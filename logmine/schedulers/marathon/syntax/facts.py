@@ -13,6 +13,8 @@ class Result(Struct, frozen=True, gc=False):
     satisfied: bool
     needed: float | None
     offered: float | None
+    # The type of disk, if a persistent volume found none.
+    volume: str | None = None
 
 
 class Fact(Struct, frozen=True, eq=False, omit_defaults=True, gc=False):
@@ -44,6 +46,8 @@ class Fact(Struct, frozen=True, eq=False, omit_defaults=True, gc=False):
     # 0.13 to 0.15 print the roles with nothing between them.
     joined_roles: str | None = None
     on_reservation: bool = False
+    # A resident app is looking for room for a new instance and its volumes.
+    reserving: bool = False
 
     results: tuple[Result, ...] = ()
     constraints: tuple[Constraint, ...] = ()

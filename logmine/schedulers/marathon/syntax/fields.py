@@ -32,10 +32,11 @@ def _resource_name(name: str) -> str:
 
 
 def _too_little_disk(children: list[Any]) -> Result:
-    _, (wanted_type, needed), disks = children
+    _, (wanted_type, needed), of_volume, disks = children
     sizes = [size for disk_type, size in disks if disk_type == wanted_type]
     # Only root disks add up; a volume must fit on one path or mount.
-    return Result("disk", False, needed, sum(sizes, 0.0) if wanted_type == "root" else max(sizes, default=0.0))
+    offered = sum(sizes, 0.0) if wanted_type == "root" else max(sizes, default=0.0)
+    return Result("disk", False, needed, offered, wanted_type if of_volume else None)
 
 
 def _holder(children: list[Any]) -> Fields:
@@ -48,9 +49,10 @@ def _holder(children: list[Any]) -> Fields:
 
 
 def _selector(children: list[Any]) -> Fields:
-    roles, labels = (*children, None)[:2]
+    reserving, roles, labels = (*children, None)[:3]
     task = (labels or {}).get("marathon_task_id")
-    return {"roles": roles, "on_reservation": labels is not None, **({"app": _task(task)["app"]} if task else {})}
+    fields = {"roles": roles, "on_reservation": labels is not None, "reserving": bool(reserving)}
+    return fields | ({"app": _task(task)["app"]} if task else {})
 
 
 _PARTS = Reader(

@@ -21,7 +21,7 @@ _OfAWait = Literal[
     "queue", "lacking", "listening", "deaf", "idle", "stopped", "running", "delay", "undelay", "launch", "stored",
     "status",
 ]  # fmt: skip
-_OfAProcess = Literal["batch", "banner", "elected", "defeated"]
+_OfAProcess = Literal["batch", "revive", "banner", "elected", "defeated"]
 REJECTION_KINDS = frozenset(get_args(_Rejecting))
 
 

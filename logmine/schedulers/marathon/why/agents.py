@@ -6,12 +6,13 @@ from logmine.model import reasons as reason
 from logmine.model.events import Capacity, Rejection
 from logmine.model.hosts import Host, Room
 from logmine.model.offers import Offer
+from logmine.model.reasons import INACTIVE
 from logmine.model.time import NEVER, Instant
 from logmine.model.words import natural
-from logmine.schedulers.marathon.hosts import host_of
+from logmine.placement.growth import commonest
+from logmine.schedulers.marathon.hosts import host_of, room_of
 
 STALE_SECONDS = 900
-INACTIVE = "AgentInactive"
 _KEPT_OFFERS = 50_000
 _AMOUNTS = frozenset((reason.CPUS, reason.MEMORY, reason.DISK))
 
@@ -26,10 +27,15 @@ class KnownAgents:
         # When an instance last got room on each host, or on one that the log does not name.
         self.launches: dict[str | None, Instant] = {}
         self.listed: dict[str, Capacity] = {}
+        self._listed_hosts: list[Host] | None = None
+        self._offered_hosts: list[Host] | None = None
+        self._kinds: list[int] = []
+        self._by_name: dict[str | None, Host] = {}
         # By the offer's identity. The offer is kept, so that no other can take that.
         self._seen: dict[int, tuple[Offer, Host]] = {}
 
     def add(self, rejections: list[Rejection]) -> None:
+        self._listed_hosts = self._offered_hosts = None
         for event in {(event.hostname, event.time, event.offer is None): event for event in rejections}.values():
             host, time, offer = event.hostname, event.at, event.offer
             self.last_offer_at = max(self.last_offer_at, time)
@@ -43,6 +49,7 @@ class KnownAgents:
                     self._described[host] = offer
 
     def forget(self, before: Instant) -> None:
+        self._offered_hosts = None
         for host in [host for host, event in self.refusals.items() if NEVER < event.at < before]:
             for known in (self.refusals, self.offers, self._described, self.launches):
                 known.pop(host, None)
@@ -70,32 +77,57 @@ class KnownAgents:
     def hosts(self) -> list[Host]:
         return self.listed_hosts() or self.offered_hosts()
 
-    def default_roles(self, own: str | None) -> tuple[str, ...]:
-        """Mesos offers Marathon no role but its own."""
-        offered = (role for host in self.offered_hosts() for role in host.room.amounts)
-        return tuple(dict.fromkeys(("*", *([own] if own else offered))))
-
     def listed_hosts(self) -> list[Host]:
-        hosts = []
-        for agent in sorted(self.listed.values(), key=lambda agent: natural(agent.hostname)):
-            if agent.offer:
-                refusal = self.refusals.get(agent.hostname or "")
-                barred = {reason.MAINTENANCE}.intersection(refusal.reasons if refusal else ())
-                hosts.append(
-                    replace(
-                        self.seen(agent.offer),
-                        name=agent.hostname,
-                        barred=frozenset(barred if agent.schedulable else {INACTIVE}),
-                        unchecked=frozenset({reason.ROLE} if agent.inferred else ()),
-                        listed=True,
-                        remote=agent.remote,
-                        total=Room(agent.total_by_role or {}, agent.total_ports),
-                    )
-                )
-        return hosts
+        if self._listed_hosts is None:
+            self._listed_hosts = list(
+                map(self._listed_host, sorted(self.listed.values(), key=lambda each: natural(each.hostname)))
+            )
+            self._kinds = commonest(self._listed_hosts)[1]
+            self._by_name = {host.name: host for host in self._listed_hosts}
+        return self._listed_hosts
+
+    def as_listed(self, name: str | None) -> Host | None:
+        return self._by_name.get(name) if self.listed_hosts() else None
+
+    def kinds(self) -> list[int]:
+        """Indices of the listed hosts that more could be ordered like."""
+        return self._kinds if self.listed_hosts() else []
+
+    def _listed_host(self, agent: Capacity) -> Host:
+        offer = agent.offer or Offer((), ())
+        refusal, host = self.refusals.get(agent.hostname or ""), host_of(offer)
+        closed = offer.maintenance or (refusal and reason.MAINTENANCE in refusal.reasons)
+        totals = {role: dict(amounts) for role, amounts in (agent.total_by_role or {}).items()}
+        disks = None if agent.total_disks is None else room_of(agent.total_disks)[0].disks or ()
+        for disk in disks or ():
+            totals[disk.role]["disk"] -= disk.size
+        return replace(
+            host,
+            name=agent.hostname,
+            room=replace(host.room, disks=host.room.disks or (None if disks is None else ())),
+            barred=frozenset([reason.MAINTENANCE] * bool(closed) if agent.schedulable else [INACTIVE]),
+            unchecked=frozenset([reason.IN_USE] * (agent.free is None)),
+            guessed=bool(agent.inferred),
+            listed=True,
+            remote=agent.remote,
+            total=Room(totals, agent.total_ports, disks=disks),
+        )
+
+    def note(self, agent: Capacity) -> None:
+        key, self._listed_hosts = agent.agent_id or agent.hostname or "", None
+        if agent.offer:
+            self.listed[key] = agent
+        else:
+            self.listed.pop(key, None)
+
+    def offered_roles(self) -> list[str]:
+        """Mesos offers Marathon no role but its own, so these are the ones that it is known to get."""
+        return list(dict.fromkeys(role for host in self.offered_hosts() for role in host.room.amounts))
 
     def offered_hosts(self) -> list[Host]:
         """Those whose latest offer is known, and not stale."""
+        if self._offered_hosts is not None:
+            return self._offered_hosts
         hosts, stale_before = [], self.stale_before()
         for name in sorted(self.offers, key=natural):
             event, described, refusal = self.offers[name], self.described(name), self.refusals[name]
@@ -107,9 +139,10 @@ class KnownAgents:
                         event.at,
                         described.attributes if described else None,
                         frozenset({reason.MAINTENANCE}.intersection(refusal.reasons)),
-                        self.doubts_of(name, event.at),
+                        self.doubts_of(name, event.at) | self.seen(event.offer).unchecked,
                         numeric=described.numeric if described else frozenset(),
                         remote=False if refusal.reasons else None,
                     )
                 )
+        self._offered_hosts = hosts
         return hosts

@@ -12,12 +12,12 @@ from logmine.model.events import Counters, Definition, Policies, Rejection, Sour
 from logmine.model.hosts import UNKNOWN_ROLE, Host, Room
 from logmine.model.needs import Constraint, Needs
 from logmine.model.reasons import NO_REASON
-from logmine.model.time import NEVER
+from logmine.model.time import NEVER, Instant
 from logmine.model.words import listed
 from logmine.placement.app import UNNAMED_CONSTRAINT, App, Restart, Stop
 from logmine.placement.matcher import Matcher
 from logmine.schedulers.marathon.rules import operators
-from logmine.schedulers.marathon.rules.app import MarathonApp
+from logmine.schedulers.marathon.rules.app import Editable, MarathonApp
 from logmine.schedulers.marathon.why import spread
 from logmine.schedulers.marathon.why.agents import KnownAgents
 from logmine.schedulers.marathon.why.queue_history import QueueHistory
@@ -41,7 +41,10 @@ def app_of(needs: Needs, constraints: Iterable[Constraint], policies: Policies) 
         constraints=tuple(dict.fromkeys(constraints)),
         gpu_restricted=policies.gpu_policy != "unrestricted",
         is_pod=policies.is_pod,
-        unchecked=frozenset({reason.VOLUME} if policies.volumes else ()),
+        volumes=policies.persistent,
+        own_roles=(policies.role,) if policies.role else None,
+        editable=Editable(policies.maps_ports, policies.over_capacity),
+        unchecked=frozenset([reason.VOLUME] * (policies.volumes and not policies.persistent)),
     )
 
 
@@ -54,6 +57,16 @@ def counted_refusals(counters: Counters, needs: Needs) -> list[Rejection]:
         refusal = Rejection(id="", time=counters.last_unused_offer_at, app_id=None, source=Source(""), **keys)  # type: ignore[arg-type]
         refusals += [refusal] * min(step.declined, _MOST_COUNTED_HOSTS)
     return refusals
+
+
+def _with_disks(room: Room, listed: Host | None) -> Room:
+    """Only the master's list tells the root disk from the others."""
+    if listed is None or listed.room.disks is None or room.disks:
+        return room
+    if not (listed.total and listed.total.disks):
+        return replace(room, disks=())
+    amounts = {role: {**each, "disk": listed.room.free("disk", (role,))} for role, each in room.amounts.items()}
+    return replace(room, amounts=amounts, disks=listed.room.disks)
 
 
 class DemandBuilder:
@@ -71,12 +84,21 @@ class DemandBuilder:
         wait, queued = history.current_wait(), history.queued
         self._since = wait.start if wait else NEVER
         logged = evidence.needs(self._since)
+        # A resident app's line names only the request for disk that failed.
+        self._is_resident = any(reason.VOLUME in each.unchecked for each in refusals)
+        logged = replace(logged, disk=None) if self._is_resident else logged
+        if changed_at := self._outgrown(logged, evidence):
+            logged = replace(logged, cpus=None, mem=None, disk=None, gpus=None)
+            self._refusals = [each for each in refusals if each.at >= changed_at]
         told = queued if queued and queued.needs.amounts() else definition
         # A log can go on past a snapshot, and the app can have changed.
         changed = (
             told
             and evidence.last > history.seen_at
             and any(told.needs.amounts()[n] != v for n, v in logged.amounts().items())
+        )
+        changed = changed or (
+            told and self._outgrown(told.needs, None) > history.seen_at and not refusals[0].in_snapshot
         )
         self._told = told = None if changed else told
         self._tasks = definition.tasks if definition else None
@@ -87,7 +109,23 @@ class DemandBuilder:
         self._app = app_of(self.needs, constraints, self._policies)
         self._running = queued.running if queued else None
         self._disagreeing: list[str] = []
-        self._notes: list[str] = []
+        self._notes = ["Its needs have changed, and no line shows the new ones yet."] * bool(changed_at and not told)
+        self._revision = definition.revision if definition else None
+
+    def _outgrown(self, needs: Needs, evidence: Refusals | None) -> Instant:
+        """When, since these needs were told, it first passed the check of an amount on an offer that had less."""
+        times = []
+        for each in (
+            each for each in self._refusals if each.needs.cpus is None and each.offer and not each.offer.partial
+        ):
+            passed = (name for name in ("cpus", "mem") if reason.short_of(name) not in (*each.reasons, *each.unchecked))
+            if each.offer and any(each.offer.total(name) < (getattr(needs, name) or 0) for name in passed):
+                times.append(each.at)
+        return min((at for at in times if evidence is None or at > evidence.sized_at), default=NEVER)
+
+    @property
+    def refusals(self) -> list[Rejection]:
+        return self._refusals
 
     def build(self) -> tuple[Demand, Matcher, list[Stop]]:
         self._app = app = self._completed(self._app)
@@ -111,11 +149,17 @@ class DemandBuilder:
             )
         app = replace(app, restart=self._restart(app, stops))
         running = self._running if current is None else len(current)
-        return Demand(app, amended, self._notes, False, running, current, self._policies.min_health), matcher, stops
+        return (
+            Demand(app, amended, self._notes, False, running, current, self._policies.min_health, self._revision),
+            matcher,
+            stops,
+        )
 
     def _completed(self, app: MarathonApp) -> MarathonApp:
         needs, waiting = self.needs, self._history.instances_waiting or 1
         app = replace(app, waiting=waiting, gpu_restricted=self._gpu_policy(), roles=app.roles or self._roles())
+        if app.own_roles is None and (offered := set(self._cluster.offered_roles()) - {"*"}):
+            app = replace(app, own_roles=tuple(sorted(offered)))
         if self._told:
             return app
         unknown = {reason.short_of(name) for name in ("cpus", "mem", "disk") if name not in app.amounts}
@@ -131,7 +175,8 @@ class DemandBuilder:
             app,
             constraints=(*app.constraints, UNNAMED_CONSTRAINT) if unnamed else app.constraints,
             knows_all_constraints=False,
-            unchecked=frozenset(unchecked),
+            unchecked=frozenset(unchecked | {reason.VOLUME} if self._is_resident else unchecked),
+            editable=None,
             release=_OLD_RELEASE if is_old else None,
         )
 
@@ -180,17 +225,33 @@ class DemandBuilder:
         if self._told or self.needs.dynamic_ports is not None:
             unchecked.discard(reason.PORTS)
         if self._told:
-            unchecked -= {reason.CONSTRAINT, *(reason.short_of(n) for n, need in app.amounts.items() if not need)}
-        described = cluster.described(name)
+            unchecked -= {
+                reason.CONSTRAINT,
+                reason.VOLUME,
+                *(reason.short_of(n) for n, need in app.amounts.items() if not need),
+            }
+        described, known = cluster.described(name), cluster.as_listed(name)
+        if offer and app.amounts.get("disk"):
+            room, unchecked = (
+                _with_disks(room, known),
+                unchecked | (cluster.seen(offer).unchecked if not known else _NONE),
+            )
+        if self._is_resident and not self._told and reason.DISK in refusal.reasons:
+            barred |= {reason.DISK}
         return Host(
             name,
             room,
             time,
-            described.attributes if described else None,
+            {**(known.attributes or {}), **((described and described.attributes) or {})}
+            if known
+            else described.attributes
+            if described
+            else None,
             barred,
             cluster.doubts_of(name, time).union(unchecked) if cluster.launches or unchecked else _NONE,
             proven=proven,
             numeric=described.numeric if described else _NONE,
+            remote=known.remote if known else False,
         )
 
     def _room_as_logged(self, refusal: Rejection, offered: Room | None) -> Room:
@@ -220,7 +281,7 @@ class DemandBuilder:
                 [
                     operators.holds(rule, host, self._app.release) is (not v)
                     for rule, v in verdicts.items()
-                    if v or not operators.counts_instances(rule)
+                    if v or not rule.counts_instances
                 ]
             ):
                 self._disagreeing.append(host.name or "an agent")
@@ -242,7 +303,7 @@ class DemandBuilder:
             rule
             for rule in known
             if operators.value_of(host, rule.field) not in open_values[rule]
-            and (self._running != 0 if operators.counts_instances(rule) else not operators.holds(rule, host))
+            and (self._running != 0 if rule.counts_instances else not operators.holds(rule, host))
         ]
         if len(suspects) > 1:
             self._app = replace(self._app, estimated=self._app.estimated.union(rule.field for rule in suspects))
@@ -271,7 +332,7 @@ class DemandBuilder:
                 continue
             if reason.short_of(name) not in said:
                 room = room.changed({name: (need or 0) - room.free(name, app.roles)}, app.roles)
-            elif need and has is not None and room.whole:
+            elif need and has is not None and room.whole and not (name == "disk" and app.volumes):
                 room = room.changed({name: has - room.free(name, app.roles)}, app.roles)
             else:
                 barred.add(reason.short_of(name))

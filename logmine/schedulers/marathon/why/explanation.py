@@ -2,29 +2,31 @@
 
 from collections import Counter
 
+from msgspec.structs import replace
+
 from logmine.model import reasons as reason
 from logmine.model.diagnosis import KEPT_WAITS, Agent, AppDiagnosis, Blocker, Fix
 from logmine.model.events import Definition, Rejection
-from logmine.model.reasons import NO_REASON, charge_of
+from logmine.model.reasons import INACTIVE, NO_REASON, charge_of
 from logmine.model.time import FOREVER, NEVER, Instant, format_span, span_between
 from logmine.model.words import counted, listed, natural
 from logmine.placement.app import Stop
 from logmine.placement.matcher import Matcher
 from logmine.placement.search import find_remedies
-from logmine.schedulers.marathon.why.agents import INACTIVE, STALE_SECONDS, KnownAgents
+from logmine.schedulers.marathon.why.agents import STALE_SECONDS, KnownAgents
 from logmine.schedulers.marathon.why.demand import DemandBuilder, counted_refusals
 from logmine.schedulers.marathon.why.fixes import BY_RELEASE, marathon_fix
 from logmine.schedulers.marathon.why.queue_history import QueueHistory
 from logmine.schedulers.marathon.why.refusals import Refusals, funnel
-from logmine.schedulers.marathon.why.verdict import judge, judge_by_counters
-from logmine.schedulers.shared.fixes import lack_of_room
+from logmine.schedulers.marathon.why.spread import assumed
+from logmine.schedulers.marathon.why.verdict import judge, judge_by_counters, lack_of_disks, ports_in_other_roles
+from logmine.schedulers.shared.fixes import lack_of_room, with_cluster_fixes
 from logmine.schedulers.shared.tracker import Moment
-from logmine.schedulers.shared.verdicts import LEADER_GONE, LONG_WAIT_SECONDS, Verdict, shortage
+from logmine.schedulers.shared.verdicts import LEADER_GONE, LONG_WAIT_SECONDS, Verdict, shortage, too_big_for
 from logmine.schedulers.shared.waits import Spell
 
 # A declined offer stays away for 120 s by default, so a shorter silence is normal.
 SILENCE_SECONDS = 300
-_CRASH_LOOP = 3
 
 
 class Explanation:
@@ -38,13 +40,19 @@ class Explanation:
         history: QueueHistory,
         definition: Definition | None,
         shared_until: Instant,
+        has_heartbeats: bool,
     ) -> None:
         self._cluster, self._moment, self._evidence, self._history = cluster, moment, evidence, history
         self._state = history.state_at(moment.now)
+        # With no queue event, only a rejection shows the wait. Offers that pass it by, or a long silence, end it.
+        since_then = cluster.last_offer_at if has_heartbeats else moment.heard_until
+        unrefused = span_between(max(evidence.last, shared_until), since_then) or 0
+        self._has_lapsed = self._state == "waiting" and history.queued is None and unrefused > STALE_SECONDS
+        self._state = "gone" if self._has_lapsed else self._state
         self._is_stuck = self._state in ("waiting", "backoff")
         self._latest = sorted(evidence.latest(), key=lambda each: (natural(each.hostname), each.agent_id or ""))
         self._counters = counters = history.queued.counters if history.queued else None
-        self._wait = history.current_wait()
+        self._wait = None if self._has_lapsed else history.current_wait()
         self._since = (
             self._wait.start if self._wait else history.backing_off_since if self._state == "backoff" else NEVER
         )
@@ -57,6 +65,7 @@ class Explanation:
             refusals = counted_refusals(counters, history.queued.needs)
         builder = DemandBuilder(cluster, evidence, history, definition, refusals)
         self.demand, self._matcher, self._stops = builder.build()
+        self._refused = builder.refusals
         self.demand.is_waiting, self._needs, self._notes = self._is_stuck, builder.needs, self.demand.notes
 
     def _stale_agents(self) -> set[int]:
@@ -67,8 +76,10 @@ class Explanation:
         stale = set()
         for each in self._latest:
             last = refusals.get(each.hostname or "", each)
-            last = last if last.agent_id == each.agent_id or None in (last.agent_id, each.agent_id) else each
-            if (last.at or before) < before or each.hostname in inactive:
+            is_former = None not in (last.agent_id, each.agent_id) and last.agent_id != each.agent_id
+            if is_former and each.agent_id in self._cluster.listed:
+                is_former, last = False, each
+            if is_former or (last.at or before) < before or each.hostname in inactive:
                 stale.add(id(each))
         return stale
 
@@ -104,18 +115,21 @@ class Explanation:
 
     def diagnosis(self, app: str | None) -> AppDiagnosis:
         evidence, history, latest, now = self._evidence, self._history, self._latest, self._moment.now
+        self.demand.app = replace(self.demand.app, name=app)
         (cause, sentence), fixes = self._waiting() if self._state == "waiting" else (self._not_waiting(), [])
         counts, counters, waits = evidence.counts(), self._counters, history.spells()[-KEPT_WAITS:]
         alike = Counter([each.reasons for each in latest])
         times = [time for wait in waits for time in (wait.start, wait.end) if time]
         times += filter(None, (evidence.first, evidence.last, self._since, history.backing_off_since))
         times += filter(None, [now if self._is_stuck else NEVER])
-        if history.backoffs >= _CRASH_LOOP and self._state != "backoff":
+        if history.keeps_crashing(now) and self._state == "waiting":
             self._notes.append(f"It has backed off {history.backoffs} times: its tasks keep failing after they start.")
+        if self._has_lapsed:
+            waits[-1] = Spell(waits[-1].start, waits[-1].start_known, evidence.last, "unknown")
         if self._stale and self._is_stuck:
             names = listed([each.hostname or "an agent" for each in latest if id(each) in self._stale])
             self._notes.append(
-                f"Stale, and in no fix: {names} (inactive, or no offer for {format_span(STALE_SECONDS)})."
+                f"Stale, and in no fix: {names} (inactive, replaced, or no offer for {format_span(STALE_SECONDS)})."
             )
         waited = span_between(self._since, now)
         # A snapshot has no time of its own.
@@ -160,6 +174,12 @@ class Explanation:
 
     def _not_waiting(self) -> Verdict:
         history = self._history
+        if self._has_lapsed:
+            ago = format_span(span_between(self._evidence.last, self._moment.now) or 0)
+            return Verdict("gone", f"Its last rejection is {ago} old, so it has been placed or stopped since.")
+        if self._state == "placed" and history.keeps_crashing(self._moment.now):
+            failed = f"Marathon has backed off {history.backoffs} times, and has just placed it again"
+            return Verdict("crash_loop", f"Its tasks keep failing after they start: {failed}; their own logs say why.")
         if self._state == "placed":
             return self._placed()
         delay = history.backoff and history.backoff.delay_seconds
@@ -213,11 +233,19 @@ class Explanation:
         if verdict.cause == "resources" and listed_hosts and not roomy:
             sentence = verdict.sentence.replace("Short of resources", "The cluster is full")
             verdict = Verdict("cluster_full" if matcher is unoffered else "resources", sentence)
+        if verdict.cause in ("resources", "cluster_full"):
+            verdict = too_big_for(app, listed_hosts) or lack_of_disks(app, self._refused, stops) or verdict
+        elif verdict.cause == "fixed_port":
+            verdict = ports_in_other_roles(app, matcher.hosts) or verdict
         restarts = any(change.what == "upgrade_strategy" for fix in fixes for change in fix.changes)
         remarks = [*app.unmatched([*matcher.hosts, *unoffered.hosts]), lack_of_room(fixes, stops)]
         verdict = verdict.adding(
             [*remarks, "it is a restart, and its old tasks keep their room until new ones run" * restarts]
         )
+        if listed_hosts and not roomy and not app.restart:
+            view, every = self.demand.viewer(), self._cluster.listed_hosts()
+            kinds, hosts = [view(every[index]) for index in self._cluster.kinds()], list(map(view, every))
+            fixes = with_cluster_fixes(fixes, app if self.demand.tasks else assumed(app, hosts), hosts, kinds, False)
         if roomy and verdict.cause != "fits_now":
             self._notes += [f"Of the offers that it had: {verdict.sentence}"] * bool(stops)
             which = f"{counted(len(roomy), 'agent')} with room for it ({listed(roomy, 3)})"

@@ -1,16 +1,23 @@
 """The app that `fit` is asked about, and how many of its instances need room."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from logmine.errors import SettingError
+from logmine.model import reasons as reason
 from logmine.model.events import Definition
+from logmine.model.hosts import Host
 from logmine.model.needs import Constraint
 from logmine.model.words import counted, listed
 from logmine.placement.app import App, Restart
+from logmine.placement.matcher import Matcher
 from logmine.schedulers.marathon.rules import operators
 from logmine.schedulers.marathon.rules.app import MarathonApp
+from logmine.schedulers.marathon.rules.java_regex import is_pattern
 from logmine.schedulers.marathon.why.agents import KnownAgents
 from logmine.schedulers.marathon.why.demand import app_of
+from logmine.schedulers.marathon.why.spread import from_tasks
 from logmine.schedulers.shared.tracker import Demand, Settings
 
 _GPUS_RESTRICTED_FROM = (1, 8)
@@ -26,12 +33,13 @@ def propose(definition: Definition | None, live: Demand | None, settings: Settin
         app = replace(app_of(definition.needs, definition.constraints, policies), waiting=definition.instances)
         if not is_recent and policies.gpu_policy is None:
             app = replace(app, gpu_restricted=False)
-        return _settled(Demand(app, min_health=policies.min_health), live, policies.role, agents, settings)
+        demand = Demand(replace(app, is_deployed=False), min_health=policies.min_health, revision=definition.revision)
+        return _settled(demand, live, agents, settings)
     if live:
         wanted = replace(live.app, waiting=live.app.waiting + (live.running or 0))
-        return _settled(replace(live, app=wanted, notes=[*live.notes]), live, None, agents, settings)
+        return _settled(replace(live, app=wanted, notes=[*live.notes]), live, agents, settings)
     app = MarathonApp(amounts={"cpus": 1.0, "mem": 128.0}, dynamic_ports=1, gpu_restricted=is_recent)
-    return _settled(Demand(app), None, None, agents, settings)
+    return _settled(Demand(app), None, agents, settings)
 
 
 def _with_settings(app: App, settings: Settings) -> App:
@@ -40,33 +48,65 @@ def _with_settings(app: App, settings: Settings) -> App:
     for each in app.constraints if settings.last("release") else ():
         if not app.is_from(*(first := operators.FIRST_RELEASE.get(each.operator, (0,)))):
             raise SettingError(f"{each.operator} needs Marathon {'.'.join(map(str, first))} or later")
+    for each in (each for each in settings.constraints if each and each.operator in ("LIKE", "UNLIKE")):
+        if not is_pattern(each.value or ""):
+            raise SettingError(f"--set constraint: the value of {each} is no regular expression")
     return app
 
 
-def _settled(demand: Demand, live: Demand | None, role: str | None, agents: KnownAgents, settings: Settings) -> Demand:
+def _with_roles(app: MarathonApp, agents: KnownAgents, given: str | None, notes: list[str]) -> MarathonApp:
+    """Marathon is offered what is unreserved, and what is reserved for one role."""
+    own = (given,) if given else app.own_roles or tuple(role for role in agents.offered_roles() if role != "*") or None
+    if app.roles is None and app.knows_all_constraints:
+        return replace(app, own_roles=own, roles=tuple(dict.fromkeys(("*", *(own or ())))), has_default_roles=True)
+    if (given or app.own_roles) and (foreign := set(app.roles or ()).difference(("*", *(own or ())))):
+        notes.append(f"It can accept only * and its own role, so Marathon may refuse {listed(sorted(foreign))}.")
+        roles = tuple(role for role in app.roles or () if role not in foreign) or ("*", *(own or ()))
+        app = replace(app, roles=roles, unchecked=app.unchecked | {reason.ROLE})
+    return replace(app, own_roles=own)
+
+
+def _at_home(app: MarathonApp, hosts: Sequence[Host], given: str | None) -> MarathonApp:
+    """If the master's region is unknown, the one in which the fewest fit is taken."""
+    regions = sorted({region for host in hosts if host.remote is None and (region := host.value_of("@region"))})
+    if given or not regions:
+        return replace(app, home=given)
+    counts = {region: Matcher(hosts).place(replace(app, home=region)).total for region in regions}
+    doubt = {reason.REMOTE_REGION} if len(set(counts.values())) > 1 else set()
+    return replace(app, home=min(counts, key=counts.__getitem__), unchecked=app.unchecked | doubt)
+
+
+def _settled(demand: Demand, live: Demand | None, agents: KnownAgents, settings: Settings) -> Demand:
     """`demand.app.waiting` comes as all the instances wanted, and goes as those that need room."""
     app, notes = _with_settings(demand.app, settings), demand.notes
-    if app.roles is None and app.knows_all_constraints:
-        app = replace(app, roles=agents.default_roles(role))
-        if any(host.room.amounts.keys() - {"*"} for host in agents.hosts()):
-            notes.append(
-                f"It names no roles, so it is taken to accept {listed(app.roles or ())}; --set roles= says otherwise."
-            )
+    if isinstance(app, MarathonApp):
+        app = _with_roles(app, agents, settings.last("role"), notes)
+        app = _at_home(app, agents.hosts(), settings.last("region"))
+    if live and live.tasks and agents.listed and (lost := [host for host in live.tasks if not agents.as_listed(host)]):
+        notes.append(f"The agent list lacks {listed(sorted(set(lost)))}, so what ran there needs room again.")
+        tasks = tuple(host for host in live.tasks if host not in lost)
+        live = replace(live, app=from_tasks(live.app, tasks, agents.hosts()), tasks=tasks, running=len(tasks))
     running = (live and live.running) or 0
     if live and live.running is None and app.waiting > live.is_waiting * live.app.waiting:
         notes.append(_UNSEEN_INSTANCES)
     old = replace(live.app, roles=live.app.roles or app.roles) if live else app
     anew = replace(app, running=0, spread={}, estimated=frozenset(), restart=None)
     restarts = f"The change restarts its {counted(running, 'running instance')}, so all need room anew."
-    if live and live.tasks and _configuration(app) != _configuration(old):
+    if (
+        live
+        and live.tasks
+        and (_configuration(app) != _configuration(old) or live.revision not in (None, demand.revision))
+    ):
         hosts = (*live.tasks, *(old.restart.hosts if old.restart else ()))
         restart = Restart(hosts, app.waiting, old.amounts, old.ports, demand.min_health, not app.is_from(1, 1))
         return replace(demand, app=replace(anew, restart=restart), hosts=[], running=0, notes=[*notes, restarts])
+    if live and running >= app.waiting > 0 and demand.revision and not live.revision:
+        app = replace(app, unchecked=app.unchecked | {reason.UPGRADE})
     if running and _asks_more(app, old):
         return replace(demand, app=anew, hosts=[], running=0, notes=[*notes, restarts, _UNSEEN_TASKS])
     if live and (running or live.hosts):
-        counted_by = {rule.field for rule in live.app.constraints if operators.counts_instances(rule)}
-        new_fields = {rule.field for rule in app.constraints if operators.counts_instances(rule)} - counted_by
+        counted_by = {rule.field for rule in live.app.constraints if rule.counts_instances}
+        new_fields = {rule.field for rule in app.constraints if rule.counts_instances} - counted_by
         estimated = live.app.estimated | (new_fields if live.running != 0 else set())
         app = replace(
             app,

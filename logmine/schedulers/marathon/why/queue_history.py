@@ -1,5 +1,7 @@
 """One Marathon app's way through the queue: its state, and its waits."""
 
+from collections import deque
+
 from logmine.model.diagnosis import KEPT_WAITS, State
 from logmine.model.events import Backoff, Dequeued, Event, Placed, Queued, Rejection
 from logmine.model.time import NEVER, Instant, instant, span_between
@@ -12,6 +14,8 @@ _STRAGGLER_SECONDS = 1.0
 # Marathon's default for the longest back-off, and the time that an app gets to show that it waits after one.
 _LONGEST_BACKOFF_SECONDS = 3_600
 _AFTER_BACKOFF_SECONDS = 60
+
+_CRASH_LOOP = 3
 _LEADER_GONE = ("restart", "leadership_lost")
 
 
@@ -33,6 +37,7 @@ class QueueHistory:
         self.queued: Queued | None = None
         self.backoff: Backoff | None = None
         self.backoffs = 0
+        self._recent_backoffs: deque[Instant] = deque(maxlen=_CRASH_LOOP)
         self.placed = 0
         # When it last got room on each host.
         self.placed_on: dict[str, Instant] = {}
@@ -63,6 +68,14 @@ class QueueHistory:
 
     def current_wait(self) -> Spell | None:
         return self._open if self.state in ("waiting", "backoff") else None
+
+    def keeps_crashing(self, now: Instant) -> bool:
+        recent = self._recent_backoffs
+        if len(recent) < _CRASH_LOOP or not self.backoff:
+            return False
+        # It has not yet run for longer than it did between its last failures.
+        pace = (span_between(recent[0], recent[-1]) or 0) + (self.backoff.delay_seconds or 0) + _AFTER_BACKOFF_SECONDS
+        return (span_between(recent[-1], now) or 0) <= min(pace, _LONGEST_BACKOFF_SECONDS)
 
     def interrupted_wait(self, last_offer_at: Instant) -> Spell | None:
         """It ended with its leader, and no other has been seen at work for long enough to have taken it up."""
@@ -124,6 +137,14 @@ class QueueHistory:
 
     def _on_queued(self, event: Queued) -> None:
         seen = seen_at(event)
+        if event.count == 0 and event.in_snapshot:
+            # The queue keeps an app for a while after its last launch.
+            launched = max(seen, event.counters.last_offer if event.counters else NEVER)
+            if not self._is_stale(launched):
+                self.queued = event
+                self._end(launched, "placed")
+                self._change("placed", launched)
+            return
         if self._is_stale(seen) and self._state != "waiting":
             return
         if self._open and self._is_served() and event.at >= (self._placed_at or NEVER):
@@ -144,6 +165,8 @@ class QueueHistory:
     def _on_rejection(self, event: Rejection) -> None:
         """A rejection proves a wait that no event announced."""
         time = event.at
+        if event.in_snapshot and self.queued and self.queued.count == 0:
+            return
         done = self._state == "placed" or (self._to_launch == 0 and self._is_served())
         if done and self._changed_at and time and (span_between(self._changed_at, time) or 0) < _STRAGGLER_SECONDS:
             return
@@ -165,6 +188,7 @@ class QueueHistory:
                 self.backing_off_since = event.at
             self.backoff = event
             self.backoffs += 1
+            self._recent_backoffs.append(event.at)
             self._change("backoff", event.at)
 
     def _on_placed(self, event: Placed) -> None:

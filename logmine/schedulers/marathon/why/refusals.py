@@ -114,6 +114,11 @@ class Refusals:
     def count(self) -> int:
         return self.counts().charged.total()
 
+    @property
+    def sized_at(self) -> Instant:
+        """When a rejection last told its amounts."""
+        return max((at for needs, at in self._needs.items() if needs.cpus is not None), default=NEVER)
+
     def needs(self, since: Instant) -> Needs:
         """The latest of each part. From before `since` only the amounts count, and only if nothing is later."""
         found = Needs()

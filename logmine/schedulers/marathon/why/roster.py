@@ -13,6 +13,7 @@ from logmine.schedulers.marathon.why.agents import KnownAgents
 from logmine.schedulers.marathon.why.explanation import Explanation
 from logmine.schedulers.marathon.why.queue_history import QueueHistory
 from logmine.schedulers.marathon.why.refusals import Refusals
+from logmine.schedulers.marathon.why.spread import assumed
 from logmine.schedulers.marathon.why.unnamed import Group, Groups, Size, rejoin
 from logmine.schedulers.shared.tracker import Demand, Moment
 
@@ -35,8 +36,9 @@ class Roster:
         refusals: Mapping[str, Refusals],
         definitions: Mapping[str, Definition],
         groups: Groups,
+        has_heartbeats: bool,
     ) -> None:
-        self._moment, self._agents = moment, agents
+        self._moment, self._agents, self._has_heartbeats = moment, agents, has_heartbeats
         self._histories, self._refusals, self._definitions = histories, refusals, definitions
         self._assigned: dict[str, list[Group]] = {}
         unassigned: defaultdict[Size, _Unassigned] = defaultdict(_Unassigned)
@@ -59,7 +61,9 @@ class Roster:
                 rejoin(refusals, group, app)
         shared = max((e.evidence.last for e in self._rest if app in e.candidates or not e.complete), default=NEVER)
         history = self._histories.get(app) or _implied_history(refusals)
-        return Explanation(self._agents, self._moment, refusals, history, self._definitions.get(app), shared)
+        return Explanation(
+            self._agents, self._moment, refusals, history, self._definitions.get(app), shared, self._has_heartbeats
+        )
 
     def demands(self) -> dict[str, Demand]:
         demands = {
@@ -68,6 +72,8 @@ class Roster:
         for app, definition in self._definitions.items():
             if not (demand := demands[app]).is_waiting:
                 demand.app = replace(demand.app, waiting=max(definition.instances - demand.app.running, 0))
+        for demand in (each for each in demands.values() if each.is_waiting and each.running and each.tasks is None):
+            demand.app = assumed(demand.app, list(map(demand.viewer(), self._agents.listed_hosts())))
         return demands
 
     def diagnoses(self) -> Iterator[AppDiagnosis]:
@@ -81,7 +87,9 @@ class Roster:
 
     def _unnamed(self, rest: _Unassigned) -> AppDiagnosis:
         history = _implied_history(rest.evidence)
-        entry = Explanation(self._agents, self._moment, rest.evidence, history, None, NEVER).diagnosis(None)
+        entry = Explanation(
+            self._agents, self._moment, rest.evidence, history, None, NEVER, self._has_heartbeats
+        ).diagnosis(None)
         entry.app_candidates, entry.app_candidates_complete = tuple(sorted(rest.candidates)), rest.complete
         histories = [self._histories[app] for app in rest.candidates if app in self._histories]
         states = {history.state for history in histories}

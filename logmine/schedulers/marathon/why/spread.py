@@ -2,22 +2,29 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from operator import attrgetter
 
 from msgspec.structs import replace
 
 from logmine.model.hosts import Host
 from logmine.model.needs import Constraint
+from logmine.placement.app import App
+from logmine.placement.matcher import Matcher
 from logmine.schedulers.marathon.rules import operators
 from logmine.schedulers.marathon.rules.app import MarathonApp
+from logmine.schedulers.shared.tracker import AnyApp
 
 _LAST_WITH_OLD_GROUPS = (1, 10, 26)
 
+# The value of a host that the input does not show the instances on.
+_ELSEWHERE = "\0"
 
-def from_tasks(app: MarathonApp, tasks: Sequence[str], hosts: Sequence[Host]) -> MarathonApp:
+
+def from_tasks(app: AnyApp, tasks: Sequence[str], hosts: Sequence[Host]) -> AnyApp:
     by_name = {host.name: host for host in hosts}
     spread: dict[str, Counter[str]] = {}
     estimated = set()
-    for field in {rule.field for rule in app.constraints if operators.counts_instances(rule)}:
+    for field in {rule.field for rule in app.constraints if rule.counts_instances}:
         values = [
             name
             if operators.is_hostname(field)
@@ -35,11 +42,11 @@ def from_verdicts(app: MarathonApp, running: int | None, hosts: Sequence[Host]) 
     """Without the tasks, the hosts that a constraint refused show where instances must be."""
     spread: dict[str, dict[str, int]] = {}
     estimated = set(app.estimated)
-    for rule in filter(operators.counts_instances, app.constraints if running != 0 else ()):
+    for rule in filter(attrgetter("counts_instances"), app.constraints if running != 0 else ()):
         refused, passed = _values(app, rule, hosts, False), _values(app, rule, hosts, True)
         counts = dict.fromkeys(refused, rule.number if rule.is_limit else 1)
         if rule.operator == "CLUSTER":
-            counts = dict.fromkeys(passed, 1) if refused or running else {}
+            counts = dict.fromkeys(passed or [_ELSEWHERE], 1) if running or (refused and passed) else {}
         unaccounted = None if running is None else running - sum(counts.values())
         # Any of the others may be on each value that passed.
         if rule.operator == "MAX_PER" and unaccounted != 0:
@@ -84,3 +91,17 @@ def settle_groups(app: MarathonApp, hosts: list[Host]) -> tuple[MarathonApp, lis
                 for host in hosts
             ]
     return app, hosts
+
+
+def assumed(app: App, hosts: Sequence[Host]) -> App:
+    """Running instances that nothing has located are taken to be where they leave the least room for more."""
+    spread = dict(app.spread)
+    for limit in (each for each in app.constraints if each.is_limit):
+        counts = Counter(spread.get(limit.field, {}))
+        left = app.running - counts.total()
+        for index in Matcher(hosts).in_play(app) if left > 0 else ():
+            key = app.key_of(hosts[index], index, limit.field)
+            if not hosts[index].verdicts.get(limit):
+                counts[key], left = counts[key] + (step := min(left, max(limit.number - counts[key], 0))), left - step
+        spread[limit.field] = counts
+    return replace(app, spread=spread)

@@ -9,9 +9,10 @@ from logmine.model.diagnosis import AppDiagnosis, Fix
 from logmine.model.events import Backoff, Capacity, Definition, Event, Heartbeat, Placed, Queued, Rejection
 from logmine.model.hosts import Host
 from logmine.model.time import NEVER, Instant, instant
+from logmine.model.words import listed
 from logmine.placement.app import App, Stop
 from logmine.placement.search import Remedy
-from logmine.schedulers.marathon.why.agents import KnownAgents
+from logmine.schedulers.marathon.why.agents import STALE_SECONDS, KnownAgents
 from logmine.schedulers.marathon.why.fixes import BY_RELEASE, marathon_fix
 from logmine.schedulers.marathon.why.proposals import propose
 from logmine.schedulers.marathon.why.queue_history import QueueHistory
@@ -21,9 +22,6 @@ from logmine.schedulers.marathon.why.time_order import TimeOrder
 from logmine.schedulers.marathon.why.unnamed import Groups
 from logmine.schedulers.shared.tracker import Demand, Keeping, Moment, RecentKeys, Settings, Tracker
 
-_UPPER_BOUND = "Quotas and other frameworks can keep free resources from Marathon, so this is the most that can fit."
-
-
 _GPU_DEFAULT = (
     "From Marathon 1.8, agents with GPUs are kept for apps that need them. The release is unknown, "
     "so the count is the smaller."
@@ -31,6 +29,19 @@ _GPU_DEFAULT = (
 
 
 _FROM_OFFERS = "Only agents that were offered to Marathon are known. Add the Mesos master for all of them."
+
+# Marathon asks for offers a few more times after a launch.
+_STRAGGLING_SECONDS = 60
+_MESOS = "add the Mesos master's /master/slaves"
+_ADVICE = {
+    reason.CONSTRAINT: f"{_MESOS}, /v2/apps?embed=apps.tasks, and for GROUP_BY --set release=",
+    reason.ROLE: "give the role in which Marathon gets offers with --set role=, or add its queue or log",
+    reason.REMOTE_REGION: "give the master's region with --set region=, or add its /master/state",
+    reason.IN_USE: f"{_MESOS}, which says what is in use in each role",
+    reason.VOLUME: f"{_MESOS}, which tells the disks apart, and give the app's definition",
+    reason.UPGRADE: "add /v2/apps?embed=apps.tasks, to see whether the change restarts it",
+    reason.SCARCE: "add the app's definition, and --set release=",
+}
 
 
 def _can_recur(event: Event) -> bool:
@@ -48,7 +59,7 @@ class MarathonTracker(Tracker):
         self.groups = Groups()
         self.cluster = KnownAgents()
         self._attempts = RecentKeys(keeping.window)
-        self._heard = False
+        self._heard, self._wanted_at = False, NEVER
 
     def add(self, events: list[Event]) -> None:
         is_repeat, rejections = self._ids.shift, []
@@ -81,7 +92,7 @@ class MarathonTracker(Tracker):
         return self._roster(moment).demands()
 
     def _roster(self, moment: Moment) -> Roster:
-        return Roster(moment, self.cluster, self.histories, self.evidence, self.definitions, self.groups)
+        return Roster(moment, self.cluster, self.histories, self.evidence, self.definitions, self.groups, self._heard)
 
     def blind_spot(self) -> str | None:
         if self.cluster.last_offer_at:
@@ -92,12 +103,27 @@ class MarathonTracker(Tracker):
     def proposal(self, definition: Definition | None, live: Demand | None, settings: Settings) -> Demand:
         return propose(definition, live, settings, self.cluster)
 
-    def remarks(self, app: App, stops: Sequence[Stop], by_release: bool) -> Iterable[str]:
-        scarce = app.release is None and any(stop.reasons == {reason.SCARCE} for stop in stops)
-        return [BY_RELEASE] * by_release + [_GPU_DEFAULT] * scarce
+    def remarks(self, demand: Demand, stops: Sequence[Stop], by_release: bool) -> Iterable[str]:
+        scarce = (
+            demand.app.release is None and not demand.hosts and any(stop.reasons == {reason.SCARCE} for stop in stops)
+        )
+        more = [BY_RELEASE] * by_release + [_GPU_DEFAULT] * scarce + [_FROM_OFFERS] * (not self.cluster.listed)
+        away = [each.hostname or "" for each in self.cluster.listed.values() if each.schedulable is None]
+        return [*more, *[f"Not known yet, since a failover: {listed(away)}."] * bool(away)] if stops else ()
 
-    def caveats(self, hosts: Sequence[Host]) -> Iterable[str]:
-        return [_UPPER_BOUND if hosts[0].listed else _FROM_OFFERS]
+    def advice(self, unchecked: str) -> str | None:
+        return (
+            None if unchecked == reason.OFFER_ORDER else _ADVICE.get(unchecked, f"{_MESOS}, and the app's definition")
+        )
+
+    def doubts(self, apps: Sequence[AppDiagnosis], moment: Moment) -> Iterator[str]:
+        explained = max((each.last_change for each in self.histories.values()), default=NEVER).later(
+            _STRAGGLING_SECONDS
+        )
+        if self._wanted_at > max(explained, self.newest.later(-STALE_SECONDS)) and not any(
+            app.is_stuck for app in apps
+        ):
+            yield "Marathon asks for offers, and the log does not show for which app; add its /v2/queue"
 
     def hosts(self) -> list[Host]:
         return self.cluster.hosts()
@@ -129,14 +155,10 @@ class MarathonTracker(Tracker):
 
     def _change(self, event: Event) -> None:
         if isinstance(event, Heartbeat):
-            self._heard = True
+            self._heard, self._wanted_at = True, max(self._wanted_at, instant(event.wanted_offers_at))
             self._note_offer(instant(event.last_offer_at))
         elif isinstance(event, Capacity):
-            key = event.agent_id or event.hostname or ""
-            if event.offer:
-                self.cluster.listed[key] = event
-            else:
-                self.cluster.listed.pop(key, None)
+            self.cluster.note(event)
         elif event.app_id and isinstance(event, Definition):
             self.definitions[event.app_id] = event
         elif event.app_id:

@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 
 from logmine.model import reasons as reason
-from logmine.model.events import Counters
+from logmine.model.events import Counters, Rejection
+from logmine.model.hosts import Host
 from logmine.model.needs import Needs
 from logmine.model.reasons import NO_REASON
-from logmine.model.words import counted, listed
-from logmine.placement.app import Stop
+from logmine.model.words import amount, counted, listed
+from logmine.placement.app import App, Stop
 from logmine.schedulers.marathon.why.queue_history import QueueHistory
 from logmine.schedulers.shared.verdicts import Verdict, failing, shortage
 
@@ -145,3 +146,29 @@ def judge_by_counters(counters: Counters) -> Verdict:
         return Verdict("unknown", f"{offers}, and the input does not say why.")
     names = [name for name, _ in declined.most_common()]
     return Verdict(_CAUSE_OF_REASON.get(names[0], "resources"), f"{offers}, for {listed(names)}.")
+
+
+def lack_of_disks(app: App, refusals: Sequence[Rejection], stops: Sequence[Stop]) -> Verdict | None:
+    """For a resident app that nothing else holds back."""
+    if not any(stop.reasons == {reason.DISK} for stop in stops):
+        return None
+    wanted = {(each.type, each.size) for each in getattr(app, "volumes", ()) if each.type != "root"}
+    short = [each for refusal in refusals for each in refusal.shortfalls if each.volume]
+    wanted = wanted or {(each.volume, each.needed) for each in short}
+    if not wanted:
+        return None
+    volumes = listed([f"a {kind.upper()} volume of {amount(size)} MiB" for kind, size in sorted(wanted)])
+    more = "" if app.amounts.get("disk") else "; a log does not show what else it needs of the disks"
+    return Verdict("volume", f"No agent with room has the disks for {volumes}{more}.")
+
+
+def ports_in_other_roles(app: App, hosts: Sequence[Host]) -> Verdict | None:
+    if any(not host.room.missing(app.ports, app.roles) for host in hosts):
+        return None
+    for host in hosts:
+        for role in (role for role in host.room.ports or () if not host.room.missing(app.ports, (role,))):
+            ports, where = listed(list(map(str, app.ports))), f"{host.name} offers in the role {role}"
+            return Verdict(
+                "fixed_port", f"It needs the fixed port {ports}, which {where}, and it does not accept that role."
+            )
+    return None

@@ -1,104 +1,114 @@
-"""From what YuniKorn said of one application to the pod and the nodes that the matcher takes."""
+"""From what YuniKorn holds and has said of one application to the pod and the nodes that the matcher takes."""
+
+from collections.abc import Iterator, Sequence
+from operator import attrgetter
 
 from msgspec.structs import replace
 
 from logmine.model import reasons as reason
-from logmine.model.events import Capacity, Queued, Rejection
+from logmine.model.events import Queued, Rejection
 from logmine.model.hosts import Host
-from logmine.model.needs import Needs
-from logmine.model.time import FOREVER
+from logmine.model.needs import Constraint, Needs
+from logmine.model.time import FOREVER, NEVER, SECOND
 from logmine.model.words import counted
-from logmine.placement.app import App, Quota
-from logmine.placement.matcher import Matcher, quota_room
-from logmine.schedulers.shared.pods import IN_ALL, PendingPods
+from logmine.placement.app import App, Edit, Quota
+from logmine.placement.matcher import Matcher
+from logmine.schedulers.shared.pods import PendingPods, size_of
 from logmine.schedulers.shared.tracker import Demand
-from logmine.schedulers.yunikorn.why.nodes import ANY_NODE, chain_of, host_of, is_at_its_limit, limit_of, quota_of
+from logmine.schedulers.yunikorn.context import IN_ALL
+from logmine.schedulers.yunikorn.why.nodes import ANY_NODE, Partition
 
-# A failed remedy, or another pod's doing: never the reason for a wait.
-_NO_CAUSES = {reason.PREEMPTION_FAILED, reason.PREEMPTED}
+# A failed remedy, another pod's doing, or what the present state shows better.
+_NO_PREDICATES = {
+    *(reason.PREEMPTION_FAILED, reason.PREEMPTED, reason.PLACEHOLDER_TIMEOUT, reason.APPLICATION_REJECTED),
+    *(reason.QUEUE_QUOTA, reason.USER_QUOTA, reason.APPLICATION_LIMIT),
+}
 
 
-def _size(event: Queued | Rejection) -> dict[str, float]:
-    return {name: need for name, need in {**event.needs.amounts(), **(event.other_needs or {})}.items() if need > 0}
+class YunikornPod(App, frozen=True, kw_only=True):
+    def instead_of(self, constraint: Constraint, hosts: Sequence[Host]) -> Iterator[Edit]:
+        """A pod that must run on one node is of no use on another."""
+        if constraint.operator != "IS":
+            yield from super().instead_of(constraint, hosts)
 
 
 class Situation:
-    """The latest cause, and the pod that it is about."""
+    """The oldest pending pod stands for those of its size."""
 
-    def __init__(self, pods: PendingPods, capacities: list[Capacity]) -> None:
-        self.pods = pods
+    def __init__(self, pods: PendingPods, partition: Partition) -> None:
+        self.pods, self.partition, self.asks = pods, partition, pods.instances()
         live = [cause for cause in pods.causes.values() if cause.ask in pods.pending or self._still_holds(cause)]
-        self.causes = sorted(live, key=lambda cause: cause.at)
-        real = [cause for cause in self.causes if not _NO_CAUSES.issuperset(cause.reasons)]
+        self.causes = sorted(live, key=attrgetter("at"), reverse=True)
+        self.is_sum = list(pods.pending) == [IN_ALL]
+        real = [
+            cause for cause in self.causes if not {reason.PREEMPTION_FAILED, reason.PREEMPTED}.issuperset(cause.reasons)
+        ]
         # What Kubernetes said in words that we know outranks a later aside that we do not.
-        self.cause = cause = next(reversed([each for each in real if each.reasons != (reason.OTHER,)] or real), None)
-        self.pending = {key: ask for key, ask in pods.pending.items() if key != IN_ALL} or pods.pending
-        self.oldest = min(self.pending.values(), key=lambda ask: ask.at or FOREVER, default=None)
-        ask = self.pending.get((cause and cause.ask) or "", self.oldest)
+        real = [each for each in real if each.reasons != (reason.OTHER,)] or real
+        self.cause = cause = next(iter(real), None)
+        oldest = min(self.asks, key=lambda ask: ask.at or FOREVER, default=None)
+        ask = pods.pending.get((cause and cause.ask) or "", oldest)
         sized = next((each for each in (ask, cause) if each and each.needs.amounts()), None)
         self.needs = sized.needs if sized else Needs()
-        self.is_sum = IN_ALL in self.pending
-        wanted = _size(sized) if sized and not self.is_sum else {}
-        required = ask.required_host if isinstance(ask, Queued) else None
-        relevant = capacities if wanted and (self.pending or cause) else []
-        self.nodes = [node for node in relevant if node.hostname and node.total and required in (None, node.hostname)]
-        self.queues = chain_of(pods.queue, capacities)
-        alike = sum(_size(each) in (wanted, {}) for each in self.pending.values())
-        app = App(amounts=wanted, waiting=max(alike, 1), roles=("*",))
-        self.demand = Demand(app, [host_of(node) for node in self.nodes], is_waiting=bool(self.pending))
-        if wanted and (others := len(self.pending) - alike):
+        wanted = size_of(sized) if sized and not self.is_sum else {}
+        self.required = ask.required_host if isinstance(ask, Queued) else None
+        alike = sum(size_of(each) in (wanted, {}) for each in self.asks)
+        pinned = (Constraint("hostname", "IS", self.required),) if self.required else ()
+        app = YunikornPod(amounts=wanted, waiting=max(alike, 1), roles=("*",), constraints=pinned)
+        self.nodes = partition.nodes if wanted else []
+        # Each kind of predicate that refused some node, latest first.
+        predicates = [each for each in real if _NO_PREDICATES.isdisjoint(each.reasons) and not each.hostname]
+        self.predicates = list({(each.reasons, each.constraints): each for each in predicates}.values())
+        self._app = app
+        self.demand = self.refused_by(next(iter(self.predicates), None))
+        self.stops = Matcher(self.demand.hosts).stops(replace(self.demand.app, quotas=()))
+        if wanted and (others := len(self.asks) - alike):
             self.demand.notes.append(
                 f"Fixes count the pods of this size, and leave out {counted(others, 'other pod')}."
             )
-        self.unknown_nodes = ANY_NODE
-        self._heed_predicates()
-        self.stops = Matcher(self.demand.hosts).stops(self.demand.app)
-        self.demand.app = replace(self.demand.app, quotas=tuple(self._quotas(app)))
-
-    @property
-    def instances_waiting(self) -> int | None:
-        return self.pending[IN_ALL].count if self.is_sum else len(self.pending) or None
 
     def _still_holds(self, cause: Rejection) -> bool:
-        """A cause of the application as a whole holds until one of its pods gets room."""
-        about_app = cause.ask is None or reason.PLACEHOLDER_TIMEOUT in cause.reasons
-        placed_at = self.pods.last_placed_at
-        return about_app and (reason.APPLICATION_REJECTED in cause.reasons or not placed_at or placed_at < cause.at)
+        """A cause of the application as a whole holds until one of its pods gets room, or it is submitted again."""
+        if cause.ask is not None and reason.PLACEHOLDER_TIMEOUT not in cause.reasons:
+            return False
+        if reason.APPLICATION_REJECTED in cause.reasons and self.pods.pending:
+            return False
+        # A pod's own times are in whole seconds.
+        asked_anew = reason.PLACEHOLDER_TIMEOUT in cause.reasons and any(
+            ask.at + SECOND > cause.at > NEVER and getattr(ask, "placeholder", False) for ask in self.asks
+        )
+        return not asked_anew and (not self.pods.last_placed_at or self.pods.last_placed_at < cause.at)
 
-    def _heed_predicates(self) -> None:
-        """They run only on nodes with room, so those are the ones that failed them."""
-        cause, demand = self.cause, self.demand
-        if not cause or cause.categories == ("quota",) or reason.PLACEHOLDER_TIMEOUT in cause.reasons:
-            return
-        rules = cause.constraints
-        barred = frozenset(cause.reasons) - ({reason.CONSTRAINT} if rules else set())
+    def refused_by(self, predicate: Rejection | None) -> Demand:
+        """Predicates run only on nodes with room, so those are the ones that failed."""
+        app, constraints = self._app, predicate.constraints if predicate else ()
+        barred = frozenset(predicate.reasons if predicate else ()) - ({reason.CONSTRAINT} if constraints else set())
 
         def refused(host: Host) -> Host:
-            return replace(host, verdicts=dict.fromkeys(rules, False), barred=barred)
+            return replace(host, verdicts=dict.fromkeys(constraints, False), barred=host.barred | barred)
 
-        roomy = set(Matcher(demand.hosts).open_hosts(demand.app))
-        demand.hosts = [refused(host) if index in roomy else host for index, host in enumerate(demand.hosts)]
-        demand.app = replace(demand.app, constraints=rules)
-        self.unknown_nodes = refused(ANY_NODE)
+        hosts = list(self.partition.hosts) if self.nodes else []
+        for index in self.partition.matcher.open_hosts(app) if predicate and hosts else ():
+            hosts[index] = refused(hosts[index])
+        for index, node in enumerate(self.nodes):
+            if node.reserved_for and self.pods.pending.keys().isdisjoint(node.reserved_for):
+                hosts[index] = replace(hosts[index], barred=hosts[index].barred | {reason.NODE_RESERVED})
+        app = replace(app, constraints=app.constraints + constraints, quotas=tuple(self._quotas()))
+        return Demand(app, hosts or [refused(ANY_NODE)], is_waiting=bool(self.pods.pending))
 
-    def _quotas(self, app: App) -> list[Quota]:
-        """The queues' limits up the tree, and those that only YuniKorn's own words show."""
-        quotas, cause = list(map(quota_of, self.queues)), self.cause
-        if not self.pods.placed:
-            quotas += map(limit_of, filter(is_at_its_limit, self.queues))
+    def _quotas(self) -> Iterator[Quota]:
+        """As they stand. YuniKorn's own words count only for a limit that the input does not show."""
+        pods, partition, cause = self.pods, self.partition, self.cause
+        known = partition.quotas(pods.queue or "", pods.user, pods.groups, is_new=not pods.placed)
+        yield from known
         failed = cause.reasons if cause else ()
         left = {each.resource: each.offered or 0.0 for each in cause.shortfalls} if cause else None
-        binding = {quota.reason for quota in quotas if not quota_room(quota, app.amounts)}
-        if reason.USER_QUOTA in failed:
-            quotas.append(Quota("its user's or group's limit", reason.USER_QUOTA, left or None))
-        if reason.QUEUE_QUOTA in failed and reason.QUEUE_QUOTA not in binding:
-            quotas.append(
-                Quota(f"the maximum of queue {self.pods.queue or 'or its parent'}", reason.QUEUE_QUOTA, left or None)
-            )
-            if self.queues and not all(stop.reasons for stop in self.stops):
-                self.demand.notes.append(
-                    "The queues in the input have room, and YuniKorn says that one has none. YuniKorn's word is used."
-                )
-        if reason.APPLICATION_LIMIT in failed and reason.APPLICATION_LIMIT not in binding:
-            quotas.append(Quota("the limit on running applications", reason.APPLICATION_LIMIT, None))
-        return quotas
+        if reason.USER_QUOTA in failed and pods.user not in partition.users:
+            yield Quota("its user's or group's limit", reason.USER_QUOTA, left or None)
+        # A full cluster gives the same message.
+        is_full = self.nodes and not partition.matcher.open_hosts(self._app)
+        if reason.QUEUE_QUOTA in failed and pods.queue not in partition.queues and not is_full:
+            yield Quota(f"the maximum of queue {pods.queue or 'or its parent'}", reason.QUEUE_QUOTA, left or None)
+        shown = pods.user in partition.users or any(each.reason == reason.APPLICATION_LIMIT for each in known)
+        if reason.APPLICATION_LIMIT in failed and not shown:
+            yield Quota("the limit on running applications", reason.APPLICATION_LIMIT, None)

@@ -21,7 +21,7 @@ from logmine.schedulers.shared.tracker import Demand, Keeping, Moment, Settings,
 from logmine.schedulers.yunikorn.why.demand import Situation
 from logmine.schedulers.yunikorn.why.explanation import Explanation
 from logmine.schedulers.yunikorn.why.fixes import describe
-from logmine.schedulers.yunikorn.why.nodes import KnownNodes, chain_of, host_of, is_at_its_limit, limit_of, quota_of
+from logmine.schedulers.yunikorn.why.nodes import KnownNodes, Partition, host_of, is_queue
 
 
 def _can_recur(event: Event) -> bool:
@@ -30,6 +30,8 @@ def _can_recur(event: Event) -> bool:
 
 
 class YunikornTracker(Tracker):
+    has_cordons = True
+
     def __init__(self, keeping: Keeping) -> None:
         super().__init__(keeping)
         self.pods: defaultdict[str, PendingPods] = defaultdict(partial(PendingPods, keeping.waits))
@@ -43,20 +45,23 @@ class YunikornTracker(Tracker):
                 self._of_app(event)
 
     def _situations(self) -> Iterator[tuple[str, Situation]]:
-        views = {key: self.cluster.seen_from(*key) for key in {(p.input, p.partition) for p in self.pods.values()}}
+        views = {
+            key: Partition(self.cluster.seen_from(*key)) for key in {(p.input, p.partition) for p in self.pods.values()}
+        }
         return ((app, Situation(pods, views[pods.input, pods.partition])) for app, pods in self.pods.items())
 
     def diagnose(self, moment: Moment) -> Iterator[AppDiagnosis]:
-        return (Explanation(situation, moment.now).diagnosis(app) for app, situation in self._situations())
+        has_rivals = sum(bool(pods.pending) for pods in self.pods.values()) > 1
+        return (Explanation(situation, moment.now, has_rivals).diagnosis(app) for app, situation in self._situations())
 
     def demands(self, moment: Moment) -> Mapping[str, Demand]:
-        return {app: situation.demand for app, situation in self._situations() if situation.demand.is_waiting}
+        return {app: each.demand for app, each in self._situations() if each.demand.is_waiting}
 
     def hosts(self) -> list[Host]:
         return [host_of(each) for each in self.cluster.seen_from() if each.hostname and each.total]
 
     def queues(self) -> list[Capacity]:
-        return [each for each in self.cluster.seen_from() if each.queue]
+        return [each for each in self.cluster.seen_from() if is_queue(each)]
 
     def proposal(self, definition: Definition | None, live: Demand | None, settings: Settings) -> Demand:
         demand, queue = super().proposal(definition, live, settings), settings.last("queue")
@@ -65,15 +70,20 @@ class YunikornTracker(Tracker):
             app = replace(app, amounts={**app.amounts, "pods": 1.0})
         unchecked = set() if live else {reason.QUEUE_QUOTA, reason.USER_QUOTA}
         if queue:
-            chain, known = chain_of(queue, self.queues()), [each.queue or "" for each in self.queues()]
+            known = [each.queue or "" for each in self.queues()]
             if known and queue not in known:
                 raise SettingError(f"--set queue={queue}: there is no such queue; there are {listed(known, 20)}")
-            app = replace(app, quotas=(*map(quota_of, chain), *map(limit_of, filter(is_at_its_limit, chain))))
+            app = replace(app, quotas=tuple(Partition(self.queues()).quotas(queue, None, (), is_new=True)))
             unchecked = {reason.USER_QUOTA, *[reason.QUEUE_QUOTA] * (not known)}
         return replace(demand, app=replace(app, unchecked=app.unchecked | unchecked), running=0)
 
     def fix(self, remedy: Remedy, app: App) -> Fix:
         return fix_of(remedy, app, describe, inferred=True)
+
+    def advice(self, unchecked: str) -> str | None:
+        if unchecked in (reason.CONSTRAINT, reason.PORTS):
+            return "YuniKorn shows no taints, labels or ports, so give the output of kubectl get nodes,pods -A -o json"
+        return "give the queue with --set queue=" if unchecked == reason.QUEUE_QUOTA else None
 
     def forget(self, apps_before: Instant, hosts_before: Instant) -> None:
         for app in [app for app, pods in self.pods.items() if not pods.pending and pods.last < apps_before]:

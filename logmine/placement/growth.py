@@ -1,0 +1,145 @@
+"""How many more hosts of the commonest size would start some apps."""
+
+from bisect import bisect_left
+from collections import defaultdict, deque
+from collections.abc import Callable, Mapping, Sequence
+from itertools import product
+
+from msgspec.structs import replace
+
+from logmine.model import reasons as reason
+from logmine.model.hosts import Host
+from logmine.placement.app import App
+from logmine.placement.matcher import Matcher, Placement
+from logmine.placement.tallies import Limit
+
+MOST_NEW_HOSTS = 20_000
+_MOST_KINDS = 32
+# A new host is taken for full once so many apps in a row find no room on it.
+_MOST_MISSES = 100
+# What a copy of a host does not share with it.
+_PASSING = frozenset((reason.MAINTENANCE, reason.INACTIVE, reason.NODE_RESERVED, reason.NO_REASON))
+
+
+def commonest(hosts: Sequence[Host]) -> tuple[dict[str, float], list[int]]:
+    """That size, and the index of one such host for each set of attributes and roles."""
+    by_size: defaultdict[tuple[tuple[str, float], ...], list[int]] = defaultdict(list)
+    for index, host in enumerate(hosts):
+        if host.total and host.total.amounts:
+            by_size[tuple(host.total.summed().items())].append(index)
+    size = max(by_size, key=lambda size: (len(by_size[size]), size), default=())
+    kinds: dict[object, int] = {}
+    for index in sorted(by_size[size], key=lambda index: bool(hosts[index].barred)):
+        kinds.setdefault(hosts[index].kind(), index)
+    return dict(size), list(kinds.values())[:_MOST_KINDS]
+
+
+def copy_of(host: Host, number: int) -> Host:
+    """Empty. What the scheduler said of the host still holds, unless its name or its instances were the reason."""
+    lasting = {c: holds for c, holds in host.verdicts.items() if not c.counts_instances and "hostname" not in c.field}
+    return replace(
+        host.renamed(f"new host {number}"),
+        room=host.total or host.room,
+        barred=host.barred - _PASSING.union(reason.SHORT_OF.values()),
+        unchecked=host.unchecked - {reason.IN_USE},
+        verdicts=lasting,
+        guessed=False,
+    )
+
+
+def copies(kinds: Sequence[Host], count: int) -> list[Host]:
+    return [copy_of(kinds[number % len(kinds)], number + 1) for number in range(min(count, MOST_NEW_HOSTS))]
+
+
+def useful_kinds(app: App, kinds: Sequence[Host]) -> list[int]:
+    matcher = Matcher(copies(kinds, len(kinds)))
+    return matcher.open_hosts(replace(app, spread={}))
+
+
+def fewest_more(app: App, hosts: Sequence[Host], kinds: Sequence[Host]) -> tuple[int, set[str]] | None:
+    """For one app: how many copies of `kinds`, in turn, start every instance, and what is unchecked on them."""
+    if not kinds or not app.amounts:
+        return None
+    hosts = [hosts[index] for index in Matcher(hosts).in_play(app)]
+
+    def trial(count: int) -> tuple[Matcher, Placement]:
+        matcher = Matcher([*hosts, *copies(kinds, count)])
+        return matcher, matcher.place(app)
+
+    most = min(app.waiting * len(kinds), MOST_NEW_HOSTS)
+    if trial(most)[1].total < app.waiting:
+        return None
+    count = bisect_left(range(most), True, key=lambda count: trial(count)[1].total >= app.waiting)
+    matcher, placement = trial(count)
+    return count, matcher.unchecked(app, placement, ())
+
+
+class Asker:
+    """One app in a packing. `view` gives a host with what the scheduler said of this app there."""
+
+    def __init__(self, app: App, view: Callable[[Host], Host], kinds: Sequence[Host]) -> None:
+        self.app, self.view = app, view
+        self.kinds = copies([view(kind) for kind in kinds], len(kinds))
+        self.balances = any(type(tally) is not Limit for tally in app.tallies(app.readings()[0]))
+
+
+class _Packing:
+    def __init__(self, hosts: Sequence[Host], askers: Sequence[Asker], kinds: Sequence[Host]) -> None:
+        self._hosts, self._kinds, self._old = list(hosts), kinds, len(hosts)
+        self._apps = {asker: asker.app for asker in askers}
+
+    def _seen(self, asker: Asker, index: int) -> Host:
+        host = self._hosts[index]
+        if index < self._old:
+            return asker.view(host)
+        kind = asker.kinds[(index - self._old) % len(self._kinds)]
+        return replace(host, verdicts=kind.verdicts, barred=kind.barred)
+
+    def _offer(self, asker: Asker, indices: Sequence[int], most: int | None = None) -> bool:
+        app = self._apps[asker]
+        hosts = [self._seen(asker, index) for index in indices]
+        if counts := (matcher := Matcher(hosts)).place(app, most).counts:
+            self._apps[asker] = matcher.after(app, counts)[0]
+        for at, count in counts.items():
+            host = self._hosts[indices[at]]
+            self._hosts[indices[at]] = replace(host, room=app.taken(host.room, count))
+        return bool(counts)
+
+    def _fill(self, waiting: deque[Asker], in_turns: bool) -> bool:
+        """The newest host. `in_turns`: it goes round the apps, one instance at a time, as an offer can."""
+        last, misses, placed = len(self._hosts) - 1, list[Asker](), False
+        while waiting and (len(misses) < _MOST_MISSES or not placed):
+            asker, host = waiting.popleft(), self._hosts[last]
+            app = self._apps[asker]
+            has_room = all(app.free(host, name) >= need - 1e-7 for name, need in app.amounts.items())
+            if not (has_room and self._offer(asker, [last], 1 if in_turns else None)):
+                misses.append(asker)
+                continue
+            placed = True
+            # An instance on the new host can open the old ones.
+            if asker.balances and self._apps[asker].waiting:
+                self._offer(asker, range(last))
+            if self._apps[asker].waiting:
+                (waiting.append if in_turns else waiting.appendleft)(asker)
+        waiting.extendleft(reversed(misses))
+        return placed
+
+    def needed(self, in_turns: bool) -> int:
+        for asker in self._apps:
+            self._offer(asker, range(self._old))
+        waiting, idle = deque(asker for asker, app in self._apps.items() if app.waiting), 0
+        while waiting and idle < len(self._kinds) and (count := len(self._hosts) - self._old) < MOST_NEW_HOSTS:
+            self._hosts.append(copy_of(self._kinds[count % len(self._kinds)], count + 1))
+            idle = 0 if self._fill(waiting, in_turns) else idle + 1
+        return len(self._hosts) - self._old - idle
+
+
+def hosts_needed(
+    hosts: Sequence[Host], askers: Sequence[Asker], kinds: Sequence[Host], size: Mapping[str, float]
+) -> int:
+    """The order of the offers decides how tightly apps pack, so this is the most over several orders."""
+    small_first = sorted(
+        askers, key=lambda a: max(need / (size.get(name) or 1) for name, need in a.app.amounts.items())
+    )
+    orders = list(product((small_first, small_first[::-1]), (False, True)))[: 4 if len(askers) > 1 else 1]
+    return max(_Packing(hosts, order, kinds).needed(in_turns) for order, in_turns in orders)

@@ -1,0 +1,77 @@
+"""What a definition holds beside its needs: whether that has changed, and whether a key is misspelt."""
+
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+from typing import Any
+
+import orjson
+from xxhash import xxh3_64_hexdigest
+
+# Marathon restarts an app when one of these changes. The keys that bear on placing are compared as needs.
+_RESTARTING = (
+    *("cmd", "args", "user", "env", "executor", "fetch", "uris", "container", "healthChecks", "check", "labels"),
+    *("readinessChecks", "dependencies", "secrets", "tty", "taskKillGracePeriodSeconds", "upgradeStrategy"),
+    *("backoffSeconds", "backoffFactor", "maxLaunchDelaySeconds", "killSelection", "resourceLimits"),
+    *("containers", "environment", "volumes", "networks"),
+)
+_OF_PLACING = (
+    *("cpus", "mem", "disk", "gpus", "instances", "constraints", "acceptedResourceRoles", "requirePorts"),
+    *("portDefinitions", "upgradeStrategy", "scaling", "scheduling", "executorResources", "container"),
+)
+_KNOWN = {*_RESTARTING, *_OF_PLACING, "ports", "role", "id", "ipAddress", "unreachableStrategy"}
+_MISNAMED = {
+    "memory": "mem",
+    "ram": "mem",
+    "cores": "cpus",
+    "replicas": "instances",
+    "resources": "cpus",
+    "storage": "disk",
+}
+# What Marathon fills in, so that a stored definition has it and a written one need not.
+_DEFAULTS: dict[str, tuple[object, ...]] = {
+    "backoffSeconds": (1,),
+    "backoffFactor": (1.15,),
+    "maxLaunchDelaySeconds": (300, 3600),
+    "killSelection": ("YOUNGEST_FIRST",),
+    "minimumHealthCapacity": (1,),
+    "maximumOverCapacity": (1,),
+    "gracePeriodSeconds": (300,),
+    "intervalSeconds": (60,),
+    "timeoutSeconds": (20,),
+    "delaySeconds": (15,),
+    "maxConsecutiveFailures": (3,),
+    "protocol": ("tcp", "HTTP"),
+    "ipProtocol": ("IPv4",),
+    "path": ("/",),
+    "type": ("DOCKER",),
+    "mode": ("host",),
+    "extract": (True,),
+}
+# Marathon assigns or moves these.
+_REWRITTEN = ("servicePort", "portMappings", "network")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        kept = (
+            (key, each) for key, each in value.items() if key not in _REWRITTEN and each not in _DEFAULTS.get(key, ())
+        )
+        # A capacity of 0 is no default.
+        return {key: plain for key, each in kept if (plain := _plain(each)) or (key.endswith("Capacity") and each == 0)}
+    if isinstance(value, list):
+        return [plain for each in value if (plain := _plain(each)) != {}]
+    return float(value) if type(value) is int else value
+
+
+def revision_of(definition: dict[str, Any]) -> str:
+    """Four digits, so that a password among the settings cannot be found from it."""
+    settings = _plain({key: definition.get(key) for key in _RESTARTING})
+    return xxh3_64_hexdigest(orjson.dumps(settings, default=str, option=orjson.OPT_SORT_KEYS))[:4]
+
+
+def misspelt_keys(definition: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Marathon ignores a key that it does not know, and takes the default for the one that was meant."""
+    for key in definition.keys() - _KNOWN:
+        near = [each for each in _OF_PLACING if SequenceMatcher(None, key.lower(), each.lower()).ratio() >= 0.8]
+        if (meant := _MISNAMED.get(key.lower()) or next(iter(near), None)) and meant not in definition:
+            yield key, meant

@@ -1,0 +1,51 @@
+"""Amounts as the manifests of pods spell them."""
+
+import math
+import re
+from collections.abc import Mapping
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+from logmine.model import reasons as reason
+from logmine.model.needs import Needs
+
+MIB = 1 << 20
+POD_NAMES = {"cpus": "cpu", "mem": "memory", "disk": "ephemeral-storage", "gpus": "nvidia.com/gpu"}
+
+
+_UNITS = {"vcore": ("cpus", 1), "cpu": ("cpus", 1), "memory": ("mem", MIB), "ephemeral-storage": ("disk", MIB)}
+_UNITS["nvidia.com/gpu"] = "gpus", 1
+_QUANTITY = re.compile(r"([+-]?(?:\d{1,30}\.?\d{0,30}|\.\d{1,30})(?:[eE][+-]?\d\d?)?)([numkMGTPE]|[KMGTPE]i)?")
+_FACTORS: dict[str | None, Decimal] = {None: Decimal(1)}
+_FACTORS |= {unit: Decimal(1000) ** power for power, unit in enumerate("num kMGTPE", -3)}
+_FACTORS |= {f"{unit}i": Decimal(1024) ** power for power, unit in enumerate("KMGTPE", 1)}
+
+
+@lru_cache(maxsize=4096)
+def read_quantity(name: str, text: str | float) -> tuple[str, float]:
+    """The resource and the amount, in logmine's name and unit. Raises ValueError."""
+    if not (match := _QUANTITY.fullmatch(str(text).strip())):
+        raise ValueError(f"{str(text)[:40]!r} is no quantity of {name[:80]}")
+    ours, unit = _UNITS.get(name, (name, 1))
+    # Kubernetes counts whole thousandths of a cpu, and whole units of all else.
+    steps = 1000 if ours == "cpus" else 1
+    return ours, math.ceil(Decimal(match[1]) * _FACTORS[match[2]] * steps) / (steps * unit)
+
+
+def as_needs(amounts: Mapping[str, float] | None) -> dict[str, Any]:
+    """The `needs` and `other_needs` of an event."""
+    if not amounts:
+        return {}
+    others = {name: amount for name, amount in amounts.items() if name not in reason.SHORT_OF}
+    cpus, mem, disk, gpus = (amounts.get(name, 0.0) for name in reason.SHORT_OF)
+    return {"needs": Needs(cpus, mem, disk, gpus), "other_needs": others}
+
+
+def quantity(resource: str, value: float) -> str:
+    """`500m`, `2Gi`."""
+    if resource in ("mem", "disk"):
+        size = round(value * MIB)
+        units = (("Gi", 1 << 30), ("Mi", MIB), ("Ki", 1 << 10), ("", 1))
+        return next(f"{size // unit}{suffix}" for suffix, unit in units if not size % unit)
+    return f"{value:.0f}" if value == round(value) else f"{value * 1000:.0f}m"
