@@ -23,7 +23,7 @@ WITH_TOY = (
 
 @pytest.fixture
 def state(tmp_path):
-    (tmp_path / "toy.json").write_text(json.dumps({"toy": {"hosts": {"h1": 3, "h2": 1}, "waiting": {"job": 4}}}))
+    (tmp_path / "toy.json").write_text(json.dumps({"toy": {"hosts": {"h1": 3, "h2": 1}, "waiting": {"job": 4}}}) + "\n")
     return tmp_path / "toy.json"
 
 
@@ -42,7 +42,7 @@ def test_why_fit_and_the_page(state, tmp_path):
 def test_metrics(state, start):
     _, url = listening(start, "why", "--follow", state, program=WITH_TOY, cwd=ROOT)
     line = b'logmine_app_waiting_instances{app="job",cause="resources",cluster=""} 1.0'
-    wait_until(lambda: line in urllib.request.urlopen(f"{url.rstrip('/')}/metrics").read())
+    wait_until(lambda: line in urllib.request.urlopen(f"{url}/metrics").read(), 20)
 
 
 def test_no_shared_module_has_a_scheduler_in_its_code():

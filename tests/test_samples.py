@@ -55,7 +55,7 @@ def test_every_event_follows_the_printed_schema():
     events = [event for path in EVERY_SAMPLE for event in Reading(path.read_bytes()).events]
     for event in events:
         validator.validate(event)
-    assert len({event["type"] for event in events}) == 8
+    assert len({event["type"] for event in events}) == 9
 
 
 SAVED_AGAIN = {

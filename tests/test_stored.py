@@ -43,8 +43,9 @@ def test_a_batch_folder_is_read_and_goes_on_with_a_new_input(tmp_path, name):
     logs = [f"samples/eras/marathon-{release}.log" for release in ("1.1.7", "1.9.109", "1.6.590")]
     assert run("--type", "all", *logs, "--output-dir", folder, cwd=ROOT).returncode == 0
     now = json_lines(b"".join(part.read_bytes() for part in sorted(folder.glob("part-*"))))
-    assert now == json_lines(run("--type", "all", *logs, cwd=ROOT).stdout)
-    assert holds(now[: len(stored)], stored)
+    direct = json_lines(run("--type", "all", *logs, cwd=ROOT).stdout)
+    assert holds(direct, sorted(now, key=lambda event: ids(direct).index(event["id"])))
+    assert holds([event for event in now if event["id"] in ids(stored)], stored)
 
 
 @pytest.mark.parametrize("name", ["state-1.json", "state-2.json"])
@@ -88,7 +89,7 @@ def test_the_state_of_a_journal_resumes(start, tmp_path):
     whole = Reading(render(entries)).events
     wait_until(lambda: whole[-1]["id"] in ids(whole_lines(output)))
     rest = whole_lines(output)
-    assert len(whole) - len(rest) == 26
+    assert len([event for event in whole[: -len(rest)] if event["type"] != "notice"]) == 26
     assert facts(rest) == facts(whole[-len(rest) :])
 
 

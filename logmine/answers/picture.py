@@ -53,8 +53,8 @@ class Picture:
         for event in [event for event in self.strays.undecided() if type(event) is not Heartbeat][:1]:
             yield f"{event.source.input}:{event.source.line} was left out: its date is far from those before it"
 
-    def add(self, events: list[Event]) -> None:
-        if events:
+    def add(self, batch: Iterable[Event]) -> None:
+        if events := list(batch):
             self._add(self.strays.sift(events, list(map(instant, {event.time for event in events}))))
 
     def _add(self, events: list[Event]) -> None:

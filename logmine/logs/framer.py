@@ -104,8 +104,8 @@ class Framer:
             if not regular:
                 author = None
             elif body and body[-1] == ")":
-                message, _, suffix = body.rpartition(" (")
-                author, more = authors[suffix], 0
+                message, opened, suffix = body.rpartition(" (")
+                author, more = authors[suffix] if opened else None, 0
             elif not body[-1:].isspace() and (key or self._is_wanted(body)) and (rest := further_lines(gap, prefix)):
                 message, more, suffix, gap = rest
                 message, author = body + message, authors[suffix]

@@ -1,6 +1,7 @@
 """The parts of the terminal views. Every string goes through `text`, so that nothing from a log is markup."""
 
 import io
+import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -19,6 +20,8 @@ from logmine.views import phrases
 from logmine.views.phrases import Refused
 
 _MOST_HOST_ROWS = 12
+
+_SHELL_WORD = re.compile(r"""(?:-\w )?(?:'[^']*'|"[^"]*"|\S)+""")
 
 
 def text(content: object, style: str = "") -> Text:
@@ -43,13 +46,24 @@ def section(title: str, *content: RenderableType) -> Iterator[RenderableType]:
     yield from content
 
 
-class Command(NamedTuple):
-    """On one line however narrow the screen, so that it can be pasted."""
+def command_lines(command: str) -> Iterator[str]:
+    """Broken between words as a shell allows, so that it can be pasted."""
+    line, width = "    ", shutil.get_terminal_size().columns - 2
+    for word in _SHELL_WORD.findall(command):
+        if len(line) + len(word) >= width and line.strip():
+            yield f"{line} \\"
+            line = "      "
+        line += f" {word}"
+    yield line
+
+
+class Unfolded(NamedTuple):
+    """Rich would fold a long word, and so break it."""
 
     line: str
 
     def __rich_console__(self, console: Console, options: object) -> Iterator[Segment]:
-        yield Segment(f"     {visible(self.line)}", Style(color="cyan"))
+        yield Segment(visible(self.line), Style(color="cyan"))
         yield Segment.line()
 
 
@@ -59,7 +73,7 @@ def fix_lines(fixes: Sequence[Fix], as_of: str | None, first: int = 1, brief: bo
         details = phrases.fix_details(fix, as_of, 2 if brief else 5)
         yield from (indented(text(line), 5) for line in details[: None if not brief else 2 if number == 1 else 1])
         if fix.command and (number == 1 or not brief):
-            yield Command(fix.command)
+            yield from map(Unfolded, command_lines(fix.command))
 
 
 def host_groups(hosts: Sequence[Refused], header: str) -> Iterator[RenderableType]:

@@ -22,7 +22,7 @@ def test_only_rejections_by_default_and_a_summary_on_stderr():
     done = run(stdin=LOG.read_bytes())
     assert [event["type"] for event in json_lines(done.stdout)] == ["rejection"] * 6
     assert done.stderr == "logmine: read 38 lines: 6 rejections; 0 truncated, 0 unreadable\n"
-    assert run("parse", "-", "--quiet", stdin=LOG.read_bytes()).stderr == ""
+    assert run("-", "--quiet", stdin=LOG.read_bytes()).stderr == ""
 
 
 def test_filters():

@@ -1,7 +1,5 @@
 """Records that are cut out of a block whole are those that its lines give one by one."""
 
-import re
-
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
@@ -42,8 +40,9 @@ def test_damaged_logs_are_framed_alike_both_ways(release, envelope, rng):
         at = rng.randrange(len(text) - 1)
         text = text[:at] + rng.choice(DAMAGE) + text[at:]
     fast, slow = (Framer(VOCABULARY, "UTC", Report(), FramerState()) for _ in range(2))
-    # With a pattern that finds no first line, every line takes the slow way.
-    slow._first_lines = re.compile("(?!)()()()()")
-    by_line = [record for at, line in enumerate(text.split("\n")[:-1]) for record in slow.feed(f"{line}\n", "log", at)]
+    slow._input = "log"
+    for number, line in enumerate(text.split("\n")[:-1], 1):
+        slow._line(line, number)
+    by_line = slow._records
     assert not any(record.key for record in by_line)
     assert whole(fast.feed(text, "log", 0) + fast.flush()) == whole(by_line + slow.flush()) != []

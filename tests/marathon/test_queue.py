@@ -107,8 +107,9 @@ def test_a_number_that_is_not_finite_is_refused(key, number):
         "--strict", "--type", "all", stdin=re.sub(rf'"{key}": [\d.]+', f'"{key}": "{number}"', TEXT, count=1).encode()
     )
     assert done.returncode == 1
-    assert 0 < len(json_lines(done.stdout)) < len(EVENTS)
-    assert all(event in facts(EVENTS) for event in facts(json_lines(done.stdout)))
+    *read, said = json_lines(done.stdout)
+    assert 0 < len(read) < len(EVENTS) and said["what"] == "unreadable"
+    assert all(event in facts(EVENTS) for event in facts(read))
     assert "unexpected shape" in done.stderr and key in done.stderr
 
 

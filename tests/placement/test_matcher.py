@@ -55,8 +55,9 @@ def test_both_rules_for_group_by_and_the_smaller_if_the_release_is_unknown(relea
     assert (app.places, any("release is unknown" in note for note in app.notes)) == (places, not release)
 
 
-def test_group_by_without_a_number_is_unchecked_from_1_11():
-    assert fit(constraint="rack:GROUP_BY", release="1.11").unchecked == ("UnfulfilledConstraint",)
+def test_group_by_without_a_number_places_nothing_from_1_11():
+    assert fit(constraint="rack:GROUP_BY", release="1.11").places == 0
+    assert fit(constraint="rack:GROUP_BY").unchecked == ("UnfulfilledConstraint",)
     assert fit(constraint="rack:GROUP_BY", release="1.9").unchecked == ()
 
 

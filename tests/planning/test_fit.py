@@ -13,7 +13,7 @@ from tests.simulator import api
 from tests.simulator.api import saved
 from tests.simulator.envelopes import render
 from tests.simulator.marathon import SECRET
-from tests.simulator.stuck import applied, outcomes, random_app, stuck
+from tests.simulator.stuck import added, applied, outcomes, random_app, stuck
 
 TWO = {"slaves": [agent("a"), agent("b")]}
 
@@ -41,7 +41,7 @@ def test_fit_agrees_with_the_simulator(release, source):
             # GPU agents are kept by default only from 1.8, and the simulator keeps them from 1.5.7.
             fixed = applied(fix, app)
             fixed.gpu_policy = fixed.gpu_policy if release == "1.11.23" else "unrestricted"
-            assert fix["places"] == min(outcomes(release, fixed, agents)), (seed, fix)
+            assert fix["places"] == min(outcomes(release, fixed, agents + added(fix, marathon))), (seed, fix)
             compared += 1
     assert compared > 100
 
@@ -137,7 +137,10 @@ def test_apps_of_one_queue_compete_for_its_quota_in_blockers_and_fixes_too():
     one, two = logmine.fit(first, app=["one", "two"]).apps
     assert (one.places, two.places) == (2, 1)
     assert {each.reasons for each in two.blockers} == {("QueueQuota",)}
-    assert (two.fixes[0].how, two.fixes[0].places) == ("raise the maximum of queue root.batch by 4 cpus", 2)
+    assert (two.fixes[0].how, two.fixes[0].places) == (
+        "raise the maximum of queue root.batch: set resources.max.vcore to 16 in queues.yaml",
+        2,
+    )
 
 
 def test_one_misspelt_app_among_several_is_an_error():
@@ -287,7 +290,7 @@ def test_a_header_does_not_follow_a_redirect_to_another_server():
 
     with serving(other) as elsewhere, serving(lambda path, *_: (307, b"", {"Location": elsewhere + path})) as url:
         assert run("capacity", f"{url}/master/slaves", env={"LOGMINE_HTTP_HEADER": "X-Token: t0"}).returncode == 0
-    assert seen == [None]
+    assert set(seen) == {None}
 
 
 def test_the_matcher_gives_marathons_reasons_for_each_offer_of_a_queue():

@@ -29,7 +29,7 @@ def scraped(url, name):
 
 
 def test_what_each_command_serves_on_loopback_and_only_to_read(start):
-    (_, plain), (_, why) = (listening(start, command, "--follow", STUCK) for command in ("parse", "why"))
+    (_, plain), (_, why) = (listening(start, *command, "--follow", STUCK) for command in ((), ("why",)))
     assert plain.startswith("http://127.0.0.1:")
     for url, statuses in ((plain, [200, 200, 404, 404]), (why, [200] * 4)):
         assert [httpx.get(url + path).status_code for path in ("/metrics", "/healthz", "/", "/why.json")] == statuses

@@ -14,6 +14,7 @@ def stamp(time):
 
 def definition(app, with_tasks=False):
     tasks = [{"host": agent.host, "version": APP_VERSION, "state": "TASK_RUNNING"} for agent in app.running_on]
+    volumes = [{"persistent": {"type": kind, "size": size}} for kind, size in app.volumes]
     return {
         "id": app.id,
         "cmd": f"run --key {SECRET}",
@@ -26,6 +27,7 @@ def definition(app, with_tasks=False):
         "instances": app.instances,
         "constraints": [list(each) for each in app.constraints],
         "acceptedResourceRoles": list(app.roles),
+        **({"container": {"volumes": volumes}} if volumes else {}),
         "requirePorts": bool(app.fixed_ports),
         "portDefinitions": [{"port": port} for port in app.fixed_ports],
         "versionInfo": {"lastConfigChangeAt": APP_VERSION},
@@ -82,3 +84,32 @@ def agent_list(agents, totals=None):
 
 def saved(*documents):
     return "\n".join(map(json.dumps, documents)).encode()
+
+
+def operator_agents(agents):
+    """GET_AGENTS, which tells disks apart, for agents with nothing on them. The master is in the region `home`."""
+
+    def entries(agent):
+        found = [{"name": name, "scalar": {"value": value}} for name, value in agent.scalars().items()]
+        found += [{"name": "ports", "ranges": {"range": [{"begin": a, "end": b} for a, b in agent.ports]}}]
+        for kind, path, size in agent.disks:
+            found.append(
+                {
+                    "name": "disk",
+                    "scalar": {"value": size},
+                    "disk": {"source": {"type": kind.upper(), kind: {"root": path}}},
+                }
+            )
+        # Labels of the operator's own hide nothing.
+        held = {"reservations": [{"role": agent.role, "labels": {"labels": [{"key": "team", "value": "a"}]}}]}
+        return [each | held if agent.role != "*" else each for each in found]
+
+    def info(agent):
+        domain = {"fault_domain": {"region": {"name": "away" if agent.remote else "home"}}}
+        attributes = [{"name": name, "text": {"value": value}} for name, value in agent.attributes.items()]
+        return {"id": {"value": agent.host}, "hostname": agent.host, "domain": domain, "attributes": attributes}
+
+    listed = [
+        {"agent_info": info(each), "total_resources": entries(each), "active": not each.maintenance} for each in agents
+    ]
+    return {"type": "GET_AGENTS", "get_agents": {"agents": listed}}

@@ -29,6 +29,9 @@ class Agent:
     role: str = "*"
     attributes: dict = field(default_factory=dict)
     maintenance: bool = False
+    # Beside the root disk: [type, path, size].
+    disks: list = field(default_factory=list)
+    remote: bool = False
 
     def scalars(self):
         """A resource that is used up is absent."""
@@ -58,6 +61,9 @@ class App:
     roles: tuple = ("*",)
     gpu_policy: str = "restricted"
     running_on: list = field(default_factory=list)
+    # Persistent ones, as (type, size).
+    volumes: tuple = ()
+    dynamic_ports: int = 0
 
     @property
     def safe_id(self):
@@ -78,6 +84,7 @@ class Outcome:
     wrong_role: bool
     maintenance: bool
     scarce: bool
+    remote: bool = False
 
     @property
     def reasons(self):
@@ -88,6 +95,7 @@ class Outcome:
             (self.maintenance, ["UnfulfilledConstraint", "AgentMaintenance"]),
             (self.scarce, ["DeclinedScarceResources"]),
             (self.missing_port, ["InsufficientPorts"]),
+            (self.remote, ["RemoteRegion"]),
         )
         return [REASON_OF[name] for name in self.short] + [name for flag, names in flags if flag for name in names]
 
@@ -117,6 +125,22 @@ def _passes(constraint, agent, app, v):
     return bool(re.fullmatch(wanted, value)) == (operator == "LIKE")
 
 
+def _disks_left(app, agent):
+    """The root disk and the others after one instance, or None if its volumes do not fit."""
+    root, disks = agent.disk - app.disk, [list(each) for each in agent.disks]
+    for kind, size in sorted(app.volumes, key=lambda volume: -volume[1]):
+        fitting = [each for each in disks if each[0] == kind and each[2] >= size]
+        if kind == "root":
+            root -= size
+        elif not fitting:
+            return None
+        elif kind == "mount":
+            disks.remove(fitting[0])
+        else:
+            max(fitting, key=lambda each: each[2])[2] -= size
+    return (root, disks) if root >= 0 else None
+
+
 def check(release, app, agent):
     """Only the checks that this release gets to can fail."""
     v = version(release)
@@ -129,8 +153,10 @@ def check(release, app, agent):
         name: (getattr(app, name), offered.get(name, 0.0)) for name in names if getattr(app, name) or v < (0, 16)
     }
     short = [name for name, (needed, have) in compared.items() if needed > have]
+    short += ["disk"] * bool(app.volumes and "disk" not in short and not (usable and _disks_left(app, agent)))
     constraints = [each for each in app.constraints if not _passes(each, agent, app, v)]
     port = next((port for port in app.fixed_ports if not (usable and agent.has_port(port))), None)
+    port = port or (-1 if app.dynamic_ports > sum(b - a + 1 for a, b in agent.ports) else None)
     maintenance = agent.maintenance and v >= (1, 6)
     scarce = v >= (1, 5, 7) and agent.gpus > 0 and not app.gpus and app.gpu_policy == "restricted"
     if v >= (1, 4):
@@ -139,10 +165,15 @@ def check(release, app, agent):
         constraints, port = [] if short else constraints, None if short or constraints else port
     elif release != "0.8.2":
         constraints, port = [] if short or port else constraints, None if short else port
-    return Outcome(compared, short, constraints, port, not usable, maintenance, scarce)
+    return Outcome(compared, short, constraints, port, not usable, maintenance, scarce, agent.remote and v >= (1, 6))
 
 
 def launch(app, agent):
+    if app.volumes:
+        root, agent.disks = _disks_left(app, agent)
+        agent.disk = root + app.disk
+    for _ in range(app.dynamic_ports):
+        agent.take_port(agent.ports[-1][1])
     for name in REASON_OF:
         setattr(agent, name, round(getattr(agent, name) - getattr(app, name), 3))
     for port in app.fixed_ports:

@@ -1,9 +1,11 @@
 """Seeded clusters with an app that cannot start in full, and the changes that a fix makes to it."""
 
 import copy
+import dataclasses
 import random
+import re
 
-from tests.simulator.cluster import Agent, App, settle, version
+from tests.simulator.cluster import REASON_OF, Agent, App, settle, version
 from tests.simulator.marathon import Marathon
 
 _CONSTRAINTS = (
@@ -69,7 +71,39 @@ def stuck(release, seed):
             return marathon
 
 
+def patched(app, body):
+    """What Marathon makes of a PATCH: each key is replaced whole."""
+    fixed = copy.copy(app)
+    for key, value in body.items():
+        if key == "constraints":
+            fixed.constraints = tuple(map(tuple, value))
+        elif key == "requirePorts":
+            fixed.fixed_ports, fixed.dynamic_ports = (), app.dynamic_ports + len(app.fixed_ports)
+        elif key == "acceptedResourceRoles":
+            fixed.roles = tuple(value)
+        else:
+            assert key in REASON_OF and (value or key not in ("cpus", "mem"))
+            setattr(fixed, key, value)
+    return fixed
+
+
+def added(fix, marathon):
+    """The empty agents that a fix asks for."""
+    if not (count := next((change["to"] for change in fix["changes"] if change["what"] == "hosts"), 0)):
+        return []
+    names = re.findall(r"n\d+", fix["how"])
+    kinds = [next(each for each in marathon.totals if each.host == name) for name in names]
+    return [
+        dataclasses.replace(copy.deepcopy(kinds[n % len(kinds)]), host=f"new{n}", maintenance=False)
+        for n in range(count)
+    ]
+
+
 def applied(fix, app):
+    """By its patch. A log shows too little of a definition for some patches, and Marathon takes none for a label."""
+    if fix.get("patch"):
+        assert fix["patch"]["target"] == f"/v2/apps{app.id}"
+        return patched(app, fix["patch"]["body"])
     fixed = copy.copy(app)
     for change in fix["changes"]:
         what, old, new = change["what"], change["from"], change["to"]
@@ -78,7 +112,7 @@ def applied(fix, app):
             fixed.constraints = (*kept, *([tuple(new.split(" "))] if new else []))
         elif what == "ports":
             fixed.fixed_ports = tuple(port for port in fixed.fixed_ports if port not in old)
-        else:
+        elif what != "hosts":
             assert new or what not in ("cpus", "mem")
             setattr(fixed, what, tuple(new or ("*", "edge")) if what == "roles" else new)
     return fixed

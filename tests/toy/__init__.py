@@ -26,7 +26,7 @@ class Toy(Scheduler):
             Capacity(id=name, time=NOW, app_id=None, hostname=name, free={"cpus": cpus}, **keys)
             for name, cpus in document["toy"]["hosts"].items()
         ] + [
-            Queued(id=name, time=SINCE, app_id=name, needs=Needs(cpus=cpus), **keys)
+            Queued(id=name, time=SINCE, app_id=name, needs=Needs(cpus=float(cpus)), **keys)
             for name, cpus in document["toy"]["waiting"].items()
         ]
 

@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from logmine import cli
 from tests.helpers import SAMPLES, run, wait_until, whole_lines
 from tests.replies import hostile_queue
 from tests.simulator.api import queue, saved
@@ -117,9 +118,13 @@ def test_advice_to_save_all_types_is_only_for_saved_rejections():
     assert "--type all" in " ".join(run("why", stdin=run(stdin=middle).stdout).stdout.decode().split())
 
 
-def test_the_help_of_why_leaves_out_flags_that_still_work():
-    assert b"--kafka-option" not in run("why", "--help").stdout and b"--kafka-option" in run("--help").stdout
-    assert run("why", "--jobs", "2", "--strict", STUCK).stdout == run("why", STUCK).stdout
+@pytest.mark.parametrize(
+    "command", [cli.write_events, cli.why, cli.fit, cli.capacity], ids=lambda command: command.name
+)
+def test_every_flag_is_in_its_commands_help(command):
+    said = run(*[command.name] * (command is not cli.write_events), "--help").stdout.decode()
+    assert all(flag in said for each in command.params for flag in each.opts if flag.startswith("-"))
+    assert "Servers and Kafka:" in said
 
 
 @pytest.mark.parametrize(

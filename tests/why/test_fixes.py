@@ -157,7 +157,7 @@ def test_the_agent_list_tells_a_full_cluster_from_offers_that_others_hold():
     assert why(silent)["cause"] == "no_offers"
     assert why(silent, {"slaves": [agent("a", used=(3, 0)), agent("b")]})["cause"] == "offers_held"
     full = why(silent, {"slaves": [agent("a", used=(1, 0)), agent("b", active=False)]})
-    assert (full["cause"], ways(full)) == ("cluster_full", [("cpus 4 → 3", 1)])
+    assert (full["cause"], ways(full)) == ("cluster_full", [("cpus 4 → 3", 1), ("add 1 host like a", 1)])
     refused = why(queue(offer("a", CPUS, cpus=1)), {"slaves": [agent("a", used=(3, 0)), agent("b")]})
     assert refused["cause"] == "offers_held" and "(b)" in refused["verdict"]
 
@@ -165,8 +165,11 @@ def test_the_agent_list_tells_a_full_cluster_from_offers_that_others_hold():
 def test_a_quota_is_raised_for_every_pod_and_the_nodes_bound_what_it_starts():
     app = why(dump(pods=5))
     assert app["instances_waiting"] == 5
-    assert ("raise the maximum of queue root.batch by 19 cpus", 4) in ways(app)
-    assert ways(app)[0] == ("cpu request 4 → 3.3; raise the maximum of queue root.batch by 15.5 cpus", 5)
+    assert ("raise the maximum of queue root.batch: set resources.max.vcore to 31 in queues.yaml", 4) in ways(app)
+    assert ways(app)[0] == (
+        "cpu request 4 → 3.3; raise the maximum of queue root.batch: set resources.max.vcore to 27500m in queues.yaml",
+        5,
+    )
 
 
 def test_each_full_queue_up_the_tree_is_raised():

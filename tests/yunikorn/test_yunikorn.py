@@ -130,10 +130,15 @@ def test_messages_keep_their_words_and_get_reasons(message, reasons, categories)
 @pytest.mark.parametrize(
     ("name", "cause", "words", "best_fix"),
     [
-        ("taint", "constraint", "the taint dedicated", ("constraint", "dedicated TAINT gpu", None)),
-        ("queue-quota", "queue_quota", "root.batch is at its limit", ("quota", {"cpus": 12}, {"cpus": 15})),
-        ("user-quota", "user_quota", "user's quota", ("quota", None, None)),
-        ("full-cluster", "cluster_full", "at most 3 free on worker-1", ("cpus", 4, 3)),
+        ("taint", "taint", "the taint dedicated", ("constraint", "dedicated TAINT gpu", None)),
+        (
+            "queue-quota",
+            "queue_quota",
+            "root.batch: too little cpus (needs 4, 11 of 12 in use)",
+            ("quota", {"cpus": 12}, {"cpus": 15}),
+        ),
+        ("user-quota", "user_quota", "its user's or group's limit", ("quota", None, None)),
+        ("full-cluster", "fragmented", "at most 3 free on worker-1", ("cpus", 4, 3)),
         ("gang-timeout", "gang_timeout", "gang timed out", None),
     ],
 )
@@ -144,11 +149,11 @@ def test_each_sample_has_its_verdict(name, cause, words, best_fix):
     assert [tuple(fix["changes"][0].values()) for fix in app["fixes"][:1]] == [best_fix] * bool(best_fix)
 
 
-def test_queue_quota_on_a_full_cluster_is_a_full_cluster_and_inferred():
+def test_queue_quota_on_a_full_cluster_is_a_lack_of_room_and_inferred():
     dump = sample("full-cluster")
     dump["applications"] = sample("queue-quota")["applications"]
     app = explain(json.dumps(dump).encode())["etl"]
-    assert (app["cause"], app["inferred"]) == ("cluster_full", ["agents", "verdict"])
+    assert (app["cause"], app["inferred"]) == ("fragmented", ["agents", "verdict"])
 
 
 def test_waits_are_summed_up_per_app_and_queue(tmp_path):

@@ -16,7 +16,7 @@ from logmine.schedulers.yunikorn.state import Amounts, Ask, KnownApp, YunikornSt
 # YuniKorn's clock is a signed 64-bit count of nanoseconds.
 _POSSIBLE_TIMES = range(946_684_800 * SECOND, 2**63)
 # Ends the key of the stand-in for all of an application's asks, where a reply gives only their sum.
-IN_ALL = " in all"
+SUM_SUFFIX = " in all"
 _SAME_MOMENT = 5 * SECOND
 
 
@@ -65,7 +65,7 @@ class Context:
             "partition": app.partition,
             "queue": app.queue,
             "pod": ask and ask.pod,
-            "ask": None if not key or key.endswith(IN_ALL) else key,
+            "ask": None if not key or key.endswith(SUM_SUFFIX) else key,
         }
 
     def is_news(self, app_id: str, what: str, route: str, nanoseconds: int | None) -> bool:

@@ -38,7 +38,12 @@ def as_snapshot(document: Any, context: Context) -> Snapshot | None:
         return None
     snapshot: Snapshot = convert(dump, Snapshot, context.on_odd)
     if ("applications" in dump or "timestamp" in dump) and not any(
-        app.requests or app.allocations or pending_keys(app) or app.application_state == "Rejected"
+        app.requests
+        or app.allocations
+        or pending_keys(app)
+        or app.rejected_message
+        or app.placeholder_data
+        or app.application_state == "Rejected"
         for app in snapshot.applications or ()
     ):
         context.report.notices.append(notice(EMPTY_QUEUE, context.source, "yunikorn", scheduler="yunikorn"))

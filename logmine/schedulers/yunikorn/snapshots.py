@@ -8,7 +8,7 @@ from logmine.model import reasons as reason
 from logmine.model.events import Backoff, Capacity, Event, Placed, Queued
 from logmine.model.time import SECOND, to_nanoseconds
 from logmine.schedulers.shared.quantities import as_needs
-from logmine.schedulers.yunikorn.context import IN_ALL, Context, capacity, identify
+from logmine.schedulers.yunikorn.context import SUM_SUFFIX, Context, capacity, identify
 from logmine.schedulers.yunikorn.limits import read_limits
 from logmine.schedulers.yunikorn.messages import (
     REQUEST_MEANINGS,
@@ -114,7 +114,7 @@ def pending_keys(application: Application) -> set[str]:
     """The keys of its pending asks."""
     if application.requests or not any(amounts_of(application.pending_resource).values()):
         return {pod.allocation_key for pod in application.requests or ()}
-    return {f"{application.id} {application.submission_time} {application.pending_resource}{IN_ALL}"}
+    return {f"{application.id} {application.submission_time} {application.pending_resource}{SUM_SUFFIX}"}
 
 
 def _pending_in_all(context: Context, application: Application, key: str) -> Queued:

@@ -103,7 +103,8 @@ def _marathon(visit: Visit, prefix: str, agents: httpx.URL | None) -> Arrivals:
 
 def _optional(visit: Visit, url: httpx.URL) -> Fetch[Any]:
     """An old release lacks the route, and a narrow login may not reach it."""
-    return (yield from visit.probe(url, optional=True)) and (yield from visit.get(url))
+    with suppress(HttpError):
+        return (yield from visit.get(url))
 
 
 def _mesos(visit: Visit, url: httpx.URL) -> Arrivals:

@@ -34,6 +34,9 @@ MAX_PROCESSES = 1_000
 _OVERLAP = 5
 # The same within one input, where a clock may also have been corrected.
 _STEP_BACK = 120
+
+# After weeks without a word, or a line with a wrong date, nothing is known to wait any more.
+_STEP_AHEAD = 20 * 86_400
 # Marathon reconciles its tasks every ten minutes, so after a longer pause between two files one may be missing.
 _LONGEST_SILENCE = 900
 
@@ -226,7 +229,12 @@ class MarathonLog:
 
     def _anew_if_earlier(self, process: Process, record: Record) -> Process:
         """`zcat syslog.*` joins the newest file first, and who waited later says nothing of who waited before."""
-        if not (record.stamp and record.second and process.second and record.second < process.second - _STEP_BACK):
+        if not (
+            record.stamp
+            and record.second
+            and process.second
+            and not -_STEP_BACK <= record.second - process.second <= _STEP_AHEAD
+        ):
             return process
         self._attempts.close_all(process)
         process = self._processes[record.origin.key] = Process(process.program)

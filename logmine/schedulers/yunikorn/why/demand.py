@@ -13,9 +13,8 @@ from logmine.model.time import FOREVER, NEVER, SECOND
 from logmine.model.words import counted
 from logmine.placement.app import App, Edit, Quota
 from logmine.placement.matcher import Matcher
-from logmine.schedulers.shared.pods import PendingPods, size_of
+from logmine.schedulers.shared.pods import IN_ALL, PendingPods, size_of
 from logmine.schedulers.shared.tracker import Demand
-from logmine.schedulers.yunikorn.context import IN_ALL
 from logmine.schedulers.yunikorn.why.nodes import ANY_NODE, Partition
 
 # A failed remedy, another pod's doing, or what the present state shows better.

@@ -34,9 +34,12 @@ class _Dump(NamedTuple):
     inputs: frozenset[str]
     entries: dict[_Key, Capacity]
 
+    def shares(self, nodes: set[_Key]) -> bool:
+        return not (nodes and any(key[0] for key in self.entries) and nodes.isdisjoint(self.entries))
+
 
 class KnownNodes:
-    """A dump is all of its cluster at one time. Dumps that share no node are of different clusters."""
+    """A dump is all of its cluster. Dumps of one instant, or that share no node, are of different clusters."""
 
     def __init__(self) -> None:
         self._dumps: list[_Dump] = []
@@ -64,10 +67,7 @@ class KnownNodes:
             {k for k in entries if k[0]},
         )
         same = [
-            each
-            for each in self._dumps
-            if each.inputs & dump.inputs
-            or not (nodes and any(key[0] for key in each.entries) and nodes.isdisjoint(each.entries))
+            each for each in self._dumps if each.inputs & dump.inputs or (each.at != dump.at and each.shares(nodes))
         ]
         latest = max([dump, *same], key=attrgetter("at"))
         self._dumps = [each for each in self._dumps if each not in same]
