@@ -134,7 +134,7 @@ def read_definitions(source: Source) -> list[Definition]:
 
     events = (event for batch in _batches(source, None, strict=True, warns=False) for event in batch)
     if not (definitions := [event for event in events if isinstance(event, Definition)]):
-        raise InputError("the definition holds no Marathon app or pod; each needs an id")
+        raise InputError("the definition holds no Marathon app or pod with an id, and no Kubernetes workload")
     by_name: dict[str | None, Definition] = {}
     for each in definitions:
         SCHEDULERS[each.scheduler].check(each)

@@ -27,7 +27,7 @@ def headroom(picture: Picture, diagnosis: Diagnosis, by: str | None = None) -> H
     clusters = []
     for (cluster, scheduler), tracker in picture.trackers.items():
         stuck = [app for app in diagnosis.apps if app.is_stuck and (app.cluster, app.scheduler) == (cluster, scheduler)]
-        if hosts := tracker.hosts():
+        if not tracker.defers() and (hosts := tracker.hosts()):
             moment = picture.moment(instant(diagnosis.as_of))
             clusters.append(_of_cluster(cluster, scheduler, tracker, hosts, stuck, moment, by))
     if by and clusters and not any(group.name is not None for each in clusters for group in each.groups):

@@ -15,10 +15,11 @@ from logmine.model.needs import Needs
 from logmine.model.plans import AppFit, Fit, HostShare, Obstacle
 from logmine.model.time import NEVER, Instant
 from logmine.model.words import listed
-from logmine.placement.app import App, Stop
+from logmine.placement.app import App, Placement, Stop
 from logmine.placement.growth import commonest
-from logmine.placement.matcher import Matcher, Placement, without_old_tasks
+from logmine.placement.matcher import Matcher
 from logmine.placement.search import find_remedies
+from logmine.placement.updates import without_old_tasks
 from logmine.schedulers.registry import SCHEDULERS
 from logmine.schedulers.shared.tracker import Demand, Settings, Tracker
 
@@ -42,6 +43,8 @@ def fit_apps(
         )
     for cluster, scheduler in takers:
         tracker = picture.trackers[cluster, scheduler]
+        if len(takers) > 1 and tracker.defers():
+            continue
         live = tracker.demands(moment) if definitions or named.apps else {}
         asked = {each.app_id: each for each in definitions} or dict.fromkeys(live if named.apps else [None])
         demands = {
@@ -168,7 +171,7 @@ class _Together:
             fixes = [self._tracker.fix(remedy, app) for remedy in remedies]
             if is_short and not app.restart:
                 kinds = [matcher.hosts[index] for index in commonest(matcher.hosts)[1]]
-                fixes = self._tracker.cluster_fixes(fixes, app, matcher.hosts, kinds)
+                fixes = self._tracker.cluster_fixes(fixes, app, matcher, kinds)
             amounts = [app.amounts.get(resource) for resource in reason.SHORT_OF]
             yield AppFit(
                 app_id=name,
@@ -207,7 +210,7 @@ def _restarted(demand: Demand, hosts: list[Host]) -> list[Host]:
 
 def _unseen_instances(demand: Demand, matcher: Matcher, placement: Placement) -> set[str]:
     """Without its tasks, the app may already run on a host that it was not offered."""
-    counting = [tally.constraint for tally in demand.app.tallies(demand.app.readings()[0])]
+    counting = demand.app.counting()
     unjudged = any(rule not in matcher.hosts[index].verdicts for index in placement.counts for rule in counting)
     return {reason.CONSTRAINT} if unjudged and demand.app.running and demand.tasks is None else set()
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from logmine.answers.leaders import Leaders
 from logmine.answers.strays import Strays
-from logmine.model.events import INCOMPLETE, UNREADABLE, Event, Heartbeat, Notice, Queued, Rejection
+from logmine.model.events import EMPTY_QUEUE, INCOMPLETE, UNREADABLE, Event, Heartbeat, Notice, Queued, Rejection
 from logmine.model.time import NEVER, Instant, instant
 from logmine.model.words import listed
 from logmine.schedulers.registry import SCHEDULERS
@@ -32,6 +32,7 @@ class Picture:
         self.notices: Counter[tuple[str, str | None]] = Counter()
         self.strays = Strays()
         self._strangers: set[str] = set()
+        self._emptied: set[tuple[str | None, str]] = set()
         self._keeping = keeping or Keeping()
 
     @property
@@ -65,17 +66,27 @@ class Picture:
             self.notices.update(
                 (e.what, e.message if e.what != UNREADABLE else None) for e in batch if type(e) is Notice
             )
+            self._emptied.update((e.cluster, e.scheduler) for e in batch if type(e) is Notice and e.what == EMPTY_QUEUE)
             batch = [event for event in batch if type(event) is not Notice]
         keys = dict.fromkeys([(event.cluster, event.scheduler) for event in batch])
         self._strangers.update(name for _, name in keys if name not in SCHEDULERS)
         for key in (key for key in keys if key[1] in SCHEDULERS):
             own = batch if len(keys) == 1 else [event for event in batch if (event.cluster, event.scheduler) == key]
             if key not in self.trackers:
-                self.trackers[key] = SCHEDULERS[key[1]].tracker(self._keeping)
+                self._begin(*key)
             tracker = self.trackers[key]
             tracker.newest = max(tracker.newest, *map(instant, {event.time for event in own}))
             tracker.add(own)
+        for key in self._emptied & self.trackers.keys():
+            self.trackers[key].saw_empty_queue()
         self.leaders.add(batch)
+
+    def _begin(self, cluster: str | None, scheduler: str) -> None:
+        new = SCHEDULERS[scheduler].tracker(self._keeping)
+        for peer in (tracker for (its_cluster, _), tracker in self.trackers.items() if its_cluster == cluster):
+            peer.peers.append(new)
+            new.peers.append(peer)
+        self.trackers[cluster, scheduler] = new
 
     def _up_to(self, events: Iterable[Event]) -> Iterator[Event]:
         """What has no time is as late as the events before it in its input."""

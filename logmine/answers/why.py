@@ -59,8 +59,8 @@ def _gaps(picture: Picture, moment: Moment, now: Instant, apps: list[AppDiagnosi
         yield f"the input's times run {format_span(ahead)} into the future; give the log's zone with --timezone"
     if apps and picture.only_rejections and not any(app.is_stuck for app in apps):
         yield "the input has only rejections, and none is recent; write events with --type all"
-    if troubled := [app.name for app in apps if app.cause in ("crash_loop", "preempted")]:
-        yield f"{listed(troubled)} got room and lost it again, so may wait again at any moment"
+    if troubled := [app.name for app in apps if app.cause in ("crash_loop", "preempted", "image_pull", "not_starting")]:
+        yield f"{listed(troubled)} got room, and is not shown to run"
     if orphans := [app.name for app in apps if app.cause == LEADER_GONE]:
         yield f"the leader changed while {listed(orphans)} waited; add the next leader's log, or ask its queue alone"
 

@@ -34,7 +34,7 @@ class Decoder(Splitter):
         self.log = LOG_FORMAT.reader(zone, report, state.log)
         # What is open is left to the next run.
         self.leaves_open = False
-        super().__init__(self.log, state.documents, report, state.line)
+        super().__init__(self.log, state.documents, report, state.line, zone)
 
     def state(self) -> DecoderState:
         """A view of the live state, to be serialised at once."""
@@ -82,13 +82,18 @@ class Decoder(Splitter):
             what = "line" if half_a_line else "attempt"
             self.report.warn("unfinished", f"{self._name}: its last {what} is unfinished, and waits for the next run")
 
-    def flush(self) -> list[Event]:
+    def flush(self, ended: bool = True) -> list[Event]:
         """No more is coming, for now or for good."""
-        return self.log.flush()
+        return self.log.flush() + (self._blocks.flush(ended) if self._blocks else [])
 
     def activity(self) -> object:
         """Changes whenever the scheduler says more, and not when other daemons do."""
-        return self.report.totals.log_records, self.log.unfinished_size(), self._cutter.held
+        return (
+            self.report.totals.log_records,
+            self.log.unfinished_size(),
+            self._cutter.held,
+            self._blocks and self._line,
+        )
 
 
 def flushing_when_quiet(
@@ -111,7 +116,7 @@ def flushing_when_quiet(
             if activity != (activity := decoder.activity()):
                 quiet = 0.0
             was_quiet, quiet = quiet >= QUIET_SECONDS, quiet + arrival * sharers
-            yield decoder.flush() if quiet >= QUIET_SECONDS and not was_quiet else [], True
+            yield decoder.flush(ended=False) if quiet >= QUIET_SECONDS and not was_quiet else [], True
     except InputError as error:
         report.lost(name, str(error))
         report.fail(error)

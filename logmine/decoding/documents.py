@@ -45,6 +45,8 @@ def unexpected_shapes() -> Iterator[None]:
         yield
     except msgspec.ValidationError as error:
         raise InputError(f"the JSON has an unexpected shape ({error})") from None
+    except msgspec.DecodeError as error:
+        raise InputError(f"the JSON is broken ({error})") from None
     except Unreadable:
         raise InputError("the JSON has resources in a form that logmine does not know") from None
 
@@ -89,7 +91,7 @@ def _describe_stranger(document: Any) -> str:
         return _OTHER_MODES
     if keys >= {"schema", "apps"}:
         return "this is a report of `logmine why --json` or `logmine fit --json`, not events"
-    if "message" in keys and len(keys) <= 3:
+    if "message" in keys and (len(keys) <= 3 or document.get("kind") == "Status"):
         return f"the JSON is a server's error reply: {str(document['message'])[:200]}"
     known = ", ".join(each.reads for each in SCHEDULERS.values())
     return f"the JSON is of an unknown kind; logmine reads {known} and its own events"

@@ -20,6 +20,7 @@ from logmine.inputs.streams import read_open_file
 from logmine.model.events import Event
 from logmine.model.filters import Typed
 from logmine.run_report import Health, Report
+from logmine.schedulers.registry import SCHEDULERS
 from logmine.storage.files import AnyPath
 
 # How long one busy live input may keep the others waiting.
@@ -49,6 +50,8 @@ class Inputs(Struct, frozen=True):
 
 def kind_of(name: str) -> str:
     scheme = name.partition("://")[0].lower() if "://" in name else ""
+    if any(scheme == each.scheme for each in SCHEDULERS.values()):
+        return "cluster"
     return {"http": "url", "https": "url", "kafka": "topic"}.get(scheme, "stdin" if name == "-" else "path")
 
 
@@ -159,6 +162,9 @@ class Reading:
                 mark = progress.servers.setdefault(server.name, ServerMark())
                 visit = Visit(report, server, mark, inputs.follow, inputs.tasks_of)
                 yield _Source(self._decoder(server.name), read_server(visit, inputs.poll_seconds), server.name)
+            elif kind == "cluster":
+                owner = next(each for each in SCHEDULERS.values() if name.lower().startswith(f"{each.scheme}://"))
+                yield _Source(self._decoder(name), owner.read_cluster(name, report, inputs.follow), name)
             elif kind == "topic":
                 from logmine.inputs.topic import TopicReader
 

@@ -1,15 +1,22 @@
 """Finds where a JSON document ends, as its bytes arrive, without parsing it."""
 
+import mmap
 import re
 from tempfile import SpooledTemporaryFile
 
 from logmine.inputs.arrivals import MAX_DEPTH, MAX_DOCUMENT
+from logmine.schedulers.base import LargeReader
+from logmine.schedulers.registry import SCHEDULERS
 
 _LONGEST_OPEN_LINE = 1 << 16
 # An empty object costs a hundred times its size in memory, and no real reply is made of them.
 _FEW_OBJECTS = 200_000
 _SMALLEST_OBJECT = 16
 
+_LARGE = 4 << 20
+_LARGEST_LIST = 8 << 30
+_AS_BRACES = bytes.maketrans(b"[]", b"{}")
+_NO_MARKS = bytes(set(range(256)) - set(b'{}[]"'))
 _NO_BREAK_SPACE = "\u00a0".encode()
 _CURLY_QUOTE = "\u201c".encode()
 
@@ -53,6 +60,9 @@ class DocumentScanner:
         self.open_line: bytes | None = b""
         # In JSON lines, an object that is still open when the next begins was torn.
         self._one_line = first_line.startswith(b"{") and len(first_line.strip()) > 1
+        self._head = b""
+        # Of a document that has turned out to be large, and of a kind that is read as it lies.
+        self.reader: LargeReader | None = None
         self.size = 0
         self.newlines = 0
 
@@ -65,6 +75,7 @@ class DocumentScanner:
             self.close()
             self.newlines += data.count(b"\n")
             raise TooLarge(f"one object for each {_SMALLEST_OBJECT} bytes")
+        at = len(text) if self.reader and self._passes(text) else 0
         while (at := _UP_TO_BRACKET.match(text, at).end()) < len(text):  # type: ignore[union-attr]
             character = text[at : at + 1]
             if character in b"{[":
@@ -96,12 +107,28 @@ class DocumentScanner:
         self._keep(data)
         return None
 
+    def _passes(self, text: bytes) -> bool:
+        """Takes a block whole if the document cannot end in it. What is wrong inside it is left to the parser."""
+        plain = text.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in text else text
+        parts = plain.translate(_AS_BRACES, _NO_MARKS).replace(b'""', b"").split(b'"')
+        braces, before = b"".join(parts[::2]), b""
+        while braces != before:
+            braces, before = braces.replace(b"{}", b""), braces
+        if (closed := braces.count(b"}")) >= self._depth or len(braces) > 2 * MAX_DEPTH:
+            return False
+        self._depth += len(braces) - 2 * closed
+        self._reopen = b"" if len(parts) % 2 else b'"' + b"\\" * plain.endswith(b"\\")
+        return True
+
     def _keep(self, data: bytes) -> None:
         self.size += len(data)
         self.newlines += data.count(b"\n")
-        if self.size > MAX_DOCUMENT:
+        self._head = self._head if len(self._head) > 200 else self._head + data[:1000]
+        if self.size > _LARGE >= self.size - len(data):
+            self.reader = next(filter(None, (each.large_reader(self._head) for each in SCHEDULERS.values())), None)
+        if self.size > (_LARGEST_LIST if self.reader else MAX_DOCUMENT):
             self.close()
-            raise TooLarge("256 MiB")
+            raise TooLarge("8 GiB" if self.reader else "256 MiB")
         self._spool.write(data)
 
     def take(self) -> bytes:
@@ -109,6 +136,12 @@ class DocumentScanner:
             self._spool.seek(0)
             raw = self._spool.read()
         return raw.replace(_NO_BREAK_SPACE, b" ") if self._from_web_page else raw
+
+    def mapped(self) -> mmap.mmap:
+        """It is closed once nothing refers to it."""
+        with self._spool:
+            self._spool.flush()
+            return mmap.mmap(self._spool.fileno(), 0, access=mmap.ACCESS_READ)
 
     def close(self) -> None:
         self._spool.close()

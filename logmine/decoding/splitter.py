@@ -5,22 +5,28 @@ a log, and a saved event as a file of events; from then on it is read by the blo
 """
 
 import re
+from datetime import tzinfo
 
 import msgspec
+from stringzilla import contains
 
-from logmine.decoding.documents import BrokenJson, is_event, load, read_document
+from logmine.decoding.documents import BrokenJson, is_event, load, read_document, unexpected_shapes
 from logmine.decoding.scanner import OPENING, Broken, DocumentScanner, TooDeep, TooLarge, Torn
 from logmine.errors import InputError
 from logmine.inputs.arrivals import BLOCK, Arrival, Ended, Opened, Place
 from logmine.logs.journal_export import SIGNATURES, ExportCutter
-from logmine.logs.layouts import is_log_entry, to_plain_layout
+from logmine.logs.layouts import as_typed, is_log_entry, to_plain_layout
 from logmine.logs.lines import LineCutter
 from logmine.model.events import UNSUITABLE, Event, Source, from_json, notice
 from logmine.run_report import CLI_TABLE, Report
 from logmine.schedulers.base import Memory, TextReader
+from logmine.schedulers.registry import SCHEDULERS
 
 # An input that has gone this many lines without a document is a log.
 _LONGEST_PREAMBLE = 1_000
+
+# So is one that has more lines of a Go program's log than a command's warnings come to.
+_MOST_GO_LINES = 12
 _ENOUGH_TO_TELL = 4_096
 _LINE = re.compile(rb"[^\r\n]*+(?:\n|\r\n|\r(?=[^\n]))")
 _LOG_LINE = re.compile(rb"\[\d{4}-\d\d-\d\d \d\d:\d\d:\d\d[,.]\d{3}\] ")
@@ -41,7 +47,10 @@ class Unsupported(InputError):
 
 
 class Splitter:
-    def __init__(self, log: TextReader, documents: Memory, report: Report, line: int = 0) -> None:
+    def __init__(
+        self, log: TextReader, documents: Memory, report: Report, line: int = 0, zone: str | tzinfo | None = None
+    ) -> None:
+        self._zone = zone
         self.report = report
         self._log = log
         self._documents = documents
@@ -81,13 +90,16 @@ class Splitter:
         self._found, self._failures_before = False, self.report.totals.failed_inputs
         self._fed, self._line, self._mode = place.offset, place.line, place.mode
         self._cutter = (ExportCutter if place.mode == "export" else LineCutter)(self._warn_of_long_line, place.skipping)
+        owner = SCHEDULERS.get(place.mode)
+        self._blocks = owner and owner.text_reader(None, self._documents, self.report)
         self._undecided = b""
         self._in_prose = place.skipping
         self._scanner: DocumentScanner | None = None
         self._complaint: InputError | None = None
         # After a broken document, its inner objects must not pass for documents.
         self._deepest_opening = _ENOUGH_TO_TELL
-        self._opening = 0
+        self._opening = self._go_lines = 0
+        self._blocks_spoke = bool(self._blocks)
 
     def place(self) -> Place:
         held = self._cutter.held + len(self._undecided) + (self._scanner.size if self._scanner else 0)
@@ -112,6 +124,7 @@ class Splitter:
             events += self._text(rest)
             if not rest.endswith("\n"):
                 events += self._log.end_records(self._line)
+        events += self._blocks.flush(ended=True) if self._blocks else ()
         if self._complaint and self._mode == "new":
             if not self._found:
                 self.report.fail(self._complaint)
@@ -150,11 +163,21 @@ class Splitter:
 
     def _text(self, text: str) -> list[Event]:
         before = self._line
-        if self._mode != "events":
-            events = self._log.feed(to_plain_layout(text), self._name, before)
+        # What was taken for another text can be the prose above a log.
+        if self._blocks and not self._blocks_spoke and _LOG_LINE.search(text.encode(errors="replace")):
+            self._mode, self._blocks = "log", None
+        if self._mode != "events" and not self._blocks:
+            events = self._log.feed(text := to_plain_layout(text), self._name, before)
             self._count_lines(self._log.last_line - before)
+            for each in SCHEDULERS.values():
+                if any(contains(text, clue) for clue in each.log_clues):
+                    events += each.read_log(text, Source(self._name, before), self._zone, self._documents, self.report)
             return events
         self._count_lines(text.count("\n") + (not text.endswith("\n")))
+        if self._blocks:
+            events = self._blocks.feed(as_typed(text), self._name, before)
+            self._blocks_spoke |= bool(events)
+            return events
         events = []
         for number, line in enumerate(text.split("\n"), before + 1):
             if line and not line.isspace():
@@ -173,7 +196,11 @@ class Splitter:
             if self._mode not in ("new", "documents"):
                 return events + self._lines(data[at:])
             if self._scanner:
-                at += self._scan(self._scanner, data[at : at + _ENOUGH_TO_TELL * 4], events)
+                at += self._scan(
+                    self._scanner,
+                    data[at : at + (BLOCK if self._scanner.size > BLOCK else _ENOUGH_TO_TELL * 4)],
+                    events,
+                )
                 if self._undecided:
                     data, at, self._undecided = self._undecided + data[at:], 0, b""
                 continue
@@ -208,12 +235,15 @@ class Splitter:
             self.report.totals.cli_tables += 1
             self.report.warn("table", f"{self._name}:{self._line + 1}: {CLI_TABLE}", most=1)
             return [notice(UNSUITABLE, Source(self._name, self._line + 1), line, message=CLI_TABLE)]
+        self._go_lines += b".go:" in line
+        is_long = self._line >= _LONGEST_PREAMBLE or self._go_lines >= _MOST_GO_LINES
         if line.removeprefix(b"\xef\xbb\xbf").startswith(SIGNATURES):
             self._mode, self._cutter = "export", ExportCutter(self._warn_of_long_line)
-        elif _LOG_LINE.search(line, 0, _ENOUGH_TO_TELL) or (
-            self._mode == "new" and self._line >= _LONGEST_PREAMBLE and not self._complaint
-        ):
+        elif _LOG_LINE.search(line, 0, _ENOUGH_TO_TELL) or (self._mode == "new" and is_long and not self._complaint):
             self._mode = "log"
+        for each in SCHEDULERS.values() if self._mode in ("new", "documents") else ():
+            if blocks := each.text_reader(line, self._documents, self.report):
+                self._mode, self._blocks = each.name, blocks
         return []
 
     def _scan(self, scanner: DocumentScanner, data: bytes, events: list[Event]) -> int:
@@ -241,9 +271,8 @@ class Splitter:
         if end is None:
             return len(data)
         self._scanner = None
-        raw = scanner.take()
         try:
-            events += self._document(raw, one_line=not scanner.newlines)
+            events += self._large(scanner) if scanner.reader else self._document(scanner.take(), not scanner.newlines)
         except InputError as error:
             self._complain(str(error), below=error.lines_before if isinstance(error, BrokenJson) else 0)
         self._count_lines(scanner.newlines)
@@ -260,6 +289,17 @@ class Splitter:
             self.report.fail(self._complaint)
             self._complaint = None
         return events
+
+    def _large(self, scanner: DocumentScanner) -> list[Event]:
+        self._mode = "documents"
+        self.report.totals.documents += 1
+        with unexpected_shapes():
+            events = (
+                scanner.reader(scanner.mapped(), Source(self._name), self._documents, self.report)
+                if scanner.reader
+                else []
+            )
+        return self.report.with_notices(events)
 
     def _complain(self, why: str, now: bool = False, below: int = 0) -> None:
         """JSON above a log is part of a paste, so a complaint waits until the input has shown what it is."""

@@ -6,7 +6,7 @@ account for exactly the events made so far.
 
 import time
 from collections.abc import Callable, Generator
-from typing import Any, Literal
+from typing import Any
 
 from msgspec import Struct, field
 
@@ -19,7 +19,8 @@ MAX_DOCUMENT = 256 << 20
 
 MAX_DEPTH = 64
 
-Mode = Literal["new", "documents", "log", "export", "events"]
+# `new`, `documents`, `log`, `export`, `events`, or the name of the scheduler whose text it is.
+Mode = str
 
 
 class Place(Struct):

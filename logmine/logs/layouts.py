@@ -28,6 +28,10 @@ def _one_line(text: str) -> str:
     return text.rstrip("\r\n").replace("\r", "").replace("\n", "#012")
 
 
+def as_typed(text: str) -> str:
+    return text if text.isascii() else text.translate(str.maketrans(_TYPOGRAPHY))
+
+
 def _journal_text(value: Any) -> str:
     if isinstance(value, list):  # raw bytes, or the values of a field that was given twice
         if all(type(item) is int and 0 <= item < 256 for item in value):

@@ -9,6 +9,7 @@ from xxhash import xxh3_128_hexdigest
 
 from logmine.model.needs import Constraint, Needs, Shortfall, Value, Volume
 from logmine.model.offers import Offer, Resource
+from logmine.model.pods import Manifest, Taint
 from logmine.model.time import Instant, Time, instant
 
 
@@ -63,6 +64,14 @@ class Task(Value, frozen=True):
     current: bool = True
 
 
+class NodeCount(Value, frozen=True):
+    """So many nodes failed this check first. None where the scheduler gives no count."""
+
+    reason: str
+    nodes: int | None
+    detail: str
+
+
 class Event(Struct, frozen=True, kw_only=True, tag_field="type", gc=False):
     """The keys that every event has."""
 
@@ -94,7 +103,7 @@ class Event(Struct, frozen=True, kw_only=True, tag_field="type", gc=False):
 
 
 class AppEvent(Event, frozen=True, kw_only=True):
-    """An event about an app. YuniKorn also says which of its pods."""
+    """An event about an app. A scheduler of pods also says which of them."""
 
     partition: str | None = None
     queue: str | None = None
@@ -126,6 +135,7 @@ class Rejection(AppEvent, frozen=True, kw_only=True, tag="rejection"):
     count: int | None = None
     truncated: bool = False
     shortened: bool = False
+    node_counts: tuple[NodeCount, ...] = ()
 
 
 class Queued(AppEvent, frozen=True, kw_only=True, tag="queued"):
@@ -148,6 +158,9 @@ class Queued(AppEvent, frozen=True, kw_only=True, tag="queued"):
     user: str | None = None
     groups: tuple[str, ...] = ()
     task_group: str | None = None
+    # Where the source gives an age and no time.
+    waited_seconds: float | None = None
+    manifest: Manifest | None = None
 
 
 class Backoff(AppEvent, frozen=True, kw_only=True, tag="backoff"):
@@ -173,6 +186,7 @@ class Placed(AppEvent, frozen=True, kw_only=True, tag="placed"):
     placeholder: bool = False
     placeholder_used: bool = False
     placeholder_held_seconds: float | None = None
+    manifest: Manifest | None = None
 
 
 class Dequeued(AppEvent, frozen=True, kw_only=True, tag="dequeued"):
@@ -216,6 +230,8 @@ class Capacity(Event, frozen=True, kw_only=True, tag="capacity"):
     user: str | None = None
     group: str | None = None
     reserved_for: tuple[str, ...] = ()
+    labels: dict[str, str] | None = None
+    taints: tuple[Taint, ...] = ()
     inferred: tuple[str, ...] = ()
 
 
@@ -231,6 +247,7 @@ class Definition(Event, frozen=True, kw_only=True, tag="definition"):
     tasks: tuple[Task, ...] | None = None
     # Changes with the settings that restart an app. It is too short to give any of them away.
     revision: str | None = None
+    manifest: Manifest | None = None
 
 
 UNREADABLE = "unreadable"
@@ -258,7 +275,18 @@ AnyEvent = Rejection | Queued | Backoff | Placed | Dequeued | Heartbeat | Capaci
 EVENT_TYPES = tuple(event_class.type for event_class in get_args(AnyEvent))
 
 # Events that were stored without these keys are still valid.
-_ADDED_LATER = ("cluster", "policies", "wanted_offers_at", "revision", "user", "groups", "task_group")
+_ADDED_LATER = (
+    "cluster",
+    "policies",
+    "wanted_offers_at",
+    "revision",
+    "user",
+    "groups",
+    "task_group",
+    "node_counts",
+    "waited_seconds",
+    "manifest",
+)
 _ENCODER = msgspec.json.Encoder()
 _DECODER = msgspec.json.Decoder(AnyEvent)
 

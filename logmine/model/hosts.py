@@ -7,6 +7,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from logmine.model.needs import Constraint
+from logmine.model.pods import HostPort, Resident, Taint
 from logmine.model.time import NEVER, Instant
 
 Roles = tuple[str, ...] | None
@@ -45,6 +46,10 @@ class Room(Struct, frozen=True, gc=False):
     largest: Mapping[str, float] = field(default_factory=dict)
     # None if the input does not tell disks apart, so that `amounts` may count them as root disk.
     disks: tuple[DiskRoom, ...] | None = None
+    # The pods that it runs, by namespace; the ports that they hold; and those of them that keep others away.
+    pods: Mapping[str, tuple[Resident, ...]] = field(default_factory=dict)
+    bound: tuple[HostPort, ...] = ()
+    shunning: tuple[Resident, ...] = ()
 
     def accepted(self, roles: Roles) -> list[str]:
         return [role for role in self.amounts if roles is None or role in roles]
@@ -126,6 +131,7 @@ class Host(Struct, frozen=True, gc=False):
     is_all_hosts: bool = False
     # Which of its roles the resources in use are in was guessed.
     guessed: bool = False
+    taints: tuple[Taint, ...] = ()
     # What it would have with nothing on it. Only a list of agents or nodes shows that.
     total: Room | None = None
 
@@ -138,7 +144,7 @@ class Host(Struct, frozen=True, gc=False):
     def kind(self) -> Hashable:
         """The same for hosts that are set up alike."""
         attributes = sorted(each for each in (self.attributes or {}).items() if each[1] != self.name)
-        return str((attributes, self.total and self.total.amounts, self.barred))
+        return str((attributes, self.total and self.total.amounts, self.barred, self.taints))
 
     def renamed(self, name: str) -> "Host":
         attributes = self.attributes and {key: name if v == self.name else v for key, v in self.attributes.items()}

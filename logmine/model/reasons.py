@@ -24,6 +24,9 @@ PLACEHOLDER_TIMEOUT = "PlaceholderTimeout"
 PLACEHOLDER_MISMATCH = "PlaceholderMismatch"
 PREEMPTION_FAILED = "PreemptionFailed"
 PREEMPTED = "Preempted"
+DEVICE_CLAIM = "DeviceClaimUnavailable"
+NO_NODES = "NoNodes"
+GATED = "SchedulingGated"
 OTHER = "Other"
 
 # Stand in `reasons` and `unchecked` beside the names of the schedulers' checks.
@@ -36,6 +39,8 @@ INACTIVE = "AgentInactive"
 NODE_RESERVED = "NodeReserved"
 GROUP_QUOTA = "GroupQuota"
 # These stand only in `unchecked`.
+PREEMPTION = "Preemption"
+OTHER_SCHEDULER = "OtherScheduler"
 IN_USE = "ResourcesInUse"
 OFFER_ORDER = "OfferOrder"
 UPGRADE = "UpgradeRoom"
@@ -61,6 +66,9 @@ CATEGORY = {
     PLACEHOLDER_MISMATCH: "reservation",
     PREEMPTION_FAILED: "other",
     PREEMPTED: "other",
+    DEVICE_CLAIM: "resources",
+    NO_NODES: "resources",
+    GATED: "policy",
     OTHER: "other",
 }
 FUNNEL = (ROLE, CONSTRAINT, RESERVATION, MAINTENANCE, CPUS, MEMORY, DISK, GPUS, PORTS, SCARCE)

@@ -1,8 +1,8 @@
 """An app as the matcher takes it. A scheduler brings its rules by overriding the methods of `App`."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from enum import IntEnum
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -12,6 +12,7 @@ from logmine.model.hosts import Host, Room
 from logmine.model.needs import Constraint, Shortfall
 from logmine.placement.tallies import Limit, Tally
 
+T = TypeVar("T")
 Release = tuple[int, ...]
 
 
@@ -70,6 +71,49 @@ class Edit(NamedTuple):
         return self.severity == Severity.AMOUNT and bool(self.new < self.old / 2)
 
 
+class Rollout(Struct, frozen=True):
+    """Old instances give way to new ones, as fast as its limits allow."""
+
+    # The host of each, and what `App.released` takes.
+    old: tuple[tuple[str, Any], ...]
+    old_pending: int
+    surge: int
+    unavailable: int
+    # Those among the old that are not waiting now, so that replacing them is no gain.
+    kept: int = 0
+
+
+# Instances, by the host's index.
+Counts = dict[int, int]
+
+
+class Placement(NamedTuple):
+    counts: Counts
+    # Another release would start more.
+    by_release: bool = False
+    # Another order would.
+    by_order: bool = False
+    # Those that only replace instances which run now.
+    kept: int = 0
+
+    @property
+    def total(self) -> int:
+        return max(sum(self.counts.values()) - self.kept, 0)
+
+
+class Columns(Protocol):
+    """What is worked out once for a set of hosts."""
+
+    @property
+    def hosts(self) -> Sequence[Host]: ...
+
+    def of_rooms(self, key: Hashable, of_host: Callable[[Host], T]) -> list[T]: ...
+
+    def outcomes(self, app: "App", constraint: Constraint) -> list[bool | None]: ...
+
+    def keys(self, app: "App", field: str) -> list[str]: ...
+
+
 class App(Struct, frozen=True, kw_only=True):
     name: str | None = None
     amounts: Mapping[str, float]
@@ -88,6 +132,11 @@ class App(Struct, frozen=True, kw_only=True):
     release: Release | None = None
     quotas: tuple[Quota, ...] = ()
     restart: Restart | None = None
+    rollout: Rollout | None = None
+    # Its fixed ports cannot be given up.
+    keeps_ports: bool = False
+    # What one host allows depends on what runs on the others, whatever app that is of.
+    sees_all_hosts: bool = False
     unchecked: frozenset[str] = frozenset()
 
     def is_from(self, *release: int) -> bool:
@@ -95,7 +144,7 @@ class App(Struct, frozen=True, kw_only=True):
         return self.release is None or self.release >= release
 
     def outlook(self) -> Hashable:
-        """Apps that have the same get the same from `free` and `refusals`."""
+        """Apps that have the same get the same from `free`, `refusals` and, for the same ports, `missing_ports`."""
         return self.roles, self.release
 
     def free(self, host: Host, resource: str) -> float:
@@ -109,6 +158,13 @@ class App(Struct, frozen=True, kw_only=True):
             if self.ports or self.dynamic_ports
             else room
         )
+
+    def released(self, room: Room, old: Any) -> Room:
+        """What it is once an old instance of the rollout has gone."""
+        return room
+
+    def missing_ports(self, host: Host) -> tuple[int, ...]:
+        return host.room.missing(self.ports, self.roles)
 
     def refusals(self, host: Host) -> frozenset[str]:
         """The failures other than amounts, ports and constraints."""
@@ -132,7 +188,15 @@ class App(Struct, frozen=True, kw_only=True):
         """The ways in which the scheduler may count, if the input does not show which."""
         return (None,)
 
-    def tallies(self, reading: Any) -> list[Tally]:
+    def counting(self) -> list[Constraint]:
+        """The constraints that depend on where instances run."""
+        return [each for each in self.constraints if each.counts_instances]
+
+    def shuffled(self, indices: list[int], reading: Any) -> list[int] | None:
+        """The order in which this reading tries the hosts. None: that which leaves the least room."""
+        return None
+
+    def tallies(self, reading: Any, columns: Columns) -> list[Tally]:
         """A fresh count for each constraint that depends on where the instances run."""
         limits = (each for each in self.constraints if each.is_limit)
         return [Limit(each, self.spread.get(each.field, {}), each.number, each.field == "hostname") for each in limits]

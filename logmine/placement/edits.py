@@ -74,11 +74,11 @@ def nearest(typed: str, known: Sequence[str]) -> str | None:
 
 def levers(app: App, matcher: Matcher) -> Iterator[list[Edit]]:
     """What can be changed apart from amounts. Each list has alternatives, the strongest last."""
-    counting = {tally.constraint for tally in app.tallies(app.readings()[0])}
+    counting = app.counting()
     for constraint in dict.fromkeys(app.constraints):
         if constraint in counting or False in matcher.outcomes(app, constraint):
             yield from filter(None, [list(app.instead_of(constraint, matcher.hosts))])
-    if app.ports:
+    if app.ports and not app.keeps_ports:
         yield [Edit("ports", app.ports, (), Severity.DROP)]
     yield from app.levers(matcher.hosts)
     for quota in app.quotas:

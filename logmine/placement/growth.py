@@ -3,15 +3,15 @@
 from bisect import bisect_left
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from itertools import product
 
 from msgspec.structs import replace
 
 from logmine.model import reasons as reason
 from logmine.model.hosts import Host
-from logmine.placement.app import App
-from logmine.placement.matcher import Matcher, Placement
-from logmine.placement.tallies import Limit
+from logmine.placement.app import App, Placement
+from logmine.placement.matcher import Matcher
 
 MOST_NEW_HOSTS = 20_000
 _MOST_KINDS = 32
@@ -53,15 +53,16 @@ def copies(kinds: Sequence[Host], count: int) -> list[Host]:
 
 def useful_kinds(app: App, kinds: Sequence[Host]) -> list[int]:
     matcher = Matcher(copies(kinds, len(kinds)))
-    return matcher.open_hosts(replace(app, spread={}))
+    return matcher.with_room(app) if app.sees_all_hosts else matcher.open_hosts(replace(app, spread={}))
 
 
-def fewest_more(app: App, hosts: Sequence[Host], kinds: Sequence[Host]) -> tuple[int, set[str]] | None:
+def fewest_more(app: App, known: Matcher, kinds: Sequence[Host]) -> tuple[int, set[str]] | None:
     """For one app: how many copies of `kinds`, in turn, start every instance, and what is unchecked on them."""
     if not kinds or not app.amounts:
         return None
-    hosts = [hosts[index] for index in Matcher(hosts).in_play(app)]
+    hosts = [known.hosts[index] for index in known.in_play(app)]
 
+    @cache
     def trial(count: int) -> tuple[Matcher, Placement]:
         matcher = Matcher([*hosts, *copies(kinds, count)])
         return matcher, matcher.place(app)
@@ -80,7 +81,7 @@ class Asker:
     def __init__(self, app: App, view: Callable[[Host], Host], kinds: Sequence[Host]) -> None:
         self.app, self.view = app, view
         self.kinds = copies([view(kind) for kind in kinds], len(kinds))
-        self.balances = any(type(tally) is not Limit for tally in app.tallies(app.readings()[0]))
+        self.balances = app.sees_all_hosts or not all(each.is_limit for each in app.counting())
 
 
 class _Packing:
@@ -112,13 +113,14 @@ class _Packing:
             asker, host = waiting.popleft(), self._hosts[last]
             app = self._apps[asker]
             has_room = all(app.free(host, name) >= need - 1e-7 for name, need in app.amounts.items())
-            if not (has_room and self._offer(asker, [last], 1 if in_turns else None)):
+            indices = range(last + 1) if app.sees_all_hosts else [last]
+            if not (has_room and self._offer(asker, indices, 1 if in_turns else None)):
                 misses.append(asker)
                 continue
             placed = True
             # An instance on the new host can open the old ones.
             if asker.balances and self._apps[asker].waiting:
-                self._offer(asker, range(last))
+                self._offer(asker, range(last + app.sees_all_hosts))
             if self._apps[asker].waiting:
                 (waiting.append if in_turns else waiting.appendleft)(asker)
         waiting.extendleft(reversed(misses))

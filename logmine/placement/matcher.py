@@ -3,32 +3,20 @@
 Hosts are tried in no fixed order. Where that matters, the matcher takes the order that starts the fewest.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
 from logmine.model import reasons as reason
-from logmine.model.hosts import UNMEASURED, Host
+from logmine.model.hosts import UNMEASURED, Host, Room
 from logmine.model.needs import Constraint, Shortfall
-from logmine.placement.app import App, Quota, Stop
+from logmine.placement.app import App, Counts, Placement, Quota, Stop, T
 from logmine.placement.tallies import Limit, Tally
+from logmine.placement.updates import roll
 
-T = TypeVar("T")
-# Instances, by the host's index.
-Counts = dict[int, int]
 _EPSILON = 1e-7
-
-
-class Placement(NamedTuple):
-    counts: Counts
-    # Another release would start more.
-    by_release: bool = False
-
-    @property
-    def total(self) -> int:
-        return sum(self.counts.values())
 
 
 def quota_room(quota: Quota, amounts: Mapping[str, float]) -> float:
@@ -47,6 +35,33 @@ class Matcher:
     def __init__(self, hosts: Sequence[Host]) -> None:
         self.hosts = hosts
         self._known: dict[object, Any] = {}
+        self._rooms: dict[object, Any] = {}
+        # The matcher that this one was made from, and the hosts whose room differs there.
+        self._origin: tuple[Matcher, set[int]] | None = None
+
+    def with_rooms(self, rooms: Mapping[int, Room]) -> "Matcher":
+        changed = Matcher(hosts := list(self.hosts))
+        for index, room in rooms.items():
+            hosts[index] = replace(hosts[index], room=room)
+        origin, indices = self._origin or (self, set())
+        changed._known, changed._origin = self._known, (origin, indices | rooms.keys())
+        return changed
+
+    def of_rooms(self, key: Hashable, of_host: Callable[[Host], T]) -> list[T]:
+        if key not in self._rooms and self._origin:
+            self._rooms[key] = list(self._origin[0].of_rooms(key, of_host))
+            for index in self._origin[1]:
+                self._rooms[key][index] = of_host(self.hosts[index])
+        elif key not in self._rooms:
+            self._rooms[key] = list(map(of_host, self.hosts))
+        column: list[T] = self._rooms[key]
+        return column
+
+    def index_of(self) -> Mapping[str | None, int]:
+        if "index" not in self._known:
+            self._known["index"] = {host.name: index for index, host in enumerate(self.hosts)}
+        found: dict[str | None, int] = self._known["index"]
+        return found
 
     def _each(self, key: object, of_host: Callable[[Host], T]) -> list[T]:
         if key not in self._known:
@@ -55,7 +70,7 @@ class Matcher:
         return column
 
     def free(self, app: App, resource: str) -> list[float]:
-        return self._each(("free", resource, app.outlook()), lambda host: app.free(host, resource))
+        return self.of_rooms(("free", resource, app.outlook()), lambda host: app.free(host, resource))
 
     def outcomes(self, app: App, constraint: Constraint) -> list[bool | None]:
         def outcome(host: Host) -> bool | None:
@@ -69,7 +84,7 @@ class Matcher:
         return self._each(("keys", field, app.release), lambda h: app.key_of(h, next(indices), field))
 
     def _missing(self, app: App) -> list[tuple[int, ...]]:
-        return self._each(("missing", app.ports, app.roles), lambda host: host.room.missing(app.ports, app.roles))
+        return self.of_rooms(("missing", app.ports, app.outlook()), app.missing_ports)
 
     def refusals(self, app: App) -> list[frozenset[str]]:
         return self._each(("refusals", app.outlook()), app.refusals)
@@ -77,19 +92,21 @@ class Matcher:
     def _demands(self, app: App) -> list[tuple[list[float], float]]:
         demands = [(self.free(app, name), need) for name, need in app.amounts.items() if need > 0]
         if ports := app.dynamic_ports + len(app.ports):
-            demands.append((self._each(("ports", app.roles), lambda host: host.room.port_count(app.roles)), ports))
+            demands.append((self.of_rooms(("ports", app.roles), lambda host: host.room.port_count(app.roles)), ports))
         return demands
 
-    def _with_room(self, app: App) -> list[int]:
+    def with_room(self, app: App) -> list[int]:
         refusals = self.refusals(app)
-        key = "reachable", id(refusals), app.constraints, app.ports, app.roles, app.release
+        key = "reachable", id(refusals), app.constraints, app.release
         if key not in self._known:
             indices = [index for index, failed in enumerate(refusals) if not failed]
             for outcomes in (self.outcomes(app, constraint) for constraint in app.constraints):
                 indices = [index for index in indices if outcomes[index] is not False]
-            missing = self._missing(app) if app.ports else None
-            self._known[key] = [index for index in indices if not missing[index]] if missing else indices
+            self._known[key] = indices
         indices = self._known[key]
+        if app.ports:
+            missing = self._missing(app)
+            indices = [index for index in indices if not missing[index]]
         for column, need in self._demands(app):
             least = need - _EPSILON
             indices = [index for index in indices if column[index] >= least]
@@ -105,28 +122,35 @@ class Matcher:
             yield [index, 1 if app.ports or unmeasured else int(min(room, app.waiting))]
 
     def _tallies(self, app: App, *readings: object) -> list[tuple[Tally, list[str]]]:
-        return [(each, self.keys(app, each.constraint.field)) for reading in readings for each in app.tallies(reading)]
+        return [
+            (each, self.keys(app, each.constraint.field)) for reading in readings for each in app.tallies(reading, self)
+        ]
 
     def open_hosts(self, app: App) -> list[int]:
         """Those that could take the next instance."""
-        indices = self._with_room(app)
-        for tally, keys in self._tallies(app, *app.readings()):
+        indices = self.with_room(app)
+        for tally, keys in self._tallies(app, *app.readings()[:2]):
             indices = [index for index in indices if tally.allows(keys[index])]
         return indices
 
     def in_play(self, app: App) -> Sequence[int]:
         """Those that can bear on where the app goes."""
-        return self._with_room(app)
+        return range(len(self.hosts)) if app.sees_all_hosts or app.rollout else self.with_room(app)
 
     def place(self, app: App, most: int | None = None) -> Placement:
+        if app.rollout:
+            return roll(self, app)[0]
         most = int(min([most or app.waiting, *(quota_room(quota, app.amounts) for quota in app.quotas)]))
-        indices = self._with_room(app) if most else []
+        indices = self.with_room(app) if most else []
         tried = [Placement(self._fill(app, indices, most, reading)) for reading in app.readings()]
         fewest = min(tried, key=lambda each: each.total)
-        return fewest._replace(by_release=any(each.total > fewest.total for each in tried))
+        differs = any(each.total > fewest.total for each in tried)
+        return fewest._replace(by_order=differs) if app.sees_all_hosts else fewest._replace(by_release=differs)
 
     def _fill(self, app: App, indices: list[int], most: int, reading: object) -> Counts:
         tallies, counts = self._tallies(app, reading), dict[int, int]()
+        if (order := app.shuffled(indices, reading)) is not None:
+            return self._one_by_one(app, order, most, tallies)
         if not tallies:
             for index, room in self._slots(app, indices):
                 counts[index] = min(room, most)
@@ -153,6 +177,19 @@ class Matcher:
             cells = alive if most < before else []
         return counts
 
+    def _one_by_one(self, app: App, order: list[int], most: int, tallies: list[tuple[Tally, list[str]]]) -> Counts:
+        """Each instance takes the next host that allows it, round and round."""
+        slots, counts, passed = deque(self._slots(app, order)), dict[int, int](), 0
+        while most and passed < len(slots):
+            index, room = slots[0]
+            passed += 1
+            if counts.get(index, 0) < room and all([tally.allows(keys[index]) for tally, keys in tallies]):
+                most, counts[index], passed = most - 1, counts.get(index, 0) + 1, 0
+                for tally, keys in tallies:
+                    tally.add(keys[index])
+            slots.rotate(-1)
+        return counts
+
     def _cells(
         self, app: App, indices: list[int], by: list[list[str]], per_host: int
     ) -> list[tuple[list[int], Iterator[list[int]]]]:
@@ -175,7 +212,8 @@ class Matcher:
         """What the input cannot show about this placement, or about one instance on any of these hosts."""
         counts, indices = placement.counts, {*indices, *placement.counts}
         hosts = [self.hosts[index] for index in indices]
-        found = set(app.unchecked).union(*{host.unchecked for host in hosts})
+        found = set(app.unchecked).union([reason.OFFER_ORDER] * placement.by_order)
+        found = found.union(*{host.unchecked for host in hosts})
         if app.knows_all_constraints:
             found -= {reason.short_of(name) for name, need in app.amounts.items() if not need}.difference(app.unchecked)
         for index in (index for index in indices if not self.hosts[index].room.whole):
@@ -216,7 +254,7 @@ class Matcher:
 
     def _broken_constraints(self, app: App) -> dict[int, tuple[Constraint, ...]]:
         broken: dict[int, tuple[Constraint, ...]] = {}
-        counting = self._tallies(app, *app.readings())
+        counting = self._tallies(app, *app.readings()[:2])
         for constraint in app.constraints:
             tallies = [(tally, keys) for tally, keys in counting if tally.constraint == constraint]
             for index, outcome in enumerate(self.outcomes(app, constraint)):
@@ -226,10 +264,17 @@ class Matcher:
 
     def after(self, app: App, counts: Counts) -> tuple[App, list[Host]]:
         """The app and the hosts once these instances run."""
+        if app.rollout:
+            placement, matcher = roll(self, app)
+            return replace(app, waiting=app.waiting - placement.total, rollout=None), list(matcher.hosts)
         hosts, total = list(self.hosts), sum(counts.values())
         for index, count in counts.items():
             hosts[index] = replace(hosts[index], room=app.taken(hosts[index].room, count))
-        spread = {constraint.field: Counter(app.spread.get(constraint.field, {})) for constraint in app.constraints}
+        spread = {
+            constraint.field: Counter(app.spread.get(constraint.field, {}))
+            for constraint in app.constraints
+            if not app.sees_all_hosts
+        }
         for field, values in spread.items():
             keys = self.keys(app, field)
             for index, count in counts.items():
@@ -241,17 +286,3 @@ class Matcher:
         return replace(
             app, waiting=app.waiting - total, running=app.running + total, spread=spread, quotas=quotas
         ), hosts
-
-
-def without_old_tasks(app: App, hosts: Sequence[Host]) -> list[Host]:
-    """The hosts as a rolling restart finds them, once it may kill each old task before it starts the new one."""
-    restart, freed = app.restart, list(hosts)
-    left = Counter(restart.hosts if restart else ())
-    blocking = app.tallies(app.readings()[0]) if restart and restart.blocks_constraints else []
-    lifted = {tally.constraint for tally in blocking if isinstance(tally, Limit)}
-    for index, host in enumerate(hosts):
-        if restart and (count := left.pop(host.name, 0)):
-            room = host.room.changed({name: need * count for name, need in restart.amounts.items()}, app.roles)
-            verdicts = {r: holds for r, holds in host.verdicts.items() if r not in lifted}
-            freed[index] = replace(host, room=room.with_ports(restart.ports, app.roles), verdicts=verdicts)
-    return freed

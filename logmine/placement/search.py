@@ -10,7 +10,8 @@ from logmine.model import reasons as reason
 from logmine.model.hosts import UNMEASURED, Host
 from logmine.placement.app import App, Edit, Severity
 from logmine.placement.edits import cuts, edited, levers, milder, round_amounts
-from logmine.placement.matcher import Matcher, without_old_tasks
+from logmine.placement.matcher import Matcher
+from logmine.placement.updates import without_old_tasks
 
 MOST_FIXES = 8
 # Sets are tried smallest first. Past this many, the set of all edits is pared down instead.
@@ -58,7 +59,11 @@ class _Search:
         return Matcher(without_old_tasks(self._app, self._as_is.hosts))
 
     def _matcher(self, edits: Edits) -> Matcher:
-        return self._restarted if any(edit.what == "upgrade_strategy" for edit in edits) else self._as_is
+        return (
+            self._restarted
+            if self._app.restart and any(edit.what == "upgrade_strategy" for edit in edits)
+            else self._as_is
+        )
 
     def count(self, edits: Edits) -> int:
         if edits not in self._counts:
@@ -146,13 +151,18 @@ class _Search:
 
     def remedy(self, edits: Edits) -> Remedy:
         app, matcher = edited(self._app, edits), self._matcher(edits)
-        placement, indices = matcher.place(app), matcher.open_hosts(app)
+        placement = matcher.place(app)
+        indices = sorted({*matcher.open_hosts(app), *placement.counts}) if app.rollout else matcher.open_hosts(app)
         hosts = [matcher.hosts[index] for index in indices]
         unchecked = matcher.unchecked(app, placement, indices)
         if app.restart and matcher is not self._as_is:
             unchecked |= app.restart.unchecked
         amounts = [edit for edit in edits if edit.severity == Severity.AMOUNT]
-        more = list(self._deeper(edits, amounts[0], len(hosts))) if len(amounts) == 1 and not app.quotas else []
+        more = (
+            list(self._deeper(edits, amounts[0], len(hosts)))
+            if len(amounts) == 1 and not (app.quotas or app.rollout)
+            else []
+        )
         return Remedy(_in_order(edits), app, placement.total, hosts, unchecked, placement.by_release, more)
 
     def _deeper(self, edits: Edits, cut: Edit, opened: int) -> Iterator[tuple[Edit, list[Host]]]:

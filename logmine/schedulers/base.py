@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
+from logmine.inputs.arrivals import Arrivals
 from logmine.model.events import Definition, Event, Source
 from logmine.model.time import Instant
 from logmine.run_report import Report
@@ -35,6 +36,18 @@ class Setting(NamedTuple):
     read: Callable[[str], Any]
 
 
+# Reads a document straight from its bytes.
+LargeReader = Callable[[Any, Source, Memory, Report], list[Event]]
+
+
+class BlockReader(Protocol):
+    """Takes whole lines of a text that is neither JSON nor a log."""
+
+    def feed(self, text: str, name: str, line: int) -> list[Event]: ...
+
+    def flush(self, ended: bool) -> list[Event]: ...
+
+
 class Scheduler(Protocol):
     name: str
     title: str
@@ -44,9 +57,30 @@ class Scheduler(Protocol):
     shows_hosts: str = "its nodes"
     shows_waits: str = "its applications"
     hosts_heading: str = "Nodes, inferred"
+    # Of the inputs that `read_cluster` takes, such as `kube` for kube://.
+    scheme: str | None = None
+    # A stretch of log that has one of these goes to `read_log`.
+    log_clues: tuple[str, ...] = ()
 
     def read_document(self, document: Any, source: Source, memory: Memory, report: Report) -> list[Event] | None:
         """None if the JSON is not this scheduler's."""
+
+    def large_reader(self, head: bytes) -> LargeReader | None:
+        """For a document that begins so, and may be too large to load whole."""
+        return None
+
+    def text_reader(self, first_line: bytes | None, memory: Memory, report: Report) -> BlockReader | None:
+        """For a text that begins with this line, or that an earlier run found to be this scheduler's."""
+        return None
+
+    def read_log(
+        self, text: str, source: Source, zone: str | tzinfo | None, memory: Memory, report: Report
+    ) -> list[Event]:
+        """Whole lines, each a record. `source` has the number of the line before them."""
+        return []
+
+    def read_cluster(self, name: str, report: Report, follow: bool) -> Arrivals:
+        yield from ()
 
     def tracker(self, keeping: "Keeping") -> "Tracker": ...
 

@@ -2,6 +2,7 @@
 
 from logmine.model.words import listed
 from logmine.schedulers.base import LogFormat, Scheduler
+from logmine.schedulers.kubernetes import Kubernetes
 from logmine.schedulers.marathon import Marathon, MarathonLogFormat
 from logmine.schedulers.yunikorn import Yunikorn
 
@@ -19,3 +20,4 @@ def titles() -> str:
 
 register(Marathon())
 register(Yunikorn())
+register(Kubernetes())

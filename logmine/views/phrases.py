@@ -36,6 +36,10 @@ CHECKS = {
     reason.UPGRADE: "room for an upgrade",
     reason.NODE_RESERVED: "reserved for another app",
     reason.GROUP_QUOTA: "group quota",
+    reason.DEVICE_CLAIM: "device claims",
+    reason.PREEMPTION: "preemption",
+    reason.OTHER_SCHEDULER: "its scheduler's own rules",
+    reason.GATED: "scheduling gates",
     "UnknownNeeds": "its needs are unknown",
 }
 

@@ -4,6 +4,7 @@ import re
 import shlex
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import orjson
@@ -14,9 +15,9 @@ from logmine.model.diagnosis import Change, Fix, Step
 from logmine.model.hosts import UNKNOWN_ROLE, Host
 from logmine.model.time import NEVER
 from logmine.model.words import counted, listed, with_unit
-from logmine.placement.app import UNNAMED_CONSTRAINT, App, Edit, Quota, Stop
+from logmine.placement.app import UNNAMED_CONSTRAINT, App, Edit, Placement, Quota, Stop
 from logmine.placement.growth import fewest_more, useful_kinds
-from logmine.placement.matcher import Matcher, Placement
+from logmine.placement.matcher import Matcher
 from logmine.placement.search import Remedy
 from logmine.schedulers.shared.quantities import POD_NAMES, quantity
 
@@ -36,6 +37,10 @@ def _change(edit: Edit, before: App, after: App) -> Change:
         return Change(what, None if old == UNNAMED_CONSTRAINT else str(old), new and str(new))
     if what == "roles":
         return Change(what, old, None if UNKNOWN_ROLE in new else new)
+    if what == "toleration":
+        return Change(what, None, new)
+    if what == "upgrade_strategy" and not isinstance(new, float):
+        return Change(what, dict([old]), dict([new]))
     if what == "upgrade_strategy":
         return Change(what, None if old is None else {"minimumHealthCapacity": old}, {"minimumHealthCapacity": new})
     if what == "quota":
@@ -109,48 +114,54 @@ def lack_of_room(fixes: Sequence[Fix], stops: Sequence[Stop]) -> str | None:
 
 def _uncordon(app: App, matcher: Matcher) -> Fix | None:
     """The fewest cordoned hosts that start all that they can."""
-    closed = [index for index, host in enumerate(matcher.hosts) if reason.MAINTENANCE in host.barred]
+    hosts = matcher.hosts
+    closed = [index for index, failed in enumerate(matcher.refusals(app)) if reason.MAINTENANCE in failed]
+    opened = {index: replace(hosts[index], barred=hosts[index].barred - {reason.MAINTENANCE}) for index in closed}
+    closed = [closed[at] for at in Matcher(list(opened.values())).with_room(app)]
     if not closed:
         return None
-    opened = [replace(host, barred=host.barred - {reason.MAINTENANCE}) for host in matcher.hosts]
-    roomy = set(Matcher(opened).in_play(app))
-    always, closed = [opened[index] for index in sorted(roomy.difference(closed))], sorted(roomy.intersection(closed))
-    closed.sort(key=lambda index: -Matcher([opened[index]]).place(app).total)
+    closed.sort(
+        key=lambda at: (
+            -min((app.free(hosts[at], name) // need for name, need in app.amounts.items() if need), default=0)
+        )
+    )
+    closed = closed if app.counting() else closed[: app.waiting]
+    always = matcher.in_play(app)
 
+    @cache
     def trial(count: int) -> tuple[Matcher, Placement]:
-        tried = Matcher([*always, *(opened[index] for index in closed[:count])])
+        chosen = set(closed[:count])
+        tried = Matcher([opened[index] if index in chosen else hosts[index] for index in sorted(chosen.union(always))])
         return tried, tried.place(app)
 
     most = trial(len(closed))[1].total
     if not (count := bisect_left(range(len(closed)), True, key=lambda count: trial(count)[1].total >= most)):
         return None
     tried, placement = trial(count)
-    names = _names([opened[index] for index in closed[:count]])
+    names = _names([hosts[index] for index in closed[:count]])
     how = f"uncordon {listed(names)}, which an operator has set aside"
     unchecked = reason.in_order(tried.unchecked(app, placement, ()))
     return Fix([Change("uncordon", None, names)], names, unchecked, how, places=most, instances=app.waiting)
 
 
-def _more_hosts(app: App, hosts: Sequence[Host], kinds: Sequence[Host]) -> Fix | None:
+def _more_hosts(app: App, matcher: Matcher, kinds: Sequence[Host]) -> Fix | None:
     useful = [kinds[index] for index in useful_kinds(app, kinds)]
     # One kind is simpler to order, and a spread can need several.
     for chosen in (useful[:1], useful[len(useful) < 2 :]):
-        if (found := fewest_more(app, hosts, chosen)) and (count := found[0]):
+        if (found := fewest_more(app, matcher, chosen)) and (count := found[0]):
             how = f"add {counted(count, 'host')} like {listed(_names(chosen[:count]), 3)}"
             unchecked = reason.in_order(found[1])
             return Fix([Change("hosts", None, count)], [], unchecked, how, places=app.waiting, instances=app.waiting)
     return None
 
 
-def with_cluster_fixes(
-    fixes: list[Fix], app: App, hosts: Sequence[Host], kinds: Sequence[Host], cordons: bool
-) -> list[Fix]:
+def with_cluster_fixes(fixes: list[Fix], app: App, matcher: Matcher, kinds: Sequence[Host], cordons: bool) -> list[Fix]:
     """Those that leave the app as it is go after the others that start all without a deep cut."""
 
     def rank(fix: Fix) -> tuple[bool, bool]:
         return fix.places < fix.instances, fix.deep_cut
 
-    more = [_uncordon(app, Matcher(hosts)) if cordons else None, _more_hosts(app, hosts, kinds)]
+    more = [_uncordon(app, matcher) if cordons else None, _more_hosts(app, matcher, kinds)]
     ranked = list(fixes)
     for fix in filter(None, more):
         ranked.insert(next((at for at, each in enumerate(ranked) if rank(each) > rank(fix)), len(ranked)), fix)

@@ -51,7 +51,7 @@ class Grammar:
             directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         except (OSError, RuntimeError):
             return False
-        return str(directory / f"{self._starts[0]}.tables")
+        return str(directory / f"{'-'.join(self._starts[:2])}.tables")
 
     def literals(self) -> dict[str, str]:
         return {each.name: each.pattern.value for each in self.lark.terminals if each.pattern.type == "str"}

@@ -1,12 +1,12 @@
 """One app that is made of pods: its pending pods, what was last said of each, and its waits."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from operator import attrgetter
 
 from logmine.model import reasons as reason
 from logmine.model.diagnosis import KEPT_WAITS, Agent, AppDiagnosis, Blocker, Cause, State, Wait
-from logmine.model.events import AppEvent, Backoff, Definition, Dequeued, Event, Placed, Queued, Rejection
+from logmine.model.events import AppEvent, Backoff, Dequeued, Event, Placed, Queued, Rejection
 from logmine.model.reasons import charge_of
 from logmine.model.time import FOREVER, NEVER, SECOND, Instant, format_span, instant, span_between
 from logmine.model.words import counted
@@ -23,7 +23,9 @@ _SHOWN_CAUSES = 10
 
 
 class PendingPods:
-    def __init__(self, kept: int | None) -> None:
+    def __init__(self, kept: int | None, counts_add_up: bool = False) -> None:
+        """`counts_add_up`: a rejection counts only the tries that no earlier one did."""
+        self.counts_add_up, self.tries = counts_add_up, 0
         self.queue: str | None = None
         self.partition: str | None = None
         self.input = ""
@@ -82,6 +84,18 @@ class PendingPods:
                 counted_asks.append(ask)
         return counted_asks
 
+    def known_asks(self) -> Set[str]:
+        return self.pending.keys() or self._ended.keys()
+
+    def withdraw(self, ask: str, at: Instant) -> None:
+        """Nothing says that it waits no more, but it does not. It may be refused again."""
+        self.waits.end(ask, at, "unknown")
+        self.pending.pop(ask, None)
+
+    def times_refused(self) -> int | None:
+        times = self.tries if self.counts_add_up else sum(each.count or 1 for each in self.causes.values())
+        return times if times > (self.rejections if self.counts_add_up else len(self.causes)) else None
+
     def diagnosis(self, app: str, scheduler: str, state: State, verdict: Verdict, now: Instant) -> AppDiagnosis:
         """With all that does not depend on the hosts."""
         stuck, oldest = state in ("waiting", "backoff"), self.waits.oldest()
@@ -90,7 +104,6 @@ class PendingPods:
         waited = (span_between(spell.start, now) or None) if spell else None
         waits = [wait.shown(NEVER) for wait in self.waits.ended]
         waits += [Wait(spell.start.text, None, waited, "waiting", spell.start_known)] if spell else []
-        counts = [each.count or 1 for each in self.causes.values()]
         return AppDiagnosis(
             app_id=app,
             scheduler=scheduler,
@@ -105,7 +118,7 @@ class PendingPods:
             first_seen=self.first.text,
             last_seen=(now if stuck else self.last).text,
             rejections=self.rejections,
-            times_refused=sum(counts) if max(counts, default=1) > 1 else None,
+            times_refused=self.times_refused(),
             blockers=[Blocker(name, 0, self.by_reason[name]) for name in reason.in_order(self.by_reason)],
             waits=waits[-KEPT_WAITS:],
             wait_stats=self.waits.lengths.stats(),
@@ -133,7 +146,7 @@ class PendingPods:
         return "placed", Verdict("none", f"It has {placed}, after waiting up to {format_span(longest)}; {why}.")
 
     def _rejection(self, event: Rejection) -> None:
-        self.rejections += 1
+        self.rejections, self.tries = self.rejections + 1, self.tries + (event.count or 1)
         self.by_reason.update(event.reasons)
         if event.at:
             self.timeline.add(event.at // SECOND, charge_of(event.reasons))
@@ -199,7 +212,7 @@ def words_of(cause: Rejection) -> str:
     return " ".join((cause.message or "no message").split()).rstrip(".; ")
 
 
-def size_of(event: Queued | Rejection | Definition) -> dict[str, float]:
+def size_of(event: Queued | Rejection | Placed) -> dict[str, float]:
     amounts = {**event.needs.amounts(), **(getattr(event, "other_needs", None) or {})}
     return {name: need for name, need in amounts.items() if need > 0}
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from msgspec import Struct, field
@@ -14,7 +14,8 @@ from logmine.model.events import Capacity, Definition, Event
 from logmine.model.hosts import Host
 from logmine.model.needs import Constraint
 from logmine.model.time import NEVER, Instant
-from logmine.placement.app import App, Stop
+from logmine.placement.app import App, Quota, Stop
+from logmine.placement.matcher import Matcher
 from logmine.placement.search import Remedy
 from logmine.schedulers.shared.fixes import fix_of, with_cluster_fixes
 from logmine.schedulers.shared.stats import Lengths
@@ -88,6 +89,23 @@ class Demand(Struct):
         return view
 
 
+class Loan(NamedTuple):
+    """What one scheduler holds against pods that another describes."""
+
+    queue: str | None
+    quotas: tuple[Quota, ...]
+
+
+class Tenant(NamedTuple):
+    """An app that runs, and how many instances it has on each host."""
+
+    name: str
+    app: App
+    on: Mapping[str, int]
+    # Why they cannot move, if they cannot.
+    fixed: str | None = None
+
+
 class Settings(Struct):
     """What `fit --set` changes. `own` has the values of the keys that one scheduler brings."""
 
@@ -124,6 +142,9 @@ class Tracker(ABC):
         self.keeping = keeping
         self.newest = NEVER
         self.queue_waits: defaultdict[str, Lengths] = defaultdict(Lengths)
+        # Those of the other schedulers in its cluster.
+        self.peers: list[Tracker] = []
+        self.drained: set[str] = set()
         self._ids = RecentKeys(keeping.window)
 
     @abstractmethod
@@ -153,6 +174,27 @@ class Tracker(ABC):
     def queues(self) -> list[Capacity]:
         return []
 
+    def saw_empty_queue(self) -> None:
+        return None
+
+    def tenants(self, moment: Moment) -> Iterable[Tenant]:
+        return ()
+
+    def drain(self, hosts: Collection[str]) -> None:
+        """From now on, answer as if these hosts and what runs on them were gone."""
+        self.drained.update(hosts)
+
+    def described_pods(self) -> Collection[str]:
+        """The uids of the pods that it knows the nodes and the rules for. A peer leaves those to it."""
+        return ()
+
+    def lend(self, pods: Collection[str]) -> Loan | None:
+        return None
+
+    def defers(self) -> bool:
+        """A peer knows more of the same hosts."""
+        return False
+
     def proposal(self, definition: Definition | None, live: Demand | None, settings: Settings) -> Demand:
         """What `fit` is asked about: a definition, an app of the input, one in place of the other, or neither."""
         app = App(amounts={})
@@ -174,5 +216,5 @@ class Tracker(ABC):
         """In the scheduler's own terms."""
         return fix_of(remedy, app, lambda change: f"{change.what} {change.from_} → {change.to}")
 
-    def cluster_fixes(self, fixes: list[Fix], app: App, hosts: Sequence[Host], kinds: Sequence[Host]) -> list[Fix]:
-        return with_cluster_fixes(fixes, app, hosts, kinds, self.has_cordons)
+    def cluster_fixes(self, fixes: list[Fix], app: App, matcher: Matcher, kinds: Sequence[Host]) -> list[Fix]:
+        return with_cluster_fixes(fixes, app, matcher, kinds, self.has_cordons)

@@ -1,18 +1,26 @@
 """The parts of a verdict that every scheduler shares."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from logmine.model import reasons as reason
 from logmine.model.hosts import Host
 from logmine.model.needs import Shortfall
 from logmine.model.words import amount, listed, with_unit
-from logmine.placement.app import App, Stop
+from logmine.placement.app import App, Quota, Stop
+from logmine.placement.matcher import quota_room
 
 # A shorter wait for an offer is ordinary.
 LONG_WAIT_SECONDS = 60
 LEADER_GONE = "leader_gone"
+
+_CAUSE_OF_QUOTA = {
+    reason.APPLICATION_LIMIT: "application_limit",
+    reason.QUEUE_QUOTA: "queue_quota",
+    reason.USER_QUOTA: "user_quota",
+    reason.GROUP_QUOTA: "group_quota",
+}
 
 
 class Verdict(NamedTuple):
@@ -78,3 +86,21 @@ def too_big_for(app: App, hosts: Sequence[Host]) -> Verdict | None:
     ]
     needs = listed(over) or listed([f"{with_unit(name, need)} {name}" for name, need in wanted.items()]) + " together"
     return Verdict("too_big", f"It is too big for any host, even an empty one: it needs {needs}.") if hosts else None
+
+
+def held_by_quotas(app: App) -> Iterator[Verdict]:
+    binding = [quota for quota in app.quotas if not quota_room(quota, app.amounts)]
+    for quota in sorted(binding, key=lambda each: list(_CAUSE_OF_QUOTA).index(each.reason)):
+        said = f"It is held by {quota.name}"
+        if quota.free is None:
+            said += f", which is {quota.limit['applications']:g}" if quota.limit else ""
+        else:
+            short = [name for name, need in app.amounts.items() if quota.free.get(name, need) < need]
+            said += f": too little {listed([_usage(quota, name, app.amounts[name]) for name in short])}"
+        yield Verdict(_CAUSE_OF_QUOTA[quota.reason], f"{said}.")
+
+
+def _usage(quota: Quota, name: str, need: float) -> str:
+    free, limit = (quota.free or {})[name], (quota.limit or {}).get(name)
+    left = f"{amount(max(free, 0))} left" if limit is None else f"{amount(limit - free)} of {amount(limit)} in use"
+    return f"{name} (needs {amount(need)}, {left})"

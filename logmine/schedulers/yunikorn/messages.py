@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from logmine.memo import Memo
 from logmine.model import reasons as reason
 from logmine.model.needs import Constraint
+from logmine.schedulers.shared.filters import findings_in
 from logmine.schedulers.shared.grammar import Grammar, Reader, Unreadable, grammar_text
 from logmine.schedulers.yunikorn.replies import Resources
 from logmine.schedulers.yunikorn.state import Amounts
@@ -19,11 +20,6 @@ _UNITS = {
     "nvidia.com/gpu": ("gpus", 1),
 }
 _LARGEST = 10**20
-# YuniKorn itself cuts messages at 1 KiB from 1.8.
-_LONGEST_READ = 16_384
-# Newer Kubernetes does not say which taint.
-UNNAMED_TAINT = "*"
-_CORDON = "node.kubernetes.io/unschedulable"
 _REASON_OF_RULE = {
     "queue_quota": reason.QUEUE_QUOTA,
     "user_quota": reason.USER_QUOTA,
@@ -31,12 +27,6 @@ _REASON_OF_RULE = {
     "no_room_on_node": reason.OTHER_RESOURCES,
     "placeholder_mismatch": reason.PLACEHOLDER_MISMATCH,
     "preempted": reason.PREEMPTED,
-}
-_REASON_OF_CHECK = {
-    "UNSCHEDULABLE": reason.MAINTENANCE,
-    "PORTS": reason.PORTS,
-    "TOO_MANY_PODS": reason.OTHER_RESOURCES,
-    "VOLUME": reason.VOLUME,
 }
 _CATEGORY_OF_REJECTION = {"no_queue": "role", "gang_too_large": "quota", "partition_stopped": "maintenance"}
 
@@ -67,34 +57,12 @@ def in_our_units(raw: Mapping[str, int]) -> Amounts:
     return amounts
 
 
-def _taint(children: list[str]) -> tuple[str, Constraint | None]:
-    key, _, value = children[0].partition("{")[2].removesuffix("}").partition(":")
-    if key == _CORDON:
-        return reason.MAINTENANCE, None
-    return reason.CONSTRAINT, Constraint(key or UNNAMED_TAINT, "TAINT", value.strip() or None)
-
-
-def _insufficient(children: list[str]) -> tuple[str, None]:
-    name = children[0].removeprefix("Insufficient ")
-    return reason.short_of(_UNITS.get(name, (name, 1))[0]), None
-
-
-def _constraint(children: list[Any]) -> tuple[str, Constraint]:
-    subject, _, operator = children[0].type.partition("_")
-    return reason.CONSTRAINT, Constraint(subject.lower(), operator)
-
-
 _GRAMMAR = Reader(
-    Grammar(grammar_text("yunikorn.lark"), ["request", "rejected", "resources", "predicates"]),
+    Grammar(grammar_text("yunikorn.lark"), ["request", "rejected", "resources"]),
     {
         "resources": dict,
         "amount": lambda children: (str(children[0]), int(children[1])),
         "amounts": lambda children: [in_our_units(raw) for raw in children],
-        "predicates": list,
-        "taint": _taint,
-        "insufficient": _insufficient,
-        "constraint": _constraint,
-        "check": lambda children: (_REASON_OF_CHECK[children[0].type], None),
     },
 )
 
@@ -109,7 +77,7 @@ def _read_request(message: str) -> Meaning:
     try:
         meaning, children = _GRAMMAR.parse("request", message.strip())
     except Unreadable:
-        failures = _GRAMMAR.parse("predicates", message[:_LONGEST_READ])
+        failures = findings_in(message)
         constraints = sorted({constraint for _, constraint in failures if constraint}, key=str)
         return meaning_of(*([name for name, _ in failures] or [reason.OTHER]), constraints=tuple(constraints))
     details: dict[str, Any] = {}

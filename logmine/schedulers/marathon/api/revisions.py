@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 from typing import Any
 
-import orjson
-from xxhash import xxh3_64_hexdigest
+from logmine.schedulers.shared.revisions import revision
 
 # Marathon restarts an app when one of these changes. The keys that bear on placing are compared as needs.
 _RESTARTING = (
@@ -51,22 +50,8 @@ _DEFAULTS: dict[str, tuple[object, ...]] = {
 _REWRITTEN = ("servicePort", "portMappings", "network")
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, dict):
-        kept = (
-            (key, each) for key, each in value.items() if key not in _REWRITTEN and each not in _DEFAULTS.get(key, ())
-        )
-        # A capacity of 0 is no default.
-        return {key: plain for key, each in kept if (plain := _plain(each)) or (key.endswith("Capacity") and each == 0)}
-    if isinstance(value, list):
-        return [plain for each in value if (plain := _plain(each)) != {}]
-    return float(value) if type(value) is int else value
-
-
 def revision_of(definition: dict[str, Any]) -> str:
-    """Four digits, so that a password among the settings cannot be found from it."""
-    settings = _plain({key: definition.get(key) for key in _RESTARTING})
-    return xxh3_64_hexdigest(orjson.dumps(settings, default=str, option=orjson.OPT_SORT_KEYS))[:4]
+    return revision({key: definition.get(key) for key in _RESTARTING}, _DEFAULTS, _REWRITTEN)
 
 
 def misspelt_keys(definition: dict[str, Any]) -> Iterator[tuple[str, str]]:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
-from operator import attrgetter
 from typing import NamedTuple, Self
 
 from msgspec.structs import replace
@@ -13,7 +12,7 @@ from logmine.model.hosts import UNKNOWN_ROLE, UNMEASURED, Host, Room
 from logmine.model.needs import Constraint, Volume
 from logmine.model.reasons import REMOTE_REGION
 from logmine.model.words import listed, natural
-from logmine.placement.app import App, Edit, Severity
+from logmine.placement.app import App, Columns, Edit, Severity
 from logmine.placement.edits import nearest, values_of
 from logmine.placement.tallies import Limit, Tally
 from logmine.schedulers.marathon.rules import operators
@@ -125,8 +124,8 @@ class MarathonApp(App, frozen=True, kw_only=True):
             return GroupTally(constraint, running, self.running + self.waiting if even else None)
         return Tally(constraint, running)
 
-    def tallies(self, reading: bool) -> list[Tally]:
-        return [self.tally(each, reading) for each in self.constraints if each.counts_instances]
+    def tallies(self, reading: bool, columns: Columns) -> list[Tally]:
+        return [self.tally(each, reading) for each in self.counting()]
 
     def doubts(self, hosts: Sequence[Host], places: int) -> set[str]:
         doubted = {
@@ -158,7 +157,7 @@ class MarathonApp(App, frozen=True, kw_only=True):
         return {name for name, applies in hoped.items() if applies}
 
     def _doubts_counts(self, hosts: Sequence[Host], places: int) -> bool:
-        counting = list(filter(attrgetter("counts_instances"), self.constraints))
+        counting = self.counting()
         # Between two fields that cut across each other, the order of the offers decides.
         crossing = len({each.field for each in counting if not operators.is_hostname(each.field)}) > 1
         if self.waiting > 1 and (crossing or (places > 1 and not self.knows_all_constraints)):

@@ -245,7 +245,9 @@ class Explanation:
         if listed_hosts and not roomy and not app.restart:
             view, every = self.demand.viewer(), self._cluster.listed_hosts()
             kinds, hosts = [view(every[index]) for index in self._cluster.kinds()], list(map(view, every))
-            fixes = with_cluster_fixes(fixes, app if self.demand.tasks else assumed(app, hosts), hosts, kinds, False)
+            fixes = with_cluster_fixes(
+                fixes, app if self.demand.tasks else assumed(app, hosts), Matcher(hosts), kinds, False
+            )
         if roomy and verdict.cause != "fits_now":
             self._notes += [f"Of the offers that it had: {verdict.sentence}"] * bool(stops)
             which = f"{counted(len(roomy), 'agent')} with room for it ({listed(roomy, 3)})"

@@ -1,29 +1,21 @@
 """The diagnosis of one YuniKorn application. It rests on the present state, since YuniKorn leaves most unsaid."""
 
-from collections.abc import Iterator
-
 from logmine.model import reasons as reason
 from logmine.model.diagnosis import Agent, AppDiagnosis, Fix, State
 from logmine.model.events import Capacity
 from logmine.model.needs import Constraint
 from logmine.model.time import Instant, format_span, span_between
-from logmine.model.words import amount, counted, listed, with_unit
-from logmine.placement.app import Quota, Stop
-from logmine.placement.matcher import Matcher, quota_room
+from logmine.model.words import counted, listed, with_unit
+from logmine.placement.app import Stop
+from logmine.placement.matcher import Matcher
 from logmine.placement.search import find_remedies
 from logmine.schedulers.shared.fixes import fix_of, lack_of_room, with_cluster_fixes
 from logmine.schedulers.shared.pods import add_evidence, words_of
-from logmine.schedulers.shared.verdicts import Verdict, lack_of_space, shortage
+from logmine.schedulers.shared.verdicts import Verdict, held_by_quotas, lack_of_space, shortage
 from logmine.schedulers.yunikorn.why.demand import Situation
 from logmine.schedulers.yunikorn.why.fixes import describe
 
 _SHOWN_ASIDES = 10
-_CAUSE_OF_QUOTA = {
-    reason.APPLICATION_LIMIT: "application_limit",
-    reason.QUEUE_QUOTA: "queue_quota",
-    reason.USER_QUOTA: "user_quota",
-    reason.GROUP_QUOTA: "group_quota",
-}
 
 
 class Explanation:
@@ -82,7 +74,7 @@ class Explanation:
             fixes += [fix for fix in found if not any(all(c in fix.changes for c in each.changes) for each in fixes)]
         hosts = situation.demand.hosts if situation.nodes else []
         fixes = with_cluster_fixes(
-            fixes, self._app, hosts, [hosts[at] for at in situation.partition.kinds if hosts], True
+            fixes, self._app, Matcher(hosts), [hosts[at] for at in situation.partition.kinds if hosts], True
         )
         for fix in fixes:
             if self._has_rivals and fix.changes[0].what in ("hosts", "uncordon"):
@@ -101,28 +93,15 @@ class Explanation:
             return "waiting" if pods.pending else "gone", Verdict("gang_timeout", sentence)
         if not pods.pending and not cause:
             return pods.settled()
-        verdicts = [*self._of_quotas(), *filter(None, [self._of_nodes()])]
+        verdicts = [*held_by_quotas(self._app), *filter(None, [self._of_nodes()])]
+        if not self._stops and any(each.reason == reason.QUEUE_QUOTA and not each.limit for each in self._app.quotas):
+            self._notes.append("A full cluster gives the same message. Add the nodes and queues to the input to tell.")
         backoff = pods.backoff
         if backoff and (left := (backoff.delay_seconds or 0) - (span_between(backoff.at, self._now) or 0)) > 0:
             held = f"YuniKorn has backed off from it, and tries none of its pods for another {format_span(left)}."
             verdicts.insert(0, Verdict("backoff", held))
         first, *others = verdicts or [self._unexplained()]
         return "backoff" if first.cause == "backoff" else "waiting", first.adding(each.as_aside() for each in others)
-
-    def _of_quotas(self) -> Iterator[Verdict]:
-        binding = [quota for quota in self._app.quotas if not quota_room(quota, self._app.amounts)]
-        for quota in sorted(binding, key=lambda each: list(_CAUSE_OF_QUOTA).index(each.reason)):
-            said = f"It is held by {quota.name}"
-            if quota.free is None:
-                said += f", which is {quota.limit['applications']:g}" if quota.limit else ""
-            else:
-                short = [name for name, need in self._app.amounts.items() if quota.free.get(name, need) < need]
-                said += f": too little {listed([_usage(quota, name, self._app.amounts[name]) for name in short])}"
-            if quota.reason == reason.QUEUE_QUOTA and not quota.limit and not self._stops:
-                self._notes.append(
-                    "A full cluster gives the same message. Add the nodes and queues to the input to tell."
-                )
-            yield Verdict(_CAUSE_OF_QUOTA[quota.reason], f"{said}.")
 
     def _of_nodes(self) -> Verdict | None:
         situation, app = self._situation, self._app
@@ -188,12 +167,6 @@ class Explanation:
             else "add the nodes and queues to the input"
         )
         return Verdict("unknown", f"It is pending, and nothing in the input shows why: {advice}.")
-
-
-def _usage(quota: Quota, name: str, need: float) -> str:
-    free, limit = (quota.free or {})[name], (quota.limit or {}).get(name)
-    left = f"{amount(max(free, 0))} left" if limit is None else f"{amount(limit - free)} of {amount(limit)} in use"
-    return f"{name} (needs {amount(need)}, {left})"
 
 
 def _in_words(constraint: Constraint) -> str:

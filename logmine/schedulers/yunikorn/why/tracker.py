@@ -1,7 +1,7 @@
 """What is kept of YuniKorn's events."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 
 from msgspec.structs import replace
@@ -17,7 +17,7 @@ from logmine.placement.app import App
 from logmine.placement.search import Remedy
 from logmine.schedulers.shared.fixes import fix_of
 from logmine.schedulers.shared.pods import PendingPods
-from logmine.schedulers.shared.tracker import Demand, Keeping, Moment, Settings, Tracker
+from logmine.schedulers.shared.tracker import Demand, Keeping, Loan, Moment, Settings, Tracker
 from logmine.schedulers.yunikorn.why.demand import Situation
 from logmine.schedulers.yunikorn.why.explanation import Explanation
 from logmine.schedulers.yunikorn.why.fixes import describe
@@ -48,7 +48,9 @@ class YunikornTracker(Tracker):
         views = {
             key: Partition(self.cluster.seen_from(*key)) for key in {(p.input, p.partition) for p in self.pods.values()}
         }
-        return ((app, Situation(pods, views[pods.input, pods.partition])) for app, pods in self.pods.items())
+        described = {uid for peer in self.peers for uid in peer.described_pods()}
+        own = {app: pods for app, pods in self.pods.items() if not (described and pods.known_asks() & described)}
+        return ((app, Situation(pods, views[pods.input, pods.partition])) for app, pods in own.items())
 
     def diagnose(self, moment: Moment) -> Iterator[AppDiagnosis]:
         has_rivals = sum(bool(pods.pending) for pods in self.pods.values()) > 1
@@ -58,10 +60,23 @@ class YunikornTracker(Tracker):
         return {app: each.demand for app, each in self._situations() if each.demand.is_waiting}
 
     def hosts(self) -> list[Host]:
-        return [host_of(each) for each in self.cluster.seen_from() if each.hostname and each.total]
+        return [
+            host_of(each)
+            for each in self.cluster.seen_from()
+            if each.hostname and each.total and each.hostname not in self.drained
+        ]
 
     def queues(self) -> list[Capacity]:
         return [each for each in self.cluster.seen_from() if is_queue(each)]
+
+    def lend(self, pods: Collection[str]) -> Loan | None:
+        for own in (each for each in self.pods.values() if not each.pending.keys().isdisjoint(pods)):
+            partition = Partition(self.cluster.seen_from(own.input, own.partition))
+            return Loan(own.queue, Situation(own, partition).demand.app.quotas)
+        return None
+
+    def defers(self) -> bool:
+        return any(peer.described_pods() for peer in self.peers)
 
     def proposal(self, definition: Definition | None, live: Demand | None, settings: Settings) -> Demand:
         demand, queue = super().proposal(definition, live, settings), settings.last("queue")

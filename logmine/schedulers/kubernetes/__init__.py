@@ -1,0 +1,73 @@
+"""Kubernetes: its objects, kubectl's text, the scheduler's log, its rules and its patches."""
+
+import re
+from datetime import tzinfo
+from typing import TYPE_CHECKING, Any
+
+from logmine.errors import InputError
+from logmine.inputs.arrivals import Arrivals
+from logmine.model.events import Definition, Event, Source
+from logmine.run_report import Report
+from logmine.schedulers.base import BlockReader, LargeReader, Memory, Scheduler
+
+if TYPE_CHECKING:
+    from logmine.schedulers.shared.tracker import Keeping, Tracker
+
+_OPENS_TEXT = re.compile(
+    rb"[\s>\xef\xbb\xbf]*(?:(?:- )?(?:apiVersion|kind|metadata):\s|Name:\s+\S+\s*$|(?:NAMESPACE +)?LAST SEEN +TYPE)"
+    rb"|(?!.*\.go:\d+\] |.*\"ts\":)"
+    rb".*?(?:(?:Warning|Normal) +(?:FailedScheduling|FailedCreate|Scheduled)\b|\d+/\d+ nodes are)"
+)
+_LIST = re.compile(
+    rb'\{\s*"(?:apiVersion": ?"[\w./]+",\s*"(?:items|kind)|kind": ?"\w*List",'
+    rb'|items": ?\[\s*\{\s*"(?:apiVersion|kind))'
+)
+
+
+class Kubernetes(Scheduler):
+    name, title = "kubernetes", "Kubernetes"
+    reads = "Kubernetes' objects"
+    shows_hosts, shows_waits = "kubectl get nodes,pods -A -o json", "Kubernetes' pods"
+    scheme = "kube"
+    log_clues = ("nable to schedule ", "ound pod to node", "is bound successfully")
+
+    def read_document(self, document: Any, source: Source, memory: Memory, report: Report) -> list[Event] | None:
+        from logmine.schedulers.kubernetes.read.documents import read_kubernetes
+
+        return read_kubernetes(document, source, memory, report)
+
+    def large_reader(self, head: bytes) -> LargeReader | None:
+        if not _LIST.match(head):
+            return None
+        from logmine.schedulers.kubernetes.read.documents import read_large
+
+        return read_large
+
+    def text_reader(self, first_line: bytes | None, memory: Memory, report: Report) -> BlockReader | None:
+        if first_line is not None and not _OPENS_TEXT.match(first_line[:1000]):
+            return None
+        from logmine.schedulers.kubernetes.read.text import KubectlText
+
+        return KubectlText(memory, report)
+
+    def read_log(
+        self, text: str, source: Source, zone: str | tzinfo | None, memory: Memory, report: Report
+    ) -> list[Event]:
+        from logmine.schedulers.kubernetes.read.log import read_log
+
+        return read_log(text, source.input, source.line or 0, zone, memory, report)
+
+    def read_cluster(self, name: str, report: Report, follow: bool) -> Arrivals:
+        from logmine.schedulers.kubernetes.read.cluster import read_cluster
+
+        return read_cluster(name, report, follow)
+
+    def tracker(self, keeping: "Keeping") -> "Tracker":
+
+        from logmine.schedulers.kubernetes.why.tracker import KubernetesTracker
+
+        return KubernetesTracker(keeping)
+
+    def check(self, definition: Definition) -> None:
+        if definition.instances < 0 or min(definition.needs.amounts().values(), default=0) < 0:
+            raise InputError(f"{definition.source.input}: {definition.app_id}: an amount cannot be negative")

@@ -1,0 +1,91 @@
+"""Tells Kubernetes' JSON from any other: an object, a list, a change from a watch, or a line of the scheduler's log."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+import orjson
+from msgspec import Raw, Struct, field
+
+from logmine.errors import InputError
+from logmine.model.events import EMPTY_QUEUE, Event, Source, notice
+from logmine.run_report import Report
+from logmine.schedulers.base import Memory
+from logmine.schedulers.kubernetes.read.log import read_json_entry
+from logmine.schedulers.kubernetes.read.objects import KINDS, KubeObject, Metadata
+from logmine.schedulers.kubernetes.read.reader import NAME, ObjectReader
+from logmine.schedulers.shared.lenient import MOST_ENTRIES, convert
+
+_CHANGES = ("ADDED", "MODIFIED", "DELETED", "BOOKMARK")
+
+
+class Page(Struct):
+    """A list whose items are not decoded yet."""
+
+    items: list[Raw] | None
+    kind: str = "List"
+    metadata: Metadata = field(default_factory=Metadata)
+
+
+_OBJECT = msgspec.json.Decoder(KubeObject, strict=False)
+
+
+def read_kubernetes(document: Any, source: Source, memory: Memory, report: Report) -> list[Event] | None:
+    items = document if isinstance(document, list) else [document]
+    first = items[0] if items and isinstance(items[0], dict) else {}
+    if first.keys() >= {"ts", "msg"}:
+        return [event for each in items for event in read_json_entry(each, source, memory, report)]
+    reader = ObjectReader(memory, source, report)
+    if first.get("type") in _CHANGES and isinstance(first.get("object"), dict):
+        changed = list(_objects([first["object"]], None, source, report))
+        return (
+            [e for each, _ in changed for e in reader.deleted(each)]
+            if first["type"] == "DELETED"
+            else reader.read(changed)
+        )
+    if (
+        not (isinstance(first.get("kind"), str) and ("apiVersion" in first or "metadata" in first))
+        or first["kind"] == "Status"
+    ):
+        return None
+    objects = list(_objects(items, None, source, report))
+    is_empty = not objects and first.get("items") in ([], None) and first["kind"] in ("List", "PodList")
+    return [*reader.read(objects), *[notice(EMPTY_QUEUE, source, NAME, scheduler=NAME)] * is_empty]
+
+
+def _objects(items: Any, kind: str | None, source: Source, report: Report) -> Iterator[tuple[KubeObject, Any]]:
+    """The API server leaves the kind out of the items of a list."""
+    if not isinstance(items, list) or len(items) > MOST_ENTRIES:
+        raise InputError(f"the items of a list must be an array of at most {MOST_ENTRIES:,}")
+    for raw in (each for each in items if isinstance(each, dict)):
+        own = raw.get("kind") or kind
+        if isinstance(own, str) and own.endswith("List"):
+            yield from _objects(raw.get("items") or [], own.removesuffix("List"), source, report)
+        elif own in KINDS and not _is_foreign(raw.get("apiVersion")):
+            for each in convert([raw], list[KubeObject], report.odd_entry(source), f"$({own})"):
+                each.kind = own
+                yield each, raw
+
+
+def _is_foreign(version: object) -> bool:
+    """A custom resource can have the name of a built-in kind."""
+    group = str(version).rpartition("/")[0]
+    return "." in group and group != "events.k8s.io"
+
+
+def decoded(page: Page, source: Source, report: Report) -> Iterator[tuple[KubeObject, Any]]:
+    """Nodes, pods and events, which can be many, go straight from their bytes to their types."""
+    kind = page.kind.removesuffix("List")
+    for raw in page.items or ():
+        with suppress(msgspec.ValidationError):
+            each = _OBJECT.decode(raw)
+            each.kind = each.kind or kind
+            if each.kind in ("Pod", "Node", "Event"):
+                yield each, None
+                continue
+        yield from _objects([orjson.loads(bytes(raw))], kind, source, report)
+
+
+def read_large(raw: Any, source: Source, memory: Memory, report: Report) -> list[Event]:
+    return ObjectReader(memory, source, report).read(decoded(msgspec.json.decode(raw, type=Page), source, report))

@@ -1,0 +1,56 @@
+"""YAML, loaded safely."""
+
+from typing import Any
+
+import yaml
+
+from logmine.errors import InputError
+
+_FEW_VALUES = 100_000
+_DEEPEST = 100
+
+
+class _Loader(yaml.CSafeLoader):
+    pass
+
+
+# A time stays text, as in JSON.
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+_Loader.add_constructor("tag:yaml.org,2002:value", lambda _, node: node.value)
+
+
+def _check_size(text: str) -> None:
+    """From the parser's events, before anything is built."""
+    sizes: dict[str | None, int] = {}
+    open_ones: list[tuple[str | None, int]] = []
+    values = 0
+    for event in yaml.parse(text, _Loader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            open_ones.append((event.anchor, values))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start = open_ones.pop()
+            sizes[anchor] = values - start
+        elif isinstance(event, yaml.AliasEvent) and any(anchor == event.anchor for anchor, _ in open_ones):
+            raise InputError("the YAML has an alias inside what it stands for")
+        values += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if len(open_ones) > _DEEPEST:
+            raise InputError(f"the YAML is nested past the limit of {_DEEPEST} levels")
+        if values > _FEW_VALUES + len(text):
+            raise InputError("the YAML's aliases expand past the limit; write them out")
+
+
+def load_yaml(text: str) -> list[Any]:
+    """Raises InputError. Its message quotes nothing, since the text can hold secrets."""
+    try:
+        _check_size(text)
+        return [each for each in yaml.load_all(text, _Loader) if each is not None]
+    except (yaml.YAMLError, ValueError) as error:
+        mark = getattr(error, "problem_mark", None)
+        hint = "; render a chart with helm template first" * ("{{" in text)
+        raise BrokenYaml(f"the YAML is broken{hint}", mark.line if mark else 0) from None
+
+
+class BrokenYaml(InputError):
+    def __init__(self, why: str, lines_before: int) -> None:
+        super().__init__(why)
+        self.lines_before = lines_before

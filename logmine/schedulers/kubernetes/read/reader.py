@@ -1,0 +1,300 @@
+"""From Kubernetes' objects to events. What has been told once is not told again."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import lru_cache, partial
+from typing import Any
+
+import msgspec
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from logmine.model.events import Capacity, Definition, Dequeued, Event, Placed, Queued, Rejection, Source, event_id
+from logmine.model.pods import Manifest, PodSpec
+from logmine.model.time import format_time, instant, span_between, to_nanoseconds
+from logmine.run_report import Report
+from logmine.schedulers.base import Memory, recall
+from logmine.schedulers.kubernetes.read.objects import (
+    KINDS,
+    WORKLOADS,
+    KubeObject,
+    Quantities,
+    Reference,
+    Series,
+    Spec,
+    Status,
+)
+from logmine.schedulers.kubernetes.read.specs import amounts_in, app_named, app_of_pod, guessed_app, needs_of, pod_spec
+from logmine.schedulers.kubernetes.read.workloads import pinned, template_keys
+from logmine.schedulers.shared.filters import REFUSALS
+from logmine.schedulers.shared.quantities import POD_NAMES
+
+NAME = "kubernetes"
+_MOST_REMEMBERED = 400_000
+_ORDINARY_WAITS = ("ContainerCreating", "PodInitializing")
+_ASSIGNED = re.compile(r"Successfully assigned \S+ to (\S+)")
+_QUOTA_NAMES = {"requests.cpu": "cpu", "requests.memory": "memory", "count/pods": "pods"}
+
+
+class KubeMemory(Struct):
+    # By `namespace/name`: each pod's app, its uid, and what was last told of it.
+    pods: dict[str, tuple[str, str | None, str]] = field(default_factory=dict)
+    # By pod and message, the count of each event object. The pod's own condition is under "".
+    tries: dict[str, dict[str, int]] = field(default_factory=dict)
+    # By app or node, the id of its last event.
+    told: dict[str, str] = field(default_factory=dict)
+
+
+@lru_cache(maxsize=4096)
+def in_utc(text: str | None) -> str | None:
+    nanoseconds = to_nanoseconds(text)
+    return format_time(nanoseconds) if nanoseconds and nanoseconds > 0 else None
+
+
+class ObjectReader:
+    def __init__(self, memory: Memory, source: Source, report: Report) -> None:
+        self._memory = recall(memory, NAME, KubeMemory)
+        self._source, self._report = source, report
+        self._specs: dict[bytes, tuple[PodSpec, dict[str, Any]]] = {}
+        self._conditions: list[Callable[[], Iterator[Event]]] = []
+        self._listed: set[str] = set()
+
+    def _keys(self, app: str | None, time: str | None, *identity: object) -> dict[str, Any]:
+        identity_text = " ".join(map(str, (NAME, *identity)))
+        return {"id": event_id(identity_text), "time": time, "scheduler": NAME, "app_id": app, "source": self._source}
+
+    def read(self, objects: Iterable[tuple[KubeObject, Any]], whole: Collection[str] = ()) -> list[Event]:
+        """A workload comes with its JSON. `whole`: the kinds of which these are all."""
+        by_kind: dict[str | None, list[tuple[KubeObject, Any]]] = {kind: [] for kind in KINDS}
+        for pair in objects:
+            by_kind.get(pair[0].kind, []).append(pair)
+        readers: dict[str | None, Callable[[KubeObject], list[Event]]]
+        readers = {"Node": self.node, "Pod": self.pod, "Event": self._event, "ResourceQuota": self._quota}
+        events: list[Event] = []
+        for kind, members in by_kind.items():
+            read = readers.get(kind)
+            for each, raw in members:
+                try:
+                    events += read(each) if read else self._workload(each, raw)
+                except ValueError as error:
+                    self._report.odd_entry(self._source)(f"{kind} {each.metadata.name}: {error}")
+        # An event object tells of the same try as a pod's condition, with a better time.
+        events += [event for tell in self._conditions for event in tell()]
+        # A file that has nodes and pods is taken to have all the pods of its namespaces.
+        namespaces = {key.partition("/")[0] for key in self._listed} if by_kind["Node"] else set()
+        if not self._report.notices:
+            missing = (
+                [key for key in self._memory.pods if key not in self._listed] if namespaces or "Pod" in whole else []
+            )
+            for key in (key for key in missing if "Pod" in whole or key.partition("/")[0] in namespaces):
+                events += self._gone(key, "deleted")
+            for kind in set(whole) - {"Pod", "Event"} | ({"Node"} if namespaces else set()):
+                names = {self._name_of(each) for each, _ in by_kind[kind]}
+                for name in [name for name in self._memory.told if f"/{kind.lower()}/" in name and name not in names]:
+                    events += self._removed(name)
+        for known in (self._memory.pods, self._memory.tries):
+            for key in list(known)[: _MOST_REMEMBERED // 10] if len(known) > _MOST_REMEMBERED else ():
+                del known[key]
+        return events
+
+    def deleted(self, gone: KubeObject) -> list[Event]:
+        if gone.kind == "Pod":
+            return self._gone(f"{gone.metadata.namespace or 'default'}/{gone.metadata.name}", "deleted")
+        return self._removed(self._name_of(gone)) if self._name_of(gone) in self._memory.told else []
+
+    def _name_of(self, each: KubeObject) -> str:
+        return f"{each.metadata.namespace or 'default'}/{(each.kind or '').lower()}/{each.metadata.name}"
+
+    def _removed(self, name: str) -> list[Event]:
+        (namespace, kind, own), identity = name.split("/", 2), ("removed", self._memory.told.pop(name))
+        if kind == "node":
+            return [Capacity(hostname=own, total={}, free={}, schedulable=False, **self._keys(None, None, *identity))]
+        if kind == "resourcequota":
+            return [Capacity(partition=namespace, queue=own, total={}, free={}, **self._keys(None, None, *identity))]
+        return [Definition(instances=0, **self._keys(name, None, *identity))]
+
+    def _if_new(self, of: KubeObject, event: Event) -> list[Event]:
+        name = self._name_of(of)
+        is_new, self._memory.told[name] = self._memory.told.get(name) != event.id, event.id
+        return [event] * is_new
+
+    def node(self, node: KubeObject, used: Quantities = None) -> list[Event]:
+        spec, total = node.spec or Spec(), amounts_in(node.status.allocatable if node.status else None)
+        taken = amounts_in(used)
+        keys: dict[str, Any] = {
+            "hostname": node.metadata.name,
+            "total": total,
+            "free": None
+            if used is None
+            else {name: round(most - taken.get(name, 0.0), 9) for name, most in total.items()},
+            "schedulable": not spec.unschedulable,
+            "labels": node.metadata.labels or {},
+            "taints": spec.taints or (),
+        }
+        return self._if_new(node, Capacity(**keys, **self._keys(None, None, msgspec.json.encode(keys, order="sorted"))))
+
+    def _quota(self, quota: KubeObject) -> list[Event]:
+        def requests(quantities: Quantities) -> dict[str, float]:
+            named = {
+                _QUOTA_NAMES.get(name, name.removeprefix("requests.")): each
+                for name, each in (quantities or {}).items()
+            }
+            return amounts_in({name: each for name, each in named.items() if name in ("pods", *POD_NAMES.values())})
+
+        total, used = requests((status := quota.status or Status()).hard), requests(status.used)
+        free = {name: round(most - used.get(name, 0.0), 9) for name, most in total.items()}
+        keys: dict[str, Any] = {
+            "partition": quota.metadata.namespace or "default",
+            "queue": quota.metadata.name,
+            "total": total,
+            "free": free,
+        }
+        return self._if_new(quota, Capacity(**keys, **self._keys(None, None, keys)))
+
+    def _workload(self, workload: KubeObject, raw: Any) -> list[Event]:
+        meta = workload.metadata
+        app = app_named(meta.namespace, workload.kind or "", meta.name or meta.generate_name or "")
+        if (
+            (failure := workload.condition("ReplicaFailure"))
+            and failure.status == "True"
+            and workload.kind == "Deployment"
+        ):
+            self._conditions.append(
+                partial(self.refusal, app, None, None, failure.message or "", failure.last_transition_time)
+            )
+        if meta.owner_references and workload.kind in ("ReplicaSet", "Job"):
+            return []
+        keys = template_keys(workload, raw)
+        return self._if_new(workload, Definition(**keys, **self._keys(app, None, app, msgspec.json.encode(keys))))
+
+    def _spec(self, spec: Spec) -> tuple[PodSpec, dict[str, Any]]:
+        """The pods of one workload mostly share theirs."""
+        spec.node_name = None
+        if not (known := self._specs.get(key := msgspec.json.encode(spec))):
+            known = self._specs[key] = (read := pod_spec(spec)), needs_of(read)
+        return known
+
+    def pod(self, pod: KubeObject, unjudged: tuple[str, ...] = ()) -> list[Event]:
+        meta, status, given = pod.metadata, pod.status, pod.spec or Spec()
+        node, app, key = given.node_name, app_of_pod(meta), f"{meta.namespace or 'default'}/{meta.name}"
+        spec, needs = self._spec(given)
+        if not (status and status.phase) and not meta.uid:
+            # It is a manifest, and no pod yet.
+            keys = {"needs": needs["needs"], "manifest": Manifest(pinned(spec, node), meta.labels)}
+            return [Definition(**keys, **self._keys(app, None, app, msgspec.json.encode(keys)))]
+        status, before = status or Status(), self._memory.pods.get(key)
+        self._listed.add(key)
+        if status.phase in ("Succeeded", "Failed") or (meta.deletion_timestamp and not node):
+            return self._gone(key, "deleted" if meta.deletion_timestamp else "finished")
+        events = self._gone(key, "deleted") if before and before[1] and meta.uid and before[1] != meta.uid else []
+        spec = replace(spec, unjudged=spec.unjudged + unjudged) if unjudged else spec
+        manifest = Manifest(
+            spec, meta.labels, _trouble(status), bool(meta.deletion_timestamp), status.nominated_node_name
+        )
+        scheduled, created, who = pod.condition("PodScheduled"), in_utc(meta.creation_timestamp), meta.uid or key
+        unusual = [
+            each
+            for each in (manifest.trouble, manifest.terminating, manifest.nominated, not node and spec.gates)
+            if each
+        ]
+        identity = event_id(" ".join(map(str, (NAME, "placed" if node else "queued", who, *unusual))))
+        self._memory.pods[key] = app, meta.uid, identity
+        if not node and scheduled and scheduled.message:
+            self._conditions.append(
+                partial(self.refusal, app, meta.name, meta.uid, scheduled.message, scheduled.last_transition_time)
+            )
+        if before and before[2] == identity:
+            return events
+        keys = {
+            "id": identity,
+            "scheduler": NAME,
+            "app_id": app,
+            "source": self._source,
+            "pod": meta.name,
+            "ask": meta.uid,
+        }
+        if not node:
+            return [
+                *events,
+                Queued(time=created, count=1, start_known=bool(created), manifest=manifest, **keys, **needs),
+            ]
+        bound = in_utc(scheduled.last_transition_time) if scheduled else None
+        wait = span_between(instant(created), instant(bound))
+        return [
+            *events,
+            Placed(
+                time=bound, hostname=node, requested_at=created, wait_seconds=wait, manifest=manifest, **keys, **needs
+            ),
+        ]
+
+    def _gone(self, key: str, cause: str) -> list[Event]:
+        if not (known := self._memory.pods.pop(key, None)):
+            return []
+        app, uid, _ = known
+        return [Dequeued(pod=key.partition("/")[2], ask=uid, cause=cause, **self._keys(app, None, "gone", uid or key))]
+
+    def _event(self, event: KubeObject) -> list[Event]:
+        about, series = event.involved_object or event.regarding or Reference(), event.series or Series()
+        time = series.last_observed_time or event.last_timestamp or event.deprecated_last_timestamp or event.event_time
+        count = series.count or event.count or event.deprecated_count or 1
+        said = event.message or event.note or ""
+        return self.happening(
+            about,
+            event.reason or "",
+            said,
+            time or event.first_timestamp,
+            count,
+            event.metadata.uid or event.metadata.name,
+        )
+
+    def happening(
+        self, about: Reference, why: str, said: str, time: str | None, count: int = 1, teller: str | None = None
+    ) -> list[Event]:
+        """One of Kubernetes' own events. `teller` tells apart those that have the same message."""
+        if why == "FailedCreate" and about.kind in WORKLOADS:
+            return list(
+                self.refusal(app_named(about.namespace, about.kind, about.name), None, None, said, time, count, teller)
+            )
+        if about.kind != "Pod":
+            return []
+        key = f"{about.namespace or 'default'}/{about.name}"
+        known = self._memory.pods.get(key)
+        app, uid = (
+            (known[0] if known else guessed_app(about.namespace, about.name) if about.name else None),
+            about.uid or (known and known[1]),
+        )
+        if why == "FailedScheduling" and not said.startswith("skip schedule deleting pod"):
+            found = self.refusal(app, about.name or None, uid, said, time, count, teller or "?")
+            return [each if known or not app else replace(each, inferred=("app_id",)) for each in found]
+        if why == "Scheduled" and (assigned := _ASSIGNED.match(said)) and not known:
+            keys = self._keys(app, in_utc(time), "placed", uid or f"{key} {time}")
+            return [Placed(pod=about.name or None, ask=uid, hostname=assigned[1], **keys)]
+        return []
+
+    def refusal(
+        self,
+        app: str | None,
+        pod: str | None,
+        uid: str | None,
+        said: str,
+        time: str | None,
+        count: int = 1,
+        teller: str | None = None,
+    ) -> Iterator[Rejection]:
+        """`count` is all that this teller has seen, and the event has those that are new."""
+        # A replica set names the pod that it could not make, anew for each try.
+        who, said_alike = uid or f"{app} {pod}", said if pod else said.partition("forbidden")[2] or said
+        counts = self._memory.tries.setdefault(event_id(f"{who} {said_alike}"), {})
+        before = max(sum(counts.values()), bool(counts))
+        counts[teller or ""] = max(count * bool(teller), counts.get(teller or "", 0))
+        if (total := max(sum(counts.values()), 1)) > before:
+            keys = self._keys(app, in_utc(time), "refused", who, said_alike, total)
+            yield Rejection(pod=pod, ask=uid, count=total - before, **REFUSALS[said], **keys)
+
+
+def _trouble(status: Status) -> str | None:
+    for container in (*(status.init_container_statuses or ()), *(status.container_statuses or ())):
+        why = container.state.waiting.reason if container.state and container.state.waiting else None
+        if why and why not in _ORDINARY_WAITS:
+            return why
+    return None

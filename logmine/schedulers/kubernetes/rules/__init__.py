@@ -1,0 +1,1 @@
+"""Kubernetes' rules, for the matcher."""

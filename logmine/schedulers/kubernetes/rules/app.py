@@ -1,0 +1,236 @@
+"""How kube-scheduler decides that a pod fits, and what can be changed in one."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import partial
+from random import Random
+from typing import Any, NamedTuple, Self
+
+from msgspec import field
+from msgspec.structs import replace
+
+from logmine.model import reasons as reason
+from logmine.model.hosts import Host, Room
+from logmine.model.needs import Constraint
+from logmine.model.pods import Expression, Manifest, NodeTerm, PodSpec, Resident, Selector, Taint
+from logmine.model.words import listed, natural
+from logmine.placement.app import App, Columns, Edit, Rollout, Severity
+from logmine.placement.edits import nearest, values_of
+from logmine.placement.tallies import Tally
+from logmine.schedulers.kubernetes.rules.edits import respelt, skew_of
+from logmine.schedulers.kubernetes.rules.relations import Relations
+from logmine.schedulers.kubernetes.rules.rooms import with_pods, without_pod
+from logmine.schedulers.kubernetes.rules.selectors import NODE_NAME, expressions_of, label_of, meets, widest
+from logmine.schedulers.shared.filters import CORDON
+
+TEMPLATE_HASH = "pod-template-hash"
+# The hash of a template that no pod has yet.
+NEW_HASH = "(new)"
+_CORDON = Taint(CORDON, "NoSchedule")
+# Kubernetes sets these itself, on a node that is unwell or is one of its own.
+_NEVER_TOLERATED = (
+    "node.kubernetes.io/",
+    "node.cloudprovider.kubernetes.io/",
+    "node-role.kubernetes.io/",
+    "ToBeDeleted",
+)
+_ORDERS = 12
+_RELATIONS = ("NEAR", "APART", "SHUNNED", "SPREAD")
+
+
+class Surroundings(NamedTuple):
+    """What the nodes and their pods can hold against any pod."""
+
+    # A value of None stands for any, where the nodes have too many to try each.
+    taints: tuple[Taint, ...] = ()
+    # The topology keys of the running pods' anti-affinities.
+    shunning: tuple[str, ...] = ()
+
+
+def _term_text(terms: Sequence[NodeTerm]) -> str:
+    return " or ".join(f"({' and '.join(map(str, expressions_of(term)))})" for term in terms)
+
+
+class PodApp(App, frozen=True, kw_only=True):
+    namespace: str = "default"
+    manifest: Manifest
+    surroundings: Surroundings = Surroundings()
+    # What each constraint stands for.
+    meanings: Mapping[Constraint, Any] = field(default_factory=dict)
+    # What a change of its template would set going. None if nothing of it runs, or a change replaces nothing.
+    on_change: Rollout | None = None
+    # Those that its template has. A pod can have more, which were put in when it was made.
+    own_containers: frozenset[str] | None = None
+    # Those of `fit --set`, and of a daemon set.
+    imposed: tuple[Constraint, ...] = ()
+
+    @property
+    def spec(self) -> PodSpec:
+        return self.manifest.spec
+
+    def compiled(self) -> Self:
+        """With all that follows from its manifest."""
+        spec, meanings = self.spec, dict[Constraint, Any]()
+        for taint in self.surroundings.taints:
+            if not any(each.tolerates(taint) for each in spec.tolerations):
+                meanings[Constraint(taint.key, "TAINT", f"{taint.value or ''}:{taint.effect}")] = taint
+        meanings |= {
+            Constraint(key, "IS", value): Expression(key, "In", (value,))
+            for key, value in (spec.node_selector or {}).items()
+        }
+        if len(spec.node_terms) == 1 and (expressions := expressions_of(spec.node_terms[0])):
+            meanings |= {Constraint(e.key, e.operator, ",".join(e.values or ()) or None): e for e in expressions}
+        elif spec.node_terms:
+            meanings[Constraint("nodeAffinity", "ANY", _term_text(spec.node_terms))] = spec.node_terms
+        hard = [term for term in spec.spread if term.when_unsatisfiable != "ScheduleAnyway"]
+        for operator, terms in (("SPREAD", hard), ("NEAR", spec.affinity), ("APART", spec.anti_affinity)):
+            for term in terms:
+                skew = f", maxSkew {term.max_skew}" * (operator == "SPREAD")
+                meanings[Constraint(term.topology_key, operator, f"{widest(term, self.namespace)}{skew}")] = term
+        meanings |= {Constraint(key, "SHUNNED", "by running pods"): None for key in self.surroundings.shunning}
+        terms = (*spec.affinity, *spec.anti_affinity)
+        unjudged = {
+            *spec.unjudged,
+            *[reason.CONSTRAINT] * any(term.namespace_selector not in (None, Selector()) for term in terms),
+        }
+        return replace(
+            self,
+            amounts=spec.amounts() if spec.containers else self.amounts,
+            ports=tuple(dict.fromkeys(each.port for each in spec.host_ports())),
+            keeps_ports=spec.host_network,
+            constraints=(*meanings, *self.imposed),
+            meanings=meanings,
+            sees_all_hosts=bool(hard or terms or self.surroundings.shunning),
+            unchecked=self.unchecked.union(unjudged, [reason.GATED] * bool(spec.gates)),
+        )
+
+    def outlook(self) -> Hashable:
+        return any(each.tolerates(_CORDON) for each in self.spec.tolerations), self.spec.host_ports()
+
+    def free(self, host: Host, resource: str) -> float:
+        return host.room.amounts["*"].get(resource, 0.0)
+
+    def refusals(self, host: Host) -> frozenset[str]:
+        tolerated = host.barred and any(each.tolerates(_CORDON) for each in self.spec.tolerations)
+        return host.barred - {reason.MAINTENANCE} if tolerated else host.barred
+
+    def missing_ports(self, host: Host) -> tuple[int, ...]:
+        return tuple([each.port for each in self.spec.host_ports() if any(map(each.clashes, host.room.bound))])
+
+    def value_of(self, host: Host, field: str) -> str | None:
+        return host.name if field == "hostname" else label_of(host, field)
+
+    def holds(self, constraint: Constraint, host: Host) -> bool | None:
+        meaning = self.meanings.get(constraint)
+        if isinstance(meaning, Expression):
+            return meets(meaning, label_of(host, meaning.key))
+        if isinstance(meaning, Taint):
+            like = (replace(each, value=None) if meaning.value is None else each for each in host.taints)
+            return not host.taints or meaning not in like
+        if constraint.operator == "ANY":
+            terms = filter(None, map(expressions_of, meaning or ()))
+            return any(all(meets(each, label_of(host, each.key)) for each in term) for term in terms)
+        return constraint.operator in _RELATIONS or super().holds(constraint, host)
+
+    def taken(self, room: Room, count: int) -> Room:
+        return with_pods(room, [Resident(self.name or "", self.namespace, self.manifest, self.amounts)] * count)
+
+    def released(self, room: Room, old: Resident) -> Room:
+        return without_pod(room, old)
+
+    def counting(self) -> list[Constraint]:
+        return [each for each in self.constraints if each.operator in _RELATIONS or each.is_limit]
+
+    def readings(self) -> Sequence[int]:
+        """The scheduler's scores and ties pick the node. That matters only where two rules count across each other."""
+        own = [each for each in self.counting() if each.operator != "SHUNNED"]
+        return range(_ORDERS if self.waiting > 1 and len(own) > 1 else 1)
+
+    def shuffled(self, indices: list[int], reading: int) -> list[int] | None:
+        return Random(reading).sample(indices, len(indices)) if reading else None
+
+    def tallies(self, reading: int, columns: Columns) -> list[Tally]:
+        return [*Relations(self, self, columns).tallies(), *super().tallies(reading, columns)]
+
+    def doubts(self, hosts: Sequence[Host], places: int) -> set[str]:
+        return {reason.CONSTRAINT} if self.sees_all_hosts and any(host.guessed for host in hosts) else set()
+
+    def hopes(self, hosts: Sequence[Host]) -> set[str]:
+        priority = self.spec.priority
+        pods = (pod for host in hosts for each in host.room.pods.values() for pod in each) if priority != 0 else ()
+        lower = any(priority is None or (pod.manifest.spec.priority or 0) < priority for pod in pods)
+        return {reason.PREEMPTION} if lower else set()
+
+    def _unmatched(self, constraint: Constraint, hosts: Sequence[Host]) -> Expression | None:
+        wanted = self.meanings.get(constraint)
+        if isinstance(wanted, Expression) and wanted.operator == "In" and wanted.key != NODE_NAME and hosts:
+            return None if any(self.holds(constraint, host) for host in hosts) else wanted
+        return None
+
+    def unmatched(self, hosts: Sequence[Host]) -> Iterator[str]:
+        for wanted in filter(None, (self._unmatched(each, hosts) for each in self.constraints)):
+            values = sorted(values_of(self, hosts, wanted.key), key=natural)
+            only = f"={listed(wanted.values or (), word='or')}, only {listed(values, 6)}" if values else ""
+            yield f"no node has the label {wanted.key}{only}"
+
+    def instead_of(self, constraint: Constraint, hosts: Sequence[Host]) -> Iterator[Edit]:
+        edit, meaning = partial(Edit, "constraint", constraint), self.meanings.get(constraint)
+        if isinstance(meaning, Taint) and not meaning.key.startswith(_NEVER_TOLERATED):
+            yield Edit("toleration", constraint, str(meaning), Severity.RELAXATION)
+        if meaning is None or isinstance(meaning, Taint):
+            return
+        if (wanted := self._unmatched(constraint, hosts)) and len(wanted.values or ()) == 1:
+            values = values_of(self, hosts, wanted.key)
+            if value := nearest(constraint.value or "", values):
+                yield edit(replace(constraint, value=value), Severity.CORRECTION)
+            elif not values and (
+                key := nearest(wanted.key, sorted({key for host in hosts for key in host.attributes or ()}))
+            ):
+                yield edit(replace(constraint, field=key), Severity.CORRECTION)
+        if constraint.operator == "SPREAD":
+            yield edit(
+                _with_skew(constraint, (meaning.max_skew or 1) + min(self.waiting + self.running, 1_000)),
+                Severity.RELAXATION,
+            )
+        yield edit(None, Severity.DROP)
+
+    def milder(self, edit: Edit) -> list[Edit]:
+        if (edit.what, edit.severity) != ("constraint", Severity.RELAXATION):
+            return [edit]
+        return [
+            edit._replace(new=_with_skew(edit.new, skew)) for skew in range(skew_of(edit.new), skew_of(edit.old), -1)
+        ]
+
+    def levers(self, hosts: Sequence[Host]) -> Iterator[list[Edit]]:
+        plan = self.rollout or self.on_change
+        if plan and plan.old and "/deployment/" in (self.name or "") and plan.unavailable < len(plan.old):
+            old = "maxUnavailable", self.manifest.unavailable
+            counts = dict.fromkeys((plan.unavailable + 1, self.waiting + self.running))
+            yield [Edit("upgrade_strategy", old, ("maxUnavailable", count), Severity.UPGRADE) for count in counts]
+
+    def edited(self, edit: Edit) -> Self:
+        if edit.what == "quota" or not self.spec.containers:
+            return super().edited(edit)
+        if edit.what == "upgrade_strategy":
+            plans = {
+                key: plan and replace(plan, unavailable=edit.new[1])
+                for key in ("rollout", "on_change")
+                for plan in [getattr(self, key)]
+            }
+            return replace(self, **plans)
+        labels = self.manifest.labels
+        labels = {**labels, TEMPLATE_HASH: NEW_HASH} if labels and TEMPLATE_HASH in labels else labels
+        app = replace(
+            self,
+            manifest=replace(
+                self.manifest,
+                spec=respelt(
+                    self.spec, edit, self.meanings.get(edit.old) if isinstance(edit.old, Constraint) else None
+                ),
+                labels=labels,
+            ),
+        )
+        return (replace(app, rollout=self.on_change, running=0) if self.on_change else app).compiled()
+
+
+def _with_skew(constraint: Constraint, skew: int) -> Constraint:
+    return replace(constraint, value=f"{(constraint.value or '').rpartition(' ')[0]} {skew}")

@@ -1,0 +1,104 @@
+"""Which nodes and which pods a selector or a term means."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from logmine.model.hosts import Host
+from logmine.model.pods import Expression, NodeTerm, PodTerm, Resident, Selector
+
+NODE_NAME = "node name"
+
+
+def meets(expression: Expression, value: str | None) -> bool:
+    operator, values = expression.operator, expression.values or ()
+    if operator in ("In", "NotIn"):
+        return (value in values) == (operator == "In")
+    if operator in ("Exists", "DoesNotExist"):
+        return (value is not None) == (operator == "Exists")
+    try:
+        [bound], number = map(int, values), int(value or "")
+    except ValueError:
+        return False
+    return number > bound if operator == "Gt" else operator == "Lt" and number < bound
+
+
+def expressions_of(term: NodeTerm) -> list[Expression]:
+    """The node's name goes under a key that no label can have."""
+    return [*(term.match_expressions or ()), *(replace(each, key=NODE_NAME) for each in term.match_fields or ())]
+
+
+def label_of(host: Host, key: str) -> str | None:
+    return host.name if key == NODE_NAME else (host.attributes or {}).get(key)
+
+
+class Pods(NamedTuple):
+    """The pods that a term counts."""
+
+    # None: every one.
+    namespaces: tuple[str, ...] | None
+    # None: no pod at all.
+    expressions: tuple[Expression, ...] | None
+
+    def __str__(self) -> str:
+        which = "no pods" if self.expressions is None else " and ".join(map(_spelt, self.expressions)) or "any pod"
+        return f"{which} in {','.join(self.namespaces or ['any namespace'])}"
+
+    def include(self, namespace: str, labels: Mapping[str, str] | None) -> bool:
+        if self.expressions is None or (self.namespaces is not None and namespace not in self.namespaces):
+            return False
+        labels = labels or {}
+        for each in self.expressions:  # noqa: SIM110
+            if not meets(each, labels.get(each.key)):
+                return False
+        return True
+
+    def on(self, host: Host) -> list[Resident]:
+        spaces = host.room.pods
+        return [
+            pod
+            for namespace in self.namespaces or spaces
+            for pod in spaces.get(namespace, ())
+            if self.include(namespace, pod.manifest.labels)
+        ]
+
+
+def _spelt(each: Expression) -> str:
+    return (
+        f"{each.key}={each.values[0]}" if each.operator == "In" and each.values and len(each.values) == 1 else str(each)
+    )
+
+
+def _expressions(selector: Selector) -> tuple[Expression, ...]:
+    labels = [Expression(key, "In", (value,)) for key, value in sorted((selector.match_labels or {}).items())]
+    return (*labels, *(selector.match_expressions or ()))
+
+
+def unmerged(term: PodTerm) -> PodTerm:
+    """The API server writes a pod's own values for `matchLabelKeys` into its selector. Its template has none."""
+    keys, selector = {*(term.match_label_keys or ()), *(term.mismatch_label_keys or ())}, term.label_selector
+    if not (keys and selector and selector.match_expressions):
+        return term
+    kept = tuple(each for each in selector.match_expressions if each.key not in keys)
+    return replace(term, label_selector=replace(selector, match_expressions=kept or None))
+
+
+def pods_of(term: PodTerm, namespace: str, labels: Mapping[str, str] | None) -> Pods:
+    """`namespace` and `labels` are those of the pod that has the term."""
+    # The labels of namespaces are not read, so a selector of them is taken to mean all.
+    namespaces = None if term.namespace_selector is not None else term.namespaces or (namespace,)
+    if (selector := unmerged(term).label_selector) is None:
+        return Pods(namespaces, None)
+    own = [
+        Expression(key, operator, (labels[key],))
+        for operator, keys in (("In", term.match_label_keys), ("NotIn", term.mismatch_label_keys))
+        for key in keys or ()
+        if labels and key in labels
+    ]
+    return Pods(namespaces, (*_expressions(selector), *own))
+
+
+def widest(term: PodTerm, namespace: str) -> Pods:
+    """Whatever the labels of the pod that has the term."""
+    return pods_of(unmerged(term), namespace, None)

@@ -1,0 +1,1 @@
+"""Why Kubernetes' workloads wait."""

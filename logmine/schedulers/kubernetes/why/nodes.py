@@ -1,0 +1,79 @@
+"""The nodes, with the pods that they run."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from logmine.model import reasons as reason
+from logmine.model.events import Capacity
+from logmine.model.hosts import Host, Room
+from logmine.model.pods import Resident, Taint
+from logmine.model.words import natural
+from logmine.placement.growth import commonest
+from logmine.placement.matcher import Matcher
+from logmine.schedulers.kubernetes.rules.app import Surroundings
+from logmine.schedulers.kubernetes.rules.rooms import ALL_PORTS, with_pods
+from logmine.schedulers.kubernetes.rules.selectors import Pods, widest
+from logmine.schedulers.shared.filters import CORDON
+
+_BLOCKING = ("NoSchedule", "NoExecute")
+_MOST_VALUES = 20
+
+
+class Nodes:
+    """`saw_pods`: the input lists pods, so a node that has none is empty."""
+
+    def __init__(self, events: Iterable[Capacity], bound: Iterable[tuple[str, Resident]], saw_pods: bool) -> None:
+        self.events = sorted(events, key=lambda node: natural(node.hostname))
+        self.pods_of: defaultdict[str, list[tuple[str, Resident]]] = defaultdict(list)
+        on: defaultdict[str | None, list[Resident]] = defaultdict(list)
+        for pair in bound:
+            on[pair[0]].append(pair[1])
+            self.pods_of[pair[1].app].append(pair)
+        self.hosts = [_host(node, on[node.hostname], saw_pods) for node in self.events]
+        self.matcher = Matcher(self.hosts)
+        values: defaultdict[tuple[str, str], set[str | None]] = defaultdict(set)
+        for taint in (each for host in self.hosts for each in host.taints if each.key != CORDON):
+            values[taint.key, taint.effect].add(taint.value or "")
+        taints = [
+            Taint(key, effect, value)
+            for (key, effect), known in sorted(values.items())
+            for value in (sorted(known, key=str) if len(known) <= _MOST_VALUES else [None])
+        ]
+        self._taints = tuple(taints)
+
+    @cached_property
+    def kinds(self) -> list[Host]:
+        return [self.hosts[index] for index in commonest(self.hosts)[1]]
+
+    @cached_property
+    def shunning(self) -> list[tuple[str, Pods]]:
+        """Each anti-affinity of a running pod, once."""
+        pods = {(pod.app, id(pod.manifest.spec)): pod for host in self.hosts for pod in host.room.shunning}.values()
+        terms = ((term, pod) for pod in pods for term in pod.manifest.spec.anti_affinity)
+        return list({(term.topology_key, widest(term, pod.namespace)) for term, pod in terms})
+
+    def around(self, namespace: str, labels: Mapping[str, str] | None) -> Surroundings:
+        keys = {key for key, pods in self.shunning if pods.include(namespace, labels)}
+        return Surroundings(self._taints, tuple(sorted(keys)))
+
+
+def _host(node: Capacity, pods: list[Resident], saw_pods: bool) -> Host:
+    total = Room({"*": node.total or {}}, ALL_PORTS)
+    room = with_pods(total, pods)
+    taints = tuple([replace(each, value=each.value or "") for each in node.taints if each.effect in _BLOCKING])
+    is_cordoned = node.schedulable is False or any(each.key == CORDON for each in taints)
+    # A node's description has the sum of its pods' requests, and not their labels or ports.
+    unchecked = [reason.IN_USE] * (node.free is None and not saw_pods)
+    return Host(
+        node.hostname,
+        room if node.free is None else replace(room, amounts={"*": node.free}, ports=ALL_PORTS if saw_pods else None),
+        attributes=node.labels or {},
+        barred=frozenset([reason.MAINTENANCE] * is_cordoned),
+        unchecked=frozenset(unchecked),
+        guessed=not saw_pods,
+        taints=taints,
+        total=total,
+    )

@@ -1,0 +1,165 @@
+"""A fix in the terms of a manifest, and the line of kubectl that applies it."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import msgspec
+import orjson
+
+from logmine.model.diagnosis import Fix, Patch
+from logmine.model.needs import Constraint
+from logmine.model.pods import PodContainer, PodSpec
+from logmine.model.words import listed
+from logmine.placement.app import App, Edit, Severity
+from logmine.placement.search import Remedy
+from logmine.schedulers.kubernetes.rules.app import PodApp
+from logmine.schedulers.kubernetes.rules.edits import skew_of
+from logmine.schedulers.kubernetes.rules.selectors import unmerged
+from logmine.schedulers.kubernetes.why.workloads import kind_of
+from logmine.schedulers.shared.fixes import fix_of, shell_json
+from logmine.schedulers.shared.quantities import POD_NAMES, quantity
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_NAME = re.compile(r"[a-z0-9][a-z0-9.-]*")
+_TEMPLATES: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("deployment", "statefulset", "daemonset", "replicaset"), ("spec", "template")),
+    "cronjob": ("spec", "jobTemplate", "spec", "template"),
+}
+_OF_OPERATOR = {
+    "IS": "nodeSelector",
+    "SPREAD": "the spread by",
+    "NEAR": "the pod affinity by",
+    "APART": "the pod anti-affinity by",
+}
+_AFTERWARDS = {
+    "statefulset": "then delete its pending pod, which a stateful set does not replace by itself",
+    "cronjob": "it holds from the next job on",
+    "job": "a job's template cannot change, so make the job anew",
+    "pod": "a pod's spec cannot change, so make the pod anew",
+}
+
+
+def in_words(constraint: Constraint) -> str:
+    field, operator, value = constraint.field, constraint.operator, constraint.value or ""
+    if operator == "TAINT":
+        return f"the taint {field}{'=' * (value[0] != ':')}{value}"
+    if operator in ("IS", "ANY"):
+        return f"nodeSelector {field}={value}" if operator == "IS" else f"the node affinity {value}"
+    if operator == "SHUNNED":
+        return f"a running pod's anti-affinity by {field}"
+    return (
+        f"{_OF_OPERATOR[operator]} {field} ({value})" if operator in _OF_OPERATOR else f"the node affinity {constraint}"
+    )
+
+
+def _resizes(before: PodSpec, after: PodSpec, name: str) -> Iterator[tuple[PodContainer, float, float]]:
+    for old, new in zip(before.containers, after.containers, strict=True):
+        if (was := (old.requests or {}).get(name, 0.0)) != (now := (new.requests or {}).get(name, 0.0)):
+            yield new, was, now
+
+
+def _how(edit: Edit, before: PodSpec, after: PodSpec) -> str:
+    what, old, new, severity = edit
+    if severity == Severity.AMOUNT:
+        steps = [(f" of container {each.name}", was, now) for each, was, now in _resizes(before, after, what)]
+        steps = steps if steps and what not in (before.requests or {}) else [("", old, new), *steps]
+        return ", ".join(
+            f"{POD_NAMES[what]} request{whose} {quantity(what, was)} → {quantity(what, now)}"
+            for whose, was, now in steps
+        )
+    if what == "ports":
+        return f"give up the host port {listed(list(map(str, old)))}"
+    if what == "toleration":
+        return f"tolerate {in_words(old)}, which sets nodes aside"
+    if what == "upgrade_strategy":
+        return f"set maxUnavailable to {new[1]}, so that old pods go first"
+    if new and old.operator == "SPREAD":
+        return f"raise maxSkew of the spread by {old.field} from {skew_of(old)} to {skew_of(new)}"
+    return f"{in_words(old)} → {new.value if new.field == old.field else new.field}" if new else f"drop {in_words(old)}"
+
+
+def _containers(before: PodSpec, after: PodSpec) -> Iterator[tuple[PodContainer, dict[str, Any]]]:
+    for old, new in zip(before.containers, after.containers, strict=True):
+        changed = {name: need for name, need in (new.requests or {}).items() if need != (old.requests or {}).get(name)}
+        body: dict[str, Any] = {"resources": _resources(changed)} if changed else {}
+        if old.ports != new.ports:
+            body["ports"] = [{"containerPort": each.container_port, "hostPort": None} for each in old.ports]
+        if body:
+            yield new, {"name": new.name, **body}
+
+
+def _resources(amounts: Mapping[str, float]) -> dict[str, Any]:
+    """A device's limit must equal its request."""
+    requests = {POD_NAMES[name]: quantity(name, need) if need else None for name, need in amounts.items()}
+    gpu = POD_NAMES["gpus"]
+    return {"requests": requests, **({"limits": {gpu: requests[gpu]}} if gpu in requests else {})}
+
+
+def _spec_body(before: PodSpec, after: PodSpec) -> dict[str, Any]:
+    body: dict[str, Any] = {}
+    for container, own in _containers(before, after):
+        body.setdefault("initContainers" if container.role else "containers", []).append(own)
+    if before.requests != after.requests:
+        body["resources"] = _resources(after.requests or {})
+    if (was := before.node_selector or {}) != (now := after.node_selector or {}):
+        body["nodeSelector"] = {key: now.get(key) for key in was | now if was.get(key) != now.get(key)}
+    if before.tolerations != after.tolerations:
+        body["tolerations"] = after.tolerations
+    if before.spread != after.spread:
+        body["topologySpreadConstraints"] = (
+            [*map(unmerged, after.spread), {"$patch": "replace"}] if after.spread else None
+        )
+    terms = {
+        "nodeAffinity": (before.node_terms, after.node_terms, {"nodeSelectorTerms": after.node_terms}),
+        "podAffinity": (before.affinity, after.affinity, list(map(unmerged, after.affinity))),
+        "podAntiAffinity": (before.anti_affinity, after.anti_affinity, list(map(unmerged, after.anti_affinity))),
+    }
+    if changed := {key: {_REQUIRED: value if new else None} for key, (old, new, value) in terms.items() if old != new}:
+        body["affinity"] = changed
+    return body
+
+
+def _patch(remedy: Remedy, before: PodApp, after: PodApp) -> Patch | None:
+    namespace, kind, name = (before.name or "//").split("/", 2)
+    spec, changes = _spec_body(before.spec, after.spec), {edit.what: edit.new for edit in remedy.edits}
+    names = {container.name for container, _ in _containers(before.spec, after.spec)}
+    is_known = (
+        before.spec.containers
+        and names <= (before.own_containers or names)
+        and b'"containerPort":null' not in msgspec.json.encode(spec)
+    )
+    # Of a pod that exists, only the tolerations can be added to.
+    path = () if kind == "pod" and spec.keys() == {"tolerations"} else _TEMPLATES.get(kind)
+    if path is None or "quota" in changes or not (is_known and _NAME.fullmatch(name) and _NAME.fullmatch(namespace)):
+        return None
+    body: dict[str, Any] = {"spec": spec} if spec else {}
+    for key in reversed(path if spec else ()):
+        body = {key: body}
+    if pace := changes.get("upgrade_strategy"):
+        body.setdefault("spec", {})["strategy"] = {"rollingUpdate": dict([pace])}
+    return Patch(f"{kind}/{name}", "strategic", orjson.loads(msgspec.json.encode(body)), namespace)
+
+
+def kubernetes_fix(remedy: Remedy, app: App, is_applied: bool) -> Fix:
+    """`is_applied`: the workload is in the cluster as the app has it, so a command can change it."""
+    fix = fix_of(remedy, app, lambda change: "", inferred=True)
+    if not (isinstance(app, PodApp) and isinstance(after := remedy.app, PodApp)):
+        return fix
+    raising = [step for step in fix.how.split("; ") if step]
+    steps = [_how(edit, app.spec, after.spec) for edit in remedy.edits if edit.what != "quota"]
+    fix.patch, kind = _patch(remedy, app, after), kind_of(app.name)
+    is_in_place = kind == "pod" and fix.patch
+    fix.how = "; ".join([*steps, *raising]) + (
+        f" ({_AFTERWARDS[kind]})" if kind in _AFTERWARDS and is_applied and steps and not is_in_place else ""
+    )
+    if fix.patch and is_applied:
+        fix.command = f"kubectl patch {fix.patch.target} -n {fix.patch.namespace} -p {shell_json(fix.patch.body)}"
+    return fix
+
+
+def with_commands(fixes: list[Fix]) -> list[Fix]:
+    for fix in fixes:
+        if fix.changes[0].what == "uncordon" and all(map(_NAME.fullmatch, fix.hosts)):
+            fix.command = f"kubectl uncordon {' '.join(fix.hosts)}"
+    return fixes

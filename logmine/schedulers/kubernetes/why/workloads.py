@@ -1,0 +1,153 @@
+"""From a workload's template, or one of its pods, to the app that the matcher takes."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from logmine.model.events import Definition
+from logmine.model.needs import Constraint
+from logmine.model.pods import Expression, Manifest, NodeTerm, Resident, Toleration
+from logmine.placement.app import Rollout
+from logmine.schedulers.kubernetes.rules.app import NEW_HASH, TEMPLATE_HASH, PodApp
+from logmine.schedulers.kubernetes.why.nodes import Nodes
+
+_REVISION_LABELS = (TEMPLATE_HASH, "controller-revision-hash")
+_DEFAULT_PACE = "25%"
+# The daemon set controller gives these to each of its pods.
+_OF_DAEMONS = tuple(
+    Toleration(f"node.kubernetes.io/{name}", "Exists")
+    for name in ("not-ready", "unreachable", "disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")
+)
+_ONE_EACH = Constraint("hostname", "UNIQUE")
+
+
+def kind_of(app: str | None) -> str:
+    return (app or "//").split("/")[1]
+
+
+def namespace_of(app: str | None) -> str:
+    return app.partition("/")[0] if app else "default"
+
+
+def _revision(manifest: Manifest) -> list[str | None]:
+    return [(manifest.labels or {}).get(label) for label in _REVISION_LABELS]
+
+
+def _pods(pace: int | str | None, replicas: int, rounded: Callable[[float], int]) -> int:
+    pace = _DEFAULT_PACE if pace is None else pace
+    return rounded(int(pace[:-1]) * replicas / 100) if isinstance(pace, str) and pace.endswith("%") else int(pace)
+
+
+def _rollout(
+    name: str, paced: Manifest | None, replicas: int, old: Sequence[tuple[str, Resident]], pending: int, kept: int
+) -> Rollout | None:
+    if kind_of(name) == "statefulset":
+        return Rollout(tuple(old), pending, 0, 1, kept) if old else None
+    if kind_of(name) != "deployment" or not old:
+        return None
+    surge, unavailable = (
+        _pods(paced.surge if paced else None, replicas, math.ceil),
+        _pods(paced.unavailable if paced else None, replicas, math.floor),
+    )
+    return Rollout(tuple(old), pending, surge, unavailable or int(not surge), kept)
+
+
+def _app(name: str | None, manifest: Manifest, nodes: Nodes, waiting: int, **keys: Any) -> PodApp:
+    namespace = namespace_of(name)
+    around = nodes.around(namespace, manifest.labels)
+    return PodApp(
+        name=name,
+        namespace=namespace,
+        manifest=manifest,
+        surroundings=around,
+        amounts={},
+        waiting=waiting,
+        roles=("*",),
+        **keys,
+    ).compiled()
+
+
+def pending_app(name: str, pending: Sequence[Manifest], definition: Definition | None, nodes: Nodes) -> PodApp:
+    """The newest pod, the first, stands for the workload. The template lacks what is put in when a pod is made."""
+    manifest, template = pending[0], definition.manifest if definition else None
+    alike = [each for each in pending if _revision(each) == _revision(manifest)]
+    own = [pair for pair in nodes.pods_of.get(name, ()) if not pair[1].manifest.terminating]
+    if kind_of(name) == "daemonset":
+        wanted = [
+            value
+            for each in alike
+            for term in each.spec.node_terms
+            for e in term.match_fields or ()
+            for value in e.values or ()
+        ]
+        pinned = (
+            (NodeTerm(match_fields=(Expression("metadata.name", "In", tuple(wanted)),)),)
+            if wanted
+            else manifest.spec.node_terms
+        )
+        app = _app(
+            name,
+            replace(manifest, spec=replace(manifest.spec, node_terms=pinned)),
+            nodes,
+            len(alike),
+            imposed=(_ONE_EACH,),
+        )
+        return replace(app, own_containers=_containers(template))
+    old = [pair for pair in own if _revision(pair[1].manifest) != _revision(manifest)]
+    running = len(own) - len(old)
+    is_scaled = definition and kind_of(name) in ("deployment", "statefulset")
+    replicas = max(definition.instances if definition and is_scaled else len(old), running + len(alike))
+    return _app(
+        name,
+        replace(manifest, unavailable=template.unavailable if template else _DEFAULT_PACE),
+        nodes,
+        replicas - running,
+        running=running,
+        rollout=_rollout(name, template, replicas, old, len(pending) - len(alike), 0),
+        on_change=_rollout(name, template, replicas, own, len(pending), running),
+        own_containers=_containers(template),
+    )
+
+
+def _containers(template: Manifest | None) -> frozenset[str] | None:
+    return frozenset(each.name for each in template.spec.containers) if template else None
+
+
+def running_app(name: str, pod: Resident, nodes: Nodes) -> PodApp:
+    """For more pods like this one."""
+    return _app(name, replace(pod.manifest, terminating=False), nodes, 0)
+
+
+def proposed_app(
+    name: str | None, manifest: Manifest, replicas: int, is_unchanged: bool, pending: int, nodes: Nodes
+) -> PodApp:
+    """As `kubectl apply` would leave it."""
+    own = [pair for pair in nodes.pods_of.get(name or "", ()) if not pair[1].manifest.terminating]
+    if is_unchanged and own:
+        manifest = replace(manifest, labels=own[-1][1].manifest.labels)
+    elif kind_of(name) == "deployment":
+        manifest = replace(manifest, labels={**(manifest.labels or {}), TEMPLATE_HASH: NEW_HASH})
+    if kind_of(name) == "daemonset":
+        return _daemons(name, manifest, own, is_unchanged, nodes)
+    if is_unchanged or kind_of(name) == "pod":
+        return _app(
+            name, manifest, nodes, max(replicas - len(own), 0), running=len(own), own_containers=_containers(manifest)
+        )
+    rollout = _rollout(name or "", manifest, replicas, own, pending, 0)
+    return _app(name, manifest, nodes, replicas, rollout=rollout, own_containers=_containers(manifest))
+
+
+def _daemons(
+    name: str | None, manifest: Manifest, own: list[tuple[str, Resident]], is_unchanged: bool, nodes: Nodes
+) -> PodApp:
+    """One on each node that it selects and tolerates. An update frees a node's old pod before it makes the new one."""
+    spec = replace(manifest.spec, tolerations=(*manifest.spec.tolerations, *_OF_DAEMONS))
+    app = _app(name, replace(manifest, spec=spec), nodes, 0, imposed=(_ONE_EACH,))
+    wanted = {host.name for host in nodes.hosts if all(app.holds(each, host) for each in app.constraints)}
+    if is_unchanged:
+        has = Counter(host for host, _ in own)
+        return replace(app, waiting=len(wanted - has.keys()), running=len(own), spread={"hostname": has})
+    return replace(app, waiting=len(wanted), rollout=Rollout(tuple(own), 0, 0, len(wanted) + len(own)) if own else None)

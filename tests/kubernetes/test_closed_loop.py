@@ -1,0 +1,123 @@
+"""The real scheduler is the judge. LOGMINE_TEST_CASES=300 runs more."""
+
+import json
+import os
+import random
+import re
+import shlex
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+import logmine
+from tests.kubernetes.objects import random_case
+from tests.kubernetes.plane import bound, needs_a_plane
+
+pytestmark = needs_a_plane
+CASES = int(os.environ.get("LOGMINE_TEST_CASES", 12))
+WEB = "default/deployment/web"
+
+
+def first_failures(agent):
+    """As the scheduler counts a node: under its first filter that fails, and there under each resource."""
+    operators = {each["operator"] for each in agent["constraints"]}
+    checks = (
+        ["cordon"] * ("AgentMaintenance" in agent["reasons"]),
+        ["taint"] * ("TAINT" in operators),
+        ["selector"] * bool(operators - {"TAINT", "SPREAD", "NEAR", "APART", "SHUNNED"}),
+        ["ports"] * bool(agent["missing_ports"]),
+        [each["resource"] for each in agent["shortfalls"]],
+        ["spread"] * ("SPREAD" in operators),
+        *([name] * (name in operators) for name in ("NEAR", "APART", "SHUNNED")),
+    )
+    return next(filter(None, checks), ["fits"])
+
+
+WORDS = {
+    "unschedulable": "cordon",
+    "taint": "taint",
+    "node affinity": "selector",
+    "free ports": "ports",
+    "Insufficient cpu": "cpus",
+    "Insufficient memory": "mem",
+    "nvidia.com/gpu": "gpus",
+    "Too many pods": "pods",
+    "topology spread": "spread",
+    "match pod affinity": "NEAR",
+    "match pod anti": "APART",
+    "existing pods": "SHUNNED",
+}
+
+
+def counts_in(message):
+    """Read here with no code of logmine's."""
+    found = Counter()
+    for count, said in re.findall(r"(\d+) ([^,]+)", message.partition("available: ")[2].partition(". ")[0]):
+        found[next(name for words, name in WORDS.items() if words in said)] += int(count)
+    return found
+
+
+def why(plane):
+    return next(
+        app
+        for app in logmine.explain(logmine.parse(plane.dump(), types="all")).to_dict()["apps"]
+        if app["app_id"] == WEB
+    )
+
+
+def note(**figures):
+    if path := os.environ.get("LOGMINE_TEST_FIGURES"):
+        with Path(path).open("a") as file:
+            print(json.dumps(figures), file=file)
+
+
+@pytest.mark.parametrize("seed", range(CASES))
+def test_counts_reasons_and_a_fix(plane, seed):
+    nodes, running, workload = random_case(seed)
+    plane.create(*nodes, *running)
+    [fit] = logmine.fit(plane.dump(), definition=workload).apps
+    plane.create(workload)
+    replicas = workload["spec"]["replicas"]
+    pods = plane.settle("web", lambda pods: len(bound(pods)) == replicas)
+    started, by_order = len(bound(pods)), "OfferOrder" in fit.unchecked
+    note(seed=seed, step="fit", said=fit.places, real=started, by_order=by_order)
+    assert fit.places == started or (by_order and fit.places < started)
+    if started == replicas:
+        return
+
+    # A pod's message is as old as its last try, so have a new one tried.
+    for pod in (pod for pod in pods if not pod["spec"].get("nodeName")):
+        plane.delete(pod)
+    names = {pod["metadata"]["name"] for pod in pods}
+    pods = plane.settle(
+        "web", lambda pods: len(pods) == replicas and all(each["status"].get("conditions") for each in pods)
+    )
+    [said] = next(pod for pod in pods if pod["metadata"]["name"] not in names)["status"]["conditions"]
+    app = why(plane)
+    note(seed=seed, step="reasons")
+    assert Counter(name for agent in app["agents"] for name in first_failures(agent)) == counts_in(said["message"])
+
+    fixes = [fix for fix in app["fixes"] if fix["command"]]
+    if not fixes:
+        return
+    fix = fixes[0] if seed % 2 else random.Random(seed).choice(fixes)
+    if fix["patch"]:
+        plane.patch(fix["patch"])
+    else:
+        plane.kubectl(*shlex.split(fix["command"])[1:])
+    old = {pod["metadata"]["name"] for pod in pods} if "template" in str(fix["patch"]) else set()
+
+    def new_ones(pods):
+        return len([pod for pod in bound(pods) if pod["metadata"]["name"] not in old])
+
+    pods = plane.settle("web", lambda pods: new_ones(pods) >= started + fix["places"], quiet=12)
+    note(
+        seed=seed,
+        step="fix",
+        said=started + fix["places"],
+        real=new_ones(pods),
+        how=fix["how"],
+        unchecked=fix["unchecked"],
+    )
+    assert new_ones(pods) >= started + fix["places"], fix
