@@ -81,6 +81,8 @@ class Rollout(Struct, frozen=True):
     unavailable: int
     # Those among the old that are not waiting now, so that replacing them is no gain.
     kept: int = 0
+    # What the old ones that are pending ask for, if a new instance can let them in.
+    former: "App | None" = None
 
 
 # Instances, by the host's index.
@@ -162,6 +164,10 @@ class App(Struct, frozen=True, kw_only=True):
     def released(self, room: Room, old: Any) -> Room:
         """What it is once an old instance of the rollout has gone."""
         return room
+
+    def newest_in(self, room: Room) -> Any:
+        """For `released`, the instance that was last taken from it."""
+        return None
 
     def missing_ports(self, host: Host) -> tuple[int, ...]:
         return host.room.missing(self.ports, self.roles)

@@ -50,6 +50,13 @@ def _in_steps(matcher: AnyMatcher, app: App, plan: Rollout, old: list[tuple[str,
             break
         matcher, new, by_order = _taken(matcher, app, placement), new + placement.total, by_order or placement.by_order
         counts.update(placement.counts)
+        for at, count in matcher.place(plan.former, pending).counts.items() if plan.former and pending else ():
+            for former in [plan.former or app] * count:
+                matcher = _taken(matcher, former, Placement({at: 1}))
+                old, pending = (
+                    [*old, (matcher.hosts[at].name or "", former.newest_in(matcher.hosts[at].room))],
+                    pending - 1,
+                )
     return Placement(counts, by_order=by_order, kept=plan.kept), _released(matcher, app, old if new >= wanted else ())
 
 
@@ -57,7 +64,7 @@ def roll(matcher: AnyMatcher, app: App) -> tuple[Placement, AnyMatcher]:
     """Where the new instances land before the rollout ends or sticks, and the hosts as it leaves them."""
     plan = app.rollout or Rollout((), 0, 0, 1)
     app = replace(app, rollout=None, waiting=app.waiting + plan.kept)
-    if not app.sees_all_hosts:
+    if not (app.sees_all_hosts or plan.former):
         # It takes no steps to see that all fit beside the old ones, or that these would free nothing of use.
         beside, freed = matcher.place(app), _released(matcher, app, plan.old)
         if beside.total >= app.waiting:

@@ -111,7 +111,14 @@ def test_counts_reasons_and_a_fix(plane, seed):
     def new_ones(pods):
         return len([pod for pod in bound(pods) if pod["metadata"]["name"] not in old])
 
-    pods = plane.settle("web", lambda pods: new_ones(pods) >= started + fix["places"], quiet=12)
+    def enough(pods):
+        return new_ones(pods) >= started + fix["places"]
+
+    if not enough(pods := plane.settle("web", enough, quiet=12)) and "anti-affinity" in fix["how"]:
+        # A pod that an old pod's anti-affinity refused is tried again only after five minutes, so have new ones made.
+        for pod in (pod for pod in pods if not pod["spec"].get("nodeName")):
+            plane.delete(pod)
+        pods = plane.settle("web", enough, quiet=12)
     note(
         seed=seed,
         step="fix",

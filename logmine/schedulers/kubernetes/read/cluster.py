@@ -3,6 +3,8 @@
 import os
 import queue
 import threading
+import time
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -79,6 +81,8 @@ def _connect(context: str) -> tuple[Any, str]:
                 )
             config.load_kube_config(files, context or None, settings, persist_config=False)
             namespace = named.get(context, current)["context"].get("namespace", "default")
+    except SettingError:
+        raise
     except (
         config.ConfigException,
         OSError,
@@ -92,6 +96,8 @@ def _connect(context: str) -> tuple[Any, str]:
         raise InputError(
             f"kube://{context}: {files} is missing, or is no usable kubeconfig ({type(error).__name__})"
         ) from None
+    # The kubeconfig has asked for that, and kubectl does not warn of it either.
+    warnings.filterwarnings("ignore", "Unverified HTTPS request")
     settings.retries, settings.connection_pool_maxsize = 0, 2 * len(_LISTS)
     return client.ApiClient(settings), namespace
 
@@ -113,6 +119,8 @@ class _Watcher(threading.Thread):
         )
         self._is_narrowed = False
         self.stopped = threading.Event()
+        # Held while it is inside the client, where Python cannot end a thread cleanly.
+        self.asking = threading.Lock()
 
     def _ask(self, **query: Any) -> Any:
         from kubernetes import client
@@ -124,9 +132,11 @@ class _Watcher(threading.Thread):
                 self._namespace,
             )
         patience = (10, _WATCH_SECONDS + 30 if query.get("watch") else 60)
-        reply = getattr(getattr(client, group)(self._api), method)(
-            _preload_content=False, _request_timeout=patience, **query
-        )
+        with self.asking:
+            if self.stopped.is_set():
+                raise InputError("stopped")
+            ask = getattr(getattr(client, group)(self._api), method)
+            reply = ask(_preload_content=False, _request_timeout=patience, **query)
         if reply.status != 200:
             raise client.ApiException(reply.status, reply.reason)
         return reply
@@ -238,3 +248,7 @@ def read_cluster(name: str, report: Report, follow: bool) -> Arrivals:
     finally:
         for watcher in watchers:
             watcher.stopped.set()
+        deadline = time.monotonic() + _RETRY_SECONDS
+        for watcher in watchers:
+            if watcher.asking.acquire(timeout=max(deadline - time.monotonic(), 0)):
+                watcher.asking.release()

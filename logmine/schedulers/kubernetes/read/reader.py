@@ -293,7 +293,7 @@ class ObjectReader:
 
 
 def _trouble(status: Status) -> str | None:
-    for container in (*(status.init_container_statuses or ()), *(status.container_statuses or ())):
+    for container in (status.init_container_statuses or []) + (status.container_statuses or []):
         why = container.state.waiting.reason if container.state and container.state.waiting else None
         if why and why not in _ORDINARY_WAITS:
             return why

@@ -137,13 +137,17 @@ class PodApp(App, frozen=True, kw_only=True):
     def released(self, room: Room, old: Resident) -> Room:
         return without_pod(room, old)
 
+    def newest_in(self, room: Room) -> Resident:
+        return room.pods[self.namespace][-1]
+
     def counting(self) -> list[Constraint]:
         return [each for each in self.constraints if each.operator in _RELATIONS or each.is_limit]
 
     def readings(self) -> Sequence[int]:
-        """The scheduler's scores and ties pick the node. That matters only where two rules count across each other."""
+        """The scheduler's scores and ties pick the node. That matters for an affinity, and where rules cross."""
         own = [each for each in self.counting() if each.operator != "SHUNNED"]
-        return range(_ORDERS if self.waiting > 1 and len(own) > 1 else 1)
+        gathers = any(each.operator == "NEAR" for each in own)
+        return range(_ORDERS if self.waiting > 1 and (len(own) > 1 or gathers) else 1)
 
     def shuffled(self, indices: list[int], reading: int) -> list[int] | None:
         return Random(reading).sample(indices, len(indices)) if reading else None

@@ -100,7 +100,7 @@ def pending_app(name: str, pending: Sequence[Manifest], definition: Definition |
     running = len(own) - len(old)
     is_scaled = definition and kind_of(name) in ("deployment", "statefulset")
     replicas = max(definition.instances if definition and is_scaled else len(old), running + len(alike))
-    return _app(
+    app = _app(
         name,
         replace(manifest, unavailable=template.unavailable if template else _DEFAULT_PACE),
         nodes,
@@ -110,6 +110,9 @@ def pending_app(name: str, pending: Sequence[Manifest], definition: Definition |
         on_change=_rollout(name, template, replicas, own, len(pending), running),
         own_containers=_containers(template),
     )
+    if app.on_change and (app.spec.affinity or app.spec.spread):
+        return replace(app, on_change=replace(app.on_change, former=replace(app, rollout=None, on_change=None)))
+    return app
 
 
 def _containers(template: Manifest | None) -> frozenset[str] | None:
