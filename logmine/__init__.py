@@ -1,10 +1,10 @@
-"""Turn Marathon's logs and YuniKorn's replies into events, and explain why an app is stuck."""
+"""Turn what Marathon, YuniKorn and Kubernetes say into events, and explain why an app is stuck."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from logmine.errors import InputError, LogmineError, SettingError
-from logmine.library import LogmineWarning, capacity, explain, fit, parse
+from logmine.library import LogmineWarning, capacity, explain, fit, parse, report
 from logmine.model.events import (
     Backoff,
     Capacity,
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
         WaitStats,
     )
     from logmine.model.plans import AppFit, ClusterRoom, Fit, Headroom
+    from logmine.model.waits import WaitReport
 
 __version__ = "1.1.0"
 __all__ = [
@@ -70,17 +71,19 @@ __all__ = [
     "Shortfall",
     "Step",
     "Wait",
+    "WaitReport",
     "WaitStats",
     "capacity",
     "explain",
     "fit",
     "parse",
+    "report",
 ]
 
 
 def __getattr__(name: str) -> Any:
     """The answers' classes load on first use, since writing events needs none of them."""
-    for module in ("logmine.model.diagnosis", "logmine.model.plans") if name in __all__ else ():
+    for module in ("logmine.model.diagnosis", "logmine.model.plans", "logmine.model.waits") if name in __all__ else ():
         if found := getattr(import_module(module), name, None):
             return found
     raise AttributeError(f"module 'logmine' has no attribute {name!r}")

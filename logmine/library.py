@@ -16,7 +16,7 @@ from logmine.errors import InputError, SettingError
 from logmine.inputs.arrivals import Arrival, Document, Opened
 from logmine.inputs.streams import as_stream, read_open_file
 from logmine.model.events import Definition, Event, Rejection, in_cluster
-from logmine.model.filters import make_filter
+from logmine.model.filters import as_list, make_filter
 from logmine.model.time import NEVER, Instant, find_zone, instant_at, parse_moment
 from logmine.model.words import counted
 from logmine.run_report import Report, Totals
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from logmine.answers.picture import Picture
     from logmine.model.diagnosis import Diagnosis
     from logmine.model.plans import Fit, Headroom
+    from logmine.model.waits import WaitReport
 
 Source = str | os.PathLike[str] | IO[Any] | Iterable[Any] | Mapping[str, Any]
 _BATCH = 1_000
@@ -102,6 +103,7 @@ def fit(
     *,
     definition: Source | None = None,
     app: str | Iterable[str] = (),
+    without: str | Iterable[str] = (),
     timezone: str | tzinfo | None = None,
     **settings: object,
 ) -> "Fit":
@@ -113,20 +115,39 @@ def fit(
         make_filter(apps=app),
         [(key, text) for key, value in settings.items() for text in _texts(key, value)],
     )
-    if definition is None and not named.apps and not pairs:
+    if definition is None and not (named.apps or pairs or without):
         raise SettingError("say which app: pass definition=, app=, or settings such as cpus=2")
     changes, definitions = read_settings(pairs), [] if definition is None else read_definitions(definition)
-    picture, now = _read_all(source, timezone, [*(each.app_id or "" for each in definitions), *named.apps])
-    return fit_apps(picture, now, definitions, named, changes)
+    asked = [*(each.app_id or "" for each in definitions), *named.apps]
+    picture, now = _read_all(source, timezone, ["*"] if without else asked)
+    return fit_apps(picture, now, definitions, named, changes, as_list(without))
 
 
-def capacity(source: Source, *, by: str | None = None, timezone: str | tzinfo | None = None) -> "Headroom":
+def capacity(
+    source: Source, *, by: str | None = None, without: str | Iterable[str] = (), timezone: str | tzinfo | None = None
+) -> "Headroom":
     """What is free, what is stranded, and what the waiting apps lack. `source` is what `parse` takes, or events."""
     from logmine.answers.capacity import headroom
     from logmine.answers.why import diagnose
 
-    picture, now = _read_all(source, timezone, [])
-    return headroom(picture, diagnose(picture, now), by)
+    picture, now = _read_all(source, timezone, ["*"])
+    return headroom(picture, diagnose(picture, now), by, as_list(without))
+
+
+def report(
+    source: Source,
+    *,
+    apps: str | Iterable[str] = (),
+    since: str | datetime | None = None,
+    until: str | datetime | None = None,
+    timezone: str | tzinfo | None = None,
+) -> "WaitReport":
+    """Who waited over a period, for how long, and why. `source` is what `parse` takes, or events."""
+    from logmine.answers.history import History
+    from logmine.answers.report import report_on
+
+    history = History(make_filter(apps=apps, since=since, until=until, zone=timezone))
+    return report_on(history, _read_all(source, timezone, None, history)[1])
 
 
 def read_definitions(source: Source) -> list[Definition]:
@@ -151,10 +172,10 @@ def _texts(key: str, value: object) -> list[str]:
     return [",".join(map(str, value))]
 
 
-def _picture(events: Iterable[Event], at: Instant = NEVER) -> "Picture":
+def _picture(events: Iterable[Event], at: Instant = NEVER, into: "Picture | None" = None) -> "Picture":
     from logmine.answers.picture import Picture
 
-    picture, events = Picture(at), iter(events)
+    picture, events = into or Picture(at), iter(events)
     while batch := list(islice(events, _BATCH)):
         if not isinstance(batch[0], Event):
             raise SettingError('explain takes events: pass it logmine.parse(source, types="all")')
@@ -162,10 +183,12 @@ def _picture(events: Iterable[Event], at: Instant = NEVER) -> "Picture":
     return picture
 
 
-def _read_all(source: Source, timezone: str | tzinfo | None, apps: list[str]) -> tuple["Picture", Instant]:
+def _read_all(
+    source: Source, timezone: str | tzinfo | None, apps: list[str] | None, into: "Picture | None" = None
+) -> tuple["Picture", Instant]:
     """And the present, if a server was asked."""
     report, zone = Report(), None if timezone is None else find_zone(timezone)
-    picture = _picture(chain.from_iterable(_batches(source, zone, False, apps, report.totals)))
+    picture = _picture(chain.from_iterable(_batches(source, zone, False, apps, report.totals)), into=into)
     return picture, instant_at(time.time_ns()) if report.totals.server_polls else NEVER
 
 

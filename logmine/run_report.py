@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from msgspec import Struct, field
 
 from logmine.model.events import UNREADABLE, Event, Notice, Rejection, Source, notice
+from logmine.model.words import without_logins
 
 # Bad input comes in floods, and the first few of a kind tell the story.
 WARNINGS_OF_A_KIND = 10
@@ -75,6 +76,7 @@ class Report:
     ) -> None:
         self.totals = Totals()
         self.health: defaultdict[str, Health] = defaultdict(Health)
+        self.failures: list[str] = []
         self.on_unreadable = on_unreadable
         # Of the document that is being read.
         self.notices: list[Event] = []
@@ -109,6 +111,7 @@ class Report:
     def fail(self, error: Exception) -> None:
         """An input failed, and the run goes on with the next."""
         self.totals.failed_inputs += 1
+        self.failures = [*self.failures[: WARNINGS_OF_A_KIND - 1], without_logins(str(error))]
         self._on_warning("failure", str(error))
 
     def reached(self, name: str) -> None:

@@ -44,7 +44,10 @@ def test_a_batch_folder_is_read_and_goes_on_with_a_new_input(tmp_path, name):
     assert run("--type", "all", *logs, "--output-dir", folder, cwd=ROOT).returncode == 0
     now = json_lines(b"".join(part.read_bytes() for part in sorted(folder.glob("part-*"))))
     direct = json_lines(run("--type", "all", *logs, cwd=ROOT).stdout)
-    assert holds(direct, sorted(now, key=lambda event: ids(direct).index(event["id"])))
+    # The old release took the second log, four years on, for a restart of the first one's Marathon. Its events stay.
+    by_id = {event["id"]: event for event in now}
+    assert len(by_id) == len(now) and by_id.keys() == {*ids(direct), *ids(stored)}
+    assert holds(direct, [by_id[name] for name in ids(direct)])
     assert holds([event for event in now if event["id"] in ids(stored)], stored)
 
 

@@ -2,13 +2,17 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import product
 
+from msgspec.structs import replace
+
+from logmine.answers.drain import Drain, chosen_hosts, needs_of
 from logmine.answers.picture import Picture
 from logmine.errors import SettingError
 from logmine.model import reasons as reason
 from logmine.model.diagnosis import AppDiagnosis, Diagnosis
 from logmine.model.hosts import Host, Room
-from logmine.model.plans import Amounts, ClusterRoom, Growth, Headroom, Largest, Stock, Stranded, Unhelped, Wanted
+from logmine.model.plans import Amounts, ClusterRoom, Growth, Headroom, Largest, Loss, Stock, Stranded, Unhelped, Wanted
 from logmine.model.time import instant
 from logmine.model.words import counted, listed, natural
 from logmine.placement.growth import Asker, commonest, copies, hosts_needed, useful_kinds
@@ -23,13 +27,17 @@ _ONLY_OFFERS = "Totals are unknown: this is what was last offered to Marathon. A
 UNKNOWN_NEEDS = "UnknownNeeds"
 
 
-def headroom(picture: Picture, diagnosis: Diagnosis, by: str | None = None) -> Headroom:
-    clusters = []
+def headroom(
+    picture: Picture, diagnosis: Diagnosis, by: str | None = None, without: Sequence[str] | None = None
+) -> Headroom:
+    """`without` is None where there is no time to try the loss of each host."""
+    clusters, lost = [], chosen_hosts(picture.trackers.values(), without or ())
     for (cluster, scheduler), tracker in picture.trackers.items():
         stuck = [app for app in diagnosis.apps if app.is_stuck and (app.cluster, app.scheduler) == (cluster, scheduler)]
-        if not tracker.defers() and (hosts := tracker.hosts()):
+        if not tracker.defers() and tracker.hosts():
             moment = picture.moment(instant(diagnosis.as_of))
-            clusters.append(_of_cluster(cluster, scheduler, tracker, hosts, stuck, moment, by))
+            drain = None if without is None else Drain(tracker, lost)
+            clusters.append(_of_cluster(cluster, scheduler, tracker, drain, stuck, moment, by))
     if by and clusters and not any(group.name is not None for each in clusters for group in each.groups):
         names = sorted(
             {
@@ -40,7 +48,8 @@ def headroom(picture: Picture, diagnosis: Diagnosis, by: str | None = None) -> H
             }
         )
         raise SettingError(f"--by {by}: no agent shows that attribute; there are {listed(['hostname', *names], 20)}")
-    return Headroom(as_of=diagnosis.as_of, clusters=clusters, notes=list(filter(None, [picture.leaders.warning])))
+    notes = list(filter(None, [picture.leaders.warning]))
+    return Headroom(as_of=diagnosis.as_of, clusters=clusters, notes=notes, cannot_tell=list(picture.gaps()))
 
 
 def _added(parts: Iterable[Mapping[str, float]]) -> Amounts:
@@ -66,13 +75,15 @@ def _of_cluster(
     cluster: str | None,
     scheduler: str,
     tracker: Tracker,
-    every: list[Host],
+    drain: Drain | None,
     stuck: list[AppDiagnosis],
     moment: Moment,
     by: str | None,
 ) -> ClusterRoom:
+    has_totals = bool(tracker.hosts()[0].total)
+    every = drain.left_of(tracker.hosts()) if drain else tracker.hosts()
     hosts = [host for host in every if not host.barred]
-    notes = [] if every[0].total else [_ONLY_OFFERS]
+    notes = [] if has_totals else [_ONLY_OFFERS]
     if closed := [host.name or "" for host in every if host.barred]:
         notes.append(
             f"Left out: {counted(len(closed), 'host')} inactive, cordoned or in maintenance ({listed(closed)})."
@@ -83,14 +94,15 @@ def _of_cluster(
         for role in (host.total or host.room).amounts:
             of_role[role].append(host)
         if by:
-            value = host.value_of(by.replace("@hostname", "hostname"))
-            of_value[host.value_of(f"@{by}") if value is None else value].append(host)
+            of_value[host.attribute(by)].append(host)
     each_host, overall = [_stock(host.name, [host]) for host in hosts], _stock(None, hosts)
     waiting = [Wanted(app.app_id, app.instances_waiting or 1, app.needs) for app in stuck]
+    displaced = drain.demands() if drain else {}
+    waiting += [Wanted(name, each.app.waiting, needs_of(each.app)) for name, each in displaced.items()]
     wanted = _added(
         {name: need * app.instances for name, need in app.needs.amounts().items() if need} for app in waiting
     )
-    accepted = [app.needs.roles for app in stuck]
+    accepted = [app.needs.roles for app in waiting]
     usable = (
         overall.free
         if None in accepted
@@ -101,10 +113,12 @@ def _of_cluster(
         notes.append(f"The input does not show what {listed(unsized)} need{'s' * (len(unsized) == 1)}.")
     named = {app.app_id for app in stuck}
     demands = (
-        {app: demand for app, demand in tracker.demands(moment).items() if app in named}
-        if every[0].total and stuck
-        else {}
+        {app: demand for app, demand in tracker.demands(moment).items() if app in named} if has_totals and stuck else {}
     )
+    for name, each in displaced.items():
+        more = demands[name].app.waiting if name in demands else 0
+        demands[name] = replace(each, app=replace(each.app, waiting=each.app.waiting + more))
+    losses = _losses(drain, every, by, notes) if drain and has_totals else None
     return ClusterRoom(
         cluster=cluster,
         scheduler=scheduler,
@@ -121,10 +135,30 @@ def _of_cluster(
         waiting=waiting,
         wanted=wanted,
         runs_out_first=next((name for name, _ in pressure.most_common(1)), None),
-        more_agents=_growth(every, demands) if demands else None,
+        more_agents=_growth(every, demands) if demands and every else None,
         hosts=each_host,
+        without=drain.lost if drain else [],
+        losses=losses,
         notes=notes,
     )
+
+
+def _losses(drain: Drain, hosts: list[Host], by: str | None, notes: list[str]) -> list[Loss] | None:
+    notes += [f"No room was kept for more: {doubt}." for doubt in drain.doubts()]
+    notes += [f"{each.name} cannot move: {each.fixed}." for each in drain.moves if each.fixed]
+    if drain.homeless():
+        return None
+    groups: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    for field, host in product(filter(None, dict.fromkeys((by, "hostname"))), hosts):
+        if host.name and (value := host.attribute(field)) is not None:
+            groups[field, value].append(host.name)
+    losses, untried = drain.losses(groups)
+    if untried:
+        notes.append(f"The loss of {counted(untried, 'host')} was not tried; ask fit --without HOST about one.")
+    unknown = [host.name for host in hosts if host.name and drain.mover.unexplained(host.name) != {}]
+    if unknown:
+        notes.append(f"A loss can hit more: the input does not show all that runs on {listed(unknown, 3)}.")
+    return losses if losses or not (unknown or untried) else None
 
 
 def _largest(hosts: Sequence[Host]) -> Iterator[Largest]:
@@ -140,9 +174,9 @@ def _largest(hosts: Sequence[Host]) -> Iterator[Largest]:
 
 def _stranded(hosts: Sequence[Stock]) -> Iterator[Stranded]:
     for resource, other in (("mem", "cpus"), ("cpus", "mem")):
-        left = [host.free.get(resource, 0.0) for host in hosts if host.free.get(other, 0.0) < _LEAST[other]]
-        if any(left):
-            yield Stranded(resource, round(sum(left), 3), sum(map(bool, left)), other)
+        left = {host.name: host.free.get(resource, 0.0) for host in hosts if host.free.get(other, 0.0) < _LEAST[other]}
+        if names := [name for name in sorted(left, key=lambda name: -left[name]) if left[name] > 0]:
+            yield Stranded(resource, round(sum(left[name] for name in names), 3), len(names), other, names)
 
 
 def _growth(hosts: list[Host], demands: Mapping[str, Demand]) -> Growth:

@@ -1,21 +1,21 @@
 """How many instances of some apps would fit, where, and what stops the next."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from logmine.answers.drain import Drain, chosen_hosts, needs_of, obstacle_of
 from logmine.answers.picture import Picture
 from logmine.errors import SettingError
 from logmine.model import reasons as reason
 from logmine.model.events import Definition
 from logmine.model.filters import Filter
 from logmine.model.hosts import Host
-from logmine.model.needs import Needs
-from logmine.model.plans import AppFit, Fit, HostShare, Obstacle
+from logmine.model.plans import AppFit, Fit, HostShare
 from logmine.model.time import NEVER, Instant
-from logmine.model.words import listed
-from logmine.placement.app import App, Placement, Stop
+from logmine.model.words import counted, listed, natural
+from logmine.placement.app import App, Placement
 from logmine.placement.growth import commonest
 from logmine.placement.matcher import Matcher
 from logmine.placement.search import find_remedies
@@ -29,7 +29,12 @@ _ADVICE = {reason.OFFER_ORDER: "start the apps one after another, or add room"}
 
 
 def fit_apps(
-    picture: Picture, now: Instant, definitions: Sequence[Definition], named: Filter, settings: Settings
+    picture: Picture,
+    now: Instant,
+    definitions: Sequence[Definition],
+    named: Filter,
+    settings: Settings,
+    without: Sequence[str] = (),
 ) -> Fit:
     moment = picture.moment(now)
     fit = Fit(as_of=moment.now.text, apps=[], notes=list(filter(None, [picture.leaders.warning])))
@@ -41,10 +46,21 @@ def fit_apps(
         raise SettingError(
             f"--set {listed([*settings.own])} is for {listed(owners)}, and the input is {listed(others)}'s"
         )
+    lost = chosen_hosts(picture.trackers.values(), without)
+    fit.without = sorted(lost, key=natural)
     for cluster, scheduler in takers:
         tracker = picture.trackers[cluster, scheduler]
         if len(takers) > 1 and tracker.defers():
             continue
+        if without and not (definitions or named.apps or settings != Settings()):
+            drain, saw_hosts = Drain(tracker, lost), saw_hosts or bool(lost)
+            _add(fit, drain.fits(cluster, bool(now)), tracker)
+            fit.notes += drain.notes()
+            fit.cannot_tell += drain.doubts()
+            continue
+        left_of: Callable[[Iterable[Host]], list[Host]] = (
+            _drained(fit, tracker, lost, named, definitions) if lost else list
+        )
         live = tracker.demands(moment) if definitions or named.apps else {}
         asked = {each.app_id: each for each in definitions} or dict.fromkeys(live if named.apps else [None])
         demands = {
@@ -55,19 +71,18 @@ def fit_apps(
         for name, demand in demands.items():
             demand.app = replace(demand.app, name=name)
         hosts = _shared_hosts(tracker.hosts(), demands.values())
-        saw_hosts = saw_hosts or bool(hosts)
+        has_hosts = bool(hosts or tracker.drained)
+        saw_hosts, hosts = saw_hosts or has_hosts, left_of(hosts)
         found.update(demands)
-        if demands and not hosts:
+        if demands and not has_hosts:
             blind.append(cluster or scheduler)
-        for name in [name for name, demand in demands.items() if hosts and not demand.app.amounts]:
+        for name in [name for name, demand in demands.items() if has_hosts and not demand.app.amounts]:
             del demands[name]
             fit.cannot_tell.append(
                 f"the input does not show what {name or 'the app'} needs; add --set cpus= and --set mem="
             )
-        if hosts and demands:
-            for app in _Together(tracker, hosts, demands).fits(cluster, is_live=bool(now)):
-                fit.apps.append(app)
-                fit.cannot_tell += _doubts(app, tracker) if app.places >= app.instances else ()
+        if has_hosts and demands:
+            _add(fit, _Together(tracker, hosts, demands).fits(cluster, is_live=bool(now)), tracker)
     fit.cannot_tell += picture.gaps()
     if not saw_hosts:
         fit.cannot_tell.append(NO_AGENT)
@@ -81,6 +96,29 @@ def fit_apps(
     elif blind:
         fit.cannot_tell.append(f"for {listed(blind)}, {NO_AGENT}")
     return fit
+
+
+def _drained(
+    fit: Fit, tracker: Tracker, lost: set[str], named: Filter, definitions: Sequence[Definition]
+) -> Callable[[Iterable[Host]], list[Host]]:
+    """The other apps of the lost hosts move first. Gives what is then left of some hosts."""
+    asked = {each.app_id or "" for each in definitions} or {
+        each.name for each in tracker.tenants() if named.apps and named.has_app(each.name)
+    }
+    drain = Drain(tracker, lost, asked)
+    tracker.drain(drain.lost)
+    if moved := sum(each.places for each in drain.moves):
+        fit.notes.append(f"{counted(moved, 'instance')} of other apps must move too, and got room first.")
+    if homeless := [each.name for each in drain.homeless()]:
+        fit.notes.append(f"{listed(homeless)} would be left without room; fit --without alone tells more.")
+    fit.notes += [f"No room was kept for more: {doubt}." for doubt in drain.doubts()]
+    return drain.left_of
+
+
+def _add(fit: Fit, apps: Iterable[AppFit], tracker: Tracker) -> None:
+    for app in apps:
+        fit.apps.append(app)
+        fit.cannot_tell += _doubts(app, tracker) if app.places >= app.instances else ()
 
 
 def _doubts(app: AppFit, tracker: Tracker) -> Iterator[str]:
@@ -172,18 +210,17 @@ class _Together:
             if is_short and not app.restart:
                 kinds = [matcher.hosts[index] for index in commonest(matcher.hosts)[1]]
                 fixes = self._tracker.cluster_fixes(fixes, app, matcher, kinds)
-            amounts = [app.amounts.get(resource) for resource in reason.SHORT_OF]
             yield AppFit(
                 app_id=name,
                 cluster=cluster,
                 instances=app.waiting,
                 places=placement.total,
                 running=demand.running or 0,
-                needs=Needs(amounts[0], amounts[1], amounts[2], amounts[3], app.ports, app.dynamic_ports, app.roles),
+                needs=needs_of(app),
                 hosts=[
                     HostShare(matcher.hosts[index].name, count) for index, count in sorted(placement.counts.items())
                 ],
-                blockers=list(map(_obstacle, stops)),
+                blockers=list(map(obstacle_of, stops)),
                 unchecked=reason.in_order(unchecked),
                 fixes=fixes,
                 oldest_evidence_at=min([host.at for host in matcher.hosts if host.at], default=NEVER).text,
@@ -213,7 +250,3 @@ def _unseen_instances(demand: Demand, matcher: Matcher, placement: Placement) ->
     counting = demand.app.counting()
     unjudged = any(rule not in matcher.hosts[index].verdicts for index in placement.counts for rule in counting)
     return {reason.CONSTRAINT} if unjudged and demand.app.running and demand.tasks is None else set()
-
-
-def _obstacle(stop: Stop) -> Obstacle:
-    return Obstacle(stop.host, reason.in_order(stop.reasons), stop.short, stop.constraints, stop.missing_ports)

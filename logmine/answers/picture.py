@@ -1,19 +1,21 @@
 """Takes in events, once each, and keeps what a diagnosis needs: memory grows with apps × agents."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from msgspec.structs import replace
 
 from logmine.answers.leaders import Leaders
+from logmine.answers.life_signs import LifeSigns
 from logmine.answers.strays import Strays
+from logmine.model.diagnosis import SignOfLife
 from logmine.model.events import EMPTY_QUEUE, INCOMPLETE, UNREADABLE, Event, Heartbeat, Notice, Queued, Rejection
-from logmine.model.time import NEVER, Instant, instant
+from logmine.model.time import NEVER, Instant, ends_of, instant
 from logmine.model.words import listed
 from logmine.schedulers.registry import SCHEDULERS
 from logmine.schedulers.shared.tracker import Keeping, Moment, Tracker
 
-LIVE = Keeping(window=50_000)
+LIVE = Keeping(window=50_000, tenants=False)
 # A live run forgets an app that has waited no more for so long, and a host that has been silent.
 GONE_APP_SECONDS = 3_600
 SILENT_HOST_SECONDS = 86_400
@@ -34,6 +36,7 @@ class Picture:
         self._strangers: set[str] = set()
         self._emptied: set[tuple[str | None, str]] = set()
         self._keeping = keeping or Keeping()
+        self._signs = LifeSigns() if keeping is LIVE else None
 
     @property
     def newest(self) -> Instant:
@@ -46,6 +49,20 @@ class Picture:
             return Moment(latest := max(now, self.newest), latest)
         return Moment(self.at, self.at if self.passed or now else self.newest)
 
+    def as_heard(self, key: tuple[str | None, str], moment: Moment, now: Instant) -> Moment:
+        """A silence proves nothing once the scheduler, or whatever passes its events on, has fallen silent too."""
+        last = self._signs.last(key, now)[0] if self._signs and now else NEVER
+        return moment._replace(heard_until=min(last or moment.heard_until, moment.heard_until))
+
+    def signs_of_life(self, now: Instant) -> list[SignOfLife]:
+        """`now` is the present, once all that has come is read."""
+        signs = []
+        for cluster, scheduler in (key for key in self._signs or () if key[1] in SCHEDULERS and now):
+            at, is_overdue = self._signs.last((cluster, scheduler), now) if self._signs else (NEVER, False)
+            name = SCHEDULERS[scheduler].title + (f" in {cluster}" if cluster else "")
+            signs.append(SignOfLife(cluster, scheduler, name, at.text, is_overdue))
+        return signs
+
     def gaps(self) -> Iterator[str]:
         """What keeps any answer from being whole."""
         yield from (said for what, said in self.notices if what == INCOMPLETE and said)
@@ -56,11 +73,13 @@ class Picture:
 
     def add(self, batch: Iterable[Event]) -> None:
         if events := list(batch):
-            self._add(self.strays.sift(events, list(map(instant, {event.time for event in events}))))
+            self._add(self.strays.sift(events, ends_of({event.time for event in events})))
 
     def _add(self, events: list[Event]) -> None:
         batch = list(self._up_to(events) if self.at else events)
         types = set(map(type, batch))
+        if self._signs:
+            self._signs.add(batch)
         self.only_rejections = self.only_rejections and types <= {Rejection}
         if Notice in types:
             self.notices.update(
@@ -68,18 +87,21 @@ class Picture:
             )
             self._emptied.update((e.cluster, e.scheduler) for e in batch if type(e) is Notice and e.what == EMPTY_QUEUE)
             batch = [event for event in batch if type(event) is not Notice]
-        keys = dict.fromkeys([(event.cluster, event.scheduler) for event in batch])
+        is_one = len({event.cluster for event in batch}) == len({event.scheduler for event in batch}) == 1
+        keys = dict.fromkeys([(event.cluster, event.scheduler) for event in (batch[:1] if is_one else batch)])
         self._strangers.update(name for _, name in keys if name not in SCHEDULERS)
         for key in (key for key in keys if key[1] in SCHEDULERS):
             own = batch if len(keys) == 1 else [event for event in batch if (event.cluster, event.scheduler) == key]
             if key not in self.trackers:
                 self._begin(*key)
-            tracker = self.trackers[key]
-            tracker.newest = max(tracker.newest, *map(instant, {event.time for event in own}))
-            tracker.add(own)
+            self._track(self.trackers[key], own, {event.time for event in own})
         for key in self._emptied & self.trackers.keys():
             self.trackers[key].saw_empty_queue()
         self.leaders.add(batch)
+
+    def _track(self, tracker: Tracker, events: list[Event], times: Collection[str | None]) -> None:
+        tracker.newest = max(tracker.newest, ends_of(times)[1])
+        tracker.add(events)
 
     def _begin(self, cluster: str | None, scheduler: str) -> None:
         new = SCHEDULERS[scheduler].tracker(self._keeping)

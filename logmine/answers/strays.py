@@ -16,7 +16,7 @@ class Strays:
         self._held: dict[str, list[Event]] = {}
 
     def sift(self, events: list[Event], times: Collection[Instant]) -> list[Event]:
-        """`times` are those of the events."""
+        """`times` are the earliest and the latest of the events."""
         name = events[0].source.input
         reached = self._reached.get(name) if not self._held and name == events[-1].source.input else None
         if reached and all([abs(at - reached) <= _LONGEST_STEP for at in times if at]):

@@ -8,7 +8,7 @@ from logmine.answers.picture import Picture
 from logmine.model.diagnosis import AppDiagnosis, Diagnosis, QueueWaits
 from logmine.model.events import EMPTY_QUEUE, UNREADABLE, UNSUITABLE
 from logmine.model.filters import Filter
-from logmine.model.time import NEVER, Instant, format_span, span_between
+from logmine.model.time import NEVER, Instant, clock, format_span, span_between
 from logmine.model.words import counted, listed
 from logmine.schedulers.registry import SCHEDULERS, titles
 from logmine.schedulers.shared.stats import Lengths
@@ -22,11 +22,12 @@ _ONLY_REJECTIONS = (
 _LONGEST_UNHEARD = 300
 
 
-def diagnose(picture: Picture, now: Instant = NEVER) -> Diagnosis:
+def diagnose(picture: Picture, now: Instant = NEVER, with_fixes: bool = True) -> Diagnosis:
     """`now` is the present, for a live input."""
     moment, apps, queues, doubts = picture.moment(now), [], [], list[str]()
-    for (cluster, _), tracker in picture.trackers.items():
-        own = [replace(app, cluster=cluster) for app in tracker.diagnose(moment)]
+    for (cluster, scheduler), tracker in picture.trackers.items():
+        heard = picture.as_heard((cluster, scheduler), moment, now)._replace(with_fixes=with_fixes)
+        own = [replace(app, cluster=cluster) for app in tracker.diagnose(heard)]
         apps += own
         doubts += tracker.doubts(own, moment)
         for name in sorted({app.queue for app in own if app.queue}):
@@ -36,8 +37,16 @@ def diagnose(picture: Picture, now: Instant = NEVER) -> Diagnosis:
     notes = [*[_ONLY_REJECTIONS] * bool(apps and picture.only_rejections), *filter(None, [picture.leaders.warning])]
     if strays := [f"{each.input}:{each.line}" for each in picture.strays.left_out]:
         notes.append(f"Left out, for a date that is far from those around it: {listed(strays)}.")
+    signs = picture.signs_of_life(now)
+    doubts += [
+        f"{each.name} has shown no sign of life since {clock(each.time)}; it is down, or its events do not get here"
+        for each in signs
+        if each.is_overdue
+    ]
     gaps = [*_gaps(picture, moment, now, apps), *doubts, *picture.gaps()]
-    return Diagnosis(as_of=moment.now.text, apps=apps, queues=queues, notes=notes, cannot_tell=gaps)
+    return Diagnosis(
+        as_of=moment.now.text, apps=apps, queues=queues, notes=notes, cannot_tell=gaps, signs_of_life=signs
+    )
 
 
 def _gaps(picture: Picture, moment: Moment, now: Instant, apps: list[AppDiagnosis]) -> Iterator[str]:

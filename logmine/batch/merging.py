@@ -7,7 +7,7 @@ from logmine.model.events import Event
 
 _ID = re.compile(rb'"id":"([^"]*)"')
 _SOURCE = re.compile(rb'"source":\{"input":"(?:[^"\\]++|\\.)*+"[^}]*+\}')
-_KNOWN = (b'"app_id":null', b'"hostname":null', b'"truncated":true')
+_KNOWN = (b'"app_id":null', b'"hostname":null', b'"last_offer_at":null', b'"truncated":true')
 
 
 def keys_of(events: Iterable[Event], input_head: str) -> list[str]:

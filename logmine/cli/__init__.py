@@ -12,6 +12,7 @@ import orjson
 from logmine import __version__
 from logmine.cli.events import events as write_events
 from logmine.cli.planning import capacity, fit
+from logmine.cli.report import report
 from logmine.cli.stderr import say
 from logmine.cli.why import why
 from logmine.errors import LogmineError, SettingError, cause_of
@@ -25,7 +26,7 @@ def schema() -> None:
     write_result("-", "answer", orjson.dumps(json_schema(), option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
 
 
-_COMMANDS = {command.name: command for command in (why, fit, capacity, schema)}
+_COMMANDS = {command.name: command for command in (why, fit, capacity, report, schema)}
 for _command in (write_events, *_COMMANDS.values()):
     click.version_option(__version__, prog_name="logmine")(_command)
 

@@ -1,9 +1,10 @@
 """The output of `logmine why`: takes in events, and shows the diagnosis at the end or as it changes."""
 
+import signal
 import sys
 import time
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,21 +14,24 @@ from msgspec import Struct
 from logmine.answers.capacity import headroom
 from logmine.answers.picture import LIVE, Picture
 from logmine.answers.why import diagnose, narrowed
+from logmine.cli.options import Options
+from logmine.cli.run import Run
+from logmine.cli.stderr import spinner
 from logmine.model.diagnosis import Answer, Diagnosis
-from logmine.model.events import Event
+from logmine.model.events import EVENT_TYPES, Event
 from logmine.model.filters import Filter
 from logmine.model.plans import Headroom
-from logmine.model.time import NEVER, SECOND, Instant, format_time, instant_at
+from logmine.model.time import NEVER, SECOND, Instant, clock, format_time, instant_at
 from logmine.outputs.own_files import SIGNATURE, is_stream
 from logmine.outputs.sink import Sink
 from logmine.outputs.text_file import TextFile, split_compression, write_result
 from logmine.run_report import Report
-from logmine.views import phrases
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
     from rich.live import Live
 
+_SHOWN_FAILURES = 5
 _REDRAW_SECONDS = 1.0
 # A busy input never pauses, and must still be shown.
 _LONGEST_WITHOUT_REDRAW = 5.0
@@ -47,10 +51,10 @@ def print_answer(answer: Answer, output: str, render: "Callable[[], RenderableTy
     write_result(output, "answer", answer_bytes(answer, output, render, live=False))
 
 
-def write_page(path: Path, diagnosis: Diagnosis, room: Headroom) -> None:
+def write_page(path: Path, diagnosis: Diagnosis, room: Headroom, opens_on: str = "") -> None:
     from logmine.views.page import render_page
 
-    write_result(str(path), "page", render_page(diagnosis, room).encode())
+    write_result(str(path), "page", render_page(diagnosis, room, opens_on=opens_on).encode())
 
 
 class Collector(Sink):
@@ -72,6 +76,37 @@ class Collector(Sink):
             return NEVER
         failing = [health.failing_since or 0 for health in self.report.health.values()]
         return instant_at(int(max(failing) * SECOND) if failing and all(failing) else time.time_ns())
+
+    def failures(self) -> list[str]:
+        """Of the inputs. One that has stopped is as old as its last read, however late that was noticed."""
+        said = []
+        for name, health in self.report.health.items():
+            if health.failing_since:
+                since = clock(format_time(int((health.read_at or health.failing_since) * SECOND)))
+                said.append(f"{name} has been failing since {since} ({health.cause})")
+        return said or self.report.failures[:_SHOWN_FAILURES]
+
+
+def collect(
+    options: Options, tasks_of: Sequence[str] | None, html: Path | None = None, picture: Picture | None = None
+) -> tuple[Run, Collector]:
+    """Reads inputs that end. It exits if there is nothing to answer from."""
+    options.check_answer_files(html)
+    run = Run(options, Filter(EVENT_TYPES), tasks_of)
+    collector = Collector(run.report, picture or Picture())
+    run.execute(lambda: [collector], shows_bar=True)
+    if run.stopping() or not run.has_result:
+        sys.exit(run.conclude(advises=False) or 130)
+    return run, collector
+
+
+@contextmanager
+def working(options: Options) -> Iterator[None]:
+    """While an answer is worked out there is nothing to drain, so the first signal ends the run."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
+    with spinner("working out the answer", not options.quiet):
+        yield
 
 
 class Views(Struct, frozen=True):
@@ -117,8 +152,7 @@ class WhyView(Collector):
             self._screen.stop()
             self._screen = None
 
-    def finish(self, still_live: bool, read_all: bool) -> None:
-        self._diagnose(still_live)
+    def finish(self, read_all: bool) -> None:
         # After a failure, an empty report would claim that nothing waits.
         if read_all or self.diagnosis.apps:
             self._print()
@@ -129,17 +163,14 @@ class WhyView(Collector):
     def headroom(self) -> Headroom:
         return headroom(self.picture, self.diagnosis)
 
-    def _diagnose(self, as_of_now: bool) -> None:
+    def conclude(self, as_of_now: bool) -> None:
         self.diagnosis = narrowed(diagnose(self.picture, self.present(as_of_now)), self._views.shown)
-        for name, health in self.report.health.items():
-            if health.failing_since:
-                since = phrases.clock(format_time(int(health.failing_since * SECOND)))
-                self.diagnosis.cannot_tell.insert(0, f"{name} has been failing since {since} ({health.cause})")
+        self.diagnosis.cannot_tell[:0] = self.failures()
 
     def _update(self, caught_up: bool) -> None:
         if self._live:
             self.picture.forget_the_long_gone()
-        self._diagnose(caught_up)
+        self.conclude(caught_up)
         if self.redraws:
             self._redraw()
         # Elsewhere a new report is worth its lines only if more than the clock has moved.
@@ -159,10 +190,14 @@ class WhyView(Collector):
     def _redraw(self) -> None:
         from rich.live import Live
 
+        from logmine.views.terminal import render_live
+
         if self._screen is None:
             self._screen = Live(auto_refresh=False, transient=True)
             self._screen.start()
-        self._screen.update(self._rendered(), refresh=True)
+        self._screen.update(
+            render_live(self.diagnosis, bool(self._views.shown.apps), self._views.verbose), refresh=True
+        )
 
     def _write_page(self) -> None:
         if self._views.html:

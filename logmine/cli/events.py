@@ -25,6 +25,7 @@ Other commands:
   logmine why [INPUT]...        why each app waits, and what would start it
   logmine fit [INPUT]...        how many instances of an app would fit, and where
   logmine capacity [INPUT]...   what is free, and what the waiting apps lack
+  logmine report [INPUT]...     who waited over a period, for how long, and why
   logmine schema                the JSON Schema of the events
 
 Exit status: 0 all was read and delivered, 1 an input or a delivery failed, 2 wrong usage.
@@ -48,8 +49,9 @@ Exit status: 0 all was read and delivered, 1 an input or a delivery failed, 2 wr
 def events(file_format: str | None, **flags: Any) -> None:
     """Write one JSON line for each offer that Marathon turned down: which app, which host, why, and by how much.
 
-    An INPUT is a file, a directory, - (the default), an http(s):// or s3:// URL, or kafka://HOST:PORT/TOPIC. It can
-    hold a log, the JSON of Marathon, Mesos or YuniKorn, or logmine's own events, compressed or not.
+    An INPUT is a file, a directory, - (the default), an http(s):// or s3:// URL, kafka://HOST:PORT/TOPIC or
+    kube://[CONTEXT]. It can hold a log, the JSON of Marathon, Mesos or YuniKorn, kubectl's output, or logmine's own
+    events, compressed or not.
 
     The name given to -o decides: events.csv is CSV, and .gz, .bz2, .xz or .zst compresses.
     """

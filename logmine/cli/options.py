@@ -47,6 +47,16 @@ def span(context: click.Context, parameter: click.Parameter, text: str | None) -
         raise click.BadParameter(str(error)) from None
 
 
+def _only_one(context: click.Context, parameter: click.Parameter, names: tuple[str, ...]) -> str | None:
+    if context.get_parameter_source("cluster") is ParameterSource.ENVIRONMENT:
+        return os.environ["LOGMINE_CLUSTER"]
+    if len(set(names)) > 1:
+        raise click.BadParameter(
+            "it names the cluster of all inputs; write each cluster's events with its own, then read those together"
+        )
+    return next(iter(names), None)
+
+
 def _completing(*names: str) -> Callable[[click.Context, click.Parameter, str], list[str]]:
     return lambda context, parameter, typed: [name for name in names if name.lower().startswith(typed.lower())]
 
@@ -84,7 +94,9 @@ _SHARED = (
     _option(
         "--timezone", metavar="ZONE", help="Of Marathon's clock, unless the input shows it. Default: this machine's."
     ),
-    _option("--cluster", metavar="NAME", help="The cluster that these inputs are from."),
+    _option(
+        "--cluster", metavar="NAME", multiple=True, callback=_only_one, help="The cluster that these inputs are from."
+    ),
     _option("-o", "--output", type=Written(), metavar="FILE", help="Write here instead of standard output."),
     _option("--unparsed", type=Written(), help="Write the records that could not be read here."),
     _option("--strict", is_flag=True, help="Exit 1 if any record could not be read."),

@@ -3,25 +3,28 @@
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from logmine.cli.options import LIVE_FLAGS, SETTINGS, Grouped, Options, Written, shared_options
-from logmine.cli.run import Run
 from logmine.cli.stderr import say
 from logmine.errors import SettingError
 from logmine.library import read_definitions
-from logmine.model.events import EVENT_TYPES
-from logmine.model.filters import Filter, make_filter
-
-if TYPE_CHECKING:
-    from logmine.cli.answering import Collector
+from logmine.model.filters import make_filter
 
 _NO_FILTERS = ("--app", "--type", "--reason", "--since", "--until", *LIVE_FLAGS)
+_WITHOUT = click.option(
+    "--without",
+    multiple=True,
+    metavar="HOST",
+    help="As if this host, or those with ATTRIBUTE=VALUE, were drained. Repeats.",
+)
 _FIT_EXAMPLES = """\b
 Examples:
   logmine fit --definition app.json http://mesos.example:5050
+  helm template shop | logmine fit --definition - kube://production
+  logmine fit --without rack=r2 http://mesos.example:5050 http://marathon.example:8080
   logmine fit --app /shop/api --set cpus=2 --set instances=10 /var/log/syslog
   logmine fit --set cpus=4 --set mem=8192 --set queue=root.batch http://yunikorn.example:9080
 
@@ -38,46 +41,47 @@ Exit status: 0 done, 1 an input failed, 2 wrong usage, 4 the input shows no agen
 """
 
 
-def _read(options: Options, apps: list[str], html: Path | None = None) -> tuple[Run, "Collector"]:
-    from logmine.answers.picture import Picture
-    from logmine.cli.answering import Collector
-
-    options.check_answer_files(html)
-    run = Run(options, Filter(EVENT_TYPES), tasks_of=apps)
-    collector = Collector(run.report, Picture())
-    run.execute(lambda: [collector], shows_bar=True)
-    if run.stopping() or not run.has_result:
-        sys.exit(run.conclude(advises=False) or 130)
-    return run, collector
-
-
 @click.command(cls=Grouped, context_settings=SETTINGS, epilog=_FIT_EXAMPLES)
 @click.option(
-    "--definition", "files", multiple=True, type=click.Path(allow_dash=True), help="A Marathon app, pod or group."
+    "--definition",
+    "files",
+    multiple=True,
+    type=click.Path(allow_dash=True),
+    help="A Marathon app, pod or group, or Kubernetes manifests.",
 )
 @click.option("--app", "ids", multiple=True, metavar="ID", help="An app of the input, or of the definition. Repeats.")
 @click.option("--set", "pairs", multiple=True, metavar="KEY=VALUE", help="Change the app, such as cpus=2. Repeats.")
+@_WITHOUT
 @click.option("--json", "as_json", is_flag=True, help="Print the answer as JSON.")
 @shared_options(without=_NO_FILTERS)
-def fit(files: tuple[str, ...], ids: tuple[str, ...], pairs: tuple[str, ...], as_json: bool, **flags: Any) -> None:
+def fit(
+    files: tuple[str, ...],
+    ids: tuple[str, ...],
+    pairs: tuple[str, ...],
+    without: tuple[str, ...],
+    as_json: bool,
+    **flags: Any,
+) -> None:
     """Say how many instances of an app would fit, where, and what stops the next.
 
-    An INPUT shows the agents: the Mesos master, Marathon's queue or log, or YuniKorn, as a URL or saved.
+    An INPUT shows the hosts: the Mesos master, Marathon's queue or log, YuniKorn or Kubernetes, live or saved.
+    With --without and no app, the apps are those that would have to move.
     """
     from logmine.answers.fit import fit_apps
     from logmine.answers.settings import read_settings
-    from logmine.cli.answering import print_answer
+    from logmine.cli.answering import collect, print_answer, working
 
     options, settings = Options(**flags, also_read=files), read_settings(pair.partition("=")[::2] for pair in pairs)
-    if not (files or ids or pairs):
-        raise SettingError("say which app: give --definition FILE, --app ID, or --set KEY=VALUE")
+    if not (files or ids or pairs or without):
+        raise SettingError("say which app: give --definition FILE, --app ID, --set KEY=VALUE, or --without HOST")
     if "-" in files and "-" in options.names:
         raise SettingError("standard input cannot be both the definition and the input")
     definitions = [each for name in files for each in read_definitions(Path(name) if "://" not in name else name)]
-    run, collector = _read(options, [*(each.app_id or "" for each in definitions), *ids])
+    run, collector = collect(options, ["*"] if without else [*(each.app_id or "" for each in definitions), *ids])
     if run.report.totals.failed_inputs:
         sys.exit(run.conclude(advises=False))
-    answer = fit_apps(collector.picture, collector.present(), definitions, make_filter(apps=ids), settings)
+    with working(options):
+        answer = fit_apps(collector.picture, collector.present(), definitions, make_filter(apps=ids), settings, without)
 
     def render() -> Any:
         from logmine.views.planning import render_fit
@@ -94,26 +98,30 @@ def fit(files: tuple[str, ...], ids: tuple[str, ...], pairs: tuple[str, ...], as
 
 @click.command(cls=Grouped, context_settings=SETTINGS, epilog=_CAPACITY_EXAMPLES)
 @click.option("--by", metavar="ATTRIBUTE", help="Also add up by this attribute, such as rack or zone.")
+@_WITHOUT
 @click.option("--json", "as_json", is_flag=True, help="Print the answer as JSON.")
 @click.option("--html", type=Written(), help="Also write the page, which pictures each host's room.")
 @shared_options(without=_NO_FILTERS)
-def capacity(by: str | None, as_json: bool, html: Path | None, **flags: Any) -> None:
+def capacity(by: str | None, without: tuple[str, ...], as_json: bool, html: Path | None, **flags: Any) -> None:
     """Say what is free, what is stranded, and how many more agents the waiting apps need.
 
-    Give the Mesos master for the totals, and Marathon's queue or log for the waiting apps; or YuniKorn for both.
+    Give the Mesos master for the totals, and Marathon's queue or log for the waiting apps.
+    YuniKorn and Kubernetes show both. Where the input shows what runs, each host whose loss would hurt is named.
     """
     from logmine.answers.capacity import headroom
     from logmine.answers.fit import NO_AGENT
     from logmine.answers.why import diagnose
-    from logmine.cli.answering import print_answer, write_page
+    from logmine.cli.answering import collect, print_answer, working, write_page
     from logmine.views.planning import render_capacity
 
     options = Options(**flags)
-    run, collector = _read(options, [], html)
-    diagnosis = diagnose(collector.picture, collector.present())
-    answer = headroom(collector.picture, diagnosis, by)
+    run, collector = collect(options, ["*"], html)
+    with working(options):
+        diagnosis = diagnose(collector.picture, collector.present(), with_fixes=bool(html))
+        answer = headroom(collector.picture, diagnosis, by, without)
+    answer.cannot_tell[:0] = collector.failures()
     if html and answer.clusters:
-        write_page(html, diagnosis, answer)
+        write_page(html, diagnosis, answer, opens_on="capacity")
     with suppress(BrokenPipeError):
         if (answer.clusters or as_json) and (options.output or str(html) != "-"):
             print_answer(answer, str(options.output or "-"), None if as_json else lambda: render_capacity(answer))

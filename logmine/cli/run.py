@@ -145,6 +145,7 @@ class Run:
         self.report.totals.count(found, kept)
         if service := self.service:
             service.metrics.add(found)
+            service.fed_at = time.monotonic() if found and "topic" not in self._options.kinds else service.fed_at
             service.writing_since = time.monotonic()
         for sink in self._sinks:
             sink.write(kept)

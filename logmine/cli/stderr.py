@@ -43,6 +43,20 @@ def progress_bar(total_bytes: int, wanted: bool) -> Iterator[Callable[[int], obj
         yield lambda count: bar.advance(task, count)
 
 
+@contextmanager
+def spinner(doing: str, wanted: bool) -> Iterator[None]:
+    if not (wanted and sys.stderr.isatty()):
+        yield
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = (progress.SpinnerColumn(), doing, progress.TimeElapsedColumn())
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as shown:
+        shown.add_task("")
+        yield
+
+
 def status_line(report: Report, unacknowledged: int, caught_up: bool) -> str:
     totals = report.totals
     newest = to_nanoseconds(totals.newest)

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ _LIVE_THRIFT = 6
 _EXAMPLES = """\b
 Examples:
   journalctl -u marathon | logmine why
+  kubectl describe pod web-5f6d7c8b9-x2x2x | logmine why
   logmine why --app /shop/api --html incident.html /var/log/syslog
   logmine why http://marathon.example:8080 --fail-after 10m
   logmine why --follow --listen 9464 http://yunikorn.example:9080
@@ -44,10 +46,11 @@ def why(
 ) -> None:
     """Say why each app waits, and the smallest change that would start it.
 
-    An INPUT is a file, a directory, - (the default), an http(s):// or s3:// URL, or kafka://HOST:PORT/TOPIC.
+    An INPUT is a file, a directory, - (the default), an http(s):// or s3:// URL, kafka://HOST:PORT/TOPIC or
+    kube://[CONTEXT].
     """
     from logmine.answers.why import overdue, unknown_waits
-    from logmine.cli.answering import Views, WhyView
+    from logmine.cli.answering import Views, WhyView, working
 
     options = Options(**flags)
     options.check_answer_files(html)
@@ -83,9 +86,9 @@ def why(
         run.execute(lambda: [view], shows_bar=True)
         if run.was_cut_short or (not run.has_result and options.would_replace(html)):
             sys.exit(run.conclude(advises=False) or 1)
-        view.finish(
-            run.inputs.live or (run.stopping() and run.has_waited), read_all=not run.report.totals.failed_inputs
-        )
+        with nullcontext() if run.is_live else working(options):
+            view.conclude(run.inputs.live or (run.stopping() and run.has_waited))
+        view.finish(read_all=not run.report.totals.failed_inputs)
     except BrokenPipeError:
         return
     status = run.conclude(advises=False)

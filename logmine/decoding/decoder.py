@@ -1,5 +1,6 @@
 """From what an input yields to events."""
 
+import time
 from collections.abc import Iterable, Iterator
 from datetime import tzinfo
 from typing import Any
@@ -10,13 +11,15 @@ from logmine.decoding.documents import unexpected_shapes
 from logmine.decoding.splitter import Splitter
 from logmine.errors import InputError
 from logmine.inputs.arrivals import Arrival, Document, Messages, Opened, Paused, Poll, only_new
-from logmine.model.events import Event, Source
+from logmine.model.events import Event, Heartbeat, Source, event_id
+from logmine.model.time import format_time
 from logmine.run_report import Report
 from logmine.schedulers.base import Memory
 from logmine.schedulers.registry import LOG_FORMAT
 
 # After this long without a word from the scheduler, what is open is written.
 QUIET_SECONDS = 2.0
+HEARTBEAT_SECONDS = 60.0
 
 
 class DecoderState(Struct):
@@ -34,6 +37,7 @@ class Decoder(Splitter):
         self.log = LOG_FORMAT.reader(zone, report, state.log)
         # What is open is left to the next run.
         self.leaves_open = False
+        self._heartbeat_due = time.monotonic() + HEARTBEAT_SECONDS
         super().__init__(self.log, state.documents, report, state.line, zone)
 
     def state(self) -> DecoderState:
@@ -56,7 +60,6 @@ class Decoder(Splitter):
         return super().take(arrival)
 
     def _poll(self, poll: Poll) -> list[Event]:
-
         try:
             if callable(poll.content):
                 with unexpected_shapes():
@@ -72,7 +75,15 @@ class Decoder(Splitter):
         self.report.reached(poll.name)
         self.report.totals.whole_inputs += 1
         self.report.totals.server_polls += not (isinstance(poll.content, list) and isinstance(poll.content[0], Opened))
-        return events
+        return events + self._heartbeat(poll)
+
+    def _heartbeat(self, poll: Poll) -> list[Event]:
+        """A quiet cluster gives no events, and a reader of them must be able to tell it from a dead one."""
+        if not (poll.repeats and poll.alive) or time.monotonic() < self._heartbeat_due:
+            return []
+        self._heartbeat_due, now = time.monotonic() + HEARTBEAT_SECONDS, format_time(time.time_ns())
+        identity = event_id(f"heartbeat {poll.name} {now}")
+        return [Heartbeat(id=identity, time=now, scheduler=poll.alive, app_id=None, source=Source(poll.name))]
 
     def _pause(self, size: int, fresh: bool) -> None:
         """A file that is being written ends anywhere. The next run then has the rest of what is open."""

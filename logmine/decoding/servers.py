@@ -30,9 +30,11 @@ def read_server(visit: Visit, interval: float) -> Arrivals:
 def _discover(visit: Visit) -> Fetch[Poller]:
     for scheduler in SCHEDULERS.values():
         if poll := scheduler.by_address(visit):
+            visit.alive = scheduler.name
             return poll
     for scheduler in SCHEDULERS.values():
         if poll := (yield from scheduler.by_asking(visit)):
+            visit.alive = scheduler.name
             return poll
     if not visit.path:
         tried = ", ".join(visit.tried)

@@ -109,6 +109,8 @@ class Poll(Struct):
     # What was fetched, or what makes events of it, given what is remembered of earlier replies.
     content: "list[Arrival] | Callable[[dict[str, Any]], list[Event]]"
     repeats: bool
+    # The scheduler that its answer shows to be alive.
+    alive: str | None = None
 
 
 # A float is the seconds just spent with nothing to read. None: an answer is on its way.

@@ -23,6 +23,7 @@ from logmine.run_report import Report
 _SAMPLE = 1024
 # No offer is open for longer, so a file that has stood still for this long is not in the middle of one.
 _FRESH_SECONDS = 30
+_ABSENCE_SECONDS = 2
 
 
 class _OpenFile:
@@ -100,6 +101,7 @@ class Follower:
         self._earlier = list(earlier)
         self._alone = alone
         self._refused = False
+        self._seen_at = time.monotonic()
 
     def read(self, follow: bool, growing: bool, from_oldest: bool) -> Arrivals:
         """`growing`: a last line without a newline may be half written. `from_oldest`: of the files rotated so far."""
@@ -193,6 +195,7 @@ class Follower:
                 file.move(mark)
                 if not opened:
                     yield (opened := Opened(file.name, self._file.found, mark))
+                self._seen_at = time.monotonic()
                 yield data
                 self._refused = opened.refused
             elif data:
@@ -210,8 +213,18 @@ class Follower:
             elif renamed and listing != self._listing():
                 return
             else:
+                self._note_presence()
                 time.sleep(POLL_SECONDS)
                 yield POLL_SECONDS
+
+    def _note_presence(self) -> None:
+        """An open file reads as quiet after it was deleted. Rotation takes its name away only for a moment."""
+        name, now = self._file.name, time.monotonic()
+        if self._path.exists():
+            self._seen_at = now
+            self._report.reached(name)
+        elif now - self._seen_at > _ABSENCE_SECONDS:
+            self._report.lost(name, f"{name} does not exist")
 
     def _is_replaced(self, file: _OpenFile) -> bool:
         """The writer has moved on only once the new file holds something."""

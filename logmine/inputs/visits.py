@@ -21,6 +21,8 @@ class Visit:
         """`apps`: unless None, the server is also asked where these and the waiting apps run."""
         self.report, self.server, self.mark, self.follow, self.apps = report, server, mark, follow, apps
         self.path = server.url.path.rstrip("/")
+        # The scheduler that an answer of this server shows to be alive.
+        self.alive: str | None = None
         self.tried: dict[str, None] = {}
         self._probed: dict[httpx.URL, Any] = {}
 
@@ -39,7 +41,7 @@ class Visit:
         return self._probed.pop(url, None) or (yield from self.server.get_json(url))
 
     def polled(self, content: Any) -> Poll:
-        return Poll(self.server.name, self.mark, content, self.follow)
+        return Poll(self.server.name, self.mark, content, self.follow, self.alive)
 
     def documents(self, *documents: Any) -> Poll:
         return self.polled([Document(self.server.name, each) for each in documents])

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from logmine.model.events import Counters, FunnelStep, Source
 from logmine.model.needs import Constraint, Needs, Shortfall
-from logmine.model.words import listed
+from logmine.model.words import listed, with_unit
 
 KEPT_WAITS = 20
 
@@ -56,7 +56,7 @@ class Fix(Struct):
     command: str | None = None
 
 
-class Agent(Struct):
+class Agent(Struct, gc=False):
     hostname: str | None
     agent_id: str | None
     time: str | None
@@ -72,6 +72,9 @@ class Agent(Struct):
     stale: bool = False
     offered_ports: tuple[tuple[int, int], ...] | None = None
     attributes: Mapping[str, str] | None = None
+    # Roles that the app does not accept, and that hold some of what it lacks.
+    other_roles: tuple[str, ...] = ()
+    has_room: bool = False
 
 
 class Blocker(Struct):
@@ -141,6 +144,8 @@ class AppDiagnosis(Struct, kw_only=True):
     funnel_all_offers: list[FunnelStep] = field(default_factory=list)
     marathon_counters: Counters | None = None
     agents: list[Agent] = field(default_factory=list)
+    # What the matcher finds on the known hosts whose last rejection is missing, or is of an earlier definition.
+    other_hosts: list[Agent] = field(default_factory=list)
     causes: list[Cause] = field(default_factory=list)
     waits: list[Wait] = field(default_factory=list)
     wait_stats: WaitStats = field(default_factory=WaitStats)
@@ -152,8 +157,17 @@ class AppDiagnosis(Struct, kw_only=True):
     def name(self) -> str:
         if self.app_id is not None:
             return self.app_id
+        size = ", ".join(f"{with_unit(name, need)} {name}" for name, need in self.needs.amounts().items() if need)
+        size = size or ", ".join(f"port {port}" for port in self.needs.ports)
         among = listed(self.app_candidates, 3, "or")
-        return f"unnamed ({'' if self.app_candidates_complete else 'may be '}{among})" if among else "unnamed"
+        among = among and ("" if self.app_candidates_complete else "may be ") + among
+        return f"unnamed ({'; '.join(filter(None, (size, among)))})" if size or among else "unnamed"
+
+    @property
+    def hosts(self) -> list[Agent]:
+        """Each known host, as it stands now."""
+        judged = {each.hostname for each in self.other_hosts}
+        return [*(each for each in self.agents if each.hostname not in judged), *self.other_hosts]
 
     @property
     def is_stuck(self) -> bool:
@@ -165,6 +179,16 @@ class QueueWaits(Struct):
     waiting_apps: int
     wait_stats: WaitStats
     cluster: str | None = None
+
+
+class SignOfLife(Struct):
+    """Of a scheduler whose events are followed."""
+
+    cluster: str | None
+    scheduler: str
+    name: str
+    time: str | None
+    is_overdue: bool
 
 
 class Answer(Struct):
@@ -183,6 +207,7 @@ class Diagnosis(Answer, kw_only=True):
     notes: list[str] = field(default_factory=list)
     # Why the input cannot show that all is well.
     cannot_tell: list[str] = field(default_factory=list)
+    signs_of_life: list[SignOfLife] = field(default_factory=list)
 
     @property
     def has_clusters(self) -> bool:

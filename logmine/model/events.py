@@ -198,7 +198,7 @@ class Dequeued(AppEvent, frozen=True, kw_only=True, tag="dequeued"):
 
 
 class Heartbeat(Event, frozen=True, kw_only=True, tag="heartbeat"):
-    """A Marathon process was alive in this minute."""
+    """A Marathon process, or a followed server, was alive in this minute."""
 
     type: ClassVar[str] = "heartbeat"
 

@@ -65,7 +65,7 @@ def _known(typed: str, names: Iterable[str], what: str) -> str:
     raise SettingError(f"unknown {what} {typed!r}; {advice}")
 
 
-def _listed(values: str | Iterable[str]) -> list[str]:
+def as_list(values: str | Iterable[str]) -> list[str]:
     return [values] if isinstance(values, str) else list(values)
 
 
@@ -78,13 +78,13 @@ def make_filter(
     zone: str | tzinfo | None = None,
 ) -> Filter:
     """A filter from what people type. Raises SettingError."""
-    chosen = [_known(name, (*EVENT_TYPES, "all"), "type") for typed in _listed(types) for name in typed.split(",")]
-    named = [_known(name, CATEGORY, "reason") for typed in _listed(reasons) for name in typed.split(",")]
+    chosen = [_known(name, (*EVENT_TYPES, "all"), "type") for typed in as_list(types) for name in typed.split(",")]
+    named = [_known(name, CATEGORY, "reason") for typed in as_list(reasons) for name in typed.split(",")]
     start, end = (None if typed is None else int(parse_moment(typed, find_zone(zone))) for typed in (since, until))
     if start is not None and end is not None and start > end:
         raise SettingError("--since is later than --until")
     return Filter(
-        EVENT_TYPES if "all" in chosen else (*chosen,) or ("rejection",), (*_listed(apps),), (*named,), start, end
+        EVENT_TYPES if "all" in chosen else (*chosen,) or ("rejection",), (*as_list(apps),), (*named,), start, end
     )
 
 

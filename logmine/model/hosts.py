@@ -141,6 +141,15 @@ class Host(Struct, frozen=True, gc=False):
             return self.name or None
         return self.attributes.get(field) if self.attributes else None
 
+    def attribute(self, typed: str) -> str | None:
+        """As people name it: `zone` also finds `@zone`, and a label that ends in `/zone`."""
+        names = (
+            typed.replace("@hostname", "hostname"),
+            f"@{typed}",
+            *(n for n in self.attributes or () if n.endswith(f"/{typed}")),
+        )
+        return next((value for value in map(self.value_of, names) if value is not None), None)
+
     def kind(self) -> Hashable:
         """The same for hosts that are set up alike."""
         attributes = sorted(each for each in (self.attributes or {}).items() if each[1] != self.name)

@@ -41,6 +41,8 @@ class AppFit(Struct, kw_only=True):
     # It was fetched from a server for this answer.
     evidence_is_live: bool
     notes: list[str]
+    # With --without: why its instances cannot move at all.
+    immovable: str | None = None
 
 
 class Fit(Answer, kw_only=True):
@@ -49,6 +51,8 @@ class Fit(Answer, kw_only=True):
     apps: list[AppFit]
     notes: list[str] = field(default_factory=list)
     cannot_tell: list[str] = field(default_factory=list)
+    # The hosts that were taken away.
+    without: list[str] = field(default_factory=list)
 
     @property
     def all_fit(self) -> bool:
@@ -76,6 +80,24 @@ class Stranded(Struct):
     hosts: int
     # The resource that those hosts have run out of.
     without: str
+    hostnames: list[str | None]
+
+
+class Homeless(Struct):
+    """No id stands for what runs there and the input does not name."""
+
+    app_id: str | None
+    instances: int
+    places: int
+    immovable: str | None
+
+
+class Loss(Struct):
+    """A host or a group whose loss would leave something without room. Up to five apps are named."""
+
+    by: str
+    name: str
+    apps: list[Homeless]
 
 
 class Wanted(Struct):
@@ -113,6 +135,9 @@ class ClusterRoom(Struct, kw_only=True):
     runs_out_first: str | None
     more_agents: Growth | None
     hosts: list[Stock]
+    without: list[str]
+    # None if the input does not show what runs where.
+    losses: list[Loss] | None
     notes: list[str]
 
 
@@ -121,3 +146,4 @@ class Headroom(Answer, kw_only=True):
     as_of: str | None
     clusters: list[ClusterRoom]
     notes: list[str] = field(default_factory=list)
+    cannot_tell: list[str] = field(default_factory=list)

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import lru_cache
 from typing import Annotated
@@ -58,6 +59,7 @@ class Instant(int):
         return self and instant_at(self + int(seconds * SECOND))
 
 
+Stretch = tuple[Instant, Instant]
 NEVER = Instant(0)
 FOREVER = Instant(1 << 70)
 _whole_second = lru_cache(maxsize=1024)(to_nanoseconds)
@@ -151,3 +153,20 @@ def format_span(seconds: float) -> str:
     parts = [(whole // 86400, "d"), (whole // 3600 % 24, "h"), (whole // 60 % 60, "m"), (whole % 60, "s")]
     first = next(index for index, (amount, _) in enumerate(parts) if amount)
     return " ".join(f"{amount}{unit}" for amount, unit in parts[first : first + 2] if amount)
+
+
+def ends_of(times: Iterable[str | None]) -> Stretch:
+    """The earliest and the latest, without reading every one. Up to the second, they sort as text."""
+    if not (ordered := sorted(filter(None, times))):
+        return NEVER, NEVER
+    first, last = ordered[0][:19], ordered[-1][:19]
+    if len(set(map(len, ordered))) == 1:
+        return instant(ordered[0]), instant(ordered[-1])
+    return (
+        min(instant(each) for each in ordered if each.startswith(first)),
+        max(instant(each) for each in ordered if each.startswith(last)),
+    )
+
+
+def clock(time: str | None) -> str:
+    return f"{time[:10]} {time[11:19]} UTC" if time else "an unknown time"

@@ -3,14 +3,16 @@
 import csv
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
-from msgspec.structs import asdict
+import msgspec
+from msgspec.structs import asdict, astuple
 
 from logmine.model.events import Event
 from logmine.model.needs import Shortfall
+from logmine.model.waits import PastWait
 from logmine.model.words import amount, visible
 from logmine.outputs.event_file import EventFile
 
@@ -82,3 +84,11 @@ class CsvTable(EventFile):
             return len(next(csv.reader([line.decode(errors="replace")], strict=True))) < len(COLUMNS)
         except csv.Error:
             return True
+
+
+def as_rows(waits: Sequence[PastWait], kind: str) -> bytes:
+    if kind == "jsonl":
+        return msgspec.json.Encoder().encode_lines(waits)
+    text = io.StringIO()
+    csv.writer(text).writerows([PastWait.__struct_fields__, *(map(_cell, astuple(each)) for each in waits)])
+    return text.getvalue().encode()

@@ -23,7 +23,9 @@ SIGNATURE = b"Written by logmine.\n"
 _SAMPLE = 1 << 12
 _BEGINNINGS: dict[Kind, re.Pattern[bytes]] = {
     "events": re.compile(rb'\0*(?:\{"type":"\w+","schema":\d|type,id,time,scheduler,cluster,app_id,)'),
-    "answer": re.compile(rb'\{\s*"schema": ?1,\s*"(?:as_of|since)"|cluster,app_id,start,end,seconds,'),
+    "answer": re.compile(
+        rb'\{\s*"schema": ?1,\s*"(?:as_of|since)"|cluster,app_id,start,end,seconds,|\{"cluster":.*,"start_known":'
+    ),
     "page": re.compile(rb"<!doctype html>.*<title>logmine", re.DOTALL),
     "unparsed": re.compile(
         rb"# .*: (?:what may be a rejection|a rejection is cut off|a damaged line|left out an entry|the JSON "

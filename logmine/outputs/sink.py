@@ -1,4 +1,4 @@
-"""What every output does. To add one, subclass Sink and list it in cli/parse.py."""
+"""What every output does. To add one, subclass Sink and list it in cli/events.py."""
 
 from abc import ABC, abstractmethod
 

@@ -128,6 +128,10 @@ def _waiting(diagnosis: Diagnosis) -> Iterator[Metric]:
         key = app.cluster or "", (app.app_id or "")[:_LONGEST_LABEL], app.cause
         seconds.setdefault(key, app.waited_seconds or 0.0)
         instances[key] += app.instances_waiting or 1
+    signs = {(each.cluster or "", each.scheduler): instant(each.time) / SECOND for each in diagnosis.signs_of_life}
+    yield _gauge(
+        "last_sign_of_life_timestamp_seconds", "When the scheduler was last heard of.", ["cluster", "scheduler"], signs
+    )
     labels = ["cluster", "app", "cause"]
     yield _gauge("app_waiting_seconds", "How long the app has waited, at least.", labels, seconds)
     yield _gauge("app_waiting_instances", "Instances that wait; 1 if their number is unknown.", labels, instances)

@@ -1,5 +1,6 @@
 """What `--listen` serves."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -20,6 +21,7 @@ from logmine.views.page import render_page
 
 # An output that blocks, such as a pipe that nobody reads, tells of no failure itself.
 _STUCK_SECONDS = 60
+_REPLAY_SECONDS = 180
 _METRICS = "text/plain; version=0.0.4; charset=utf-8"
 
 
@@ -29,6 +31,8 @@ class Service:
         self._sinks = sinks
         self.metrics = Metrics(report, sinks)
         self.writing_since: float | None = None
+        # When an input other than a topic last gave an event. An old log that is being played again is no failure.
+        self.fed_at = -math.inf
         self.routes = {"/metrics": lambda: Reply(generate_latest(self.metrics), _METRICS), "/healthz": self._health}
         self._answer: tuple[Diagnosis, Headroom | None] | None = None
         self._page: tuple[object, bytes] = None, b""
@@ -49,6 +53,11 @@ class Service:
             f"input {name}: failing for {format_span(time.time() - health.failing_since)}: {health.cause}"
             for name, health in self._report.health.copy().items()
             if health.failing_since
+        ]
+        causes += [
+            f"{each.name}: no sign of life since {each.time}"
+            for each in (self._answer[0].signs_of_life if self._answer else ())
+            if each.is_overdue and time.monotonic() - self.fed_at > _REPLAY_SECONDS
         ]
         causes += [f"delivery: {sink.trouble}" for sink in self._sinks() if sink.trouble]
         if not causes and (since := self.writing_since) and time.monotonic() - since > _STUCK_SECONDS:

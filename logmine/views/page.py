@@ -1,27 +1,17 @@
 """The diagnosis as one self-contained HTML page."""
 
-import base64
-import hashlib
-from functools import cache
-from importlib.resources import files
 from typing import Any, NamedTuple
 from urllib.parse import quote
-
-import orjson
-from jinja2 import Environment, StrictUndefined, Template
-from markupsafe import Markup
 
 from logmine.model import reasons as reason
 from logmine.model.diagnosis import Agent, AppDiagnosis, Diagnosis
 from logmine.model.events import event_id
-from logmine.model.plans import ClusterRoom, Headroom
-from logmine.model.time import SECOND, instant
-from logmine.model.words import amount, counted, listed, visible
+from logmine.model.plans import ClusterRoom, Headroom, Stock
+from logmine.model.time import SECOND, clock, instant
+from logmine.model.words import amount, listed, visible, with_unit
 from logmine.schedulers.registry import SCHEDULERS
 from logmine.views import phrases
-
-# With more hosts, the picture of their room has no space for names.
-_NAMED_HOSTS = 120
+from logmine.views.templates import filled
 
 
 class Bar(NamedTuple):
@@ -62,6 +52,7 @@ class HostTable:
 
 class Group(NamedTuple):
     key: str
+    has_room: bool
     hosts: int
     failures: list[str]
     names: str
@@ -73,48 +64,39 @@ class Group(NamedTuple):
 
 def _groups(app: AppDiagnosis, table: HostTable) -> list[Group]:
     groups = []
-    for agents in phrases.alike(app.agents):
+    for agents in phrases.alike(app.hosts):
         first, newest = agents[0], max(agents, key=lambda agent: instant(agent.time))
         needed = {name: need for name, need in app.needs.amounts().items() if need} | {
             s.resource: s.needed for s in first.shortfalls
         }
+        # A taint is no attribute, and some schedulers show no attributes.
+        shown = [
+            each
+            for each in first.constraints
+            if each.operator != "TAINT" and (first.attributes or "hostname" in each.field)
+        ]
         data = {
             "hosts": table.numbers(agents),
-            "needs": needed,
-            "short": [each.resource for each in first.shortfalls],
+            "needs": needed | ({"gpus": 0} if reason.SCARCE in first.reasons else {}),
+            "short": [each.resource for each in first.shortfalls] + ["gpus"] * (reason.SCARCE in first.reasons),
             "ports": list(app.needs.ports) if reason.PORTS in first.reasons else None,
-            "constraints": [[each.field, visible(str(each))] for each in first.constraints],
+            "constraints": [[each.field, visible(str(each))] for each in shown],
             "words": " ".join(first.reasons),
         }
+        failures = first.reasons, first.missing_ports, first.stale, first.other_roles
         groups.append(
             Group(
-                event_id(f"{first.reasons} {first.constraints} {first.missing_ports} {first.stale}")[:8],
+                event_id(f"{failures} {first.constraints} {needed}")[:8],
+                first.has_room,
                 len(agents),
                 phrases.failures(agents),
                 listed([agent.hostname or agent.agent_id or "(not logged)" for agent in agents], 3),
                 phrases.unchecked(newest.unchecked),
-                f"{phrases.clock(newest.time)}, {phrases.where(newest.source)}",
+                f"{clock(newest.time)}, " * bool(newest.time) + phrases.where(newest.source),
                 data,
             )
         )
     return groups
-
-
-def _shares(room: ClusterRoom) -> list[tuple[str, str, list[int]]]:
-    """Of each host, its free cpus and mem in percent of its total, or of the largest offer."""
-    most = {name: max([host.free.get(name, 0.0) for host in room.hosts], default=0.0) for name in ("cpus", "mem")}
-    return [
-        (
-            host.name or "",
-            f"{amount(host.free.get('cpus', 0.0))} cpus, {amount(host.free.get('mem', 0.0))} MiB free",
-            [round(100 * host.free.get(name, 0.0) / ((host.total or most).get(name) or 1)) for name in most],
-        )
-        for host in room.hosts
-    ]
-
-
-def _in_script(value: object) -> Markup:
-    return Markup(orjson.dumps(value).decode().replace("<", "\\u003c"))
 
 
 def _timeline(app: AppDiagnosis) -> list[tuple[str, int, list[Bar]]]:
@@ -135,7 +117,7 @@ def _timeline(app: AppDiagnosis) -> list[tuple[str, int, list[Bar]]]:
                 100 * (start - starts[0]) / span,
                 85 * width / span,
                 max(100 * count / tallest, 4),
-                f"{phrases.clock(time)}: {count:,}",
+                f"{clock(time)}: {count:,}",
             )
             for start, count, time in counts
         ]
@@ -143,40 +125,49 @@ def _timeline(app: AppDiagnosis) -> list[tuple[str, int, list[Bar]]]:
     return rows
 
 
-def _asset(name: str) -> str:
-    return files("logmine.views").joinpath(name).read_text(encoding="utf-8")
+def _meters(room: ClusterRoom) -> list[tuple[str, str, list[tuple[str, str, int]]]]:
+    """Each host, what is stranded there, and how full it is. The largest offer stands for an unknown total."""
+    names = [
+        name
+        for name in ("cpus", "mem", "gpus")
+        if name != "gpus" or (room.overall.total or room.overall.free).get(name)
+    ]
+    most = {name: max([host.free.get(name, 0.0) for host in room.hosts], default=0.0) for name in names}
+
+    def meter(host: Stock, name: str) -> tuple[str, str, int]:
+        free, total = host.free.get(name, 0.0), (host.total or most).get(name, 0.0)
+        said = (
+            f"{amount(total - free)} of {with_unit(name, total)} used"
+            if host.total
+            else f"{with_unit(name, free)} offered"
+        )
+        return name, said, round(100 * min(max(1 - free / total, 0), 1)) if total else 100
+
+    stranded = {name: each.resource for each in room.stranded for name in each.hostnames}
+    return [
+        (
+            host.name or "",
+            stranded.get(host.name, ""),
+            [meter(host, name) for name in names if name != "gpus" or (host.total or host.free).get(name)],
+        )
+        for host in room.hosts
+    ]
 
 
-@cache
-def _template() -> Template:
-    environment = Environment(
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: visible(value) if type(value) is str else value,
-    )
-    script = _asset("page.js")
-    shared = {
-        "say": phrases,
-        "schedulers": SCHEDULERS,
-        "amount": amount,
-        "counted": counted,
-        "anchor": anchor_of,
-        "timeline": _timeline,
-        "shares": _shares,
-        "in_script": _in_script,
-        "named_hosts": _NAMED_HOSTS,
-        "style": Markup(_asset("page.css")),
-        "script": Markup(script),
-        "script_hash": Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),
-    }
-    return environment.from_string(_asset("page.html"), shared)
-
-
-def render_page(diagnosis: Diagnosis, room: Headroom | None = None, live: bool = False) -> str:
+def render_page(diagnosis: Diagnosis, room: Headroom | None = None, live: bool = False, opens_on: str = "") -> str:
     """`live`: it is served, and fetches itself again every few seconds."""
     table = HostTable()
     groups = [_groups(app, table) for app in diagnosis.apps]
-    clusters = room.clusters if room else []
-    return _template().render(diagnosis=diagnosis, groups=groups, rows=table.rows, clusters=clusters, live=live)
+    return filled(
+        "why.html",
+        diagnosis=diagnosis,
+        doubts=phrases.doubts(room if room and opens_on else diagnosis),
+        groups=groups,
+        rows=table.rows,
+        clusters=room.clusters if room else [],
+        live=live,
+        opens_on=opens_on,
+        anchor=anchor_of,
+        timeline=_timeline,
+        meters=_meters,
+    )

@@ -1,6 +1,6 @@
 """The wording that the terminal view and the page share."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
@@ -8,12 +8,14 @@ from logmine.model import reasons as reason
 from logmine.model.diagnosis import Agent, AppDiagnosis, Diagnosis, Fix, WaitStats
 from logmine.model.events import Source
 from logmine.model.needs import Needs
-from logmine.model.plans import ClusterRoom, Obstacle
-from logmine.model.time import format_span, instant, span_between
+from logmine.model.plans import ClusterRoom, Fit, Headroom, Loss, Obstacle
+from logmine.model.time import clock, format_span, instant, span_between
+from logmine.model.waits import Day, Gap, Happening, HostTotal, WaitReport
 from logmine.model.words import amount, counted, listed, with_unit
 
 Refused = TypeVar("Refused", Agent, Obstacle)
 
+NO_LOSSES = "The loss of any one host would leave room for all that runs there."
 NO_APPS = "No app waits, and none was rejected, in this input."
 CHECKS = {
     reason.ROLE: "role",
@@ -52,16 +54,16 @@ def span(seconds: float | None) -> str:
     return "-" if seconds is None else format_span(seconds)
 
 
-def clock(time: str | None) -> str:
-    return f"{time[:10]} {time[11:19]} UTC" if time else "an unknown time"
-
-
 def waited(app: AppDiagnosis) -> str:
-    return ("" if app.waiting_since_known or app.waited_seconds is None else "≥ ") + span(app.waited_seconds)
+    return length(app.waited_seconds, app.waiting_since_known) if app.is_stuck else "-"
+
+
+def length(seconds: float | None, start_known: bool) -> str:
+    return "unknown" if seconds is None or not (seconds or start_known) else "≥ " * (not start_known) + span(seconds)
 
 
 def headline(app: AppDiagnosis) -> str:
-    parts = [f"{app.state} {waited(app)}" if app.waited_seconds is not None else app.state]
+    parts = [f"{app.state} {waited(app)}" if waited(app) not in ("-", "unknown") else app.state]
     if (app.instances_waiting or 0) > 1:
         parts.append(counted(app.instances_waiting or 0, "instance"))
     if app.queue:
@@ -115,15 +117,17 @@ def fix_details(fix: Fix, as_of: str | None, most_hosts: int = 5) -> list[str]:
     return lines
 
 
-def doubts(diagnosis: Diagnosis) -> list[str]:
-    return [f"Cannot tell: {why}." for why in diagnosis.cannot_tell]
+def doubts(answer: Diagnosis | Fit | Headroom | WaitReport) -> list[str]:
+    return [f"Cannot tell: {why}." for why in answer.cannot_tell]
 
 
 def alike(hosts: Sequence[Refused]) -> list[list[Refused]]:
     """The hosts that fail in the same way, those closest to fitting first."""
     groups: defaultdict[object, list[Refused]] = defaultdict(list)
     for host in hosts:
-        groups[host.reasons, host.constraints, host.missing_ports, type(host) is Agent and host.stale].append(host)
+        more = (host.stale, host.has_room, host.other_roles) if type(host) is Agent else ()
+        needed = tuple([each.needed for each in host.shortfalls])
+        groups[host.reasons, host.constraints, host.missing_ports, needed, more].append(host)
     return sorted(
         groups.values(), key=lambda group: (getattr(group[0], "stale", False), len(group[0].reasons), -len(group))
     )
@@ -132,13 +136,20 @@ def alike(hosts: Sequence[Refused]) -> list[list[Refused]]:
 def failures(group: Sequence[Refused]) -> list[str]:
     """What is known of each failed check. Amounts are a range over the group."""
     said = [": ".join(filter(None, (check_name(name), _failure(group, name)))) for name in group[0].reasons]
-    return (said or ["none known"]) + ["stale"] * getattr(group[0], "stale", False)
+    roles = getattr(group[0], "other_roles", ())
+    said += [f"more is in the role {listed(roles)}"] * bool(roles and reason.ROLE not in group[0].reasons)
+    nothing = "has room" if getattr(group[0], "has_room", True) else "no reason given"
+    return (said or [nothing]) + ["stale"] * getattr(group[0], "stale", False)
 
 
 def _failure(group: Sequence[Refused], name: str) -> str:
     first, parts = group[0], []
     if name == reason.CONSTRAINT:
         return ", ".join(map(str, first.constraints))
+    if name == reason.ROLE and (roles := getattr(first, "other_roles", ())):
+        return f"its resources are in {listed(roles)}"
+    if name == reason.SCARCE and (gpus := {getattr(each, "offered", {}).get("gpus", 0) for each in group} - {0}):
+        return f"has {' to '.join(map(amount, sorted({min(gpus), max(gpus)})))} gpus"
     if name == reason.PORTS:
         return ", ".join(map(str, first.missing_ports)) + " not offered" * bool(first.missing_ports)
     for short in (short for short in first.shortfalls if reason.short_of(short.resource) == name):
@@ -156,8 +167,10 @@ def findings(room: ClusterRoom) -> list[str]:
     )
     lines = [f"Largest instance that fits: {'; or '.join(largest)}." if largest else "No unreserved instance fits."]
     for each in room.stranded:
-        hosts = counted(each.hosts, "host")
-        lines.append(f"Stranded: {amounts({each.resource: each.amount})} on {hosts} with no {each.without} left.")
+        hosts = (
+            f"{counted(each.hosts, 'host')} with no {each.without} left ({listed([n or '' for n in each.hostnames])})"
+        )
+        lines.append(f"Stranded: {amounts({each.resource: each.amount})} on {hosts}.")
     if room.wanted and (first := room.runs_out_first):
         count = counted(sum(app.instances for app in room.waiting), "instance")
         left = with_unit(first, room.overall.free.get(first, 0.0))
@@ -177,9 +190,60 @@ def findings(room: ClusterRoom) -> list[str]:
     return lines
 
 
+def loss(each: Loss) -> tuple[str, str]:
+    """What is lost, and what would then be without room."""
+    apps = [
+        f"{app.app_id} ({app.immovable or f'{app.places:,} of {app.instances:,} can move'})"
+        if app.app_id
+        else "more runs there than is free elsewhere"
+        for app in each.apps
+    ]
+    return each.name if each.by == "hostname" else f"{each.by}={each.name}", listed(apps, 3)
+
+
+def signs_of_life(diagnosis: Diagnosis) -> list[str]:
+    return [
+        f"Last sign of life of {each.name}: {clock(each.time)}."
+        for each in diagnosis.signs_of_life
+        if not each.is_overdue
+    ]
+
+
 def where(source: Source) -> str:
     return source.input + ("" if source.line is None else f":{source.line}")
 
 
 def wait_stats(stats: WaitStats) -> str:
     return f"{stats.count:,} placed; median {span(stats.median)}, p95 {span(stats.p95)}, longest {span(stats.longest)}"
+
+
+def name_in(has_clusters: bool, cluster: str | None, name: str | None) -> str:
+    return f"{cluster}: " * bool(cluster and has_clusters) + (name or "unnamed")
+
+
+def period(report: WaitReport) -> str:
+    total = format_span(sum(each.seconds for each in report.apps))
+    waits = f"{counted(len(report.waits), 'wait')} of {counted(len(report.apps), 'app')}, {total} in all"
+    during = f", {clock(report.since)[:16]} to {clock(report.until)[:16]} UTC" * bool(report.since and report.until)
+    return f"{waits if report.waits else 'The input shows no wait'}{during}."
+
+
+def gap_length(gap: Gap) -> str:
+    return span(span_between(instant(gap.start), instant(gap.end)))
+
+
+def unseen(day: Day) -> str:
+    return f"{format_span(day.gap_seconds)} unseen" * bool(day.gap_seconds)
+
+
+def charges(host: HostTotal) -> str:
+    return ", ".join(f"{check_name(name)} {count:,}" for name, count in Counter(host.by_reason).most_common())
+
+
+def timelines(report: WaitReport) -> dict[tuple[str | None, str], list[Happening]]:
+    """An election is in that of every app of its cluster."""
+    apps = dict.fromkeys((each.cluster, each.app_id) for each in report.timeline if each.app_id)
+    return {
+        (cluster, app): [each for each in report.timeline if each.cluster == cluster and each.app_id in (None, app)]
+        for cluster, app in apps
+    }

@@ -6,7 +6,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from logmine.model.plans import AppFit, ClusterRoom, Fit, Headroom, Stock
-from logmine.model.time import instant, span_between
+from logmine.model.time import clock, instant, span_between
 from logmine.model.words import amount, counted, listed
 from logmine.views import phrases
 from logmine.views.widgets import fix_lines, host_groups, indented, section, table, text
@@ -19,10 +19,24 @@ _MOST_GROUPS = 40
 def render_fit(fit: Fit) -> RenderableType:
     several = len({app.cluster for app in fit.apps}) > 1
     parts: list[RenderableType] = []
-    for app in fit.apps:
+    if fit.without and fit.apps:
+        parts += [text(f"Without {listed(fit.without, 6)}:", "bold"), Text()]
+    # Of the many apps of a drain, those that can move take a line each.
+    brief = [app for app in fit.apps if fit.without and len(fit.apps) > 1 and app.places >= app.instances]
+    if brief:
+        rows = [(app.app_id, app.instances, _where(app), phrases.unchecked(app.unchecked)) for app in brief]
+        headers = ("app", "instances", "where", "unchecked")[: 3 + any(app.unchecked for app in brief)]
+        parts += [table(headers, [row[: len(headers)] for row in rows], ("instances",)), Text()]
+    for app in (app for app in fit.apps if not brief or app.places < app.instances):
         parts += [*_of_app(app, fit.as_of, several), Text()]
-    doubts = [text(f"Cannot tell: {why}.", "bold yellow") for why in fit.cannot_tell]
+    doubts = [text(line, "bold yellow") for line in phrases.doubts(fit)]
+    if fit.without and not (fit.apps or doubts):
+        parts.append(text(f"Nothing has to move from {listed(fit.without)}.", "bold green"))
     return Group(*parts, *doubts, *(text(note, "dim") for note in fit.notes))
+
+
+def _where(app: AppFit) -> str:
+    return listed([f"{each.instances:,} on {each.hostname}" for each in app.hosts], 8)
 
 
 def _of_app(app: AppFit, as_of: str | None, names_cluster: bool) -> Iterator[RenderableType]:
@@ -32,10 +46,13 @@ def _of_app(app: AppFit, as_of: str | None, names_cluster: bool) -> Iterator[Ren
     style = "bold green" if app.places >= app.instances else "bold red"
     yield Text.assemble(text(f"{name}  " if name else "", "bold"), text(said, style))
     yield text(f"each needs {phrases.needs(app.needs)}", "dim")
+    if app.immovable:
+        yield text(f"It cannot move: {app.immovable}.")
+        return
     if app.unchecked:
         yield text(f"unchecked: {phrases.unchecked(app.unchecked)}", "yellow")
     if app.hosts:
-        yield from section("Where", indented(text(listed([f"{h.instances:,} on {h.hostname}" for h in app.hosts], 8))))
+        yield from section("Where", indented(text(_where(app))))
     if app.blockers:
         yield from section(f"What stops instance {app.places + 1:,}", *host_groups(app.blockers, "blocked by"))
     if app.fixes:
@@ -43,12 +60,10 @@ def _of_app(app: AppFit, as_of: str | None, names_cluster: bool) -> Iterator[Ren
     yield Text()
     yield from map(text, app.notes)
     if (age := span_between(instant(app.oldest_evidence_at), instant(as_of))) is not None:
-        yield text(f"As of {phrases.clock(as_of)}; the oldest evidence was then {phrases.span(age)} old.", "dim")
+        yield text(f"As of {clock(as_of)}; the oldest evidence was then {phrases.span(age)} old.", "dim")
     else:
         yield text(
-            f"As of {phrases.clock(as_of)}."
-            if app.evidence_is_live
-            else "The list has no time, so its age is unknown.",
+            f"As of {clock(as_of)}." if app.evidence_is_live else "The list has no time, so its age is unknown.",
             "dim",
         )
 
@@ -57,12 +72,16 @@ def render_capacity(headroom: Headroom) -> RenderableType:
     parts: list[RenderableType] = []
     for room in headroom.clusters:
         parts += [*([Text()] if parts else []), *_of_cluster(room, len(headroom.clusters) > 1)]
-    return Group(*parts, *(text(note, "dim") for note in headroom.notes))
+    doubts = [text(line, "bold yellow") for line in phrases.doubts(headroom)]
+    return Group(*parts, *doubts, *(text(note, "dim") for note in headroom.notes))
 
 
 def _of_cluster(room: ClusterRoom, is_named: bool) -> Iterator[RenderableType]:
     name = f"{room.cluster or room.scheduler}: " * is_named
-    yield text(f"{name}{counted(room.overall.hosts, 'host')}", "bold")
+    yield text(
+        f"{name}{counted(room.overall.hosts, 'host')}" + f", without {listed(room.without)}" * bool(room.without),
+        "bold",
+    )
     yield _bars("", [room.overall])
     if [role.name for role in room.roles] not in ([], ["*"]):
         yield from section("By role", _bars("role", room.roles))
@@ -74,6 +93,13 @@ def _of_cluster(room: ClusterRoom, is_named: bool) -> Iterator[RenderableType]:
         yield from section("Queues that have a maximum", _bars("queue", limited))
     yield Text()
     yield from map(text, phrases.findings(room))
+    if room.losses:
+        rows = list(map(phrases.loss, room.losses[:_MOST_GROUPS]))
+        yield from section("Losses that would leave something without room", table(("loss of", "leaves"), rows))
+        if (rest := len(room.losses) - _MOST_GROUPS) > 0:
+            yield indented(text(f"and {rest:,} more; --json lists them all", "dim"))
+    elif room.losses is not None:
+        yield text(phrases.NO_LOSSES)
     yield from (text(note, "dim") for note in room.notes)
 
 

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from logmine.model import reasons as reason
 from logmine.model.diagnosis import AppDiagnosis, Diagnosis
+from logmine.model.time import clock
 from logmine.model.words import counted
 from logmine.schedulers.registry import SCHEDULERS
 from logmine.views import phrases
@@ -35,7 +36,7 @@ def render(diagnosis: Diagnosis, in_detail: bool, verbose: bool = False) -> Rend
         if one_by_one
         else " Add --app ID for one app's fixes and evidence."
     )
-    notes = [*diagnosis.notes, f"As of {phrases.clock(diagnosis.as_of)}.{hint}"]
+    notes = [*diagnosis.notes, *phrases.signs_of_life(diagnosis), f"As of {clock(diagnosis.as_of)}.{hint}"]
     footer = [Text(), *doubts, *(text(line, "dim") for line in notes)]
     parts: list[RenderableType] = [] if one_by_one else list(_overview(diagnosis))
     for app in apps if one_by_one else ():
@@ -52,6 +53,32 @@ def render(diagnosis: Diagnosis, in_detail: bool, verbose: bool = False) -> Rend
         ]
         parts += section("Queues", table(("queue", "apps waiting", "waits"), rows, ("apps waiting",)))
     return Group(*parts, *footer)
+
+
+def render_live(diagnosis: Diagnosis, in_detail: bool, verbose: bool) -> RenderableType:
+    """For a screen that is drawn again and again, and cannot scroll. The doubts come first."""
+    lines = shutil.get_terminal_size().lines - 1
+    if len(diagnosis.apps) < lines and _height([whole := render(diagnosis, in_detail, verbose)]) <= lines:
+        return whole
+    head = [text(line, "bold yellow") for line in phrases.doubts(diagnosis)[:_BRIEF_FIXES]]
+    foot = [
+        text(line, "dim")
+        for line in (*phrases.signs_of_life(diagnosis)[:_BRIEF_FIXES], f"As of {clock(diagnosis.as_of)}.")
+    ]
+    lines -= _height([*head, *foot]) + 1
+    if len(diagnosis.apps) == 1 and _height(brief := _in_brief(diagnosis.apps[0], diagnosis, lines)) <= lines:
+        return Group(*head, *brief, Text(), *foot)
+    rows = []
+    for app in diagnosis.apps[: max(lines // 2, 1)]:
+        first = Text.assemble(
+            text(diagnosis.name_of(app), "bold"), "  ", text(phrases.headline(app), _STATE_STYLES[app.state])
+        )
+        rows += [first, text(f"  {app.verdict}")]
+    for row in rows:
+        row.truncate(shutil.get_terminal_size().columns, overflow="ellipsis")
+    rest = diagnosis.apps[len(rows) // 2 :]
+    more = f"and {counted(len(rest), 'more app')}, of which {sum(app.is_stuck for app in rest):,} wait" * bool(rest)
+    return Group(*head, *rows, text(more, "dim"), *foot)
 
 
 def _height(parts: Iterable[RenderableType]) -> int:
@@ -124,7 +151,7 @@ def _evidence(app: AppDiagnosis) -> Iterator[Iterable[RenderableType]]:
     if app.causes:
         rows = [
             (
-                phrases.clock(c.time)[11:19] if c.time else "-",
+                clock(c.time)[11:19] if c.time else "-",
                 c.pod or "-",
                 f"{c.count:,}" if c.count else "",
                 " ".join((c.message or ", ".join(c.reasons)).split()),
@@ -135,16 +162,16 @@ def _evidence(app: AppDiagnosis) -> Iterator[Iterable[RenderableType]]:
             f"What {SCHEDULERS[app.scheduler].title} said, latest first",
             table(("at (UTC)", "pod", "times", "message"), rows, ("times",)),
         )
-    if app.agents:
+    if app.hosts:
         title = SCHEDULERS[app.scheduler].hosts_heading
-        yield section(title, *host_groups(app.agents, "blocked by, and where the input says so"))
+        yield section(title, *host_groups(app.hosts, "blocked by, and where the input says so"))
     if any(step.declined for step in (*app.funnel_last_offers, *app.funnel_all_offers)):
         yield section(
             f"{SCHEDULERS[app.scheduler].title}'s own funnels" if app.marathon_counters else "Funnels", _funnels(app)
         )
     if app.wait_stats.count or len(app.waits) > 1:
         waits = [
-            (phrases.clock(w.start), "≥ " * (not w.start_known) + phrases.span(w.seconds), w.outcome.replace("_", " "))
+            (clock(w.start), phrases.length(w.seconds, w.start_known), w.outcome.replace("_", " "))
             for w in app.waits[-_SHOWN_WAITS:]
         ]
         title = f"Waits: {phrases.wait_stats(app.wait_stats)}" if app.wait_stats.count else "Waits"

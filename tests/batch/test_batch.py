@@ -109,7 +109,8 @@ def test_a_rerun_does_only_what_is_missing_or_changed(archive, tmp_path):
     kept = parts(out)
     newest.unlink()
     assert (run(logs, "--output-dir", out).returncode, parts(out)) == (0, kept)
-    assert (reused("--prune") >= FILES - 2, len(parts(out))) == (True, FILES - 1)
+    before = joined(out)
+    assert reused("--prune") >= FILES - 2 and len(joined(out)) < len(before)
     assert set(ids(json_lines(joined(out)))) == set(ids(json_lines(run(logs).stdout)))
 
 

@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 import logmine
-from tests.kubernetes.objects import random_case
+from tests.helpers import wait_until
+from tests.kubernetes.objects import ZONE, deployment, node, random_case, spec_of
 from tests.kubernetes.plane import bound, needs_a_plane
 
 pytestmark = needs_a_plane
@@ -128,3 +129,43 @@ def test_counts_reasons_and_a_fix(plane, seed):
         unchecked=fix["unchecked"],
     )
     assert new_ones(pods) >= started + fix["places"], fix
+
+
+@pytest.mark.parametrize("seed", range(CASES // 2))
+def test_a_drain_ends_as_fit_says(plane, seed):
+    rng = random.Random(seed)
+    nodes, _, workload = random_case(seed)
+    other = deployment(spec_of(rng.choice(("500m", "1", "2"))), rng.choice((1, 2, 4)), "api")
+    plane.create(*nodes, node("spare", rng.choice(("1", "4")), labels={ZONE: "a", "pool": "general"}))
+    # Each keeps only the instances that got room, so that nothing else is pending.
+    wanted = {}
+    for each in (workload, other):
+        name, replicas = each["metadata"]["name"], each["spec"]["replicas"]
+        plane.create(each)
+        wanted[name] = len(bound(plane.settle(name, lambda pods: len(bound(pods)) == replicas)))  # noqa: B023
+        plane.patch(
+            {"target": f"deployment/{name}", "namespace": "default", "body": {"spec": {"replicas": wanted[name]}}}
+        )
+        wait_until(lambda: len(pods := plane.pods(name)) == len(bound(pods)) == wanted[name])  # noqa: B023
+    busy = sorted({pod["spec"]["nodeName"] for pod in plane.pods()}) or ["spare"]
+    lost = rng.sample(busy, min(rng.choice((1, 1, 2)), len(busy)))
+    answer = logmine.fit(plane.dump(), without=lost)
+    named = {each.name for each in logmine.capacity(plane.dump()).clusters[0].losses or ()}
+    evicted = [pod for pod in plane.pods() if pod["spec"]["nodeName"] in lost]
+    for name in lost:
+        plane.api.delete(f"/api/v1/nodes/{name}")
+    # Pods go at once, as they do with their node.
+    plane.end("kube-controller-manager")
+    for pod in evicted:
+        plane.delete(pod)
+    plane.run("kube-controller-manager")
+    wait_until(lambda: len(plane.pods()) == sum(wanted.values()))
+    pods = plane.settle(None, lambda pods: len(bound(pods)) == len(pods)) if evicted else []
+    short = Counter(pod["metadata"]["labels"]["app"] for pod in pods if not pod["spec"].get("nodeName"))
+    moving = Counter(pod["metadata"]["labels"]["app"] for pod in evicted)
+    assert {app.app_id.rpartition("/")[2]: app.instances for app in answer.apps} == moving
+    by_order = any("OfferOrder" in app.unchecked for app in answer.apps)
+    said = +Counter({app.app_id.rpartition("/")[2]: app.instances - app.places for app in answer.apps})
+    note(seed=seed, step="drain", said=said, real=short, by_order=by_order, moving=moving)
+    assert by_order or said == short
+    assert by_order or len(lost) > 1 or (lost[0] in named) == bool(short)

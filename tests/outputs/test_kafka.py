@@ -87,8 +87,9 @@ def test_a_topic_is_an_input_and_foreign_messages_are_unreadable(broker, topic):
     assert stranger.flush(30) == 0
     url = f"kafka://{broker}/{topic}"
     done = run(url, "--type", "all")
-    assert (done.returncode, sorted(done.stdout.splitlines())) == (0, sorted(sent.splitlines()))
-    assert "3 unreadable" in done.stderr and "opensesame" not in done.stderr
+    read = [line for line in done.stdout.splitlines() if b'"what":"unreadable"' not in line]
+    assert (done.returncode, sorted(read), done.stdout.count(b"\n") - len(read)) == (0, sorted(sent.splitlines()), 3)
+    assert "3 unreadable" in done.stderr and "opensesame" not in done.stderr + done.stdout.decode()
     from_topic, from_log = (json.loads(run("why", "--json", source).stdout) for source in (url, SMALL))
     [doubt] = from_topic["cannot_tell"]
     assert (from_topic | {"cannot_tell": []}, doubt.startswith("3 records")) == (from_log, True)

@@ -37,7 +37,10 @@ def test_free_total_largest_and_stranded():
         *(("r9", 5, 8), ("r10", 0, 4), (None, 7, 8)),
     ]
     assert [(each["most"], each["hostname"]) for each in room["largest"]] == [("cpus", "d"), ("mem", "c")]
-    assert [tuple(each.values()) for each in room["stranded"]] == [("mem", 7192, 1, "cpus"), ("cpus", 3, 1, "mem")]
+    assert [tuple(each.values()) for each in room["stranded"]] == [
+        ("mem", 7192, 1, "cpus", ["a"]),
+        ("cpus", 3, 1, "mem", ["b"]),
+    ]
 
 
 def test_what_waits_how_many_agents_it_needs_and_whom_none_would_help():

@@ -3,19 +3,24 @@
 import json
 import re
 import shutil
+import subprocess
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from tests.helpers import SAMPLES, listening, run
+import logmine
+from logmine.model.needs import Shortfall
+from logmine.model.plans import Obstacle
+from logmine.views import phrases
+from tests.helpers import SAMPLES, run
 from tests.replies import HOSTILE, agent, dump, hostile_queue, offer, queue
-from tests.simulator.api import saved
+from tests.simulator.api import agent_list, saved
 from tests.simulator.cluster import Agent, App
 from tests.simulator.envelopes import render
 from tests.simulator.marathon import Marathon
+from tests.simulator.month import Month
 
 STUCK = (SAMPLES / "stuck-app.log").read_bytes()
-CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 ADDRESSES = "|".join(f"10.200.130.{number}" for number in range(100, 112))
 CPUS, CONSTRAINT = "InsufficientCpus", "UnfulfilledConstraint"
 HOSTS = [
@@ -27,36 +32,6 @@ HOSTS = [
 FIRST = queue(*HOSTS, constraints=[["rack", "CLUSTER", "r1"]], requirePorts=True, ports=[80])["queue"]
 SECOND = queue(offer("node1", CONSTRAINT), id="/b b", constraints=[["hostname", "LIKE", ADDRESSES]])["queue"]
 TWO_APPS = saved({"queue": FIRST + SECOND})
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not CHROMIUM:
-        pytest.skip("needs Chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
-
-
-@pytest.fixture
-def visit(browser, tmp_path):
-    """Opens the page of an input. It must ask for nothing else, and cause no error."""
-    happenings, pages = [], []
-
-    def open_page(data, *flags, anchor="", **options):
-        if isinstance(data, bytes):
-            run("why", "--html", tmp_path / "page.html", *flags, stdin=data)
-        url = data if isinstance(data, str) else (tmp_path / "page.html").as_uri()
-        pages.append(page := browser.new_page(**options))
-        page.on("request", lambda request: request.url.startswith(url) or happenings.append(request.url))
-        for kind in ("pageerror", "dialog", *["console"] * isinstance(data, bytes)):
-            page.on(kind, lambda what: happenings.append(str(what)))
-        page.goto(url + anchor)
-        return page
-
-    yield open_page
-    for page in pages:
-        page.close()
-    assert happenings == []
 
 
 def rows(page):
@@ -80,7 +55,7 @@ def test_a_list_of_apps_then_one_app_whose_groups_open_on_demand(visit):
 def test_the_filter_matches_hosts_reasons_and_values_beside_what_is_needed(visit):
     page = visit(TWO_APPS, anchor="#app::/a")
     for typed, expected in {
-        "GPU policy": [["gpu1", "8", "8192"]],
+        "GPU policy": [["gpu1", "8", "8192", "1"]],
         "moon": [["far1", "8", "8192", "moon"]],
         "InsufficientPorts": [["busy1", "8", "8192", "31000-32000"]],
         "node30": [["node30", "3", "8192"]],
@@ -99,7 +74,8 @@ def test_a_link_is_made_of_the_cluster_and_the_id_and_outlives_the_page(visit):
     events = run("--type", "all", "--cluster", "eu/1", stdin=TWO_APPS).stdout
     others = run("--type", "all", "--cluster", "a", stdin=TWO_APPS + STUCK).stdout
     assert visit(others + events, anchor=link).locator("h2:visible").all_inner_texts() == ["eu/1: /b b"]
-    assert "not in this report" in visit(others, anchor=link).inner_text("#overview")
+    alert = visit(others, anchor=link).get_by_text("not in this report")
+    assert alert.bounding_box()["y"] < 100
 
 
 @pytest.mark.parametrize(("media", "width"), [("screen", 390), ("print", 700)])
@@ -116,26 +92,12 @@ def test_nothing_is_cut_off(visit, anchor, media, width):
     assert page.evaluate(beyond) == []
 
 
-def test_printing_gives_the_app_in_view(visit):
-    many = [item for number in range(40) for item in queue(*HOSTS, id=f"/app{number}")["queue"]]
-    printed = visit(saved({"queue": many}), anchor="#app::/app7").pdf()
-    assert 1 <= len(re.findall(rb"/Type\s*/Page\b", printed)) <= 2
-
-
 def test_headings_align_with_their_numbers_and_yunikorn_has_its_own_count(visit):
-    page = visit(STUCK + saved(dump()))
+    page = visit(saved(dump()) + b"\n" + STUCK)
     misaligned = """[...document.querySelectorAll('td.n')].filter((cell) =>
         getComputedStyle(cell.closest('table').tHead.rows[0].cells[cell.cellIndex]).textAlign !== 'right').length"""
     assert page.locator("td.n").count() > 5 and page.evaluate(misaligned) == 0
     assert "refused 9,400 times" in visit(saved(dump())).inner_text("section.app")
-
-
-def test_each_hosts_room_is_pictured(visit):
-    page = visit(saved({"queue": []}, {"slaves": [agent("a", used=(1, 4096))]}), anchor="#capacity")
-    assert [bar.get_attribute("style") for bar in page.locator(".rooms i:visible").all()] == [
-        "--free:75%",
-        "--free:50%",
-    ]
 
 
 def test_the_page_has_a_dark_scheme(visit):
@@ -158,27 +120,143 @@ def test_text_from_an_input_stays_text(visit):
     assert (page.locator("img").count(), page.locator("script:not([type])").count()) == (0, 1)
 
 
-def test_a_served_page_keeps_itself_up_to_date_and_the_readers_place(visit, start, tmp_path):
-    marathon = Marathon("1.9.109", [Agent(f"n{number}", cpus=1 + number / 100) for number in range(90)])
+def agents(count, prefix="a", **keys):
+    return {"slaves": [agent(f"{prefix}{number}", **keys) for number in range(count)]}
+
+
+def in_print(page, tmp_path):
+    """The text of each sheet."""
+    if not shutil.which("pdftotext"):
+        pytest.skip("needs pdftotext")
+    (path := tmp_path / "page.pdf").write_bytes(page.pdf())
+    return subprocess.run(["pdftotext", "-layout", path, "-"], capture_output=True, text=True).stdout.split("\f")[:-1]
+
+
+def test_print_has_every_row_of_the_app_in_view_under_its_headings(visit, tmp_path):
+    many = [offer(f"node{number}", CPUS, cpus=1) for number in range(150)]
+    items = queue(*many, *HOSTS[-3:], constraints=[["rack", "CLUSTER", "r1"]])["queue"] + SECOND
+    sheets = in_print(visit(saved({"queue": items}), anchor="#app::/a"), tmp_path)
+    assert set(re.findall(r"^ *(node\d+|far1) ", "".join(sheets), re.M)) == {"far1", *(f"node{n}" for n in range(150))}
+    assert all("cpus (needs 4)" in sheet for sheet in sheets if re.search(r"^ *node\d+ ", sheet, re.M))
+    assert len(sheets) > 2 and "/b b" not in "".join(sheets)
+
+
+def test_every_listed_host_has_a_row_with_its_attributes(visit):
+    waiting = queue(cpus=3, constraints=[["rack", "LIKE", "r1"]])
+    listed = agents(200, used=(2, 0), attributes={"rack": "r2"})
+    page = visit(saved(waiting, listed))
+    page.fill("#filter", "a199")
+    assert (rows(page), page.inner_text("#count")) == ([["a199", "2", "8192", "r2"]], "1 of 200")
+
+
+def test_an_attribute_that_an_offer_lacks_comes_from_the_list(visit):
+    marathon = Marathon("1.9.109", [Agent("n1", attributes={"rack": "r7"})])
     marathon.start()
-    marathon.deploy(App("/a", cpus=4.0))
+    marathon.deploy(App("/a", constraints=(("rack", "LIKE", "r1"),)))
     marathon.run()
-    (log := tmp_path / "log").write_bytes(render(marathon.entries))
-    process, url = listening(start, "why", "--follow", log)
-    page = visit(url, anchor="/#app::/a", viewport={"width": 900, "height": 500})
-    expect(page.locator("section.app")).to_contain_text("90 rejections", timeout=30_000)
-    page.fill("#filter", "n")
+    assert rows(visit(saved(agent_list(marathon.agents)) + b"\n" + render(marathon.entries)))[0][-1] == "r7"
+
+
+def test_after_a_change_of_the_definition_each_host_is_judged_by_the_new_need(visit):
+    marathon = Marathon("1.1.7", [Agent("small", cpus=1.0), Agent("roomy", cpus=3.0), Agent("tiny", cpus=0.5)])
+    marathon.start()
+    marathon.deploy(app := App("/a", cpus=4.0))
+    marathon.run()
+    app.cpus, marathon.agents = 2.0, marathon.agents[:1]
+    marathon.run()
+    page = visit(render(marathon.entries))
+    assert "from roomy has room" in page.inner_text(".verdict") and "needs 4" not in page.inner_text("section.app")
+    roomy = page.locator(".group", has_text="roomy")
+    assert (roomy.locator(".fail").count(), roomy.locator(".fits").inner_text()) == (0, "has room")
+    assert "cpus: needs 2, has 0.5 to 1" in page.locator(".group", has_text="tiny").inner_text()
+
+
+def test_hosts_that_lack_different_amounts_are_in_different_groups():
+    def short(host, needed):
+        return Obstacle(host, (CPUS,), (Shortfall("cpus", needed, 1),), (), ())
+
+    groups = phrases.alike([short("a", 4), short("b", 2), short("c", 4)])
+    assert list(map(phrases.failures, groups)) == [["cpus: needs 4, has 1"], ["cpus: needs 2, has 1"]]
+
+
+@pytest.mark.parametrize("command", ["why", "report"])
+def test_on_a_phone_no_name_breaks_into_crumbs(visit, command):
+    names = [offer(f"ip-10-200-130-{n}.eu-west-1.internal", CONSTRAINT, CPUS, cpus=1) for n in range(3)]
+    data = saved(queue(*names, disk=10, id="/shop/checkout/api", constraints=[["hostname", "LIKE", ADDRESSES]]))
+    page = visit(data, command=command, viewport={"width": 390, "height": 800})
+    cells = page.locator("tbody tr > td:first-child:visible", has_text=re.compile("^(ip-|/shop)"))
+    assert cells.count() >= 3 and all(cell.bounding_box()["height"] < 30 for cell in cells.all())
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+def test_the_overviews_filter_finds_hosts_and_reasons_and_back_keeps_it(visit):
+    page = visit(saved({"queue": FIRST}, dump()))
+    for typed, apps in {"w2": ["etl"], "InsufficientPorts": ["/a"], "gpu1": ["/a"]}.items():
+        page.fill("#filter", typed)
+        assert page.locator("#apps a:visible").all_inner_texts() == apps
+    assert "gpu1: GPU policy: has 1 gpus" in page.inner_text("#apps .found")
+    page.click("#apps a:visible")
+    expect(page.locator(".group tbody tr:visible")).to_have_count(1)
+    page.fill("#filter", "moon")
+    page.go_back()
+    expect(page.locator("#filter")).to_have_value("gpu1")
+    assert page.locator("#apps a:visible").all_inner_texts() == ["/a"]
+
+
+def test_a_match_in_a_closed_group_or_off_the_screen_comes_into_view(visit):
+    page = visit(TWO_APPS, anchor="#app::/a", viewport={"width": 700, "height": 300})
     for _ in range(2):
-        page.click(".group th:has-text('cpus')")
-    page.focus("#filter")
-    page.evaluate("scrollTo(0, 700)")
-    marathon.entries.clear()
-    marathon.agents[3].cpus = 3.0
-    marathon.run()
-    with log.open("ab") as file:
-        file.write(render(marathon.entries))
-    expect(page.locator("section.app")).to_contain_text("180 rejections", timeout=30_000)
-    assert (rows(page)[0][:2], page.input_value("#filter")) == (["n3", "3"], "n")
-    assert page.evaluate("[scrollY, document.activeElement.id]") == [700, "filter"]
-    process.kill()
-    expect(page.locator("#offline")).to_contain_text("out of date", timeout=30_000)
+        page.click("summary:has-text('30 hosts')")
+    page.evaluate("scrollTo(0, 0)")
+    page.fill("#filter", "node27")
+    expect(page.locator("td:text-is('node27')")).to_be_in_viewport()
+    expect(page.locator("#filter")).to_be_in_viewport()
+
+
+def test_the_deciding_fact_is_shown(visit):
+    other = offer("edge1", "UnfulfilledRole", CPUS, role="edge")
+    said = visit(saved(queue(other, HOSTS[30]))).locator("summary").all_inner_texts()
+    assert any("its resources are in edge" in each for each in said) and any("has 1 gpus" in each for each in said)
+
+
+def test_an_unknown_wait_is_no_zero_and_unnamed_groups_differ(visit):
+    page = visit(saved({"queue": queue()["queue"] + queue(id="/b")["queue"]}))
+    assert page.locator("#apps td.n").all_inner_texts() == ["unknown", "unknown"]
+    page.click("#apps a >> nth=0")
+    assert "0s" not in page.inner_text("section.app:visible")
+    marathon = Marathon("1.6.590", [Agent("n1", cpus=1.0)])
+    marathon.waiting += [App("/a", cpus=2.0), App("/b", cpus=3.0)]
+    marathon.run(2)
+    names = visit(render(marathon.entries)).locator("#apps a").all_inner_texts()
+    assert sorted(names) == ["unnamed (2 cpus, 512 MiB mem)", "unnamed (3 cpus, 512 MiB mem)"]
+
+
+def test_the_page_of_capacity_opens_on_it_with_all_that_the_terminal_says(visit, tmp_path):
+    listed = agents(130, used=(1, 4096), attributes={"rack": "r1"})
+    listed["slaves"].append(agent("busy", used=(4, 0), attributes={"rack": "r2"}))
+    page = visit(saved(queue(), listed), "-", tmp_path / "absent.json", "--by", "rack", command="capacity")
+    assert page.locator("section:visible").get_attribute("id") == "capacity"
+    said = page.inner_text("#capacity")
+    assert "rack r2" in said and "with no cpus left (busy)" in said and "absent.json" in page.inner_text("header")
+    host = page.locator(".rooms > div", has_text="a129")
+    assert host.inner_text().split("\n") == ["a129", "cpus: 1 of 4 used", "mem: 4096 of 8192 MiB used"]
+    assert [bar.get_attribute("style") for bar in host.locator("i").all()] == ["--used:25%", "--used:50%"]
+
+
+def test_a_fix_comes_with_its_command(visit):
+    assert "curl" in visit(TWO_APPS, anchor="#app::/a").locator(".fixes pre").first.inner_text()
+
+
+def test_the_page_of_a_report_charts_days_causes_waits_and_gaps(visit):
+    simulated = Month("1.9.109", days=6)
+    entries = [each for each in simulated.marathon.entries if each.time.day != 3]
+    found = logmine.report(log := render(entries), timezone="UTC")
+    page = visit(log, command="report")
+    days = page.locator(".days > div")
+    assert days.count() == 6 and days.nth(2).get_attribute("class") == "gap"
+    heights = [sum(bar.bounding_box()["height"] for bar in day.locator("i").all()) for day in days.all()]
+    seconds = [{each.date: each.seconds for each in found.days}.get(f"2016-05-0{n}", 0) for n in range(1, 7)]
+    assert [each / max(heights) for each in heights] == pytest.approx([s / max(seconds) for s in seconds], abs=0.02)
+    assert page.locator(".lane i:not(.gap)").count() == len(found.waits) > 5
+    page.fill("#filter", found.apps[0].app_id)
+    assert page.locator("#waits tbody tr:visible").count() == found.apps[0].waits

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 
@@ -95,6 +96,39 @@ def test_a_terminal_is_kept_up_to_date_from_an_open_pipe(colour, start):
     assert (b"\x1b[32m" in shown) == colour
 
 
+@pytest.mark.parametrize("apps", [1, 4, 40])
+def test_a_followed_answer_fits_a_small_terminal_with_its_warnings(start, tmp_path, apps):
+    marathon = Marathon("1.9.109", [Agent(f"n{number}", cpus=1.0) for number in range(9)])
+    marathon.start()
+    for number in range(apps):
+        marathon.deploy(App(f"/shop/app{number}", cpus=2.0, constraints=(("rack", "LIKE", "r1"),)))
+    marathon.run()
+    (log := tmp_path / "log").write_bytes(render(marathon.entries))
+    ours, terminal = pty.openpty()
+    start(
+        "why",
+        "-v",
+        "--follow",
+        log,
+        stdout=terminal,
+        env={"TERM": "xterm", "NO_COLOR": "1", "COLUMNS": "80", "LINES": "24"},
+    )
+    os.close(terminal)
+    shown = ""
+    while not re.search("no sign of life.*As of", shown, re.S):
+        shown += os.read(ours, 1 << 16).decode(errors="replace")
+    os.close(ours)
+    frame = next(each for each in shown.split("\x1b[2K") if "As of" in each)
+    lines = re.sub(r"\x1b\[[?\d;]*\w", "", frame).splitlines()
+    assert len(lines) <= 23 and max(map(len, lines)) <= 80 and "/shop/app" in frame and "..." not in frame
+
+
+def test_two_names_for_the_cluster_are_refused():
+    done = run("why", "--cluster", "a", STUCK, "--cluster", "b", STUCK)
+    assert (done.returncode, "each cluster's events" in done.stderr) == (2, True)
+    assert json.loads(run(STUCK, env={"LOGMINE_CLUSTER": "eu west"}).stdout.splitlines()[0])["cluster"] == "eu west"
+
+
 def test_the_verdict_and_the_best_fix_stay_on_a_small_screen_and_verbose_has_the_rest():
     inputs = [STUCK.read_bytes(), *(path.read_bytes() for path in (SAMPLES / "yunikorn").iterdir())]
     for data in (*inputs, *(saved(queue(stuck("1.11.23", seed))) for seed in range(6))):
@@ -119,7 +153,7 @@ def test_advice_to_save_all_types_is_only_for_saved_rejections():
 
 
 @pytest.mark.parametrize(
-    "command", [cli.write_events, cli.why, cli.fit, cli.capacity], ids=lambda command: command.name
+    "command", [cli.write_events, cli.why, cli.fit, cli.capacity, cli.report], ids=lambda command: command.name
 )
 def test_every_flag_is_in_its_commands_help(command):
     said = run(*[command.name] * (command is not cli.write_events), "--help").stdout.decode()

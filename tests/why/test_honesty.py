@@ -34,7 +34,7 @@ def delay(seconds, at):
 @pytest.mark.parametrize(
     ("data", "said"),
     [
-        (b"", "nothing in the input is from Marathon or YuniKorn"),
+        (b"", "nothing in the input is from Marathon, YuniKorn or Kubernetes"),
         (b"May  2 10:15:05 m0 mesos-master[7]: I0502 10:15:05.1 Sending 3 offers\n", "nothing in the input is from"),
         (b"HOSTNAME  ROLE  CONSTRAINTS  CPUS  MEM\nh1  ok  ok  -  ok\n", "add --json"),
         (b"RESOURCE  REQUESTED  MATCHED  PERCENTAGE\n", "add --json"),

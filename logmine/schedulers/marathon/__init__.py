@@ -20,7 +20,7 @@ class Marathon(Scheduler):
     name, title = "marathon", "Marathon"
     reads = "Marathon's queue and definitions, Mesos's agent list"
     shows_hosts, shows_waits = "the Mesos master, Marathon's queue or log", "Marathon's log or queue"
-    hosts_heading = "Hosts, as last refused"
+    hosts_heading = "Hosts, as last seen"
 
     def read_document(self, document: Any, source: Source, memory: Memory, report: Report) -> list[Event] | None:
         from logmine.schedulers.marathon.api.documents import read_marathon
@@ -28,9 +28,10 @@ class Marathon(Scheduler):
         return read_marathon(document, source, memory, report)
 
     def tracker(self, keeping: "Keeping") -> "Tracker":
+        from logmine.schedulers.marathon.why.history import HistoryTracker
         from logmine.schedulers.marathon.why.tracker import MarathonTracker
 
-        return MarathonTracker(keeping)
+        return (HistoryTracker if keeping.waits is None else MarathonTracker)(keeping)
 
     def settings(self) -> Mapping[str, Setting]:
         from logmine.schedulers.marathon.rules.settings import SETTINGS
@@ -53,10 +54,12 @@ class Marathon(Scheduler):
         return by_asking(visit)
 
     def leaders(self, events: list[Event]) -> Iterator[tuple[Instant, str, str]]:
+        # One rejection of each offer is enough.
+        offers = {event.offer_id or event.time: event for event in events if type(event) is Rejection}
         for host, master, second in {
             (event.source.host, (event.offer_id or "").rpartition("-O")[0], event.time[:19])
-            for event in events
-            if type(event) is Rejection and event.cluster is None and event.time and event.scheduler == self.name
+            for event in offers.values()
+            if event.cluster is None and event.time and event.scheduler == self.name
         }:
             names = {"Marathon hosts": host, "Mesos masters": master}
             yield from ((instant(f"{second}Z"), kind, name) for kind, name in names.items() if name)

@@ -46,14 +46,17 @@ def _item(children: list[Any]) -> tuple[NodeCount, Constraint | None]:
     return NodeCount(name, count and int(count), "".join(tokens).strip()), constraint
 
 
-_GRAMMAR = Reader(
-    Grammar(grammar_text("kubernetes.lark"), ["message", "predicates"]),
-    {"message": lambda children: children[1:], "item": _item, "predicates": lambda tokens: list(map(_finding, tokens))},
+# Each start has tables of its own, since in shared ones a token of the one can be taken for the other's.
+_MESSAGES = Reader(
+    Grammar(grammar_text("kubernetes.lark"), ["message"]), {"message": lambda children: children[1:], "item": _item}
+)
+_PREDICATES = Reader(
+    Grammar(grammar_text("kubernetes.lark"), ["predicates"]), {"predicates": lambda tokens: list(map(_finding, tokens))}
 )
 
 
 def findings_in(text: str) -> list[Finding]:
-    found: list[Finding] = _GRAMMAR.parse("predicates", text[:_LONGEST_READ])
+    found: list[Finding] = _PREDICATES.parse("predicates", text[:_LONGEST_READ])
     return found
 
 
@@ -61,7 +64,7 @@ def _read_message(message: str) -> dict[str, Any]:
     """The keys that it gives a rejection. A wording that the grammar does not know is kept, as Other."""
     text = " ".join(message[:_LONGEST_READ].split())
     try:
-        items = _GRAMMAR.parse("message", text)
+        items = _MESSAGES.parse("message", text)
     except Unreadable:
         items = [(NodeCount(reason.OTHER, None, text), None)]
     reasons = reason.in_order(count.reason for count, _ in items)

@@ -1,5 +1,6 @@
 """One app that is made of pods: its pending pods, what was last said of each, and its waits."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence, Set
 from operator import attrgetter
@@ -12,7 +13,7 @@ from logmine.model.time import FOREVER, NEVER, SECOND, Instant, format_span, ins
 from logmine.model.words import counted
 from logmine.schedulers.shared.stats import Timeline
 from logmine.schedulers.shared.verdicts import LONG_WAIT_SECONDS, Verdict
-from logmine.schedulers.shared.waits import Spell, Waits
+from logmine.schedulers.shared.waits import Phase, Spell, Waits, add_phase, share_out, united, with_present
 
 # The key of all pending pods together, where a reply gives only their sum.
 IN_ALL = ""
@@ -43,6 +44,7 @@ class PendingPods:
         self._sums = 0
         self.timeline = Timeline()
         self.waits = Waits(kept)
+        self.phases: list[Phase] = []
         self.placed = 0
         # Of a real pod: a placeholder's room is no success.
         self.last_placed_at = NEVER
@@ -95,6 +97,25 @@ class PendingPods:
     def times_refused(self) -> int | None:
         times = self.tries if self.counts_add_up else sum(each.count or 1 for each in self.causes.values())
         return times if times > (self.rejections if self.counts_add_up else len(self.causes)) else None
+
+    def note_cause(self, verdict: Verdict, at: Instant, event: Event | None) -> None:
+        # A wait that has ended is over, whatever holds the next one back.
+        key = (
+            self.waits.ended[-1].end
+            if self.waits.ended and len(self.pending) < 2
+            else self.phases and self.phases[-1].key
+        )
+        phase = Phase(start=at, last=at, cause=verdict.cause, said=verdict.sentence, event=event, key=key or None)
+        add_phase(self.phases, phase, math.inf)
+
+    def past(self, present: AppDiagnosis | None) -> list[Spell]:
+        spells = united([*self.waits.ended, *self.waits.open.values()])
+        share_out(self.phases, spells)
+        if present and present.is_stuck:
+            if not (spells and spells[-1].outcome == "waiting"):
+                spells.append(Spell(self.last, False))
+            with_present(spells[-1], present)
+        return spells
 
     def diagnosis(self, app: str, scheduler: str, state: State, verdict: Verdict, now: Instant) -> AppDiagnosis:
         """With all that does not depend on the hosts."""
@@ -188,6 +209,8 @@ class PendingPods:
         if event.wait_seconds is not None:
             self.waits.lengths.add(event.wait_seconds)
             self.waits.ended.append(Spell(instant(event.requested_at), True, event.at, "placed"))
+        elif event.ask and event.at:
+            self.waits.end(event.ask, event.at, "placed")
         self._end(event.ask)
 
     def _end_sum(self) -> None:

@@ -13,14 +13,17 @@ from logmine.model.diagnosis import KEPT_WAITS, AppDiagnosis, Fix
 from logmine.model.events import Capacity, Definition, Event
 from logmine.model.hosts import Host
 from logmine.model.needs import Constraint
-from logmine.model.time import NEVER, Instant
+from logmine.model.time import NEVER, Instant, Stretch, instant
 from logmine.placement.app import App, Quota, Stop
 from logmine.placement.matcher import Matcher
+from logmine.placement.moves import Tenant
 from logmine.placement.search import Remedy
 from logmine.schedulers.shared.fixes import fix_of, with_cluster_fixes
 from logmine.schedulers.shared.stats import Lengths
+from logmine.schedulers.shared.waits import Spell, with_present
 
 AnyApp = TypeVar("AnyApp", bound=App)
+SomeEvent = TypeVar("SomeEvent", bound=Event)
 
 
 class RecentKeys:
@@ -45,18 +48,34 @@ class RecentKeys:
     def count(self, key: object) -> int:
         return self._new.get(hashed := hash(key), self._old.get(hashed, 0))
 
+    def fresh(self, events: list[SomeEvent]) -> list[SomeEvent]:
+        """Those whose ids are new."""
+        hashes = dict.fromkeys([hash(event.id) for event in events], 1)
+        if len(hashes) < len(events) or not (
+            self._new.keys().isdisjoint(hashes) and self._old.keys().isdisjoint(hashes)
+        ):
+            return [event for event in events if not self.shift(event.id, 1)]
+        if len(self._new) >= self._size:
+            self._old, self._new = self._new, {}
+        self._new |= hashes
+        return events
+
 
 class Keeping(NamedTuple):
     # A repeat is noticed if it comes within this many events of the first.
     window: int = 200_000
-    # Of each app. None keeps them all.
+    # Of each app. None keeps them all, with their causes, for `Tracker.pasts`.
     waits: int | None = KEPT_WAITS
+    # What runs where, for `Tracker.tenants`.
+    tenants: bool = True
 
 
 class Moment(NamedTuple):
     now: Instant
     # Up to when the input would have shown an offer.
     heard_until: Instant
+    # They take most of the time.
+    with_fixes: bool = True
 
 
 class Demand(Struct):
@@ -96,16 +115,6 @@ class Loan(NamedTuple):
     quotas: tuple[Quota, ...]
 
 
-class Tenant(NamedTuple):
-    """An app that runs, and how many instances it has on each host."""
-
-    name: str
-    app: App
-    on: Mapping[str, int]
-    # Why they cannot move, if they cannot.
-    fixed: str | None = None
-
-
 class Settings(Struct):
     """What `fit --set` changes. `own` has the values of the keys that one scheduler brings."""
 
@@ -137,6 +146,8 @@ class Settings(Struct):
 class Tracker(ABC):
     # An operator can lift what keeps a host from taking instances with one command.
     has_cordons = False
+    # Which input shows what runs on each host.
+    tenants_advice = "add the applications that run"
 
     def __init__(self, keeping: Keeping) -> None:
         self.keeping = keeping
@@ -152,6 +163,12 @@ class Tracker(ABC):
 
     @abstractmethod
     def diagnose(self, moment: Moment) -> Iterator[AppDiagnosis]: ...
+
+    def pasts(self, moment: Moment, gaps: Sequence[Stretch]) -> Iterator[tuple[str | None, list[Spell]]]:
+        """Each app's waits, with their phases. `gaps` are what the input does not cover."""
+        for entry in (each for each in self.diagnose(moment) if each.is_stuck):
+            with_present(spell := Spell(instant(entry.waiting_since), entry.waiting_since_known), entry)
+            yield entry.app_id, [spell]
 
     def blind_spot(self) -> str | None:
         """With no app in sight: why one that waits might not have shown. Empty if there is no more to say than that."""
@@ -177,7 +194,7 @@ class Tracker(ABC):
     def saw_empty_queue(self) -> None:
         return None
 
-    def tenants(self, moment: Moment) -> Iterable[Tenant]:
+    def tenants(self) -> Iterable[Tenant]:
         return ()
 
     def drain(self, hosts: Collection[str]) -> None:

@@ -240,7 +240,7 @@ def read_cluster(name: str, report: Report, follow: bool) -> Arrivals:
             if failing and (not follow or (not reached and "credentials" in min(failing.values()))):
                 raise InputError(f"{name}: {min(failing.values())}")
             if not unheard and (batch or not failing):
-                yield Poll(name, ServerMark(), partial(_events, batch, name, report), follow)
+                yield Poll(name, ServerMark(), partial(_events, batch, name, report), follow, "kubernetes")
             if failing and not report.health[name].failing_since:
                 report.retrying(name, InputError(f"{name}: {min(failing.values())}"))
             yield POLL_SECONDS if follow and (failing or not (unheard or batch)) else None

@@ -81,11 +81,16 @@ class Explanation:
         self._notes: list[str] = []
         self._stops = self._matcher.stops(replace(self._app, quotas=())) if self._app else []
 
-    def diagnosis(self) -> AppDiagnosis:
+    def diagnosis(self, with_fixes: bool) -> AppDiagnosis:
         situation, app = self._situation, self._app
         verdict = self._judge()
         fixes = (
-            self._fixes(app) if app and self._stops and verdict.cause not in ("gated", "fits_now", "unknown") else []
+            self._fixes(app)
+            if app
+            and (with_fixes or app.rollout)
+            and self._stops
+            and verdict.cause not in ("gated", "fits_now", "unknown")
+            else []
         )
         if any(change.what == "upgrade_strategy" for fix in fixes for change in fix.changes) and app and app.rollout:
             cause = (
@@ -127,6 +132,7 @@ class Explanation:
                 offered,
                 node.source,
                 attributes=attributes,
+                has_room=not failed,
             )
         return agent
 

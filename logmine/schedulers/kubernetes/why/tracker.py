@@ -14,9 +14,10 @@ from logmine.model.events import AppEvent, Capacity, Definition, Dequeued, Event
 from logmine.model.hosts import Host
 from logmine.model.needs import Needs
 from logmine.model.pods import HostPort, Manifest, PodContainer, PodSpec, Resident
-from logmine.model.time import NEVER, Instant, span_between
+from logmine.model.time import NEVER, Instant, Stretch, span_between
 from logmine.placement.app import App, Quota
 from logmine.placement.matcher import Matcher
+from logmine.placement.moves import Tenant
 from logmine.placement.search import Remedy
 from logmine.schedulers.kubernetes.rules.app import PodApp
 from logmine.schedulers.kubernetes.rules.edits import resized
@@ -24,10 +25,11 @@ from logmine.schedulers.kubernetes.rules.selectors import widest
 from logmine.schedulers.kubernetes.why.explanation import UNMADE, Explanation, Situation
 from logmine.schedulers.kubernetes.why.nodes import Nodes
 from logmine.schedulers.kubernetes.why.patches import kubernetes_fix, with_commands
-from logmine.schedulers.kubernetes.why.verdict import judge_trouble
+from logmine.schedulers.kubernetes.why.verdict import judge_failure_to_make, judge_message, judge_trouble
 from logmine.schedulers.kubernetes.why.workloads import kind_of, namespace_of, proposed_app, running_app
 from logmine.schedulers.shared.pods import PendingPods, size_of
-from logmine.schedulers.shared.tracker import Demand, Keeping, Moment, Settings, Tenant, Tracker
+from logmine.schedulers.shared.tracker import Demand, Keeping, Moment, Settings, Tracker
+from logmine.schedulers.shared.waits import Spell
 
 # Events that name only a pod wait for its object, which knows the owner, until there are this many.
 _MOST_HELD = 20_000
@@ -53,6 +55,7 @@ class _Pod(NamedTuple):
 
 class KubernetesTracker(Tracker):
     has_cordons = True
+    tenants_advice = _IN_FULL
 
     def __init__(self, keeping: Keeping) -> None:
         super().__init__(keeping)
@@ -114,7 +117,7 @@ class KubernetesTracker(Tracker):
     def _of_pod(self, event: AppEvent) -> None:
         key = namespace_of(event.app_id), event.pod
         if event.pod is None and event.app_id:
-            self._apps[event.app_id].add(replace(event, ask=UNMADE))
+            self._add(self._apps[event.app_id], replace(event, ask=UNMADE))
             return
         known = self._pods.get(key)
         pod = known or _Pod(event.app_id or "", f"{key[0]}/{event.pod}")
@@ -125,7 +128,7 @@ class KubernetesTracker(Tracker):
         ask, pods = event.ask if event.ask and (is_object or not known) else pod.ask, self._apps[pod.app]
         if isinstance(event, Placed) and ask in self._bound:
             return
-        pods.add(replace(event, ask=ask))
+        self._add(pods, replace(event, ask=ask))
         # Events outlive their pod by an hour.
         if event.ask and self._capacities and self._lists_pods and not (known and ask == pod.ask):
             pods.withdraw(ask, event.at)
@@ -134,6 +137,11 @@ class KubernetesTracker(Tracker):
             self._pods.pop(key, None)
         elif not is_object:
             self._pods[key] = _Pod(pod.app, ask, event.at if isinstance(event, Placed) else pod.placed_at)
+
+    def _add(self, pods: PendingPods, event: AppEvent) -> None:
+        pods.add(event)
+        if self.keeping.waits is None and isinstance(event, Rejection) and event.reasons != (reason.PREEMPTED,):
+            pods.note_cause((judge_failure_to_make if event.ask == UNMADE else judge_message)(event), event.at, event)
 
     @property
     def nodes(self) -> Nodes:
@@ -192,13 +200,18 @@ class KubernetesTracker(Tracker):
         situations, agents = self._situations(moment), dict[object, Agent]()
         for name, pods in self._apps.items():
             if name in situations:
-                entry = Explanation(situations[name], moment.now, list(situations.values()), agents).diagnosis()
+                entry = Explanation(situations[name], moment.now, list(situations.values()), agents).diagnosis(
+                    moment.with_fixes
+                )
             else:
                 state, verdict = pods.settled()
                 verdict = judge_trouble([pod for _, pod in self.nodes.pods_of.get(name, ())]) or verdict
                 entry = pods.diagnosis(name, "kubernetes", state, verdict, moment.now)
             entry.app_id = name or None
             yield entry
+
+    def pasts(self, moment: Moment, gaps: Sequence[Stretch]) -> Iterator[tuple[str | None, list[Spell]]]:
+        return ((each.app_id, self._apps[each.app_id or ""].past(each)) for each in self.diagnose(moment))
 
     def blind_spot(self) -> str | None:
         return None if self._lists_pods else ""
@@ -209,15 +222,16 @@ class KubernetesTracker(Tracker):
             name: Demand(App(name=name, amounts={})) for name in (*self._definitions, *self.nodes.pods_of)
         } | waiting
 
-    def tenants(self, moment: Moment) -> Iterator[Tenant]:
+    def tenants(self) -> Iterator[Tenant]:
         for name, pods in self.nodes.pods_of.items():
-            # A daemon set's pod and a static pod go with their node.
-            if kind_of(name) not in ("daemonset", "node") and (
-                lasting := [pair for pair in pods if not pair[1].manifest.terminating]
-            ):
-                app = running_app(name, lasting[-1][1], self.nodes)
-                fixed = "no controller makes this pod anew" if kind_of(name) == "pod" else None
-                yield Tenant(name, app, Counter(host for host, _ in lasting), fixed)
+            # During a rollout, the larger pod stands for all.
+            pod = max(
+                (pod for _, pod in pods), key=lambda each: (each.amounts.get("cpus", 0), each.amounts.get("mem", 0))
+            )
+            on = Counter(host for host, _ in pods)
+            fixed = "no controller makes this pod anew" if kind_of(name) == "pod" else None
+            is_local = kind_of(name) in ("daemonset", "node") or all(each.manifest.terminating for _, each in pods)
+            yield Tenant(name, partial(running_app, name, pod, self.nodes, len(pods)), pod.amounts, on, fixed, is_local)
 
     def proposal(self, definition: Definition | None, live: Demand | None, settings: Settings) -> Demand:
         name = definition.app_id if definition else live.app.name if live else None

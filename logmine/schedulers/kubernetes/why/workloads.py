@@ -119,9 +119,9 @@ def _containers(template: Manifest | None) -> frozenset[str] | None:
     return frozenset(each.name for each in template.spec.containers) if template else None
 
 
-def running_app(name: str, pod: Resident, nodes: Nodes) -> PodApp:
+def running_app(name: str, pod: Resident, nodes: Nodes, running: int) -> PodApp:
     """For more pods like this one."""
-    return _app(name, replace(pod.manifest, terminating=False), nodes, 0)
+    return _app(name, replace(pod.manifest, terminating=False), nodes, 0, running=running)
 
 
 def proposed_app(

@@ -108,6 +108,8 @@ def _optional(visit: Visit, url: httpx.URL) -> Fetch[Any]:
 
 
 def _mesos(visit: Visit, url: httpx.URL) -> Arrivals:
+    # Mesos answers whether or not Marathon runs.
+    visit.alive = None
     yield visit.documents((yield from _agents(visit, url)))
 
 

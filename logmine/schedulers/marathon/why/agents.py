@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from logmine.model import reasons as reason
-from logmine.model.events import Capacity, Rejection
+from logmine.model.events import Capacity, Rejection, Source
 from logmine.model.hosts import Host, Room
 from logmine.model.offers import Offer
 from logmine.model.reasons import INACTIVE
@@ -31,6 +31,7 @@ class KnownAgents:
         self._offered_hosts: list[Host] | None = None
         self._kinds: list[int] = []
         self._by_name: dict[str | None, Host] = {}
+        self._sources: dict[str | None, Source] = {}
         # By the offer's identity. The offer is kept, so that no other can take that.
         self._seen: dict[int, tuple[Offer, Host]] = {}
 
@@ -83,11 +84,16 @@ class KnownAgents:
                 map(self._listed_host, sorted(self.listed.values(), key=lambda each: natural(each.hostname)))
             )
             self._kinds = commonest(self._listed_hosts)[1]
+            self._sources = {each.hostname: each.source for each in self.listed.values()}
             self._by_name = {host.name: host for host in self._listed_hosts}
         return self._listed_hosts
 
     def as_listed(self, name: str | None) -> Host | None:
         return self._by_name.get(name) if self.listed_hosts() else None
+
+    def source_of(self, name: str | None) -> Source:
+        """Of what `hosts` says of one."""
+        return self._sources[name] if self.listed_hosts() else self.offers[name or ""].source
 
     def kinds(self) -> list[int]:
         """Indices of the listed hosts that more could be ordered like."""

@@ -16,6 +16,7 @@ from logmine.placement.search import find_remedies
 from logmine.schedulers.marathon.why.agents import STALE_SECONDS, KnownAgents
 from logmine.schedulers.marathon.why.demand import DemandBuilder, counted_refusals
 from logmine.schedulers.marathon.why.fixes import BY_RELEASE, marathon_fix
+from logmine.schedulers.marathon.why.host_rows import HostRows
 from logmine.schedulers.marathon.why.queue_history import QueueHistory
 from logmine.schedulers.marathon.why.refusals import Refusals, funnel
 from logmine.schedulers.marathon.why.spread import assumed
@@ -83,35 +84,25 @@ class Explanation:
                 stale.add(id(each))
         return stale
 
-    def _agents(self) -> list[Agent]:
-        agents, cluster, roles = [], self._cluster, self._needs.roles
-        needed = [name for name, need in self._needs.amounts().items() if need]
-        for each in self._latest:
-            room = cluster.seen(each.offer).room if each.offer and not each.offer.partial else None
-            offered = {name: round(room.free(name, roles), 3) for name in needed} if room else {}
-            for short in each.shortfalls:
-                if short.offered is not None:
-                    offered[short.resource] = short.offered
-            described = cluster.described(each.hostname) if each.constraints else None
-            agents.append(
-                Agent(
-                    each.hostname,
-                    each.agent_id,
-                    each.time,
-                    each.reasons,
-                    each.shortfalls,
-                    each.constraints,
-                    each.missing_ports,
-                    each.unchecked,
-                    each.inferred,
-                    offered,
-                    each.source,
-                    id(each) in self._stale,
-                    room.spans(roles) if room and room.ports is not None and reason.PORTS in each.reasons else None,
-                    described.attributes if described else None,
-                )
+    def _other_hosts(self, rows: HostRows) -> list[Agent]:
+        app, cluster = self.demand.app, self._cluster
+        if self._state != "waiting" or not app.amounts:
+            return []
+        changed = [
+            rows.as_judged(host, stop, refusal.source)
+            for host, stop, refusal in zip(self._matcher.hosts, self._stops, self._refused, strict=True)
+            if host.name
+            and (
+                not stop.reasons
+                or any([s.needed != app.amounts.get(s.resource) for s in refusal.shortfalls if not s.volume])
             )
-        return agents
+        ]
+        refusing = {each.hostname for each in self._refused}
+        rest = [host for host in cluster.hosts() if host.name not in refusing]
+        stops = Matcher(rest).stops(app)
+        return changed + [
+            rows.as_judged(host, stop, cluster.source_of(host.name)) for host, stop in zip(rest, stops, strict=True)
+        ]
 
     def diagnosis(self, app: str | None) -> AppDiagnosis:
         evidence, history, latest, now = self._evidence, self._history, self._latest, self._moment.now
@@ -135,7 +126,7 @@ class Explanation:
         # A snapshot has no time of its own.
         if not waited and history.queued and history.queued.in_snapshot and not self._last_offer_at:
             waited = None
-        last_offers = Counter[str]()
+        last_offers, rows = Counter[str](), HostRows(self._cluster, self._needs)
         for reasons, hosts in alike.items():
             last_offers[charge_of(reasons)] += hosts
         return AppDiagnosis(
@@ -165,8 +156,9 @@ class Explanation:
                 (counters and counters.funnel_all_offers) or funnel(counts.charged, evidence.count + history.placed)
             ),
             marathon_counters=counters,
-            agents=self._agents(),
-            waits=[wait.shown(now) for wait in waits],
+            agents=[rows.as_logged(each, id(each) in self._stale) for each in latest],
+            other_hosts=self._other_hosts(rows),
+            waits=[wait.shown(NEVER if waited is None else now) for wait in waits],
             wait_stats=history.waits.lengths.stats(),
             timeline=counts.timeline.buckets(),
             notes=self._notes,
@@ -214,7 +206,7 @@ class Explanation:
 
     def _fixes(self, matcher: Matcher) -> list[Fix]:
         app = self.demand.app
-        remedies = find_remedies(app, matcher)
+        remedies = find_remedies(app, matcher) if self._moment.with_fixes else []
         if any(remedy.by_release for remedy in remedies):
             self._notes.append(BY_RELEASE)
         return [marathon_fix(remedy, app) for remedy in remedies]
@@ -242,7 +234,7 @@ class Explanation:
         verdict = verdict.adding(
             [*remarks, "it is a restart, and its old tasks keep their room until new ones run" * restarts]
         )
-        if listed_hosts and not roomy and not app.restart:
+        if listed_hosts and not roomy and not app.restart and self._moment.with_fixes:
             view, every = self.demand.viewer(), self._cluster.listed_hosts()
             kinds, hosts = [view(every[index]) for index in self._cluster.kinds()], list(map(view, every))
             fixes = with_cluster_fixes(

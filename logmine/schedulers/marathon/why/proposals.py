@@ -1,6 +1,6 @@
 """The app that `fit` is asked about, and how many of its instances need room."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
@@ -21,12 +21,20 @@ from logmine.schedulers.marathon.why.spread import from_tasks
 from logmine.schedulers.shared.tracker import Demand, Settings
 
 _GPUS_RESTRICTED_FROM = (1, 8)
+_LACKS = "The agent list lacks"
 _ADD_TASKS = "Add Marathon's URL, or its reply to /v2/apps?embed=apps.tasks."
 _UNSEEN_TASKS = f"The input does not show where they run, so the room that they would free is not counted. {_ADD_TASKS}"
 _UNSEEN_INSTANCES = f"The input does not show how many instances run, so all are taken to need room. {_ADD_TASKS}"
 
 
-def propose(definition: Definition | None, live: Demand | None, settings: Settings, agents: KnownAgents) -> Demand:
+def propose(
+    definition: Definition | None,
+    live: Demand | None,
+    settings: Settings,
+    agents: KnownAgents,
+    drained: Collection[str] = (),
+) -> Demand:
+    live = live and _surviving(live, agents, drained)
     is_recent = (settings.last("release") or _GPUS_RESTRICTED_FROM) >= _GPUS_RESTRICTED_FROM
     if definition:
         policies = definition.policies
@@ -34,12 +42,24 @@ def propose(definition: Definition | None, live: Demand | None, settings: Settin
         if not is_recent and policies.gpu_policy is None:
             app = replace(app, gpu_restricted=False)
         demand = Demand(replace(app, is_deployed=False), min_health=policies.min_health, revision=definition.revision)
+        demand.notes += [note for note in (live.notes if live else ()) if note.startswith(_LACKS)]
         return _settled(demand, live, agents, settings)
     if live:
         wanted = replace(live.app, waiting=live.app.waiting + (live.running or 0))
         return _settled(replace(live, app=wanted, notes=[*live.notes]), live, agents, settings)
     app = MarathonApp(amounts={"cpus": 1.0, "mem": 128.0}, dynamic_ports=1, gpu_restricted=is_recent)
     return _settled(Demand(app), None, agents, settings)
+
+
+def _surviving(live: Demand, agents: KnownAgents, drained: Collection[str]) -> Demand:
+    """What ran on a host that is gone needs room again."""
+    missing = sorted({host for host in live.tasks or () if agents.listed and not agents.as_listed(host)})
+    tasks = tuple(host for host in live.tasks or () if host not in missing and host not in drained)
+    if not (lost := len(live.tasks or ()) - len(tasks)):
+        return live
+    app = replace(from_tasks(live.app, tasks, agents.hosts()), waiting=live.app.waiting + lost)
+    notes = [f"{_LACKS} {listed(missing)}, so what ran there needs room again."] * bool(missing)
+    return replace(live, app=app, tasks=tasks, running=len(tasks), notes=[*live.notes, *notes])
 
 
 def _with_settings(app: App, settings: Settings) -> App:
@@ -82,10 +102,6 @@ def _settled(demand: Demand, live: Demand | None, agents: KnownAgents, settings:
     if isinstance(app, MarathonApp):
         app = _with_roles(app, agents, settings.last("role"), notes)
         app = _at_home(app, agents.hosts(), settings.last("region"))
-    if live and live.tasks and agents.listed and (lost := [host for host in live.tasks if not agents.as_listed(host)]):
-        notes.append(f"The agent list lacks {listed(sorted(set(lost)))}, so what ran there needs room again.")
-        tasks = tuple(host for host in live.tasks if host not in lost)
-        live = replace(live, app=from_tasks(live.app, tasks, agents.hosts()), tasks=tasks, running=len(tasks))
     running = (live and live.running) or 0
     if live and live.running is None and app.waiting > live.is_waiting * live.app.waiting:
         notes.append(_UNSEEN_INSTANCES)

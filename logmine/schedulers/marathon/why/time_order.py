@@ -15,7 +15,7 @@ _FIRST_SECONDS = 3
 
 class TimeOrder:
     def __init__(self, kept: int | None) -> None:
-        self._settled = QueueHistory(kept)
+        self._settled, self._settles = QueueHistory(kept), kept is not None
         self._events: list[tuple[Instant, Event]] = []
         # A queue up to 1.3 has no time. What it lists is taken to be the latest, until a later one lacks the app.
         self._undated: list[Event] = []
@@ -71,7 +71,7 @@ class TimeOrder:
     def _keep(self, event: Event) -> None:
         self._events.append(timed := self._timed(event))
         self._reached = max(self._reached, timed[0])
-        if len(self._events) > 2 * _UNSETTLED:
+        if self._settles and len(self._events) > 2 * _UNSETTLED:
             self._events.sort(key=itemgetter(0))
             for _, each in self._events[:_UNSETTLED]:
                 self._settled.add(each)

@@ -1,8 +1,10 @@
 """What is kept of Marathon's events."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
+
+from msgspec.structs import replace
 
 from logmine.model import reasons as reason
 from logmine.model.diagnosis import AppDiagnosis, Fix
@@ -11,6 +13,7 @@ from logmine.model.hosts import Host
 from logmine.model.time import NEVER, Instant, instant
 from logmine.model.words import listed
 from logmine.placement.app import App, Stop
+from logmine.placement.moves import Tenant
 from logmine.placement.search import Remedy
 from logmine.schedulers.marathon.why.agents import STALE_SECONDS, KnownAgents
 from logmine.schedulers.marathon.why.fixes import BY_RELEASE, marathon_fix
@@ -18,6 +21,7 @@ from logmine.schedulers.marathon.why.proposals import propose
 from logmine.schedulers.marathon.why.queue_history import QueueHistory
 from logmine.schedulers.marathon.why.refusals import Refusals
 from logmine.schedulers.marathon.why.roster import Roster
+from logmine.schedulers.marathon.why.spread import from_tasks
 from logmine.schedulers.marathon.why.time_order import TimeOrder
 from logmine.schedulers.marathon.why.unnamed import Groups
 from logmine.schedulers.shared.tracker import Demand, Keeping, Moment, RecentKeys, Settings, Tracker
@@ -50,13 +54,15 @@ def _can_recur(event: Event) -> bool:
 
 
 class MarathonTracker(Tracker):
+    tenants_advice = "give Marathon's URL or its /v2/apps?embed=apps.tasks, and look for other frameworks' tasks"
+
     def __init__(self, keeping: Keeping) -> None:
         super().__init__(keeping)
         self._orders: defaultdict[str, TimeOrder] = defaultdict(partial(TimeOrder, keeping.waits))
         self._histories: dict[str, QueueHistory] | None = None
         self.evidence: defaultdict[str, Refusals] = defaultdict(Refusals)
         self.definitions: dict[str, Definition] = {}
-        self.groups = Groups()
+        self.groups = Groups(keeps_all=keeping.waits is None)
         self.cluster = KnownAgents()
         self._attempts = RecentKeys(keeping.window)
         self._heard, self._wanted_at = False, NEVER
@@ -101,7 +107,7 @@ class MarathonTracker(Tracker):
         return standby if self._heard else super().blind_spot()
 
     def proposal(self, definition: Definition | None, live: Demand | None, settings: Settings) -> Demand:
-        return propose(definition, live, settings, self.cluster)
+        return propose(definition, live, settings, self.cluster, self.drained)
 
     def remarks(self, demand: Demand, stops: Sequence[Stop], by_release: bool) -> Iterable[str]:
         scarce = (
@@ -127,6 +133,18 @@ class MarathonTracker(Tracker):
 
     def hosts(self) -> list[Host]:
         return self.cluster.hosts()
+
+    def tenants(self) -> Iterator[Tenant]:
+        hosts = {host.name: host for host in self.hosts()}
+
+        def placed(definition: Definition, on: Counter[str]) -> App:
+            app = propose(replace(definition, instances=1), None, Settings(), self.cluster).app
+            return from_tasks(app, list(on.elements()), [hosts[name] for name in on if name in hosts])
+
+        for name, definition in self.definitions.items():
+            if on := Counter(task.hostname for task in definition.tasks or ()):
+                fixed = "its persistent volume is there" if definition.policies.volumes else None
+                yield Tenant(name, partial(placed, definition, on), definition.needs.amounts(), on, fixed)
 
     def fix(self, remedy: Remedy, app: App) -> Fix:
         return marathon_fix(remedy, app)
@@ -155,7 +173,8 @@ class MarathonTracker(Tracker):
 
     def _change(self, event: Event) -> None:
         if isinstance(event, Heartbeat):
-            self._heard, self._wanted_at = True, max(self._wanted_at, instant(event.wanted_offers_at))
+            self._heard = self._heard or not event.in_snapshot
+            self._wanted_at = max(self._wanted_at, instant(event.wanted_offers_at))
             self._note_offer(instant(event.last_offer_at))
         elif isinstance(event, Capacity):
             self.cluster.note(event)

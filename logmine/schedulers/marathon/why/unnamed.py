@@ -4,6 +4,7 @@ Whoever is behind a group was among the candidates of each of its rejections. Th
 known to be of another size, often leaves one.
 """
 
+import math
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Iterator
 
@@ -61,7 +62,8 @@ class Group:
 
 
 class Groups:
-    def __init__(self) -> None:
+    def __init__(self, keeps_all: bool = False) -> None:
+        self._most = math.inf if keeps_all else _GROUPS_OF_A_SIZE
         self._offers: OrderedDict[str, list[Rejection]] = OrderedDict()
         self._by_size: defaultdict[Size, list[Group]] = defaultdict(list)
         # When each app was first and last seen, by name, to have each size.
@@ -135,7 +137,7 @@ class Groups:
             group = group if fits else None
         if group is None:
             groups.append(group := Group(size))
-            if len(groups) > _GROUPS_OF_A_SIZE:
+            if len(groups) > self._most:
                 oldest, merged = groups[0], groups.pop(1)
                 oldest.evidence.absorb(merged.evidence)
                 oldest.candidates, oldest.suspects = None, oldest.suspects | merged.suspects
@@ -150,22 +152,22 @@ class Groups:
             self._settle(self._offers.popitem(last=False)[1])
         groups = [group for of_one_size in self._by_size.values() for group in of_one_size]
         possible = {group: self._possible(group) for group in groups if group.candidates and group.size[0] is not None}
-        while _eliminate(possible):
+        rivals = {group: [each for each in others if each in possible] for group, others in _at_once(groups).items()}
+        while _eliminate(possible, rivals):
             pass
         for group in groups:
-            apps = possible.get(group) or self._suspects(group, possible)
-            rivals = [other for other in possible if other is not group and _at_once(group, other)]
+            apps = possible.get(group) or self._suspects(group, {each: possible[each] for each in rivals[group]})
             proven = len(possible.get(group, ())) == group.apps == 1 and all(
-                possible[other] != apps for other in rivals
+                possible[other] != apps for other in rivals[group]
             )
             yield group, tuple(sorted(apps)), proven
 
-    def _suspects(self, group: Group, possible: dict[Group, set[str]]) -> set[str]:
+    def _suspects(self, group: Group, rivals: dict[Group, set[str]]) -> set[str]:
         """Where the candidates are incomplete, less each app that is known to be of another size."""
         suspects = group.candidates or group.suspects - group.cleared
         if group.size[0] is None:
             return suspects
-        taken = [apps for other, apps in possible.items() if len(apps) == other.apps and _at_once(group, other)]
+        taken = [apps for other, apps in rivals.items() if len(apps) == other.apps]
         sized = {
             app for app in suspects if (sizes := self._sizes.get(app)) and all(_differ(s, group.size) for s in sizes)
         }
@@ -183,20 +185,28 @@ class Groups:
         return any(_differ(size, group.size) and group.overlaps(*seen) for size, seen in sizes.items())
 
 
-def _at_once(group: Group, other: Group) -> bool:
-    """An app can change its size, but cannot have two at one time."""
-    return _differ(group.size, other.size) and group.overlaps(other.evidence.first, other.evidence.last)
+def _at_once(groups: list[Group]) -> dict[Group, list[Group]]:
+    """For each, those of another size at its time. An app can change its size, but cannot have two at once."""
+    others: dict[Group, list[Group]] = {group: [] for group in groups}
+    alive: list[Group] = []
+    for group in sorted(groups, key=lambda each: each.evidence.first):
+        alive = [each for each in alive if each.evidence.last >= group.evidence.first]
+        for other in (each for each in alive if _differ(group.size, each.size)):
+            others[group].append(other)
+            others[other].append(group)
+        alive.append(group)
+    return others
 
 
-def _eliminate(possible: dict[Group, set[str]]) -> bool:
+def _eliminate(possible: dict[Group, set[str]], rivals: dict[Group, list[Group]]) -> bool:
     """The apps of a group that has no spare candidates are behind no other group of that time."""
+    changed = False
     for group, apps in possible.items():
-        if len(apps) == group.apps:
-            for other, others in possible.items():
-                if others & apps and len(others - apps) >= other.apps and _at_once(group, other):
-                    others -= apps
-                    return True
-    return False
+        for other in rivals[group] if len(apps) == group.apps else ():
+            if possible[other] & apps and len(possible[other] - apps) >= other.apps:
+                possible[other] -= apps
+                changed = True
+    return changed
 
 
 def rejoin(evidence: Refusals, group: Group, app: str) -> None:

@@ -26,11 +26,15 @@ class Explanation:
         self._pods, self._cause, self._app = situation.pods, situation.cause, situation.demand.app
         self._stops, self._notes = situation.stops if situation.nodes else [], situation.demand.notes
 
-    def diagnosis(self, app: str) -> AppDiagnosis:
+    def diagnosis(self, app: str, with_fixes: bool) -> AppDiagnosis:
         situation = self._situation
-        state, verdict = self._judge()
+        state, verdict = self.judge()
         stuck = state in ("waiting", "backoff")
-        fixes = self._fixes() if state == "waiting" and verdict.cause not in ("gang_timeout", "unknown") else []
+        fixes = (
+            self._fixes()
+            if with_fixes and state == "waiting" and verdict.cause not in ("gang_timeout", "unknown")
+            else []
+        )
         if verdict.cause in ("cluster_full", "fragmented"):
             verdict = verdict.adding([lack_of_room(fixes, self._stops)])
         entry = self._pods.diagnosis(app, "yunikorn", state, verdict, self._now)
@@ -61,6 +65,7 @@ class Explanation:
             failed,
             offered,
             node.source,
+            has_room=not failed,
         )
 
     def _fixes(self) -> list[Fix]:
@@ -81,7 +86,7 @@ class Explanation:
                 fix.unchecked += (reason.OFFER_ORDER,)
         return fixes
 
-    def _judge(self) -> tuple[State, Verdict]:
+    def judge(self) -> tuple[State, Verdict]:
         pods, cause = self._pods, self._cause
         reasons = cause.reasons if cause else ()
         if cause and reason.APPLICATION_REJECTED in reasons:

@@ -1,7 +1,7 @@
 """What is kept of YuniKorn's events."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 from msgspec.structs import replace
@@ -9,19 +9,23 @@ from msgspec.structs import replace
 from logmine.errors import SettingError
 from logmine.model import reasons as reason
 from logmine.model.diagnosis import AppDiagnosis, Fix
-from logmine.model.events import Capacity, Definition, Dequeued, Event, Placed, Queued
+from logmine.model.events import Capacity, Definition, Dequeued, Event, Placed, Queued, Rejection
 from logmine.model.hosts import Host
-from logmine.model.time import Instant
+from logmine.model.time import NEVER, Instant, Stretch
 from logmine.model.words import listed
 from logmine.placement.app import App
+from logmine.placement.moves import Tenant
 from logmine.placement.search import Remedy
 from logmine.schedulers.shared.fixes import fix_of
-from logmine.schedulers.shared.pods import PendingPods
+from logmine.schedulers.shared.pods import PendingPods, size_of
 from logmine.schedulers.shared.tracker import Demand, Keeping, Loan, Moment, Settings, Tracker
+from logmine.schedulers.shared.waits import Spell
 from logmine.schedulers.yunikorn.why.demand import Situation
 from logmine.schedulers.yunikorn.why.explanation import Explanation
 from logmine.schedulers.yunikorn.why.fixes import describe
 from logmine.schedulers.yunikorn.why.nodes import KnownNodes, Partition, host_of, is_queue
+
+_JUDGED_EVERY_SECONDS = 60
 
 
 def _can_recur(event: Event) -> bool:
@@ -36,35 +40,78 @@ class YunikornTracker(Tracker):
         super().__init__(keeping)
         self.pods: defaultdict[str, PendingPods] = defaultdict(partial(PendingPods, keeping.waits))
         self.cluster = KnownNodes()
+        # Some may have been released since.
+        self._allocations: dict[str, Placed] = {}
+        self._reached, self._after_nodes = NEVER, False
+        # For a report: the apps that wait, and when each was last judged.
+        self._judged: dict[str, Instant] = {}
 
     def add(self, events: list[Event]) -> None:
         for event in events:
+            if self.keeping.waits is None:
+                self._before(event)
             if isinstance(event, Capacity):
                 self.cluster.add(event)
             else:
                 self._of_app(event)
 
-    def _situations(self) -> Iterator[tuple[str, Situation]]:
-        views = {
-            key: Partition(self.cluster.seen_from(*key)) for key in {(p.input, p.partition) for p in self.pods.values()}
-        }
-        described = {uid for peer in self.peers for uid in peer.described_pods()}
-        own = {app: pods for app, pods in self.pods.items() if not (described and pods.known_asks() & described)}
+    def _before(self, event: Event) -> None:
+        """YuniKorn leaves most causes unsaid, so they are judged as the state goes by. A reply ends with the nodes."""
+        name, is_capacity = event.app_id or "", isinstance(event, Capacity)
+        if self._after_nodes and not is_capacity:
+            self._judge([app for app, at in self._judged.items() if at.later(_JUDGED_EVERY_SECONDS) <= self._reached])
+        elif isinstance(event, Placed | Dequeued) and self._judged.get(name) == NEVER:
+            self._judge([name])
+        if isinstance(event, Queued | Rejection):
+            self._judged[name] = NEVER
+        self._reached, self._after_nodes = max(self._reached, event.at), is_capacity
+
+    def _judge(self, apps: list[str]) -> None:
+        for _, situation in self._situations([app for app in apps if app in self.pods and self.pods[app].pending]):
+            verdict, pods = Explanation(situation, self._reached, False).judge()[1], situation.pods
+            if verdict.cause != "unknown":
+                pods.note_cause(verdict, self._reached, situation.cause or next(iter(pods.pending.values())))
+        for app in apps:
+            if app in self.pods and self.pods[app].pending:
+                self._judged[app] = self._reached
+            else:
+                del self._judged[app]
+
+    def pasts(self, moment: Moment, gaps: Sequence[Stretch]) -> Iterator[tuple[str | None, list[Spell]]]:
+        return ((each.app_id, self.pods[each.app_id or ""].past(each)) for each in self.diagnose(moment))
+
+    def _situations(self, apps: Iterable[str]) -> Iterator[tuple[str, Situation]]:
+        own = {app: self.pods[app] for app in apps}
+        views = {key: Partition(self.cluster.seen_from(*key)) for key in {(p.input, p.partition) for p in own.values()}}
         return ((app, Situation(pods, views[pods.input, pods.partition])) for app, pods in own.items())
+
+    def _own_apps(self) -> list[str]:
+        described = {uid for peer in self.peers for uid in peer.described_pods()}
+        return [app for app, pods in self.pods.items() if not (described and pods.known_asks() & described)]
 
     def diagnose(self, moment: Moment) -> Iterator[AppDiagnosis]:
         has_rivals = sum(bool(pods.pending) for pods in self.pods.values()) > 1
-        return (Explanation(situation, moment.now, has_rivals).diagnosis(app) for app, situation in self._situations())
+        return (
+            Explanation(situation, moment.now, has_rivals).diagnosis(app, moment.with_fixes)
+            for app, situation in self._situations(self._own_apps())
+        )
 
     def demands(self, moment: Moment) -> Mapping[str, Demand]:
-        return {app: each.demand for app, each in self._situations() if each.demand.is_waiting}
+        return {app: each.demand for app, each in self._situations(self._own_apps()) if each.demand.is_waiting}
 
     def hosts(self) -> list[Host]:
-        return [
-            host_of(each)
-            for each in self.cluster.seen_from()
-            if each.hostname and each.total and each.hostname not in self.drained
-        ]
+        return [host_of(each) for each in self.cluster.seen_from() if each.hostname and each.total]
+
+    def tenants(self) -> Iterator[Tenant]:
+        by_app: defaultdict[str, list[Placed]] = defaultdict(list)
+        for each in self._allocations.values():
+            by_app[each.app_id or ""].append(each)
+        for name, own in by_app.items():
+            # Its largest pod stands for all.
+            sizes = list(map(size_of, own))
+            amounts = {key: max(size.get(key, 0.0) for size in sizes) for key in set().union(*sizes)}
+            app = partial(App, name=name, amounts=amounts, roles=("*",), running=len(own))
+            yield Tenant(name, app, amounts, Counter(each.hostname or "" for each in own))
 
     def queues(self) -> list[Capacity]:
         return [each for each in self.cluster.seen_from() if is_queue(each)]
@@ -112,5 +159,7 @@ class YunikornTracker(Tracker):
             return
         pods = self.pods[event.app_id]
         pods.add(event)
+        if isinstance(event, Placed) and event.hostname and self.keeping.tenants:
+            self._allocations[event.ask or event.id] = event
         if isinstance(event, Placed) and event.wait_seconds is not None and pods.queue:
             self.queue_waits[pods.queue].add(event.wait_seconds)

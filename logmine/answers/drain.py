@@ -1,0 +1,152 @@
+"""What taking hosts away would do."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from itertools import islice
+
+from msgspec.structs import replace
+
+from logmine.errors import SettingError
+from logmine.model import reasons as reason
+from logmine.model.hosts import Host
+from logmine.model.needs import Needs
+from logmine.model.plans import AppFit, Homeless, HostShare, Loss, Obstacle
+from logmine.model.time import NEVER
+from logmine.model.words import listed, natural, with_unit
+from logmine.placement.app import App, Stop
+from logmine.placement.crowding import may_be_crowded_out
+from logmine.placement.growth import commonest
+from logmine.placement.matcher import Matcher
+from logmine.placement.moves import Move, Mover
+from logmine.schedulers.shared.tracker import Demand, Tracker
+
+# Hosts that the matcher may look at, over all losses: some ten seconds.
+_MOST_EFFORT = 2_000_000
+_NAMED_APPS = 5
+
+
+def chosen_hosts(trackers: Iterable[Tracker], patterns: Sequence[str]) -> set[str]:
+    """A slip in a name must not pass for a host that is safe to drain."""
+    hosts, chosen = [host for each in trackers for host in each.hosts() if host.name] if patterns else [], set[str]()
+    for pattern in patterns if hosts else ():
+        field, _, wanted = pattern.partition("=") if "=" in pattern else ("hostname", "", pattern)
+        values = {host.name or "": value for host in hosts if (value := host.attribute(field)) is not None}
+        if not (found := {name for name, value in values.items() if value == wanted or fnmatchcase(value, wanted)}):
+            known = listed(sorted(set(values.values()), key=natural), 10)
+            raise SettingError(f"--without {pattern}: no host has that {field}" + f"; there are {known}" * bool(known))
+        chosen |= found
+    return chosen
+
+
+class Drain:
+    """One cluster, once the instances of the `lost` hosts have moved. The apps in `staying` are left to the caller."""
+
+    def __init__(self, tracker: Tracker, chosen: Collection[str], staying: Collection[str] = ()) -> None:
+        hosts = tracker.hosts()
+        self._tracker, self.mover = tracker, Mover(hosts, tracker.tenants())
+        self.lost = [host.name for host in hosts if host.name and host.name in chosen]
+        changed: dict[int, Host] = {}
+        self.moves = list(self.mover.move(self.lost, changed, staying))
+        self.changed = {host.name: host for host in changed.values()}
+
+    def left_of(self, hosts: Iterable[Host]) -> list[Host]:
+        lost = set(self.lost)
+        return [self.changed.get(host.name, host) for host in hosts if host.name not in lost]
+
+    def doubts(self) -> Iterator[str]:
+        rest = {name: self.mover.unexplained(name) for name in self.lost}
+        if unknown := [name for name, used in rest.items() if used != {}]:
+            used = Counter[str]()
+            for each in filter(None, rest.values()):
+                used.update(each)
+            which = listed([f"{with_unit(name, amount)} {name}" for name, amount in used.items()])
+            what = f"what uses {which}" if which else "what runs"
+            yield f"the input does not show {what} on {listed(unknown)}; {self._tracker.tenants_advice}"
+
+    def notes(self) -> Iterator[str]:
+        if local := [each.name for each in self.mover.tenants(self.lost) if each.is_local]:
+            yield f"Left out, since they go with their node: {listed(local)}."
+
+    def homeless(self) -> list[Move]:
+        return [move for move in self.moves if move.places < move.app.waiting]
+
+    def fits(self, cluster: str | None, is_live: bool) -> Iterator[AppFit]:
+        lost = set(self.lost)
+        before = Matcher([host for host in self._tracker.hosts() if host.name not in lost])
+        after, oldest = (
+            Matcher(self.left_of(before.hosts)),
+            min(filter(None, (h.at for h in before.hosts)), default=NEVER),
+        )
+        kinds, apps = (
+            [after.hosts[index] for index in commonest(after.hosts)[1]],
+            [each.app for each in self.moves if not each.fixed],
+        )
+        for move in self.moves:
+            app, unchecked, missing = move.app, move.unchecked, move.app.waiting - move.places
+            if move.places and may_be_crowded_out(
+                replace(app, waiting=move.places), [a for a in apps if a is not app], before
+            ):
+                unchecked.add(reason.OFFER_ORDER)
+            rest = self._unplaced(move)
+            if missing and not move.fixed and before.place(app).total > move.places:
+                unchecked.add(reason.OFFER_ORDER)
+            is_open = missing and not move.fixed
+            yield AppFit(
+                app_id=move.name,
+                cluster=cluster,
+                instances=app.waiting,
+                places=move.places,
+                running=app.running,
+                needs=needs_of(app),
+                hosts=[HostShare(self.mover.hosts[index].name, count) for index, count in move.to.items()],
+                blockers=list(map(obstacle_of, after.stops(rest))) if is_open else [],
+                unchecked=reason.in_order(unchecked | (app.hopes(after.hosts) if is_open else set())),
+                # A change of the app would restart the instances that stay, so only the cluster is changed.
+                fixes=self._tracker.cluster_fixes([], rest, after, kinds) if is_open else [],
+                oldest_evidence_at=oldest.text,
+                evidence_is_live=is_live,
+                notes=[],
+                immovable=move.fixed,
+            )
+
+    def _unplaced(self, move: Move) -> App:
+        return Matcher([self.mover.hosts[index] for index in move.to]).after(
+            move.app, dict(enumerate(move.to.values()))
+        )[0]
+
+    def demands(self) -> dict[str, Demand]:
+        """Of the instances that have found no room."""
+        return {move.name: Demand(self._unplaced(move)) for move in self.homeless() if not move.fixed}
+
+    def losses(self, groups: Mapping[tuple[str, str], Sequence[str]]) -> tuple[list[Loss], int]:
+        """Those that would leave something without room, and how many groups there was no time for."""
+        found, free = list[Loss](), Counter[str]()
+        for host in (host for host in self.mover.hosts if not host.barred):
+            free.update(host.room.summed())
+        for done, ((by, name), members) in enumerate(groups.items()):
+            if self.mover.effort > _MOST_EFFORT:
+                return found, len(groups) - done
+            moves = self.mover.move({*self.lost, *members}, {})
+            short = islice((each for each in moves if each.places < each.app.waiting), _NAMED_APPS)
+            apps = [Homeless(each.name, each.app.waiting, each.places, each.fixed) for each in short]
+            if apps or self._outweighs(members, free):
+                found.append(Loss(by, name, apps or [Homeless(None, 1, 0, None)]))
+        return found, 0
+
+    def _outweighs(self, members: Sequence[str], free: Counter[str]) -> bool:
+        """More is in use there than is free on all the others together."""
+        left = free.copy()
+        for name in members:
+            left.subtract(self.mover.unexplained(name) or {})
+            left.subtract({} if (host := self.mover.host(name)).barred else host.room.summed())
+        return min(left.values(), default=0) < -1e-3
+
+
+def needs_of(app: App) -> Needs:
+    cpus, mem, disk, gpus = map(app.amounts.get, reason.SHORT_OF)
+    return Needs(cpus, mem, disk, gpus, app.ports, app.dynamic_ports, app.roles)
+
+
+def obstacle_of(stop: Stop) -> Obstacle:
+    return Obstacle(stop.host, reason.in_order(stop.reasons), stop.short, stop.constraints, stop.missing_ports)

@@ -1,0 +1,71 @@
+"""What happened to an app, in order, for a post-mortem."""
+
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from operator import attrgetter
+
+from msgspec.structs import replace
+
+from logmine.model.events import Backoff, Definition, Dequeued, Event, Notice, Placed, Queued
+from logmine.model.needs import Needs
+from logmine.model.time import format_span, instant
+from logmine.model.waits import Happening
+from logmine.model.words import amount, counted
+from logmine.schedulers.shared.waits import Spell
+
+_ENDINGS = {
+    "restart": ("leader", "Marathon restarted, and its queue with it"),
+    "leadership_lost": ("leader", "Marathon lost its leadership"),
+    "launched": ("dequeued", "every instance has room"),
+    "stopped": ("dequeued", "it was stopped"),
+}
+
+
+def timeline(events: Iterable[Event], spells: Iterable[tuple[str | None, str | None, Spell]]) -> list[Happening]:
+    """`spells` come with their cluster and app."""
+    found: list[Happening] = []
+    told = list(events)
+    for cluster, app, spell in spells:
+        for before, phase in pairwise([None, *spell.phases]):
+            if phase and phase.cause != "backoff" and (before is None or before.cause != phase.cause):
+                detail = ": ".join(filter(None, (phase.cause, phase.said)))
+                at = max(phase.event.at if phase.event else phase.start, spell.start)
+                found.append(
+                    Happening(at.text, cluster, app, "cause", detail, phase.event.source if phase.event else None)
+                )
+        told += [replace(each, app_id=app) for each in spell.sizes if not each.app_id]
+    definitions: dict[object, dict[str, str]] = {}
+    own = []
+    for event in sorted(told, key=attrgetter("at")):
+        said = [*_changes(definitions.setdefault((event.cluster, event.app_id), {}), event), *_of_event(event)]
+        own += [Happening(event.time, event.cluster, event.app_id, *each, event.source) for each in said]
+    return sorted([*own, *found], key=lambda each: instant(each.time))
+
+
+def _of_event(event: Event) -> Iterator[tuple[str, str]]:
+    pod = getattr(event, "pod", None)
+    if isinstance(event, Queued) and not event.cleared:
+        count = pod or (event.count and counted(event.count, "instance"))
+        yield "queued", ", ".join(filter(None, (count or "", "for a restart" * event.restart)))
+    elif isinstance(event, Backoff):
+        yield "backoff", f"for {format_span(event.delay_seconds)}" if event.delay_seconds else ""
+    elif isinstance(event, Placed):
+        after = event.wait_seconds is not None and f"after {format_span(event.wait_seconds)}"
+        yield "placed", " ".join(filter(None, (pod, event.hostname and f"on {event.hostname}", after or "")))
+    elif isinstance(event, Dequeued):
+        yield _ENDINGS.get(event.cause or "", ("dequeued", pod or ""))
+    elif isinstance(event, Notice):
+        yield "leader", f"{event.source.host or 'a master'} was elected"
+
+
+def _changes(known: dict[str, str], event: Event) -> Iterator[tuple[str, str]]:
+    """Each event tells a part of the definition."""
+    told = {name: amount(need) for name, need in getattr(event, "needs", Needs()).amounts().items()}
+    if isinstance(event, Definition | Queued) and told and event.policies:
+        told["constraints"] = ", ".join(map(str, event.constraints)) or "none"
+    if isinstance(event, Definition):
+        told["instances"] = str(event.instances)
+    changed = [f"{name} {known[name]} → {value}" for name, value in told.items() if known.get(name, value) != value]
+    known |= told
+    if changed:
+        yield "definition", "; ".join(changed)

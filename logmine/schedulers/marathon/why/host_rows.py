@@ -1,0 +1,84 @@
+"""What each host has, beside what one app needs."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+from logmine.model import reasons as reason
+from logmine.model.diagnosis import Agent
+from logmine.model.events import Rejection, Source
+from logmine.model.hosts import Host, Room, Spans
+from logmine.model.needs import Needs, Shortfall
+from logmine.placement.app import Stop
+from logmine.schedulers.marathon.why.agents import KnownAgents
+
+_FOR_ANOTHER_ROLE = frozenset((reason.ROLE, *reason.SHORT_OF.values()))
+
+
+class HostRows:
+    def __init__(self, cluster: KnownAgents, needs: Needs) -> None:
+        self._cluster, self._roles = cluster, needs.roles
+        self._needed = tuple(name for name, need in needs.amounts().items() if need)
+
+    def _offered(self, room: Room | None, reasons: Collection[str], short: Iterable[Shortfall]) -> dict[str, float]:
+        names = (*self._needed, "gpus") if reason.SCARCE in reasons else self._needed
+        offered = {name: round(room.free(name, self._roles), 3) for name in names} if room else {}
+        logged = {
+            each.resource: each.offered for each in short if each.offered not in (None, offered.get(each.resource))
+        }
+        return offered | logged if logged else offered
+
+    def _other_roles(self, room: Room | None, reasons: Collection[str]) -> tuple[str, ...]:
+        if not (room and self._roles) or room.amounts.keys() <= {*self._roles} or _FOR_ANOTHER_ROLE.isdisjoint(reasons):
+            return ()
+        lacking = [name for name in self._needed if reason.ROLE in reasons or reason.short_of(name) in reasons]
+        return tuple(
+            role for role, held in room.amounts.items() if role not in self._roles and any(map(held.get, lacking))
+        )
+
+    def _attributes(self, name: str | None) -> Mapping[str, str] | None:
+        host = self._cluster.as_listed(name) or self._cluster.described(name)
+        return host.attributes if host else None
+
+    def _ports(self, room: Room | None, reasons: Collection[str]) -> Spans | None:
+        return room.spans(self._roles) if room and room.ports is not None and reason.PORTS in reasons else None
+
+    def as_logged(self, refusal: Rejection, is_stale: bool) -> Agent:
+        offer, reasons = refusal.offer, refusal.reasons
+        room = self._cluster.seen(offer).room if offer and not offer.partial else None
+        return Agent(
+            refusal.hostname,
+            refusal.agent_id,
+            refusal.time,
+            reasons,
+            refusal.shortfalls,
+            refusal.constraints,
+            refusal.missing_ports,
+            refusal.unchecked,
+            refusal.inferred,
+            self._offered(room, reasons, refusal.shortfalls),
+            refusal.source,
+            is_stale,
+            self._ports(room, reasons),
+            self._attributes(refusal.hostname) if refusal.constraints else None,
+            self._other_roles(room, reasons),
+        )
+
+    def as_judged(self, host: Host, stop: Stop, source: Source) -> Agent:
+        reasons, room = reason.in_order(stop.reasons), host.room if host.room.whole else None
+        return Agent(
+            host.name,
+            None,
+            host.at.text,
+            reasons,
+            stop.short,
+            stop.constraints,
+            stop.missing_ports,
+            reason.in_order(host.unchecked),
+            reasons,
+            self._offered(room, reasons, stop.short),
+            source,
+            False,
+            self._ports(room, reasons),
+            host.attributes if stop.constraints else None,
+            self._other_roles(room, reasons),
+            not reasons,
+        )
