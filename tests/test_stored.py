@@ -47,7 +47,7 @@ def test_a_batch_folder_is_read_and_goes_on_with_a_new_input(tmp_path, name):
     # The old release took the second log, four years on, for a restart of the first one's Marathon. Its events stay.
     by_id = {event["id"]: event for event in now}
     assert len(by_id) == len(now) and by_id.keys() == {*ids(direct), *ids(stored)}
-    assert holds(direct, [by_id[name] for name in ids(direct)])
+    assert all(by_id[event["id"]] == event for event in direct if event["id"] not in ids(stored))
     assert holds([event for event in now if event["id"] in ids(stored)], stored)
 
 

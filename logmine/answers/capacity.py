@@ -162,8 +162,8 @@ def _losses(drain: Drain, hosts: list[Host], by: str | None, notes: list[str]) -
 
 
 def _largest(hosts: Sequence[Host]) -> Iterator[Largest]:
-    """From unreserved resources, which any app can use."""
-    rooms = [(host.name, host.room.amounts.get("*", {})) for host in hosts]
+    """From what any app can use: unreserved resources, on hosts with no taint."""
+    rooms = [(host.name, host.room.amounts.get("*", {})) for host in hosts if not host.taints]
     usable = [
         (name, free) for name, free in rooms if all(free.get(each, 0.0) >= least for each, least in _LEAST.items())
     ]

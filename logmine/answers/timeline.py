@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
-from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -36,7 +35,7 @@ def timeline(events: Iterable[Event], spells: Iterable[tuple[str | None, str | N
         told += [replace(each, app_id=app) for each in spell.sizes if not each.app_id]
     definitions: dict[object, dict[str, str]] = {}
     own = []
-    for event in sorted(told, key=attrgetter("at")):
+    for event in sorted(told, key=lambda each: (each.at, each.source.line or 0)):
         said = [*_changes(definitions.setdefault((event.cluster, event.app_id), {}), event), *_of_event(event)]
         own += [Happening(event.time, event.cluster, event.app_id, *each, event.source) for each in said]
     return sorted([*own, *found], key=lambda each: instant(each.time))

@@ -106,6 +106,8 @@ def test_the_page_has_a_dark_scheme(visit):
         return int(colour[4:].split(",")[0])
 
     assert brightness("dark") < 64 < 192 < brightness("light")
+    (page := visit(STUCK, color_scheme="dark")).emulate_media(media="print")
+    assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(255, 255, 255)"
 
 
 def test_text_from_an_input_stays_text(visit):
