@@ -12,11 +12,13 @@ from pathlib import Path
 from statistics import median
 
 import logmine as package
-from benchmarks.answers import fit, page, service, why
+from benchmarks.answers import fit, page, report, service, why
+from benchmarks.growth import files, growth, largest, waiting
 from benchmarks.outage import peak_during_outage
 from benchmarks.timing import count_lines, fresh, logmine, middle, ratio, timed
 from benchmarks.workloads import WORKLOADS, workload
 from tests.brokers import noida
+from tests.helpers import SAMPLES
 
 LOGMINE = logmine()
 
@@ -73,8 +75,11 @@ def scaling(directory, repeats):
 
 
 def startup(directory, repeats):
-    pairs = [(timed(LOGMINE), timed([sys.executable, "-c", ""])) for _ in range(4 * repeats)]
-    print(f"an empty input takes {middle(pair[0] for pair in pairs):.2f} s, {ratio(pairs):.1f}× a bare interpreter")
+    for name, piped in (("an empty input", None), ("a log of 129 lines", SAMPLES / "stuck-app.log")):
+        pairs = [
+            (timed([*LOGMINE, "-o", os.devnull], piped), timed([sys.executable, "-c", ""])) for _ in range(4 * repeats)
+        ]
+        print(f"{name} takes {middle(pair[0] for pair in pairs):.2f} s, {ratio(pairs):.1f}× a bare interpreter")
 
 
 def kafka(directory, repeats):
@@ -101,7 +106,24 @@ def outage(directory, repeats):
 
 def main():
     benchmarks = {
-        each.__name__: each for each in (speed, startup, jobs, scaling, kafka, outage, why, fit, page, service)
+        each.__name__: each
+        for each in (
+            speed,
+            startup,
+            jobs,
+            scaling,
+            kafka,
+            outage,
+            why,
+            report,
+            fit,
+            page,
+            service,
+            growth,
+            waiting,
+            files,
+            largest,
+        )
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(benchmarks)}; default: all")

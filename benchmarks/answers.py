@@ -23,19 +23,31 @@ def _peak(timings):
     return max(each.peak_mib for each in timings)
 
 
-def why(directory, repeats):
-    print("| Workload | Agents | why ÷ events | peak MiB |\n|---|--:|--:|--:|")
+def _beside_events(command, directory, repeats):
+    print(f"| Workload | Agents | {command} ÷ events | peak MiB |\n|---|--:|--:|--:|")
     for agent_count in (200, 2_000):
         for name in ("0.8", "1.1", "1.6", "1.9"):
             flags = (workload(directory, name, 100, agent_count), "--jobs", "1", "-o")
             pairs = [
-                [timed(logmine(command, *flags, fresh(directory / "ours"))) for command in ("why", "parse")]
+                [timed(logmine(*each, *flags, fresh(directory / "ours"))) for each in ([command], [])]
                 for _ in range(repeats)
             ]
             print(
                 f"| {name} | {agent_count:,} | {ratio(pairs):.2f} | {_peak(each[0] for each in pairs):.0f} |",
                 flush=True,
             )
+
+
+def why(directory, repeats):
+    _beside_events("why", directory, repeats)
+
+
+def report(directory, repeats):
+    _beside_events("report", directory, repeats)
+    for name in ("1.6", "1.9"):
+        logs = (workload(directory, name, megabytes) for megabytes in (100, 500))
+        peaks = [timed(logmine("report", log, "--jobs", "1", "-o", os.devnull)).peak_mib for log in logs]
+        print(f"{name}: report peaks at {peaks[0]:.0f} MiB for 100 MB, and {peaks[1]:.0f} MiB for 500 MB", flush=True)
 
 
 def fit(directory, repeats):

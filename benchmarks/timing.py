@@ -11,7 +11,7 @@ from typing import NamedTuple
 _MEASURE = """import os, sys
 _, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
 print(usage.ru_maxrss)
-sys.exit(os.waitstatus_to_exitcode(status) not in (0, 3))"""
+sys.exit(os.waitstatus_to_exitcode(status) not in (0, 3, 4))"""
 
 
 def logmine(*command):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from msgspec import Struct, field
 
 from logmine.model.events import UNREADABLE, Event, Notice, Rejection, Source, notice
+from logmine.model.splicing import Spliced
 from logmine.model.words import without_logins
 
 # Bad input comes in floods, and the first few of a kind tell the story.
@@ -50,7 +51,8 @@ class Totals(Struct):
 
 def _by_type(events: list[Event]) -> list[tuple[str, int]]:
     classes: list[type[Event]] = list(map(type, events))
-    return [(each.type, classes.count(each)) for each in dict.fromkeys(classes)]
+    more = sum([each.count - 1 for each in events if type(each) is Spliced]) if Spliced in classes else 0
+    return [(each.type, classes.count(each) + more * (each is Spliced)) for each in dict.fromkeys(classes)]
 
 
 def _add(counts: dict[str, int], more: Iterable[tuple[str, int]]) -> None:

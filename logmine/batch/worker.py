@@ -11,8 +11,9 @@ from logmine.batch.merging import keys_of
 from logmine.batch.pieces import Piece, checksum, head_of, read_piece
 from logmine.decoding.decoder import Decoder, DecoderState
 from logmine.errors import InputError
-from logmine.model.events import Event, in_cluster, to_json_lines
+from logmine.model.events import Event, in_cluster
 from logmine.model.filters import Filter
+from logmine.model.splicing import Splicer, as_json_lines
 from logmine.model.time import instant
 from logmine.run_report import WARNINGS_OF_A_KIND, Report, Totals
 from logmine.storage.files import AnyPath, writing
@@ -70,7 +71,8 @@ def run_job(job: Job, output: AnyPath, archives: bool) -> Outcome:
     notes, head = _Notes(), head_of(job.piece.file) if archives else ""
     keys: list[str] = []
     times: list[str] = []
-    decoder = Decoder(job.zone, notes, msgspec.json.decode(job.start_state, type=DecoderState))
+    splicer = Splicer(job.cluster) if job.filter.takes_every_rejection and not archives else None
+    decoder = Decoder(job.zone, notes, msgspec.json.decode(job.start_state, type=DecoderState), splicer)
     with writing(output), output.open("wb") as lines, ExitStack() as stack:
         # Most pieces have nothing unreadable, and in a store each file costs several requests.
         unparsed = cache(lambda: stack.enter_context(unparsed_beside(output).open("wb")))
@@ -79,7 +81,7 @@ def run_job(job: Job, output: AnyPath, archives: bool) -> Outcome:
         def write(found: list[Event]) -> None:
             kept = in_cluster(job.filter.apply(found), job.cluster)
             notes.totals.count(found, kept)
-            lines.write(to_json_lines(kept))
+            lines.write(as_json_lines(kept))
             if archives:
                 keys.extend(keys_of(kept, head))
                 if known := [event.time for event in kept if event.time]:

@@ -10,6 +10,7 @@ from logmine.cli.options import SETTINGS, Grouped, Options, Written, service_opt
 from logmine.cli.run import Run
 from logmine.errors import OutputError, SettingError
 from logmine.outputs.formats import FORMATS, file_opener
+from logmine.outputs.json_lines import JsonLines
 from logmine.outputs.sink import Sink
 
 _TOPIC = "logmine.events"
@@ -64,6 +65,8 @@ def events(file_format: str | None, **flags: Any) -> None:
     if file_format == "csv" and not output:
         raise SettingError("parts and Kafka messages are JSON; --format csv is for standard output and -o")
     open_file = file_opener(output, file_format, options.state, run.report) if output else None
+
+    run.only_writes_json = not options.kafka and getattr(open_file, "func", None) is JsonLines
 
     def open_sinks() -> list[Sink]:
         sinks: list[Sink] = []

@@ -10,13 +10,13 @@ from pathlib import Path
 from types import FrameType
 from typing import TYPE_CHECKING
 
-from logmine.batch.archive import check_inputs, open_archive
 from logmine.cli.options import Options
 from logmine.cli.stderr import progress_bar, say, say_warning, status_line, summary
 from logmine.decoding.reading import Reading
 from logmine.inputs.paths import File, list_files
 from logmine.model.events import Event, in_cluster
 from logmine.model.filters import Filter
+from logmine.model.splicing import Splicer
 from logmine.outputs.sink import Sink
 from logmine.outputs.text_file import TextFile
 from logmine.run_report import Report
@@ -46,6 +46,8 @@ class Run:
         self.caught_up = False
         self.has_waited = False
         self.logs_status = True
+        # Nothing looks inside the events.
+        self.only_writes_json = False
         self._status_due = time.monotonic() + _STATUS_SECONDS
         self.service: Service | None = None
         if options.listen:
@@ -177,7 +179,8 @@ class Run:
 
             state = stack.enter_context(open_state_file(self._options.state, self._options.output))
         progress = state.resume(self._options.typed_filters(), self._options.topic, self.report) if state else None
-        reading = Reading(self.inputs, self.report, progress)
+        splices = self.only_writes_json and self._filter.takes_every_rejection and not self.service
+        reading = Reading(self.inputs, self.report, progress, Splicer(self._options.cluster) if splices else None)
         self._open_outputs(stack, open_sinks)
         reading.on_bytes = stack.enter_context(progress_bar(reading.total_bytes, shows_bar and self._options.in_files))
         checkpoint_due = 0.0
@@ -202,6 +205,7 @@ class Run:
     ) -> None:
         from tempfile import TemporaryDirectory
 
+        from logmine.batch.archive import check_inputs, open_archive
         from logmine.batch.executors import dask_workers, local_workers
         from logmine.batch.pieces import PIECE_BYTES, piece_bytes_for, plan
         from logmine.batch.runner import Runner

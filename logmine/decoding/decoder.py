@@ -3,15 +3,18 @@
 import time
 from collections.abc import Iterable, Iterator
 from datetime import tzinfo
+from functools import partial
 from typing import Any
 
 from msgspec import Struct, field
 
 from logmine.decoding.documents import unexpected_shapes
 from logmine.decoding.splitter import Splitter
+from logmine.decoding.unopened_log import UnopenedLog
 from logmine.errors import InputError
 from logmine.inputs.arrivals import Arrival, Document, Messages, Opened, Paused, Poll, only_new
 from logmine.model.events import Event, Heartbeat, Source, event_id
+from logmine.model.splicing import Splicer
 from logmine.model.time import format_time
 from logmine.run_report import Report
 from logmine.schedulers.base import Memory
@@ -32,9 +35,16 @@ class DecoderState(Struct):
 class Decoder(Splitter):
     """One decoder reads a series of inputs, so that an attempt can span two files."""
 
-    def __init__(self, zone: str | tzinfo | None, report: Report, state: DecoderState | None = None) -> None:
+    def __init__(
+        self,
+        zone: str | tzinfo | None,
+        report: Report,
+        state: DecoderState | None = None,
+        splicer: Splicer | None = None,
+    ) -> None:
         state = state or DecoderState()
-        self.log = LOG_FORMAT.reader(zone, report, state.log)
+        open_log = partial(LOG_FORMAT.reader, zone, report, state.log, splicer)
+        self.log = open_log() if state.log else UnopenedLog(open_log)
         # What is open is left to the next run.
         self.leaves_open = False
         self._heartbeat_due = time.monotonic() + HEARTBEAT_SECONDS

@@ -19,6 +19,7 @@ from logmine.inputs.rotation import series_and_age
 from logmine.inputs.streams import read_open_file
 from logmine.model.events import Event
 from logmine.model.filters import Typed
+from logmine.model.splicing import Splicer
 from logmine.run_report import Health, Report
 from logmine.schedulers.registry import SCHEDULERS
 from logmine.storage.files import AnyPath
@@ -86,7 +87,10 @@ def _by_series(files: list[File]) -> dict[str, list[File]]:
 class Reading:
     """With `progress`, inputs are read from where it says, and it is kept up to date."""
 
-    def __init__(self, inputs: Inputs, report: Report, progress: Progress | None = None) -> None:
+    def __init__(
+        self, inputs: Inputs, report: Report, progress: Progress | None = None, splicer: Splicer | None = None
+    ) -> None:
+        self._splicer = splicer
         self._inputs = inputs
         self._report = report
         self._resumable = progress is not None
@@ -144,7 +148,7 @@ class Reading:
         """Inputs that are read side by side have one each; those read in turn share one."""
         if key not in self._decoders:
             state = self._progress.decoders.get(key)
-            self._decoders[key] = Decoder(self._inputs.zone, self._report, state)
+            self._decoders[key] = Decoder(self._inputs.zone, self._report, state, self._splicer)
         return self._decoders[key]
 
     def _open(self, kind: str, names: list[str]) -> Iterator[_Source]:

@@ -1,7 +1,9 @@
 """Reading one stream of bytes to its end, compressed or not."""
 
 import fcntl
+import io
 import os
+import re
 import select
 import stat
 import time
@@ -15,6 +17,7 @@ from logmine.inputs.arrivals import BLOCK, POLL_SECONDS, Arrival, Arrivals, Ende
 
 # The most that Linux gives an ordinary user.
 _PIPE_BYTES = 1 << 20
+_PLAIN = re.compile(rb"(?!BZh)[ -~\s]{4}|\Z")
 
 
 @contextmanager
@@ -37,6 +40,9 @@ def open_nameless(path: Path) -> IO[bytes]:
 
 
 def decompressed(raw: IO[bytes]) -> Any:
+    # xopen is slow to load, and no compressed stream begins with plain text, or is empty.
+    if isinstance(raw, io.BufferedReader) and _PLAIN.match(raw.peek(4)):
+        return raw
     from xopen import xopen
 
     return xopen(raw, "rb", threads=0)

@@ -292,6 +292,7 @@ _DECODER = msgspec.json.Decoder(AnyEvent)
 
 to_json_lines = _ENCODER.encode_lines
 from_json = _DECODER.decode
+digest_of = xxh3_128_hexdigest
 
 
 def in_cluster(events: list[Event], cluster: str | None) -> list[Event]:
@@ -303,7 +304,7 @@ def in_cluster(events: list[Event], cluster: str | None) -> list[Event]:
 
 def event_id(identity: str) -> str:
     """A stable id for whatever `identity` spells out."""
-    return xxh3_128_hexdigest(identity.encode())
+    return digest_of(identity.encode())
 
 
 def json_schema() -> dict[str, Any]:

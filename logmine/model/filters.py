@@ -35,6 +35,10 @@ class Filter(Struct, frozen=True):
             events = [event for event in events if self.overlaps(event.time, event.time)]
         return events
 
+    @property
+    def takes_every_rejection(self) -> bool:
+        return Rejection.type in self.types and self == Filter(self.types)
+
     def has_app(self, app_id: str | None, candidates: Iterable[str] = ()) -> bool:
         if not self.apps:
             return True

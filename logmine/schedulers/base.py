@@ -11,6 +11,7 @@ import msgspec
 
 from logmine.inputs.arrivals import Arrivals
 from logmine.model.events import Definition, Event, Source
+from logmine.model.splicing import Splicer
 from logmine.model.time import Instant
 from logmine.run_report import Report
 
@@ -134,7 +135,9 @@ class LogReader(TextReader, Protocol):
 class LogFormat(Protocol):
     """Of the scheduler whose multi-line log is read from syslog and the journal."""
 
-    def reader(self, zone: str | tzinfo | None, report: Report, state: Any) -> LogReader: ...
+    def reader(
+        self, zone: str | tzinfo | None, report: Report, state: Any, splicer: Splicer | None = None
+    ) -> LogReader: ...
 
     def lasting_lines(self, text: str) -> str:
         """The few that a reader must see, to be ready for what follows."""

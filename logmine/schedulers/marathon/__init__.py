@@ -5,6 +5,7 @@ from datetime import tzinfo
 from typing import TYPE_CHECKING, Any
 
 from logmine.model.events import Definition, Event, Rejection, Source
+from logmine.model.splicing import Splicer
 from logmine.model.time import Instant, instant
 from logmine.run_report import Report
 from logmine.schedulers.base import LogFormat, LogReader, Memory, Scheduler, Setting
@@ -68,10 +69,12 @@ class Marathon(Scheduler):
 class MarathonLogFormat(LogFormat):
     to_stored, from_stored = staticmethod(stored.to_stored), staticmethod(stored.from_stored)
 
-    def reader(self, zone: str | tzinfo | None, report: Report, state: Any) -> LogReader:
+    def reader(
+        self, zone: str | tzinfo | None, report: Report, state: Any, splicer: Splicer | None = None
+    ) -> LogReader:
         from logmine.schedulers.marathon.join.log import MarathonLog
 
-        return MarathonLog(zone, report, state)
+        return MarathonLog(zone, report, state, splicer)
 
     def lasting_lines(self, text: str) -> str:
         from logmine.schedulers.marathon.join.skimming import lasting_lines

@@ -75,7 +75,7 @@ def _fits_closer(attempt: Attempt, closer: Fact) -> bool:
 def _close_with(attempt: Attempt, record: Record, fact: Fact, release: int) -> None:
     attempt.facts.append(fact)
     attempt.app = fact.app or attempt.app
-    attempt.releases = narrow(attempt.releases, release)
+    attempt.releases = attempt.releases & release or release
     attempt.time = attempt.time or record.time
 
 
@@ -197,12 +197,11 @@ class Attempts:
         )
 
     def _shortage(self, process: Process, record: Record, fact: Fact, offer_id: str | None) -> None:
-        offer = self._offer(process, record, offer_id)
-        attempt = self._new_attempt(process, offer, record, fact, offer_id)
-        offer.pending.append(attempt)
+        offer = process.offers.get(offer_id or "") or self._offer(process, record, offer_id)
+        offer.pending.append(self._new_attempt(process, offer, record, fact, offer_id))
 
     def _reason(self, process: Process, record: Record, fact: Fact, offer_id: str | None) -> None:
-        offer = self._offer(process, record, offer_id)
+        offer = process.offers.get(offer_id or "") or self._offer(process, record, offer_id)
         attempt = self._new_attempt(process, offer, record, fact, offer_id)
         pending, kind = offer.pending, fact.kind
         if kind == "maintenance" and offer_id:
@@ -233,7 +232,7 @@ class Attempts:
             _adopt_loose(process, offer, record, fact)
         pending, release = offer.pending, _RELEASES[fact.kind, fact.releases, record.level, record.logger]
         index = len(pending) - 1
-        while index >= 0 and not on_thread(pending[index], record.thread):
+        while index >= 0 and pending[index].thread != record.thread and not on_thread(pending[index], record.thread):
             index -= 1
         if index >= 0 and _fits_closer(pending[index], fact):
             if release & (releases.PORTS_LAST | releases.ALL_CHECKS):
@@ -258,7 +257,7 @@ class Attempts:
 
     def _begin(self, process: Process, record: Record, fact: Fact, offer_id: str | None) -> None:
         if offer_id:
-            offer = self._offer(process, record, offer_id)
+            offer = process.offers.get(offer_id or "") or self._offer(process, record, offer_id)
             if offer.pending and (attempt := take_turn(offer, record.thread)):
                 offer.closed.append(attempt)
             if not offer.in_turns:
@@ -270,7 +269,7 @@ class Attempts:
                 self._report.unreadable(source_of(record), "a rejection is cut off", record.message)
             )
             return
-        offer = self._offer(process, record, offer_id)
+        offer = process.offers.get(offer_id or "") or self._offer(process, record, offer_id)
         if process.loose.pending:
             _adopt_loose(process, offer, record, fact)
         attempt = take_turn(offer, record.thread, fact.app) if offer.pending else None
@@ -287,14 +286,14 @@ class Attempts:
 
     def _matched(self, process: Process, record: Record, fact: Fact, offer_id: str | None) -> None:
         if offer_id:
-            offer = self._offer(process, record, offer_id)
+            offer = process.offers.get(offer_id or "") or self._offer(process, record, offer_id)
             _adopt_loose(process, offer, record, fact)
             take_turn(offer, record.thread, fact.app)
             offer.matched = fact.app
 
     def _offered(self, process: Process, record: Record, fact: Fact, offer_id: str | None) -> None:
         if offer_id := offer_id or fact.offer_id:
-            offer = self._offer(process, record, offer_id)
+            offer = process.offers.get(offer_id or "") or self._offer(process, record, offer_id)
             offer.releases = narrow(offer.releases, fact.releases)
             offer.agent, offer.host = fact.agent or offer.agent, fact.host or offer.host
             if fact.offer:
@@ -307,7 +306,7 @@ class Attempts:
     def _finished(self, process: Process, record: Record, fact: Fact, offer_id: str | None) -> None:
         if offer_id is None:
             return
-        offer = self._offer(process, record, offer_id)
+        offer = process.offers.get(offer_id or "") or self._offer(process, record, offer_id)
         offer.releases = narrow(offer.releases, fact.releases)
         offer.host = fact.host or offer.host
         process.closes = True

@@ -1,13 +1,16 @@
 """Turns the attempts that have collected on an offer into events."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from msgspec.structs import replace
 
-from logmine.model.events import Event, event_id
+from logmine.memo import Memo
+from logmine.model.events import digest_of
+from logmine.model.splicing import Splicer
 from logmine.schedulers.marathon import releases
 from logmine.schedulers.marathon.join.attribution import attribute, merge
-from logmine.schedulers.marathon.join.findings import FINDINGS
+from logmine.schedulers.marathon.join.findings import ENCODED_FINDINGS, FINDINGS
 from logmine.schedulers.marathon.join.state import Attempt, OpenOffer, Process
 from logmine.schedulers.marathon.syntax.facts import Fact
 
@@ -37,8 +40,13 @@ def take_turn(offer: OpenOffer, thread: str | None, app: str | None = None) -> A
 
 
 class Closing:
-    def __init__(self, events: list[Event]) -> None:
-        self.events = events
+    """With a `splicer`, most rejections join the `events` as lines of JSON."""
+
+    def __init__(self, events: list[Any], splicer: Splicer | None) -> None:
+        self.events, self._splicer = events, splicer
+        if splicer:
+            self._speakers = Memo(splicer.speaker, weigh=lambda key: len(key[0] or "") + len(key[1]))
+            self._places = Memo(splicer.place, 100_000, lambda key: len(key[0]) + sum(map(len, filter(None, key[2:]))))
 
     def release_loose(self, process: Process, count: int | None = None) -> None:
         """Write the first `count` attempts that name no offer, or all of them."""
@@ -71,24 +79,36 @@ class Closing:
     def send(
         self, attempts: Iterable[Attempt], offer: OpenOffer, candidates: tuple[str, ...] = (), complete: bool = False
     ) -> None:
+        events, splicer, named, unnamed = self.events, self._splicer, "", ""
         for attempt in attempts:
-            facts, app = attempt.facts, attempt.app
-            if attempt.sent or facts[-1].kind == "stump" == facts[0].kind:
+            facts, app, source = attempt.facts, attempt.app, attempt.source
+            if attempt.sent or facts[0].kind == "stump" == facts[-1].kind:
                 continue
             release = attempt.releases & offer.releases or attempt.releases
-            finding = FINDINGS[release, attempt.doubtful, offer.described, *facts]
-            rejection = replace(
-                finding,
-                id=event_id(attempt.identity),
-                time=attempt.time,
-                app_id=app,
-                source=attempt.source,
-                app_candidates=() if app else candidates,
-                app_candidates_complete=None if app else complete,
-                offer_id=offer.id,
-                agent_id=offer.agent,
-                hostname=offer.host,
+            key = release, attempt.doubtful, attempt.app_inferred, offer.described, *facts
+            identity = digest_of(attempt.identity.encode())
+            if splicer and attempt.time and (finding := ENCODED_FINDINGS[key]):
+                if app:
+                    place = named = named or self._places[(), None, offer.id, offer.agent, offer.host]
+                else:
+                    place = unnamed = unnamed or self._places[candidates, complete, offer.id, offer.agent, offer.host]
+                before, after = self._speakers[app, source.input, source.host, source.pid]
+                start = (
+                    f"{splicer.opening}{identity}{splicer.before_time}{attempt.time}{before}{source.line}{after}{place}"
+                )
+                events += start.encode(), finding
+                continue
+            events.append(
+                replace(
+                    FINDINGS[key],
+                    id=identity,
+                    time=attempt.time,
+                    app_id=app,
+                    source=source,
+                    app_candidates=() if app else candidates,
+                    app_candidates_complete=None if app else complete,
+                    offer_id=offer.id,
+                    agent_id=offer.agent,
+                    hostname=offer.host,
+                )
             )
-            if attempt.app_inferred:
-                rejection = replace(rejection, inferred=("app_id", *finding.inferred))
-            self.events.append(rejection)

@@ -7,14 +7,15 @@ from msgspec.structs import replace
 
 from logmine.memo import Memo
 from logmine.model import reasons as reason
-from logmine.model.events import Rejection, Source
+from logmine.model.events import Rejection
 from logmine.model.needs import Needs, Shortfall
 from logmine.model.offers import Offer
+from logmine.model.splicing import BLANK, finding_bytes
 from logmine.schedulers.marathon import releases
 from logmine.schedulers.marathon.syntax.facts import Fact, Result
 
 _BUDGET = 24_000_000
-_BLANK = Rejection(id="", time=None, app_id=None, source=Source(""))
+_MOST_JUDGES, _LARGEST_KEPT = 2_000, 20_000
 _NOTHING = Fact("nothing", 0)
 _LOGGED = {
     "constraints": reason.CONSTRAINT,
@@ -54,7 +55,7 @@ class _Judge:
         self._read.update([_LOGGED[kind] for kind in by_kind if kind in _LOGGED], self._listed or ())
         self._suspect_roles = self._roles_that_found_nothing()
         constraints = by_kind.get("constraints", _NOTHING).constraints
-        self._known = replace(_BLANK, needs=self._needs, constraints=constraints, truncated=any([f.cut for f in facts]))
+        self._known = replace(BLANK, needs=self._needs, constraints=constraints, truncated=any([f.cut for f in facts]))
         self._verdicts = Memo(self._verdict, weigh=lambda _: 0)
 
     def finding(self, results: tuple[Result, ...], offer: Offer | None) -> Rejection:
@@ -218,29 +219,44 @@ class _Judge:
         return unchecked
 
 
-_JUDGES: Memo[tuple[Any, ...], _Judge] = Memo(lambda key: _Judge(*key), 4_000_000, lambda key: 4 * len(repr(key)))
+_JUDGES: dict[tuple[Any, ...], _Judge] = {}
 
 
 def _find(key: tuple[Any, ...]) -> Rejection:
-    release, doubtful, described, *facts = key
+    release, doubtful, app_inferred, described, *facts = key
     results: tuple[Result, ...] = ()
-    offers = {}
+    offer, closer, outlines = None, "", []
     for fact in facts:
         if fact.kind == "scalar":
             results = fact.results
-        offers[fact.kind] = fact.offer
-    offer = offers.get("insufficient" if "insufficient" in offers else "nomatch")
+        elif fact.kind == "insufficient" or (fact.kind == "nomatch" and closer != "insufficient"):
+            offer, closer = fact.offer, fact.kind
+        outlines.append(fact.head or _of_the_app(fact))
     if (offer is None or offer.partial) and described and described.offer:
         offer = described.offer
     outcomes = tuple([(each.resource, each.satisfied, each.needed, bool(each.offered)) for each in results])
-    return _JUDGES[release, doubtful, outcomes, *map(_of_the_app, facts)].finding(results, offer)
+    if not (judge := _JUDGES.get(outline := (release, doubtful, outcomes, *outlines))):
+        judge = _Judge(release, doubtful, outcomes, *map(_of_the_app, facts))
+        if len(_JUDGES) * Memo.thrift >= _MOST_JUDGES:
+            _JUDGES.clear()
+        if sum([fact.size for fact in facts]) < _LARGEST_KEPT:
+            _JUDGES[outline] = judge
+    finding = judge.finding(results, offer)
+    return replace(finding, inferred=("app_id", *finding.inferred)) if app_inferred else finding
+
+
+def _find_bytes(key: tuple[Any, ...]) -> bytes | None:
+    return None if (finding := _find(key)).truncated else finding_bytes(finding)
 
 
 def _weigh(key: tuple[Any, ...]) -> int:
-    return sum(map(_size, filter(None, key[2:])))
+    """The first and the last fact are the long ones."""
+    size: int = key[4].size + key[-1].size + (key[3].size if key[3] else 0)
+    return size
 
 
-_size = attrgetter("size")
-# A rejection with all but its who, where and when.
-# A key holds the releases, the doubt, the fact that describes the offer, then the attempt's own facts.
+# A rejection with all but its who, where and when. A key holds the releases, the doubt, whether the app is inferred,
+# the fact that describes the offer, and then the attempt's own facts.
 FINDINGS: Memo[tuple[Any, ...], Rejection] = Memo(_find, _BUDGET, _weigh)
+# The same as JSON. One that was cut off has none, so that it is counted as an event.
+ENCODED_FINDINGS: Memo[tuple[Any, ...], bytes | None] = Memo(_find_bytes, _BUDGET, _weigh)

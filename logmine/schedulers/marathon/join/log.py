@@ -11,6 +11,7 @@ from logmine.logs.framer import Framer
 from logmine.logs.records import Record
 from logmine.logs.state import FramerState
 from logmine.model.events import EMPTY_QUEUE, Event, Heartbeat, event_id, notice
+from logmine.model.splicing import Splicer
 from logmine.run_report import Report
 from logmine.schedulers.marathon import releases
 from logmine.schedulers.marathon.join.attempts import Attempts
@@ -53,13 +54,16 @@ class LogState(Struct):
 
 
 class MarathonLog:
-    def __init__(self, zone: str | tzinfo | None, report: Report, saved: Any = None) -> None:
+    def __init__(
+        self, zone: str | tzinfo | None, report: Report, saved: Any = None, splicer: Splicer | None = None
+    ) -> None:
         self._state = state = msgspec.convert(saved or {}, LogState, str_keys=True)
         self._report = report
         self._framer = Framer(VOCABULARY, zone, report, state.framer)
         self._processes = state.processes
         self._events: list[Event] = []
-        closing = Closing(self._events)
+        self._splicer = splicer
+        closing = Closing(self._events, splicer)
         self._attempts = Attempts(closing, report, state.processes)
         self._waits = LaunchQueue(self._events.append, report)
         self._handlers = {
@@ -127,7 +131,7 @@ class MarathonLog:
             process.loose = OpenOffer(ordinals=process.loose.ordinals)
 
     def _take(self) -> list[Event]:
-        events = self._events.copy()
+        events = self._splicer.bundled(self._events) if self._splicer else self._events.copy()
         self._events.clear()
         return events
 
@@ -165,7 +169,7 @@ class MarathonLog:
                     self._tick(process, record)
                 origin, second = None if state.new_input else record.origin, record.second
             if fact is not None:
-                if offer_id is not None or fact.kind in REJECTION_KINDS:
+                if offer_id or fact.kind in REJECTION_KINDS:
                     offers += 1
                     process.last_offer_at = record.time or process.last_offer_at
                 handlers[fact.kind](process, record, fact, offer_id)

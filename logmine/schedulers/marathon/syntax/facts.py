@@ -24,6 +24,8 @@ class Fact(Struct, frozen=True, eq=False, omit_defaults=True, gc=False):
     releases: int
     # Of the message less what envelopes and cuts change: its offer id, dump, list of constraints and white space.
     digest: str = ""
+    # Of a whole message whose tail tells only of the agent: the digest of the text before that.
+    head: str = ""
     size: int = 0
     cut: bool = False
     # The record's first line is lost.

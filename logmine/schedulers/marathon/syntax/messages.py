@@ -33,8 +33,10 @@ TOO_DEEP = Fact("unreadable", 0)
 LONGEST_WITHOUT_DUMP = 260
 
 _FOR_TAIL = "…"
+_OF_THE_AGENT = ("RESULTS", "DUMP", "BRACKETED_DUMP", "OPENED_DUMP")
 # So much of a message is its wording, and holds nothing that a user wrote.
 HARMLESS_START = 20
+_TELLING_START, _MOST_STARTS = 18, 1_000
 _WHOLE_STRINGS = re.compile(r'(?:[^"]++|"(?:[^"\\\n]++|\\.)*+")*+')
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
@@ -101,13 +103,26 @@ def _joined(shape: str) -> str:
     return " ".join(filter(None, map(str.strip, shape.split("\n"))))
 
 
+def _guessed_head(text: str) -> _Head | None:
+    """A field can hold the same words as stand before the tail, so the grammar has to agree."""
+    words = _WORDS_BEFORE_TAIL.get(start := text[:_TELLING_START])
+    if not words or (at := text.find(words)) < 0:
+        if not (found := BEFORE_TAIL.search(text)):
+            return None
+        at, words = found.start(), found[0]
+    head = _HEADS[text[: at + len(words)] + _FOR_TAIL]
+    if not (head and head.tail and head.tail_start == at + len(words)):
+        return None
+    if len(_WORDS_BEFORE_TAIL) < _MOST_STARTS:
+        _WORDS_BEFORE_TAIL[start] = words
+    return head
+
+
 def _read_shape(shape: str, cut: bool) -> Fact:
     try:
         text = _on_one_line(shape)
-        guess = before_tail.end() if (before_tail := BEFORE_TAIL.search(text)) else 0
-        head = _HEADS[text[:guess] + _FOR_TAIL] if guess else None
-        # A field can hold the same words as stand before the tail.
-        if not (head and head.tail and head.tail_start == guess):
+        head = _guessed_head(text)
+        if head is None:
             head = _read_head(text)
             if head and head.tail:
                 head = _HEADS[text[: head.tail_start] + _FOR_TAIL]
@@ -126,6 +141,8 @@ def _with_tail(head: Fact, terminal: str, tail: str, cut: bool) -> Fact:
     fields = {"cut": cut or head.cut, "size": head.size + len(tail), **READ_TAIL[terminal](tail, cut)}
     if terminal in ("RESULTS", "MAPPINGS") or (terminal == "CONSTRAINTS" and not head.app):
         fields["digest"] = _digest(head.digest + tail)
+    if terminal in _OF_THE_AGENT and not fields["cut"]:
+        fields["head"] = head.digest
     return replace(head, **fields)
 
 
@@ -194,6 +211,8 @@ def without_unread_text(text: str) -> str:
     return text
 
 
+# By how a message starts, what stood before the tail of the last such one. That is quicker to find than any.
+_WORDS_BEFORE_TAIL: dict[str, str] = {}
 _JOINED = Memo(_joined)
 _HEADS = Memo(_read_head, 4_000_000)
 SHAPES: Memo[str, Fact] = Memo(lambda shape: _read_shape(shape, cut=False), 24_000_000)
