@@ -51,7 +51,7 @@ def waiting(directory, repeats):
             _quickest(directory, make, each, "capacity", repeats) for each in (size, size._replace(apps=10 * size.apps))
         )
         print(
-            f"capacity, {make.__name__}: {size.apps} apps take {few:.1f} s, and ten times as many {many / few:.1f}× that",
+            f"capacity, {make.__name__}: {size.apps} apps take {few:.1f} s; ten times as many, {many / few:.1f}×",
             flush=True,
         )
 
@@ -76,5 +76,6 @@ def largest(directory, repeats):
     ours, theirs = zip(*pairs, strict=True)
     print(
         f"5,000 nodes, 150,000 pods and 200 stuck workloads, {path.stat().st_size / 1e6:.0f} MB: why takes "
-        f"{middle(ours):.1f} s, {ratio(pairs):.2f}× json.load, and {ours[0].peak_mib:.0f} MiB against {theirs[0].peak_mib:.0f}"
+        f"{middle(ours):.1f} s, {ratio(pairs):.2f}× json.load, "
+        f"and {ours[0].peak_mib:.0f} MiB against {theirs[0].peak_mib:.0f}"
     )

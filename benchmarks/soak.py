@@ -50,7 +50,7 @@ def rotate(log, mode, stop, rotations):
     request, config = log.with_name("reopen"), log.with_name("logrotate.conf")
     script = f"sleep 0.3; touch {request}; while [ -e {request} ]; do sleep 0.01; done"
     config.write_text(
-        f"{log} {{\nrotate 50\n{MODES[mode]}\npostrotate\n{script}\nendscript\n}}\n"
+        f"{log} {{\nrotate 5000\n{MODES[mode]}\npostrotate\n{script}\nendscript\n}}\n"
         f"{log.with_name('events')} {{\nrotate 5000\nmissingok\nnotifempty\n{MODES[mode]}\n}}\n"
     )
     while not stop.wait(random.uniform(0.2, 3)):

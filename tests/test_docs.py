@@ -4,21 +4,27 @@ import doctest
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
-from contextlib import chdir
+from contextlib import chdir, suppress
 from pathlib import Path
 
+import httpx
 import msgspec
 import pytest
 
 from logmine.model.diagnosis import Diagnosis
 from logmine.model.events import json_schema
 from logmine.model.plans import Fit, Headroom
+from logmine.model.pods import Manifest
 from logmine.model.reasons import CATEGORY
-from tests.helpers import ROOT, SAMPLES, json_lines, run
+from logmine.model.waits import WaitReport
+from tests.brokers import free_port, read_topic
+from tests.helpers import ROOT, SAMPLES, json_lines, run, wait_until
+from tests.servers import serving
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def text_of(page):
@@ -31,14 +37,71 @@ def blocks(page, language):
     return found
 
 
-@pytest.mark.parametrize("block", blocks("README.md", "console"), ids=lambda block: block.split("\n")[0])
-def test_a_command_in_the_readme_prints_what_it_shows(block):
+WITH_OUTPUT = ("README.md", "docs/incident.md", "docs/kubernetes.md", "docs/planning.md")
+
+
+@pytest.mark.parametrize(
+    "block", [each for page in WITH_OUTPUT for each in blocks(page, "console")], ids=lambda block: block.split("\n")[0]
+)
+def test_a_command_prints_what_it_shows(block):
     command, _, shown = block.removeprefix("$ ").partition("\n")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = {**os.environ, "PATH": path, "COLUMNS": "80"}
     done = subprocess.run(command, shell=True, cwd=ROOT, env=environment, capture_output=True, encoding="utf-8")
     read = json.loads if shown.startswith("{") else str
     assert (read(done.stdout), done.stderr) == (read(shown), "")
+
+
+USES = [line for each in blocks("README.md", "sh") if "venv" not in each for line in each.splitlines()]
+
+
+@pytest.mark.parametrize("line", USES)
+def test_each_use_in_the_readme_works(line, broker, topic, tmp_path):
+    """The servers, the logs, journalctl and kubectl are stand-ins."""
+    log, replies = (
+        SAMPLES / "stuck-app.log",
+        {"/v2/queue": "queue.json", "/master/slaves": "agents.json", "/v2/apps": "tasks.json"},
+    )
+    entries = [
+        {"MESSAGE": each.partition(": ")[2], "__CURSOR": f"s=1;i={n}"}
+        for n, each in enumerate(log.read_text().splitlines())
+    ]
+    (journal := tmp_path / "journal").write_text("".join(f"{json.dumps(each)}\n" for each in entries))
+    for name, path in (("journalctl", journal), ("kubectl", SAMPLES / "kubernetes" / "pending-pod.txt")):
+        (tmp_path / name).write_text(f"#!/bin/sh\ncat {path}\ncase $* in *--follow*) exec sleep 60; esac\n")
+        (tmp_path / name).chmod(0o755)
+    (tmp_path / "samples").symlink_to(SAMPLES)
+
+    def answer(path, *_):
+        server, _, route = path[1:].partition("/")
+        is_own = (server == "mesos") == route.startswith("master")
+        return (200, (SAMPLES / replies[f"/{route}"]).read_bytes()) if is_own and f"/{route}" in replies else None
+
+    with serving(answer) as url:
+        stand_ins = {
+            "http://marathon.example:8080": f"{url}/marathon",
+            "http://mesos.example:5050": f"{url}/mesos",
+            "/var/log/syslog": log,
+            "/archive/logs": SAMPLES / "eras",
+            "broker:9092": f"{broker} --topic {topic}",
+            "9464": (port := free_port()),
+        }
+        command = re.sub("|".join(stand_ins), lambda found: str(stand_ins[found[0]]), line)
+        path = os.pathsep.join(map(str, (tmp_path, Path(sys.executable).parent, os.environ["PATH"])))
+        options = {"cwd": tmp_path, "env": {**os.environ, "PATH": path}, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen(command, shell=True, start_new_session=True, **options) as process:
+            try:
+                if "--listen" in line:
+                    wait_until(lambda: "/shop/" in process.stdout.readline())
+                    assert "logmine_app_waiting_seconds{" in httpx.get(f"http://127.0.0.1:{port}/metrics").text
+                elif "--journal" in line:
+                    wait_until(lambda: (tmp_path / "logmine.state").exists() and read_topic(broker, topic))
+                else:
+                    said = process.communicate()[0] or any(tmp_path.glob("events*"))
+                    assert said and process.returncode in ((3, 4) if " fit " in line else (0,))
+            finally:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
 
 
 def test_the_python_in_the_readme_gives_what_it_shows(monkeypatch):
@@ -89,12 +152,16 @@ def undescribed(names, page):
 
 def test_every_key_and_reason_is_described():
     as_in_marathons_json = ("Resource", "Attribute", "Range", "Reservation", "Disk", "Maintenance", "FunnelStep")
-    event_keys = keys_of(json_schema(), *as_in_marathons_json)
+    as_in_kubernetes = ("Expression", "Selector", "NodeTerm", "PodTerm", "Toleration", "HostPort", "PodContainer")
+    manifest_keys = keys_of(msgspec.json.schema(Manifest), *as_in_kubernetes)
+    assert undescribed(manifest_keys, "docs/kubernetes.md") == set()
+    event_keys = keys_of(json_schema(), *as_in_marathons_json, *as_in_kubernetes, "Manifest", "PodSpec")
     assert undescribed({*event_keys, *CATEGORY}, "docs/events.md") == set()
     why_keys = keys_of(msgspec.json.schema(Diagnosis))
     assert undescribed(why_keys - event_keys, "docs/why.md") == set()
     planning_keys = keys_of(msgspec.json.schema(Fit)) | keys_of(msgspec.json.schema(Headroom))
     assert undescribed(planning_keys - event_keys - why_keys, "docs/planning.md") == set()
+    assert undescribed(keys_of(msgspec.json.schema(WaitReport), "Source"), "docs/report.md") == set()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -184,11 +184,11 @@ def _growth(hosts: list[Host], demands: Mapping[str, Demand]) -> Growth:
     kinds, views = [hosts[index] for index in indices], {name: each.viewer() for name, each in demands.items()}
     useful = {at for name, each in demands.items() for at in useful_kinds(each.app, list(map(views[name], kinds)))}
     kinds = [kinds[at] for at in sorted(useful)] or kinds[:1]
-    helped, unhelped, unchecked = [], [], set[str]()
+    helped, unhelped, unchecked, shared = [], [], set[str](), Matcher(hosts)
     for name, demand in demands.items():
         app, view = demand.app, views[name]
         new = copies(list(map(view, kinds)), app.waiting * len(kinds))
-        matcher = Matcher([*map(view, hosts), *new])
+        matcher = (Matcher(list(map(view, hosts))) if demand.hosts else shared).with_more(new)
         placement = matcher.place(app)
         if app.amounts and placement.total >= app.waiting:
             helped.append(Asker(app, view, kinds))

@@ -76,6 +76,8 @@ def _log_begins_by(raw: IO[bytes]) -> int | None:
         decoder.feed(line)
         if decoder.place().mode == "log":
             return raw.tell()
+        if decoder.is_in_long_document:
+            break
     return None
 
 

@@ -127,10 +127,7 @@ class Run:
             if options.jobs or _cores() == 1:
                 return None
             # A store is not listed twice just to learn its size.
-            if (
-                not options.objects
-                and _size(list_files(options.names, Report(), self.inputs.ours)) < _PARALLEL_FROM_BYTES
-            ):
+            if not (options.objects or _is_worth_splitting(list_files(options.names, Report(), self.inputs.ours))):
                 return None
         return list_files(options.names, self.report, self.inputs.ours)
 
@@ -192,8 +189,11 @@ class Run:
             if self.stopping():
                 break
             if state and time.monotonic() >= checkpoint_due:
+                started = time.monotonic()
                 self._confirm(state, reading)
-                checkpoint_due = time.monotonic() + _CHECKPOINT_SECONDS
+                # The state of thousands of files takes a while to write, and that must stay a small part of the work.
+                spent = 0 if self.is_live else time.monotonic() - started
+                checkpoint_due = time.monotonic() + max(_CHECKPOINT_SECONDS, 10 * spent)
             self._say_status_when_due()
         # With a state file, what is open when we are stopped is finished by the next run.
         if not (state and self.stopping()):
@@ -258,6 +258,14 @@ class Run:
                 say(
                     f"{options.output_dir} holds {parts.count:,} parts, {parts.untouched:,} of them from an earlier run"
                 )
+
+
+def _is_worth_splitting(files: list[File]) -> bool:
+    if _size(files) < _PARALLEL_FROM_BYTES:
+        return False
+    from logmine.batch.pieces import plan
+
+    return len(files) > 1 or len(plan(files, _size(files) // 2)) > 1
 
 
 def _size(files: list[File]) -> int:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from datetime import tzinfo
 from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import Struct, field
 
@@ -23,6 +23,9 @@ from logmine.model.splicing import Splicer
 from logmine.run_report import Health, Report
 from logmine.schedulers.registry import SCHEDULERS
 from logmine.storage.files import AnyPath
+
+if TYPE_CHECKING:
+    from logmine.inputs.follow import EarlierMarks
 
 # How long one busy live input may keep the others waiting.
 _TURN_SECONDS = 0.5
@@ -95,7 +98,7 @@ class Reading:
         self._report = report
         self._resumable = progress is not None
         self._progress = progress or Progress()
-        self._earlier_marks = list(self._progress.files.values())
+        self._earlier_marks = dict(self._progress.files)
         self._decoders: dict[str, Decoder] = {}
         # The source of each rotated series, and the age of the file that it follows.
         self._series: dict[str, tuple[_Source, tuple[int, ...]]] = {}
@@ -186,12 +189,14 @@ class Reading:
                 arrivals = read_file(self._report, file, lambda count: self.on_bytes(count))
                 yield _Source(self._decoder(""), arrivals, file.name)
             return
-        by_series = _by_series(files)
-        self._track_moves(by_series)
-        for series, members in by_series.items():
-            yield self._follow(series, members, self._earlier_marks)
+        from logmine.inputs.follow import EarlierMarks
 
-    def _follow(self, series: str, members: list[File], earlier: list[FileMark]) -> _Source:
+        by_series, earlier = _by_series(files), EarlierMarks(self._earlier_marks)
+        self._track_moves(by_series, earlier)
+        for series, members in by_series.items():
+            yield self._follow(series, members, earlier)
+
+    def _follow(self, series: str, members: list[File], earlier: "EarlierMarks") -> _Source:
         from logmine.inputs.series import read_series
 
         marks, follow = self._progress.files, self._inputs.follow
@@ -202,6 +207,8 @@ class Reading:
 
     def _newcomers(self) -> Iterator[_Source]:
         """Logs that have appeared in a followed directory: a new one, or the next of those that are named by date."""
+        from logmine.inputs.follow import EarlierMarks
+
         for series, members in _by_series(list_files(self._folders, Report(), self._inputs.ours)).items():
             followed, age = self._series.get(series, (None, ()))
             if series_and_age(members[-1].key)[1] <= age:
@@ -210,18 +217,15 @@ class Reading:
                 followed.arrivals.close()
                 self._sources.remove(followed)
                 self._report.health.pop(followed.name, None)
-            self._sources.append(self._follow(series, members, list(self._progress.files.values())))
+            self._sources.append(self._follow(series, members, EarlierMarks(self._progress.files)))
             yield self._sources[-1]
 
-    def _track_moves(self, by_series: dict[str, list[File]]) -> None:
+    def _track_moves(self, by_series: dict[str, list[File]], earlier: "EarlierMarks") -> None:
         """What was open in a log goes with it to a new path."""
-        from logmine.inputs.follow import holds
-
         decoders = self._progress.decoders
-        for path, mark in self._progress.files.items():
-            old = series_and_age(path)[0]
-            for new in by_series.keys() - decoders.keys() if old not in by_series else ():
-                if old in decoders and any(holds(Path(file.path), mark) for file in by_series[new]):
+        for new in [series for series in by_series if series not in decoders] if decoders else ():
+            for path in (path for file in by_series[new] for path in earlier.paths_of(Path(file.path))):
+                if (old := series_and_age(path)[0]) not in by_series and old in decoders and new not in decoders:
                     decoders[new] = decoders.pop(old)
 
     def _journal(self, unit: str) -> _Source:

@@ -105,6 +105,10 @@ class Splitter:
         held = self._cutter.held + len(self._undecided) + (self._scanner.size if self._scanner else 0)
         return Place(self._fed - held, self._line, self._mode, self._cutter.skipping)
 
+    @property
+    def is_in_long_document(self) -> bool:
+        return bool(self._scanner and self._scanner.size > BLOCK)
+
     def feed(self, data: bytes) -> list[Event]:
         events = []
         for start in range(0, len(data), BLOCK):

@@ -6,7 +6,8 @@ and read on from there through every newer file of the series.
 
 import os
 import time
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from copy import copy
 from pathlib import Path
@@ -52,6 +53,12 @@ class _OpenFile:
         count = min(size, _SAMPLE)
         return self._read_at(0, count), self._read_at(size - count, count)
 
+    def head(self) -> bytes:
+        """Reading goes on from `size` afterwards."""
+        with suppress(InputError), reading(self.name):
+            return self._read_at(0, _SAMPLE)
+        return b""
+
     def resume_at(self, mark: FileMark) -> bool:
         """Go to the mark, if this is the file that it was made in."""
         with suppress(InputError), reading(self.name):
@@ -81,6 +88,28 @@ class _OpenFile:
         mark.head, mark.tail = _digest(self._head), _digest(self._tail)
 
 
+class EarlierMarks:
+    """Those of all inputs, by how their files begin, so that a file finds its own under any name."""
+
+    def __init__(self, marks: Mapping[str, FileMark]) -> None:
+        self._by_head: defaultdict[str, list[tuple[str, FileMark]]] = defaultdict(list)
+        for path, mark in marks.items():
+            self._by_head[mark.head].append((path, mark))
+        self._lengths = {min(mark.size, _SAMPLE) for mark in marks.values()} - {0}
+
+    def like(self, file: _OpenFile) -> list[tuple[str, FileMark]]:
+        head = file.head() if self._lengths else b""
+        return [pair for length in self._lengths for pair in self._by_head.get(_digest(head[:length]), ())]
+
+    def paths_of(self, path: Path) -> list[str]:
+        """Where this file lay when a mark was made in it."""
+        with suppress(OSError, InputError), ExitStack() as closing:
+            if path.is_file():
+                file = _OpenFile(path, path.name, closing)
+                return [old for old, mark in self.like(file) if file.resume_at(mark)]
+        return []
+
+
 def holds(path: Path, mark: FileMark) -> bool:
     """Whether the mark was made in this file, under whatever name."""
     with suppress(OSError, InputError), ExitStack() as closing:
@@ -92,13 +121,13 @@ class Follower:
     """`earlier`: the marks of every input at start-up. `alone`: this file's rotated ones are no inputs themselves."""
 
     def __init__(
-        self, report: Report, file: File, marks: dict[str, FileMark], earlier: Iterable[FileMark], alone: bool
+        self, report: Report, file: File, marks: dict[str, FileMark], earlier: EarlierMarks | None, alone: bool
     ) -> None:
         self._report = report
         self._file = file
         self._path = Path(file.path)
         self._marks = marks
-        self._earlier = list(earlier)
+        self._earlier = earlier
         self._alone = alone
         self._refused = False
         self._seen_at = time.monotonic()
@@ -122,7 +151,7 @@ class Follower:
                     raise InputError(f"{name}: {error.strerror}") from error
                 if listing is None or listing != self._listing():
                     continue
-                self._earlier = []
+                self._earlier = None
                 files = [*rotated, live] if live else rotated
                 # Until its successor holds something, the writer may still have a renamed file open.
                 last_written = next((file for file in reversed(files) if file.stat().st_size), None)
@@ -154,7 +183,8 @@ class Follower:
 
         mark = self._marks[self._file.key]
         live = _OpenFile(self._path, self._file.name, closing) if self._path.exists() else None
-        furthest_first = sorted((mark, *self._earlier), key=lambda each: -each.size)
+        earlier = [each for _, each in self._earlier.like(live)] if live and self._earlier else []
+        furthest_first = sorted((mark, *earlier), key=lambda each: -each.size)
         if (live and any(map(live.resume_at, furthest_first))) or not self._alone:
             return [], live
         series = rotated_from(self._path)

@@ -1,7 +1,13 @@
 """Which files a log has been rotated into, and their order."""
 
+import os
 import re
+import time
+from bisect import bisect_left
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import lru_cache
+from itertools import takewhile
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,6 +21,7 @@ _ROTATED = re.compile(
 )
 
 
+_SETTLED_NANOSECONDS = 2 * 10**9
 _PACKED = re.compile(r"\.(?:gz|bz2|xz|zst)$")
 
 
@@ -39,13 +46,28 @@ def oldest_first(items: Iterable[T], name: Callable[[T], str] = str) -> list[T]:
     ]
 
 
-def neighbours(path: Path) -> list[Path]:
-    """The other files of a log's directory, those named after it first."""
-    beside = set(path.parent.glob("*")) - {path}
+@lru_cache(maxsize=8)
+def _settled_names(folder: Path, changed_at: int) -> list[str]:
+    return sorted(os.listdir(folder))  # noqa: PTH208
+
+
+def _names_in(folder: Path) -> list[str]:
+    """A folder of many logs is listed once for all of them, if it has stood still for longer than any clock's tick."""
+    with suppress(OSError):
+        if time.time_ns() - (changed_at := folder.stat().st_ctime_ns) > _SETTLED_NANOSECONDS:
+            return _settled_names(folder, changed_at)
+        return sorted(os.listdir(folder))  # noqa: PTH208
+    return []
+
+
+def neighbours(path: Path, prefix: str = "") -> list[Path]:
+    """The other files of a log's directory that begin so, those named after it first."""
+    names = _names_in(path.parent)
+    beside = set(takewhile(lambda name: name.startswith(prefix), names[bisect_left(names, prefix) :])) - {path.name}
     # While a file is being compressed both exist, and only the plain one is whole.
-    plain = {each.name for each in beside if not _PACKED.search(each.name)}
-    whole = [each for each in beside if each.name in plain or _PACKED.sub("", each.name) not in plain]
-    return sorted(whole, key=lambda each: (not each.name.startswith(path.stem), each.name))
+    plain = {name for name in beside if not _PACKED.search(name)}
+    whole = [name for name in beside if name in plain or _PACKED.sub("", name) not in plain]
+    return [path.with_name(name) for name in sorted(whole, key=lambda name: (not name.startswith(path.stem), name))]
 
 
 def rotated_from(path: Path, like: Path | None = None) -> list[Path]:
@@ -56,7 +78,7 @@ def rotated_from(path: Path, like: Path | None = None) -> list[Path]:
         stem = path.stem if name.startswith(path.stem) else name
         shapes.append(re.escape(stem) + re.sub(r"\d+", r"\\d+", re.escape(name.removeprefix(stem))))
     ages: dict[Path, tuple[int, ...] | None] = {}
-    for sibling in neighbours(path):
+    for sibling in neighbours(path, "" if like else path.stem):
         series, age = series_and_age(sibling.name)
         if series == path.name and age != (2,):
             ages[sibling] = age

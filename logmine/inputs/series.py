@@ -1,11 +1,10 @@
 """The files of one rotated series, read from their marks."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from logmine.errors import InputError
 from logmine.inputs.arrivals import Arrivals, FileMark
-from logmine.inputs.follow import Follower
+from logmine.inputs.follow import EarlierMarks, Follower
 from logmine.inputs.paths import File, read_file
 from logmine.run_report import Report
 
@@ -14,7 +13,7 @@ def read_series(
     report: Report,
     files: list[File],
     marks: dict[str, FileMark],
-    earlier: Sequence[FileMark],
+    earlier: EarlierMarks | None,
     follow: bool,
     from_oldest: bool,
 ) -> Arrivals:
@@ -28,7 +27,7 @@ def read_series(
             continue
         if newest and file is not last_written and last_written.key in marks:
             # The writer has not moved on yet, so the newest file goes on from where the renamed one was left.
-            marks[file.key], earlier, alone = marks[last_written.key], (), True
+            marks[file.key], earlier, alone = marks[last_written.key], None, True
         try:
             follower = Follower(report, file, marks, earlier, alone)
             yield from follower.read(follow and newest, newest or file is last_written, from_oldest)

@@ -50,6 +50,8 @@ class Room(Struct, frozen=True, gc=False):
     pods: Mapping[str, tuple[Resident, ...]] = field(default_factory=dict)
     bound: tuple[HostPort, ...] = ()
     shunning: tuple[Resident, ...] = ()
+    # Those of all pods that have been here, by which most hosts are passed over at a glance.
+    labels: frozenset[tuple[str, str]] = frozenset()
 
     def accepted(self, roles: Roles) -> list[str]:
         return [role for role in self.amounts if roles is None or role in roles]

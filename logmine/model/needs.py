@@ -26,7 +26,7 @@ class Needs(Value, frozen=True):
         return {name: amount for name, amount in named.items() if amount is not None}
 
 
-class Shortfall(Value, frozen=True, omit_defaults=True):
+class Shortfall(Value, frozen=True, omit_defaults=True, repr_omit_defaults=True):
     resource: str
     needed: float | None
     offered: float | None

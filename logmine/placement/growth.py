@@ -60,11 +60,12 @@ def fewest_more(app: App, known: Matcher, kinds: Sequence[Host]) -> tuple[int, s
     """For one app: how many copies of `kinds`, in turn, start every instance, and what is unchecked on them."""
     if not kinds or not app.amounts:
         return None
-    hosts = [known.hosts[index] for index in known.in_play(app)]
+    if len(indices := known.in_play(app)) < len(known.hosts):
+        known = Matcher([known.hosts[index] for index in indices])
 
     @cache
     def trial(count: int) -> tuple[Matcher, Placement]:
-        matcher = Matcher([*hosts, *copies(kinds, count)])
+        matcher = known.with_more(copies(kinds, count))
         return matcher, matcher.place(app)
 
     most = min(app.waiting * len(kinds), MOST_NEW_HOSTS)

@@ -38,6 +38,8 @@ class Matcher:
         self._rooms: dict[object, Any] = {}
         # The matcher that this one was made from, and the hosts whose room differs there.
         self._origin: tuple[Matcher, set[int]] | None = None
+        # The matcher of its first hosts.
+        self._start: Matcher | None = None
 
     def with_rooms(self, rooms: Mapping[int, Room]) -> "Matcher":
         changed = Matcher(hosts := list(self.hosts))
@@ -47,13 +49,20 @@ class Matcher:
         changed._known, changed._origin = self._known, (origin, indices | rooms.keys())
         return changed
 
+    def with_more(self, hosts: Sequence[Host]) -> "Matcher":
+        """What is known of these hosts is not worked out again."""
+        larger = Matcher([*self.hosts, *hosts])
+        larger._start = self
+        return larger
+
     def of_rooms(self, key: Hashable, of_host: Callable[[Host], T]) -> list[T]:
         if key not in self._rooms and self._origin:
             self._rooms[key] = list(self._origin[0].of_rooms(key, of_host))
             for index in self._origin[1]:
                 self._rooms[key][index] = of_host(self.hosts[index])
         elif key not in self._rooms:
-            self._rooms[key] = list(map(of_host, self.hosts))
+            first = self._start.of_rooms(key, of_host) if self._start else []
+            self._rooms[key] = [*first, *map(of_host, self.hosts[len(first) :])]
         column: list[T] = self._rooms[key]
         return column
 
@@ -65,7 +74,8 @@ class Matcher:
 
     def _each(self, key: object, of_host: Callable[[Host], T]) -> list[T]:
         if key not in self._known:
-            self._known[key] = list(map(of_host, self.hosts))
+            first = self._start._each(key, of_host) if self._start else []
+            self._known[key] = [*first, *map(of_host, self.hosts[len(first) :])]
         column: list[T] = self._known[key]
         return column
 
@@ -80,8 +90,12 @@ class Matcher:
         return self._each((constraint, app.release), outcome)
 
     def keys(self, app: App, field: str) -> list[str]:
-        indices = iter(range(len(self.hosts)))
-        return self._each(("keys", field, app.release), lambda h: app.key_of(h, next(indices), field))
+        if (key := ("keys", field, app.release)) not in self._known:
+            first = self._start.keys(app, field) if self._start else []
+            rest = enumerate(self.hosts[len(first) :], len(first))
+            self._known[key] = [*first, *(app.key_of(host, index, field) for index, host in rest)]
+        column: list[str] = self._known[key]
+        return column
 
     def _missing(self, app: App) -> list[tuple[int, ...]]:
         return self.of_rooms(("missing", app.ports, app.outlook()), app.missing_ports)

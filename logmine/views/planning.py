@@ -32,7 +32,8 @@ def render_fit(fit: Fit) -> RenderableType:
     doubts = [text(line, "bold yellow") for line in phrases.doubts(fit)]
     if fit.without and not (fit.apps or doubts):
         parts.append(text(f"Nothing has to move from {listed(fit.without)}.", "bold green"))
-    return Group(*parts, *doubts, *(text(note, "dim") for note in fit.notes))
+    closing = [*doubts, *(text(note, "dim") for note in fit.notes)]
+    return Group(*(parts[:-1] if fit.apps and not closing else parts), *closing)
 
 
 def _where(app: AppFit) -> str:

@@ -1,3 +1,4 @@
+import os
 import pty
 import signal
 import subprocess
@@ -184,3 +185,17 @@ def test_a_full_stdout_is_one_line(args, start):
         process = start(*args, stdout=full)
     [said] = process.stderr.read().splitlines()
     assert (process.wait(60), said.endswith(b"No space left on device")) == (1, True)
+
+
+def test_long_work_shows_on_a_terminal_and_stops_at_the_first_ctrl_c(start, tmp_path):
+    endless = logmine_with("logmine.answers.capacity", "headroom", "lambda *_: __import__('time').sleep(600)")
+    ours, terminal = pty.openpty()
+    flags = (SAMPLES / "agents.json", "-o", tmp_path / "answer")
+    process = start("capacity", *flags, program=endless, stderr=terminal, env={"TERM": "xterm"})
+    os.close(terminal)
+    shown = b""
+    while b"working out the answer" not in shown:
+        shown += os.read(ours, 1 << 16)
+    process.send_signal(signal.SIGINT)
+    assert (process.wait(60), (tmp_path / "answer").exists()) == (130, False)
+    os.close(ours)

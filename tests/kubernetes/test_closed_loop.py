@@ -6,6 +6,7 @@ import random
 import re
 import shlex
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -169,3 +170,22 @@ def test_a_drain_ends_as_fit_says(plane, seed):
     note(seed=seed, step="drain", said=said, real=short, by_order=by_order, moving=moving)
     assert by_order or said == short
     assert by_order or len(lost) > 1 or (lost[0] in named) == bool(short)
+
+
+def test_every_message_is_read(plane):
+    """It also runs on older releases, whose rules and wordings differ."""
+    for seed in range(min(CASES // 3, 30)):
+        plane.clear()
+        nodes, running, workload = random_case(seed)
+        # An older release refuses some newer fields.
+        with suppress(AssertionError):
+            plane.create(*nodes, *running, workload)
+            plane.settle("web", lambda pods: pods and all(each["status"].get("conditions") for each in pods), quiet=1)
+    log = (plane.directory / "kube-scheduler.log").read_bytes()
+    for name, data in (("events", plane.api.get("/api/v1/events").content), ("log", log)):
+        read = [each for each in logmine.parse(data) if "nodes are available" in (each.message or "")]
+        note(step=name, messages=len(read), wordings=sorted({c.detail for each in read for c in each.node_counts}))
+        assert read and not [each.message for each in read if "Other" in each.reasons]
+        for each in read:
+            listed = re.findall(r"(?:: |, )(\d+) ", each.message.partition(". ")[0])
+            assert [count.nodes for count in each.node_counts] == list(map(int, listed)), each.message

@@ -77,7 +77,8 @@ class Relations:
         for other, meaning in self._meanings.items():
             if other.operator == "SPREAD":
                 keys = columns.keys(app, other.field)
-                indices = [index for index in indices if keys[index][:1] != "\0"]
+                if min(keys, default="")[:1] in "\0":
+                    indices = [index for index in indices if keys[index][:1] != "\0"]
             elif (
                 term.node_taints_policy == "Honor"
                 if isinstance(meaning, Taint)
@@ -97,9 +98,10 @@ class Relations:
         counts = columns.of_rooms(
             ("spread", counted), lambda host: sum([not pod.manifest.terminating for pod in counted.on(host)])
         )
-        keys, domains = columns.keys(app, constraint.field), dict[str, int]()
-        for index in indices:
-            domains[keys[index]] = domains.get(keys[index], 0) + counts[index]
+        keys = columns.keys(app, constraint.field)
+        if not isinstance(indices, range):
+            keys, counts = [keys[index] for index in indices], [counts[index] for index in indices]
+        domains = dict.fromkeys(keys, 0) | by_topology(keys, counts)
         return Skew(constraint, domains, term, self._is_own(pods), self._is_own(counted))
 
 

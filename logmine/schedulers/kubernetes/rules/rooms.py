@@ -13,11 +13,12 @@ ALL_PORTS = {"*": ((1, 65535),)}
 
 def with_pods(room: Room, pods: Sequence[Resident]) -> Room:
     free, spaces = dict(room.amounts["*"]), defaultdict[str, list[Resident]](list)
-    bound, shunning = list(room.bound), list(room.shunning)
+    bound, shunning, labels = list(room.bound), list(room.shunning), set(room.labels)
     for pod in pods:
         for name, need in pod.amounts.items():
             free[name] = free.get(name, 0.0) - need
         spaces[pod.namespace].append(pod)
+        labels.update((pod.manifest.labels or {}).items())
         spec = pod.manifest.spec
         if spec.anti_affinity:
             shunning.append(pod)
@@ -30,6 +31,7 @@ def with_pods(room: Room, pods: Sequence[Resident]) -> Room:
         pods={**room.pods, **{name: (*room.pods.get(name, ()), *new) for name, new in spaces.items()}},
         bound=tuple(bound),
         shunning=tuple(shunning),
+        labels=frozenset(labels),
     )
 
 

@@ -55,13 +55,15 @@ class Pods(NamedTuple):
         return True
 
     def on(self, host: Host) -> list[Resident]:
-        spaces = host.room.pods
-        return [
-            pod
-            for namespace in self.namespaces or spaces
-            for pod in spaces.get(namespace, ())
-            if self.include(namespace, pod.manifest.labels)
-        ]
+        room, first = host.room, self.expressions[0] if self.expressions else None
+        if (
+            first
+            and first.operator == "In"
+            and room.labels.isdisjoint([(first.key, each) for each in first.values or ()])
+        ):
+            return []
+        pods = ((namespace, pod) for namespace in self.namespaces or room.pods for pod in room.pods.get(namespace, ()))
+        return [pod for namespace, pod in pods if self.include(namespace, pod.manifest.labels)]
 
 
 def _spelt(each: Expression) -> str:

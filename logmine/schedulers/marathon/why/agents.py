@@ -30,6 +30,7 @@ class KnownAgents:
         self._listed_hosts: list[Host] | None = None
         self._offered_hosts: list[Host] | None = None
         self._kinds: list[int] = []
+        self._amounts: dict[object, tuple[Room, dict[str, float]]] = {}
         self._by_name: dict[str | None, Host] = {}
         self._sources: dict[str | None, Source] = {}
         # By the offer's identity. The offer is kept, so that no other can take that.
@@ -37,6 +38,7 @@ class KnownAgents:
 
     def add(self, rejections: list[Rejection]) -> None:
         self._listed_hosts = self._offered_hosts = None
+        self._amounts.clear()
         for event in {(event.hostname, event.time, event.offer is None): event for event in rejections}.values():
             host, time, offer = event.hostname, event.at, event.offer
             self.last_offer_at = max(self.last_offer_at, time)
@@ -63,6 +65,12 @@ class KnownAgents:
             if len(self._seen) > min(_KEPT_OFFERS, 100 + 8 * (len(self.refusals) + len(self.listed))):
                 self._seen.clear()
             known = self._seen[id(offer)] = offer, host_of(offer)
+        return known[1]
+
+    def amounts(self, room: Room, names: tuple[str, ...], roles: tuple[str, ...] | None) -> dict[str, float]:
+        """Shared by the apps that ask for the same resources."""
+        if not (known := self._amounts.get(key := (id(room), names, roles))):
+            known = self._amounts[key] = room, {name: round(room.free(name, roles), 3) for name in names}
         return known[1]
 
     def described(self, host: str | None) -> Host | None:

@@ -20,7 +20,7 @@ class HostRows:
 
     def _offered(self, room: Room | None, reasons: Collection[str], short: Iterable[Shortfall]) -> dict[str, float]:
         names = (*self._needed, "gpus") if reason.SCARCE in reasons else self._needed
-        offered = {name: round(room.free(name, self._roles), 3) for name in names} if room else {}
+        offered = self._cluster.amounts(room, names, self._roles) if room else {}
         logged = {
             each.resource: each.offered for each in short if each.offered not in (None, offered.get(each.resource))
         }
