@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from logmine.model import reasons as reason
 from logmine.model.hosts import DiskRoom, Host, Room, Spans
 from logmine.model.needs import Constraint
@@ -76,3 +78,13 @@ def failed_constraints(
     if running == 0:
         undecided = tuple(constraint for constraint in undecided if outcomes[constraint] is None) or undecided
     return failed or (undecided if len(undecided) == 1 else ())
+
+
+def with_listed_disks(room: Room, listed: Host | None) -> Room:
+    """Only the master's list tells the root disk from the others."""
+    if listed is None or listed.room.disks is None or room.disks:
+        return room
+    if not (listed.total and listed.total.disks):
+        return replace(room, disks=())
+    amounts = {role: {**each, "disk": listed.room.free("disk", (role,))} for role, each in room.amounts.items()}
+    return replace(room, amounts=amounts, disks=listed.room.disks)

@@ -1,15 +1,16 @@
 """How Marathon decides that an app fits, and what can be changed in one."""
 
 import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple, Self
 
 from msgspec.structs import replace
 
 from logmine.model import reasons as reason
+from logmine.model.events import Policies
 from logmine.model.hosts import UNKNOWN_ROLE, UNMEASURED, Host, Room
-from logmine.model.needs import Constraint, Volume
+from logmine.model.needs import Constraint, Needs, Volume
 from logmine.model.reasons import REMOTE_REGION
 from logmine.model.words import listed, natural
 from logmine.placement.app import App, Columns, Edit, Severity
@@ -220,3 +221,19 @@ class MarathonApp(App, frozen=True, kw_only=True):
         if edit.what == "roles":
             return replace(self, roles=edit.new)
         return replace(self, gpu_restricted=False) if edit.what == "gpu_policy" else super().edited(edit)
+
+
+def app_of(needs: Needs, constraints: Iterable[Constraint], policies: Policies) -> MarathonApp:
+    return MarathonApp(
+        amounts=needs.amounts(),
+        ports=needs.ports,
+        dynamic_ports=needs.dynamic_ports or 0,
+        roles=needs.roles,
+        constraints=tuple(dict.fromkeys(constraints)),
+        gpu_restricted=policies.gpu_policy != "unrestricted",
+        is_pod=policies.is_pod,
+        volumes=policies.persistent,
+        own_roles=(policies.role,) if policies.role else None,
+        editable=Editable(policies.maps_ports, policies.over_capacity),
+        unchecked=frozenset([reason.VOLUME] * (policies.volumes and not policies.persistent)),
+    )

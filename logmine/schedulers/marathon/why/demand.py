@@ -3,7 +3,7 @@
 Where the two disagree, Marathon is right.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -16,8 +16,9 @@ from logmine.model.time import NEVER, Instant
 from logmine.model.words import listed
 from logmine.placement.app import UNNAMED_CONSTRAINT, App, Restart, Stop
 from logmine.placement.matcher import Matcher
+from logmine.schedulers.marathon.hosts import with_listed_disks
 from logmine.schedulers.marathon.rules import operators
-from logmine.schedulers.marathon.rules.app import Editable, MarathonApp
+from logmine.schedulers.marathon.rules.app import MarathonApp, app_of
 from logmine.schedulers.marathon.why import spread
 from logmine.schedulers.marathon.why.agents import KnownAgents
 from logmine.schedulers.marathon.why.queue_history import QueueHistory
@@ -32,22 +33,6 @@ _OLD_RELEASE = (1, 1)
 _NONE: frozenset[str] = frozenset()
 
 
-def app_of(needs: Needs, constraints: Iterable[Constraint], policies: Policies) -> MarathonApp:
-    return MarathonApp(
-        amounts=needs.amounts(),
-        ports=needs.ports,
-        dynamic_ports=needs.dynamic_ports or 0,
-        roles=needs.roles,
-        constraints=tuple(dict.fromkeys(constraints)),
-        gpu_restricted=policies.gpu_policy != "unrestricted",
-        is_pod=policies.is_pod,
-        volumes=policies.persistent,
-        own_roles=(policies.role,) if policies.role else None,
-        editable=Editable(policies.maps_ports, policies.over_capacity),
-        unchecked=frozenset([reason.VOLUME] * (policies.volumes and not policies.persistent)),
-    )
-
-
 def counted_refusals(counters: Counters, needs: Needs) -> list[Rejection]:
     """A queue without its offers still counts the hosts by their first reason."""
     refusals = []
@@ -57,16 +42,6 @@ def counted_refusals(counters: Counters, needs: Needs) -> list[Rejection]:
         refusal = Rejection(id="", time=counters.last_unused_offer_at, app_id=None, source=Source(""), **keys)  # type: ignore[arg-type]
         refusals += [refusal] * min(step.declined, _MOST_COUNTED_HOSTS)
     return refusals
-
-
-def _with_disks(room: Room, listed: Host | None) -> Room:
-    """Only the master's list tells the root disk from the others."""
-    if listed is None or listed.room.disks is None or room.disks:
-        return room
-    if not (listed.total and listed.total.disks):
-        return replace(room, disks=())
-    amounts = {role: {**each, "disk": listed.room.free("disk", (role,))} for role, each in room.amounts.items()}
-    return replace(room, amounts=amounts, disks=listed.room.disks)
 
 
 class DemandBuilder:
@@ -233,7 +208,7 @@ class DemandBuilder:
         described, known = cluster.described(name), cluster.as_listed(name)
         if offer and app.amounts.get("disk"):
             room, unchecked = (
-                _with_disks(room, known),
+                with_listed_disks(room, known),
                 unchecked | (cluster.seen(offer).unchecked if not known else _NONE),
             )
         if self._is_resident and not self._told and reason.DISK in refusal.reasons:
