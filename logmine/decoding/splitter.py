@@ -246,7 +246,7 @@ class Splitter:
         elif _LOG_LINE.search(line, 0, _ENOUGH_TO_TELL) or (self._mode == "new" and is_long and not self._complaint):
             self._mode = "log"
         for each in SCHEDULERS.values() if self._mode in ("new", "documents") else ():
-            if blocks := each.text_reader(line, self._documents, self.report):
+            if blocks := each.text_reader(line.replace("\u00a0".encode(), b" "), self._documents, self.report):
                 self._mode, self._blocks = each.name, blocks
         return []
 

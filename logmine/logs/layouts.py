@@ -29,6 +29,7 @@ def _one_line(text: str) -> str:
 
 
 def as_typed(text: str) -> str:
+    text = _COLOUR.sub("", text) if "\x1b" in text else text
     return text if text.isascii() else text.translate(str.maketrans(_TYPOGRAPHY))
 
 

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 import logmine
-from tests.helpers import Reading, explain, facts, run
+from tests.helpers import SAMPLES, Reading, explain, facts, run
 from tests.kubernetes.objects import SECRET, deployment, node, pod, spec_of
 from tests.replies import dump
 from tests.simulator.api import saved
@@ -234,3 +234,10 @@ def test_a_large_list_gives_what_a_small_one_does(indent):
             saved(listing(node("a"), *(live(spec_of(nodeName="a"), f"p{n}", f"u{n}") for n in range(400))), happened())
         ).events
     )
+
+
+def test_colours_are_passed_over_and_tabs_in_yaml_are_named():
+    paste, dump = ((SAMPLES / "kubernetes" / name).read_bytes() for name in ("pending-pod.txt", "cluster.yaml"))
+    coloured = paste.replace(b"Insufficient", b"\x1b[31mInsufficient\x1b[0m")
+    assert run(stdin=coloured).stdout == run(stdin=paste).stdout != b""
+    assert "indented with tabs" in run(stdin=dump.replace(b"\n  ", b"\n\t")).stderr

@@ -47,6 +47,7 @@ def load_yaml(text: str) -> list[Any]:
     except (yaml.YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         hint = "; render a chart with helm template first" * ("{{" in text)
+        hint = hint or "; it is indented with tabs" * ("\n\t" in text)
         raise BrokenYaml(f"the YAML is broken{hint}", mark.line if mark else 0) from None
 
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from logmine.model import reasons as reason
-from logmine.model.events import Counters, Definition, Policies, Rejection, Source
+from logmine.model.events import Definition, Policies, Rejection
 from logmine.model.hosts import UNKNOWN_ROLE, Host, Room
 from logmine.model.needs import Constraint, Needs
 from logmine.model.reasons import NO_REASON
@@ -26,22 +26,10 @@ from logmine.schedulers.marathon.why.refusals import Refusals, merged_needs
 from logmine.schedulers.shared.tracker import Demand
 
 _SCALARS = frozenset(reason.SHORT_OF.values())
-_MODELLED = _SCALARS | {reason.ROLE, reason.CONSTRAINT, reason.PORTS, reason.SCARCE}
-_MOST_COUNTED_HOSTS = 10_000
+MODELLED = _SCALARS | {reason.ROLE, reason.CONSTRAINT, reason.PORTS, reason.SCARCE}
 # MAX_PER came after it, and needs for GPUs.
 _OLD_RELEASE = (1, 1)
 _NONE: frozenset[str] = frozenset()
-
-
-def counted_refusals(counters: Counters, needs: Needs) -> list[Rejection]:
-    """A queue without its offers still counts the hosts by their first reason."""
-    refusals = []
-    for index, step in enumerate(counters.funnel_last_offers):
-        later = tuple(each.reason for each in counters.funnel_last_offers[index + 1 :] if each.reason in _MODELLED)
-        keys = {"hostname": "", "reasons": (step.reason,), "unchecked": later, "needs": needs}
-        refusal = Rejection(id="", time=counters.last_unused_offer_at, app_id=None, source=Source(""), **keys)  # type: ignore[arg-type]
-        refusals += [refusal] * min(step.declined, _MOST_COUNTED_HOSTS)
-    return refusals
 
 
 class DemandBuilder:
@@ -184,7 +172,7 @@ class DemandBuilder:
             if not offer or (offer is not latest.offer and offer.resources != latest.offer.resources):
                 unchecked.update(reason.short_of(each) for each in ("cpus", "mem", "disk"))
             offer, time = latest.offer, latest.at
-        barred = frozenset(refusal.reasons or (NO_REASON,)) - _MODELLED
+        barred = frozenset(refusal.reasons or (NO_REASON,)) - MODELLED
         proven: dict[str, float] = {}
         if offer and app.amounts:
             room = cluster.seen(offer).room
@@ -287,7 +275,7 @@ class DemandBuilder:
     def _amended(self, host: Host, stop: Stop, refusal: Rejection) -> Host:
         """Only an answer about this very offer, and these needs, can overrule the matcher."""
         app, said = self._app, frozenset(refusal.reasons)
-        differing = (said ^ stop.reasons).difference(refusal.unchecked) & _MODELLED
+        differing = (said ^ stop.reasons).difference(refusal.unchecked) & MODELLED
         if reason.MAINTENANCE in said:
             return host
         if reason.CONSTRAINT in differing and not app.constraints:

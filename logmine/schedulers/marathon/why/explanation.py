@@ -14,7 +14,8 @@ from logmine.placement.app import Stop
 from logmine.placement.matcher import Matcher
 from logmine.placement.search import find_remedies
 from logmine.schedulers.marathon.why.agents import STALE_SECONDS, KnownAgents
-from logmine.schedulers.marathon.why.demand import DemandBuilder, counted_refusals
+from logmine.schedulers.marathon.why.counters import counted_refusals
+from logmine.schedulers.marathon.why.demand import DemandBuilder
 from logmine.schedulers.marathon.why.fixes import BY_RELEASE, marathon_fix
 from logmine.schedulers.marathon.why.host_rows import HostRows
 from logmine.schedulers.marathon.why.queue_history import QueueHistory
