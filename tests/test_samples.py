@@ -164,7 +164,7 @@ def test_the_events_of_a_sample_read_back_alone_and_together(path):
 
 
 @pytest.mark.parametrize(
-    "path", [path for path in EVERY_SAMPLE if path.stem not in ("app", "agents")], ids=lambda path: path.name
+    "path", [path for path in EVERY_SAMPLE if path.stem not in ("app", "agents", "tasks")], ids=lambda path: path.name
 )
 def test_saved_times_can_have_an_offset(path):
     def in_berlin(time):

@@ -128,8 +128,13 @@ class _Packing:
         return placed
 
     def needed(self, in_turns: bool) -> int:
-        for asker in self._apps:
-            self._offer(asker, range(self._old))
+        # In a full cluster, a glance at the sums rules out most hosts.
+        sums = [host.room.summed() for host in self._hosts]
+        for asker, app in self._apps.items():
+            indices: Sequence[int] = range(self._old)
+            for name, need in () if asker.balances else app.amounts.items():
+                indices = [index for index in indices if sums[index].get(name, need) >= need - 1e-7]
+            self._offer(asker, indices)
         waiting, idle = deque(asker for asker, app in self._apps.items() if app.waiting), 0
         while waiting and idle < len(self._kinds) and (count := len(self._hosts) - self._old) < MOST_NEW_HOSTS:
             self._hosts.append(copy_of(self._kinds[count % len(self._kinds)], count + 1))

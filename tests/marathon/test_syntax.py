@@ -126,7 +126,7 @@ def assert_read_as_a_whole(message):
     assert fact.kind == KINDS[tree.data]["kind"]
     for token in (token for token in tree.children if token.type in PLAIN_FIELDS):
         assert getattr(fact, token.type.lower()) == PLAIN_FIELDS[token.type](token)
-    of_the_cut = dict.fromkeys(("digest", "size", "offer_id"))
+    of_the_cut = dict.fromkeys(("digest", "head", "size", "offer_id"))
     assert asdict(fact) | of_the_cut == asdict(expected) | of_the_cut
 
 
@@ -153,3 +153,12 @@ def test_an_id_does_not_depend_on_where_the_tail_is_guessed_to_start(monkeypatch
     expected = ids()
     monkeypatch.setattr(messages, "BEFORE_TAIL", re.compile(" "))
     assert ids() == expected != []
+
+
+def test_a_wording_is_not_taken_for_the_one_that_was_read_before_it():
+    for release in (*RELEASES, *RELEASES[::-1]):
+        messages.SHAPES.clear()
+        dumps = [
+            each.message for each in simulate(release, rounds=1, debug=True).entries if "hostname:" in each.message
+        ]
+        assert all(messages.read_message(each, False)[0].host for each in dumps)

@@ -198,7 +198,9 @@ class Attempts:
 
     def _shortage(self, process: Process, record: Record, fact: Fact, offer_id: str | None) -> None:
         offer = process.offers.get(offer_id or "") or self._offer(process, record, offer_id)
-        offer.pending.append(self._new_attempt(process, offer, record, fact, offer_id))
+        # Past a limit, this gives the offer a new list.
+        attempt = self._new_attempt(process, offer, record, fact, offer_id)
+        offer.pending.append(attempt)
 
     def _reason(self, process: Process, record: Record, fact: Fact, offer_id: str | None) -> None:
         offer = process.offers.get(offer_id or "") or self._offer(process, record, offer_id)

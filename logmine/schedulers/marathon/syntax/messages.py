@@ -106,10 +106,10 @@ def _joined(shape: str) -> str:
 def _guessed_head(text: str) -> _Head | None:
     """A field can hold the same words as stand before the tail, so the grammar has to agree."""
     words = _WORDS_BEFORE_TAIL.get(start := text[:_TELLING_START])
-    if not words or (at := text.find(words)) < 0:
-        if not (found := BEFORE_TAIL.search(text)):
-            return None
-        at, words = found.start(), found[0]
+    # The remembered words can be the start of longer ones.
+    if not (found := BEFORE_TAIL.search(text, max(text.find(words), 0) if words else 0)):
+        return None
+    at, words = found.start(), found[0]
     head = _HEADS[text[: at + len(words)] + _FOR_TAIL]
     if not (head and head.tail and head.tail_start == at + len(words)):
         return None

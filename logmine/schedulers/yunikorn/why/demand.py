@@ -1,6 +1,7 @@
 """From what YuniKorn holds and has said of one application to the pod and the nodes that the matcher takes."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from operator import attrgetter
 
 from msgspec.structs import replace
@@ -11,7 +12,7 @@ from logmine.model.hosts import Host
 from logmine.model.needs import Constraint, Needs
 from logmine.model.time import FOREVER, NEVER, SECOND
 from logmine.model.words import counted
-from logmine.placement.app import App, Edit, Quota
+from logmine.placement.app import App, Edit, Quota, Stop
 from logmine.placement.matcher import Matcher
 from logmine.schedulers.shared.pods import IN_ALL, PendingPods, size_of
 from logmine.schedulers.shared.tracker import Demand
@@ -60,11 +61,14 @@ class Situation:
         self.predicates = list({(each.reasons, each.constraints): each for each in predicates}.values())
         self._app = app
         self.demand = self.refused_by(next(iter(self.predicates), None))
-        self.stops = Matcher(self.demand.hosts).stops(replace(self.demand.app, quotas=()))
         if wanted and (others := len(self.asks) - alike):
             self.demand.notes.append(
                 f"Fixes count the pods of this size, and leave out {counted(others, 'other pod')}."
             )
+
+    @cached_property
+    def stops(self) -> list[Stop]:
+        return Matcher(self.demand.hosts).stops(replace(self.demand.app, quotas=()))
 
     def _still_holds(self, cause: Rejection) -> bool:
         """A cause of the application as a whole holds until one of its pods gets room, or it is submitted again."""
