@@ -241,3 +241,10 @@ def test_colours_are_passed_over_and_tabs_in_yaml_are_named():
     coloured = paste.replace(b"Insufficient", b"\x1b[31mInsufficient\x1b[0m")
     assert run(stdin=coloured).stdout == run(stdin=paste).stdout != b""
     assert "indented with tabs" in run(stdin=dump.replace(b"\n  ", b"\n\t")).stderr
+
+
+def test_the_binding_of_a_pod_that_is_gone_is_told_once():
+    about = {"kind": "Pod", "name": "p", "namespace": "default", "uid": "u"}
+    said = {"reason": "Scheduled", "message": "Successfully assigned default/p to n1", "involvedObject": about}
+    listed = json.dumps({"apiVersion": "v1", "kind": "Event", "metadata": {"name": "p.1"}, **said})
+    assert run("--type", "placed", stdin=f"{listed}\n{listed}\n".encode()).stdout.count(b"\n") == 1

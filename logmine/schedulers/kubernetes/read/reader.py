@@ -266,9 +266,11 @@ class ObjectReader:
         if why == "FailedScheduling" and not said.startswith("skip schedule deleting pod"):
             found = self.refusal(app, about.name or None, uid, said, time, count, teller or "?")
             return [each if known or not app else replace(each, inferred=("app_id",)) for each in found]
-        if why == "Scheduled" and (assigned := _ASSIGNED.match(said)) and not known:
+        if why == "Scheduled" and (assigned := _ASSIGNED.match(said)):
             keys = self._keys(app, in_utc(time), "placed", uid or f"{key} {time}")
-            return [Placed(pod=about.name or None, ask=uid, hostname=assigned[1], **keys)]
+            # The event outlives its pod, and every new list has it again.
+            is_new, self._memory.tries[keys["id"]] = not (known or keys["id"] in self._memory.tries), {}
+            return [Placed(pod=about.name or None, ask=uid, hostname=assigned[1], **keys) for _ in range(is_new)]
         return []
 
     def refusal(
