@@ -59,8 +59,8 @@ class Refused:
         if not -_DISORDER_SECONDS * SECOND <= new.at - before <= STALE_SECONDS * SECOND:
             self.pause()
             old, self.latest[new.hostname] = None, new
-        elif self.newest and self.phases:
-            self.phases[-1].last = max(self.phases[-1].last, before)
+        else:
+            self.settle()
         if old and (entry := self._kinds.get(_kind(old))):
             entry[0] -= 1
         self._kinds.setdefault(_kind(new), [0, new])[0] += 1
@@ -98,20 +98,20 @@ def merged(phases: Sequence[Phase], is_own: Callable[[Phase], bool]) -> list[Pha
     upcoming, alive = sorted(phases, key=attrgetter("start"), reverse=True), list[Phase]()
     edges = sorted({each.start for each in phases} | {instant_at(each.last + 1) for each in phases})
     for start, end in pairwise(edges):
+        last = instant_at(end - 1)
         alive = [each for each in alive if each.last >= start]
         while upcoming and upcoming[-1].start <= start:
             alive.append(upcoming.pop())
         if own := [each for each in alive if is_own(each)]:
             refusals = tuple(refusal for each in own for refusal in each.refusals)
             cause = common_cause(refusals) if len(own) > 1 and refusals else own[-1].cause
-            phase = Phase(start=start, last=end, cause=cause, said=_said(refusals), event=own[-1].event)
+            phase = Phase(start=start, last=last, cause=cause, said=_said(refusals), event=own[-1].event)
         elif alive:
             cause = alive[0].cause if len({each.cause for each in alive}) == 1 else "unattributed"
             said = "from rejections that name no app"
-            phase = Phase(start=start, last=end, cause=cause, said=said, event=alive[-1].event)
+            phase = Phase(start=start, last=last, cause=cause, said=said, event=alive[-1].event)
         else:
             continue
-        phase.last = instant_at(end - 1)
         add_phase(result, phase, STALE_SECONDS)
     return result
 
