@@ -290,6 +290,7 @@ _ADDED_LATER = (
 _ENCODER = msgspec.json.Encoder()
 _DECODER = msgspec.json.Decoder(AnyEvent)
 
+to_json = _ENCODER.encode
 to_json_lines = _ENCODER.encode_lines
 from_json = _DECODER.decode
 digest_of = xxh3_128_hexdigest

@@ -3,19 +3,22 @@
 The typed event stays the one definition: every piece is cut out of an encoded one.
 """
 
-from itertools import groupby
+from functools import lru_cache
 from typing import Any, ClassVar
 
-import msgspec
+from msgspec import Raw
 from msgspec.structs import replace
 
-from logmine.model.events import Event, Rejection, Source, to_json_lines
+from logmine.memo import Memo
+from logmine.model.events import Event, Rejection, Source, to_json, to_json_lines
 
-_MARK: Any = "\0"
 BLANK = Rejection(id="", time=None, app_id=None, source=Source(""))
-# From its reasons on, a rejection says only what was found.
-_FINDING_AT = BLANK.to_json().index(b'"reasons"')
-_encode = msgspec.json.Encoder().encode
+# JSON has no bare NUL, so one marks the place of a value.
+_VALUE: Any = Raw(b"\0")
+_STRING: Any = Raw(b'"\0"')
+_FIRST_OF_FINDING = '"reasons"'
+_PIECES_OF_A_LINE = 9
+OFFERS_AT_ONCE = 64
 
 
 class Spliced(Event, frozen=True, kw_only=True):
@@ -27,46 +30,59 @@ class Spliced(Event, frozen=True, kw_only=True):
     count: int
 
 
-def finding_bytes(finding: Rejection) -> bytes:
-    """Of a rejection that is otherwise BLANK."""
-    return to_json_lines([finding])[_FINDING_AT:]
+def json_of(value: object) -> str:
+    return to_json(value).decode()
+
+
+def around_amounts(finding: Rejection) -> list[str]:
+    """The end of its line, from its reasons on, cut where the shortfalls, the missing ports and the offer go."""
+    text = json_of(replace(finding, shortfalls=_VALUE, missing_ports=_VALUE, offer=_VALUE))
+    return f"{text[text.index(_FIRST_OF_FINDING) :]}\n".split("\0")
 
 
 class Splicer:
-    """A line is `opening`, id, `before_time`, time, the halves of `speaker` around the line, `place` and finding."""
+    """A line is `opening`, id, `before_time`, time, the halves of a speaker around the line, `place` and finding."""
 
     def __init__(self, cluster: str | None) -> None:
-        self.cluster = cluster
+        self._cluster = cluster
         keys = ("app_id", "app_candidates", "app_candidates_complete", "offer_id", "agent_id", "hostname")
-        marked = replace(
-            BLANK, **dict.fromkeys(("id", "time", *keys), _MARK), cluster=cluster, source=Source(*[_MARK] * 4)
+        source, values = Source(*[_VALUE] * 4), dict.fromkeys(keys, _VALUE)
+        text = json_of(replace(BLANK, id=_STRING, time=_STRING, cluster=cluster, source=source, **values))
+        self.opening, self.before_time, *self._joints = text[: text.rindex(_FIRST_OF_FINDING)].split("\0")
+        # By the app, and the input, host and pid of the source.
+        self.speakers = Memo(self._speaker, weigh=_size)
+        self._candidates: Memo[tuple[Any, ...], str] = Memo(
+            lambda key: self._filled(5, *key), weigh=lambda key: 2 * _size(key[0])
         )
-        text = marked.to_json().decode()
-        self.opening, self.before_time, rest = text[: text.rindex('"reasons"')].split("\\u0000", 2)
-        self._joints = rest.split('"\\u0000"')
+        self._agents: Memo[tuple[Any, ...], str] = Memo(lambda key: self._filled(8, *key), 4_000_000, _size)
+        self.place = lru_cache(OFFERS_AT_ONCE)(self._place)
 
     def _filled(self, first: int, *values: object) -> str:
-        return "".join([self._joints[at] + _encode(value).decode() for at, value in enumerate(values, first)])
+        """The values, with the joint that follows each."""
+        return "".join([json_of(value) + self._joints[at] for at, value in enumerate(values, first + 1)])
 
-    def speaker(self, key: tuple[str | None, str, str | None, int | None]) -> tuple[str, str]:
-        """`key` has the app, and the input, host and pid of the source."""
-        return self._filled(0, *key[:2]) + self._joints[2], self._filled(3, *key[2:])
+    def _speaker(self, key: tuple[str | None, str, str | None, int | None]) -> tuple[str, str]:
+        return self._joints[0] + self._filled(0, *key[:2]), self._joints[3] + self._filled(3, *key[2:])
 
-    def place(self, key: tuple[tuple[str, ...], bool | None, str | None, str | None, str | None]) -> str:
-        """`key` has the candidates and whether they are complete, and the offer's id, agent and host."""
-        return self._filled(5, *key) + self._joints[10]
+    def _place(
+        self, candidates: tuple[str, ...], complete: bool | None, offer: str | None, agent: str | None, host: str | None
+    ) -> str:
+        before, after = self._candidates[candidates, complete], self._agents[agent, host]
+        return f"{before}{to_json(offer).decode()}{self._joints[8]}{after}"
 
     def bundled(self, mixed: list[Any]) -> list[Event]:
-        """Typed events, with lines among them. A line comes as two pieces, of which the second is its finding."""
-        events: list[Event] = []
-        for kind, run in groupby(mixed, type):
-            if kind is bytes:
-                pieces = list(run)
-                keys = {"id": "", "time": None, "app_id": None, "cluster": self.cluster, "source": BLANK.source}
-                events.append(Spliced(**keys, lines=b"".join(pieces), count=len(pieces) // 2))  # type: ignore[arg-type]
-            else:
-                events += run
-        return events
+        """Typed events, with lists of pieces among them."""
+        return [self._bundle(each) if type(each) is list else each for each in mixed if each]
+
+    def _bundle(self, pieces: list[str]) -> Spliced:
+        lines, count = "".join(pieces).encode(), len(pieces) // _PIECES_OF_A_LINE
+        return Spliced(
+            id="", time=None, app_id=None, cluster=self._cluster, source=BLANK.source, lines=lines, count=count
+        )
+
+
+def _size(values: tuple[Any, ...]) -> int:
+    return 2 * sum([len(each) for each in values if type(each) is str])
 
 
 def as_json_lines(events: list[Event]) -> bytes:

@@ -2,21 +2,25 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from operator import itemgetter
 from pathlib import Path
 from pkgutil import get_data
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from logmine.memo import Memo
 
 if TYPE_CHECKING:
     from lark import Lark
 
-# Makes a rule's result from the literals of one text.
-_Recipe = Callable[[list[str]], Any]
+
+class _Recipe(NamedTuple):
+    """Makes a result from the literals of one text. Each step picks its children from the values, and adds one."""
+
+    tokens: list[Any]
+    steps: list[tuple[Callable[[Any], Any], Callable[[list[Any]], Any]]]
 
 
 class Unreadable(Exception):
@@ -27,7 +31,7 @@ def grammar_text(name: str) -> str:
     return (get_data("logmine.grammars", name) or b"").decode()
 
 
-def _named(rule: str, children: list[Any]) -> tuple[str, list[Any]]:
+def _named(rule: str, children: Sequence[Any]) -> tuple[str, Sequence[Any]]:
     return rule, children
 
 
@@ -90,7 +94,12 @@ class Reader:
         literals = parts[1::2]
         parts[1::2] = ['""' if each[0] == '"' else "0.0" if "." in each else "0" for each in literals]
         recipe = self._recipes[start, *parts]
-        return recipe(literals) if recipe else self._recipe(self._grammar.tree(start, text), {})([])
+        if recipe is None:
+            recipe, literals = self._recipe(self._grammar.tree(start, text), {}), []
+        values = literals + recipe.tokens
+        for build, pick in recipe.steps:
+            values.append(build(pick(values)))
+        return values[-1]
 
     def _recipe_of_shape(self, key: tuple[str, ...]) -> _Recipe | None:
         """None unless each stand-in is a whole token of the tree."""
@@ -103,11 +112,17 @@ class Reader:
         recipe = self._recipe(self._grammar.tree(start, "".join(parts)), slots)
         return None if slots else recipe
 
-    def _recipe(self, node: Any, slots: dict[tuple[int, int], int]) -> _Recipe:
-        if node is None or isinstance(node, str):
-            slot = slots.pop((node.start_pos, node.end_pos), None) if node else None  # type: ignore[attr-defined]
-            return (lambda _: node) if slot is None else itemgetter(slot)
-        children = [self._recipe(child, slots) for child in node.children]
-        rule = str(node.data)
-        build = self._builders.get(rule) or partial(_named, rule)
-        return lambda literals: build([child(literals) for child in children])
+    def _recipe(self, tree: Any, slots: dict[tuple[int, int], int]) -> _Recipe:
+        """Takes the slots that it uses."""
+        rules, recipe, count = list(tree.iter_subtrees()), _Recipe([], []), len(slots)
+        places = {}
+        for token in (child for rule in rules for child in rule.children if child is None or isinstance(child, str)):
+            slot = slots.pop((token.start_pos, token.end_pos), None) if token else None  # type: ignore[attr-defined]
+            places[id(token)] = count + len(recipe.tokens) if slot is None else slot
+            recipe.tokens.append(token)
+        for place, rule in enumerate(rules, count + len(recipe.tokens)):
+            places[id(rule)], at = place, [places[id(child)] for child in rule.children]
+            # With one index, itemgetter gives no sequence.
+            pick = itemgetter(*at) if len(at) > 1 else itemgetter(slice(at[0], at[0] + 1) if at else slice(0))
+            recipe.steps.append((self._builders.get(name := str(rule.data)) or partial(_named, name), pick))
+        return recipe

@@ -5,7 +5,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from logmine.memo import Memo
 from logmine.model.events import digest_of
 from logmine.model.splicing import Splicer
 from logmine.schedulers.marathon import releases
@@ -40,13 +39,10 @@ def take_turn(offer: OpenOffer, thread: str | None, app: str | None = None) -> A
 
 
 class Closing:
-    """With a `splicer`, most rejections join the `events` as lines of JSON."""
+    """With a `splicer`, most rejections join the `events` as lists of pieces of JSON."""
 
     def __init__(self, events: list[Any], splicer: Splicer | None) -> None:
         self.events, self._splicer = events, splicer
-        if splicer:
-            self._speakers = Memo(splicer.speaker, weigh=lambda key: len(key[0] or "") + len(key[1]))
-            self._places = Memo(splicer.place, 100_000, lambda key: len(key[0]) + sum(map(len, filter(None, key[2:]))))
 
     def release_loose(self, process: Process, count: int | None = None) -> None:
         """Write the first `count` attempts that name no offer, or all of them."""
@@ -80,29 +76,35 @@ class Closing:
         self, attempts: Iterable[Attempt], offer: OpenOffer, candidates: tuple[str, ...] = (), complete: bool = False
     ) -> None:
         events, splicer, named, unnamed = self.events, self._splicer, "", ""
+        pieces = events[-1] if events and type(events[-1]) is list else None
+        key: tuple[Any, ...]
         for attempt in attempts:
             facts, app, source = attempt.facts, attempt.app, attempt.source
             if attempt.sent or facts[0].kind == "stump" == facts[-1].kind:
                 continue
             release = attempt.releases & offer.releases or attempt.releases
-            key = release, attempt.doubtful, attempt.app_inferred, offer.described, *facts
-            identity = digest_of(attempt.identity.encode())
-            if splicer and attempt.time and (finding := ENCODED_FINDINGS[key]):
+            if len(facts) == 1:
+                key = release, attempt.doubtful, attempt.app_inferred, offer.described, facts[0]
+            else:
+                key = release, attempt.doubtful, attempt.app_inferred, offer.described, *facts
+            identity, time = digest_of(attempt.identity.encode()), attempt.time
+            if splicer and time and (finding := ENCODED_FINDINGS[key]):
                 if app:
-                    place = named = named or self._places[(), None, offer.id, offer.agent, offer.host]
+                    place = named = named or splicer.place((), None, offer.id, offer.agent, offer.host)
                 else:
-                    place = unnamed = unnamed or self._places[candidates, complete, offer.id, offer.agent, offer.host]
-                before, after = self._speakers[app, source.input, source.host, source.pid]
-                start = (
-                    f"{splicer.opening}{identity}{splicer.before_time}{attempt.time}{before}{source.line}{after}{place}"
-                )
-                events += start.encode(), finding
+                    place = unnamed = unnamed or splicer.place(candidates, complete, offer.id, offer.agent, offer.host)
+                before, after = splicer.speakers[app, source.input, source.host, source.pid]
+                if pieces is None:
+                    events.append(pieces := [])
+                line = repr(source.line)
+                pieces += splicer.opening, identity, splicer.before_time, time, before, line, after, place, finding
                 continue
+            pieces = None
             events.append(
                 replace(
                     FINDINGS[key],
                     id=identity,
-                    time=attempt.time,
+                    time=time,
                     app_id=app,
                     source=source,
                     app_candidates=() if app else candidates,

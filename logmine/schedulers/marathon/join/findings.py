@@ -1,7 +1,7 @@
 """Judges one attempt: which checks failed, by how much, and which were never seen to pass."""
 
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -10,7 +10,7 @@ from logmine.model import reasons as reason
 from logmine.model.events import Rejection
 from logmine.model.needs import Needs, Shortfall
 from logmine.model.offers import Offer
-from logmine.model.splicing import BLANK, finding_bytes
+from logmine.model.splicing import BLANK, OFFERS_AT_ONCE, around_amounts, json_of
 from logmine.schedulers.marathon import releases
 from logmine.schedulers.marathon.syntax.facts import Fact, Result
 
@@ -30,6 +30,15 @@ _OF_THE_APP = (
     *("roles", "joined_roles", "on_reservation", "reserving", "constraints", "missing_port", "reasons"),
 )
 _of_the_app = attrgetter(*_OF_THE_APP)
+
+
+class _Verdict(NamedTuple):
+    event: Rejection
+    json: list[str]
+
+
+# The verdict, and what differs from agent to agent: shortfalls, missing ports and the offer.
+_Finding = tuple[_Verdict, list[Shortfall], tuple[int, ...], Offer | None]
 
 
 class _Judge:
@@ -58,36 +67,32 @@ class _Judge:
         self._known = replace(BLANK, needs=self._needs, constraints=constraints, truncated=any([f.cut for f in facts]))
         self._verdicts = Memo(self._verdict, weigh=lambda _: 0)
 
-    def finding(self, results: tuple[Result, ...], offer: Offer | None) -> Rejection:
+    def finding(self, results: tuple[Result, ...], offer: Offer | None, app_inferred: bool) -> _Finding:
         whole = offer if offer and not offer.partial else None
         shortfalls = self._logged_shortfalls(results) if results else self._derived_shortfalls(whole)
         if self._listed is None:
-            verdict = self._verdicts[
-                whole is not None, self._may_be_scarce(whole), self._may_be_held(whole), *self._infer(shortfalls, whole)
-            ]
+            scarce, held = self._may_be_scarce(whole), self._may_be_held(whole)
+            verdict = self._verdicts[app_inferred, whole is not None, scarce, held, *self._infer(shortfalls, whole)]
         else:
-            verdict = self._verdicts[False, False, False]
+            verdict = self._verdicts[app_inferred, False, False, False]
             shortfalls = [each for each in shortfalls if reason.short_of(each.resource) in self._read]
-        return replace(
-            verdict,
-            shortfalls=tuple(shortfalls),
-            missing_ports=self._missing_ports(whole) if reason.PORTS in verdict.reasons else (),
-            offer=offer if offer and offer.resources else None,
-        )
+        missing_ports = self._missing_ports(whole) if reason.PORTS in verdict.event.reasons else ()
+        return verdict, shortfalls, missing_ports, offer if offer and offer.resources else None
 
-    def _verdict(self, key: tuple[Any, ...]) -> Rejection:
-        has_whole_offer, may_be_scarce, may_be_held, *inferred = key
+    def _verdict(self, key: tuple[Any, ...]) -> _Verdict:
+        app_inferred, has_whole_offer, may_be_scarce, may_be_held, *inferred = key
         reasons = reason.in_order(self._read.union(inferred))
         unchecked = self._unchecked(reasons, has_whole_offer, may_be_scarce)
         # The line names only the request for disk that failed, and not the app's other volumes.
         unchecked.update([reason.ROLE] * may_be_held, [reason.VOLUME] * self._scalar.reserving)
-        return replace(
+        event = replace(
             self._known,
             reasons=reasons,
             categories=reason.categories_of(reasons),
             unchecked=reason.in_order(unchecked.difference(reasons)),
-            inferred=reason.in_order(set(inferred) - self._read),
+            inferred=("app_id",) * app_inferred + reason.in_order(set(inferred) - self._read),
         )
+        return _Verdict(event, around_amounts(event))
 
     def _read_needs(self) -> Needs:
         scalar, ports, closer = self._scalar, self._ports, self._closer
@@ -222,7 +227,7 @@ class _Judge:
 _JUDGES: dict[tuple[Any, ...], _Judge] = {}
 
 
-def _find(key: tuple[Any, ...]) -> Rejection:
+def _find(key: tuple[Any, ...]) -> _Finding:
     release, doubtful, app_inferred, described, *facts = key
     results: tuple[Result, ...] = ()
     offer, closer, outlines = None, "", []
@@ -241,12 +246,28 @@ def _find(key: tuple[Any, ...]) -> Rejection:
             _JUDGES.clear()
         if sum([fact.size for fact in facts]) < _LARGEST_KEPT:
             _JUDGES[outline] = judge
-    finding = judge.finding(results, offer)
-    return replace(finding, inferred=("app_id", *finding.inferred)) if app_inferred else finding
+    return judge.finding(results, offer, app_inferred)
 
 
-def _find_bytes(key: tuple[Any, ...]) -> bytes | None:
-    return None if (finding := _find(key)).truncated else finding_bytes(finding)
+def _typed(key: tuple[Any, ...]) -> Rejection:
+    verdict, shortfalls, missing_ports, offer = _find(key)
+    return replace(verdict.event, shortfalls=tuple(shortfalls), missing_ports=missing_ports, offer=offer)
+
+
+# By the offer's identity. The offer is kept, so that no other can take that.
+_ENCODED_OFFERS: dict[int, tuple[Offer | None, str]] = {}
+
+
+def _encoded(key: tuple[Any, ...]) -> str | None:
+    (event, json), shortfalls, missing_ports, offer = _find(key)
+    if event.truncated:
+        return None
+    if not (known := _ENCODED_OFFERS.get(id(offer))):
+        if len(_ENCODED_OFFERS) >= OFFERS_AT_ONCE:
+            _ENCODED_OFFERS.clear()
+        known = _ENCODED_OFFERS[id(offer)] = offer, json_of(offer)
+    ports = json_of(missing_ports) if missing_ports else "[]"
+    return f"{json[0]}{json_of(shortfalls)}{json[1]}{ports}{json[2]}{known[1]}{json[3]}"
 
 
 def _weigh(key: tuple[Any, ...]) -> int:
@@ -257,6 +278,6 @@ def _weigh(key: tuple[Any, ...]) -> int:
 
 # A rejection with all but its who, where and when. A key holds the releases, the doubt, whether the app is inferred,
 # the fact that describes the offer, and then the attempt's own facts.
-FINDINGS: Memo[tuple[Any, ...], Rejection] = Memo(_find, _BUDGET, _weigh)
+FINDINGS: Memo[tuple[Any, ...], Rejection] = Memo(_typed, _BUDGET, _weigh)
 # The same as JSON. One that was cut off has none, so that it is counted as an event.
-ENCODED_FINDINGS: Memo[tuple[Any, ...], bytes | None] = Memo(_find_bytes, _BUDGET, _weigh)
+ENCODED_FINDINGS: Memo[tuple[Any, ...], str | None] = Memo(_encoded, _BUDGET, _weigh)

@@ -33,7 +33,8 @@ TOO_DEEP = Fact("unreadable", 0)
 LONGEST_WITHOUT_DUMP = 260
 
 _FOR_TAIL = "…"
-_OF_THE_AGENT = ("RESULTS", "DUMP", "BRACKETED_DUMP", "OPENED_DUMP")
+_DUMPS = ("DUMP", "BRACKETED_DUMP", "OPENED_DUMP")
+_OF_THE_AGENT = ("RESULTS", *_DUMPS)
 # So much of a message is its wording, and holds nothing that a user wrote.
 HARMLESS_START = 20
 _TELLING_START, _MOST_STARTS = 18, 1_000
@@ -71,9 +72,35 @@ def read_message(message: str, cut: bool) -> tuple[Fact | None, str | None]:
 
 def read_long_shape(shape: str, offer_id: str) -> Fact:
     """Of a whole message with a `?` for its first mention of the offer."""
-    if len(shape) - shape.index("?") > LONGEST_WITHOUT_DUMP + 1:
-        return SHAPES[shape.replace(f'"{offer_id}"', '"?"', 1)]
+    before, again, after = shape.partition(f'"{offer_id}"')
+    if again and len(shape) - shape.index("?") > LONGEST_WITHOUT_DUMP + 1:
+        return _WITH_DUMP[before, after]
     return SHAPES[shape]
+
+
+def _read_with_dump(around_id: tuple[str, str]) -> Fact:
+    """A dump begins with the offer's id. What stands before that is of the app, and what follows is of the agent."""
+    before, after = around_id
+    head = _OPENINGS[before]
+    if head and (tail := _TAILS[head.tail, before[head.tail_start :], after]):
+        return replace(head.fact, size=head.fact.size + tail[0], head=head.fact.digest, **tail[1])
+    return _read_shape(f'{before}"?"{after}', cut=False)
+
+
+def _read_opening(text: str) -> _Head | None:
+    head = None if "\n" in text else _guessed_head(text)
+    return head if head and head.tail in _DUMPS and not head.fact.cut else None
+
+
+def _read_whole_dump(key: tuple[Any, str, str]) -> tuple[int, Fields] | None:
+    """Its size and its fields, unless anything is odd."""
+    terminal, before_id, after_id = key
+    text = f'{before_id}"?"{after_id}'.strip()
+    try:
+        fields = READ_TAIL[terminal](text, False)
+    except Unreadable:
+        return None
+    return None if fields["cut"] or "\n" in after_id else (len(text), fields)
 
 
 def _read_rewrapped(message: str, cut: bool, as_is: tuple[Fact, str | None] | None) -> tuple[Fact | None, str | None]:
@@ -217,3 +244,6 @@ _JOINED = Memo(_joined)
 _HEADS = Memo(_read_head, 4_000_000)
 SHAPES: Memo[str, Fact] = Memo(lambda shape: _read_shape(shape, cut=False), 24_000_000)
 _CUT_SHAPES: Memo[str, Fact] = Memo(lambda shape: _read_shape(shape, cut=True))
+_OPENINGS = Memo(_read_opening)
+_TAILS = Memo(_read_whole_dump, weigh=lambda key: len(key[2]))
+_WITH_DUMP = Memo(_read_with_dump, 24_000_000, lambda key: len(key[0]) + len(key[1]))

@@ -90,16 +90,18 @@ def _maintenance(message: Message) -> Maintenance:
     return Maintenance(None if start is None else format_time(start), None if duration is None else duration / SECOND)
 
 
+def _attribute(message: Message) -> Attribute:
+    return Attribute(text=message.get("text.value", str), **_values(message))
+
+
+_READERS = {"resources": read_resource, "attributes": _attribute, "unavailability": _maintenance}
+
+
 def _read_piece(text: str) -> list[tuple[str, Any]] | None:
     """Top-level fields, with resources and attributes ready for the event."""
-    readers = {
-        "resources": read_resource,
-        "attributes": lambda message: Attribute(text=message.get("text.value", str), **_values(message)),
-        "unavailability": _maintenance,
-    }
     try:
         return [
-            (name, readers[name](value) if name in readers and isinstance(value, Message) else value)
+            (name, _READERS[name](value) if name in _READERS and isinstance(value, Message) else value)
             for name, value in parse_fields(text)
         ]
     except Unreadable:
