@@ -10,7 +10,8 @@ from logmine.answers.coverage import Coverage
 from logmine.answers.picture import Picture
 from logmine.model.events import EMPTY_QUEUE, Event, Notice, Rejection
 from logmine.model.filters import Filter
-from logmine.schedulers.shared.tracker import Keeping, RecentKeys, Tracker
+from logmine.schedulers.shared.recent_keys import RecentKeys
+from logmine.schedulers.shared.tracker import Keeping, Tracker
 
 
 class History(Picture):
@@ -32,8 +33,8 @@ class History(Picture):
         cluster = events[0].cluster
         self.coverage[cluster].add(times)
         refused = cast("list[Rejection]", self.wanted.apply(events))
-        fresh = self._counted[cluster].fresh(refused)
-        self.refusals.update([(cluster, each.hostname, each.reasons) for each in fresh])
+        is_repeat = self._counted[cluster].shift
+        self.refusals.update([(cluster, each.hostname, each.reasons) for each in refused if not is_repeat(each.id, 1)])
 
     def _add(self, events: list[Event]) -> None:
         super()._add(events)

@@ -22,11 +22,11 @@ _ONLY_REJECTIONS = (
 _LONGEST_UNHEARD = 300
 
 
-def diagnose(picture: Picture, now: Instant = NEVER, with_fixes: bool = True) -> Diagnosis:
+def diagnose(picture: Picture, now: Instant = NEVER, with_fixes: bool = True, in_full: bool = True) -> Diagnosis:
     """`now` is the present, for a live input."""
     moment, apps, queues, doubts = picture.moment(now), [], [], list[str]()
     for (cluster, scheduler), tracker in picture.trackers.items():
-        heard = picture.as_heard((cluster, scheduler), moment, now)._replace(with_fixes=with_fixes)
+        heard = picture.as_heard((cluster, scheduler), moment, now)._replace(with_fixes=with_fixes, in_full=in_full)
         own = [replace(app, cluster=cluster) for app in tracker.diagnose(heard)]
         apps += own
         doubts += tracker.doubts(own, moment)

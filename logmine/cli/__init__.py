@@ -23,7 +23,7 @@ from logmine.outputs.text_file import write_result
 @click.command(context_settings={"help_option_names": ["-h", "--help"]})
 def schema() -> None:
     """Print the JSON Schema of the events."""
-    write_result("-", "answer", orjson.dumps(json_schema(), option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
+    write_result("-", "answer", [orjson.dumps(json_schema(), option=orjson.OPT_INDENT_2), b"\n"])
 
 
 _COMMANDS = {command.name: command for command in (why, fit, capacity, report, schema)}

@@ -3,13 +3,14 @@
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from logmine.answers.capacity import headroom
 from logmine.answers.picture import LIVE, Picture
@@ -18,7 +19,7 @@ from logmine.cli.options import Options
 from logmine.cli.run import Run
 from logmine.cli.stderr import spinner
 from logmine.model.diagnosis import Answer, Diagnosis
-from logmine.model.events import EVENT_TYPES, Event
+from logmine.model.events import EVENT_TYPES, Event, to_json
 from logmine.model.filters import Filter
 from logmine.model.plans import Headroom
 from logmine.model.time import NEVER, SECOND, Instant, clock, format_time, instant_at
@@ -37,14 +38,28 @@ _REDRAW_SECONDS = 1.0
 _LONGEST_WITHOUT_REDRAW = 5.0
 
 
-def answer_bytes(answer: Answer, output: str, render: "Callable[[], RenderableType] | None", live: bool) -> bytes:
+def answer_bytes(
+    answer: Answer, output: str, render: "Callable[[], RenderableType] | None", live: bool
+) -> Iterable[bytes]:
     """As JSON, without `render`."""
     if not render:
-        return (answer.to_json() if live else msgspec.json.format(answer.to_json())) + b"\n"
+        return [answer.to_json() + b"\n"] if live else _indented(answer)
     from logmine.views.widgets import as_text
 
     text = as_text(render(), in_colour=output == "-" and sys.stdout.isatty()).encode()
-    return text + (b"\n" * live if is_stream(output) else SIGNATURE)
+    return [text + (b"\n" * live if is_stream(output) else SIGNATURE)]
+
+
+def _indented(answer: Answer) -> Iterator[bytes]:
+    """App by app, since the whole of it can be hundreds of megabytes."""
+    if not (isinstance(answer, Diagnosis) and answer.apps):
+        yield msgspec.json.format(answer.to_json()) + b"\n"
+        return
+    before, opening, after = msgspec.json.format(replace(answer, apps=[]).to_json()).partition(b'"apps": [')
+    for index, app in enumerate(answer.apps):
+        lines = b"\n" + msgspec.json.format(to_json(app))
+        yield (b"," if index else before + opening) + lines.replace(b"\n", b"\n    ")
+    yield b"\n  " + after + b"\n"
 
 
 def print_answer(answer: Answer, output: str, render: "Callable[[], RenderableType] | None") -> None:
@@ -54,7 +69,7 @@ def print_answer(answer: Answer, output: str, render: "Callable[[], RenderableTy
 def write_page(path: Path, diagnosis: Diagnosis, room: Headroom, opens_on: str = "") -> None:
     from logmine.views.page import render_page
 
-    write_result(str(path), "page", render_page(diagnosis, room, opens_on=opens_on).encode())
+    write_result(str(path), "page", [render_page(diagnosis, room, opens_on=opens_on).encode()])
 
 
 class Collector(Sink):
@@ -116,6 +131,14 @@ class Views(Struct, frozen=True):
     shown: Filter
     verbose: bool = False
 
+    @property
+    def is_overview(self) -> bool:
+        """Of several apps, only the verdict and the best fix are shown."""
+        shown = self.shown
+        return not (
+            self.as_json or self.html or self.verbose or shown.apps or shown.reasons or shown.since or shown.until
+        )
+
 
 class WhyView(Collector):
     """`live`: the input is followed. A pipe that stays open counts too, if a terminal can redraw."""
@@ -164,7 +187,9 @@ class WhyView(Collector):
         return headroom(self.picture, self.diagnosis)
 
     def conclude(self, as_of_now: bool) -> None:
-        self.diagnosis = narrowed(diagnose(self.picture, self.present(as_of_now)), self._views.shown)
+        in_full = self._live or as_of_now or bool(self._screen) or not self._views.is_overview
+        diagnosis = diagnose(self.picture, self.present(as_of_now), in_full=in_full)
+        self.diagnosis = narrowed(diagnosis, self._views.shown)
         self.diagnosis.cannot_tell[:0] = self.failures()
 
     def _update(self, caught_up: bool) -> None:
@@ -210,7 +235,7 @@ class WhyView(Collector):
             return
         data = answer_bytes(self.diagnosis, output, render, self._live)
         if self._updates:
-            self._updates.write(data)
+            self._updates.write(b"".join(data))
             self._updates.go_live()
         else:
             write_result(output, "answer", data)

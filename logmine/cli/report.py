@@ -62,11 +62,11 @@ def report(as_json: bool, rows: str | None, html: Path | None, **flags: Any) -> 
         if html:
             from logmine.views.report_page import render_report_page
 
-            write_result(str(html), "page", render_report_page(answer).encode())
+            write_result(str(html), "page", [render_report_page(answer).encode()])
         if rows:
             from logmine.outputs.csv_table import as_rows
 
-            write_result(output, "answer", as_rows(answer.waits, rows))
+            write_result(output, "answer", [as_rows(answer.waits, rows)])
         elif not str(html) == output == "-":
             print_answer(answer, output, None if as_json else render)
     if rows and answer.gaps:

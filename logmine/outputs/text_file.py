@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import IO, Any
@@ -110,7 +110,8 @@ class TextFile:
                 file.close()
 
 
-def write_result(name: str, kind: Kind, data: bytes) -> None:
+def write_result(name: str, kind: Kind, pieces: Iterable[bytes]) -> None:
     with closing(TextFile(name, kind, compression=split_compression(name)[1])) as file:
-        file.write(data)
+        for piece in pieces:
+            file.write(piece)
         file.finish()

@@ -15,7 +15,7 @@ from logmine.model.reasons import charge_of
 from logmine.model.time import NEVER, SECOND, Instant, instant, span_between
 from logmine.outputs.sink import Sink
 from logmine.run_report import Report
-from logmine.schedulers.shared.tracker import RecentKeys
+from logmine.schedulers.shared.recent_keys import RecentKeys
 
 # Of each metric. Rejections past it are counted under OTHER, and of waiting apps the longest waits are kept.
 MAX_SERIES = 5_000

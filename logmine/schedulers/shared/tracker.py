@@ -19,46 +19,11 @@ from logmine.placement.matcher import Matcher
 from logmine.placement.moves import Tenant
 from logmine.placement.search import Remedy
 from logmine.schedulers.shared.fixes import fix_of, with_cluster_fixes
+from logmine.schedulers.shared.recent_keys import RecentKeys
 from logmine.schedulers.shared.stats import Lengths
 from logmine.schedulers.shared.waits import Spell, with_present
 
 AnyApp = TypeVar("AnyApp", bound=App)
-SomeEvent = TypeVar("SomeEvent", bound=Event)
-
-
-class RecentKeys:
-    """Counts the most recent keys. It keeps only their 64-bit hashes."""
-
-    def __init__(self, size: int) -> None:
-        self._size = size
-        self._new: dict[int, int] = {}
-        self._old: dict[int, int] = {}
-
-    def shift(self, key: object, by: int) -> int:
-        """Add to a key's count, and say what it was."""
-        hashed = hash(key)
-        before = self._new.get(hashed)
-        if before is None:
-            before = self._old.get(hashed, 0)
-            if len(self._new) >= self._size:
-                self._old, self._new = self._new, {}
-        self._new[hashed] = before + by
-        return before
-
-    def count(self, key: object) -> int:
-        return self._new.get(hashed := hash(key), self._old.get(hashed, 0))
-
-    def fresh(self, events: list[SomeEvent]) -> list[SomeEvent]:
-        """Those whose ids are new."""
-        hashes = dict.fromkeys([hash(event.id) for event in events], 1)
-        if len(hashes) < len(events) or not (
-            self._new.keys().isdisjoint(hashes) and self._old.keys().isdisjoint(hashes)
-        ):
-            return [event for event in events if not self.shift(event.id, 1)]
-        if len(self._new) >= self._size:
-            self._old, self._new = self._new, {}
-        self._new |= hashes
-        return events
 
 
 class Keeping(NamedTuple):
@@ -76,6 +41,8 @@ class Moment(NamedTuple):
     heard_until: Instant
     # They take most of the time.
     with_fixes: bool = True
+    # With a row for each host, and the lesser fixes. They take most of the memory. A lone app has them in any case.
+    in_full: bool = True
 
 
 class Demand(Struct):

@@ -21,8 +21,9 @@ from logmine.schedulers.marathon.rules import operators
 from logmine.schedulers.marathon.rules.app import MarathonApp, app_of
 from logmine.schedulers.marathon.why import spread
 from logmine.schedulers.marathon.why.agents import KnownAgents
+from logmine.schedulers.marathon.why.latest import merged_needs
 from logmine.schedulers.marathon.why.queue_history import QueueHistory
-from logmine.schedulers.marathon.why.refusals import Refusals, merged_needs
+from logmine.schedulers.marathon.why.refusals import Refusals
 from logmine.schedulers.shared.tracker import Demand
 
 _SCALARS = frozenset(reason.SHORT_OF.values())

@@ -87,7 +87,7 @@ class Explanation:
 
     def _other_hosts(self, rows: HostRows) -> list[Agent]:
         app, cluster = self.demand.app, self._cluster
-        if self._state != "waiting" or not app.amounts:
+        if self._state != "waiting" or not (app.amounts and self._moment.in_full):
             return []
         changed = [
             rows.as_judged(host, stop, refusal.source)
@@ -145,7 +145,7 @@ class Explanation:
             last_seen=max(times, default=NEVER).text,
             rejections=evidence.count,
             needs=self._needs,
-            fixes=fixes,
+            fixes=fixes if self._moment.in_full else fixes[:1],
             blockers=[
                 Blocker(
                     name, sum(n for each, n in alike.items() if name in (each or (NO_REASON,))), counts.by_reason[name]
@@ -157,7 +157,7 @@ class Explanation:
                 (counters and counters.funnel_all_offers) or funnel(counts.charged, evidence.count + history.placed)
             ),
             marathon_counters=counters,
-            agents=[rows.as_logged(each, id(each) in self._stale) for each in latest],
+            agents=[rows.as_logged(each, id(each) in self._stale) for each in latest] if self._moment.in_full else [],
             other_hosts=self._other_hosts(rows),
             waits=[wait.shown(NEVER if waited is None else now) for wait in waits],
             wait_stats=history.waits.lengths.stats(),

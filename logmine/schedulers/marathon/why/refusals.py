@@ -9,6 +9,7 @@ from logmine.model.events import FunnelStep, Rejection
 from logmine.model.needs import Constraint, Needs
 from logmine.model.reasons import NO_REASON, charge_of
 from logmine.model.time import NEVER, SECOND, Instant
+from logmine.schedulers.marathon.why.latest import LatestRefusals, merged_needs
 from logmine.schedulers.shared.stats import Timeline
 
 _PENDING_COUNTS = 1_000
@@ -20,44 +21,6 @@ def funnel(charged: Counter[str], processed: int) -> list[FunnelStep]:
         steps.append(FunnelStep(name, processed, charged[name]))
         processed -= charged[name]
     return steps
-
-
-def merged_needs(newer: Needs, older: Needs) -> Needs:
-    """Each message of a log gives only a part."""
-    if newer.cpus is None and newer.mem is None:
-        newer = replace(newer, cpus=older.cpus, mem=older.mem, disk=older.disk, gpus=older.gpus)
-    # Up to 1.6.0 the need for disk is logged only where it is not met.
-    if newer.disk is None and (newer.cpus, newer.mem) == (older.cpus, older.mem):
-        newer = replace(newer, disk=older.disk)
-    if not newer.ports and newer.dynamic_ports is None:
-        newer = replace(newer, ports=older.ports, dynamic_ports=older.dynamic_ports)
-    return replace(newer, roles=newer.roles or older.roles)
-
-
-def _combined(first: Rejection, second: Rejection) -> Rejection:
-    """One attempt, of which each tells a part."""
-    reasons = reason.in_order((*first.reasons, *second.reasons))
-    return replace(
-        first,
-        agent_id=first.agent_id or second.agent_id,
-        hostname=first.hostname or second.hostname,
-        reasons=reasons,
-        unchecked=tuple(name for name in first.unchecked if name in second.unchecked),
-        inferred=tuple(dict.fromkeys((*first.inferred, *second.inferred))),
-        needs=merged_needs(first.needs, second.needs),
-        shortfalls=first.shortfalls or second.shortfalls,
-        missing_ports=first.missing_ports or second.missing_ports,
-        constraints=first.constraints or second.constraints,
-        offer=first.offer or second.offer,
-    )
-
-
-def _later(old: Rejection | None, new: Rejection) -> Rejection:
-    if old is None:
-        return new
-    if new.offer_id == old.offer_id is not None:
-        return _combined(old, new)
-    return new if new.at >= old.at else old
 
 
 class Counts:
@@ -74,7 +37,7 @@ class Refusals:
         self._counts = Counts()
         # Rejections by second and reasons, which is quicker to keep than `_counts`.
         self._pending: dict[tuple[int, tuple[str, ...]], int] = {}
-        self._latest: dict[object, Rejection] = {}
+        self._latest = LatestRefusals()
         # When each need, and each list of failed constraints, was last told.
         self._needs: dict[Needs, Instant] = {}
         self._constraints: dict[tuple[Constraint, ...], Instant] = {}
@@ -87,6 +50,7 @@ class Refusals:
             pending[tick] = pending.get(tick, 0) + 1
             if len(pending) > _PENDING_COUNTS:
                 self.counts()
+        self._latest.add(rejection, is_newest=time >= self.last)
         if time >= self.last:
             self.last = self._needs[rejection.needs] = time
         elif time > self._needs.setdefault(rejection.needs, time):
@@ -95,10 +59,6 @@ class Refusals:
             self.first = time
         if failed := rejection.constraints:
             self._constraints[failed] = max(time, self._constraints.get(failed, NEVER))
-        key = rejection.agent_id or rejection.hostname or (rejection.reasons, failed)
-        old = self._latest.get(key)
-        is_next = old is None or (time > old.at and old.offer_id != rejection.offer_id)
-        self._latest[key] = rejection if is_next else _later(old, rejection)
 
     def counts(self) -> Counts:
         for (second, reasons), count in self._pending.items():
@@ -140,21 +100,11 @@ class Refusals:
         self._constraints |= {
             key: max(time, self._constraints.get(key, NEVER)) for key, time in other._constraints.items()
         }
-        shared = self._latest.keys() & other._latest.keys()
-        self._latest |= other._latest | {key: _later(self._latest[key], other._latest[key]) for key in shared}
+        self._latest.absorb(other._latest)
 
     def forget(self, before: Instant) -> None:
-        self._latest = {key: each for key, each in self._latest.items() if (each.at or before) >= before}
+        self._latest.forget(before)
         self._needs = {key: time for key, time in self._needs.items() if time >= min(before, self.last)}
 
     def latest(self) -> list[Rejection]:
-        """One for each agent. Some accounts give only its host, and some only its id."""
-        if all([each.agent_id for each in self._latest.values()]):
-            return list(self._latest.values())
-        agents = {key: each for key, each in self._latest.items() if each.agent_id or not each.hostname}
-        on_host = {each.hostname: key for key, each in sorted(agents.items(), key=lambda item: item[1].at)}
-        for each in self._latest.values():
-            if each.hostname and not each.agent_id:
-                key = on_host.get(each.hostname, each.hostname)
-                agents[key] = _later(agents.get(key), each)
-        return list(agents.values())
+        return self._latest.by_agent()

@@ -51,6 +51,8 @@ class Roster:
                 rest.candidates.update(apps)
                 rest.complete = rest.complete and bool(group.candidates and apps)
         self._rest = list(unassigned.values())
+        if len({*histories, *self._assigned}) + len(self._rest) == 1:
+            self._moment = moment._replace(in_full=True)
 
     def _explanation(self, app: str) -> Explanation:
         refusals = self._refusals.get(app) or Refusals()

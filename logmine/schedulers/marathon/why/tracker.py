@@ -24,7 +24,8 @@ from logmine.schedulers.marathon.why.roster import Roster
 from logmine.schedulers.marathon.why.spread import from_tasks
 from logmine.schedulers.marathon.why.time_order import TimeOrder
 from logmine.schedulers.marathon.why.unnamed import Groups
-from logmine.schedulers.shared.tracker import Demand, Keeping, Moment, RecentKeys, Settings, Tracker
+from logmine.schedulers.shared.recent_keys import RecentKeys
+from logmine.schedulers.shared.tracker import Demand, Keeping, Moment, Settings, Tracker
 
 _GPU_DEFAULT = (
     "From Marathon 1.8, agents with GPUs are kept for apps that need them. The release is unknown, "
@@ -198,7 +199,7 @@ class MarathonTracker(Tracker):
         if not event.in_snapshot:
             return self._attempts.shift(by_size, 1) < 0
         for key in (by_app, by_size):
-            if self._attempts.count(key) > 0:
+            if self._attempts.shift(key, 0) > 0:
                 self._attempts.shift(key, -1)
                 return True
         self._attempts.shift(by_app, -1)

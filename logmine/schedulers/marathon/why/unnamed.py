@@ -5,8 +5,11 @@ known to be of another size, often leaves one.
 """
 
 import math
+import sys
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Iterator
+
+from msgspec import Struct, field
 
 from logmine.model import reasons as reason
 from logmine.model.events import Rejection
@@ -36,11 +39,30 @@ def _differ(size: Size, other: Size) -> bool:
 
 def _is_half(rejection: Rejection) -> bool:
     """A constraint failure whose app may also be behind the shortage logged just before it."""
-    return reason.CONSTRAINT in rejection.reasons and reason.CPUS in rejection.unchecked and not rejection.shortfalls
+    return reason.CONSTRAINT in rejection.reasons and reason.CPUS in rejection.unchecked
 
 
 def _passed_amounts(rejection: Rejection) -> bool:
-    return not rejection.shortfalls and reason.CPUS not in rejection.unchecked and reason.ROLE not in rejection.reasons
+    return reason.CPUS not in rejection.unchecked and reason.ROLE not in rejection.reasons
+
+
+class _OnOffer(Struct, gc=False):
+    """The rejections of one offer. Of those that name their app, only that is kept."""
+
+    unnamed: list[Rejection] = field(default_factory=list)
+    named: list[str] = field(default_factory=list)
+    halves: list[str] = field(default_factory=list)
+    fitting: list[str] = field(default_factory=list)
+
+    def add(self, rejection: Rejection) -> None:
+        if not rejection.app_id:
+            self.unnamed.append(rejection)
+            return
+        self.named.append(app := sys.intern(rejection.app_id))
+        if not rejection.shortfalls and _is_half(rejection):
+            self.halves.append(app)
+        elif not rejection.shortfalls and _passed_amounts(rejection):
+            self.fitting.append(app)
 
 
 class Group:
@@ -64,7 +86,7 @@ class Group:
 class Groups:
     def __init__(self, keeps_all: bool = False) -> None:
         self._most = math.inf if keeps_all else _GROUPS_OF_A_SIZE
-        self._offers: OrderedDict[str, list[Rejection]] = OrderedDict()
+        self._offers: OrderedDict[str, _OnOffer] = OrderedDict()
         self._by_size: defaultdict[Size, list[Group]] = defaultdict(list)
         # When each app was first and last seen, by name, to have each size.
         self._sizes: defaultdict[str, dict[Size, tuple[Instant, Instant]]] = defaultdict(dict)
@@ -76,13 +98,14 @@ class Groups:
             first, last = sizes.get(size := size_of(rejection), (FOREVER, NEVER))
             if not first <= time <= last:
                 sizes[size] = min(first, time), max(last, time)
+        if on_offer := self._offers.get(rejection.offer_id or ""):
+            on_offer.add(rejection)
+            return
+        (on_offer := _OnOffer()).add(rejection)
         if rejection.offer_id is None:
-            self._settle([rejection])
+            self._settle(on_offer)
             return
-        if on_offer := self._offers.get(rejection.offer_id):
-            on_offer.append(rejection)
-            return
-        self._offers[rejection.offer_id] = [rejection]
+        self._offers[rejection.offer_id] = on_offer
         if len(self._offers) > _OFFERS_IN_VIEW:
             self._settle(self._offers.popitem(last=False)[1])
 
@@ -100,15 +123,13 @@ class Groups:
             if not groups:
                 del self._by_size[size]
 
-    def _settle(self, on_one_offer: list[Rejection]) -> None:
+    def _settle(self, on_offer: _OnOffer) -> None:
         unnamed: dict[Size, list[Rejection]] = {}
-        for rejection in [each for each in on_one_offer if each.app_id is None]:
+        for rejection in on_offer.unnamed:
             unnamed.setdefault(size_of(rejection), []).append(rejection)
         if not unnamed:
             return
-        halves = {each.app_id for each in on_one_offer if each.app_id and _is_half(each)}
-        named = {each.app_id for each in on_one_offer if each.app_id}
-        fitting = {each.app_id for each in on_one_offer if each.app_id and _passed_amounts(each)}
+        halves, named, fitting = set(on_offer.halves), set(on_offer.named), set(on_offer.fitting)
         everyone = unnamed[next(iter(unnamed))][0].app_candidates
         unheard = set(everyone) - named
         for size, rejections in unnamed.items():

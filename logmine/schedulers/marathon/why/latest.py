@@ -1,0 +1,127 @@
+"""One app's latest rejection on each agent. There are apps × agents of these, so they are kept packed."""
+
+from itertools import starmap
+from operator import attrgetter
+from typing import Any
+
+from msgspec import Struct, msgpack
+from msgspec.structs import astuple, replace
+
+from logmine.model import reasons as reason
+from logmine.model.events import Rejection, Source
+from logmine.model.needs import Needs, Shortfall
+from logmine.model.offers import Offer
+from logmine.model.time import Instant, instant
+
+# The offer's id, agent, host and content, and the input, host and pid of the source.
+_Place = tuple[str | None, str | None, str | None, Offer | None, str, str | None, int | None]
+# The last of each agent, which all apps that refuse that offer share.
+_PLACES: dict[object, _Place] = {}
+_MOST_PLACES = 2_000
+_verdict_of = attrgetter("reasons", "unchecked", "inferred", "needs", "constraints", "missing_ports", "truncated")
+_pack = msgpack.Encoder().encode
+_unpack = msgpack.Decoder(tuple[str | None, int | None, list[list[Any]]]).decode
+
+
+class _Packed(Struct, gc=False):
+    # Another rejection with the same verdict.
+    like: Rejection
+    place: _Place
+    # The time, the line and the shortfalls.
+    own: bytes
+
+    def unpacked(self) -> Rejection:
+        (time, line, shortfalls), (offer_id, agent, host, offer, name, writer, pid) = _unpack(self.own), self.place
+        return replace(
+            self.like,
+            time=time,
+            source=Source(name, line, writer, pid),
+            offer_id=offer_id,
+            agent_id=agent,
+            hostname=host,
+            shortfalls=tuple(starmap(Shortfall, shortfalls)),
+            offer=offer,
+        )
+
+
+def merged_needs(newer: Needs, older: Needs) -> Needs:
+    """Each message of a log gives only a part."""
+    if newer.cpus is None and newer.mem is None:
+        newer = replace(newer, cpus=older.cpus, mem=older.mem, disk=older.disk, gpus=older.gpus)
+    # Up to 1.6.0 the need for disk is logged only where it is not met.
+    if newer.disk is None and (newer.cpus, newer.mem) == (older.cpus, older.mem):
+        newer = replace(newer, disk=older.disk)
+    if not newer.ports and newer.dynamic_ports is None:
+        newer = replace(newer, ports=older.ports, dynamic_ports=older.dynamic_ports)
+    return replace(newer, roles=newer.roles or older.roles)
+
+
+def _combined(first: Rejection, second: Rejection) -> Rejection:
+    """One attempt, of which each tells a part."""
+    reasons = reason.in_order((*first.reasons, *second.reasons))
+    return replace(
+        first,
+        agent_id=first.agent_id or second.agent_id,
+        hostname=first.hostname or second.hostname,
+        reasons=reasons,
+        unchecked=tuple(name for name in first.unchecked if name in second.unchecked),
+        inferred=tuple(dict.fromkeys((*first.inferred, *second.inferred))),
+        needs=merged_needs(first.needs, second.needs),
+        shortfalls=first.shortfalls or second.shortfalls,
+        missing_ports=first.missing_ports or second.missing_ports,
+        constraints=first.constraints or second.constraints,
+        offer=first.offer or second.offer,
+    )
+
+
+def _later(old: Rejection | None, new: Rejection) -> Rejection:
+    if old is None:
+        return new
+    if new.offer_id == old.offer_id is not None:
+        return _combined(old, new)
+    return new if new.at >= old.at else old
+
+
+class LatestRefusals:
+    def __init__(self) -> None:
+        self._packed: dict[object, _Packed] = {}
+        self._verdicts: dict[object, Rejection] = {}
+
+    def add(self, new: Rejection, is_newest: bool = False) -> None:
+        """`is_newest`: no rejection so far is later."""
+        key = new.agent_id or new.hostname or (new.reasons, new.constraints)
+        old = self._packed.get(key)
+        if old and not (is_newest and old.place[0] != new.offer_id):
+            new = _later(old.unpacked(), new)
+        source = new.source
+        place = new.offer_id, new.agent_id, new.hostname, new.offer, source.input, source.host, source.pid
+        if place != (shared := _PLACES.get(key)):
+            if len(_PLACES) >= _MOST_PLACES:
+                _PLACES.clear()
+            shared = _PLACES[key] = place
+        like = self._verdicts.setdefault(_verdict_of(new), new)
+        self._packed[key] = _Packed(like, shared, _pack((new.time, source.line, [*map(astuple, new.shortfalls)])))
+
+    def absorb(self, other: "LatestRefusals") -> None:
+        for key, packed in other._packed.items():
+            if self._packed.setdefault(key, packed) is not packed:
+                self.add(packed.unpacked())
+
+    def forget(self, before: Instant) -> None:
+        self._verdicts.clear()
+        self._packed = {
+            k: each for k, each in self._packed.items() if (instant(_unpack(each.own)[0]) or before) >= before
+        }
+
+    def by_agent(self) -> list[Rejection]:
+        """One for each agent. Some accounts give only its host, and some only its id."""
+        latest = {key: each.unpacked() for key, each in self._packed.items()}
+        if all([each.agent_id for each in latest.values()]):
+            return list(latest.values())
+        agents = {key: each for key, each in latest.items() if each.agent_id or not each.hostname}
+        on_host = {each.hostname: key for key, each in sorted(agents.items(), key=lambda item: item[1].at)}
+        for each in latest.values():
+            if each.hostname and not each.agent_id:
+                key = on_host.get(each.hostname, each.hostname)
+                agents[key] = _later(agents.get(key), each)
+        return list(agents.values())
