@@ -11,11 +11,11 @@ from logmine.answers.strays import Strays
 from logmine.model.diagnosis import SignOfLife
 from logmine.model.events import EMPTY_QUEUE, INCOMPLETE, UNREADABLE, Event, Heartbeat, Notice, Queued, Rejection
 from logmine.model.time import NEVER, Instant, ends_of, instant
-from logmine.model.words import listed
+from logmine.model.words import counted, listed
 from logmine.schedulers.registry import SCHEDULERS
 from logmine.schedulers.shared.tracker import Keeping, Moment, Tracker
 
-LIVE = Keeping(window=50_000, tenants=False)
+LIVE = Keeping(window=50_000, tenants=False, life_signs=True)
 # A live run forgets an app that has waited no more for so long, and a host that has been silent.
 GONE_APP_SECONDS = 3_600
 SILENT_HOST_SECONDS = 86_400
@@ -36,7 +36,7 @@ class Picture:
         self._strangers: set[str] = set()
         self._emptied: set[tuple[str | None, str]] = set()
         self._keeping = keeping or Keeping()
-        self._signs = LifeSigns() if keeping is LIVE else None
+        self._signs = LifeSigns() if self._keeping.life_signs else None
 
     @property
     def newest(self) -> Instant:
@@ -65,6 +65,8 @@ class Picture:
 
     def gaps(self) -> Iterator[str]:
         """What keeps any answer from being whole."""
+        if unreadable := self.notices[UNREADABLE, None]:
+            yield f"{counted(unreadable, 'record')} could not be read; --unparsed FILE keeps them"
         yield from (said for what, said in self.notices if what == INCOMPLETE and said)
         if self._strangers:
             yield f"the events of the scheduler {listed(sorted(self._strangers))} were left out; upgrade logmine"

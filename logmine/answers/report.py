@@ -9,11 +9,11 @@ from typing import TypeVar
 from logmine.answers.history import History
 from logmine.answers.timeline import timeline
 from logmine.model import reasons as reason
-from logmine.model.events import EMPTY_QUEUE, UNREADABLE
+from logmine.model.events import EMPTY_QUEUE
 from logmine.model.reasons import charge_of
 from logmine.model.time import FOREVER, NEVER, SECOND, Instant, Stretch, format_time, instant, instant_at, span_between
 from logmine.model.waits import AppTotal, CauseTotal, Day, Gap, HostTotal, PastWait, WaitReport
-from logmine.model.words import counted, listed, natural
+from logmine.model.words import listed, natural
 from logmine.schedulers.registry import titles
 from logmine.schedulers.shared.tracker import Moment
 from logmine.schedulers.shared.verdicts import LONG_WAIT_SECONDS
@@ -83,8 +83,6 @@ def report_on(history: History, now: Instant = NEVER) -> WaitReport:
 def _doubts(history: History) -> Iterator[str]:
     if not (history.trackers or history.notices[EMPTY_QUEUE, None]):
         yield f"nothing in the input is from {titles()}"
-    if unreadable := history.notices[UNREADABLE, None]:
-        yield f"{counted(unreadable, 'record')} could not be read; --unparsed FILE keeps them"
     yield from history.gaps()
 
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from logmine.answers.picture import Picture
 from logmine.model.diagnosis import AppDiagnosis, Diagnosis, QueueWaits
-from logmine.model.events import EMPTY_QUEUE, UNREADABLE, UNSUITABLE
+from logmine.model.events import EMPTY_QUEUE, UNSUITABLE
 from logmine.model.filters import Filter
 from logmine.model.time import NEVER, Instant, clock, format_span, span_between
 from logmine.model.words import counted, listed
@@ -62,8 +62,6 @@ def _gaps(picture: Picture, moment: Moment, now: Instant, apps: list[AppDiagnosi
         elif None not in spots:
             lists = ", or ".join(each.shows_waits for each in SCHEDULERS.values())
             yield next(filter(None, spots), f"nothing in the input lists what waits; add {lists}")
-    if unreadable := picture.notices[UNREADABLE, None]:
-        yield f"{counted(unreadable, 'record')} could not be read; --unparsed FILE keeps them"
     if (ahead := span_between(now, picture.newest) or 0) > _LONGEST_UNHEARD:
         yield f"the input's times run {format_span(ahead)} into the future; give the log's zone with --timezone"
     if apps and picture.only_rejections and not any(app.is_stuck for app in apps):

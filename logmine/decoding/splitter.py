@@ -10,6 +10,7 @@ from datetime import tzinfo
 import msgspec
 from stringzilla import contains
 
+from logmine.decoding.buried_json import BuriedJson
 from logmine.decoding.documents import BrokenJson, is_event, load, read_document, unexpected_shapes
 from logmine.decoding.scanner import OPENING, Broken, DocumentScanner, TooDeep, TooLarge, Torn
 from logmine.errors import InputError
@@ -92,6 +93,7 @@ class Splitter:
         self._cutter = (ExportCutter if place.mode == "export" else LineCutter)(self._warn_of_long_line, place.skipping)
         owner = SCHEDULERS.get(place.mode)
         self._blocks = owner and owner.text_reader(None, self._documents, self.report)
+        self._buried = BuriedJson(self.report)
         self._undecided = b""
         self._in_prose = place.skipping
         self._scanner: DocumentScanner | None = None
@@ -173,6 +175,7 @@ class Splitter:
         if self._mode != "events" and not self._blocks:
             events = self._log.feed(text := to_plain_layout(text), self._name, before)
             self._count_lines(self._log.last_line - before)
+            events += self._buried.look(text, self._name, before) if self._mode == "log" else ()
             for each in SCHEDULERS.values():
                 if any(contains(text, clue) for clue in each.log_clues):
                     events += each.read_log(text, Source(self._name, before), self._zone, self._documents, self.report)

@@ -5,13 +5,18 @@ import stat
 from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from logmine.outputs.growing_file import GrowingFile
 from logmine.outputs.own_files import Draft, Kind, check_ours, holds_data, is_stream, state_note
 from logmine.storage.files import writing
 
+if TYPE_CHECKING:
+    from concurrent.futures import Future, ThreadPoolExecutor
+
 _COMPRESSIONS = ("gz", "bz2", "xz", "zst")
+# So much is written, and compressed, by a thread while the next block is read. Less is not worth the handing over.
+_WORTH_A_THREAD = 1 << 16
 
 
 def split_compression(name: str) -> tuple[str, str | None]:
@@ -30,6 +35,8 @@ class TextFile:
         self._draft: Draft | None = None
         self._growing: GrowingFile | None = None
         self._has_data = False
+        self._writer: ThreadPoolExecutor | None = None
+        self._under_way: Future[None] | None = None
         check_ours(name, kind, state)
         with writing(self._said):
             if state and not is_stream(name):
@@ -56,24 +63,41 @@ class TextFile:
             self._growing.mend_last_line(is_torn)
 
     def write(self, data: bytes) -> None:
+        """A failure can be told one call later."""
         self._has_data = self._has_data or bool(data)
+        self._wait()
         if self._growing:
             self._growing.write(data)
-            return
+        elif len(data) < _WORTH_A_THREAD:
+            self._write(data)
+        else:
+            from concurrent.futures import ThreadPoolExecutor
+
+            self._writer = self._writer or ThreadPoolExecutor(1)
+            self._under_way = self._writer.submit(self._write, data)
+
+    def _write(self, data: bytes) -> None:
         with writing(self._said):
             self._file.write(data)
             self._raw.flush()
+
+    def _wait(self) -> None:
+        under_way, self._under_way = self._under_way, None
+        if under_way:
+            under_way.result()
 
     def go_live(self) -> None:
         """The input has no end to wait for, so the file takes its place once there is something to show."""
         draft = self._draft
         if draft and not draft.is_published and (self._has_data or not holds_data(Path(self._name))):
+            self._wait()
             draft.publish()
             if self._file is self._raw:
                 draft.close()
                 self._growing = GrowingFile(self._name, self._header)
 
     def sync(self) -> None:
+        self._wait()
         if self._growing:
             self._growing.write(b"")
             self._growing.sync()
@@ -83,6 +107,7 @@ class TextFile:
 
     def finish(self, is_whole: bool = True) -> bool:
         """A part of a result is kept only where it replaces nothing. False if the file was left as it was."""
+        self._wait()
         if self._growing:
             self.sync()
             return True
@@ -100,6 +125,8 @@ class TextFile:
 
     def close(self) -> None:
         """Any failure has been told by `write` or `finish`."""
+        if self._writer:
+            self._writer.shutdown()
         if self._growing:
             self._growing.close()
             return

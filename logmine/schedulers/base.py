@@ -62,6 +62,8 @@ class Scheduler(Protocol):
     scheme: str | None = None
     # A stretch of log that has one of these goes to `read_log`.
     log_clues: tuple[str, ...] = ()
+    # A pattern for what follows the first brace of its replies, by which one is noticed inside a log.
+    reply_start: str = "(?!)"
 
     def read_document(self, document: Any, source: Source, memory: Memory, report: Report) -> list[Event] | None:
         """None if the JSON is not this scheduler's."""

@@ -11,7 +11,7 @@ from msgspec.structs import asdict
 from logmine.errors import LogmineError
 from logmine.schedulers.marathon import releases
 from logmine.schedulers.marathon.syntax import fields, messages, protobuf
-from logmine.schedulers.marathon.syntax.wordings import MESSAGES, WORDINGS, load_wordings
+from logmine.schedulers.marathon.syntax.wordings import MESSAGES, VOCABULARY, WORDINGS, load_wordings
 from logmine.schedulers.shared.grammar import Grammar, grammar_text
 from tests.helpers import SAMPLES, record, rejections
 from tests.simulator import RELEASES, simulate, wording
@@ -54,7 +54,11 @@ def test_stored_releases_keep_their_meaning_when_periods_are_added():
 
 
 def by_the_grammar_alone(reader, start, text):
-    return reader._recipe(reader._grammar.tree(start, text), {})([])
+    def value(node):
+        is_rule = hasattr(node, "children")
+        return reader._builders[node.data](list(map(value, node.children))) if is_rule else node
+
+    return value(reader._grammar.tree(start, text))
 
 
 NAMES = st.sampled_from(["cpus", "mem", "net-bw", "a.b/c", "x1", "gpus"])
@@ -128,6 +132,8 @@ def assert_read_as_a_whole(message):
         assert getattr(fact, token.type.lower()) == PLAIN_FIELDS[token.type](token)
     of_the_cut = dict.fromkeys(("digest", "head", "size", "offer_id"))
     assert asdict(fact) | of_the_cut == asdict(expected) | of_the_cut
+    if re.match(VOCABULARY.keyed, message):
+        assert asdict(messages.read_long_shape(message.replace(offer_id, "?", 1), offer_id)) == asdict(fact)
 
 
 def test_each_example_cut_at_its_offer_and_tail_is_what_the_grammar_gives():
@@ -146,7 +152,7 @@ def test_a_simulated_message_cut_at_its_offer_and_tail_is_what_the_grammar_gives
 
 def test_an_id_does_not_depend_on_where_the_tail_is_guessed_to_start(monkeypatch):
     def ids():
-        for cache in (messages.SHAPES, messages._HEADS):
+        for cache in (messages.SHAPES, messages._HEADS, messages._OPENINGS, messages._WITH_DUMP):
             cache.clear()
         return [event["id"] for message in EXAMPLES for event in rejections(record(message))]
 

@@ -14,8 +14,10 @@ import duckdb
 import pytest
 from backports import zstd
 
+import logmine
 from logmine.outputs.csv_table import COLUMNS
-from tests.helpers import ROOT, SAMPLES, json_lines, run
+from tests.helpers import ROOT, SAMPLES, facts, json_lines, run
+from tests.simulator import render, simulate
 
 LOG = SAMPLES / "stuck-app.log"
 ERA = SAMPLES / "eras" / "marathon-1.6.590.log"
@@ -163,3 +165,18 @@ def test_a_released_state_resumes_into_the_file_that_it_was_writing(name, writte
         assert (done.returncode, "begun as plain JSON lines" in done.stderr) == (0, True)
         assert (tmp_path / name).read_bytes() == before + rest != before
     assert run(ERA, "--state", "state", "-o", "new.jsonl.gz", cwd=tmp_path).returncode == 2
+
+
+@pytest.mark.parametrize("name", ["events.jsonl", "events.jsonl.gz"])
+def test_blocks_that_a_thread_writes_stay_in_order_and_their_failure_is_told(name, tmp_path):
+    log = render(simulate("1.6.590", rounds=12, agents=60, apps=8).entries)
+    expected = b"".join(event.to_json() + b"\n" for event in logmine.parse(io.BytesIO(log), timezone="UTC"))
+    assert len(expected) > 1 << 20
+    run("-o", tmp_path / name, stdin=log)
+    written = (tmp_path / name).read_bytes()
+    assert facts(json_lines(gzip.decompress(written) if name.endswith("gz") else written)) == facts(
+        json_lines(expected)
+    )
+    (full := tmp_path / f"full-{name}").symlink_to("/dev/full")
+    done = run("-o", full, stdin=log[: 1 << 17])
+    assert (done.returncode, done.stderr) == (1, f"logmine: error: cannot write {full}: No space left on device\n")

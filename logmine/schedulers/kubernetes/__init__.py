@@ -30,6 +30,7 @@ class Kubernetes(Scheduler):
     shows_hosts, shows_waits = "kubectl get nodes,pods -A -o json", "Kubernetes' pods"
     scheme = "kube"
     log_clues = ("nable to schedule ", "ound pod to node", "is bound successfully")
+    reply_start = r'"apiVersion" ?:|"kind" ?: ?"\w*List"'
 
     def read_document(self, document: Any, source: Source, memory: Memory, report: Report) -> list[Event] | None:
         from logmine.schedulers.kubernetes.read.documents import read_kubernetes

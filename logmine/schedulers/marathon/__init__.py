@@ -22,6 +22,7 @@ class Marathon(Scheduler):
     reads = "Marathon's queue and definitions, Mesos's agent list"
     shows_hosts, shows_waits = "the Mesos master, Marathon's queue or log", "Marathon's log or queue"
     hosts_heading = "Hosts, as last seen"
+    reply_start = r'"(?:queue|apps?|slaves)" ?: ?[\[{]'
 
     def read_document(self, document: Any, source: Source, memory: Memory, report: Report) -> list[Event] | None:
         from logmine.schedulers.marathon.api.documents import read_marathon

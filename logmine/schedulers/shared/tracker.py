@@ -33,6 +33,8 @@ class Keeping(NamedTuple):
     waits: int | None = KEPT_WAITS
     # What runs where, for `Tracker.tenants`.
     tenants: bool = True
+    # When the scheduler was last heard from, which only a followed input can tell.
+    life_signs: bool = False
 
 
 class Moment(NamedTuple):
