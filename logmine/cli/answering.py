@@ -1,5 +1,6 @@
 """The output of `logmine why`: takes in events, and shows the diagnosis at the end or as it changes."""
 
+import gc
 import signal
 import sys
 import time
@@ -206,6 +207,8 @@ class WhyView(Collector):
             self._printed = gist
             (self._write_page if self.redraws else self._print)()
         self.on_update(caught_up)
+        # The last answer is garbage with cycles, and so few objects are made otherwise that it would pile up.
+        gc.collect()
 
     def _rendered(self) -> "RenderableType":
         from logmine.views.terminal import render

@@ -65,17 +65,18 @@ class _Judge:
         self._suspect_roles = self._roles_that_found_nothing()
         constraints = by_kind.get("constraints", _NOTHING).constraints
         self._known = replace(BLANK, needs=self._needs, constraints=constraints, truncated=any([f.cut for f in facts]))
-        self._verdicts = Memo(self._verdict, weigh=lambda _: 0)
+        self._verdicts: dict[tuple[Any, ...], _Verdict] = {}
 
     def finding(self, results: tuple[Result, ...], offer: Offer | None, app_inferred: bool) -> _Finding:
         whole = offer if offer and not offer.partial else None
         shortfalls = self._logged_shortfalls(results) if results else self._derived_shortfalls(whole)
         if self._listed is None:
             scarce, held = self._may_be_scarce(whole), self._may_be_held(whole)
-            verdict = self._verdicts[app_inferred, whole is not None, scarce, held, *self._infer(shortfalls, whole)]
+            key = app_inferred, whole is not None, scarce, held, *self._infer(shortfalls, whole)
         else:
-            verdict = self._verdicts[app_inferred, False, False, False]
+            key = app_inferred, False, False, False
             shortfalls = [each for each in shortfalls if reason.short_of(each.resource) in self._read]
+        verdict = self._verdicts.get(key) or self._verdicts.setdefault(key, self._verdict(key))
         missing_ports = self._missing_ports(whole) if reason.PORTS in verdict.event.reasons else ()
         return verdict, shortfalls, missing_ports, offer if offer and offer.resources else None
 
