@@ -31,6 +31,8 @@ class KnownAgents:
         self._offered_hosts: list[Host] | None = None
         self._kinds: list[int] = []
         self._amounts: dict[object, tuple[Room, dict[str, float]]] = {}
+        # By the kind of app, and then by host and failed checks.
+        self.shared_hosts: dict[object, dict[object, Host]] = {}
         self._by_name: dict[str | None, Host] = {}
         self._sources: dict[str | None, Source] = {}
         # By the offer's identity. The offer is kept, so that no other can take that.
@@ -39,6 +41,7 @@ class KnownAgents:
     def add(self, rejections: list[Rejection]) -> None:
         self._listed_hosts = self._offered_hosts = None
         self._amounts.clear()
+        self.shared_hosts.clear()
         for event in {(event.hostname, event.time, event.offer is None): event for event in rejections}.values():
             host, time, offer = event.hostname, event.at, event.offer
             self.last_offer_at = max(self.last_offer_at, time)
@@ -53,6 +56,7 @@ class KnownAgents:
 
     def forget(self, before: Instant) -> None:
         self._offered_hosts = None
+        self.shared_hosts.clear()
         for host in [host for host, event in self.refusals.items() if NEVER < event.at < before]:
             for known in (self.refusals, self.offers, self._described, self.launches):
                 known.pop(host, None)

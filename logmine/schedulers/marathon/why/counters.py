@@ -2,7 +2,7 @@
 
 from logmine.model.events import Counters, Rejection, Source
 from logmine.model.needs import Needs
-from logmine.schedulers.marathon.why.demand import MODELLED
+from logmine.schedulers.marathon.why.seen_hosts import MODELLED
 
 _MOST_COUNTED_HOSTS = 10_000
 

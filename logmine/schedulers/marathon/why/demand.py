@@ -9,14 +9,12 @@ from msgspec.structs import replace
 
 from logmine.model import reasons as reason
 from logmine.model.events import Definition, Policies, Rejection
-from logmine.model.hosts import UNKNOWN_ROLE, Host, Room
+from logmine.model.hosts import Host
 from logmine.model.needs import Constraint, Needs
-from logmine.model.reasons import NO_REASON
 from logmine.model.time import NEVER, Instant
 from logmine.model.words import listed
 from logmine.placement.app import UNNAMED_CONSTRAINT, App, Restart, Stop
 from logmine.placement.matcher import Matcher
-from logmine.schedulers.marathon.hosts import with_listed_disks
 from logmine.schedulers.marathon.rules import operators
 from logmine.schedulers.marathon.rules.app import MarathonApp, app_of
 from logmine.schedulers.marathon.why import spread
@@ -24,13 +22,11 @@ from logmine.schedulers.marathon.why.agents import KnownAgents
 from logmine.schedulers.marathon.why.latest import merged_needs
 from logmine.schedulers.marathon.why.queue_history import QueueHistory
 from logmine.schedulers.marathon.why.refusals import Refusals
+from logmine.schedulers.marathon.why.seen_hosts import MODELLED, HostsAsSeen
 from logmine.schedulers.shared.tracker import Demand
 
-_SCALARS = frozenset(reason.SHORT_OF.values())
-MODELLED = _SCALARS | {reason.ROLE, reason.CONSTRAINT, reason.PORTS, reason.SCARCE}
 # MAX_PER came after it, and needs for GPUs.
 _OLD_RELEASE = (1, 1)
-_NONE: frozenset[str] = frozenset()
 
 
 class DemandBuilder:
@@ -78,13 +74,11 @@ class DemandBuilder:
 
     def _outgrown(self, needs: Needs, evidence: Refusals | None) -> Instant:
         """When, since these needs were told, it first passed the check of an amount on an offer that had less."""
-        times = []
-        for each in (
-            each for each in self._refusals if each.needs.cpus is None and each.offer and not each.offer.partial
-        ):
-            passed = (name for name in ("cpus", "mem") if reason.short_of(name) not in (*each.reasons, *each.unchecked))
-            if each.offer and any(each.offer.total(name) < (getattr(needs, name) or 0) for name in passed):
-                times.append(each.at)
+        times, amounts = [], {name: need for name, need in (("cpus", needs.cpus), ("mem", needs.mem)) if need}
+        for each in self._refusals if amounts else ():
+            if each.needs.cpus is None and (offer := each.offer) and not offer.partial:
+                passed = (name for name in amounts if reason.short_of(name) not in (*each.reasons, *each.unchecked))
+                times += [each.at] if any(offer.total(name) < amounts[name] for name in passed) else []
         return min((at for at in times if evidence is None or at > evidence.sized_at), default=NEVER)
 
     @property
@@ -93,7 +87,9 @@ class DemandBuilder:
 
     def build(self) -> tuple[Demand, Matcher, list[Stop]]:
         self._app = app = self._completed(self._app)
-        hosts = self._with_verdicts([self._host(each) for each in self._refusals])
+        knows_ports = bool(self._told) or self.needs.dynamic_ports is not None
+        seen = HostsAsSeen(self._cluster, app, bool(self._told), knows_ports, self._is_resident)
+        hosts = self._with_verdicts(list(map(seen.host, self._refusals)))
         current = None if self._tasks is None else tuple(task.hostname for task in self._tasks if task.current)
         if current is None:
             app = spread.from_verdicts(self._app, self._running, hosts)
@@ -164,66 +160,6 @@ class DemandBuilder:
                 ):
                     return ("*",)
         return (self._policies.role or "*", "*")[self._policies.role in (None, "*") :] if self._told else None
-
-    def _host(self, refusal: Rejection) -> Host:
-        cluster, name, app = self._cluster, refusal.hostname, self._app
-        offer, time = refusal.offer if refusal.offer and not refusal.offer.partial else None, refusal.at
-        unchecked = set(refusal.unchecked)
-        if (latest := cluster.offers.get(name or "")) and latest.offer and latest.at >= time:
-            if not offer or (offer is not latest.offer and offer.resources != latest.offer.resources):
-                unchecked.update(reason.short_of(each) for each in ("cpus", "mem", "disk"))
-            offer, time = latest.offer, latest.at
-        barred = frozenset(refusal.reasons or (NO_REASON,)) - MODELLED
-        proven: dict[str, float] = {}
-        if offer and app.amounts:
-            room = cluster.seen(offer).room
-            unchecked -= {reason.SCARCE, reason.ROLE, *map(reason.short_of, app.amounts)} if unchecked else _NONE
-        else:
-            room = self._room_as_logged(refusal, cluster.seen(offer).room if offer else None)
-            failed = unchecked.union(refusal.reasons)
-            proven = {
-                n: need
-                for n, need in (refusal.needs.amounts() or app.amounts).items()
-                if reason.short_of(n) not in failed
-            }
-        if self._told or self.needs.dynamic_ports is not None:
-            unchecked.discard(reason.PORTS)
-        if self._told:
-            unchecked -= {
-                reason.CONSTRAINT,
-                reason.VOLUME,
-                *(reason.short_of(n) for n, need in app.amounts.items() if not need),
-            }
-        described, known = cluster.described(name), cluster.as_listed(name)
-        if offer and app.amounts.get("disk"):
-            room, unchecked = (
-                with_listed_disks(room, known),
-                unchecked | (cluster.seen(offer).unchecked if not known else _NONE),
-            )
-        if self._is_resident and not self._told and reason.DISK in refusal.reasons:
-            barred |= {reason.DISK}
-        return Host(
-            name,
-            room,
-            time,
-            {**(known.attributes or {}), **((described and described.attributes) or {})}
-            if known
-            else described.attributes
-            if described
-            else None,
-            barred,
-            cluster.doubts_of(name, time).union(unchecked) if cluster.launches or unchecked else _NONE,
-            proven=proven,
-            numeric=described.numeric if described else _NONE,
-            remote=known.remote if known else False,
-        )
-
-    def _room_as_logged(self, refusal: Rejection, offered: Room | None) -> Room:
-        role = UNKNOWN_ROLE if reason.ROLE in refusal.reasons else (self._app.roles or ("*",))[0]
-        amounts = {each.resource: each.offered or 0.0 for each in refusal.shortfalls if role != UNKNOWN_ROLE}
-        amounts |= {"gpus": 1.0} if reason.SCARCE in refusal.reasons else {}
-        ports = offered.ports if offered else None
-        return Room({role: amounts}, ports, frozenset(() if ports else refusal.missing_ports), whole=False)
 
     def _with_verdicts(self, hosts: list[Host]) -> list[Host]:
         known = self._app.constraints

@@ -62,7 +62,9 @@ class Explanation:
         self._last_offer_at = max(evidence.last, counters.last_offer if counters else NEVER)
         self._stale = self._stale_agents()
         since = self._since
-        refusals = [r for r in self._latest if self._is_stuck and (r.at or since) >= since and id(r) not in self._stale]
+        refusals = [each for each in self._latest if id(each) not in self._stale] if self._is_stuck else []
+        if evidence.first < since:
+            refusals = [each for each in refusals if (each.at or since) >= since]
         if self._is_stuck and counters and history.queued and not self._latest:
             refusals = counted_refusals(counters, history.queued.needs)
         builder = DemandBuilder(cluster, evidence, history, definition, refusals)

@@ -12,7 +12,7 @@ from logmine.model.time import NEVER, SECOND, Instant
 from logmine.schedulers.marathon.why.latest import LatestRefusals, merged_needs
 from logmine.schedulers.shared.stats import Timeline
 
-_PENDING_COUNTS = 1_000
+_PENDING_COUNTS = 50
 
 
 def funnel(charged: Counter[str], processed: int) -> list[FunnelStep]:

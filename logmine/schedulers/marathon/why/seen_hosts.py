@@ -1,0 +1,88 @@
+"""The host that the matcher takes for an agent that has refused an app."""
+
+from logmine.model import reasons as reason
+from logmine.model.events import Rejection
+from logmine.model.hosts import UNKNOWN_ROLE, Host, Room
+from logmine.model.reasons import NO_REASON
+from logmine.placement.app import App
+from logmine.schedulers.marathon.hosts import with_listed_disks
+from logmine.schedulers.marathon.why.agents import KnownAgents
+
+MODELLED = frozenset((*reason.SHORT_OF.values(), reason.ROLE, reason.CONSTRAINT, reason.PORTS, reason.SCARCE))
+_NONE: frozenset[str] = frozenset()
+
+
+class HostsAsSeen:
+    """`is_defined`: the app is known from its definition, and not only from a log."""
+
+    def __init__(self, cluster: KnownAgents, app: App, is_defined: bool, knows_ports: bool, is_resident: bool) -> None:
+        self._cluster, self._app = cluster, app
+        self._is_defined, self._knows_ports, self._is_resident = is_defined, knows_ports, is_resident
+        needed = tuple((name, bool(need)) for name, need in app.amounts.items())
+        self._shared = cluster.shared_hosts.setdefault((needed, is_defined, knows_ports, is_resident), {})
+
+    def host(self, refusal: Rejection) -> Host:
+        """Apps of one kind that failed the same checks on an agent's latest offer share it."""
+        latest = self._cluster.offers.get(refusal.hostname or "")
+        is_latest = latest and refusal.offer is latest.offer and refusal.offer_id == latest.offer_id is not None
+        if not (is_latest and self._app.amounts):
+            return self._host(refusal)
+        key = refusal.hostname, refusal.reasons, refusal.unchecked
+        return self._shared.get(key) or self._shared.setdefault(key, self._host(refusal))
+
+    def _host(self, refusal: Rejection) -> Host:
+        cluster, name, app = self._cluster, refusal.hostname, self._app
+        offer, time = refusal.offer if refusal.offer and not refusal.offer.partial else None, refusal.at
+        unchecked = set(refusal.unchecked)
+        if (latest := cluster.offers.get(name or "")) and latest.offer and latest.at >= time:
+            if not offer or (offer is not latest.offer and offer.resources != latest.offer.resources):
+                unchecked.update(reason.short_of(each) for each in ("cpus", "mem", "disk"))
+            offer, time = latest.offer, latest.at
+        barred = frozenset(refusal.reasons or (NO_REASON,)) - MODELLED
+        proven: dict[str, float] = {}
+        if offer and app.amounts:
+            room = cluster.seen(offer).room
+            unchecked -= {reason.SCARCE, reason.ROLE, *map(reason.short_of, app.amounts)} if unchecked else _NONE
+        else:
+            room = self._room_as_logged(refusal, cluster.seen(offer).room if offer else None)
+            failed = unchecked.union(refusal.reasons)
+            proven = {
+                n: need
+                for n, need in (refusal.needs.amounts() or app.amounts).items()
+                if reason.short_of(n) not in failed
+            }
+        if self._knows_ports:
+            unchecked.discard(reason.PORTS)
+        if self._is_defined:
+            unchecked -= {
+                reason.CONSTRAINT,
+                reason.VOLUME,
+                *(reason.short_of(n) for n, need in app.amounts.items() if not need),
+            }
+        described, known = cluster.described(name), cluster.as_listed(name)
+        if offer and app.amounts.get("disk"):
+            room, unchecked = (
+                with_listed_disks(room, known),
+                unchecked | (cluster.seen(offer).unchecked if not known else _NONE),
+            )
+        if self._is_resident and not self._is_defined and reason.DISK in refusal.reasons:
+            barred |= {reason.DISK}
+        attributes = described.attributes if described else None
+        return Host(
+            name,
+            room,
+            time,
+            {**(known.attributes or {}), **(attributes or {})} if known else attributes,
+            barred,
+            cluster.doubts_of(name, time).union(unchecked) if cluster.launches or unchecked else _NONE,
+            proven=proven,
+            numeric=described.numeric if described else _NONE,
+            remote=known.remote if known else False,
+        )
+
+    def _room_as_logged(self, refusal: Rejection, offered: Room | None) -> Room:
+        role = UNKNOWN_ROLE if reason.ROLE in refusal.reasons else (self._app.roles or ("*",))[0]
+        amounts = {each.resource: each.offered or 0.0 for each in refusal.shortfalls if role != UNKNOWN_ROLE}
+        amounts |= {"gpus": 1.0} if reason.SCARCE in refusal.reasons else {}
+        ports = offered.ports if offered else None
+        return Room({role: amounts}, ports, frozenset(() if ports else refusal.missing_ports), whole=False)
