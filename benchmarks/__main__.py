@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import median
 
 import logmine as package
-from benchmarks.answers import fit, page, report, service, why
+from benchmarks.answers import crowded, fit, page, report, service, why
 from benchmarks.growth import files, growth, largest, waiting
 from benchmarks.outage import peak_during_outage
 from benchmarks.timing import count_lines, fresh, logmine, middle, ratio, timed
@@ -29,8 +29,8 @@ def speed(directory, repeats):
     )
     files = ("-R", directory / "persist", "-p", directory / "pid", "-c", directory / "ctl")
     yardstick = [program, "-F", "--no-caps", "-f", Path(__file__).with_name("syslog-ng.conf"), *files]
-    print("| Workload | MB | logmine ÷ syslog-ng | logmine MB/s | syslog-ng MB/s | events/s | peak MiB |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
+    print("| Workload | MB | wall time | processor time | logmine MB/s | syslog-ng MB/s | events/s | peak MiB |")
+    print("|---" + "|--:" * 7 + "|")
     # Marathon's share of a small foreign log is one round of offers, so that mostly measures start-up.
     for name, size in (*((name, 100) for name in WORKLOADS), ("foreign", 500)):
         log, ours, theirs = workload(directory, name, size), directory / "ours.jsonl", directory / "theirs.jsonl"
@@ -45,9 +45,9 @@ def speed(directory, repeats):
         megabytes, (mine, other) = log.stat().st_size / 1e6, zip(*pairs, strict=True)
         rates = f"{megabytes / middle(mine):.0f} | {megabytes / middle(other):.0f}"
         rates += f" | {count_lines(ours) / middle(mine):,.0f}"
+        ratios = f"{ratio(pairs):.2f} | {median(a.cpu_seconds / b.cpu_seconds for a, b in pairs):.2f}"
         print(
-            f"| {name} | {megabytes:.0f} | {ratio(pairs):.2f} | {rates} | {max(each.peak_mib for each in mine):.0f} |",
-            flush=True,
+            f"| {name} | {megabytes:.0f} | {ratios} | {rates} | {max(each.peak_mib for each in mine):.0f} |", flush=True
         )
 
 
@@ -115,6 +115,7 @@ def main():
             kafka,
             outage,
             why,
+            crowded,
             report,
             fit,
             page,

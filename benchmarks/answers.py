@@ -71,6 +71,16 @@ def fit(directory, repeats):
         )
 
 
+def crowded(directory, repeats):
+    flags = (workload(directory, "1.9", 1, 2_000, 200), "-j", "1", "-o", os.devnull)
+    pairs = [(timed(logmine("why", *flags)), timed(logmine(*flags))) for _ in range(repeats)]
+    answers = [pair[0] for pair in pairs]
+    print(
+        f"200 apps on 2,000 agents: why takes {middle(answers):.0f} s, {ratio(pairs):.2f}× writing the events; "
+        f"peak {_peak(answers):.0f} MiB"
+    )
+
+
 def page(directory, repeats):
     html, plain = (
         directory / "page.html",

@@ -10,7 +10,7 @@ from typing import NamedTuple
 # The kernel counts a child's peak memory from its parent's size at the fork, so a small process starts it.
 _MEASURE = """import os, sys
 _, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
-print(usage.ru_maxrss)
+print(usage.ru_maxrss, usage.ru_utime + usage.ru_stime)
 sys.exit(os.waitstatus_to_exitcode(status) not in (0, 3, 4))"""
 
 
@@ -21,6 +21,7 @@ def logmine(*command):
 class Timing(NamedTuple):
     seconds: float
     peak_mib: float
+    cpu_seconds: float
 
 
 def timed(command, piped=None, env=None):
@@ -31,7 +32,8 @@ def timed(command, piped=None, env=None):
         done = subprocess.run(
             measure, stdin=feeder.stdout, stdout=subprocess.PIPE, env={**os.environ, **(env or {})}, check=True
         )
-    return Timing(time.perf_counter() - started, int(done.stdout.split()[-1]) / 1024)
+    peak, cpu = map(float, done.stdout.split()[-2:])
+    return Timing(time.perf_counter() - started, peak / 1024, cpu)
 
 
 def fresh(path):

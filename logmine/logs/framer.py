@@ -80,7 +80,7 @@ class Framer:
     def feed(self, text: str, name: str, line: int) -> list[Record]:
         """The records that these lines complete. `line` lines of the input `name` came before them."""
         self._input = name
-        self._records = records = []
+        records = self._records
         unfinished, skipped, authors, levels = self._open, self._skipped, AUTHORS, LEVELS
         escaped = has_escapes(text)
         parts = iter(self._first_lines.split(f"\n{text}" if text.endswith("\n") else f"\n{text}\n"))
@@ -128,18 +128,19 @@ class Framer:
             records.append(Record(origin, name, line, stamp, second, time, level, message, logger, thread, False, key))
             line += more
         self.line = self._gap(gap[:-1], line)
+        self._records = []
         return records
 
     def flush(self, torn_line: int | None = None) -> list[Record]:
         """Give up on the unfinished records. What is left of them is skipped if it comes after all."""
-        self._records = []
         for key, unfinished in list(self._open.items()):
             # A dot at the very end of the input may be from the middle of a name.
             if unfinished.last_line == torn_line and unfinished.parts:
                 unfinished.parts[-1] = unfinished.parts[-1].removesuffix(".")
             self._cut(key)
             self._skip(key, unfinished.last_line)
-        return self._records
+        records, self._records = self._records, []
+        return records
 
     def next_input(self, lines_read: int) -> None:
         """Line numbers start again, and a record can go on in the next file."""
@@ -221,12 +222,12 @@ class Framer:
         self._begin(record, lead, envelope, body)
         if key in self._open and not self._is_wanted(body):
             self._cut(key)
-            self._skip(key, line, quoting=bool(self._vocabulary.quoting.match(body)))
+            self._skip(key, line, quoting=body.startswith(self._vocabulary.quoting))
 
     def _is_wanted(self, first_line: str) -> bool:
         if len(first_line) <= _SHORT_LINE:
-            return not self._vocabulary.quoting.match(first_line)
-        return self._vocabulary.wanted.match(first_line) is not None
+            return not first_line.startswith(self._vocabulary.quoting)
+        return first_line.startswith(self._vocabulary.wanted)
 
     def _continue(self, envelope: Envelope, text: str, line: int) -> None:
         key, body = envelope.origin.key, text[envelope.end :]
@@ -253,7 +254,7 @@ class Framer:
             self._headless(envelope, body, line)
 
     def _starts_headless(self, body: str) -> bool:
-        return bool(self._vocabulary.opening.match(_LEVEL.sub("", body, 1)))
+        return _LEVEL.sub("", body, 1).startswith(self._vocabulary.opening)
 
     def _headless(self, envelope: Envelope, body: str, line: int) -> None:
         """A line that belongs to no record that we saw begin."""
@@ -265,7 +266,7 @@ class Framer:
                 del self._skipped[owner[-1]]
             return
         body = _LEVEL.sub("", body, 1)
-        if not (self._starts_headless(body) or self._vocabulary.fragment.match(body) or split_suffix(body)):
+        if not (self._starts_headless(body) or body.startswith(self._vocabulary.fragment) or split_suffix(body)):
             if self._vocabulary.telltale.search(body):
                 damage = self._report.unreadable(Source(self._input, line), "a damaged line that may hold a rejection")
                 self.damaged.append((len(self._records), damage))

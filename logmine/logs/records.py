@@ -37,15 +37,15 @@ class Vocabulary(Struct, frozen=True):
     # Starts a message that repeats but for one word. Groups: the text before that word, which has no `?`, and the word.
     keyed: str
     # Starts a message that is worth joining from several lines.
-    wanted: re.Pattern[str]
+    wanted: tuple[str, ...]
     # Starts a message that is worth reading even without its header.
-    opening: re.Pattern[str]
+    opening: tuple[str, ...]
     # Starts a later line that is worth reading even without the first.
-    fragment: re.Pattern[str]
+    fragment: tuple[str, ...]
     # Occurs in text that must not be dropped without a word.
     telltale: re.Pattern[str]
     # Starts a message that quotes its user's text, which can look like log lines.
-    quoting: re.Pattern[str]
+    quoting: tuple[str, ...]
     # Lines without a header are looked at only if they hold one of these. Each costs a pass over the input.
     clues: tuple[str, ...]
     # The same for pastes, whose records can have lost both their header and their suffix.

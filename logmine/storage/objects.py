@@ -97,7 +97,10 @@ class _Stream(io.RawIOBase):
 
 
 class ObjectPath(Struct, frozen=True):
-    """An object appears whole when it is closed, or not at all."""
+    """An object appears whole when it is closed, or not at all.
+
+    universal-pathlib's S3Path has no `replace`, and its `resolve` turns a key with `..` into another key.
+    """
 
     # The bucket and the key.
     path: str

@@ -43,6 +43,6 @@ def test_damaged_logs_are_framed_alike_both_ways(release, envelope, rng):
     slow._input = "log"
     for number, line in enumerate(text.split("\n")[:-1], 1):
         slow._line(line, number)
-    by_line = slow._records
+    by_line = slow.flush()
     assert not any(record.key for record in by_line)
-    assert whole(fast.feed(text, "log", 0) + fast.flush()) == whole(by_line + slow.flush()) != []
+    assert whole(fast.feed(text, "log", 0) + fast.flush()) == whole(by_line) != []

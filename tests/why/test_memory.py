@@ -13,7 +13,7 @@ from tests.helpers import SAMPLES, Reading, run
 from tests.simulator import RELEASES, render, simulate
 
 # Small numbers are their own hashes, so these meet in one slot.
-KEYS = st.integers(1, 12).map(lambda number: number * 64 - 1) | st.text("ab", min_size=1, max_size=3)
+KEYS = st.integers(1, 12).map(lambda number: number * 7 - 1) | st.text("ab", min_size=1, max_size=3)
 
 
 @given(st.lists(st.tuples(KEYS, st.integers(-1, 1)), max_size=80))

@@ -4,19 +4,18 @@ from mmap import MAP_PRIVATE, mmap
 
 
 class _Table:
-    """Hashes and their counts, in a seventh of the memory that a dict takes. It is never more than half full."""
+    """Hashes and their counts, in a quarter of the memory that a dict takes. It always has free slots."""
 
     def __init__(self, size: int) -> None:
-        slots = 1 << (2 * size).bit_length()
-        self.hashes = memoryview(mmap(-1, 8 * slots, MAP_PRIVATE)).cast("q")
-        self.counts = memoryview(mmap(-1, 4 * slots, MAP_PRIVATE)).cast("i")
-        self.room, self._mask = size, slots - 1
+        self.room, self._slots = size, size * 8 // 5 + 1
+        self.hashes = memoryview(mmap(-1, 8 * self._slots, MAP_PRIVATE)).cast("q")
+        self.counts = memoryview(mmap(-1, 4 * self._slots, MAP_PRIVATE)).cast("i")
 
     def slot_of(self, hashed: int) -> int:
         """Where it is, or else the free slot where it would go."""
-        hashes, slot = self.hashes, hashed & self._mask
+        hashes, slot = self.hashes, hashed % self._slots
         while hashes[slot] not in (0, hashed):
-            slot = slot + 1 & self._mask
+            slot = (slot + 1) % self._slots
         return slot
 
 

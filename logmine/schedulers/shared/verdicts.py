@@ -38,14 +38,19 @@ def failing(hosts: Sequence[Stop], name: str) -> list[Stop]:
     return [host for host in hosts if name in host.reasons]
 
 
-def shortage(hosts: Sequence[Stop]) -> str:
-    """`cpus (needs 4, the best offer is 2 on b1)`, for each resource that some host lacks."""
+def nearest_misses(hosts: Sequence[Stop]) -> dict[str, tuple[Shortfall, str | None]]:
+    """For each resource that some host lacks, the most that one of those has, and which host that is."""
     best: dict[str, tuple[Shortfall, str | None]] = {}
     for host in hosts:
         for each in host.short:
             if each.resource not in best or (each.offered or 0) > (best[each.resource][0].offered or 0):
                 best[each.resource] = each, host.host
-    lacking = Counter(each.resource for host in hosts for each in host.short)
+    return best
+
+
+def shortage(hosts: Sequence[Stop]) -> str:
+    """`cpus (needs 4, the best offer is 2 on b1)`, for each resource that some host lacks."""
+    best, lacking = nearest_misses(hosts), Counter(each.resource for host in hosts for each in host.short)
     parts = []
     for name, count in lacking.most_common():
         each, host_name = best[name]

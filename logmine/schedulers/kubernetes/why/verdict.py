@@ -9,7 +9,7 @@ from operator import itemgetter
 from logmine.model import reasons as reason
 from logmine.model.events import NodeCount, Rejection
 from logmine.model.hosts import Host
-from logmine.model.needs import Constraint, Shortfall
+from logmine.model.needs import Constraint
 from logmine.model.pods import Resident
 from logmine.model.words import counted, listed
 from logmine.placement.app import Stop
@@ -17,7 +17,7 @@ from logmine.schedulers.kubernetes.rules.app import PodApp
 from logmine.schedulers.kubernetes.why.patches import in_words
 from logmine.schedulers.shared.pods import words_of
 from logmine.schedulers.shared.quantities import POD_NAMES, quantity
-from logmine.schedulers.shared.verdicts import Verdict, lack_of_space
+from logmine.schedulers.shared.verdicts import Verdict, lack_of_space, nearest_misses
 
 # The scheduler's filters, in the order in which it runs them.
 _CORDONED, _TAINTED, _UNSELECTED, _PORTS, _SHORT, _VOLUMES, _RELATED, _OTHER, _FITS = range(9)
@@ -56,13 +56,8 @@ def _first_failure(reasons: frozenset[str], constraints: tuple[Constraint, ...])
 
 
 def _lacking(stops: Sequence[Stop]) -> str:
-    best: dict[str, tuple[Shortfall, str | None]] = {}
-    for stop in stops:
-        for each in stop.short:
-            if each.resource not in best or (each.offered or 0) > (best[each.resource][0].offered or 0):
-                best[each.resource] = each, stop.host
     parts = []
-    for name, (short, host) in best.items():
+    for name, (short, host) in nearest_misses(stops).items():
         most = (
             f"at most {quantity(name, short.offered or 0)} free on {host}" if (short.offered or 0) > 0 else "none free"
         )

@@ -195,7 +195,7 @@ class MarathonLog:
             suspect = (
                 suspect or record.logger in _DUMPING_LOGGERS or bool(record.logger and TELLTALE.search(record.message))
             )
-        if suspect or (fact and REJECTING.match(record.message)):
+        if suspect or (fact and record.message.startswith(REJECTING)):
             why = "is cut off" if record.cut or not record.stamp else "has a wording that logmine does not know"
             if fact is TOO_DEEP:
                 why = f"is nested past the limit of {MAX_DEPTH} levels"

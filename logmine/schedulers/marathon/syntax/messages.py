@@ -15,10 +15,11 @@ from logmine.schedulers.marathon.syntax.facts import Fact
 from logmine.schedulers.marathon.syntax.fields import READ_FIELD, READ_TAIL, Fields
 from logmine.schedulers.marathon.syntax.protobuf import TooDeep
 from logmine.schedulers.marathon.syntax.wordings import (
+    ABOUT_AN_OFFER,
     BEFORE_TAIL,
     MESSAGES,
+    OTHER_LEADS,
     REJECTING,
-    ROUTE,
     TELLTALE,
     VOCABULARY,
     WORDINGS,
@@ -51,14 +52,11 @@ class _Head(NamedTuple):
 
 def read_message(message: str, cut: bool) -> tuple[Fact | None, str | None]:
     """The fact and the offer id. A message that starts like no wording has no fact."""
-    route = ROUTE.match(message)
-    if route is None:
+    offer_id, shape = None, message
+    if not (route := ABOUT_AN_OFFER.match(message)) and not message.startswith(OTHER_LEADS):
         return _read_rewrapped(message, cut, None) if "\n" in message else (None, None)
-    lead, offer_id = route.groups()
-    if offer_id is None:
-        shape = message
-    else:
-        rest = message[route.end() :]
+    if route:
+        (lead, offer_id), rest = route.groups(), message[route.end() :]
         if len(rest) > LONGEST_WITHOUT_DUMP:
             rest = rest.replace(f'"{offer_id}"', '"?"', 1)
         elif cut and not rest:
@@ -226,11 +224,15 @@ def _read_cut(text: str) -> Fact:
 
 def without_unread_text(text: str) -> str:
     """An unfinished message, less what no field is read from. That can be a command line, and must not be stored."""
-    if not ROUTE.match(text):
+    if not (ABOUT_AN_OFFER.match(text) or text.startswith(OTHER_LEADS)):
         is_a_start = any(each.lead.replace(" ", "").startswith("".join(text.split())) for each in WORDINGS.values())
-        return text if is_a_start or TELLTALE.search(text) or VOCABULARY.fragment.match(text) else text[:HARMLESS_START]
+        return (
+            text
+            if is_a_start or TELLTALE.search(text) or text.startswith(VOCABULARY.fragment)
+            else text[:HARMLESS_START]
+        )
     # All of a rejection goes into its id.
-    if REJECTING.match(text):
+    if text.startswith(REJECTING):
         return text
     for token in MESSAGES.tokens("message", text.replace("\n", " ")):
         if token.type == "_REST":

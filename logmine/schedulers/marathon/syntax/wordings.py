@@ -79,8 +79,9 @@ def _any_of(patterns: Iterable[str | None]) -> str:
     return "|".join(sorted(filter(None, set(patterns)), key=lambda pattern: (-len(pattern), pattern)))
 
 
-def _leads(wordings: Iterable[Wording]) -> str:
-    return _any_of(re.escape(wording.lead) for wording in wordings)
+def _leads(wordings: Iterable[Wording]) -> tuple[str, ...]:
+    """In the grammar's order, which has the commonest first."""
+    return tuple(dict.fromkeys(wording.lead for wording in wordings))
 
 
 MESSAGES = Grammar(grammar_text("messages.lark"), ["message"])
@@ -91,13 +92,14 @@ _OFFER_ID = MESSAGES.lark.get_terminal("OFFER").pattern.value
 
 BEFORE_OFFER_ID = _any_of(wording.before_offer_id for wording in _ALL)
 # Messages that change what is remembered about a process for longer than one offer's life.
-LASTING = _leads(wording for wording in _ALL if wording.kind in get_args(_OfAWait) + get_args(_OfAProcess))
-# Groups, where the message names an offer: the text before its id, and the id.
-ROUTE = re.compile(f"({BEFORE_OFFER_ID})({_OFFER_ID})|{_leads(each for each in _ALL if not each.names_offer)}")
+LASTING = _any_of(re.escape(each.lead) for each in _ALL if each.kind in get_args(_OfAWait) + get_args(_OfAProcess))
+# Groups: the text before an offer's id, and the id.
+ABOUT_AN_OFFER = re.compile(f"({BEFORE_OFFER_ID})({_OFFER_ID})")
+OTHER_LEADS = _leads(each for each in _ALL if not each.names_offer)
 BEFORE_TAIL = re.compile(
     _any_of(re.escape(_LITERALS[each[-2]]) for wording in _ALL for each in wording.expansions if each[-1] in READ_TAIL)
 )
-REJECTING = re.compile(_leads(_REJECTIONS))
+REJECTING = _leads(_REJECTIONS)
 TELLTALE = re.compile(
     "Not all basic resources satisfied|Insufficient resources for|No matching offer for|Did not match offer"
     r"|constraints are: \[|mesosphere\.mesos\.ResourceMatcher|mesosphere\.marathon\.tasks\.PortsMatcher"
@@ -108,15 +110,11 @@ _BEFORE_KEY = _any_of(
 )
 VOCABULARY = Vocabulary(
     keyed=f"({_BEFORE_KEY})({_OFFER_ID})",
-    wanted=re.compile(_leads(_ALL)),
-    opening=re.compile(
-        _leads(
-            wording for wording in _ALL if wording in _REJECTIONS or (wording.kind != "aside" and wording.names_offer)
-        )
-    ),
-    fragment=re.compile(_leads(wording for wording in _ALL if wording.fragment and wording.lead != "]")),
+    wanted=_leads(_ALL),
+    opening=_leads(each for each in _ALL if each in _REJECTIONS or (each.kind != "aside" and each.names_offer)),
+    fragment=_leads(each for each in _ALL if each.fragment and each.lead != "]"),
     telltale=TELLTALE,
-    quoting=re.compile("Deploy plan|Computed new deployment plan"),
+    quoting=("Deploy plan", "Computed new deployment plan"),
     clues=("(mesosphere.", "onflicting constraints are"),
     paste_clues=(
         "Offer ",
