@@ -106,7 +106,12 @@ class Framer:
             elif body and body[-1] == ")":
                 message, opened, suffix = body.rpartition(" (")
                 author, more = authors[suffix] if opened else None, 0
-            elif not body[-1:].isspace() and (key or self._is_wanted(body)) and (rest := further_lines(gap, prefix)):
+            elif (
+                # The next lines may be those of a record that is still open.
+                not (unfinished or body[-1:].isspace())
+                and (key or self._is_wanted(body))
+                and (rest := further_lines(gap, prefix))
+            ):
                 message, more, suffix, gap = rest
                 message, author = body + message, authors[suffix]
             else:

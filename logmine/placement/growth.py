@@ -89,6 +89,8 @@ class _Packing:
     def __init__(self, hosts: Sequence[Host], askers: Sequence[Asker], kinds: Sequence[Host]) -> None:
         self._hosts, self._kinds, self._old = list(hosts), kinds, len(hosts)
         self._apps = {asker: asker.app for asker in askers}
+        # Of the apps that are tried on all hosts again after each instance.
+        self._last: dict[Asker, Matcher] = {}
 
     def _seen(self, asker: Asker, index: int) -> Host:
         host = self._hosts[index]
@@ -100,8 +102,11 @@ class _Packing:
     def _offer(self, asker: Asker, indices: Sequence[int], most: int | None = None) -> bool:
         app = self._apps[asker]
         hosts = [self._seen(asker, index) for index in indices]
-        if counts := (matcher := Matcher(hosts)).place(app, most).counts:
+        matcher = self._last.pop(asker).succeeded_by(hosts) if asker in self._last else Matcher(hosts)
+        if counts := matcher.place(app, most).counts:
             self._apps[asker] = matcher.after(app, counts)[0]
+        if app.sees_all_hosts and len(hosts) > self._old and self._apps[asker].waiting:
+            self._last[asker] = matcher
         for at, count in counts.items():
             host = self._hosts[indices[at]]
             self._hosts[indices[at]] = replace(host, room=app.taken(host.room, count))

@@ -55,6 +55,14 @@ class Matcher:
         larger._start = self
         return larger
 
+    def succeeded_by(self, hosts: Sequence[Host]) -> "Matcher":
+        """For the same hosts, some with other rooms, and any more after them."""
+        # Or each matcher would keep all those before it.
+        self._start = self._origin = None
+        pairs = enumerate(zip(self.hosts, hosts, strict=False))
+        rooms = {index: new.room for index, (old, new) in pairs if old.room is not new.room}
+        return self.with_rooms(rooms).with_more(hosts[len(self.hosts) :])
+
     def of_rooms(self, key: Hashable, of_host: Callable[[Host], T]) -> list[T]:
         if key not in self._rooms and self._origin:
             self._rooms[key] = list(self._origin[0].of_rooms(key, of_host))

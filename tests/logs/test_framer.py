@@ -1,6 +1,8 @@
 """Records that are cut out of a block whole are those that its lines give one by one."""
 
-from hypothesis import given, settings
+from random import Random
+
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
@@ -33,8 +35,10 @@ def whole(records):
 
 
 @settings(max_examples=150)
-@given(st.sampled_from(ERAS), st.sampled_from(["syslog", "cri", "short-indented"]), st.randoms(use_true_random=True))
-def test_damaged_logs_are_framed_alike_both_ways(release, envelope, rng):
+@example("0.8.2", "syslog", 16283)
+@given(st.sampled_from(ERAS), st.sampled_from(["syslog", "cri", "short-indented"]), st.integers(0, 99_999))
+def test_damaged_logs_are_framed_alike_both_ways(release, envelope, seed):
+    rng = Random(seed)
     text = render(simulate(release, rng.randrange(99), rounds=1, agents=2, apps=3).entries, envelope).decode()
     for _ in range(rng.choice([0, 5, 40])):
         at = rng.randrange(len(text) - 1)
