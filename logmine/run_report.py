@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from msgspec import Struct, field
 
 from logmine.model.events import UNREADABLE, Event, Notice, Rejection, Source, notice
-from logmine.model.splicing import Spliced
+from logmine.model.spliced import Spliced
 from logmine.model.words import without_logins
 
 # Bad input comes in floods, and the first few of a kind tell the story.

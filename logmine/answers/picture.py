@@ -63,10 +63,13 @@ class Picture:
             signs.append(SignOfLife(cluster, scheduler, name, at.text, is_overdue))
         return signs
 
+    def unread(self) -> Iterator[str]:
+        """Any record can be that of a wait."""
+        if count := self.notices[UNREADABLE, None]:
+            yield f"{counted(count, 'record')} could not be read; --unparsed FILE keeps them"
+
     def gaps(self) -> Iterator[str]:
         """What keeps any answer from being whole."""
-        if unreadable := self.notices[UNREADABLE, None]:
-            yield f"{counted(unreadable, 'record')} could not be read; --unparsed FILE keeps them"
         yield from (said for what, said in self.notices if what == INCOMPLETE and said)
         if self._strangers:
             yield f"the events of the scheduler {listed(sorted(self._strangers))} were left out; upgrade logmine"

@@ -83,6 +83,7 @@ def report_on(history: History, now: Instant = NEVER) -> WaitReport:
 def _doubts(history: History) -> Iterator[str]:
     if not (history.trackers or history.notices[EMPTY_QUEUE, None]):
         yield f"nothing in the input is from {titles()}"
+    yield from history.unread()
     yield from history.gaps()
 
 

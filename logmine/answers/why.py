@@ -62,6 +62,7 @@ def _gaps(picture: Picture, moment: Moment, now: Instant, apps: list[AppDiagnosi
         elif None not in spots:
             lists = ", or ".join(each.shows_waits for each in SCHEDULERS.values())
             yield next(filter(None, spots), f"nothing in the input lists what waits; add {lists}")
+    yield from picture.unread()
     if (ahead := span_between(now, picture.newest) or 0) > _LONGEST_UNHEARD:
         yield f"the input's times run {format_span(ahead)} into the future; give the log's zone with --timezone"
     if apps and picture.only_rejections and not any(app.is_stuck for app in apps):

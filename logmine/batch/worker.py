@@ -13,9 +13,10 @@ from logmine.decoding.decoder import Decoder, DecoderState
 from logmine.errors import InputError
 from logmine.model.events import Event, in_cluster
 from logmine.model.filters import Filter
-from logmine.model.splicing import Splicer, as_json_lines
+from logmine.model.spliced import as_json_lines
 from logmine.model.time import instant
 from logmine.run_report import WARNINGS_OF_A_KIND, Report, Totals
+from logmine.schedulers.shared.splicing import Splicer
 from logmine.storage.files import AnyPath, writing
 
 

@@ -16,10 +16,10 @@ from logmine.decoding.reading import Reading
 from logmine.inputs.paths import File, list_files
 from logmine.model.events import Event, in_cluster
 from logmine.model.filters import Filter
-from logmine.model.splicing import Splicer
 from logmine.outputs.sink import Sink
 from logmine.outputs.text_file import TextFile
 from logmine.run_report import Report
+from logmine.schedulers.shared.splicing import Splicer
 
 if TYPE_CHECKING:
     from logmine.outputs.state_file import StateFile

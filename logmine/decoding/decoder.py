@@ -14,11 +14,11 @@ from logmine.decoding.unopened_log import UnopenedLog
 from logmine.errors import InputError
 from logmine.inputs.arrivals import Arrival, Document, Messages, Opened, Paused, Poll, only_new
 from logmine.model.events import Event, Heartbeat, Source, event_id
-from logmine.model.splicing import Splicer
 from logmine.model.time import format_time
 from logmine.run_report import Report
 from logmine.schedulers.base import Memory
 from logmine.schedulers.registry import LOG_FORMAT
+from logmine.schedulers.shared.splicing import Splicer
 
 # After this long without a word from the scheduler, what is open is written.
 QUIET_SECONDS = 2.0

@@ -19,9 +19,9 @@ from logmine.inputs.rotation import series_and_age
 from logmine.inputs.streams import read_open_file
 from logmine.model.events import Event
 from logmine.model.filters import Typed
-from logmine.model.splicing import Splicer
 from logmine.run_report import Health, Report
 from logmine.schedulers.registry import SCHEDULERS
+from logmine.schedulers.shared.splicing import Splicer
 from logmine.storage.files import AnyPath
 
 if TYPE_CHECKING:

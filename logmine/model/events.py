@@ -1,6 +1,6 @@
 """The typed events and their JSON form. docs/events.md describes every key."""
 
-from typing import Any, ClassVar, Literal, get_args
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 import msgspec
 import orjson
@@ -17,7 +17,7 @@ class Source(Value, frozen=True):
     """Where an event was read, and which process wrote it."""
 
     input: str
-    line: int | None = None
+    line: Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)] | None = None
     host: str | None = None
     pid: int | None = None
 

@@ -3,16 +3,16 @@
 import orjson
 
 from logmine.model.events import Event
-from logmine.model.splicing import as_json_lines
+from logmine.model.spliced import as_json_lines
 from logmine.outputs.event_file import EventFile
 
 
 class JsonLines(EventFile):
     def write(self, events: list[Event]) -> None:
-        self._file.write(as_json_lines(events))
+        self._file.write_soon(as_json_lines(events))
 
     def write_lines(self, lines: bytes) -> None:
-        self._file.write(lines)
+        self._file.write_soon(lines)
 
     @staticmethod
     def is_torn(line: bytes) -> bool:

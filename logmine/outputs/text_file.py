@@ -63,18 +63,23 @@ class TextFile:
             self._growing.mend_last_line(is_torn)
 
     def write(self, data: bytes) -> None:
-        """A failure can be told one call later."""
-        self._has_data = self._has_data or bool(data)
         self._wait()
+        self._has_data = self._has_data or bool(data)
         if self._growing:
             self._growing.write(data)
-        elif len(data) < _WORTH_A_THREAD:
-            self._write(data)
         else:
-            from concurrent.futures import ThreadPoolExecutor
+            self._write(data)
 
-            self._writer = self._writer or ThreadPoolExecutor(1)
-            self._under_way = self._writer.submit(self._write, data)
+    def write_soon(self, data: bytes) -> None:
+        """A failure can be told by the next call."""
+        if self._growing or len(data) < _WORTH_A_THREAD:
+            self.write(data)
+            return
+        from concurrent.futures import ThreadPoolExecutor
+
+        self._wait()
+        self._has_data, self._writer = True, self._writer or ThreadPoolExecutor(1)
+        self._under_way = self._writer.submit(self._write, data)
 
     def _write(self, data: bytes) -> None:
         with writing(self._said):

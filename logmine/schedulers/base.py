@@ -11,9 +11,9 @@ import msgspec
 
 from logmine.inputs.arrivals import Arrivals
 from logmine.model.events import Definition, Event, Source
-from logmine.model.splicing import Splicer
 from logmine.model.time import Instant
 from logmine.run_report import Report
+from logmine.schedulers.shared.splicing import Splicer
 
 if TYPE_CHECKING:
     from logmine.inputs.http import Fetch

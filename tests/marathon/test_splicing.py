@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from logmine.decoding.decoder import Decoder
 from logmine.model.events import in_cluster, to_json_lines
-from logmine.model.splicing import Spliced, Splicer, as_json_lines
+from logmine.model.spliced import Spliced, as_json_lines
 from logmine.run_report import Report
+from logmine.schedulers.shared.splicing import Splicer
 from tests.helpers import ROOT, SAMPLES, ids, json_lines, run
 from tests.simulator import ENVELOPES, RELEASES, render, simulate
 

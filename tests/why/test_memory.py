@@ -32,6 +32,18 @@ def test_old_keys_are_forgotten():
     assert [keys.shift(key, 1) for key in (*range(1, 10), 9, 1)] == [0] * 9 + [1, 0]
 
 
+def test_counts_outlast_the_growth_of_the_table():
+    keys, names = RecentKeys(5_000), [f"key {number}" for number in range(5_000)]
+    assert not any([keys.shift(name, len(name)) for name in names])
+    assert [keys.shift(name, 0) for name in names] == list(map(len, names))
+
+
+def test_a_line_number_that_no_file_has_makes_its_event_unreadable():
+    [first, *rest] = run("--type", "rejection", SAMPLES / "stuck-app.log").stdout.splitlines(keepends=True)
+    done = run("why", stdin=b"".join([*rest, first.replace(b'"line":', b'"line":' + b"9" * 20)]))
+    assert b"1 record could not be read" in done.stdout
+
+
 @given(st.sampled_from(RELEASES), st.integers(0, 99))
 def test_a_packed_rejection_keeps_all_that_an_answer_reads(release, seed):
     def read(event):

@@ -5,11 +5,11 @@ from datetime import tzinfo
 from typing import TYPE_CHECKING, Any
 
 from logmine.model.events import Definition, Event, Rejection, Source
-from logmine.model.splicing import Splicer
 from logmine.model.time import Instant, instant
 from logmine.run_report import Report
 from logmine.schedulers.base import LogFormat, LogReader, Memory, Scheduler, Setting
 from logmine.schedulers.marathon import stored
+from logmine.schedulers.shared.splicing import Splicer
 
 if TYPE_CHECKING:
     from logmine.inputs.http import Fetch

@@ -6,12 +6,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from logmine.model.events import digest_of
-from logmine.model.splicing import Splicer
 from logmine.schedulers.marathon import releases
 from logmine.schedulers.marathon.join.attribution import attribute, merge
 from logmine.schedulers.marathon.join.findings import ENCODED_FINDINGS, FINDINGS
 from logmine.schedulers.marathon.join.state import Attempt, OpenOffer, Process
 from logmine.schedulers.marathon.syntax.facts import Fact
+from logmine.schedulers.shared.splicing import Splicer
 
 
 def on_thread(attempt: Attempt, thread: str | None) -> bool:

@@ -10,9 +10,9 @@ from logmine.model import reasons as reason
 from logmine.model.events import Rejection
 from logmine.model.needs import Needs, Shortfall
 from logmine.model.offers import Offer
-from logmine.model.splicing import BLANK, OFFERS_AT_ONCE, around_amounts, json_of
 from logmine.schedulers.marathon import releases
 from logmine.schedulers.marathon.syntax.facts import Fact, Result
+from logmine.schedulers.shared.splicing import BLANK, OFFERS_AT_ONCE, around_amounts, json_of
 
 _BUDGET = 24_000_000
 _MOST_JUDGES, _LARGEST_KEPT = 2_000, 20_000

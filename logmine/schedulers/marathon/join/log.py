@@ -11,7 +11,6 @@ from logmine.logs.framer import Framer
 from logmine.logs.records import Record
 from logmine.logs.state import FramerState
 from logmine.model.events import EMPTY_QUEUE, Event, Heartbeat, event_id, notice
-from logmine.model.splicing import Splicer
 from logmine.run_report import Report
 from logmine.schedulers.marathon import releases
 from logmine.schedulers.marathon.join.attempts import Attempts
@@ -29,6 +28,7 @@ from logmine.schedulers.marathon.syntax.messages import (
     without_unread_text,
 )
 from logmine.schedulers.marathon.syntax.wordings import REJECTING, REJECTION_KINDS, TELLTALE, VOCABULARY
+from logmine.schedulers.shared.splicing import Splicer
 
 MAX_PROCESSES = 1_000
 # Seconds that the next file may start before the last one ended, and still be its continuation.

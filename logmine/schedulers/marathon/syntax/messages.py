@@ -226,11 +226,8 @@ def without_unread_text(text: str) -> str:
     """An unfinished message, less what no field is read from. That can be a command line, and must not be stored."""
     if not (ABOUT_AN_OFFER.match(text) or text.startswith(OTHER_LEADS)):
         is_a_start = any(each.lead.replace(" ", "").startswith("".join(text.split())) for each in WORDINGS.values())
-        return (
-            text
-            if is_a_start or TELLTALE.search(text) or text.startswith(VOCABULARY.fragment)
-            else text[:HARMLESS_START]
-        )
+        is_telling = TELLTALE.search(text) or text.startswith(VOCABULARY.fragment)
+        return text if is_a_start or is_telling else text[:HARMLESS_START]
     # All of a rejection goes into its id.
     if text.startswith(REJECTING):
         return text

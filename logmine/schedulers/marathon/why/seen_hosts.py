@@ -61,10 +61,8 @@ class HostsAsSeen:
             }
         described, known = cluster.described(name), cluster.as_listed(name)
         if offer and app.amounts.get("disk"):
-            room, unchecked = (
-                with_listed_disks(room, known),
-                unchecked | (cluster.seen(offer).unchecked if not known else _NONE),
-            )
+            room = with_listed_disks(room, known)
+            unchecked |= _NONE if known else cluster.seen(offer).unchecked
         if self._is_resident and not self._is_defined and reason.DISK in refusal.reasons:
             barred |= {reason.DISK}
         attributes = described.attributes if described else None

@@ -4,13 +4,14 @@ The typed event stays the one definition: every piece is cut out of an encoded o
 """
 
 from functools import lru_cache
-from typing import Any, ClassVar
+from typing import Any
 
 from msgspec import Raw
 from msgspec.structs import replace
 
 from logmine.memo import Memo
-from logmine.model.events import Event, Rejection, Source, to_json, to_json_lines
+from logmine.model.events import Event, Rejection, Source, to_json
+from logmine.model.spliced import Spliced
 
 BLANK = Rejection(id="", time=None, app_id=None, source=Source(""))
 # JSON has no bare NUL, so one marks the place of a value.
@@ -19,15 +20,6 @@ _STRING: Any = Raw(b'"\0"')
 _FIRST_OF_FINDING = '"reasons"'
 _PIECES_OF_A_LINE = 9
 OFFERS_AT_ONCE = 64
-
-
-class Spliced(Event, frozen=True, kw_only=True):
-    """Rejections in a row that are only to be written."""
-
-    type: ClassVar[str] = Rejection.type
-
-    lines: bytes
-    count: int
 
 
 def json_of(value: object) -> str:
@@ -83,9 +75,3 @@ class Splicer:
 
 def _size(values: tuple[Any, ...]) -> int:
     return 2 * sum([len(each) for each in values if type(each) is str])
-
-
-def as_json_lines(events: list[Event]) -> bytes:
-    if Spliced not in map(type, events):
-        return to_json_lines(events)
-    return b"".join([each.lines if type(each) is Spliced else to_json_lines([each]) for each in events])
