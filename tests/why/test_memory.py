@@ -1,41 +1,28 @@
 """What keeps `why` small changes no answer."""
 
+from unittest.mock import patch
+
 import msgspec
 from hypothesis import given
 from hypothesis import strategies as st
 
 import logmine
+from logmine.schedulers.marathon.why import latest as latest_module
 from logmine.schedulers.marathon.why.latest import LatestRefusals
 from logmine.schedulers.shared.recent_keys import RecentKeys
 from logmine.views.terminal import render as render_answer
 from logmine.views.widgets import as_text
-from tests.helpers import SAMPLES, Reading, run
+from tests.helpers import SAMPLES, Reading, explain, run
 from tests.simulator import RELEASES, render, simulate
 
-# Small numbers are their own hashes, so these meet in one slot.
-KEYS = st.integers(1, 12).map(lambda number: number * 7 - 1) | st.text("ab", min_size=1, max_size=3)
 
-
-@given(st.lists(st.tuples(KEYS, st.integers(-1, 1)), max_size=80))
-def test_a_key_keeps_its_count_for_as_long_as_the_window_says(steps):
-    keys, counts, since = RecentKeys(4), {}, {}
-    for key, by in steps:
-        before = keys.shift(key, by)
-        assert before in ([counts.get(key, 0)] if len(since.get(key, ())) < 4 else [counts[key], 0])
-        for others in since.values():
-            others.add(key)
-        counts[key], since[key] = before + by, set()
-
-
-def test_old_keys_are_forgotten():
-    keys = RecentKeys(4)
-    assert [keys.shift(key, 1) for key in (*range(1, 10), 9, 1)] == [0] * 9 + [1, 0]
-
-
-def test_counts_outlast_the_growth_of_the_table():
-    keys, names = RecentKeys(5_000), [f"key {number}" for number in range(5_000)]
-    assert not any([keys.shift(name, len(name)) for name in names])
-    assert [keys.shift(name, 0) for name in names] == list(map(len, names))
+def test_the_last_keys_keep_their_counts_and_those_long_before_are_forgotten():
+    keys, names = RecentKeys(1_000), [f"key {number}" for number in range(10_000)]
+    for number, name in enumerate(names):
+        assert keys.shift(name, 5 - len(name)) == 0
+        assert number % 500 or keys.shift("standing", 1) == number // 500
+    assert [keys.shift(name, 0) for name in names[-1_000:]] == [5 - len(name) for name in names[-1_000:]]
+    assert not any([keys.shift(name, 0) for name in names[:1_000]])
 
 
 def test_a_line_number_that_no_file_has_makes_its_event_unreadable():
@@ -53,8 +40,9 @@ def test_a_packed_rejection_keeps_all_that_an_answer_reads(release, seed):
     events = Reading(render(simulate(release, seed, rounds=1).entries)).typed
     latest, rejections = LatestRefusals(), [each for each in events if each.type == "rejection"]
     on_agents_of_their_own = [msgspec.structs.replace(each, agent_id=f"S{n}") for n, each in enumerate(rejections)]
-    for each in on_agents_of_their_own:
-        latest.add(each)
+    with patch.object(latest_module, "_MOST_WHOLE", 3):
+        for each in on_agents_of_their_own:
+            latest.add(each)
     assert list(map(read, latest.by_agent())) == list(map(read, on_agents_of_their_own))
 
 
@@ -69,3 +57,11 @@ def test_the_overview_and_the_json_are_those_of_the_whole_diagnosis(monkeypatch,
         assert (len(whole.apps) == 1, any(app.fixes[1:] and app.agents for app in whole.apps)) == (is_lone, True)
         assert run("why", path).stdout.decode() == as_text(render_answer(whole, False))
         assert run("why", "--json", path).stdout == msgspec.json.format(whole.to_json()) + b"\n"
+
+
+@given(st.sampled_from(RELEASES), st.integers(0, 99))
+def test_a_diagnosis_is_the_same_from_packed_rejections(release, seed):
+    log = render(simulate(release, seed).entries)
+    with patch.object(latest_module, "_MOST_WHOLE", 1):
+        packed = explain(log)
+    assert packed == explain(log) != {}

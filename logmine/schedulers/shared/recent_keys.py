@@ -1,54 +1,30 @@
 """Counts of the most recent keys, in a bounded memory."""
 
-from array import array
+import struct
+from collections import defaultdict
 
-_FIRST_SIZE, _GROWTH = 100, 8
-
-
-class _Table:
-    """Hashes and their counts, in a quarter of the memory that a dict takes. It always has free slots."""
-
-    def __init__(self, size: int) -> None:
-        self.size = self.room = size
-        self._slots = size * 8 // 5 + 1
-        self.hashes, self.counts = array("q", [0]) * self._slots, array("i", [0]) * self._slots
-
-    def slot_of(self, hashed: int) -> int:
-        """Where it is, or else the free slot where it would go."""
-        hashes, slot = self.hashes, hashed % self._slots
-        while hashes[slot] not in (0, hashed):
-            slot = (slot + 1) % self._slots
-        return slot
-
-    def grown(self, size: int) -> "_Table":
-        larger = _Table(size)
-        larger.room -= self.size
-        for hashed, count in zip(self.hashes, self.counts, strict=True):
-            if hashed:
-                slot = larger.slot_of(hashed)
-                larger.hashes[slot], larger.counts[slot] = hashed, count
-        return larger
+# A key's hash and its count. In a dict they would take seven times as much.
+_ENTRY = struct.Struct("qi")
+# A bucket has room for so much more than its share of the keys that it all but never drops one early.
+_SHARE, _ROOM = 32, 80 * _ENTRY.size
 
 
 class RecentKeys:
-    """Remembers at least the last `size` keys, by their 64-bit hashes."""
+    """Remembers the last `size` keys or more, by their 64-bit hashes. A key is text, or a tuple."""
 
     def __init__(self, size: int) -> None:
-        self._size = size
-        self._new, self._old = _Table(min(size, _FIRST_SIZE)), _Table(0)
+        self._buckets: defaultdict[int, bytearray] = defaultdict(bytearray)
+        self._count = -(-size // _SHARE)
 
     def shift(self, key: object, by: int) -> int:
         """Add to a key's count, and say what it was."""
-        new, hashed = self._new, hash(key) or 1
-        if new.hashes[slot := new.slot_of(hashed)]:
-            before = new.counts[slot]
-        else:
-            before = self._old.counts[self._old.slot_of(hashed)]
-            new.hashes[slot] = hashed
-            new.room -= 1
-        new.counts[slot] = before + by
-        if not new.room and new.size < self._size:
-            self._new = new.grown(min(new.size * _GROWTH, self._size))
-        elif not new.room:
-            self._old, self._new = new, _Table(self._size)
+        hashed, before = hash(key), 0
+        bucket, entry = self._buckets[hashed % self._count], _ENTRY.pack(hashed, by)
+        if (at := bucket.find(entry[:8])) >= 0:
+            before = _ENTRY.unpack_from(bucket, at)[1]
+            entry = _ENTRY.pack(hashed, before + by)
+            del bucket[at : at + _ENTRY.size]
+        elif len(bucket) >= _ROOM:
+            del bucket[: _ENTRY.size]
+        bucket += entry
         return before

@@ -1,5 +1,7 @@
 """What is known of each Mesos agent, from offers to any app and from the master's list."""
 
+from operator import itemgetter
+
 from msgspec.structs import replace
 
 from logmine.model import reasons as reason
@@ -23,7 +25,7 @@ class KnownAgents:
         # By host: the latest rejection, the latest with a whole offer, and the latest whose offer had attributes.
         self.refusals: dict[str, Rejection] = {}
         self.offers: dict[str, Rejection] = {}
-        self._described: dict[str, Offer] = {}
+        self._described: dict[str, Rejection] = {}
         # When an instance last got room on each host, or on one that the log does not name.
         self.launches: dict[str | None, Instant] = {}
         self.listed: dict[str, Capacity] = {}
@@ -38,21 +40,25 @@ class KnownAgents:
         # By the offer's identity. The offer is kept, so that no other can take that.
         self._seen: dict[int, tuple[Offer, Host]] = {}
 
-    def add(self, rejections: list[Rejection]) -> None:
+    def add(self, rejections: list[tuple[Instant, Rejection]]) -> None:
         self._listed_hosts = self._offered_hosts = None
         self._amounts.clear()
         self.shared_hosts.clear()
-        for event in {(event.hostname, event.time, event.offer is None): event for event in rejections}.values():
-            host, time, offer = event.hostname, event.at, event.offer
+        # Only the last with each offer can matter.
+        last = {(each[1].hostname, id(each[1].offer)): each for each in sorted(rejections, key=itemgetter(0))}
+        for time, event in sorted(last.values(), key=itemgetter(0)):
+            host, offer = event.hostname, event.offer
             self.last_offer_at = max(self.last_offer_at, time)
             if not host:
                 continue
-            if time >= (self.refusals.get(host, event).at):
+            if time >= self.refusals.get(host, event).at:
                 self.refusals[host] = event
-            if offer and not offer.partial and time >= (self.offers.get(host, event).at):
+            if not offer or offer.partial:
+                continue
+            if time >= self.offers.get(host, event).at:
                 self.offers[host] = event
-                if offer.attributes or event.in_snapshot:
-                    self._described[host] = offer
+            if (offer.attributes or event.in_snapshot) and time >= self._described.get(host, event).at:
+                self._described[host] = event
 
     def forget(self, before: Instant) -> None:
         self._offered_hosts = None
@@ -79,8 +85,8 @@ class KnownAgents:
 
     def described(self, host: str | None) -> Host | None:
         """What is left of an offer is logged without its attributes."""
-        offer = self._described.get(host or "")
-        return self.seen(offer) if offer else None
+        event = self._described.get(host or "")
+        return self.seen(event.offer) if event and event.offer else None
 
     def doubts_of(self, host: str | None, offered_at: Instant) -> frozenset[str]:
         """A launch since the offer has taken some of it."""

@@ -1,4 +1,4 @@
-"""One app's latest rejection on each agent. There are apps × agents of these, so they are kept packed."""
+"""One app's latest rejection on each agent. There are apps × agents of these, so many are kept packed."""
 
 from itertools import starmap
 from operator import attrgetter
@@ -11,13 +11,15 @@ from logmine.model import reasons as reason
 from logmine.model.events import Rejection, Source
 from logmine.model.needs import Needs, Shortfall
 from logmine.model.offers import Offer
-from logmine.model.time import Instant, instant
+from logmine.model.time import Instant
 
 # The offer's id, agent, host and content, and the input, host and pid of the source.
 _Place = tuple[str | None, str | None, str | None, Offer | None, str, str | None, int | None]
 # The last of each agent, which all apps that refuse that offer share.
 _PLACES: dict[object, _Place] = {}
 _MOST_PLACES = 2_000
+# Of one app. Packing takes time, and pays only in a large cluster.
+_MOST_WHOLE = 300
 _verdict_of = attrgetter("reasons", "unchecked", "inferred", "needs", "constraints", "missing_ports", "truncated")
 _pack = msgpack.Encoder().encode
 _unpack = msgpack.Decoder(tuple[str | None, int | None, list[list[Any]]]).decode
@@ -30,18 +32,25 @@ class _Packed(Struct, gc=False):
     # The time, the line and the shortfalls.
     own: bytes
 
-    def unpacked(self) -> Rejection:
-        (time, line, shortfalls), (offer_id, agent, host, offer, name, writer, pid) = _unpack(self.own), self.place
-        return replace(
-            self.like,
-            time=time,
-            source=Source(name, line, writer, pid),
-            offer_id=offer_id,
-            agent_id=agent,
-            hostname=host,
-            shortfalls=tuple(starmap(Shortfall, shortfalls)),
-            offer=offer,
-        )
+    @property
+    def offer_id(self) -> str | None:
+        return self.place[0]
+
+
+def _whole(kept: Rejection | _Packed) -> Rejection:
+    if isinstance(kept, Rejection):
+        return kept
+    (time, line, shortfalls), (offer_id, agent, host, offer, name, writer, pid) = _unpack(kept.own), kept.place
+    return replace(
+        kept.like,
+        time=time,
+        source=Source(name, line, writer, pid),
+        offer_id=offer_id,
+        agent_id=agent,
+        hostname=host,
+        shortfalls=tuple(starmap(Shortfall, shortfalls)),
+        offer=offer,
+    )
 
 
 def merged_needs(newer: Needs, older: Needs) -> Needs:
@@ -84,15 +93,20 @@ def _later(old: Rejection | None, new: Rejection) -> Rejection:
 
 class LatestRefusals:
     def __init__(self) -> None:
-        self._packed: dict[object, _Packed] = {}
+        self._kept: dict[object, Rejection | _Packed] = {}
         self._verdicts: dict[object, Rejection] = {}
 
     def add(self, new: Rejection, is_newest: bool = False) -> None:
         """`is_newest`: no rejection so far is later."""
         key = new.agent_id or new.hostname or (new.reasons, new.constraints)
-        old = self._packed.get(key)
-        if old and not (is_newest and old.place[0] != new.offer_id):
-            new = _later(old.unpacked(), new)
+        if not (old := self._kept.get(key)):
+            if len(self._kept) == _MOST_WHOLE - 1:
+                self._kept = {known: self._packed(known, _whole(each)) for known, each in self._kept.items()}
+        elif not (is_newest and old.offer_id != new.offer_id):
+            new = _later(_whole(old), new)
+        self._kept[key] = new if len(self._kept) < _MOST_WHOLE else self._packed(key, new)
+
+    def _packed(self, key: object, new: Rejection) -> _Packed:
         source = new.source
         place = new.offer_id, new.agent_id, new.hostname, new.offer, source.input, source.host, source.pid
         if place != (shared := _PLACES.get(key)):
@@ -100,22 +114,20 @@ class LatestRefusals:
                 _PLACES.clear()
             shared = _PLACES[key] = place
         like = self._verdicts.setdefault(_verdict_of(new), new)
-        self._packed[key] = _Packed(like, shared, _pack((new.time, source.line, [*map(astuple, new.shortfalls)])))
+        return _Packed(like, shared, _pack((new.time, source.line, [*map(astuple, new.shortfalls)])))
 
     def absorb(self, other: "LatestRefusals") -> None:
-        for key, packed in other._packed.items():
-            if self._packed.setdefault(key, packed) is not packed:
-                self.add(packed.unpacked())
+        for key, kept in other._kept.items():
+            if self._kept.setdefault(key, kept) is not kept:
+                self.add(_whole(kept))
 
     def forget(self, before: Instant) -> None:
         self._verdicts.clear()
-        self._packed = {
-            k: each for k, each in self._packed.items() if (instant(_unpack(each.own)[0]) or before) >= before
-        }
+        self._kept = {key: each for key, each in self._kept.items() if (_whole(each).at or before) >= before}
 
     def by_agent(self) -> list[Rejection]:
         """One for each agent. Some accounts give only its host, and some only its id."""
-        latest = {key: each.unpacked() for key, each in self._packed.items()}
+        latest = {key: _whole(each) for key, each in self._kept.items()}
         if all([each.agent_id for each in latest.values()]):
             return list(latest.values())
         agents = {key: each for key, each in latest.items() if each.agent_id or not each.hostname}

@@ -42,15 +42,15 @@ class Refusals:
         self._needs: dict[Needs, Instant] = {}
         self._constraints: dict[tuple[Constraint, ...], Instant] = {}
 
-    def add(self, rejection: Rejection, counts: bool = True) -> None:
+    def add(self, rejection: Rejection, time: Instant, counts: bool = True) -> None:
         """`counts` is false for the second account of one attempt."""
-        time, pending = rejection.at, self._pending
+        pending = self._pending
         if counts:
             tick = time // SECOND, rejection.reasons
             pending[tick] = pending.get(tick, 0) + 1
             if len(pending) > _PENDING_COUNTS:
                 self.counts()
-        self._latest.add(rejection, is_newest=time >= self.last)
+        self._latest.add(rejection, time >= self.last)
         if time >= self.last:
             self.last = self._needs[rejection.needs] = time
         elif time > self._needs.setdefault(rejection.needs, time):

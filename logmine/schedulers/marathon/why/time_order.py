@@ -19,18 +19,18 @@ class TimeOrder:
         self._events: list[tuple[Instant, Event]] = []
         # A queue up to 1.3 has no time. What it lists is taken to be the latest, until a later one lacks the app.
         self._undated: list[Event] = []
-        self._reached = self._snapshot_at = NEVER
+        self._reached = self._snapshot_at = self._run_end_at = NEVER
         self._run_seconds: list[Instant] = []
         self._run_end: Rejection | None = None
 
-    def add_rejection(self, event: Rejection) -> None:
-        time, seconds, end = event.at, self._run_seconds, self._run_end
-        if end is None or time < seconds[0]:
+    def add_rejection(self, event: Rejection, time: Instant) -> None:
+        seconds = self._run_seconds
+        if self._run_end is None or time < seconds[0]:
             self._end_run()
-            self._run_seconds, self._run_end = [time], event
+            self._run_seconds, self._run_end, self._run_end_at = [time], event, time
             self._keep(event)
-        elif time >= end.at:
-            self._run_end = event
+        elif time >= self._run_end_at:
+            self._run_end, self._run_end_at = event, time
             if len(seconds) < _FIRST_SECONDS and time // SECOND > seconds[-1] // SECOND:
                 seconds.append(time)
                 self._keep(event)

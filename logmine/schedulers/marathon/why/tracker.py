@@ -76,13 +76,13 @@ class MarathonTracker(Tracker):
                 if _can_recur(event) or not is_repeat(event.id, 1):
                     self._change(event)
             elif not is_repeat(event.id, 1):
-                rejections.append(event)
                 app, counts = event.app_id, event.offer_id is None or not self._is_second_account(event)
+                rejections.append((at := instant(event.time), event))
                 if counts or app:
-                    self.groups.add(event)
+                    self.groups.add(event, at)
                 if app:
-                    self.evidence[app].add(event, counts)
-                    self._orders[app].add_rejection(event)
+                    self.evidence[app].add(event, at, counts)
+                    self._orders[app].add_rejection(event, at)
         self.cluster.add(rejections)
 
     @property
@@ -193,7 +193,7 @@ class MarathonTracker(Tracker):
     def _is_second_account(self, event: Rejection) -> bool:
         """A log and a queue snapshot give one attempt different ids."""
         needs, offer = event.needs, event.offer_id
-        if not event.in_snapshot and event.app_id:
+        if event.app_id and not event.in_snapshot:
             return self._attempts.shift((offer, event.app_id), 1) < 0
         by_app, by_size = (offer, event.app_id), (offer, needs.cpus, needs.mem, needs.disk, needs.gpus or 0.0)
         if not event.in_snapshot:

@@ -91,13 +91,13 @@ class Groups:
         # When each app was first and last seen, by name, to have each size.
         self._sizes: defaultdict[str, dict[Size, tuple[Instant, Instant]]] = defaultdict(dict)
 
-    def add(self, rejection: Rejection) -> None:
+    def add(self, rejection: Rejection, time: Instant) -> None:
         """Takes every rejection, since the named ones rule apps out."""
         if rejection.app_id and rejection.needs.cpus is not None:
-            sizes, time = self._sizes[rejection.app_id], rejection.at
+            sizes = self._sizes[rejection.app_id]
             first, last = sizes.get(size := size_of(rejection), (FOREVER, NEVER))
             if not first <= time <= last:
-                sizes[size] = min(first, time), max(last, time)
+                sizes[size] = time if time < first else first, time if time > last else last
         if on_offer := self._offers.get(rejection.offer_id or ""):
             on_offer.add(rejection)
             return
@@ -143,7 +143,7 @@ class Groups:
             if size[0] is not None:
                 group.cleared |= fitting if may_be_half else fitting | halves
             for rejection in rejections:
-                group.evidence.add(rejection)
+                group.evidence.add(rejection, rejection.at)
             for app in halves if may_be_half else ():
                 group.halves[app][charge_of(rejections[0].reasons)] += 1
 
