@@ -65,7 +65,7 @@ FOREVER = Instant(1 << 70)
 _whole_second = lru_cache(maxsize=1024)(to_nanoseconds)
 
 
-@lru_cache(maxsize=1 << 13)
+@lru_cache(maxsize=4096)
 def instant(time: str | None) -> Instant:
     """Of an event's time."""
     if not time or not (whole := _whole_second(time[:19])):

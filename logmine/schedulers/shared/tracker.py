@@ -43,7 +43,7 @@ class Moment(NamedTuple):
     heard_until: Instant
     # They take most of the time.
     with_fixes: bool = True
-    # With a row for each host, and the lesser fixes. They take most of the memory. A lone app has them in any case.
+    # With the hosts, the timeline and the lesser fixes, which take much memory. A lone app has them in any case.
     in_full: bool = True
 
 

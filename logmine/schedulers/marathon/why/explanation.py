@@ -163,7 +163,7 @@ class Explanation:
             other_hosts=self._other_hosts(rows),
             waits=[wait.shown(NEVER if waited is None else now) for wait in waits],
             wait_stats=history.waits.lengths.stats(),
-            timeline=counts.timeline.buckets(),
+            timeline=counts.timeline.buckets() if self._moment.in_full else [],
             notes=self._notes,
         )
 

@@ -21,7 +21,7 @@ _MOST_PLACES = 2_000
 # Of one app. Packing takes time, and pays only in a large cluster.
 _MOST_WHOLE = 300
 _verdict_of = attrgetter("reasons", "unchecked", "inferred", "needs", "constraints", "missing_ports", "truncated")
-_pack = msgpack.Encoder().encode
+_pack_into = msgpack.Encoder().encode_into
 _unpack = msgpack.Decoder(tuple[str | None, int | None, list[list[Any]]]).decode
 
 
@@ -114,7 +114,9 @@ class LatestRefusals:
                 _PLACES.clear()
             shared = _PLACES[key] = place
         like = self._verdicts.setdefault(_verdict_of(new), new)
-        return _Packed(like, shared, _pack((new.time, source.line, [*map(astuple, new.shortfalls)])))
+        # `encode` would leave spare room behind each.
+        _pack_into((new.time, source.line, [*map(astuple, new.shortfalls)]), own := bytearray())
+        return _Packed(like, shared, bytes(own))
 
     def absorb(self, other: "LatestRefusals") -> None:
         for key, kept in other._kept.items():
