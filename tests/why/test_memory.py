@@ -25,6 +25,11 @@ def test_the_last_keys_keep_their_counts_and_those_long_before_are_forgotten():
     assert not any([keys.shift(name, 0) for name in names[:1_000]])
 
 
+def test_a_key_that_is_polled_for_weeks_stays_a_repeat():
+    keys = RecentKeys(10)
+    assert [keys.shift("standing", 1) for _ in range(70_000)].count(0) == 1
+
+
 def test_a_line_number_that_no_file_has_makes_its_event_unreadable():
     [first, *rest] = run("--type", "rejection", SAMPLES / "stuck-app.log").stdout.splitlines(keepends=True)
     done = run("why", stdin=b"".join([*rest, first.replace(b'"line":', b'"line":' + b"9" * 20)]))
