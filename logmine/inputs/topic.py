@@ -51,6 +51,8 @@ class TopicReader:
                         self._offsets[record.partition] = record.offset + 1
                     yield Messages(name, [(each.partition, each.offset, each.value or b"") for each in records])
                     heard_at, idle, warned = time.monotonic(), not records, False
+                    if idle:
+                        yield 0.0
                     continue
                 silent, cause = time.monotonic() - heard_at, self._diagnostics.cause(self._error)
                 if timeout is not None and silent > timeout and not (idle and silent < _SILENCE_SECONDS):
@@ -144,6 +146,13 @@ class TopicReader:
                 offsets |= {record.partition: record.offset + 1 for record in merged}
                 probe_due = 0.0
                 yield merged
+                # A busy topic is never silent, and its reader must still learn that it has caught up.
+                if (
+                    follow
+                    and not behind
+                    and all((consumer.highwater(p) or 0) <= offsets[p.partition] for p in partitions)
+                ):
+                    yield []
             elif follow and not behind and time.monotonic() > probe_due:
                 consumer.end_offsets(partitions, timeout_ms=_ANSWER_MS)
                 self._error, probe_due = None, time.monotonic() + _PROBE_SECONDS

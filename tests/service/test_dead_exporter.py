@@ -3,7 +3,7 @@
 import httpx
 import pytest
 
-from tests.helpers import listening, logmine_with, wait_until
+from tests.helpers import listening, logmine_with, run, wait_until
 from tests.replies import offer, queue
 from tests.servers import serving
 
@@ -39,3 +39,14 @@ def test_the_silent_cluster_is_named_and_the_other_is_not(start, broker, topic, 
         assert (health.status_code, "west" in health.text, "east" in health.text) == (503, True, False)
         assert "Marathon in west has shown no sign of life since" in httpx.get(watcher).text
         assert 'logmine_last_sign_of_life_timestamp_seconds{cluster="west"' in httpx.get(f"{watcher}/metrics").text
+
+
+def test_a_topic_that_is_never_silent_still_shows_signs_of_life(start, broker, topic):
+    chatty = logmine_with("logmine.decoding.decoder", "HEARTBEAT_SECONDS", 0)
+    with serving(lambda *_: (200, queue(offer("n1", "InsufficientCpus", cpus=1)))) as url:
+        flags = ("--follow", "--interval", 0.05, "--type", "all", "--kafka", broker, "--topic", topic)
+        for name in ("east", "west"):
+            start(f"{url}/v2/queue", "--cluster", name, *flags, program=chatty)
+        wait_until(lambda: run(f"kafka://{broker}/{topic}").stdout)
+        _, watcher = listening(start, "why", "--follow", f"kafka://{broker}/{topic}")
+        wait_until(lambda: len(httpx.get(f"{watcher}/why.json").json()["signs_of_life"]) == 2)
