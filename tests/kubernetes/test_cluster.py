@@ -15,11 +15,15 @@ WEB = "default/deployment/web"
 
 
 def stuck(plane):
+    """The name of the pod that waits. The events of earlier tests stay, as they would in a real cluster."""
     plane.create(
         node("a"), node("g", "16", taints=[{"key": "gpu", "effect": "NoSchedule"}]), deployment(spec_of("3"), 2)
     )
-    plane.settle("web", lambda pods: len(pods) == 2 and all(each["status"].get("conditions") for each in pods))
-    wait_until(lambda: b"FailedScheduling" in plane.kubectl("get", "events"))
+    pods = plane.settle("web", lambda pods: len(pods) == 2 and len(bound(pods)) == 1, quiet=60)
+    [name] = [pod["metadata"]["name"] for pod in pods if pod not in bound(pods)]
+    wait_until(lambda: b"0/2 nodes" in plane.kubectl("get", "events", f"--field-selector=involvedObject.name={name}"))
+    wait_until(lambda: "0/2 nodes" in str(plane.pods("web")))
+    return name
 
 
 def why(*args, **options):
@@ -28,8 +32,8 @@ def why(*args, **options):
     return {app["app_id"]: app for app in json.loads(done.stdout)["apps"]}
 
 
-def test_every_form_that_kubectl_prints(plane, tmp_path):
-    stuck(plane)
+def test_every_form_that_kubectl_prints(plane):
+    waiting = stuck(plane)
     everything = ("get", "nodes,pods,deployments,events", "-A", "-o")
     described = plane.kubectl("describe", "nodes") + plane.kubectl("describe", "pods")
     for data in (
@@ -47,9 +51,11 @@ def test_every_form_that_kubectl_prints(plane, tmp_path):
         plane.kubectl("get", "events.events.k8s.io", "-o", "json"),
         (plane.directory / "kube-scheduler.log").read_bytes(),
     ):
-        last = json_lines(run(stdin=data).stdout)[-1]
-        assert [each["reason"] for each in last["node_counts"] if each["reason"] == "Other"] == []
-        assert last["app_id"] == WEB
+        own = [each for each in json_lines(run(stdin=data).stdout) if each["pod"] == waiting]
+        assert {each["app_id"] for each in own} == {WEB}
+        counts = [{count["reason"]: count["nodes"] for count in each["node_counts"]} for each in own]
+        assert {"InsufficientCpus": 1, "UnfulfilledConstraint": 1} in counts
+        assert not [each["message"] for each in own if "Other" in each["reasons"]]
     assert why("kube://", env=plane.env)[WEB]["cause"] == "resources"
 
 

@@ -88,6 +88,29 @@ def test_each_wording(message, counts):
     )
 
 
+BINDING = f'running Bind plugin "DefaultBinder": Operation cannot be fulfilled on pods/binding "{POD}"'
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        f"skip schedule deleting pod: default/{POD}",
+        f"{BINDING}: pod {POD} is being deleted, cannot be assigned to a host",
+        f'binding rejected: {BINDING}: pod {POD} is already assigned to node "a"',
+        f"{BINDING}: StorageError: invalid object, Code: 4, Precondition failed: UID in precondition: u1",
+        f'running Bind plugin "DefaultBinder": pods "{POD}" not found',
+        f'Binding rejected: pods "{POD}" not found',
+    ],
+)
+def test_a_failure_to_bind_a_pod_that_is_gone_or_bound_is_no_wait(message):
+    assert explain(saved(happened(message))) == explain(ROW.replace(SAID, message).encode()) == {}
+
+
+def test_any_other_failure_to_bind_is_a_wait():
+    said = 'running PreBind plugin "VolumeBinding": binding volumes: context deadline exceeded'
+    assert explain(saved(happened(said)))[WEB]["state"] == "waiting"
+
+
 PASTES = {
     "as it is": lambda text: text,
     "crlf in a fence": lambda text: f"It is stuck:\n```\n$ kubectl describe pod x\n{text}```\nWhy?".replace(

@@ -33,6 +33,11 @@ NAME = "kubernetes"
 _MOST_REMEMBERED = 400_000
 _ORDINARY_WAITS = ("ContainerCreating", "PodInitializing")
 _ASSIGNED = re.compile(r"Successfully assigned \S+ to (\S+)")
+# The scheduler also reports a failure for a pod that was deleted, made anew or bound while it worked on it.
+_WAITS_NO_MORE = re.compile(
+    r"skip schedule deleting pod|is being deleted, cannot be assigned|is already assigned to node"
+    r'|Precondition failed: UID|(?:Binder"|inding rejected): pods "[^"]*" not found'
+)
 _QUOTA_NAMES = {"requests.cpu": "cpu", "requests.memory": "memory", "count/pods": "pods"}
 
 
@@ -263,7 +268,7 @@ class ObjectReader:
             (known[0] if known else guessed_app(about.namespace, about.name) if about.name else None),
             about.uid or (known and known[1]),
         )
-        if why == "FailedScheduling" and not said.startswith("skip schedule deleting pod"):
+        if why == "FailedScheduling" and not _WAITS_NO_MORE.search(said):
             found = self.refusal(app, about.name or None, uid, said, time, count, teller or "?")
             return [each if known or not app else replace(each, inferred=("app_id",)) for each in found]
         if why == "Scheduled" and (assigned := _ASSIGNED.match(said)):
