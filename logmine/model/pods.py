@@ -2,8 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
+
+# A number of pods, or a percentage.
+Pace = Annotated[int, Meta(ge=0, le=10**9)] | Annotated[str, Meta(pattern=r"^\d{1,9}%?$")] | None
 
 
 class Part(Struct, frozen=True, gc=False, rename="camel", omit_defaults=True):
@@ -133,9 +137,9 @@ class Manifest(Part, frozen=True):
     terminating: bool = False
     # The node that is being cleared for it.
     nominated: str | None = None
-    # How many pods an update may add, and take away: a number or a percentage.
-    surge: int | str | None = None
-    unavailable: int | str | None = None
+    # How many pods an update may add, and take away.
+    surge: Pace = None
+    unavailable: Pace = None
 
 
 class Resident(Struct, frozen=True, eq=False, gc=False):

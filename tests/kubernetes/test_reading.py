@@ -271,3 +271,25 @@ def test_the_binding_of_a_pod_that_is_gone_is_told_once():
     said = {"reason": "Scheduled", "message": "Successfully assigned default/p to n1", "involvedObject": about}
     listed = json.dumps({"apiVersion": "v1", "kind": "Event", "metadata": {"name": "p.1"}, **said})
     assert run("--type", "placed", stdin=f"{listed}\n{listed}\n".encode()).stdout.count(b"\n") == 1
+
+
+@pytest.mark.parametrize("name", ["/api", "/shop/api", "/shop/deployment/api"])
+def test_a_marathon_app_can_be_fitted_on_nodes_and_gets_no_patch(name):
+    cluster = listing(node("a"), live(spec_of(nodeName="a")))
+    [app] = logmine.fit(cluster, definition={"id": name, "cpus": 4, "mem": 128}).apps
+    assert (app.places, app.fixes[0].changes[0].what, {fix.patch for fix in app.fixes}) == (0, "cpus", {None})
+
+
+def test_a_manifest_is_not_said_to_fit_on_mesos_agents_that_cannot_judge_its_selector():
+    answer = logmine.fit(SAMPLES / "agents.json", definition=deployment(spec_of("100m", nodeSelector={"a": "b"})))
+    assert (answer.apps[0].places, answer.apps[0].unchecked, answer.all_fit) == (1, ("UnfulfilledConstraint",), False)
+
+
+@pytest.mark.parametrize("pace", ["abc%", -1, "1.5"])
+def test_a_pace_that_is_no_number_or_percentage_is_refused(pace):
+    written = deployment(spec_of(), strategy={"rollingUpdate": {"maxSurge": pace}})
+    event = next(logmine.parse(deployment(spec_of()), types="all")).to_dict()
+    event["manifest"]["surge"] = pace
+    for document in (written, event):
+        done = run("--strict", "--type", "all", stdin=json.dumps(document).encode())
+        assert (done.returncode, b'"definition"' in done.stdout, "surge`" in done.stderr.lower()) == (1, False, True)

@@ -2,7 +2,7 @@
 
 from msgspec import Struct, field
 
-from logmine.model.pods import NodeTerm, PodTerm, Taint, Toleration
+from logmine.model.pods import NodeTerm, Pace, PodTerm, Taint, Toleration
 from logmine.schedulers.shared.lenient import Entry
 
 Quantities = dict[str, str | int | float] | None
@@ -81,8 +81,8 @@ class _Volume(_Json):
 
 
 class _Update(_Json):
-    max_surge: int | str | None = None
-    max_unavailable: int | str | None = None
+    max_surge: Pace = None
+    max_unavailable: Pace = None
 
 
 class Strategy(_Json):

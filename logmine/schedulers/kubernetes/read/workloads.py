@@ -1,6 +1,5 @@
 """What a deployment, a job or another workload asks for."""
 
-import re
 from typing import Any
 
 from msgspec.structs import replace
@@ -51,8 +50,6 @@ def _pace(kind: str | None, strategy: Strategy) -> dict[str, Any]:
         return {"surge": 0, "unavailable": "100%"}
     update = strategy.rolling_update
     paces = (update.max_surge, update.max_unavailable) if update else (None, None)
-    if not all(each is None or re.fullmatch(r"\d{1,9}%?", str(each)) for each in paces):
-        raise ValueError("maxSurge and maxUnavailable are numbers or percentages")
     return dict(zip(("surge", "unavailable"), ["25%" if each is None else each for each in paces], strict=True))
 
 

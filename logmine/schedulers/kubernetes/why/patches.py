@@ -16,7 +16,7 @@ from logmine.placement.search import Remedy
 from logmine.schedulers.kubernetes.rules.app import PodApp
 from logmine.schedulers.kubernetes.rules.edits import skew_of
 from logmine.schedulers.kubernetes.rules.selectors import unmerged
-from logmine.schedulers.kubernetes.why.workloads import kind_of
+from logmine.schedulers.kubernetes.why.workloads import kind_of, parts_of
 from logmine.schedulers.shared.fixes import fix_of, shell_json
 from logmine.schedulers.shared.quantities import POD_NAMES, quantity
 
@@ -121,7 +121,7 @@ def _spec_body(before: PodSpec, after: PodSpec) -> dict[str, Any]:
 
 
 def _patch(remedy: Remedy, before: PodApp, after: PodApp) -> Patch | None:
-    namespace, kind, name = (before.name or "//").split("/", 2)
+    namespace, kind, name = parts_of(before.name)
     spec, changes = _spec_body(before.spec, after.spec), {edit.what: edit.new for edit in remedy.edits}
     names = {container.name for container, _ in _containers(before.spec, after.spec)}
     is_known = (

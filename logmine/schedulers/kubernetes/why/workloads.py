@@ -24,12 +24,18 @@ _OF_DAEMONS = tuple(
 _ONE_EACH = Constraint("hostname", "UNIQUE")
 
 
+def parts_of(app: str | None) -> list[str]:
+    """Its namespace, kind and name. An app that another scheduler's definition names has none of them."""
+    parts = (app or "").split("/", 2)
+    return parts if len(parts) == 3 and parts[0] else ["default", "", ""]
+
+
 def kind_of(app: str | None) -> str:
-    return (app or "//").split("/")[1]
+    return parts_of(app)[1]
 
 
 def namespace_of(app: str | None) -> str:
-    return app.partition("/")[0] if app else "default"
+    return parts_of(app)[0]
 
 
 def _revision(manifest: Manifest) -> list[str | None]:

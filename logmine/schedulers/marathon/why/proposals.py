@@ -21,6 +21,7 @@ from logmine.schedulers.shared.tracker import Demand, Settings
 
 _GPUS_RESTRICTED_FROM = (1, 8)
 _LACKS = "The agent list lacks"
+_ONLY_AMOUNTS = "This is a Kubernetes manifest, and on Mesos agents only its amounts and ports can be judged."
 _ADD_TASKS = "Add Marathon's URL, or its reply to /v2/apps?embed=apps.tasks."
 _UNSEEN_TASKS = f"The input does not show where they run, so the room that they would free is not counted. {_ADD_TASKS}"
 _UNSEEN_INSTANCES = f"The input does not show how many instances run, so all are taken to need room. {_ADD_TASKS}"
@@ -40,8 +41,11 @@ def propose(
         app = replace(app_of(definition.needs, definition.constraints, policies), waiting=definition.instances)
         if not is_recent and policies.gpu_policy is None:
             app = replace(app, gpu_restricted=False)
+        if definition.manifest:
+            app = replace(app, unchecked=app.unchecked | {reason.CONSTRAINT})
         demand = Demand(replace(app, is_deployed=False), min_health=policies.min_health, revision=definition.revision)
         demand.notes += [note for note in (live.notes if live else ()) if note.startswith(_LACKS)]
+        demand.notes += [_ONLY_AMOUNTS] * bool(definition.manifest)
         return _settled(demand, live, agents, settings)
     if live:
         wanted = replace(live.app, waiting=live.app.waiting + (live.running or 0))
