@@ -12,7 +12,6 @@ from logmine.model.words import without_logins
 
 # Bad input comes in floods, and the first few of a kind tell the story.
 WARNINGS_OF_A_KIND = 10
-CLI_TABLE = "this is the table of the dcos CLI, which leaves out the amounts; add --json to `dcos marathon debug`"
 
 
 class Totals(Struct):

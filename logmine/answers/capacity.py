@@ -21,7 +21,6 @@ from logmine.schedulers.shared.tracker import Demand, Moment, Tracker
 
 # With less than this of one, a host's other resource is of no use.
 _LEAST = {"cpus": 0.1, "mem": 32.0}
-_ONLY_OFFERS = "Totals are unknown: this is what was last offered to Marathon. Add the Mesos master for every agent."
 
 
 UNKNOWN_NEEDS = "UnknownNeeds"
@@ -83,7 +82,7 @@ def _of_cluster(
     has_totals = bool(tracker.hosts()[0].total)
     every = drain.left_of(tracker.hosts()) if drain else tracker.hosts()
     hosts = [host for host in every if not host.barred]
-    notes = [] if has_totals else [_ONLY_OFFERS]
+    notes = [] if has_totals else [f"Totals are unknown: {tracker.totals_advice}."]
     if closed := [host.name or "" for host in every if host.barred]:
         notes.append(
             f"Left out: {counted(len(closed), 'host')} inactive, cordoned or in maintenance ({listed(closed)})."

@@ -10,11 +10,12 @@ from logmine.model.needs import Needs
 from logmine.model.time import format_span, instant
 from logmine.model.waits import Happening
 from logmine.model.words import amount, counted
+from logmine.schedulers.registry import SCHEDULERS
 from logmine.schedulers.shared.waits import Spell
 
 _ENDINGS = {
-    "restart": ("leader", "Marathon restarted, and its queue with it"),
-    "leadership_lost": ("leader", "Marathon lost its leadership"),
+    "restart": ("leader", "{} restarted, and its queue with it"),
+    "leadership_lost": ("leader", "{} lost its leadership"),
     "launched": ("dequeued", "every instance has room"),
     "stopped": ("dequeued", "it was stopped"),
 }
@@ -51,8 +52,11 @@ def _of_event(event: Event) -> Iterator[tuple[str, str]]:
     elif isinstance(event, Placed):
         after = event.wait_seconds is not None and f"after {format_span(event.wait_seconds)}"
         yield "placed", " ".join(filter(None, (pod, event.hostname and f"on {event.hostname}", after or "")))
+    elif isinstance(event, Dequeued) and event.cause in _ENDINGS and event.scheduler in SCHEDULERS:
+        what, detail = _ENDINGS[event.cause]
+        yield what, detail.format(SCHEDULERS[event.scheduler].title)
     elif isinstance(event, Dequeued):
-        yield _ENDINGS.get(event.cause or "", ("dequeued", pod or ""))
+        yield "dequeued", pod or ""
     elif isinstance(event, Notice):
         yield "leader", f"{event.source.host or 'a master'} was elected"
 

@@ -9,6 +9,7 @@ from logmine.model.filters import Filter
 from logmine.model.time import SECOND, format_span, format_time, to_nanoseconds
 from logmine.model.words import counted, visible, without_logins
 from logmine.run_report import Report, Totals
+from logmine.schedulers.registry import LOG_FORMAT
 
 # Smaller inputs are done before a bar could be read.
 _BAR_FROM_BYTES = 8 << 20
@@ -91,12 +92,8 @@ def _seen_instead(totals: Totals, wanted: Filter) -> str:
         return f"the filters hid {_by_type(hidden)}"
     if others:
         return f"found only other event types ({_by_type(others)}); --type all writes them"
-    if totals.offer_records:
-        return "Marathon handled offers and logged no rejection (0.9.0 and 0.9.1 log none for a shortage)"
     if totals.log_records:
-        return (
-            "Marathon's lines are here, but none about offers: a standby master, or an idle one? Try the leader's log"
-        )
+        return LOG_FORMAT.why_no_events(totals)
     if totals.unreadable:
         return "what could be read shows nothing; --unparsed FILE keeps the rest"
     if totals.documents:
@@ -104,5 +101,5 @@ def _seen_instead(totals: Totals, wanted: Filter) -> str:
     if totals.cli_tables:
         return "no JSON was seen"
     if totals.lines:
-        return "no Marathon lines were seen; is this the right log, or the right unit for journalctl -u?"
+        return LOG_FORMAT.why_no_events(totals)
     return "the input was empty, or held nothing new"

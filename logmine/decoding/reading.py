@@ -165,7 +165,8 @@ class Reading:
                 from logmine.inputs.http import Server
                 from logmine.inputs.visits import Visit
 
-                server = Server(name, inputs.ca_file, inputs.header_file)
+                manners = [each.manners for each in SCHEDULERS.values()]
+                server = Server(name, inputs.ca_file, inputs.header_file, manners)
                 mark = progress.servers.setdefault(server.name, ServerMark())
                 visit = Visit(report, server, mark, inputs.follow, inputs.tasks_of)
                 yield _Source(self._decoder(server.name), read_server(visit, inputs.poll_seconds), server.name)

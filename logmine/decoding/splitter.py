@@ -19,7 +19,7 @@ from logmine.logs.journal_export import SIGNATURES, ExportCutter
 from logmine.logs.layouts import as_typed, is_log_entry, to_plain_layout
 from logmine.logs.lines import LineCutter
 from logmine.model.events import UNSUITABLE, Event, Source, from_json, notice
-from logmine.run_report import CLI_TABLE, Report
+from logmine.run_report import Report
 from logmine.schedulers.base import Memory, TextReader
 from logmine.schedulers.registry import SCHEDULERS
 
@@ -37,9 +37,6 @@ _REFUSED = {
     rb"LPKSHHRH": "it is a binary journal file; pipe `journalctl --file FILE -o json --all` into logmine",
     rb"PK\x03\x04|(?s:.{257})ustar": "it is an archive inside a pipe or another archive; give its path, or unpack it",
 }
-_CLI_TABLE = re.compile(
-    rb"[\s\xef\xbb\xbf]*+(?:HOSTNAME\s+ROLE\s+CONSTRAINTS|RESOURCE\s+REQUESTED\s+MATCHED|ID\s+SINCE\s+INSTANCES TO)"
-)
 _VERBOSE_JOURNAL = re.compile(rb"\w+ \d{4}-\d\d-\d\d [\d:.]+ \S+ \[s=\w+;i=")
 
 
@@ -238,10 +235,10 @@ class Splitter:
                 raise Unsupported(f"{self._name}: {why}")
         if _VERBOSE_JOURNAL.match(line):
             raise Unsupported(f"{self._name}: journalctl's verbose mode is not read; use -o json, or no -o at all")
-        if _CLI_TABLE.match(line):
+        for objection in filter(None, (each.objection(line) for each in SCHEDULERS.values())):
             self.report.totals.cli_tables += 1
-            self.report.warn("table", f"{self._name}:{self._line + 1}: {CLI_TABLE}", most=1)
-            return [notice(UNSUITABLE, Source(self._name, self._line + 1), line, message=CLI_TABLE)]
+            self.report.warn("table", f"{self._name}:{self._line + 1}: {objection}", most=1)
+            return [notice(UNSUITABLE, Source(self._name, self._line + 1), line, message=objection)]
         self._go_lines += b".go:" in line
         is_long = self._line >= _LONGEST_PREAMBLE or self._go_lines >= _MOST_GO_LINES
         if line.removeprefix(b"\xef\xbb\xbf").startswith(SIGNATURES):

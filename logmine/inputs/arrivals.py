@@ -5,8 +5,8 @@ account for exactly the events made so far.
 """
 
 import time
-from collections.abc import Callable, Generator
-from typing import Any
+from collections.abc import Callable, Generator, Mapping
+from typing import Any, NamedTuple
 
 from msgspec import Struct, field
 
@@ -57,6 +57,15 @@ class ServerMark(Struct):
     next_record: int = 0
     # When each recurring entry of an allocation log was last written, in nanoseconds.
     written_at: dict[str, int] = field(default_factory=dict)
+
+
+class Manners(NamedTuple):
+    """How one scheduler's servers answer, beyond plain HTTP."""
+
+    # A pattern for the routes on which one that does not lead redirects to one that takes the same login.
+    leader_routes: str = "(?!)"
+    # What an error page means, by words that it holds.
+    errors: Mapping[bytes, str] = {}
 
 
 def only_new(events: list[Event], mark: ServerMark) -> list[Event]:

@@ -4,7 +4,7 @@ import io
 import re
 import ssl
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,7 +13,7 @@ import httpx
 import orjson
 
 from logmine.errors import InputError, SettingError, cause_of
-from logmine.inputs.arrivals import BLOCK, MAX_DOCUMENT
+from logmine.inputs.arrivals import BLOCK, MAX_DOCUMENT, Manners
 from logmine.inputs.background import in_background
 from logmine.inputs.credentials import Credentials, proxy_for, same_origin
 from logmine.inputs.streams import decompressed, read_blocks, reading
@@ -27,7 +27,6 @@ TIMEOUT = 30.0
 # A body must come at this many bytes a second, once TIMEOUT is used up.
 _SLOWEST_RATE = 10_000
 _MOST_REDIRECTS = 10
-_MESOS_ROUTE = re.compile(r"/(?:master/)?(?:slaves|state|state\.json|state-summary|maintenance/schedule)$")
 
 
 class _Body(io.RawIOBase):
@@ -55,7 +54,7 @@ class HttpError(InputError):
 
 
 class Server:
-    def __init__(self, url: str, ca_file: str | None, header_file: Path | None = None) -> None:
+    def __init__(self, url: str, ca_file: str | None, header_file: Path | None, manners: Sequence[Manners]) -> None:
         try:
             parsed = httpx.URL(url)
             self._tls = ssl.create_default_context(cafile=ca_file)
@@ -64,7 +63,7 @@ class Server:
         except OSError as error:
             raise SettingError(f"cannot load the CA file {ca_file}: {cause_of(error)}") from None
         self.url = parsed.copy_with(userinfo=b"")
-        self.name = _public(self.url)
+        self.name, self._manners = _public(self.url), manners
         self._credentials = Credentials(parsed, header_file)
         self._clients: dict[str | None, httpx.Client] = {}
 
@@ -90,12 +89,11 @@ class Server:
             if not (following := response.next_request):
                 return response
             response.close()
-            # A Mesos master that does not lead names the one that does, which takes the same login.
+            # A master that does not lead names the one that does, which takes the same login.
             same_route = following.url.path == url.path and following.url.scheme in (url.scheme, "https")
             is_trusted = to_leader or same_origin(url, self.url)
-            to_leader = (
-                is_trusted and same_route and response.status_code == 307 and bool(_MESOS_ROUTE.search(url.path))
-            )
+            names_leader = any(re.search(each.leader_routes, url.path) for each in self._manners)
+            to_leader = is_trusted and same_route and response.status_code == 307 and names_leader
             url = following.url.copy_with(userinfo=b"")
         raise HttpError(f"{self.name}: it redirects more than {_MOST_REDIRECTS} times")
 
@@ -163,8 +161,8 @@ class Server:
         has_secret = self._credentials.were_sent(response.request)
         if response.status_code in (401, 403):
             return f"{status}: {self._credentials.advice(response.request)}"
-        if b"current leader" in body:
-            return f"{status}: Marathon has no leader at the moment; try again once one is elected"
+        if known := [meaning for each in self._manners for words, meaning in each.errors.items() if words in body]:
+            return f"{status}: {known[0]}"
         # A page can repeat the request in any encoding, so after a secret nothing of it is shown.
         if has_secret or self.url.query or response.status_code == 404:
             return status

@@ -84,11 +84,6 @@ def levers(app: App, matcher: Matcher) -> Iterator[list[Edit]]:
     for quota in app.quotas:
         if quota.raisable and quota_room(quota, app.amounts) < app.waiting:
             yield [Edit("quota", quota.name, None, Severity.PERMISSION)]
-    if restart := app.restart:
-        count = max(restart.instances, 1)
-        # Rounded down, so that the scheduler's rounding up still leaves one task to kill.
-        lowered = (count - 1) * 10 // count / 10
-        yield [Edit("upgrade_strategy", restart.min_health, lowered, Severity.UPGRADE)]
 
 
 def cuts(app: App, deep: bool) -> Iterator[list[Edit]]:

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
-from logmine.inputs.arrivals import Arrivals
+from logmine.inputs.arrivals import Arrivals, Manners
 from logmine.model.events import Definition, Event, Source
 from logmine.model.time import Instant
-from logmine.run_report import Report
+from logmine.run_report import Report, Totals
 from logmine.schedulers.shared.splicing import Splicer
 
 if TYPE_CHECKING:
@@ -64,6 +64,7 @@ class Scheduler(Protocol):
     log_clues: tuple[str, ...] = ()
     # A pattern for what follows the first brace of its replies, by which one is noticed inside a log.
     reply_start: str = "(?!)"
+    manners: Manners = Manners()
 
     def read_document(self, document: Any, source: Source, memory: Memory, report: Report) -> list[Event] | None:
         """None if the JSON is not this scheduler's."""
@@ -74,6 +75,10 @@ class Scheduler(Protocol):
 
     def text_reader(self, first_line: bytes | None, memory: Memory, report: Report) -> BlockReader | None:
         """For a text that begins with this line, or that an earlier run found to be this scheduler's."""
+        return None
+
+    def objection(self, line: bytes) -> str | None:
+        """To a line that heads a table which leaves out too much to be read."""
         return None
 
     def read_log(
@@ -146,6 +151,9 @@ class LogFormat(Protocol):
 
     def only_speaker(self, text: str) -> Hashable:
         """The same for two stretches of which the later makes the earlier moot. None if something in it lasts."""
+
+    def why_no_events(self, totals: Totals) -> str:
+        """Of a log that gave none."""
 
     def to_stored(self, decoder: dict[str, Any]) -> None:
         """Respell a decoder's state for a state file."""

@@ -1,12 +1,14 @@
 """Marathon on Mesos: its log, its replies, its rules and its verdicts."""
 
+import re
 from collections.abc import Hashable, Iterator, Mapping
 from datetime import tzinfo
 from typing import TYPE_CHECKING, Any
 
+from logmine.inputs.arrivals import Manners
 from logmine.model.events import Definition, Event, Rejection, Source
 from logmine.model.time import Instant, instant
-from logmine.run_report import Report
+from logmine.run_report import Report, Totals
 from logmine.schedulers.base import LogFormat, LogReader, Memory, Scheduler, Setting
 from logmine.schedulers.marathon import stored
 from logmine.schedulers.shared.splicing import Splicer
@@ -17,12 +19,25 @@ if TYPE_CHECKING:
     from logmine.schedulers.shared.tracker import Keeping, Tracker
 
 
+_CLI_TABLE = re.compile(
+    rb"[\s\xef\xbb\xbf]*+(?:HOSTNAME\s+ROLE\s+CONSTRAINTS|RESOURCE\s+REQUESTED\s+MATCHED|ID\s+SINCE\s+INSTANCES TO)"
+)
+_ADD_JSON = "this is the table of the dcos CLI, which leaves out the amounts; add --json to `dcos marathon debug`"
+
+
 class Marathon(Scheduler):
     name, title = "marathon", "Marathon"
     reads = "Marathon's queue and definitions, Mesos's agent list"
     shows_hosts, shows_waits = "the Mesos master, Marathon's queue or log", "Marathon's log or queue"
     hosts_heading = "Hosts, as last seen"
     reply_start = r'"(?:queue|apps?|slaves)" ?: ?[\[{]'
+    manners = Manners(
+        r"/(?:master/)?(?:slaves|state|state\.json|state-summary|maintenance/schedule)$",
+        {b"current leader": "Marathon has no leader at the moment; try again once one is elected"},
+    )
+
+    def objection(self, line: bytes) -> str | None:
+        return _ADD_JSON if _CLI_TABLE.match(line) else None
 
     def read_document(self, document: Any, source: Source, memory: Memory, report: Report) -> list[Event] | None:
         from logmine.schedulers.marathon.api.documents import read_marathon
@@ -86,3 +101,12 @@ class MarathonLogFormat(LogFormat):
         from logmine.schedulers.marathon.join.skimming import only_speaker
 
         return only_speaker(text)
+
+    def why_no_events(self, totals: Totals) -> str:
+        if not totals.log_records:
+            return "no Marathon lines were seen; is this the right log, or the right unit for journalctl -u?"
+        if totals.offer_records:
+            return "Marathon handled offers and logged no rejection (0.9.0 and 0.9.1 log none for a shortage)"
+        return (
+            "Marathon's lines are here, but none about offers: a standby master, or an idle one? Try the leader's log"
+        )

@@ -39,10 +39,8 @@ def _change(edit: Edit, before: App, after: App) -> Change:
         return Change(what, old, None if UNKNOWN_ROLE in new else new)
     if what == "toleration":
         return Change(what, None, new)
-    if what == "upgrade_strategy" and not isinstance(new, float):
-        return Change(what, dict([old]), dict([new]))
     if what == "upgrade_strategy":
-        return Change(what, None if old is None else {"minimumHealthCapacity": old}, {"minimumHealthCapacity": new})
+        return Change(what, old and dict([old]), dict([new]))
     if what == "quota":
         quota = next(each for each in before.quotas if each.name == old)
         if quota.free is None and quota.limit:

@@ -115,8 +115,9 @@ class Settings(Struct):
 class Tracker(ABC):
     # An operator can lift what keeps a host from taking instances with one command.
     has_cordons = False
-    # Which input shows what runs on each host.
+    # Which input shows what runs on each host, and what each would have if it were empty.
     tenants_advice = "add the applications that run"
+    totals_advice = "the input shows only what is free"
 
     def __init__(self, keeping: Keeping) -> None:
         self.keeping = keeping

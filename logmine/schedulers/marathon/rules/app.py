@@ -214,6 +214,11 @@ class MarathonApp(App, frozen=True, kw_only=True):
             yield [Edit("roles", self.roles, self.roles + more, Severity.RELAXATION) for more in choices]
         if self.gpu_restricted and any(map(_has_gpus, hosts)):
             yield [Edit("gpu_policy", "restricted", "unrestricted", Severity.PERMISSION)]
+        if self.restart:
+            key, old, count = "minimumHealthCapacity", self.restart.min_health, max(self.restart.instances, 1)
+            # Rounded down, so that the scheduler's rounding up still leaves one task to kill.
+            lowered = key, (count - 1) * 10 // count / 10
+            yield [Edit("upgrade_strategy", None if old is None else (key, old), lowered, Severity.UPGRADE)]
 
     def edited(self, edit: Edit) -> Self:
         if edit.what == "disk" and self.volumes:

@@ -56,6 +56,7 @@ def _can_recur(event: Event) -> bool:
 
 class MarathonTracker(Tracker):
     tenants_advice = "give Marathon's URL or its /v2/apps?embed=apps.tasks, and look for other frameworks' tasks"
+    totals_advice = "this is what was last offered to Marathon. Add the Mesos master for every agent"
 
     def __init__(self, keeping: Keeping) -> None:
         super().__init__(keeping)
