@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, tzinfo
 from itertools import chain, islice
-from typing import IO, TYPE_CHECKING, Any, Literal, overload
+from typing import IO, TYPE_CHECKING, Any, Literal, TypedDict, Unpack, overload
 
 from logmine.decoding.decoder import Decoder, flushing_when_quiet
 from logmine.decoding.reading import Inputs, Reading
@@ -28,7 +28,10 @@ if TYPE_CHECKING:
     from logmine.model.plans import Fit, Headroom
     from logmine.model.waits import WaitReport
 
-Source = str | os.PathLike[str] | IO[Any] | Iterable[Any] | Mapping[str, Any]
+Input = str | os.PathLike[str] | IO[Any] | Iterable[Any] | Mapping[str, Any]
+Names = str | Iterable[str]
+When = str | datetime | None
+Zone = str | tzinfo | None
 _BATCH = 1_000
 _NAME = re.compile(r"[a-z0-9]+://\S+|[\w~./@-]*(?:/[\w.@-]*|\.\w{1,5})")
 _TEXT = re.compile(r"\n|^\s*[\[{]|\d\d:\d\d:\d\d.* .* ")
@@ -39,45 +42,31 @@ class LogmineWarning(UserWarning):
     """A record could not be read, or an input was past a limit."""
 
 
+class _ParseOptions(TypedDict, total=False):
+    apps: Names
+    reasons: Names
+    since: When
+    until: When
+    timezone: Zone
+    strict: bool
+    cluster: str | None
+
+
 @overload
 def parse(
-    source: Source,
-    *,
-    types: Literal["rejection"] = "rejection",
-    apps: str | Iterable[str] = (),
-    reasons: str | Iterable[str] = (),
-    since: str | datetime | None = None,
-    until: str | datetime | None = None,
-    timezone: str | tzinfo | None = None,
-    strict: bool = False,
-    cluster: str | None = None,
+    source: Input, *, types: Literal["rejection"] = ..., **keys: Unpack[_ParseOptions]
 ) -> Iterator[Rejection]: ...
-
-
 @overload
+def parse(source: Input, *, types: Names, **keys: Unpack[_ParseOptions]) -> Iterator[Event]: ...
 def parse(
-    source: Source,
+    source: Input,
     *,
-    types: str | Iterable[str],
-    apps: str | Iterable[str] = (),
-    reasons: str | Iterable[str] = (),
-    since: str | datetime | None = None,
-    until: str | datetime | None = None,
-    timezone: str | tzinfo | None = None,
-    strict: bool = False,
-    cluster: str | None = None,
-) -> Iterator[Event]: ...
-
-
-def parse(
-    source: Source,
-    *,
-    types: str | Iterable[str] = "rejection",
-    apps: str | Iterable[str] = (),
-    reasons: str | Iterable[str] = (),
-    since: str | datetime | None = None,
-    until: str | datetime | None = None,
-    timezone: str | tzinfo | None = None,
+    types: Names = "rejection",
+    apps: Names = (),
+    reasons: Names = (),
+    since: When = None,
+    until: When = None,
+    timezone: Zone = None,
     strict: bool = False,
     cluster: str | None = None,
 ) -> Iterator[Event]:
@@ -91,7 +80,7 @@ def parse(
     return (event for batch in _batches(source, zone, strict) for event in in_cluster(wanted.apply(batch), cluster))
 
 
-def explain(events: Iterable[Event], *, at: str | datetime | None = None) -> "Diagnosis":
+def explain(events: Iterable[Event], *, at: When = None) -> "Diagnosis":
     """Why each app waits, and what would start it. `to_dict()` of the result is what `why --json` prints."""
     from logmine.answers.why import diagnose
 
@@ -99,22 +88,20 @@ def explain(events: Iterable[Event], *, at: str | datetime | None = None) -> "Di
 
 
 def fit(
-    source: Source,
+    source: Input,
     *,
-    definition: Source | None = None,
-    app: str | Iterable[str] = (),
-    without: str | Iterable[str] = (),
-    timezone: str | tzinfo | None = None,
+    definition: Input | None = None,
+    app: Names = (),
+    without: Names = (),
+    timezone: Zone = None,
     **settings: object,
 ) -> "Fit":
     """How many instances would fit. `source` is what `parse` takes, or events; `settings` are those of `--set`."""
     from logmine.answers.fit import fit_apps
     from logmine.answers.settings import read_settings
 
-    named, pairs = (
-        make_filter(apps=app),
-        [(key, text) for key, value in settings.items() for text in _texts(key, value)],
-    )
+    named = make_filter(apps=app)
+    pairs = [(key, text) for key, value in settings.items() for text in _texts(key, value)]
     if definition is None and not (named.apps or pairs or without):
         raise SettingError("say which app: pass definition=, app=, or settings such as cpus=2")
     changes, definitions = read_settings(pairs), [] if definition is None else read_definitions(definition)
@@ -123,9 +110,7 @@ def fit(
     return fit_apps(picture, now, definitions, named, changes, as_list(without))
 
 
-def capacity(
-    source: Source, *, by: str | None = None, without: str | Iterable[str] = (), timezone: str | tzinfo | None = None
-) -> "Headroom":
+def capacity(source: Input, *, by: str | None = None, without: Names = (), timezone: Zone = None) -> "Headroom":
     """What is free, what is stranded, and what the waiting apps lack. `source` is what `parse` takes, or events."""
     from logmine.answers.capacity import headroom
     from logmine.answers.why import diagnose
@@ -135,12 +120,7 @@ def capacity(
 
 
 def report(
-    source: Source,
-    *,
-    apps: str | Iterable[str] = (),
-    since: str | datetime | None = None,
-    until: str | datetime | None = None,
-    timezone: str | tzinfo | None = None,
+    source: Input, *, apps: Names = (), since: When = None, until: When = None, timezone: Zone = None
 ) -> "WaitReport":
     """Who waited over a period, for how long, and why. `source` is what `parse` takes, or events."""
     from logmine.answers.history import History
@@ -150,7 +130,7 @@ def report(
     return report_on(history, _read_all(source, timezone, None, history)[1])
 
 
-def read_definitions(source: Source) -> list[Definition]:
+def read_definitions(source: Input) -> list[Definition]:
     """Whatever is left out of them is an error, since the rest would then seem to fit."""
 
     events = (event for batch in _batches(source, None, strict=True, warns=False) for event in batch)
@@ -184,7 +164,7 @@ def _picture(events: Iterable[Event], at: Instant = NEVER, into: "Picture | None
 
 
 def _read_all(
-    source: Source, timezone: str | tzinfo | None, apps: list[str] | None, into: "Picture | None" = None
+    source: Input, timezone: Zone, apps: list[str] | None, into: "Picture | None" = None
 ) -> tuple["Picture", Instant]:
     """And the present, if a server was asked."""
     report, zone = Report(), None if timezone is None else find_zone(timezone)
@@ -193,7 +173,7 @@ def _read_all(
 
 
 def _batches(
-    source: Source,
+    source: Input,
     zone: tzinfo | None,
     strict: bool,
     tasks_of: list[str] | None = None,
@@ -258,9 +238,8 @@ def _content_of(source: Any) -> list[str] | Iterator[Arrival]:
 
 
 def _as_line(line: object) -> bytes:
-    line = (
-        line.to_json() if isinstance(line, Event) else line.encode(errors="replace") if isinstance(line, str) else line
-    )
+    line = line.to_json() if isinstance(line, Event) else line
+    line = line.encode(errors="replace") if isinstance(line, str) else line
     if not isinstance(line, bytes):
         raise SettingError(f"cannot read a {type(line).__name__} as a line; {_WHAT_TO_PASS}")
     return line if line.endswith(b"\n") else line + b"\n"

@@ -95,10 +95,9 @@ class Report:
         self._warned.clear()
 
     def unreadable(self, source: Source, why: str, text: str | None = None) -> Notice:
-        where = source.input + ("" if source.line is None else f":{source.line}")
         self.totals.unreadable += 1
-        self.warn("unreadable", f"{where}: {why}")
-        self.on_unreadable(f"# {where}: {why}\n" + (f"{text}\n" if text else ""))
+        self.warn("unreadable", f"{source.where}: {why}")
+        self.on_unreadable(f"# {source.where}: {why}\n" + (f"{text}\n" if text else ""))
         return notice(UNREADABLE, source, text or f"{source.line} {why}", message=why)
 
     def odd_entry(self, source: Source) -> Callable[[str], None]:
@@ -121,6 +120,10 @@ class Report:
     def lost(self, name: str, cause: str) -> None:
         before = self.health[name]
         self.health[name] = Health(before.read_at, before.failing_since or time.time(), cause)
+
+    def failing(self) -> dict[str, float]:
+        """Since when, by input. It may be asked from another thread."""
+        return {name: each.failing_since for name, each in self.health.copy().items() if each.failing_since}
 
     def retrying(self, name: str, error: Exception) -> None:
         self.lost(name, str(error))

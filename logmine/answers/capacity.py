@@ -38,14 +38,8 @@ def headroom(
             drain = None if without is None else Drain(tracker, lost)
             clusters.append(_of_cluster(cluster, scheduler, tracker, drain, stuck, moment, by))
     if by and clusters and not any(group.name is not None for each in clusters for group in each.groups):
-        names = sorted(
-            {
-                name
-                for tracker in picture.trackers.values()
-                for host in tracker.hosts()
-                for name in host.attributes or ()
-            }
-        )
+        hosts = (host for tracker in picture.trackers.values() for host in tracker.hosts())
+        names = sorted({name for host in hosts for name in host.attributes or ()})
         raise SettingError(f"--by {by}: no agent shows that attribute; there are {listed(['hostname', *names], 20)}")
     notes = list(filter(None, [picture.leaders.warning]))
     return Headroom(as_of=diagnosis.as_of, clusters=clusters, notes=notes, cannot_tell=list(picture.gaps()))
@@ -102,21 +96,17 @@ def _of_cluster(
         {name: need * app.instances for name, need in app.needs.amounts().items() if need} for app in waiting
     )
     accepted = [app.needs.roles for app in waiting]
-    usable = (
-        overall.free
-        if None in accepted
-        else _added(_stock(None, hosts, r).free for r in set().union(*filter(None, accepted)))
-    )
+    roles: Iterable[str | None] = [None] if None in accepted else set().union(*filter(None, accepted))
+    usable = _added(_stock(None, hosts, role).free for role in roles)
     pressure = Counter({name: need / max(usable.get(name, 0.0), 1e-9) for name, need in wanted.items()})
     if unsized := [app.app_id for app in waiting if app.app_id and not app.needs.amounts()]:
         notes.append(f"The input does not show what {listed(unsized)} need{'s' * (len(unsized) == 1)}.")
-    named = {app.app_id for app in stuck}
-    demands = (
-        {app: demand for app, demand in tracker.demands(moment).items() if app in named} if has_totals and stuck else {}
-    )
+    named = {app.app_id for app in stuck if has_totals}
+    demands = {app: demand for app, demand in tracker.demands(moment).items() if app in named} if named else {}
     for name, each in displaced.items():
         more = demands[name].app.waiting if name in demands else 0
         demands[name] = replace(each, app=replace(each.app, waiting=each.app.waiting + more))
+    values = sorted(of_value, key=lambda value: (value is None, natural(value)))
     losses = _losses(drain, every, by, notes) if drain and has_totals else None
     return ClusterRoom(
         cluster=cluster,
@@ -124,10 +114,7 @@ def _of_cluster(
         overall=overall,
         roles=[_stock(role, members, role) for role, members in sorted(of_role.items())],
         by=by,
-        groups=[
-            _stock(value, of_value[value])
-            for value in sorted(of_value, key=lambda value: (value is None, natural(value)))
-        ],
+        groups=[_stock(value, of_value[value]) for value in values],
         queues=[Stock(queue.queue, 0, queue.free or {}, queue.total or {}) for queue in tracker.queues()],
         largest=list(_largest(hosts)),
         stranded=list(_stranded(each_host)),
@@ -198,6 +185,5 @@ def _growth(hosts: list[Host], demands: Mapping[str, Demand]) -> Growth:
             fewest = min([tuple(stop.reasons) for stop in stops] or [(UNKNOWN_NEEDS,)], key=len)
             unhelped.append(Unhelped(name, reason.in_order(fewest)))
     count = hosts_needed(hosts, helped, kinds, size)
-    return Growth(
-        count, size, [kind.name for kind in kinds[:count]], unhelped, reason.in_order(unchecked if count else ())
-    )
+    like = [kind.name for kind in kinds[:count]]
+    return Growth(count, size, like, unhelped, reason.in_order(unchecked if count else ()))

@@ -9,14 +9,13 @@ from msgspec.structs import replace
 
 from logmine.errors import SettingError
 from logmine.model import reasons as reason
-from logmine.model.hosts import Host
+from logmine.model.hosts import Host, oldest_evidence
 from logmine.model.needs import Needs
 from logmine.model.plans import AppFit, Homeless, HostShare, Loss, Obstacle
-from logmine.model.time import NEVER
 from logmine.model.words import listed, natural, with_unit
 from logmine.placement.app import App, Stop
 from logmine.placement.crowding import may_be_crowded_out
-from logmine.placement.growth import commonest
+from logmine.placement.growth import common_hosts
 from logmine.placement.matcher import Matcher
 from logmine.placement.moves import Move, Mover
 from logmine.schedulers.shared.tracker import Demand, Tracker
@@ -74,24 +73,16 @@ class Drain:
     def fits(self, cluster: str | None, is_live: bool) -> Iterator[AppFit]:
         lost = set(self.lost)
         before = Matcher([host for host in self._tracker.hosts() if host.name not in lost])
-        after, oldest = (
-            Matcher(self.left_of(before.hosts)),
-            min(filter(None, (h.at for h in before.hosts)), default=NEVER),
-        )
-        kinds, apps = (
-            [after.hosts[index] for index in commonest(after.hosts)[1]],
-            [each.app for each in self.moves if not each.fixed],
-        )
+        after = Matcher(self.left_of(before.hosts))
+        kinds = common_hosts(after.hosts)
+        apps = [each.app for each in self.moves if not each.fixed]
         for move in self.moves:
-            app, unchecked, missing = move.app, move.unchecked, move.app.waiting - move.places
-            if move.places and may_be_crowded_out(
-                replace(app, waiting=move.places), [a for a in apps if a is not app], before
-            ):
+            app, unchecked, rest = move.app, move.unchecked, self._unplaced(move)
+            rivals, is_open = [each for each in apps if each is not app], move.places < app.waiting and not move.fixed
+            if move.places and may_be_crowded_out(replace(app, waiting=move.places), rivals, before):
                 unchecked.add(reason.OFFER_ORDER)
-            rest = self._unplaced(move)
-            if missing and not move.fixed and before.place(app).total > move.places:
+            if is_open and before.place(app).total > move.places:
                 unchecked.add(reason.OFFER_ORDER)
-            is_open = missing and not move.fixed
             yield AppFit(
                 app_id=move.name,
                 cluster=cluster,
@@ -104,16 +95,15 @@ class Drain:
                 unchecked=reason.in_order(unchecked | (app.hopes(after.hosts) if is_open else set())),
                 # A change of the app would restart the instances that stay, so only the cluster is changed.
                 fixes=self._tracker.cluster_fixes([], rest, after, kinds) if is_open else [],
-                oldest_evidence_at=oldest.text,
+                oldest_evidence_at=oldest_evidence(before.hosts),
                 evidence_is_live=is_live,
                 notes=[],
                 immovable=move.fixed,
             )
 
     def _unplaced(self, move: Move) -> App:
-        return Matcher([self.mover.hosts[index] for index in move.to]).after(
-            move.app, dict(enumerate(move.to.values()))
-        )[0]
+        takers = Matcher([self.mover.hosts[index] for index in move.to])
+        return takers.after(move.app, dict(enumerate(move.to.values())))[0]
 
     def demands(self) -> dict[str, Demand]:
         """Of the instances that have found no room."""

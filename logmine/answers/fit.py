@@ -11,12 +11,12 @@ from logmine.errors import SettingError
 from logmine.model import reasons as reason
 from logmine.model.events import Definition
 from logmine.model.filters import Filter
-from logmine.model.hosts import Host
+from logmine.model.hosts import Host, oldest_evidence
 from logmine.model.plans import AppFit, Fit, HostShare
-from logmine.model.time import NEVER, Instant
+from logmine.model.time import Instant
 from logmine.model.words import counted, listed, natural
 from logmine.placement.app import App, Placement
-from logmine.placement.growth import commonest
+from logmine.placement.growth import common_hosts
 from logmine.placement.matcher import Matcher
 from logmine.placement.search import find_remedies
 from logmine.placement.updates import without_old_tasks
@@ -89,10 +89,8 @@ def fit_apps(
     elif unknown := [glob for glob in named.apps if not any(map(Filter(apps=(glob,)).has_app, found))]:
         known = [app for tracker in picture.trackers.values() for app in tracker.demands(moment)]
         known = [each.app_id or "" for each in definitions] or known
-        raise SettingError(
-            f"no app matches --app {listed(unknown)}; "
-            + (f"there are {listed(known, 10)}" if known else "the input has none")
-        )
+        there = f"there are {listed(known, 10)}" if known else "the input has none"
+        raise SettingError(f"no app matches --app {listed(unknown)}; {there}")
     elif blind:
         fit.cannot_tell.append(f"for {listed(blind)}, {NO_AGENT}")
     return fit
@@ -162,7 +160,7 @@ class _Together:
     """Apps are placed in the order given, each on what those before it have left."""
 
     def __init__(self, tracker: Tracker, hosts: list[Host], demands: dict[str | None, Demand]) -> None:
-        self._tracker, self._cases = tracker, demands
+        self._tracker, self._demands = tracker, demands
         for demand in demands.values():
             hosts = _restarted(demand, hosts)
         self._all = _Left(hosts, {})
@@ -170,33 +168,29 @@ class _Together:
     def _place(self, names: Iterable[str | None]) -> Iterator[tuple[str | None, Matcher, Placement]]:
         left = self._all
         for name in names:
-            demand = self._cases[name]
+            demand = self._demands[name]
             placement = (matcher := left.matcher(demand)).place(left.app(demand))
             yield name, matcher, placement
-            if len(self._cases) > 1:
+            if len(self._demands) > 1:
                 left = left.less(demand, placement)
 
     def fits(self, cluster: str | None, is_live: bool) -> Iterator[AppFit]:
-        placed = list(self._place(self._cases))
-        reordered = (
-            {name: each.total for name, _, each in self._place(reversed(self._cases))} if len(placed) > 1 else {}
-        )
+        placed = list(self._place(self._demands))
+        backwards = self._place(reversed(self._demands)) if len(placed) > 1 else ()
+        reordered = {name: each.total for name, _, each in backwards}
         for name, matcher, placement in placed:
-            demand = self._cases[name]
+            demand = self._demands[name]
             app, is_short = demand.app, placement.total < demand.app.waiting
             if is_short and len(placed) > 1:
                 left = self._all
                 for other, _, theirs in (each for each in placed if each[0] != name):
-                    left = left.less(self._cases[other], theirs)
+                    left = left.less(self._demands[other], theirs)
                 app, matcher = left.app(demand), left.matcher(demand)
             unchecked = matcher.unchecked(app, placement, ()) | _unseen_instances(demand, matcher, placement)
-            unchecked = (
-                unchecked | app.hopes(matcher.hosts)
-                if is_short
-                else unchecked
-                if app.waiting
-                else unchecked & {reason.UPGRADE}
-            )
+            if is_short:
+                unchecked |= app.hopes(matcher.hosts)
+            elif not app.waiting:
+                unchecked &= {reason.UPGRADE}
             if reordered.get(name, placement.total) < placement.total:
                 unchecked.add(reason.OFFER_ORDER)
                 demand.notes.append(f"If the other apps get their offers first, only {reordered[name]:,} fit.")
@@ -208,8 +202,7 @@ class _Together:
             notes += self._tracker.remarks(demand, stops, by_release)
             fixes = [self._tracker.fix(remedy, app) for remedy in remedies]
             if is_short and not app.restart:
-                kinds = [matcher.hosts[index] for index in commonest(matcher.hosts)[1]]
-                fixes = self._tracker.cluster_fixes(fixes, app, matcher, kinds)
+                fixes = self._tracker.cluster_fixes(fixes, app, matcher, common_hosts(matcher.hosts))
             yield AppFit(
                 app_id=name,
                 cluster=cluster,
@@ -217,13 +210,11 @@ class _Together:
                 places=placement.total,
                 running=demand.running or 0,
                 needs=needs_of(app),
-                hosts=[
-                    HostShare(matcher.hosts[index].name, count) for index, count in sorted(placement.counts.items())
-                ],
+                hosts=[HostShare(matcher.hosts[at].name, count) for at, count in sorted(placement.counts.items())],
                 blockers=list(map(obstacle_of, stops)),
                 unchecked=reason.in_order(unchecked),
                 fixes=fixes,
-                oldest_evidence_at=min([host.at for host in matcher.hosts if host.at], default=NEVER).text,
+                oldest_evidence_at=oldest_evidence(matcher.hosts),
                 evidence_is_live=is_live,
                 notes=notes,
             )
@@ -234,12 +225,9 @@ def _restarted(demand: Demand, hosts: list[Host]) -> list[Host]:
     app, restart = demand.app, demand.app.restart
     if restart is None or restart.unchecked:
         return hosts
-    may_kill = restart.min_health is not None and restart.min_health <= (restart.instances - 1) / max(
-        restart.instances, 1
-    )
     if restart.blocks_constraints:
         demand.app = app = replace(app, spread={"hostname": dict.fromkeys(filter(None, restart.hosts), 1)})
-    if not (may_kill or Matcher(hosts).open_hosts(app)):
+    if not (restart.may_kill_first or Matcher(hosts).open_hosts(app)):
         return hosts
     demand.app = replace(app, restart=None, spread={})
     return without_old_tasks(app, hosts)

@@ -36,7 +36,7 @@ class Picture:
         self._strangers: set[str] = set()
         self._emptied: set[tuple[str | None, str]] = set()
         self._keeping = keeping or Keeping()
-        self._signs = LifeSigns() if self._keeping.life_signs else None
+        self._signs = LifeSigns()
 
     @property
     def newest(self) -> Instant:
@@ -51,14 +51,14 @@ class Picture:
 
     def as_heard(self, key: tuple[str | None, str], moment: Moment, now: Instant) -> Moment:
         """A silence proves nothing once the scheduler, or whatever passes its events on, has fallen silent too."""
-        last = self._signs.last(key, now)[0] if self._signs and now else NEVER
+        last = self._signs.last(key, now)[0] if now else NEVER
         return moment._replace(heard_until=min(last or moment.heard_until, moment.heard_until))
 
     def signs_of_life(self, now: Instant) -> list[SignOfLife]:
         """`now` is the present, once all that has come is read."""
         signs = []
-        for cluster, scheduler in (key for key in self._signs or () if key[1] in SCHEDULERS and now):
-            at, is_overdue = self._signs.last((cluster, scheduler), now) if self._signs else (NEVER, False)
+        for cluster, scheduler in (key for key in self._signs if key[1] in SCHEDULERS and now):
+            at, is_overdue = self._signs.last((cluster, scheduler), now)
             name = SCHEDULERS[scheduler].title + (f" in {cluster}" if cluster else "")
             signs.append(SignOfLife(cluster, scheduler, name, at.text, is_overdue))
         return signs
@@ -74,7 +74,7 @@ class Picture:
         if self._strangers:
             yield f"the events of the scheduler {listed(sorted(self._strangers))} were left out; upgrade logmine"
         for event in [event for event in self.strays.undecided() if type(event) is not Heartbeat][:1]:
-            yield f"{event.source.input}:{event.source.line} was left out: its date is far from those before it"
+            yield f"{event.source.where} was left out: its date is far from those before it"
 
     def add(self, batch: Iterable[Event]) -> None:
         if events := list(batch):
@@ -83,14 +83,13 @@ class Picture:
     def _add(self, events: list[Event]) -> None:
         batch = list(self._up_to(events) if self.at else events)
         types = set(map(type, batch))
-        if self._signs:
+        if self._keeping.life_signs:
             self._signs.add(batch)
         self.only_rejections = self.only_rejections and types <= {Rejection}
         if Notice in types:
-            self.notices.update(
-                (e.what, e.message if e.what != UNREADABLE else None) for e in batch if type(e) is Notice
-            )
-            self._emptied.update((e.cluster, e.scheduler) for e in batch if type(e) is Notice and e.what == EMPTY_QUEUE)
+            notices = [event for event in batch if type(event) is Notice]
+            self.notices.update((e.what, e.message if e.what != UNREADABLE else None) for e in notices)
+            self._emptied.update((e.cluster, e.scheduler) for e in notices if e.what == EMPTY_QUEUE)
             batch = [event for event in batch if type(event) is not Notice]
         is_one = len({event.cluster for event in batch}) == len({event.scheduler for event in batch}) == 1
         keys = dict.fromkeys([(event.cluster, event.scheduler) for event in (batch[:1] if is_one else batch)])

@@ -44,20 +44,15 @@ def report_on(history: History, now: Instant = NEVER) -> WaitReport:
             starts += [spell.start for spell in own[:1]]
             for spell in own if wanted.has_app(app) else ():
                 if inside := _inside(spell, since, min(until or FOREVER, end or FOREVER)):
-                    seconds = span_between(*inside) or (
-                        spell.age if spell.outcome == "waiting" else spell.seconds and 0.0
-                    )
+                    timeless = spell.age if spell.outcome == "waiting" else spell.seconds and 0.0
+                    seconds = span_between(*inside) or timeless
                     keys = spell.start.text, spell.end.text, seconds, spell.outcome, _cause(spell, *inside)
                     waits.append((PastWait(cluster, app, *keys, spell.start_known, scheduler), inside))
                     spells.append((cluster, app, spell))
     since = since or min(filter(None, starts), default=NEVER)
     waits.sort(key=lambda each: (instant(each[0].start), each[0].app_id or ""))
-    gaps = [
-        (cluster, gap)
-        for cluster, each in history.coverage.items()
-        for gap in each.gaps(since, until)
-        if since and until
-    ]
+    covered = history.coverage if since and until else {}
+    gaps = [(cluster, gap) for cluster, each in covered.items() for gap in each.gaps(since, until)]
     happenings = timeline(history.happenings.values(), spells) if wanted.apps else []
     listed_waits = [wait for wait, _ in waits]
     notes = [_ONLY_REJECTIONS] * bool(waits and history.only_rejections) + [*filter(None, [history.leaders.warning])]

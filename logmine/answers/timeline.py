@@ -30,9 +30,8 @@ def timeline(events: Iterable[Event], spells: Iterable[tuple[str | None, str | N
             if phase and phase.cause != "backoff" and (before is None or before.cause != phase.cause):
                 detail = ": ".join(filter(None, (phase.cause, phase.said)))
                 at = max(phase.event.at if phase.event else phase.start, spell.start)
-                found.append(
-                    Happening(at.text, cluster, app, "cause", detail, phase.event.source if phase.event else None)
-                )
+                source = phase.event.source if phase.event else None
+                found.append(Happening(at.text, cluster, app, "cause", detail, source))
         told += [replace(each, app_id=app) for each in spell.sizes if not each.app_id]
     definitions: dict[object, dict[str, str]] = {}
     own = []

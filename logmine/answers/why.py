@@ -35,7 +35,7 @@ def diagnose(picture: Picture, now: Instant = NEVER, with_fixes: bool = True, in
             queues.append(QueueWaits(name, waiting, tracker.queue_waits.get(name, Lengths()).stats(), cluster))
     apps.sort(key=lambda a: (not a.is_stuck, -(a.waited_seconds or 0), a.app_id is None, a.name, a.cluster or ""))
     notes = [*[_ONLY_REJECTIONS] * bool(apps and picture.only_rejections), *filter(None, [picture.leaders.warning])]
-    if strays := [f"{each.input}:{each.line}" for each in picture.strays.left_out]:
+    if strays := [each.where for each in picture.strays.left_out]:
         notes.append(f"Left out, for a date that is far from those around it: {listed(strays)}.")
     signs = picture.signs_of_life(now)
     doubts += [
@@ -44,9 +44,8 @@ def diagnose(picture: Picture, now: Instant = NEVER, with_fixes: bool = True, in
         if each.is_overdue
     ]
     gaps = [*_gaps(picture, moment, now, apps), *doubts, *picture.gaps()]
-    return Diagnosis(
-        as_of=moment.now.text, apps=apps, queues=queues, notes=notes, cannot_tell=gaps, signs_of_life=signs
-    )
+    as_of = moment.now.text
+    return Diagnosis(as_of=as_of, apps=apps, queues=queues, notes=notes, cannot_tell=gaps, signs_of_life=signs)
 
 
 def _gaps(picture: Picture, moment: Moment, now: Instant, apps: list[AppDiagnosis]) -> Iterator[str]:
@@ -94,9 +93,8 @@ def narrowed(diagnosis: Diagnosis, wanted: Filter) -> Diagnosis:
         )
 
     apps = list(filter(is_shown, diagnosis.apps))
-    queues = [
-        each for each in diagnosis.queues if any((app.cluster, app.queue) == (each.cluster, each.queue) for app in apps)
-    ]
+    in_queues = {(app.cluster, app.queue) for app in apps}
+    queues = [each for each in diagnosis.queues if (each.cluster, each.queue) in in_queues]
     notes = diagnosis.notes
     if diagnosis.apps and not apps:
         hidden = [app.name for app in diagnosis.apps]

@@ -22,7 +22,7 @@ from logmine.errors import SettingError
 from logmine.inputs.paths import File
 from logmine.model.events import event_id
 from logmine.model.filters import Typed, check_same_filters
-from logmine.model.time import SECOND, instant, to_nanoseconds
+from logmine.model.time import SECOND, ends_of, to_nanoseconds
 from logmine.model.words import counted
 from logmine.storage.files import AnyPath, locked, remove_leftovers, sizes_in, write_whole, writing
 from logmine.storage.objects import ObjectPath
@@ -44,10 +44,8 @@ def check_inputs(directory: AnyPath, files: Sequence[File], prunes: bool) -> Non
 
 def _key(job: Job) -> str:
     """All but the content and the start that decides a piece's events. Without a zone, a job takes this machine's."""
-    piece = job.piece
-    return event_id(
-        f"{logmine.__version__}  {_zone(job)} {job.filter} {job.cluster} {piece.start} {piece.end} {piece.whole}"
-    )
+    where = f"{job.piece.start} {job.piece.end} {job.piece.whole}"
+    return event_id(f"{logmine.__version__}  {_zone(job)} {job.filter} {job.cluster} {where}")
 
 
 def _zone(job: Job) -> str:
@@ -226,7 +224,7 @@ class Archive:
             lines = self._lines(part.part)
             if part.zone is None:
                 times = [time.decode() for time in re.findall(rb'"time":"([^"]+)"', b"".join(lines))]
-                part.first, part.last = min(times, default=None, key=instant), max(times, default=None, key=instant)
+                part.first, part.last = (each.text for each in ends_of(times))
                 part.events, part.zone = len(lines), "" if len(times) == len(lines) else None
             self._remember(part.part, stored_keys(lines, part.head or head))
         return self._keys[part.part]
@@ -296,8 +294,8 @@ class Archive:
 
 
 def _widened(part: Part, outcome: Outcome) -> Part:
-    times = [time for time in (part.first, part.last, outcome.first, outcome.last) if time]
-    return replace(part, first=min(times, default=None, key=instant), last=max(times, default=None, key=instant))
+    first, last = ends_of((part.first, part.last, outcome.first, outcome.last))
+    return replace(part, first=first.text, last=last.text)
 
 
 def _move(source: AnyPath, target: Any) -> None:

@@ -20,7 +20,7 @@ from logmine.run_report import Report
 from logmine.schedulers.registry import LOG_FORMAT
 
 
-class Step(NamedTuple):
+class Passage(NamedTuple):
     action: Literal["skim", "feed", "next_input", "end_records"]
     line: int
     text: str = ""
@@ -28,7 +28,7 @@ class Step(NamedTuple):
 
 
 class Survey(NamedTuple):
-    steps: list[Step]
+    steps: list[Passage]
     lines: int
 
 
@@ -38,13 +38,13 @@ class _Surveyor:
     def __init__(self, lead_in: int) -> None:
         self.last_line = 0
         self._room = lead_in
-        self._skimmed: list[Step] = []
-        self._recent: deque[Step] = deque()
+        self._skimmed: list[Passage] = []
+        self._recent: deque[Passage] = deque()
         # The last block of a run by one speaker, which makes those before it moot.
-        self._held: Step | None = None
+        self._held: Passage | None = None
         self._speaker: Hashable = None
 
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[Passage]:
         self._skim_held()
         recent = list(self._recent)
         # The rest of a record that began before the lead-in would pass for one that has lost its first line.
@@ -59,7 +59,7 @@ class _Surveyor:
         return self._skimmed + recent
 
     def feed(self, text: str, name: str, line: int) -> list[Event]:
-        self._recent.append(Step("feed", line, text, name))
+        self._recent.append(Passage("feed", line, text, name))
         self.last_line = line + count_lines(text) + (not text.endswith("\n"))
         self._room -= len(text)
         while self._room + len(self._recent[0].text) < 0:
@@ -73,16 +73,15 @@ class _Surveyor:
 
     def _skim_held(self) -> None:
         if step := self._held:
-            self._skimmed.append(
-                step._replace(action="skim", text=LOG_FORMAT.lasting_lines(step.text)) if step.text else step
-            )
+            skimmed = step._replace(action="skim", text=LOG_FORMAT.lasting_lines(step.text)) if step.text else step
+            self._skimmed.append(skimmed)
         self._held = None
 
     def next_input(self, lines_read: int) -> None:
-        self._recent.append(Step("next_input", lines_read))
+        self._recent.append(Passage("next_input", lines_read))
 
     def end_records(self, torn_line: int) -> list[Event]:
-        self._recent.append(Step("end_records", torn_line))
+        self._recent.append(Passage("end_records", torn_line))
         return []
 
 

@@ -14,7 +14,7 @@ from logmine.errors import InputError
 from logmine.model.events import Event, in_cluster
 from logmine.model.filters import Filter
 from logmine.model.spliced import as_json_lines
-from logmine.model.time import instant
+from logmine.model.time import ends_of
 from logmine.run_report import WARNINGS_OF_A_KIND, Report, Totals
 from logmine.schedulers.shared.splicing import Splicer
 from logmine.storage.files import AnyPath, writing
@@ -71,7 +71,7 @@ def unparsed_beside(events: AnyPath) -> AnyPath:
 def run_job(job: Job, output: AnyPath, archives: bool) -> Outcome:
     notes, head = _Notes(), head_of(job.piece.file) if archives else ""
     keys: list[str] = []
-    times: list[str] = []
+    times: list[str | None] = []
     splicer = Splicer(job.cluster) if job.filter.takes_every_rejection and not archives else None
     decoder = Decoder(job.zone, notes, msgspec.json.decode(job.start_state, type=DecoderState), splicer)
     with writing(output), output.open("wb") as lines, ExitStack() as stack:
@@ -85,8 +85,7 @@ def run_job(job: Job, output: AnyPath, archives: bool) -> Outcome:
             lines.write(as_json_lines(kept))
             if archives:
                 keys.extend(keys_of(kept, head))
-                if known := [event.time for event in kept if event.time]:
-                    times.extend((min(known, key=instant), max(known, key=instant)))
+                times.extend(each.text for each in ends_of({event.time for event in kept}))
 
         for batch in read_piece(decoder, job.piece):
             write(batch)
@@ -97,7 +96,7 @@ def run_job(job: Job, output: AnyPath, archives: bool) -> Outcome:
     outcome = Outcome(end_state, notes.totals, notes.warnings, notes.failures)
     if archives:
         outcome.checksum, outcome.head, outcome.keys = checksum(job.piece), head, "\n".join([*keys, ""])
-        outcome.first, outcome.last = min(times, default=None, key=instant), max(times, default=None, key=instant)
+        outcome.first, outcome.last = (each.text for each in ends_of(times))
         outcome.has_timeless = " " in outcome.keys
     return outcome
 

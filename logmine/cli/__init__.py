@@ -11,6 +11,7 @@ import orjson
 
 from logmine import __version__
 from logmine.cli.events import events as write_events
+from logmine.cli.options import any_file
 from logmine.cli.planning import capacity, fit
 from logmine.cli.report import report
 from logmine.cli.stderr import say
@@ -42,12 +43,9 @@ class _Completion(click.Group):
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[Any]:
         if incomplete.startswith("-"):
-            return write_events.shell_complete(
-                write_events.make_context("logmine", [], resilient_parsing=True), incomplete
-            )
-        return super().shell_complete(ctx, incomplete) or click.Path().shell_complete(
-            ctx, write_events.params[0], incomplete
-        )
+            own = write_events.make_context("logmine", [], resilient_parsing=True)
+            return write_events.shell_complete(own, incomplete)
+        return super().shell_complete(ctx, incomplete) or any_file(ctx, write_events.params[0], incomplete)
 
 
 def main() -> None:

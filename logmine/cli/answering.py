@@ -90,16 +90,16 @@ class Collector(Sink):
         """A server tells of the present. While every input fails, nothing later than that is known."""
         if not (is_live or self.report.totals.server_polls):
             return NEVER
-        failing = [health.failing_since or 0 for health in self.report.health.values()]
-        return instant_at(int(max(failing) * SECOND) if failing and all(failing) else time.time_ns())
+        since = self.report.failing().values()
+        return instant_at(int(max(since) * SECOND) if 0 < len(since) == len(self.report.health) else time.time_ns())
 
     def failures(self) -> list[str]:
         """Of the inputs. One that has stopped is as old as its last read, however late that was noticed."""
         said = []
-        for name, health in self.report.health.items():
-            if health.failing_since:
-                since = clock(format_time(int((health.read_at or health.failing_since) * SECOND)))
-                said.append(f"{name} has been failing since {since} ({health.cause})")
+        for name, noticed in self.report.failing().items():
+            health = self.report.health[name]
+            since = clock(format_time(int((health.read_at or noticed) * SECOND)))
+            said.append(f"{name} has been failing since {since} ({health.cause})")
         return said or self.report.failures[:_SHOWN_FAILURES]
 
 
@@ -135,10 +135,7 @@ class Views(Struct, frozen=True):
     @property
     def is_overview(self) -> bool:
         """Of several apps, only the verdict and the best fix are shown."""
-        shown = self.shown
-        return not (
-            self.as_json or self.html or self.verbose or shown.apps or shown.reasons or shown.since or shown.until
-        )
+        return not (self.as_json or self.html or self.verbose) and self.shown == Filter(self.shown.types)
 
 
 class WhyView(Collector):
@@ -164,9 +161,8 @@ class WhyView(Collector):
         super().write(events)
         overdue, caught_up = time.monotonic() - self._due, self._is_caught_up()
         updating = self._live or self._screen
-        if (caught_up and overdue > 0 and (updating or self.redraws)) or (
-            updating and overdue > _LONGEST_WITHOUT_REDRAW
-        ):
+        is_due = caught_up and overdue > 0 and (updating or self.redraws)
+        if is_due or (updating and overdue > _LONGEST_WITHOUT_REDRAW):
             started = time.monotonic()
             self._update(caught_up)
             self._due = time.monotonic() + max(_REDRAW_SECONDS, 5 * (time.monotonic() - started))
@@ -200,9 +196,7 @@ class WhyView(Collector):
         if self.redraws:
             self._redraw()
         # Elsewhere a new report is worth its lines only if more than the clock has moved.
-        apps = [
-            (app.cluster, app.name, app.state, app.cause, app.rejections, len(app.fixes)) for app in self.diagnosis.apps
-        ]
+        apps = [(a.cluster, a.name, a.state, a.cause, a.rejections, len(a.fixes)) for a in self.diagnosis.apps]
         if self._live and (gist := (apps, self.diagnosis.cannot_tell)) != self._printed:
             self._printed = gist
             (self._write_page if self.redraws else self._print)()
@@ -223,9 +217,8 @@ class WhyView(Collector):
         if self._screen is None:
             self._screen = Live(auto_refresh=False, transient=True)
             self._screen.start()
-        self._screen.update(
-            render_live(self.diagnosis, bool(self._views.shown.apps), self._views.verbose), refresh=True
-        )
+        shown = render_live(self.diagnosis, bool(self._views.shown.apps), self._views.verbose)
+        self._screen.update(shown, refresh=True)
 
     def _write_page(self) -> None:
         if self._views.html:

@@ -74,9 +74,8 @@ def events(file_format: str | None, **flags: Any) -> None:
             from logmine.outputs.kafka import KafkaSink
 
             settings, timeout = run.inputs.kafka_settings, run.inputs.kafka_timeout
-            sinks.append(
-                KafkaSink(options.kafka, options.topic or "", settings, timeout, run.report, run.while_blocked)
-            )
+            sink = KafkaSink(options.kafka, options.topic or "", settings, timeout, run.report, run.while_blocked)
+            sinks.append(sink)
         if open_file:
             sinks.insert(0, open_file())
         return sinks

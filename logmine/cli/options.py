@@ -61,7 +61,7 @@ def _completing(*names: str) -> Callable[[click.Context, click.Parameter, str], 
     return lambda context, parameter, typed: [name for name in names if name.lower().startswith(typed.lower())]
 
 
-def _any_file(context: click.Context, parameter: click.Parameter, typed: str) -> list[Any]:
+def any_file(context: click.Context, parameter: click.Parameter, typed: str) -> list[Any]:
     return click.Path().shell_complete(context, parameter, typed)
 
 
@@ -124,14 +124,8 @@ _SHARED = (
 )
 LIVE_FLAGS = ("--follow", "--journal", "--interval", "--listen")
 _OF_A_SERVICE = {
-    *LIVE_FLAGS,
-    "--type",
-    "--timezone",
-    "--cluster",
-    "--ca-file",
-    "--header-file",
-    "--kafka-config",
-    "--kafka-timeout",
+    *(*LIVE_FLAGS, "--type", "--timezone", "--cluster"),
+    *("--ca-file", "--header-file", "--kafka-config", "--kafka-timeout"),
 }
 
 
@@ -139,7 +133,7 @@ def shared_options(without: Collection[str] = ()) -> Callable[[F], F]:
     def decorate(command: F) -> F:
         for flag, names, keys in reversed([each for each in _SHARED if each[0] not in without]):
             command = (service_option if flag in _OF_A_SERVICE else click.option)(*names, **keys)(command)
-        return click.argument("names", nargs=-1, metavar="[INPUT]...", shell_complete=_any_file)(command)
+        return click.argument("names", nargs=-1, metavar="[INPUT]...", shell_complete=any_file)(command)
 
     return decorate
 
@@ -281,31 +275,33 @@ class Options(Struct, kw_only=True):
             """A variable is set for every command, and one that does not apply is no mistake."""
             return ParameterSource.COMMANDLINE in map(click.get_current_context().get_parameter_source, names)
 
-        kafka_flags = typed("kafka_options", "kafka_config", "kafka_timeout")
-        parallel = (self.jobs or 1) > 1
+        kafka_flags, has_url = typed("kafka_options", "kafka_config", "kafka_timeout"), "url" in self.kinds
+        goes_on = self.follow or self.units or self.state
+        is_nameless = self.cluster is not None and not (self.cluster.strip() and self.cluster.isprintable())
         clashes = {
             "--kafka-option, --kafka-config and --kafka-timeout need --kafka or a kafka:// input": (
                 kafka_flags and not self.kafka and "topic" not in self.kinds
             ),
             "--ca-file is for https:// inputs; for Kafka use --kafka-option ssl_cafile=FILE": (
-                typed("ca_file") and "url" not in self.kinds
+                typed("ca_file") and not has_url
             ),
-            "--header-file is for http(s):// inputs": typed("header_file") and "url" not in self.kinds,
-            "--cluster needs a name": self.cluster is not None
-            and not (self.cluster.strip() and self.cluster.isprintable()),
-            "--interval needs --follow and a URL": typed("interval") and not (self.follow and "url" in self.kinds),
-            "--state cannot resume standard input; give a file, or --journal UNIT": self.state
-            and "stdin" in self.kinds,
-            "s3:// inputs cannot be followed or resumed; with --output-dir, a rerun does what is missing": self.objects
-            and (self.follow or self.units or self.state),
+            "--header-file is for http(s):// inputs": typed("header_file") and not has_url,
+            "--cluster needs a name": is_nameless,
+            "--interval needs --follow and a URL": typed("interval") and not (self.follow and has_url),
+            "--state cannot resume standard input; give a file, or --journal UNIT": self.state and "-" in self.names,
+            "s3:// inputs cannot be followed or resumed; with --output-dir, a rerun does what is missing": (
+                self.objects and goes_on
+            ),
             "--prune needs --output-dir": self.prune and not self.output_dir,
-            "--output-dir holds the events itself; leave out -o and --kafka": self.output_dir
-            and (self.output or self.kafka),
+            "--output-dir holds the events itself; leave out -o and --kafka": (
+                self.output_dir and (self.output or self.kafka)
+            ),
             "--output-dir and --scheduler need stored files, and no --follow, --journal, --listen or --state": (
                 (self.output_dir or self.scheduler) and not self.in_files
             ),
-            "--jobs cannot split a run with --follow, --journal, --listen or --state": parallel
-            and (self.follow or self.units or self.state or self.listen),
+            "--jobs cannot split a run with --follow, --journal, --listen or --state": (
+                (self.jobs or 1) > 1 and (goes_on or self.listen)
+            ),
             "--jobs and --scheduler exclude each other: the cluster has its own workers": self.jobs and self.scheduler,
         }
         for message, clash in clashes.items():
@@ -316,10 +312,8 @@ class Options(Struct, kw_only=True):
         written = [path for path in self._written() if not is_special(str(path))]
         if len({path.resolve() for path in written}) < len(written):
             raise SettingError("two options name the same file to write")
-        read = [_identity(0 if name == "-" else name) for name in self.names]
-        read += [
-            _identity(each) for each in (self.header_file, self.kafka_config, self.ca_file, *self.also_read) if each
-        ]
+        names = (*self.names, self.header_file, self.kafka_config, self.ca_file, *self.also_read)
+        read = [_identity(0 if name == "-" else name) for name in names if name]
         for path in written:
             if path in self.objects or ((identity := _identity(str(path))) and identity in read):
                 raise SettingError(f"{path} is an input, and would be overwritten")

@@ -102,7 +102,7 @@ class Run:
     def has_result(self) -> bool:
         """One broken input among many does not take the rest away."""
         totals = self.report.totals
-        failed = totals.failed_inputs or any(each.failing_since for each in self.report.health.values())
+        failed = totals.failed_inputs or self.report.failing()
         return not self.was_cut_short and bool(totals.whole_inputs or not failed)
 
     def conclude(self, advises: bool = True) -> int:
@@ -228,15 +228,8 @@ class Run:
         parts = stack.enter_context(open_archive(options.output_dir, made_with)) if options.output_dir else None
         self._open_outputs(stack, open_sinks)
         advance = stack.enter_context(progress_bar(total, shows_bar))
-        runner = Runner(
-            pieces,
-            options.timezone,
-            self._filter,
-            workers,
-            parts.spool if parts else spool,
-            parts,
-            cluster=options.cluster,
-        )
+        spooled = parts.spool if parts else spool
+        runner = Runner(pieces, options.timezone, self._filter, workers, spooled, parts, cluster=options.cluster)
         for done in stack.enter_context(closing(runner.run())):
             replay(done.outcome, self.report)
             if done.outcome.totals.unreadable and options.unparsed:
@@ -255,9 +248,8 @@ class Run:
                 say(dropped)
             parts.finish(complete=not self.report.totals.failed_inputs)
             if not options.quiet:
-                say(
-                    f"{options.output_dir} holds {parts.count:,} parts, {parts.untouched:,} of them from an earlier run"
-                )
+                earlier = f"{parts.untouched:,} of them from an earlier run"
+                say(f"{options.output_dir} holds {parts.count:,} parts, {earlier}")
 
 
 def _is_worth_splitting(files: list[File]) -> bool:

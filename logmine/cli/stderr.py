@@ -3,7 +3,8 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 
 from logmine.model.filters import Filter
 from logmine.model.time import SECOND, format_span, format_time, to_nanoseconds
@@ -26,49 +27,37 @@ def say_warning(kind: str, text: str) -> None:
 
 
 @contextmanager
-def progress_bar(total_bytes: int, wanted: bool) -> Iterator[Callable[[int], object]]:
-    if not (wanted and total_bytes >= _BAR_FROM_BYTES and sys.stderr.isatty()):
+def _progress(wanted: bool, doing: str = "", total: int | None = None) -> Iterator[Callable[[int], object]]:
+    if not (wanted and sys.stderr.isatty()):
         yield lambda count: None
         return
     from rich import progress
     from rich.console import Console
 
-    columns = (
-        progress.BarColumn(),
-        progress.DownloadColumn(),
-        progress.TransferSpeedColumn(),
-        progress.TimeRemainingColumn(),
-    )
-    with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task("", total=total_bytes)
-        yield lambda count: bar.advance(task, count)
-
-
-@contextmanager
-def spinner(doing: str, wanted: bool) -> Iterator[None]:
-    if not (wanted and sys.stderr.isatty()):
-        yield
-        return
-    from rich import progress
-    from rich.console import Console
-
-    columns = (progress.SpinnerColumn(), doing, progress.TimeElapsedColumn())
+    bar = progress.BarColumn(), progress.DownloadColumn(), progress.TransferSpeedColumn()
+    busy = progress.SpinnerColumn(), doing, progress.TimeElapsedColumn()
+    columns = (*bar, progress.TimeRemainingColumn()) if total else busy
     with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as shown:
-        shown.add_task("")
-        yield
+        yield partial(shown.advance, shown.add_task("", total=total))
+
+
+def progress_bar(total_bytes: int, wanted: bool) -> AbstractContextManager[Callable[[int], object]]:
+    return _progress(wanted and total_bytes >= _BAR_FROM_BYTES, total=total_bytes)
+
+
+def spinner(doing: str, wanted: bool) -> AbstractContextManager[object]:
+    return _progress(wanted, doing)
 
 
 def status_line(report: Report, unacknowledged: int, caught_up: bool) -> str:
     totals = report.totals
     newest = to_nanoseconds(totals.newest)
     lag = "0s" if caught_up else "unknown" if newest is None else format_span(max(time.time() - newest / SECOND, 0))
-    if failing := {name: health.failing_since for name, health in report.health.items() if health.failing_since}:
+    if failing := report.failing():
         name = min(failing, key=failing.__getitem__)
         lag = f"unknown ({name} has been failing since {format_time(int(failing[name] * SECOND))})"
-    sent = sum(totals.written.values()) - unacknowledged
-    return (
-        f"lag {lag}, {counted(sent, 'event')} sent, {unacknowledged:,} unacknowledged, {totals.unreadable:,} unreadable"
-    )
+    sent = counted(sum(totals.written.values()) - unacknowledged, "event")
+    return f"lag {lag}, {sent} sent, {unacknowledged:,} unacknowledged, {totals.unreadable:,} unreadable"
 
 
 def _by_type(counts: dict[str, int]) -> str:
@@ -76,9 +65,7 @@ def _by_type(counts: dict[str, int]) -> str:
 
 
 def summary(totals: Totals, wanted: Filter) -> list[str]:
-    read = counted(totals.lines, "line") + (
-        f" ({counted(totals.documents, 'JSON document')})" if totals.documents else ""
-    )
+    read = counted(totals.lines, "line") + f" ({counted(totals.documents, 'JSON document')})" * bool(totals.documents)
     events = _by_type(totals.written) or "no events"
     lines = [f"read {read}: {events}; {totals.truncated:,} truncated, {totals.unreadable:,} unreadable"]
     if not totals.written and not totals.failed_inputs:

@@ -70,12 +70,8 @@ def why(
         if run.service:
             run.service.publish(view.diagnosis, view.headroom())
         if fail_after is not None and run.inputs.live:
-            blind_since = min(
-                (each.failing_since for each in run.report.health.values() if each.failing_since), default=None
-            )
-            if (caught_up and overdue(view.diagnosis, fail_after)) or (
-                blind_since and time.time() - blind_since > fail_after
-            ):
+            is_blind = any(time.time() - since > fail_after for since in run.report.failing().values())
+            if is_blind or (caught_up and overdue(view.diagnosis, fail_after)):
                 run.stop()
 
     view.on_update = on_update
@@ -97,10 +93,8 @@ def why(
         status = status or 3
     elif fail_after is not None and not status:
         unknown = unknown_waits(view.diagnosis)
-        doubts = [
-            *view.diagnosis.cannot_tell,
-            *[f"the input does not show how long {listed(unknown)} waited"] * bool(unknown),
-        ]
+        doubts = [f"the input does not show how long {listed(unknown)} waited"] * bool(unknown)
+        doubts[:0] = view.diagnosis.cannot_tell
         for doubt in doubts:
             say(f"cannot tell: {doubt}")
         status = 4 * bool(doubts)

@@ -57,10 +57,8 @@ class Decoder(Splitter):
     def take(self, arrival: Arrival) -> list[Event]:
         if isinstance(arrival, Messages):
             self.report.totals.lines += len(arrival.records)
-            read = (
-                self.read_event(value, Source(f"{arrival.name}[{part}]@{at}")) for part, at, value in arrival.records
-            )
-            return [event for events in read for event in events]
+            messages = ((value, Source(f"{arrival.name}[{part}]@{at}")) for part, at, value in arrival.records)
+            return [event for message in messages for event in self.read_event(*message)]
         if isinstance(arrival, Document):
             return self.read_document(arrival.content, arrival.name)
         if isinstance(arrival, Poll):
@@ -109,12 +107,8 @@ class Decoder(Splitter):
 
     def activity(self) -> object:
         """Changes whenever the scheduler says more, and not when other daemons do."""
-        return (
-            self.report.totals.log_records,
-            self.log.unfinished_size(),
-            self._cutter.held,
-            self._blocks and self._line,
-        )
+        records = self.report.totals.log_records
+        return records, self.log.unfinished_size(), self._cutter.held, self._blocks and self._line
 
 
 def flushing_when_quiet(

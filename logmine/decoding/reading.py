@@ -176,9 +176,8 @@ class Reading:
             elif kind == "topic":
                 from logmine.inputs.topic import TopicReader
 
-                topic = TopicReader(
-                    report, name, inputs.kafka_settings, progress.topics.setdefault(name, {}), progress.topic_ids
-                )
+                offsets = progress.topics.setdefault(name, {})
+                topic = TopicReader(report, name, inputs.kafka_settings, offsets, progress.topic_ids)
                 yield _Source(self._decoder(name), topic.read(inputs.follow, inputs.kafka_timeout), name)
             else:
                 yield _Source(self._decoder(name if inputs.live else ""), read_open_file(sys.stdin.buffer, name), name)

@@ -20,7 +20,7 @@ from logmine.logs.layouts import as_typed, is_log_entry, to_plain_layout
 from logmine.logs.lines import LineCutter
 from logmine.model.events import UNSUITABLE, Event, Source, from_json, notice
 from logmine.run_report import Report
-from logmine.schedulers.base import Memory, TextReader
+from logmine.schedulers.base import LargeReader, Memory, TextReader
 from logmine.schedulers.registry import SCHEDULERS
 
 # An input that has gone this many lines without a document is a log.
@@ -200,11 +200,8 @@ class Splitter:
             if self._mode not in ("new", "documents"):
                 return events + self._lines(data[at:])
             if self._scanner:
-                at += self._scan(
-                    self._scanner,
-                    data[at : at + (BLOCK if self._scanner.size > BLOCK else _ENOUGH_TO_TELL * 4)],
-                    events,
-                )
+                step = BLOCK if self._scanner.size > BLOCK else _ENOUGH_TO_TELL * 4
+                at += self._scan(self._scanner, data[at : at + step], events)
                 if self._undecided:
                     data, at, self._undecided = self._undecided + data[at:], 0, b""
                 continue
@@ -276,14 +273,16 @@ class Splitter:
             return len(data)
         self._scanner = None
         try:
-            events += self._large(scanner) if scanner.reader else self._document(scanner.take(), not scanner.newlines)
+            events += self._document(scanner)
         except InputError as error:
             self._complain(str(error), below=error.lines_before if isinstance(error, BrokenJson) else 0)
         self._count_lines(scanner.newlines)
         return end
 
-    def _document(self, raw: bytes, one_line: bool) -> list[Event]:
-        document = load(raw)
+    def _document(self, scanner: DocumentScanner) -> list[Event]:
+        if scanner.reader:
+            return self._large(scanner.reader, scanner.mapped())
+        document, one_line = load(raw := scanner.take()), not scanner.newlines
         if one_line and is_log_entry(document):
             self._mode = "log"
             return [event for start in range(0, len(raw), BLOCK) for event in self._lines(raw[start : start + BLOCK])]
@@ -294,16 +293,11 @@ class Splitter:
             self._complaint = None
         return events
 
-    def _large(self, scanner: DocumentScanner) -> list[Event]:
+    def _large(self, read: LargeReader, raw: object) -> list[Event]:
         self._mode = "documents"
         self.report.totals.documents += 1
         with unexpected_shapes():
-            events = (
-                scanner.reader(scanner.mapped(), Source(self._name), self._documents, self.report)
-                if scanner.reader
-                else []
-            )
-        return self.report.with_notices(events)
+            return self.report.with_notices(read(raw, Source(self._name), self._documents, self.report))
 
     def _complain(self, why: str, now: bool = False, below: int = 0) -> None:
         """JSON above a log is part of a paste, so a complaint waits until the input has shown what it is."""

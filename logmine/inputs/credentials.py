@@ -10,7 +10,8 @@ from pathlib import Path
 
 import httpx
 
-from logmine.errors import SettingError, cause_of
+from logmine.errors import SettingError
+from logmine.storage.files import read_setting_file
 
 _HOW = "set LOGMINE_HTTP_USER and LOGMINE_HTTP_PASSWORD, DCOS_ACS_TOKEN and DCOS_URL on DC/OS, or LOGMINE_HTTP_HEADER"
 
@@ -85,14 +86,7 @@ class Credentials:
 
 def _given_headers(file: Path | None) -> dict[str, str]:
     """No message repeats one, since they hold tokens."""
-    try:
-        text = (
-            file.read_text(encoding="utf-8-sig", errors="replace")
-            if file
-            else os.environ.get("LOGMINE_HTTP_HEADER", "")
-        )
-    except OSError as error:
-        raise SettingError(f"cannot read {file}: {cause_of(error)}") from None
+    text = read_setting_file(file) if file else os.environ.get("LOGMINE_HTTP_HEADER", "")
     headers = [re.fullmatch(r"([A-Za-z0-9_-]+): *([ -~]+)", line.strip()) for line in text.splitlines() if line.strip()]
     if not all(headers):
         raise SettingError(f"{file or 'LOGMINE_HTTP_HEADER'} must hold lines such as 'Authorization: token=...'")

@@ -199,11 +199,8 @@ class Follower:
                 newer.insert(0, file)
         # A rotation in mid-search proves nothing.
         if not mark.finished and not any(holds(path, mark) for path in neighbours(self._path)):
-            self._report.warn(
-                "replaced",
-                f"{self._file.name} was replaced, and no file beside it holds what was read of it; "
-                "anything that it got after that is lost",
-            )
+            said = "no file beside it holds what was read of it; anything that it got after that is lost"
+            self._report.warn("replaced", f"{self._file.name} was replaced, and {said}")
         return [file for file in newer if file.stat().st_mtime_ns > mark.modified_ns], live
 
     def _read_file(self, file: _OpenFile, is_open: bool, follow: bool, listing: object, renamed: bool) -> Arrivals:

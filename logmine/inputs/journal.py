@@ -44,10 +44,8 @@ def read_journal(report: Report, name: str, unit: str, mark: JournalMark) -> Arr
             if read_before and cursors and _entry_of(cursors[0]) == _entry_of(read_before):
                 entries = entries.partition(b"\n")[2]
             elif read_before and cursors and not follow:
-                report.warn(
-                    "vacuumed",
-                    f"{name}: the journal no longer has the last entry that was read; entries after it may be lost",
-                )
+                said = "the journal no longer has the last entry that was read; entries after it may be lost"
+                report.warn("vacuumed", f"{name}: {said}")
             if cursors:
                 read_before, mark.cursor = "", cursors[-1]
             yield bytes(entries)
@@ -62,9 +60,8 @@ def _warn_of_suppression(report: Report, name: str, unit: str, mark: JournalMark
             if cursor := _CURSOR.search(entry):
                 mark.notice_cursor = cursor[1].decode(errors="replace")
             notice = re.search(rb'Suppressed (\d+) messages from [^"]*/([^"/]+)"', entry)
-            if notice and any(
-                fnmatch.fnmatch(notice[2].decode(errors="replace"), unit + end) for end in ("", ".service")
-            ):
+            of_unit = notice[2].decode(errors="replace") if notice else ""
+            if notice and any(fnmatch.fnmatch(of_unit, unit + end) for end in ("", ".service")):
                 advice = "raise RateLimitBurst= in journald.conf"
                 report.warn("suppressed", f"{name}: journald dropped {int(notice[1]):,} of its messages; {advice}")
 

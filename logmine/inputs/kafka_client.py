@@ -16,6 +16,7 @@ from typing import Any
 from kafka import KafkaProducer
 
 from logmine.errors import SettingError, cause_of
+from logmine.storage.files import read_setting_file
 
 _PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 _PASSWORD_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
@@ -69,13 +70,8 @@ def checked_topic(topic: str) -> str:
 
 def read_settings(options: Iterable[str], file: Path | None) -> dict[str, Any]:
     """The file's KEY=VALUE lines, then the options over them. No message repeats a value that could be a secret."""
-    lines = []
-    if file:
-        try:
-            text = file.read_text(encoding="utf-8-sig", errors="replace")
-        except OSError as error:
-            raise SettingError(f"cannot read {file}: {cause_of(error)}") from None
-        lines = [(f"{file}:{number}", line.strip()) for number, line in enumerate(text.splitlines(), 1)]
+    text = read_setting_file(file) if file else ""
+    lines = [(f"{file}:{number}", line.strip()) for number, line in enumerate(text.splitlines(), 1)]
     defaults = {key: value for key, value in KafkaProducer.DEFAULT_CONFIG.items() if key not in _NOT_SETTABLE}
     settings = {}
     for where, line in (*lines, *(("--kafka-option", option) for option in options)):
@@ -95,10 +91,8 @@ def _read_line(where: str, line: str, defaults: Mapping[str, Any]) -> tuple[str,
     if key in _NOT_SETTABLE:
         raise SettingError(f"{where}: {key} cannot be set" + ("; use --kafka" if key == "bootstrap_servers" else ""))
     if key not in defaults:
-        close = get_close_matches(key, defaults, n=1)
-        raise SettingError(
-            f"{where}: kafka-python has no setting {key}" + (f"; did you mean {close[0]}?" if close else "")
-        )
+        advice = "".join(f"; did you mean {each}?" for each in get_close_matches(key, defaults, n=1))
+        raise SettingError(f"{where}: kafka-python has no setting {key}{advice}")
     try:
         return key, _typed(key, pair[3], defaults[key])
     except (ValueError, KeyError, ArithmeticError):
@@ -178,10 +172,8 @@ def unreachable(brokers: Iterable[Any]) -> str | None:
         try:
             socket.create_connection((broker.host, broker.port), _PROBE_SECONDS).close()
         except OSError as error:
-            where = f"{broker.host}:{broker.port}"
-            return (
-                f"the cluster advertises {where}, which cannot be reached ({cause_of(error)}); see advertised.listeners"
-            )
+            where, why = f"{broker.host}:{broker.port}", cause_of(error)
+            return f"the cluster advertises {where}, which cannot be reached ({why}); see advertised.listeners"
     return None
 
 
@@ -207,9 +199,8 @@ class Diagnostics(logging.Handler):
             if isinstance(argument, Exception) and type(argument).__name__ in _LOGIN_REFUSALS:
                 self.refusal = argument
         # A timeout follows every other failure, and says less.
-        if not self._last or (
-            re.search("Error|refused|SSL|auth|closed|timed out", message) and "Timeout" not in message
-        ):
+        is_telling = re.search("Error|refused|SSL|auth|closed|timed out", message) and "Timeout" not in message
+        if is_telling or not self._last:
             self._last = message
 
     def forget(self) -> None:

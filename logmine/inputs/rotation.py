@@ -7,7 +7,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache
-from itertools import takewhile
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import TypeVar
 
@@ -41,9 +41,8 @@ def oldest_first(items: Iterable[T], name: Callable[[T], str] = str) -> list[T]:
     by_series: dict[str, list[T]] = {}
     for item in items:
         by_series.setdefault(series_and_age(name(item))[0], []).append(item)
-    return [
-        item for series in by_series.values() for item in sorted(series, key=lambda it: series_and_age(name(it))[1])
-    ]
+    in_order = (sorted(series, key=lambda item: series_and_age(name(item))[1]) for series in by_series.values())
+    return list(chain.from_iterable(in_order))
 
 
 @lru_cache(maxsize=8)

@@ -147,11 +147,8 @@ class TopicReader:
                 probe_due = 0.0
                 yield merged
                 # A busy topic is never silent, and its reader must still learn that it has caught up.
-                if (
-                    follow
-                    and not behind
-                    and all((consumer.highwater(p) or 0) <= offsets[p.partition] for p in partitions)
-                ):
+                is_at_end = all((consumer.highwater(each) or 0) <= offsets[each.partition] for each in partitions)
+                if follow and not behind and is_at_end:
                     yield []
             elif follow and not behind and time.monotonic() > probe_due:
                 consumer.end_offsets(partitions, timeout_ms=_ANSWER_MS)

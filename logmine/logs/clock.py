@@ -39,16 +39,16 @@ _DATED = re.compile(r"(\d{4}-\d\d-\d\d.\d\d:\d\d:\d\d)[.,]?(\d*) ?(?:([+-]\d\d):
 _YEARLESS = re.compile(r"(\w{3}) +(\d+) (\d\d:\d\d:\d\d)[.,]?(\d*)")
 
 
-class Moment(Struct, frozen=True, gc=False):
+class UtcSecond(Struct, frozen=True, gc=False):
     """A second in UTC, and its RFC 3339 text up to the decimal point."""
 
     second: int
     text: str
 
 
-def _moment(second: int) -> Moment | None:
+def _moment(second: int) -> UtcSecond | None:
     text = format_time(second * SECOND)
-    return Moment(second, text[:20]) if text else None
+    return UtcSecond(second, text[:20]) if text else None
 
 
 def _wall_seconds(stamp: str) -> int | None:
@@ -85,7 +85,7 @@ class Clock:
         self._readings = Memo(self._read_in_zone, weigh=lambda _: 0)
         self._state = state
 
-    def of_record(self, stamp_to_the_second: str, envelope_stamp: str | None) -> Moment | None:
+    def of_record(self, stamp_to_the_second: str, envelope_stamp: str | None) -> UtcSecond | None:
         wall = _WALL_SECONDS[stamp_to_the_second]
         if wall is None:
             return None

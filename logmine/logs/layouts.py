@@ -29,8 +29,9 @@ def _one_line(text: str) -> str:
 
 
 def as_typed(text: str) -> str:
-    text = _COLOUR.sub("", text) if "\x1b" in text else text
-    return text if text.isascii() else text.translate(str.maketrans(_TYPOGRAPHY))
+    for typeset, plain in () if text.isascii() else _TYPOGRAPHY.items():
+        text = text.replace(typeset, plain)
+    return _COLOUR.sub("", text) if "\x1b" in text else text
 
 
 def _journal_text(value: Any) -> str:
@@ -130,11 +131,5 @@ def to_plain_layout(text: str) -> str:
             text = _JSON_LINE.sub(_unwrap, "\n" + text)[1:]
         if contains(text, '{"@timestamp"'):
             text = _PREFIXED_LOGSTASH.sub(_unwrap_logstash, text)
-    if not text.isascii():
-        for typeset, plain in _TYPOGRAPHY.items():
-            text = text.replace(typeset, plain)
-    if "\x1b" in text:
-        text = _COLOUR.sub("", text)
-    if contains(text, "] [akka"):
-        text = _AKKA.sub(_from_akka, text)
-    return text
+    text = as_typed(text)
+    return _AKKA.sub(_from_akka, text) if contains(text, "] [akka") else text

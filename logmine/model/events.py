@@ -21,6 +21,10 @@ class Source(Value, frozen=True):
     host: str | None = None
     pid: int | None = None
 
+    @property
+    def where(self) -> str:
+        return self.input if self.line is None else f"{self.input}:{self.line}"
+
 
 class FunnelStep(Value, frozen=True):
     reason: str
@@ -276,16 +280,8 @@ EVENT_TYPES = tuple(event_class.type for event_class in get_args(AnyEvent))
 
 # Events that were stored without these keys are still valid.
 _ADDED_LATER = (
-    "cluster",
-    "policies",
-    "wanted_offers_at",
-    "revision",
-    "user",
-    "groups",
-    "task_group",
-    "node_counts",
-    "waited_seconds",
-    "manifest",
+    *("cluster", "policies", "wanted_offers_at", "revision", "user", "groups", "task_group"),
+    *("node_counts", "waited_seconds", "manifest"),
 )
 _ENCODER = msgspec.json.Encoder()
 _DECODER = msgspec.json.Decoder(AnyEvent)

@@ -160,3 +160,7 @@ class Host(Struct, frozen=True, gc=False):
     def renamed(self, name: str) -> "Host":
         attributes = self.attributes and {key: name if v == self.name else v for key, v in self.attributes.items()}
         return replace(self, name=name, attributes=attributes)
+
+
+def oldest_evidence(hosts: Iterable[Host]) -> str | None:
+    return min([host.at for host in hosts if host.at], default=NEVER).text

@@ -60,9 +60,8 @@ def _row(event: Event) -> Iterable[object]:
     keys = {"type": event.type, **asdict(event)}
     for group in ("source", "needs", "free", "total"):
         if inner := keys.get(group):
-            keys |= {
-                f"{group}_{key}": value for key, value in (inner if type(inner) is dict else asdict(inner)).items()
-            }
+            inner = inner if type(inner) is dict else asdict(inner)
+            keys |= {f"{group}_{key}": value for key, value in inner.items()}
     offer = keys.get("offer")
     if offer and event.type == "rejection":
         # An offer that was cut off proves nothing about its totals.

@@ -30,9 +30,8 @@ def file_opener(name: str, asked: str | None, state: Path | None, report: Report
         from logmine.outputs.state_file import StateFile
 
         if StateFile(state, Path(name)).keeps_output_plain():
-            report.warn(
-                "plain", f"{name} was begun as plain JSON lines, and goes on so; give -o a new name to change that"
-            )
+            advice = "give -o a new name to change that"
+            report.warn("plain", f"{name} was begun as plain JSON lines, and goes on so; {advice}")
             kind, compression = "jsonl", None
     if kind == "parquet":
         raise SettingError(f"logmine writes no Parquet; give -o events.jsonl, then run: {parquet_command(stem)}")

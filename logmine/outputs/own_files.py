@@ -54,9 +54,7 @@ def _kind_of(path: Path) -> Kind | None:
 
 def is_stream(name: str) -> bool:
     """Standard output, a pipe or a device: it is written to, and never replaced."""
-    return (
-        name == "-" or bool(re.fullmatch(r"/dev/(?:stdout|stderr|fd/\d+)|/proc/self/fd/\d+", name)) or is_special(name)
-    )
+    return bool(re.fullmatch(r"-|/dev/(?:stdout|stderr|fd/\d+)|/proc/self/fd/\d+", name)) or is_special(name)
 
 
 def holds_data(path: Path) -> bool:

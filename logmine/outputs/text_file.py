@@ -135,9 +135,7 @@ class TextFile:
         if self._growing:
             self._growing.close()
             return
-        for file in (
-            (self._draft,) if self._file is self._raw and self._draft else (self._file, self._draft or self._raw)
-        ):
+        for file in (*[self._file] * (self._file is not self._raw), self._draft or self._raw):
             with suppress(OSError, ValueError):
                 file.close()
 

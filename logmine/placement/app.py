@@ -1,6 +1,6 @@
 """An app as the matcher takes it. A scheduler brings its rules by overriding the methods of `App`."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
@@ -45,6 +45,10 @@ class Restart(Struct, frozen=True):
     blocks_constraints: bool = False
     unchecked: frozenset[str] = frozenset()
 
+    @property
+    def may_kill_first(self) -> bool:
+        return self.min_health is not None and self.min_health <= (self.instances - 1) / max(self.instances, 1)
+
 
 class Severity(IntEnum):
     """Mildest first."""
@@ -69,6 +73,11 @@ class Edit(NamedTuple):
     @property
     def is_deep(self) -> bool:
         return self.severity == Severity.AMOUNT and bool(self.new < self.old / 2)
+
+
+def swapped(items: Iterable[T], old: T, new: T | None) -> tuple[T, ...]:
+    """Without a new one, the old is dropped."""
+    return tuple(filter(None, (new if each == old else each for each in items)))
 
 
 class Rollout(Struct, frozen=True):
@@ -155,11 +164,8 @@ class App(Struct, frozen=True, kw_only=True):
     def taken(self, room: Room, count: int) -> Room:
         """What so many instances leave of it."""
         room = room.changed({name: -need * count for name, need in self.amounts.items()}, self.roles)
-        return (
-            room.less_ports(self.ports, self.dynamic_ports * count, self.roles)
-            if self.ports or self.dynamic_ports
-            else room
-        )
+        takes_ports = self.ports or self.dynamic_ports
+        return room.less_ports(self.ports, self.dynamic_ports * count, self.roles) if takes_ports else room
 
     def released(self, room: Room, old: Any) -> Room:
         """What it is once an old instance of the rollout has gone."""
@@ -242,7 +248,7 @@ class App(Struct, frozen=True, kw_only=True):
         if severity == Severity.AMOUNT:
             return replace(self, amounts={**self.amounts, what: new})
         if what == "constraint":
-            return replace(self, constraints=tuple(filter(None, (new if c == old else c for c in self.constraints))))
+            return replace(self, constraints=swapped(self.constraints, old, new))
         if what == "ports":
             return replace(self, ports=(), dynamic_ports=self.dynamic_ports + len(self.ports))
         if what == "quota":

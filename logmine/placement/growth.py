@@ -34,6 +34,10 @@ def commonest(hosts: Sequence[Host]) -> tuple[dict[str, float], list[int]]:
     return dict(size), list(kinds.values())[:_MOST_KINDS]
 
 
+def common_hosts(hosts: Sequence[Host]) -> list[Host]:
+    return [hosts[index] for index in commonest(hosts)[1]]
+
+
 def copy_of(host: Host, number: int) -> Host:
     """Empty. What the scheduler said of the host still holds, unless its name or its instances were the reason."""
     lasting = {c: holds for c, holds in host.verdicts.items() if not c.counts_instances and "hostname" not in c.field}

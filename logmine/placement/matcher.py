@@ -292,11 +292,8 @@ class Matcher:
         hosts, total = list(self.hosts), sum(counts.values())
         for index, count in counts.items():
             hosts[index] = replace(hosts[index], room=app.taken(hosts[index].room, count))
-        spread = {
-            constraint.field: Counter(app.spread.get(constraint.field, {}))
-            for constraint in app.constraints
-            if not app.sees_all_hosts
-        }
+        fields = () if app.sees_all_hosts else [each.field for each in app.constraints]
+        spread = {field: Counter(app.spread.get(field, {})) for field in fields}
         for field, values in spread.items():
             keys = self.keys(app, field)
             for index, count in counts.items():
@@ -305,6 +302,5 @@ class Matcher:
             replace(each, free=each.free and {n: left - app.amounts.get(n, 0) * total for n, left in each.free.items()})
             for each in app.quotas
         )
-        return replace(
-            app, waiting=app.waiting - total, running=app.running + total, spread=spread, quotas=quotas
-        ), hosts
+        app = replace(app, waiting=app.waiting - total, running=app.running + total, spread=spread, quotas=quotas)
+        return app, hosts

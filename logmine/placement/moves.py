@@ -74,15 +74,12 @@ class Mover:
         if host.total is None or reason.IN_USE in host.unchecked:
             return None
         total, free, count = host.total.summed(), host.room.summed(), sum(each.on[name] for each in tenants)
-        rest = {
-            resource: total.get(resource, 0)
-            - free.get(resource, 0)
-            - sum(t.on[name] * t.amounts.get(resource, 0) for t in tenants)
-            for resource in _OVERHEAD
-        }
-        return {
-            resource: round(used, 3) for resource, used in rest.items() if used > _OVERHEAD[resource] * count + 1e-3
-        }
+        rest = {}
+        for resource, overhead in _OVERHEAD.items():
+            known = sum(each.on[name] * each.amounts.get(resource, 0) for each in tenants)
+            if (used := total.get(resource, 0) - free.get(resource, 0) - known) > overhead * count + 1e-3:
+                rest[resource] = round(used, 3)
+        return rest
 
     def _displaced(self, tenant: Tenant, lost: Collection[str]) -> App:
         app = self._apps[tenant.name] = self._apps.get(tenant.name) or tenant.app()
@@ -90,10 +87,8 @@ class Mover:
         spread = {field: Counter(counts) for field, counts in app.spread.items()}
         for (field, counts), (index, count) in product(spread.items(), gone.items()):
             counts[app.key_of(self.hosts[index], index, field)] -= count
-        count = sum(gone.values())
-        return replace(
-            app, waiting=count, running=max(app.running - count, 0), spread={f: +c for f, c in spread.items()}
-        )
+        count, left = sum(gone.values()), {field: +counts for field, counts in spread.items()}
+        return replace(app, waiting=count, running=max(app.running - count, 0), spread=left)
 
     def move(self, lost: Collection[str], changed: dict[int, Host], staying: Collection[str] = ()) -> Iterator[Move]:
         """`changed` gets each host that takes some. The apps in `staying` are left to the caller."""

@@ -1,6 +1,6 @@
 """Finds fixes by trying sets of edits on the matcher, and ranks them."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import combinations, islice, product
@@ -59,11 +59,8 @@ class _Search:
         return Matcher(without_old_tasks(self._app, self._as_is.hosts))
 
     def _matcher(self, edits: Edits) -> Matcher:
-        return (
-            self._restarted
-            if self._app.restart and any(edit.what == "upgrade_strategy" for edit in edits)
-            else self._as_is
-        )
+        frees_room = self._app.restart and any(edit.what == "upgrade_strategy" for edit in edits)
+        return self._restarted if frees_room else self._as_is
 
     def count(self, edits: Edits) -> int:
         if edits not in self._counts:
@@ -103,11 +100,7 @@ class _Search:
 
     def _mildest(self, steps: Sequence[Edits], target: int) -> Edits:
         """The last of `steps` that starts `target` instances, as the first does."""
-        low, high = 0, len(steps)
-        while high - low > 1:
-            middle = (low + high) // 2
-            low, high = (middle, high) if self.count(steps[middle]) >= target else (low, middle)
-        return steps[low]
+        return steps[bisect_left(steps, True, lo=1, key=lambda edits: self.count(edits) < target) - 1]
 
     def _softened(self, edits: Edits, target: int) -> Edits:
         """Amounts rise together first, so that one is not kept whole at the cost of another."""
@@ -142,10 +135,8 @@ class _Search:
             ranked.setdefault((kinds, self.count(edits)), edits)
         best = list(ranked.values())[:MOST_FIXES]
         if app.waiting - now > 1 and found:
-            starters = sorted(
-                {self._pared(edits, now + 1) for edits in found}, key=lambda e: (_harshness(e), _spelling(e))
-            )
-            first = self._softened(starters[0], now + 1)
+            starters = {self._pared(edits, now + 1) for edits in found}
+            first = self._softened(min(starters, key=lambda edits: (_harshness(edits), _spelling(edits))), now + 1)
             best = best if first in best else [*best[: MOST_FIXES - 1], first]
         return best
 
@@ -158,11 +149,8 @@ class _Search:
         if app.restart and matcher is not self._as_is:
             unchecked |= app.restart.unchecked
         amounts = [edit for edit in edits if edit.severity == Severity.AMOUNT]
-        more = (
-            list(self._deeper(edits, amounts[0], len(hosts)))
-            if len(amounts) == 1 and not (app.quotas or app.rollout)
-            else []
-        )
+        can_go_deeper = len(amounts) == 1 and not (app.quotas or app.rollout)
+        more = list(self._deeper(edits, amounts[0], len(hosts))) if can_go_deeper else []
         return Remedy(_in_order(edits), app, placement.total, hosts, unchecked, placement.by_release, more)
 
     def _deeper(self, edits: Edits, cut: Edit, opened: int) -> Iterator[tuple[Edit, list[Host]]]:

@@ -53,10 +53,8 @@ def _in_steps(matcher: AnyMatcher, app: App, plan: Rollout, old: list[tuple[str,
         for at, count in matcher.place(plan.former, pending).counts.items() if plan.former and pending else ():
             for former in [plan.former or app] * count:
                 matcher = _taken(matcher, former, Placement({at: 1}))
-                old, pending = (
-                    [*old, (matcher.hosts[at].name or "", former.newest_in(matcher.hosts[at].room))],
-                    pending - 1,
-                )
+                host = matcher.hosts[at]
+                old, pending = [*old, (host.name or "", former.newest_in(host.room))], pending - 1
     return Placement(counts, by_order=by_order, kept=plan.kept), _released(matcher, app, old if new >= wanted else ())
 
 

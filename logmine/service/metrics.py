@@ -69,11 +69,8 @@ class Metrics:
             by_events = span_between(at, self._newest.get(cluster, NEVER)) or 0
             return max(by_events, now - heard) > GONE_APP_SECONDS
 
-        stuck = (
-            {(app.cluster or "", app.app_id or "") for app in self.diagnosis.apps if app.is_stuck}
-            if self.diagnosis
-            else set()
-        )
+        apps = self.diagnosis.apps if self.diagnosis else ()
+        stuck = {(app.cluster or "", app.app_id or "") for app in apps if app.is_stuck}
         self._heard = {key: heard for key, heard in self._heard.items() if key in stuck or not is_gone(key[0], *heard)}
         self._rejections = {key: count for key, count in self._rejections.items() if key[:2] in self._heard}
         self._sweep_due = now + _SWEEP_SECONDS

@@ -1,4 +1,4 @@
-"""Writing a file so that a crash leaves either the old one or the new one."""
+"""Small files: read with a clear error, and written so that a crash leaves either the old one or the new one."""
 
 import os
 import stat
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from logmine.errors import OutputError, cause_of
+from logmine.errors import OutputError, SettingError, cause_of
 from logmine.storage.objects import ObjectPath
 
 AnyPath = Path | ObjectPath
@@ -76,3 +76,10 @@ def sizes_in(directory: AnyPath) -> dict[str, int]:
             each.name: listed.st_size for each, listed in directory.below().items() if each == directory / each.name
         }
     return {each.name: each.stat().st_size for each in directory.iterdir() if each.is_file()}
+
+
+def read_setting_file(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError as error:
+        raise SettingError(f"cannot read {path}: {cause_of(error)}") from None

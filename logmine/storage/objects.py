@@ -60,9 +60,8 @@ def _store() -> Iterator[Any]:
             raise OSError(errno.EIO, "it is in an archive storage class, such as Glacier; restore it first") from error
         raise PermissionError(errno.EACCES, f"the store refused the key: {cause_of(error)}") from error
     except Exception as error:
-        raise OSError(
-            errno.EIO, _NO_KEY if type(error).__name__ == "NoCredentialsError" else cause_of(error)
-        ) from error
+        cause = _NO_KEY if type(error).__name__ == "NoCredentialsError" else cause_of(error)
+        raise OSError(errno.EIO, cause) from error
 
 
 class _Stream(io.RawIOBase):

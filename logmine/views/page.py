@@ -1,5 +1,6 @@
 """The diagnosis as one self-contained HTML page."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -12,6 +13,8 @@ from logmine.model.words import amount, listed, visible, with_unit
 from logmine.schedulers.registry import SCHEDULERS
 from logmine.views import phrases
 from logmine.views.templates import filled
+
+_METERED = ("cpus", "mem", "gpus")
 
 
 class Bar(NamedTuple):
@@ -26,9 +29,8 @@ class Bar(NamedTuple):
 def anchor_of(app: AppDiagnosis) -> str:
     """The same in every page. A group of unnamed rejections is known by its needs."""
     name = app.app_id or f"unnamed {phrases.needs(app.needs)}"
-    return f"app:{quote(app.cluster or '', safe='')}:{quote(name)}" + (
-        "" if app.scheduler == next(iter(SCHEDULERS)) else f":{app.scheduler}"
-    )
+    scheduler = "" if app.scheduler == next(iter(SCHEDULERS)) else f":{app.scheduler}"
+    return f"app:{quote(app.cluster or '', safe='')}:{quote(name)}{scheduler}"
 
 
 class HostTable:
@@ -66,15 +68,10 @@ def _groups(app: AppDiagnosis, table: HostTable) -> list[Group]:
     groups = []
     for agents in phrases.alike(app.hosts):
         first, newest = agents[0], max(agents, key=lambda agent: instant(agent.time))
-        needed = {name: need for name, need in app.needs.amounts().items() if need} | {
-            s.resource: s.needed for s in first.shortfalls
-        }
+        needed: dict[str, float | None] = {name: need for name, need in app.needs.amounts().items() if need}
+        needed |= {each.resource: each.needed for each in first.shortfalls}
         # A taint is no attribute, and some schedulers show no attributes.
-        shown = [
-            each
-            for each in first.constraints
-            if each.operator != "TAINT" and (first.attributes or "hostname" in each.field)
-        ]
+        shown = [c for c in first.constraints if c.operator != "TAINT" and (first.attributes or "hostname" in c.field)]
         data = {
             "hosts": table.numbers(agents),
             "needs": needed | ({"gpus": 0} if reason.SCARCE in first.reasons else {}),
@@ -92,7 +89,7 @@ def _groups(app: AppDiagnosis, table: HostTable) -> list[Group]:
                 phrases.failures(agents),
                 listed([agent.hostname or agent.agent_id or "(not logged)" for agent in agents], 3),
                 phrases.unchecked(newest.unchecked),
-                f"{clock(newest.time)}, " * bool(newest.time) + phrases.where(newest.source),
+                f"{clock(newest.time)}, " * bool(newest.time) + newest.source.where,
                 data,
             )
         )
@@ -107,51 +104,30 @@ def _timeline(app: AppDiagnosis) -> list[tuple[str, int, list[Bar]]]:
     tallest = max(count for bucket in app.timeline for count in bucket.rejections.values())
     rows = []
     for name in reason.in_order(name for bucket in app.timeline for name in bucket.rejections):
-        counts = [
-            (start, b.rejections[name], b.time)
-            for start, b in zip(starts, app.timeline, strict=True)
-            if name in b.rejections
-        ]
-        bars = [
-            Bar(
-                100 * (start - starts[0]) / span,
-                85 * width / span,
-                max(100 * count / tallest, 4),
-                f"{clock(time)}: {count:,}",
-            )
-            for start, count, time in counts
-        ]
-        rows.append((name, sum(count for _, count, _ in counts), bars))
+        bars = []
+        for start, bucket in zip(starts, app.timeline, strict=True):
+            if count := bucket.rejections.get(name):
+                left, height = 100 * (start - starts[0]) / span, max(100 * count / tallest, 4)
+                bars.append(Bar(left, 85 * width / span, height, f"{clock(bucket.time)}: {count:,}"))
+        rows.append((name, sum(bucket.rejections.get(name, 0) for bucket in app.timeline), bars))
     return rows
 
 
 def _meters(room: ClusterRoom) -> list[tuple[str, str, list[tuple[str, str, int]]]]:
     """Each host, what is stranded there, and how full it is. The largest offer stands for an unknown total."""
-    names = [
-        name
-        for name in ("cpus", "mem", "gpus")
-        if name != "gpus" or (room.overall.total or room.overall.free).get(name)
-    ]
-    most = {name: max([host.free.get(name, 0.0) for host in room.hosts], default=0.0) for name in names}
+    most = {name: max([host.free.get(name, 0.0) for host in room.hosts], default=0.0) for name in _METERED}
 
-    def meter(host: Stock, name: str) -> tuple[str, str, int]:
-        free, total = host.free.get(name, 0.0), (host.total or most).get(name, 0.0)
-        said = (
-            f"{amount(total - free)} of {with_unit(name, total)} used"
-            if host.total
-            else f"{with_unit(name, free)} offered"
-        )
-        return name, said, round(100 * min(max(1 - free / total, 0), 1)) if total else 100
+    def meters(host: Stock) -> Iterator[tuple[str, str, int]]:
+        for name in (each for each in _METERED if each != "gpus" or (host.total or host.free).get(each)):
+            free, total = host.free.get(name, 0.0), (host.total or most).get(name, 0.0)
+            used, offered = (
+                f"{amount(total - free)} of {with_unit(name, total)} used",
+                f"{with_unit(name, free)} offered",
+            )
+            yield name, used if host.total else offered, round(100 * min(max(1 - free / total, 0), 1)) if total else 100
 
     stranded = {name: each.resource for each in room.stranded for name in each.hostnames}
-    return [
-        (
-            host.name or "",
-            stranded.get(host.name, ""),
-            [meter(host, name) for name in names if name != "gpus" or (host.total or host.free).get(name)],
-        )
-        for host in room.hosts
-    ]
+    return [(host.name or "", stranded.get(host.name, ""), list(meters(host))) for host in room.hosts]
 
 
 def render_page(diagnosis: Diagnosis, room: Headroom | None = None, live: bool = False, opens_on: str = "") -> str:

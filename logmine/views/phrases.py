@@ -6,7 +6,6 @@ from typing import TypeVar
 
 from logmine.model import reasons as reason
 from logmine.model.diagnosis import Agent, AppDiagnosis, Diagnosis, Fix, WaitStats
-from logmine.model.events import Source
 from logmine.model.needs import Needs
 from logmine.model.plans import ClusterRoom, Fit, Headroom, Loss, Obstacle
 from logmine.model.time import clock, format_span, instant, span_between
@@ -30,10 +29,10 @@ CHECKS = {
     reason.QUEUE_QUOTA: "queue quota",
     reason.USER_QUOTA: "user quota",
     reason.APPLICATION_LIMIT: "application limit",
-    "RemoteRegion": "remote region",
-    "NoReasonGiven": "no reason given",
-    "AgentInactive": "inactive",
-    "OfferOrder": "the order of the offers",
+    reason.REMOTE_REGION: "remote region",
+    reason.NO_REASON: "no reason given",
+    reason.INACTIVE: "inactive",
+    reason.OFFER_ORDER: "the order of the offers",
     reason.IN_USE: "which resources are in use",
     reason.UPGRADE: "room for an upgrade",
     reason.NODE_RESERVED: "reserved for another app",
@@ -99,18 +98,12 @@ def outcome(fix: Fix) -> str:
 
 
 def fix_details(fix: Fix, as_of: str | None, most_hosts: int = 5) -> list[str]:
-    age = span_between(instant(fix.offer_time), instant(as_of))
-    opens = (
-        f"opens {counted(len(fix.hosts), 'host')}: {listed(fix.hosts, most_hosts)}"
-        if fix.hosts
-        else "the input names no host"
-    )
+    lines = [outcome(fix)]
     if any(change.what == "hosts" for change in fix.changes):
-        return [outcome(fix)]
-    lines = [
-        outcome(fix),
-        opens + ("" if age is None else f" (as offered {span(age)} ago)") + ", inferred" * fix.inferred,
-    ]
+        return lines
+    age, hosts = span_between(instant(fix.offer_time), instant(as_of)), listed(fix.hosts, most_hosts)
+    opens = f"opens {counted(len(fix.hosts), 'host')}: {hosts}" if fix.hosts else "the input names no host"
+    lines.append(opens + ("" if age is None else f" (as offered {span(age)} ago)") + ", inferred" * fix.inferred)
     for step in fix.more:
         lower = " and ".join(f"{change.what} {amount(change.to)}" for change in step.changes)
         lines.append(f"{lower} would open {counted(len(step.hosts), 'host')}")
@@ -167,10 +160,9 @@ def findings(room: ClusterRoom) -> list[str]:
     )
     lines = [f"Largest instance that fits: {'; or '.join(largest)}." if largest else "No unreserved instance fits."]
     for each in room.stranded:
-        hosts = (
-            f"{counted(each.hosts, 'host')} with no {each.without} left ({listed([n or '' for n in each.hostnames])})"
-        )
-        lines.append(f"Stranded: {amounts({each.resource: each.amount})} on {hosts}.")
+        hosts, names = counted(each.hosts, "host"), listed([name or "" for name in each.hostnames])
+        stranded = amounts({each.resource: each.amount})
+        lines.append(f"Stranded: {stranded} on {hosts} with no {each.without} left ({names}).")
     if room.wanted and (first := room.runs_out_first):
         count = counted(sum(app.instances for app in room.waiting), "instance")
         left = with_unit(first, room.overall.free.get(first, 0.0))
@@ -202,15 +194,8 @@ def loss(each: Loss) -> tuple[str, str]:
 
 
 def signs_of_life(diagnosis: Diagnosis) -> list[str]:
-    return [
-        f"Last sign of life of {each.name}: {clock(each.time)}."
-        for each in diagnosis.signs_of_life
-        if not each.is_overdue
-    ]
-
-
-def where(source: Source) -> str:
-    return source.input + ("" if source.line is None else f":{source.line}")
+    recent = (each for each in diagnosis.signs_of_life if not each.is_overdue)
+    return [f"Last sign of life of {each.name}: {clock(each.time)}." for each in recent]
 
 
 def wait_stats(stats: WaitStats) -> str:

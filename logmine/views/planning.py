@@ -9,7 +9,7 @@ from logmine.model.plans import AppFit, ClusterRoom, Fit, Headroom, Stock
 from logmine.model.time import clock, instant, span_between
 from logmine.model.words import amount, counted, listed
 from logmine.views import phrases
-from logmine.views.widgets import fix_lines, host_groups, indented, section, table, text
+from logmine.views.widgets import and_more, closing_lines, fix_lines, host_groups, indented, section, table, text
 
 _BAR = 20
 _SHOWN_FIXES = 4
@@ -29,10 +29,9 @@ def render_fit(fit: Fit) -> RenderableType:
         parts += [table(headers, [row[: len(headers)] for row in rows], ("instances",)), Text()]
     for app in (app for app in fit.apps if not brief or app.places < app.instances):
         parts += [*_of_app(app, fit.as_of, several), Text()]
-    doubts = [text(line, "bold yellow") for line in phrases.doubts(fit)]
-    if fit.without and not (fit.apps or doubts):
+    if fit.without and not (fit.apps or fit.cannot_tell):
         parts.append(text(f"Nothing has to move from {listed(fit.without)}.", "bold green"))
-    closing = [*doubts, *(text(note, "dim") for note in fit.notes)]
+    closing = closing_lines(fit)
     return Group(*(parts[:-1] if fit.apps and not closing else parts), *closing)
 
 
@@ -63,33 +62,28 @@ def _of_app(app: AppFit, as_of: str | None, names_cluster: bool) -> Iterator[Ren
     if (age := span_between(instant(app.oldest_evidence_at), instant(as_of))) is not None:
         yield text(f"As of {clock(as_of)}; the oldest evidence was then {phrases.span(age)} old.", "dim")
     else:
-        yield text(
-            f"As of {clock(as_of)}." if app.evidence_is_live else "The list has no time, so its age is unknown.",
-            "dim",
-        )
+        timeless = "The list has no time, so its age is unknown."
+        yield text(f"As of {clock(as_of)}." if app.evidence_is_live else timeless, "dim")
 
 
 def render_capacity(headroom: Headroom) -> RenderableType:
     parts: list[RenderableType] = []
     for room in headroom.clusters:
         parts += [*([Text()] if parts else []), *_of_cluster(room, len(headroom.clusters) > 1)]
-    doubts = [text(line, "bold yellow") for line in phrases.doubts(headroom)]
-    return Group(*parts, *doubts, *(text(note, "dim") for note in headroom.notes))
+    return Group(*parts, *closing_lines(headroom))
 
 
 def _of_cluster(room: ClusterRoom, is_named: bool) -> Iterator[RenderableType]:
     name = f"{room.cluster or room.scheduler}: " * is_named
-    yield text(
-        f"{name}{counted(room.overall.hosts, 'host')}" + f", without {listed(room.without)}" * bool(room.without),
-        "bold",
-    )
+    without = f", without {listed(room.without)}" * bool(room.without)
+    yield text(f"{name}{counted(room.overall.hosts, 'host')}{without}", "bold")
     yield _bars("", [room.overall])
     if [role.name for role in room.roles] not in ([], ["*"]):
         yield from section("By role", _bars("role", room.roles))
     if room.groups:
         yield from section(f"By {room.by}", _bars(room.by or "", room.groups[:_MOST_GROUPS]))
         if (rest := len(room.groups) - _MOST_GROUPS) > 0:
-            yield indented(text(f"and {rest:,} more; --json lists them all", "dim"))
+            yield and_more(f"{rest:,} more")
     if limited := [queue for queue in room.queues if queue.total]:
         yield from section("Queues that have a maximum", _bars("queue", limited))
     yield Text()
@@ -98,7 +92,7 @@ def _of_cluster(room: ClusterRoom, is_named: bool) -> Iterator[RenderableType]:
         rows = list(map(phrases.loss, room.losses[:_MOST_GROUPS]))
         yield from section("Losses that would leave something without room", table(("loss of", "leaves"), rows))
         if (rest := len(room.losses) - _MOST_GROUPS) > 0:
-            yield indented(text(f"and {rest:,} more; --json lists them all", "dim"))
+            yield and_more(f"{rest:,} more")
     elif room.losses is not None:
         yield text(phrases.NO_LOSSES)
     yield from (text(note, "dim") for note in room.notes)
@@ -110,20 +104,13 @@ def _bars(header: str, stocks: Sequence[Stock]) -> RenderableType:
         names = [name for name in stock.free if (stock.total or {}).get(name, 1)]
         for name in names:
             free, total = max(stock.free[name], 0.0), (stock.total or {}).get(name)
-            used = round(_BAR * min(max(1 - free / total, 0), 1)) if total else 0
-            bar = (
-                Text.assemble(("█" * used, "cyan"), ("░" * (_BAR - used), "dim"), f" {1 - free / total:4.0%}")
-                if total
-                else ""
-            )
             label = [(stock.name or "(none)") * (name == names[0])] * bool(header)
-            rows.append(
-                (
-                    *label,
-                    name + " (MiB)" * (name in ("mem", "disk")),
-                    amount(free),
-                    *([amount(total), bar] if stock.total else []),
-                )
-            )
+            of_total = [amount(total), _bar(1 - free / total) if total else ""] if stock.total else []
+            rows.append((*label, name + " (MiB)" * (name in ("mem", "disk")), amount(free), *of_total))
     columns = ("free", "total", "in use") if stocks[0].total else ("offered",)
     return table((*[header] * bool(header), "resource", *columns), rows, ("free", "total", "offered"))
+
+
+def _bar(share: float) -> Text:
+    used = round(_BAR * min(max(share, 0), 1))
+    return Text.assemble(("█" * used, "cyan"), ("░" * (_BAR - used), "dim"), f" {share:4.0%}")

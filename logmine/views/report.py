@@ -10,7 +10,7 @@ from rich.text import Text
 from logmine.model.time import clock, format_span
 from logmine.model.waits import Day, Happening, WaitReport
 from logmine.views import phrases
-from logmine.views.widgets import indented, section, table, text
+from logmine.views.widgets import and_more, closing_lines, section, table, text
 
 _MOST_ROWS = 10
 _MOST_DAYS = 35
@@ -23,23 +23,18 @@ def _first(
     if rows:
         yield from section(title, table(headers, rows[:most], numbers))
     if len(rows) > most:
-        yield indented(text(f"and {len(rows) - most:,} more; --json lists them all", "dim"))
+        yield and_more(f"{len(rows) - most:,} more")
 
 
 def _day(day: Day, most: float) -> tuple[object, ...]:
     bar = Text("█" * math.ceil(_BAR * day.seconds / most), "cyan")
     cause = next(iter(day.by_cause), "") if day.seconds else ""
-    return (
-        day.date,
-        f"{day.waits:,}",
-        format_span(day.seconds),
-        bar,
-        ", ".join(filter(None, (cause, phrases.unseen(day)))),
-    )
+    mostly = ", ".join(filter(None, (cause, phrases.unseen(day))))
+    return day.date, f"{day.waits:,}", format_span(day.seconds), bar, mostly
 
 
 def _detail(each: Happening) -> Text:
-    source = [text(phrases.where(each.source), "dim")] if each.source else []
+    source = [text(each.source.where, "dim")] if each.source else []
     return Text("\n").join([*[text(each.detail)] * bool(each.detail), *source])
 
 
@@ -49,29 +44,17 @@ def render_report(report: WaitReport) -> RenderableType:
     gaps = [(clock(each.start), clock(each.end), phrases.gap_length(each), each.cluster or "") for each in report.gaps]
     parts += _first("Gaps: the input does not show what happened here", ("from", "to", "length", ""), gaps, ("length",))
     apps = [
-        (
-            named(each.cluster, each.app_id),
-            f"{each.waits:,}",
-            format_span(each.seconds),
-            format_span(each.longest),
-            each.cause,
-        )
-        for each in report.apps
+        (named(app.cluster, app.app_id), f"{app.waits:,}", *map(format_span, (app.seconds, app.longest)), app.cause)
+        for app in report.apps
     ]
     numbers = ("waits", "in all", "longest", "length", "rejections")
     parts += _first("Apps", ("app", "waits", "in all", "longest", "mostly"), apps, numbers)
     causes = [(each.cause, f"{each.waits:,}", format_span(each.seconds)) for each in report.causes]
     parts += _first("Causes", ("cause", "waits", "in all"), causes, numbers)
-    longest = [
-        (
-            named(each.cluster, each.app_id),
-            clock(each.start)[:16],
-            phrases.length(each.seconds, each.start_known),
-            each.cause,
-            each.outcome,
-        )
-        for each in sorted(report.waits, key=lambda each: -(each.seconds or 0))
-    ]
+    longest = []
+    for wait in sorted(report.waits, key=lambda each: -(each.seconds or 0)):
+        length = phrases.length(wait.seconds, wait.start_known)
+        longest.append((named(wait.cluster, wait.app_id), clock(wait.start)[:16], length, wait.cause, wait.outcome))
     parts += _first("Longest waits", ("app", "from (UTC)", "length", "cause", "outcome"), longest, numbers)
     hosts = [
         (named(each.cluster, each.hostname), f"{each.rejections:,}", phrases.charges(each)) for each in report.hosts
@@ -91,8 +74,5 @@ def render_report(report: WaitReport) -> RenderableType:
         parts += section(
             f"Timeline of {named(cluster, app)}", table(("at (UTC)", "what", "detail, and its input line"), rows)
         )
-    closing = [
-        *(text(line, "bold yellow") for line in phrases.doubts(report)),
-        *(text(note, "dim") for note in report.notes),
-    ]
+    closing = closing_lines(report)
     return Group(*parts, *[Text()] * bool(closing), *closing)

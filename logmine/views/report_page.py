@@ -29,13 +29,11 @@ def _calendar(report: WaitReport) -> list[tuple[str, Day | None]]:
     """Every day of the period, with None where nothing is known."""
     if not (report.since and report.until):
         return []
-    first, last = (
-        date.fromisoformat((at.text or "")[:10]) for at in (instant(report.since), instant(report.until).later(-0.001))
-    )
+    ends = instant(report.since), instant(report.until).later(-0.001)
+    first, last = (date.fromisoformat((at.text or "")[:10]) for at in ends)
     known = {day.date: day for day in report.days}
-    return [
-        (name, known.get(name)) for name in (str(first + timedelta(n)) for n in range(max((last - first).days, 0) + 1))
-    ]
+    names = (str(first + timedelta(days)) for days in range(max((last - first).days, 0) + 1))
+    return [(name, known.get(name)) for name in names]
 
 
 def render_report_page(report: WaitReport) -> str:

@@ -13,7 +13,7 @@ from logmine.model.time import clock
 from logmine.model.words import counted
 from logmine.schedulers.registry import SCHEDULERS
 from logmine.views import phrases
-from logmine.views.widgets import as_text, fix_lines, host_groups, section, table, text
+from logmine.views.widgets import as_text, doubt_lines, fix_lines, host_groups, section, table, text
 
 _STATE_STYLES = {"waiting": "bold red", "backoff": "bold yellow", "placed": "green", "gone": "dim"}
 _MOST_SETTLED_APPS = 15
@@ -25,32 +25,26 @@ _BRIEF_LINES = 20
 
 def render(diagnosis: Diagnosis, in_detail: bool, verbose: bool = False) -> RenderableType:
     apps = diagnosis.apps
-    doubts = [text(line, "bold yellow") for line in phrases.doubts(diagnosis)]
+    doubts = doubt_lines(diagnosis)
     if not apps:
         return Group(*doubts, *map(text, diagnosis.notes or [phrases.NO_APPS] * (not doubts)))
     one_by_one = in_detail or verbose or len(apps) == 1
-    hint = (
-        ""
-        if verbose
-        else " --verbose has the rest."
-        if one_by_one
-        else " Add --app ID for one app's fixes and evidence."
-    )
-    notes = [*diagnosis.notes, *phrases.signs_of_life(diagnosis), f"As of {clock(diagnosis.as_of)}.{hint}"]
+    hint = " --verbose has the rest." if one_by_one else " Add --app ID for one app's fixes and evidence."
+    notes = [
+        *diagnosis.notes,
+        *phrases.signs_of_life(diagnosis),
+        f"As of {clock(diagnosis.as_of)}.{hint * (not verbose)}",
+    ]
     footer = [Text(), *doubts, *(text(line, "dim") for line in notes)]
     parts: list[RenderableType] = [] if one_by_one else list(_overview(diagnosis))
     for app in apps if one_by_one else ():
         shown = _in_full(app, diagnosis) if verbose else _in_brief(app, diagnosis, _BRIEF_LINES - _height(footer))
         parts += [*([Text(), Text()] if parts else []), *shown]
     if diagnosis.queues and (verbose or not one_by_one):
-        rows = [
-            (
-                f"{q.cluster}: {q.queue}" if q.cluster and diagnosis.has_clusters else q.queue,
-                q.waiting_apps,
-                phrases.wait_stats(q.wait_stats) if q.wait_stats.count else "-",
-            )
-            for q in diagnosis.queues
-        ]
+        rows = []
+        for each in diagnosis.queues:
+            waits = phrases.wait_stats(each.wait_stats) if each.wait_stats.count else "-"
+            rows.append((phrases.name_in(diagnosis.has_clusters, each.cluster, each.queue), each.waiting_apps, waits))
         parts += section("Queues", table(("queue", "apps waiting", "waits"), rows, ("apps waiting",)))
     return Group(*parts, *footer)
 
@@ -60,20 +54,14 @@ def render_live(diagnosis: Diagnosis, in_detail: bool, verbose: bool) -> Rendera
     lines = shutil.get_terminal_size().lines - 1
     if len(diagnosis.apps) < lines and _height([whole := render(diagnosis, in_detail, verbose)]) <= lines:
         return whole
-    head = [text(line, "bold yellow") for line in phrases.doubts(diagnosis)[:_BRIEF_FIXES]]
-    foot = [
-        text(line, "dim")
-        for line in (*phrases.signs_of_life(diagnosis)[:_BRIEF_FIXES], f"As of {clock(diagnosis.as_of)}.")
-    ]
+    head, signs = doubt_lines(diagnosis)[:_BRIEF_FIXES], phrases.signs_of_life(diagnosis)[:_BRIEF_FIXES]
+    foot = [text(line, "dim") for line in (*signs, f"As of {clock(diagnosis.as_of)}.")]
     lines -= _height([*head, *foot]) + 1
     if len(diagnosis.apps) == 1 and _height(brief := _in_brief(diagnosis.apps[0], diagnosis, lines)) <= lines:
         return Group(*head, *brief, Text(), *foot)
     rows = []
     for app in diagnosis.apps[: max(lines // 2, 1)]:
-        first = Text.assemble(
-            text(diagnosis.name_of(app), "bold"), "  ", text(phrases.headline(app), _STATE_STYLES[app.state])
-        )
-        rows += [first, text(f"  {app.verdict}")]
+        rows += [_title(app, diagnosis, _STATE_STYLES[app.state]), text(f"  {app.verdict}")]
     for row in rows:
         row.truncate(shutil.get_terminal_size().columns, overflow="ellipsis")
     rest = diagnosis.apps[len(rows) // 2 :]
@@ -99,19 +87,20 @@ def _overview(diagnosis: Diagnosis) -> Iterator[RenderableType]:
         why = [text(app.verdict), *(text(f"Fix: {fix.how} ({phrases.outcome(fix)})", "green") for fix in app.fixes[:1])]
         if app.wait_stats.count:
             why.append(text(f"Waits: {phrases.wait_stats(app.wait_stats)}", "dim"))
-        state = [
-            text(app.state, _STATE_STYLES[app.state]),
-            *[text(phrases.waited(app))] * (app.waited_seconds is not None),
-        ]
+        state = [text(app.state, _STATE_STYLES[app.state])]
+        state += [text(phrases.waited(app))] * (app.waited_seconds is not None)
         grid.add_row(text(diagnosis.name_of(app), "bold"), Text("\n").join(state), Text("\n").join(why))
     yield grid
     if len(shown) < len(apps):
         yield text(f"and {counted(len(apps) - len(shown), 'more app')} that no longer wait", "dim")
 
 
+def _title(app: AppDiagnosis, diagnosis: Diagnosis, style: str) -> Text:
+    return Text.assemble(text(diagnosis.name_of(app), "bold"), "  ", text(phrases.headline(app), style))
+
+
 def _heading(app: AppDiagnosis, diagnosis: Diagnosis) -> Iterator[RenderableType]:
-    style = _STATE_STYLES[app.state].removeprefix("bold ")
-    yield Text.assemble(text(diagnosis.name_of(app), "bold"), "  ", text(phrases.headline(app), style))
+    yield _title(app, diagnosis, _STATE_STYLES[app.state].removeprefix("bold "))
     if needs := phrases.needs(app.needs):
         yield text(f"needs {needs}", "dim")
     yield Text()
@@ -148,27 +137,18 @@ def _in_full(app: AppDiagnosis, diagnosis: Diagnosis) -> Iterator[RenderableType
 
 
 def _evidence(app: AppDiagnosis) -> Iterator[Iterable[RenderableType]]:
+    scheduler = SCHEDULERS[app.scheduler]
     if app.causes:
-        rows = [
-            (
-                clock(c.time)[11:19] if c.time else "-",
-                c.pod or "-",
-                f"{c.count:,}" if c.count else "",
-                " ".join((c.message or ", ".join(c.reasons)).split()),
-            )
-            for c in app.causes
-        ]
-        yield section(
-            f"What {SCHEDULERS[app.scheduler].title} said, latest first",
-            table(("at (UTC)", "pod", "times", "message"), rows, ("times",)),
-        )
+        rows = []
+        for cause in app.causes:
+            at, times = clock(cause.time)[11:19] if cause.time else "-", f"{cause.count:,}" if cause.count else ""
+            rows.append((at, cause.pod or "-", times, " ".join((cause.message or ", ".join(cause.reasons)).split())))
+        said = table(("at (UTC)", "pod", "times", "message"), rows, ("times",))
+        yield section(f"What {scheduler.title} said, latest first", said)
     if app.hosts:
-        title = SCHEDULERS[app.scheduler].hosts_heading
-        yield section(title, *host_groups(app.hosts, "blocked by, and where the input says so"))
+        yield section(scheduler.hosts_heading, *host_groups(app.hosts, "blocked by, and where the input says so"))
     if any(step.declined for step in (*app.funnel_last_offers, *app.funnel_all_offers)):
-        yield section(
-            f"{SCHEDULERS[app.scheduler].title}'s own funnels" if app.marathon_counters else "Funnels", _funnels(app)
-        )
+        yield section(f"{scheduler.title}'s own funnels" if app.marathon_counters else "Funnels", _funnels(app))
     if app.wait_stats.count or len(app.waits) > 1:
         waits = [
             (clock(w.start), phrases.length(w.seconds, w.start_known), w.outcome.replace("_", " "))

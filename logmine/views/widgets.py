@@ -13,8 +13,10 @@ from rich.style import Style
 from rich.table import Column, Table
 from rich.text import Text
 
-from logmine.model.diagnosis import Agent, Fix
+from logmine.model.diagnosis import Agent, Diagnosis, Fix
+from logmine.model.plans import Fit, Headroom
 from logmine.model.time import instant
+from logmine.model.waits import WaitReport
 from logmine.model.words import counted, listed, visible
 from logmine.views import phrases
 from logmine.views.phrases import Refused
@@ -44,6 +46,18 @@ def section(title: str, *content: RenderableType) -> Iterator[RenderableType]:
     yield Text()
     yield text(title, "bold")
     yield from content
+
+
+def and_more(what: str) -> RenderableType:
+    return indented(text(f"and {what}; --json lists them all", "dim"))
+
+
+def doubt_lines(answer: Diagnosis | Fit | Headroom | WaitReport) -> list[Text]:
+    return [text(line, "bold yellow") for line in phrases.doubts(answer)]
+
+
+def closing_lines(answer: Fit | Headroom | WaitReport) -> list[Text]:
+    return [*doubt_lines(answer), *(text(note, "dim") for note in answer.notes)]
 
 
 def command_lines(command: str) -> Iterator[str]:
@@ -82,11 +96,11 @@ def host_groups(hosts: Sequence[Refused], header: str) -> Iterator[RenderableTyp
         names = listed([host.hostname or getattr(host, "agent_id", None) or "(not logged)" for host in group], 3)
         lines = list(map(text, phrases.failures(group)))
         if agents := [host for host in group if isinstance(host, Agent)]:
-            lines.append(text(phrases.where(max(agents, key=lambda agent: instant(agent.time)).source), "dim"))
+            lines.append(text(max(agents, key=lambda agent: instant(agent.time)).source.where, "dim"))
         rows.append((len(group), names, Text("\n").join(lines)))
     yield table(("n", "hosts", header), rows, ("n",))
     if rest := groups[_MOST_HOST_ROWS:]:
-        yield indented(text(f"and {counted(sum(map(len, rest)), 'more host')}; --json lists them all", "dim"))
+        yield and_more(counted(sum(map(len, rest)), "more host"))
 
 
 def as_text(content: RenderableType, in_colour: bool = False) -> str:

@@ -62,9 +62,8 @@ def attributes_of(offer: Offer) -> dict[str, str]:
 def host_of(offer: Offer) -> Host:
     numeric = frozenset([each.name for each in offer.attributes if each.text is None])
     room, mixed = room_of(offer.resources)
-    return Host(
-        None, room, attributes=attributes_of(offer), numeric=numeric, unchecked=frozenset([reason.DISK] * mixed)
-    )
+    unchecked = frozenset([reason.DISK] * mixed)
+    return Host(None, room, attributes=attributes_of(offer), numeric=numeric, unchecked=unchecked)
 
 
 def failed_constraints(

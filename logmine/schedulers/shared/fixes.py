@@ -12,23 +12,19 @@ from msgspec.structs import replace
 
 from logmine.model import reasons as reason
 from logmine.model.diagnosis import Change, Fix, Step
-from logmine.model.hosts import UNKNOWN_ROLE, Host
-from logmine.model.time import NEVER
+from logmine.model.hosts import UNKNOWN_ROLE, Host, oldest_evidence
 from logmine.model.words import counted, listed, with_unit
 from logmine.placement.app import UNNAMED_CONSTRAINT, App, Edit, Placement, Quota, Stop
 from logmine.placement.growth import fewest_more, useful_kinds
 from logmine.placement.matcher import Matcher
 from logmine.placement.search import Remedy
-from logmine.schedulers.shared.quantities import POD_NAMES, quantity
+from logmine.schedulers.shared.quantities import POD_NAMES, left_of, quantity
 
 
 def _deficit(quota: Quota, app: App) -> dict[str, float]:
     """What it lacks for every waiting instance."""
-    lacking = {
-        name: need * app.waiting - (quota.free or {}).get(name, need * app.waiting)
-        for name, need in app.amounts.items()
-    }
-    return {name: round(more, 9) for name, more in lacking.items() if more > 1e-9}
+    wanted = {name: need * app.waiting for name, need in app.amounts.items()}
+    return {name: more for name, more in left_of(wanted, {**wanted, **(quota.free or {})}).items() if more > 1e-9}
 
 
 def _change(edit: Edit, before: App, after: App) -> Change:
@@ -45,12 +41,11 @@ def _change(edit: Edit, before: App, after: App) -> Change:
         quota = next(each for each in before.quotas if each.name == old)
         if quota.free is None and quota.limit:
             return Change(what, quota.limit, {name: limit + 1 for name, limit in quota.limit.items()})
-        limits: dict[str, Any] = {name: (quota.limit or {}).get(name) for name in _deficit(quota, after)}
+        deficit = _deficit(quota, after)
+        limits: dict[str, Any] = {name: (quota.limit or {}).get(name) for name in deficit}
         if not limits or None in limits.values():
             return Change(what, None, None)
-        return Change(
-            what, limits, {name: round(limits[name] + more, 9) for name, more in _deficit(quota, after).items()}
-        )
+        return Change(what, limits, {name: round(limits[name] + more, 9) for name, more in deficit.items()})
     return Change(what, old, new)
 
 
@@ -82,7 +77,7 @@ def fix_of(remedy: Remedy, app: App, describe: Callable[[Change], str], inferred
         _names(remedy.hosts),
         reason.in_order(remedy.unchecked),
         "; ".join(steps),
-        min([host.at for host in remedy.hosts if host.at], default=NEVER).text,
+        oldest_evidence(remedy.hosts),
         [Step([Change(*cut[:3])], _names(hosts)) for cut, hosts in remedy.more if _names(hosts)],
         inferred,
         remedy.places,
@@ -118,11 +113,8 @@ def _uncordon(app: App, matcher: Matcher) -> Fix | None:
     closed = [closed[at] for at in Matcher(list(opened.values())).with_room(app)]
     if not closed:
         return None
-    closed.sort(
-        key=lambda at: (
-            -min((app.free(hosts[at], name) // need for name, need in app.amounts.items() if need), default=0)
-        )
-    )
+    needs = [(name, need) for name, need in app.amounts.items() if need]
+    closed.sort(key=lambda at: -min((app.free(hosts[at], name) // need for name, need in needs), default=0))
     closed = closed if app.counting() else closed[: app.waiting]
     always = matcher.in_play(app)
 
@@ -168,11 +160,8 @@ def with_cluster_fixes(fixes: list[Fix], app: App, matcher: Matcher, kinds: Sequ
 
 def shell_json(value: object) -> str:
     """As one word of a shell line, in ASCII."""
-    text = orjson.dumps(value).decode()
-    return shlex.quote(
-        re.sub(
-            r"[^ -~]",
-            lambda char: "".join(f"\\u{unit}" for unit in char[0].encode("utf-16-be").hex(" ", 2).split()),
-            text,
-        )
-    )
+
+    def escaped(character: re.Match[str]) -> str:
+        return "".join(f"\\u{unit}" for unit in character[0].encode("utf-16-be").hex(" ", 2).split())
+
+    return shlex.quote(re.sub(r"[^ -~]", escaped, orjson.dumps(value).decode()))

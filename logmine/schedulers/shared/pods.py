@@ -100,11 +100,8 @@ class PendingPods:
 
     def note_cause(self, verdict: Verdict, at: Instant, event: Event | None) -> None:
         # A wait that has ended is over, whatever holds the next one back.
-        key = (
-            self.waits.ended[-1].end
-            if self.waits.ended and len(self.pending) < 2
-            else self.phases and self.phases[-1].key
-        )
+        is_new_wait = self.waits.ended and len(self.pending) < 2
+        key = self.waits.ended[-1].end if is_new_wait else self.phases and self.phases[-1].key
         phase = Phase(start=at, last=at, cause=verdict.cause, said=verdict.sentence, event=event, key=key or None)
         add_phase(self.phases, phase, math.inf)
 
@@ -151,13 +148,11 @@ class PendingPods:
         if self.preempted and self.preempted_at >= self.last_placed_at:
             lost = "its pods were" if None in self.preempted else f"{len(self.preempted):,} of its pods were"
             state: State = "placed" if None not in self.preempted and self.placed > len(self.preempted) else "gone"
-            return state, Verdict(
-                "preempted", f"It lost its room: {lost} preempted for another app, and none has taken their place."
-            )
+            said = f"It lost its room: {lost} preempted for another app, and none has taken their place."
+            return state, Verdict("preempted", said)
         if not self.placed:
-            return "gone", Verdict(
-                "gone", "It waits no more: its pods were withdrawn, and the input shows none placed."
-            )
+            said = "It waits no more: its pods were withdrawn, and the input shows none placed."
+            return "gone", Verdict("gone", said)
         longest, placed = self.waits.lengths.stats().longest, f"{counted(self.placed, 'pod')} placed"
         if longest is None or longest <= LONG_WAIT_SECONDS:
             waited = "" if longest is None else f", after at most {format_span(longest)}"

@@ -14,8 +14,9 @@ MIB = 1 << 20
 POD_NAMES = {"cpus": "cpu", "mem": "memory", "disk": "ephemeral-storage", "gpus": "nvidia.com/gpu"}
 
 
-_UNITS = {"vcore": ("cpus", 1), "cpu": ("cpus", 1), "memory": ("mem", MIB), "ephemeral-storage": ("disk", MIB)}
-_UNITS["nvidia.com/gpu"] = "gpus", 1
+_OUR_NAMES = {name: ours for ours, name in POD_NAMES.items()} | {"vcore": "cpus"}
+# A scheduler of pods counts whole thousandths of a cpu, and whole units of all else.
+_STEPS_IN_OUR_UNIT = {"cpus": 1000, "mem": MIB, "disk": MIB}
 _QUANTITY = re.compile(r"([+-]?(?:\d{1,30}\.?\d{0,30}|\.\d{1,30})(?:[eE][+-]?\d\d?)?)([numkMGTPE]|[KMGTPE]i)?")
 _FACTORS: dict[str | None, Decimal] = {None: Decimal(1)}
 _FACTORS |= {unit: Decimal(1000) ** power for power, unit in enumerate("num kMGTPE", -3)}
@@ -27,10 +28,16 @@ def read_quantity(name: str, text: str | float) -> tuple[str, float]:
     """The resource and the amount, in logmine's name and unit. Raises ValueError."""
     if not (match := _QUANTITY.fullmatch(str(text).strip())):
         raise ValueError(f"{str(text)[:40]!r} is no quantity of {name[:80]}")
-    ours, unit = _UNITS.get(name, (name, 1))
-    # Kubernetes counts whole thousandths of a cpu, and whole units of all else.
-    steps = 1000 if ours == "cpus" else 1
-    return ours, math.ceil(Decimal(match[1]) * _FACTORS[match[2]] * steps) / (steps * unit)
+    is_cpu = _OUR_NAMES.get(name) == "cpus"
+    return from_steps(name, math.ceil(Decimal(match[1]) * _FACTORS[match[2]] * (1000 if is_cpu else 1)))
+
+
+def from_steps(name: str, steps: int) -> tuple[str, float]:
+    return (ours, steps / _STEPS_IN_OUR_UNIT.get(ours, 1)) if (ours := _OUR_NAMES.get(name)) else (name, float(steps))
+
+
+def left_of(total: Mapping[str, float], used: Mapping[str, float]) -> dict[str, float]:
+    return {name: round(most - used.get(name, 0.0), 9) for name, most in total.items()}
 
 
 def as_needs(amounts: Mapping[str, float] | None) -> dict[str, Any]:

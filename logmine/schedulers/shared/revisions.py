@@ -21,6 +21,5 @@ def revision(settings: object, defaults: Mapping[str, Collection[object]], ignor
             return [left for each in value if (left := plain(each)) != {}]
         return float(value) if type(value) is int else value
 
-    return xxh3_64_hexdigest(
-        orjson.dumps(plain(settings), default=str, option=orjson.OPT_SORT_KEYS | orjson.OPT_NON_STR_KEYS)
-    )[:4]
+    text = orjson.dumps(plain(settings), default=str, option=orjson.OPT_SORT_KEYS | orjson.OPT_NON_STR_KEYS)
+    return xxh3_64_hexdigest(text)[:4]

@@ -62,11 +62,8 @@ class Demand(Struct):
 
     def viewer(self) -> Callable[[Host], Host]:
         """Gives a host with what the scheduler said of this app there."""
-        own = {
-            host.name: host
-            for host in self.hosts
-            if host.name and (host.verdicts or host.barred or host.proven or host.unchecked)
-        }
+        judged = (host for host in self.hosts if host.verdicts or host.barred or host.proven or host.unchecked)
+        own = {host.name: host for host in judged if host.name}
 
         def view(host: Host) -> Host:
             if not (said := own.get(host.name or "")) or said is host:

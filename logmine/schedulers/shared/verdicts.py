@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from logmine.model import reasons as reason
+from logmine.model.diagnosis import Agent
+from logmine.model.events import Source
 from logmine.model.hosts import Host
 from logmine.model.needs import Shortfall
 from logmine.model.words import amount, listed, with_unit
@@ -38,6 +40,15 @@ def failing(hosts: Sequence[Stop], name: str) -> list[Stop]:
     return [host for host in hosts if name in host.reasons]
 
 
+def judged_host(
+    stop: Stop, time: str | None, unchecked: tuple[str, ...], offered: dict[str, float], source: Source
+) -> Agent:
+    """The row of a host on which the matcher, and not the scheduler, has found what stops an app."""
+    failed = reason.in_order(stop.reasons)
+    findings = failed, stop.short, stop.constraints, stop.missing_ports
+    return Agent(stop.host, None, time, *findings, unchecked, failed, offered, source, has_room=not failed)
+
+
 def nearest_misses(hosts: Sequence[Stop]) -> dict[str, tuple[Shortfall, str | None]]:
     """For each resource that some host lacks, the most that one of those has, and which host that is."""
     best: dict[str, tuple[Shortfall, str | None]] = {}
@@ -55,11 +66,10 @@ def shortage(hosts: Sequence[Stop]) -> str:
     for name, count in lacking.most_common():
         each, host_name = best[name]
         need = "" if each.needed is None else f"needs {amount(each.needed)}, "
-        most = f"at most {amount(each.offered)} free" + (
-            f" on {host_name}" if host_name and count == len(hosts) else ""
-        )
+        where = f" on {host_name}" if host_name and count == len(hosts) else ""
+        most = f"at most {amount(each.offered)} free{where}" if each.offered else "none free"
         share = "" if count == len(hosts) else f" on {count} of them"
-        parts.append(f"{name} ({need}{most if each.offered else 'none free'}{share})")
+        parts.append(f"{name} ({need}{most}{share})")
     unmeasured = [name for name, failed in reason.SHORT_OF.items() if name not in best and failing(hosts, failed)]
     return listed([*parts, *unmeasured]) or "resources"
 
@@ -71,10 +81,8 @@ def lack_of_space(app: App, hosts: Sequence[Host], stops: Sequence[Stop]) -> Ver
         return too_big
     usable = [host for host in hosts if reason.MAINTENANCE not in host.barred]
     if all(sum(app.free(host, name) for host in usable) >= need for name, need in app.amounts.items()):
-        return Verdict(
-            "fragmented",
-            f"The free room is in pieces: the nodes have enough together, but each too little {lacking}.",
-        )
+        pieces = f"the nodes have enough together, but each too little {lacking}"
+        return Verdict("fragmented", f"The free room is in pieces: {pieces}.")
     return Verdict("cluster_full", f"The cluster is full: no node has room, with too little {lacking}.")
 
 

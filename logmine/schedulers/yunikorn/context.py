@@ -48,9 +48,8 @@ class Context:
         if not nanoseconds or nanoseconds < 0:
             return None
         if nanoseconds not in _POSSIBLE_TIMES:
-            self.report.warn(
-                "time", f"{self.source.input}: {nanoseconds} is no possible time in nanoseconds; wrote null"
-            )
+            said = f"{nanoseconds} is no possible time in nanoseconds; wrote null"
+            self.report.warn("time", f"{self.source.input}: {said}")
             return None
         return format_time(nanoseconds, digits=9)
 
@@ -135,8 +134,7 @@ class Context:
 
 
 def capacity(context: Context, nanoseconds: int | None, **keys: object) -> Capacity:
-    identity = identify(
-        "capacity", nanoseconds, *(sorted(v.items()) if isinstance(v, dict) else v for v in keys.values())
-    )
+    values = (sorted(each.items()) if isinstance(each, dict) else each for each in keys.values())
+    identity = identify("capacity", nanoseconds, *values)
     time = context.time(nanoseconds)
     return Capacity(id=identity, time=time, scheduler="yunikorn", app_id=None, source=context.source, **keys)  # type: ignore[arg-type]

@@ -8,8 +8,15 @@ from logmine.schedulers.base import Memory
 from logmine.schedulers.shared.lenient import convert
 from logmine.schedulers.yunikorn.context import Context
 from logmine.schedulers.yunikorn.records import read_record, restarted
-from logmine.schedulers.yunikorn.replies import Batch, Record, Snapshot
+from logmine.schedulers.yunikorn.replies import Application, Batch, Record, Snapshot
 from logmine.schedulers.yunikorn.snapshots import pending_keys, read_snapshot
+
+_OF_A_DUMP = {"timestamp", "partitions", "applications", "nodes", "queues"}
+
+
+def _is_idle(app: Application) -> bool:
+    has_pods = app.requests or app.allocations or pending_keys(app) or app.placeholder_data
+    return not (has_pods or app.rejected_message or app.application_state == "Rejected")
 
 
 def as_snapshot(document: Any, context: Context) -> Snapshot | None:
@@ -31,21 +38,10 @@ def as_snapshot(document: Any, context: Context) -> Snapshot | None:
         dump = {}
     elif "queuename" in first:
         dump = {"queues": items}
-    elif (
-        isinstance(document, list)
-        or len({"timestamp", "partitions", "applications", "nodes", "queues"} & dump.keys()) < 2
-    ):
+    elif isinstance(document, list) or len(_OF_A_DUMP & dump.keys()) < 2:
         return None
     snapshot: Snapshot = convert(dump, Snapshot, context.on_odd)
-    if ("applications" in dump or "timestamp" in dump) and not any(
-        app.requests
-        or app.allocations
-        or pending_keys(app)
-        or app.rejected_message
-        or app.placeholder_data
-        or app.application_state == "Rejected"
-        for app in snapshot.applications or ()
-    ):
+    if ("applications" in dump or "timestamp" in dump) and all(map(_is_idle, snapshot.applications or ())):
         context.report.notices.append(notice(EMPTY_QUEUE, context.source, "yunikorn", scheduler="yunikorn"))
     return snapshot
 
@@ -66,9 +62,7 @@ def read_yunikorn(document: Any, source: Source, memory: Memory, report: Report)
             events += [event for record in batch.event_records or () for event in read_record(context, record)]
         return events
     elif keys >= {"status_code", "message"} and items[0]["status_code"] == 200:
-        context.report.warn(
-            "stream", f"{context.source.input}: YuniKorn closed the event stream; later events are missing"
-        )
+        report.warn("stream", f"{source.input}: YuniKorn closed the event stream; later events are missing")
         records = []
     else:
         return None

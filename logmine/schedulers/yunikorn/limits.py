@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from logmine.model.events import Capacity
-from logmine.schedulers.shared.quantities import read_quantity
+from logmine.schedulers.shared.quantities import left_of, read_quantity
 from logmine.schedulers.yunikorn.context import Context, capacity
 from logmine.schedulers.yunikorn.messages import amounts_of, lineage
 from logmine.schedulers.yunikorn.replies import Application, LimitSetting, QueueSettings, QueueUsage, Snapshot
@@ -26,25 +26,15 @@ def read_limits(context: Context, snapshot: Snapshot) -> Iterator[Capacity]:
             yield from _of_settings(context, dict(_limits_by_queue(root, "")), apps, snapshot.timestamp)
 
 
-def _event(
-    context: Context,
-    now: int | None,
-    queue: str,
-    total: Amounts,
-    used: Amounts,
-    running: int,
-    most: int | None,
-    **owner: Any,
-) -> Capacity:
-    free = {name: round(limit - used.get(name, 0.0), 9) for name, limit in total.items()}
-    return capacity(
-        context, now, queue=queue, total=total, free=free, running_apps=running, max_running_apps=most or None, **owner
-    )
+def _limit(queue: str, total: Amounts, used: Amounts, running: int, most: int | None) -> dict[str, Any]:
+    free = left_of(total, used)
+    return {"queue": queue, "total": total, "free": free, "running_apps": running, "max_running_apps": most or None}
 
 
 def _of_usage(context: Context, usage: QueueUsage, owner: Mapping[str, str | None]) -> Iterator[Capacity]:
     total, used, running = amounts_of(usage.max_resources), amounts_of(usage.resource_usage), usage.running_applications
-    yield _event(context, None, usage.queue_path, total, used, len(running or ()), usage.max_applications, **owner)
+    keys = _limit(usage.queue_path, total, used, len(running or ()), usage.max_applications)
+    yield capacity(context, None, **keys, **owner)
     for child in usage.children or ():
         yield from _of_usage(context, child, owner)
 
@@ -85,4 +75,5 @@ def _of_settings(
                 context.on_odd(str(error))
                 continue
             running = sum(app.application_state in _RUNNING for app in own)
-            yield _event(context, now, queue, total, dict(used), running, limit.max_applications, **{kind: name})
+            keys = _limit(queue, total, dict(used), running, limit.max_applications)
+            yield capacity(context, now, **keys, **{kind: name})

@@ -8,17 +8,10 @@ from logmine.model import reasons as reason
 from logmine.model.needs import Constraint
 from logmine.schedulers.shared.filters import findings_in
 from logmine.schedulers.shared.grammar import Grammar, Reader, Unreadable, grammar_text
+from logmine.schedulers.shared.quantities import from_steps
 from logmine.schedulers.yunikorn.replies import Resources
 from logmine.schedulers.yunikorn.state import Amounts
 
-_MIB = 1 << 20
-_UNITS = {
-    "vcore": ("cpus", 1000),
-    "cpu": ("cpus", 1000),
-    "memory": ("mem", _MIB),
-    "ephemeral-storage": ("disk", _MIB),
-    "nvidia.com/gpu": ("gpus", 1),
-}
 _LARGEST = 10**20
 _REASON_OF_RULE = {
     "queue_quota": reason.QUEUE_QUOTA,
@@ -49,12 +42,7 @@ def meaning_of(*reasons: str, **details: Any) -> Meaning:
 
 
 def in_our_units(raw: Mapping[str, int]) -> Amounts:
-    amounts = {}
-    for name, amount in raw.items():
-        ours, unit = _UNITS.get(name, (name, 1))
-        if abs(amount) < _LARGEST:
-            amounts[ours] = amount / unit
-    return amounts
+    return dict([from_steps(name, steps) for name, steps in raw.items() if abs(steps) < _LARGEST])
 
 
 _GRAMMAR = Reader(

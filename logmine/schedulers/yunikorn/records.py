@@ -107,13 +107,8 @@ def _placed(context: Context, record: Record) -> Placed:
 
 
 def _node(context: Context, record: Record) -> Iterator[Event]:
-    name, change, detail, amounts = (
-        record.object_id,
-        record.event_change_type,
-        record.event_change_detail,
-        _amounts(record),
-    )
-    nodes = context.state.nodes
+    name, change, detail = record.object_id, record.event_change_type, record.event_change_detail
+    nodes, amounts = context.state.nodes, _amounts(record)
     if (change, detail) == (_ADD, _NODE_ALLOCATION):
         context.ask("", _ask_key(context, record.reference_id)).node = name
     if (change, detail) == (_ADD, 0):

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from logmine.model import reasons as reason
 from logmine.model.events import Backoff, Capacity, Event, Placed, Queued
 from logmine.model.time import SECOND, to_nanoseconds
-from logmine.schedulers.shared.quantities import as_needs
+from logmine.schedulers.shared.quantities import as_needs, left_of
 from logmine.schedulers.yunikorn.context import SUM_SUFFIX, Context, capacity, identify
 from logmine.schedulers.yunikorn.limits import read_limits
 from logmine.schedulers.yunikorn.messages import (
@@ -72,13 +72,10 @@ def read_snapshot(context: Context, snapshot: Snapshot, whole: bool) -> list[Eve
     events: dict[str, Event] = {}
     for event in _events(context, snapshot):
         events.setdefault(event.id, event)
-    waiting = {
-        application.id: keys for application in snapshot.applications or () if (keys := pending_keys(application))
-    }
-    listed, pending = (
-        {each.id for each in snapshot.applications or () if not _is_former(context, each)},
-        set[str]().union(*waiting.values()),
-    )
+    applications = snapshot.applications or ()
+    waiting = {each.id: keys for each in applications if (keys := pending_keys(each))}
+    listed = {each.id for each in applications if not _is_former(context, each)}
+    pending = set[str]().union(*waiting.values())
     nodes = {node.id for partition in snapshot.nodes or () for node in partition.nodes_info or ()}
 
     def has_ended(app_id: str) -> bool:
@@ -201,20 +198,13 @@ def _setbacks(context: Context, application: Application, now: int | None) -> It
             yield context.rejection(identify("rejected", app_id, when), keys, message, read_rejected(message), None, 1)
     # The spare placeholders of a running application time out too, and that is harmless.
     setback = next((each for each in _AFTER_GANG_TIMEOUT if each == state or each in entered), None)
-    for group in application.placeholder_data or ():
-        if (
-            group.timedout
-            and setback
-            and context.is_news(app_id, reason.PLACEHOLDER_TIMEOUT, "snapshot", entered.get(setback))
-        ):
-            yield context.rejection(
-                identify("timeout", app_id, group.task_group_name, group.timedout),
-                context.keys(app_id, None, entered.get(setback)),
-                "ResourceReservationTimeout",
-                meaning_of(reason.PLACEHOLDER_TIMEOUT),
-                amounts_of(group.min_resource),
-                group.timedout,
-            )
+    when = entered.get(setback or "")
+    for group in (each for each in application.placeholder_data or () if each.timedout and setback):
+        if context.is_news(app_id, reason.PLACEHOLDER_TIMEOUT, "snapshot", when):
+            identity = identify("timeout", app_id, group.task_group_name, group.timedout)
+            keys, meaning = context.keys(app_id, None, when), meaning_of(reason.PLACEHOLDER_TIMEOUT)
+            amounts = amounts_of(group.min_resource)
+            yield context.rejection(identity, keys, "ResourceReservationTimeout", meaning, amounts, group.timedout)
     lost_all = (application.resource_history or {}).get("preemptedResource") and not application.allocations
     if lost_all and not application.requests and state not in ("Completed", "Failed"):
         keys = context.keys(app_id, None, now)
@@ -243,7 +233,7 @@ def _queues(context: Context, queue: Queue, partition: str | None, now: int | No
         queue=queue.queuename,
         partition=partition,
         total=total,
-        free={name: round(limit - allocated.get(name, 0.0), 9) for name, limit in total.items()},
+        free=left_of(total, allocated),
         running_apps=queue.running_apps,
         max_running_apps=queue.max_running_apps or None,
     )

@@ -39,6 +39,7 @@ _LISTS = {
 }
 # Without these, a pod may wait unseen, or room may seem free that is not.
 _ESSENTIAL = ("Pod",)
+_OF_A_BROKEN_FILE = (OSError, yaml.YAMLError, LookupError, TypeError, AttributeError, ValueError)
 
 
 class _Change(Struct):
@@ -64,38 +65,25 @@ def _connect(context: str) -> tuple[Any, str]:
             "kube:// needs logmine[kubernetes]; in logmine's checkout run: pip install '.[kubernetes]'"
         ) from None
     settings, files = client.Configuration(), os.environ.get("KUBECONFIG") or str(Path.home() / ".kube/config")
+    has_kubeconfig = any(map(os.path.isfile, files.split(os.pathsep)))
     try:
-        if (
-            not context
-            and "KUBERNETES_SERVICE_HOST" in os.environ
-            and not any(Path(each).is_file() for each in files.split(os.pathsep))
-        ):
+        if "KUBERNETES_SERVICE_HOST" in os.environ and not (context or has_kubeconfig):
             config.load_incluster_config(settings)
             namespace = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace").read_text()
         else:
             contexts, current = config.list_kube_config_contexts(files)
             named = {each["name"]: each for each in contexts}
             if context and context not in named:
-                raise SettingError(
-                    f"kube://{context}: the kubeconfig has no such context; there are {listed([*named], 10)}"
-                )
+                known = listed([*named], 10)
+                raise SettingError(f"kube://{context}: the kubeconfig has no such context; there are {known}")
             config.load_kube_config(files, context or None, settings, persist_config=False)
             namespace = named.get(context, current)["context"].get("namespace", "default")
     except SettingError:
         raise
-    except (
-        config.ConfigException,
-        OSError,
-        yaml.YAMLError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        ValueError,
-    ) as error:
+    except (config.ConfigException, *_OF_A_BROKEN_FILE) as error:
         # The client's own message can quote the file, which holds keys.
-        raise InputError(
-            f"kube://{context}: {files} is missing, or is no usable kubeconfig ({type(error).__name__})"
-        ) from None
+        why = f"is missing, or is no usable kubeconfig ({type(error).__name__})"
+        raise InputError(f"kube://{context}: {files} {why}") from None
     # The kubeconfig has asked for that, and kubectl does not warn of it either.
     warnings.filterwarnings("ignore", "Unverified HTTPS request")
     settings.retries, settings.connection_pool_maxsize = 0, 2 * len(_LISTS)
@@ -109,14 +97,8 @@ class _Watcher(threading.Thread):
         self, kind: str, api: Any, namespace: str, follow: bool, news: "queue.Queue[_News]", report: Report
     ) -> None:
         super().__init__(daemon=True)
-        self._kind, self._api, self._namespace, self._follow, self._news, self._report = (
-            kind,
-            api,
-            namespace,
-            follow,
-            news,
-            report,
-        )
+        self._kind, self._api, self._namespace = kind, api, namespace
+        self._follow, self._news, self._report = follow, news, report
         self._is_narrowed = False
         self.stopped = threading.Event()
         # Held while it is inside the client, where Python cannot end a thread cleanly.
@@ -127,10 +109,8 @@ class _Watcher(threading.Thread):
 
         group, method = _LISTS[self._kind]
         if self._is_narrowed:
-            method, query["namespace"] = (
-                method.replace("list_", "list_namespaced_").removesuffix("_for_all_namespaces"),
-                self._namespace,
-            )
+            method = method.replace("list_", "list_namespaced_").removesuffix("_for_all_namespaces")
+            query["namespace"] = self._namespace
         patience = (10, _WATCH_SECONDS + 30 if query.get("watch") else 60)
         with self.asking:
             if self.stopped.is_set():
@@ -192,11 +172,9 @@ class _Watcher(threading.Thread):
 def _why(error: Exception) -> str:
     if (status := getattr(error, "status", None)) == 401:
         return "the credentials were refused or have expired"
-    return (
-        f"the API server answered {status}"
-        if status
-        else f"the API server cannot be reached ({str(getattr(error, 'reason', error))[-160:]})"
-    )
+    if status:
+        return f"the API server answered {status}"
+    return f"the API server cannot be reached ({str(getattr(error, 'reason', error))[-160:]})"
 
 
 def _events(news: list[_News], name: str, report: Report, memory: Memory) -> list[Event]:

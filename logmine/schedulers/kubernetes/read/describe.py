@@ -70,9 +70,8 @@ def _tolerations(lines: Sequence[str]) -> Iterator[Toleration]:
             yield Toleration(operator="Exists")
         else:
             seconds = int(match["seconds"][:9]) if match["seconds"] else None
-            yield Toleration(
-                match["key"] or None, match["exists"] and "Exists", match["value"], match["effect"], seconds
-            )
+            operator = match["exists"] and "Exists"
+            yield Toleration(match["key"] or None, operator, match["value"], match["effect"], seconds)
 
 
 def _first(fields: Mapping[str, list[str]], name: str) -> str | None:
@@ -82,10 +81,8 @@ def _first(fields: Mapping[str, list[str]], name: str) -> str | None:
 def described_metadata(fields: Mapping[str, list[str]]) -> Metadata:
     kind, _, owner = (_first(fields, "Controlled By") or "").partition("/")
     owners = [Reference(kind, owner)] if owner else None
-    labels = _pairs(fields.get("Labels", ()))
-    return Metadata(
-        _first(fields, "Name"), namespace=_first(fields, "Namespace"), labels=labels, owner_references=owners
-    )
+    name, namespace = _first(fields, "Name"), _first(fields, "Namespace")
+    return Metadata(name, namespace=namespace, labels=_pairs(fields.get("Labels", ())), owner_references=owners)
 
 
 def described_pod(fields: Mapping[str, list[str]]) -> KubeObject:
@@ -99,10 +96,8 @@ def described_pod(fields: Mapping[str, list[str]]) -> KubeObject:
         priority=int(priority) if re.fullmatch(r"-?\d{1,10}", priority := _first(fields, "Priority") or "") else 0,
     )
     phase = (_first(fields, "Status") or "Pending").split()[0]
-    waiting = re.findall(
-        r"State: +Waiting\n +Reason: +(\w+)",
-        "\n".join([*fields.get("Init Containers", ()), *fields.get("Containers", ())]),
-    )
+    containers = "\n".join([*fields.get("Init Containers", ()), *fields.get("Containers", ())])
+    waiting = re.findall(r"State: +Waiting\n +Reason: +(\w+)", containers)
     keys = {"phase": phase, "containerStatuses": [{"state": {"waiting": {"reason": each}}} for each in waiting]}
     return KubeObject("Pod", described_metadata(fields), spec, msgspec.convert(keys, Status))
 
@@ -114,8 +109,7 @@ def described_node(fields: Mapping[str, list[str]]) -> tuple[KubeObject, dict[st
         pair, _, effect = text.rpartition(":")
         taints.append(Taint(pair.partition("=")[0], effect, pair.partition("=")[2] or None))
     spec = Spec(taints=tuple(taints), unschedulable=_first(fields, "Unschedulable") == "true")
-    node = KubeObject(
-        "Node", described_metadata(fields), spec, Status(allocatable=_amounts(fields.get("Allocatable", ())))
-    )
+    status = Status(allocatable=_amounts(fields.get("Allocatable", ())))
+    node = KubeObject("Node", described_metadata(fields), spec, status)
     pods = re.search(r"\d+", _first(fields, "Non-terminated Pods") or "")
     return node, _amounts(fields.get("Allocated resources", ())) | {"pods": pods[0] if pods else 0}

@@ -35,19 +35,15 @@ def read_kubernetes(document: Any, source: Source, memory: Memory, report: Repor
     items = document if isinstance(document, list) else [document]
     first = items[0] if items and isinstance(items[0], dict) else {}
     if first.keys() >= {"ts", "msg"}:
-        return [event for each in items for event in read_json_entry(each, source, memory, report)]
+        return [event for each in items for event in read_json_entry(each, source, memory)]
     reader = ObjectReader(memory, source, report)
     if first.get("type") in _CHANGES and isinstance(first.get("object"), dict):
         changed = list(_objects([first["object"]], None, source, report))
-        return (
-            [e for each, _ in changed for e in reader.deleted(each)]
-            if first["type"] == "DELETED"
-            else reader.read(changed)
-        )
-    if (
-        not (isinstance(first.get("kind"), str) and ("apiVersion" in first or "metadata" in first))
-        or first["kind"] == "Status"
-    ):
+        if first["type"] == "DELETED":
+            return [event for each, _ in changed for event in reader.deleted(each)]
+        return reader.read(changed)
+    has_kind = isinstance(first.get("kind"), str) and first["kind"] != "Status"
+    if not (has_kind and ("apiVersion" in first or "metadata" in first)):
         return None
     objects = list(_objects(items, None, source, report))
     is_empty = not objects and first.get("items") in ([], None) and first["kind"] in ("List", "PodList")

@@ -9,11 +9,11 @@ from typing import Any
 import orjson
 from msgspec.structs import replace
 
-from logmine.model.events import Event, Placed, Rejection, Source, event_id
+from logmine.model.events import Event, Placed, Rejection, Source
 from logmine.model.time import find_zone, format_time
 from logmine.run_report import Report
 from logmine.schedulers.base import Memory, recall
-from logmine.schedulers.kubernetes.read.reader import NAME, KubeMemory, in_utc
+from logmine.schedulers.kubernetes.read.reader import NAME, KubeMemory, event_keys, in_utc
 from logmine.schedulers.kubernetes.read.specs import guessed_app
 from logmine.schedulers.shared.filters import REFUSALS
 
@@ -30,37 +30,27 @@ _EPOCH = re.compile(r"\d{10}\.\d+(?= )")
 def _events(
     pod: object, keys: Mapping[str, Any], time: str | None, stamp: object, source: Source, memory: Memory
 ) -> list[Event]:
-    namespace, _, name = (
-        f"{pod.get('namespace')}/{pod.get('name')}" if isinstance(pod, dict) else str(pod)
-    ).rpartition("/")
+    path = f"{pod.get('namespace')}/{pod.get('name')}" if isinstance(pod, dict) else str(pod)
+    namespace, _, name = path.rpartition("/")
     known = recall(memory, NAME, KubeMemory).pods.get(f"{namespace}/{name}")
-    app, identity = (
-        known[0] if known else guessed_app(namespace, name),
-        event_id(f"{NAME} log {stamp} {namespace}/{name}"),
-    )
-    shared: dict[str, Any] = {
-        "id": identity,
-        "time": time,
-        "scheduler": NAME,
-        "app_id": app,
-        "source": source,
-        "pod": name,
-    }
+    app = known[0] if known else guessed_app(namespace, name)
+    shared = event_keys(source, app, time, "log", stamp, f"{namespace}/{name}")
     if "err" in keys:
-        return [Rejection(count=1, inferred=() if known else ("app_id",), **REFUSALS[str(keys["err"])], **shared)]
-    return [Placed(hostname=str(keys["node"]), **shared)] if "node" in keys else []
+        return [
+            Rejection(pod=name, count=1, inferred=() if known else ("app_id",), **REFUSALS[str(keys["err"])], **shared)
+        ]
+    return [Placed(pod=name, hostname=str(keys["node"]), **shared)] if "node" in keys else []
 
 
-def read_json_entry(entry: Any, source: Source, memory: Memory, report: Report) -> list[Event]:
+def read_json_entry(entry: Any, source: Source, memory: Memory) -> list[Event]:
     if not (isinstance(entry, dict) and "pod" in entry and _TELLS.search(str(entry.get("msg")))):
         return []
-    stamp, time = entry.get("ts"), None
+    stamp = entry.get("ts")
+    time = in_utc(stamp) if isinstance(stamp, str) else None
     if isinstance(stamp, int | float) and 0 < stamp < 1e14:
         # Some releases count seconds, and some milliseconds.
         time = format_time(round(stamp * (1000 if stamp < 1e11 else 1) * 1000) * 1000)
-    return _events(
-        entry["pod"], entry, time or in_utc(stamp if isinstance(stamp, str) else None), stamp, source, memory
-    )
+    return _events(entry["pod"], entry, time, stamp, source, memory)
 
 
 def _time(header: re.Match[str], prefix: str, zone: tzinfo, now: datetime) -> tuple[str | None, bool]:
@@ -86,11 +76,8 @@ def read_log(text: str, name: str, line: int, zone: str | tzinfo | None, memory:
         if header := _KLOG.search(each):
             said, source = header[5].rstrip(), Source(name, number, pid=int(header[4][:9]))
             sentence = _UNABLE.match(said) or _BOUND.match(said)
-            keys = (
-                sentence.groupdict()
-                if sentence
-                else {key: re.sub(r"\\(.)", r"\1", value) for key, value in _PAIR.findall(said)}
-            )
+            pairs = ((key, re.sub(r"\\(.)", r"\1", value)) for key, value in _PAIR.findall(said))
+            keys = sentence.groupdict() if sentence else dict(pairs)
             time, is_guessed = _time(header, each[: header.start()], its_zone, now)
             if "pod" in keys and (found := _events(keys["pod"], keys, time, header[0][:21], source, memory)):
                 events += [
@@ -101,5 +88,5 @@ def read_log(text: str, name: str, line: int, zone: str | tzinfo | None, memory:
                 events.append(report.unreadable(source, "what may be a rejection is cut off", each))
         elif '"ts"' in each:
             with suppress(orjson.JSONDecodeError):
-                events += read_json_entry(orjson.loads(each[each.find("{") :]), Source(name, number), memory, report)
+                events += read_json_entry(orjson.loads(each[each.find("{") :]), Source(name, number), memory)
     return events

@@ -17,6 +17,7 @@ from logmine.schedulers.base import Memory, recall
 from logmine.schedulers.kubernetes.read.objects import (
     KINDS,
     WORKLOADS,
+    Condition,
     KubeObject,
     Quantities,
     Reference,
@@ -27,7 +28,7 @@ from logmine.schedulers.kubernetes.read.objects import (
 from logmine.schedulers.kubernetes.read.specs import amounts_in, app_named, app_of_pod, guessed_app, needs_of, pod_spec
 from logmine.schedulers.kubernetes.read.workloads import pinned, template_keys
 from logmine.schedulers.shared.filters import REFUSALS
-from logmine.schedulers.shared.quantities import POD_NAMES
+from logmine.schedulers.shared.quantities import POD_NAMES, left_of
 
 NAME = "kubernetes"
 _MOST_REMEMBERED = 400_000
@@ -56,17 +57,18 @@ def in_utc(text: str | None) -> str | None:
     return format_time(nanoseconds) if nanoseconds and nanoseconds > 0 else None
 
 
+def event_keys(source: Source, app: str | None, time: str | None, *identity: object) -> dict[str, Any]:
+    identity_text = " ".join(map(str, (NAME, *identity)))
+    return {"id": event_id(identity_text), "time": time, "scheduler": NAME, "app_id": app, "source": source}
+
+
 class ObjectReader:
     def __init__(self, memory: Memory, source: Source, report: Report) -> None:
         self._memory = recall(memory, NAME, KubeMemory)
-        self._source, self._report = source, report
+        self._source, self._report, self._keys = source, report, partial(event_keys, source)
         self._specs: dict[bytes, tuple[PodSpec, dict[str, Any]]] = {}
-        self._conditions: list[Callable[[], Iterator[Event]]] = []
+        self._conditions: list[tuple[str, str | None, str | None, Condition]] = []
         self._listed: set[str] = set()
-
-    def _keys(self, app: str | None, time: str | None, *identity: object) -> dict[str, Any]:
-        identity_text = " ".join(map(str, (NAME, *identity)))
-        return {"id": event_id(identity_text), "time": time, "scheduler": NAME, "app_id": app, "source": self._source}
 
     def read(self, objects: Iterable[tuple[KubeObject, Any]], whole: Collection[str] = ()) -> list[Event]:
         """A workload comes with its JSON. `whole`: the kinds of which these are all."""
@@ -84,7 +86,8 @@ class ObjectReader:
                 except ValueError as error:
                     self._report.odd_entry(self._source)(f"{kind} {each.metadata.name}: {error}")
         # An event object tells of the same try as a pod's condition, with a better time.
-        events += [event for tell in self._conditions for event in tell()]
+        for app, pod, uid, condition in self._conditions:
+            events += self.refusal(app, pod, uid, condition.message or "", condition.last_transition_time)
         # A file that has nodes and pods is taken to have all the pods of its namespaces.
         namespaces = {key.partition("/")[0] for key in self._listed} if by_kind["Node"] else set()
         if not self._report.notices:
@@ -125,13 +128,10 @@ class ObjectReader:
 
     def node(self, node: KubeObject, used: Quantities = None) -> list[Event]:
         spec, total = node.spec or Spec(), amounts_in(node.status.allocatable if node.status else None)
-        taken = amounts_in(used)
         keys: dict[str, Any] = {
             "hostname": node.metadata.name,
             "total": total,
-            "free": None
-            if used is None
-            else {name: round(most - taken.get(name, 0.0), 9) for name, most in total.items()},
+            "free": None if used is None else left_of(total, amounts_in(used)),
             "schedulable": not spec.unschedulable,
             "labels": node.metadata.labels or {},
             "taints": spec.taints or (),
@@ -140,33 +140,21 @@ class ObjectReader:
 
     def _quota(self, quota: KubeObject) -> list[Event]:
         def requests(quantities: Quantities) -> dict[str, float]:
-            named = {
-                _QUOTA_NAMES.get(name, name.removeprefix("requests.")): each
-                for name, each in (quantities or {}).items()
-            }
+            pairs = (quantities or {}).items()
+            named = {_QUOTA_NAMES.get(name, name.removeprefix("requests.")): each for name, each in pairs}
             return amounts_in({name: each for name, each in named.items() if name in ("pods", *POD_NAMES.values())})
 
         total, used = requests((status := quota.status or Status()).hard), requests(status.used)
-        free = {name: round(most - used.get(name, 0.0), 9) for name, most in total.items()}
-        keys: dict[str, Any] = {
-            "partition": quota.metadata.namespace or "default",
-            "queue": quota.metadata.name,
-            "total": total,
-            "free": free,
-        }
+        keys: dict[str, Any] = {"partition": quota.metadata.namespace or "default", "queue": quota.metadata.name}
+        keys |= {"total": total, "free": left_of(total, used)}
         return self._if_new(quota, Capacity(**keys, **self._keys(None, None, keys)))
 
     def _workload(self, workload: KubeObject, raw: Any) -> list[Event]:
         meta = workload.metadata
         app = app_named(meta.namespace, workload.kind or "", meta.name or meta.generate_name or "")
-        if (
-            (failure := workload.condition("ReplicaFailure"))
-            and failure.status == "True"
-            and workload.kind == "Deployment"
-        ):
-            self._conditions.append(
-                partial(self.refusal, app, None, None, failure.message or "", failure.last_transition_time)
-            )
+        failure = workload.condition("ReplicaFailure")
+        if failure and failure.status == "True" and workload.kind == "Deployment":
+            self._conditions.append((app, None, None, failure))
         if meta.owner_references and workload.kind in ("ReplicaSet", "Job"):
             return []
         keys = template_keys(workload, raw)
@@ -197,40 +185,19 @@ class ObjectReader:
             spec, meta.labels, _trouble(status), bool(meta.deletion_timestamp), status.nominated_node_name
         )
         scheduled, created, who = pod.condition("PodScheduled"), in_utc(meta.creation_timestamp), meta.uid or key
-        unusual = [
-            each
-            for each in (manifest.trouble, manifest.terminating, manifest.nominated, not node and spec.gates)
-            if each
-        ]
-        identity = event_id(" ".join(map(str, (NAME, "placed" if node else "queued", who, *unusual))))
-        self._memory.pods[key] = app, meta.uid, identity
-        if not node and scheduled and scheduled.message:
-            self._conditions.append(
-                partial(self.refusal, app, meta.name, meta.uid, scheduled.message, scheduled.last_transition_time)
-            )
-        if before and before[2] == identity:
-            return events
-        keys = {
-            "id": identity,
-            "scheduler": NAME,
-            "app_id": app,
-            "source": self._source,
-            "pod": meta.name,
-            "ask": meta.uid,
-        }
-        if not node:
-            return [
-                *events,
-                Queued(time=created, count=1, start_known=bool(created), manifest=manifest, **keys, **needs),
-            ]
+        unusual = manifest.trouble, manifest.terminating, manifest.nominated, not node and spec.gates
         bound = in_utc(scheduled.last_transition_time) if scheduled else None
+        keys = self._keys(app, bound if node else created, "placed" if node else "queued", who, *filter(None, unusual))
+        self._memory.pods[key] = app, meta.uid, keys["id"]
+        if not node and scheduled and scheduled.message:
+            self._conditions.append((app, meta.name, meta.uid, scheduled))
+        if before and before[2] == keys["id"]:
+            return events
+        keys |= {"pod": meta.name, "ask": meta.uid, "manifest": manifest, **needs}
+        if not node:
+            return [*events, Queued(count=1, start_known=bool(created), **keys)]
         wait = span_between(instant(created), instant(bound))
-        return [
-            *events,
-            Placed(
-                time=bound, hostname=node, requested_at=created, wait_seconds=wait, manifest=manifest, **keys, **needs
-            ),
-        ]
+        return [*events, Placed(hostname=node, requested_at=created, wait_seconds=wait, **keys)]
 
     def _gone(self, key: str, cause: str) -> list[Event]:
         if not (known := self._memory.pods.pop(key, None)):
@@ -242,32 +209,22 @@ class ObjectReader:
         about, series = event.involved_object or event.regarding or Reference(), event.series or Series()
         time = series.last_observed_time or event.last_timestamp or event.deprecated_last_timestamp or event.event_time
         count = series.count or event.count or event.deprecated_count or 1
-        said = event.message or event.note or ""
-        return self.happening(
-            about,
-            event.reason or "",
-            said,
-            time or event.first_timestamp,
-            count,
-            event.metadata.uid or event.metadata.name,
-        )
+        said, teller = event.message or event.note or "", event.metadata.uid or event.metadata.name
+        return self.happening(about, event.reason or "", said, time or event.first_timestamp, count, teller)
 
     def happening(
         self, about: Reference, why: str, said: str, time: str | None, count: int = 1, teller: str | None = None
     ) -> list[Event]:
         """One of Kubernetes' own events. `teller` tells apart those that have the same message."""
         if why == "FailedCreate" and about.kind in WORKLOADS:
-            return list(
-                self.refusal(app_named(about.namespace, about.kind, about.name), None, None, said, time, count, teller)
-            )
+            owner = app_named(about.namespace, about.kind, about.name)
+            return list(self.refusal(owner, None, None, said, time, count, teller))
         if about.kind != "Pod":
             return []
         key = f"{about.namespace or 'default'}/{about.name}"
         known = self._memory.pods.get(key)
-        app, uid = (
-            (known[0] if known else guessed_app(about.namespace, about.name) if about.name else None),
-            about.uid or (known and known[1]),
-        )
+        app = known[0] if known else guessed_app(about.namespace, about.name) if about.name else None
+        uid = about.uid or (known and known[1])
         if why == "FailedScheduling" and not _WAITS_NO_MORE.search(said):
             found = self.refusal(app, about.name or None, uid, said, time, count, teller or "?")
             return [each if known or not app else replace(each, inferred=("app_id",)) for each in found]

@@ -41,11 +41,8 @@ def _row(text: str) -> Row | None:
     text = " ".join(text.split())
     match, counted_from = _OF_A_LIST.match(text) or _OF_DESCRIBE.match(text), _COUNTED.search(text)
     if not match:
-        return (
-            Row(None, "FailedScheduling", text[counted_from.start() :].rstrip("\"'`"), 1, None, None)
-            if counted_from
-            else None
-        )
+        said = text[counted_from.start() :].rstrip("\"'`") if counted_from else ""
+        return Row(None, "FailedScheduling", said, 1, None, None) if said else None
     keys, said = match.groupdict(), match["said"]
     if wide := _WIDE.search(said):
         keys, said = keys | wide.groupdict(), said[: wide.start()]

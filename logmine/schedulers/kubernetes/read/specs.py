@@ -45,11 +45,8 @@ def pod_spec(spec: Spec) -> PodSpec:
         containers.append(_container(each, "sidecar" if each.restart_policy == "Always" else "init", on_host))
     of_pod, whole = amounts_in(spec.resources.requests) if spec.resources else {}, _requests(spec.resources) or {}
     # The pod's own limit stands in only for what no container asks for.
-    of_pod |= {
-        name: most
-        for name, most in whole.items()
-        if name not in of_pod and all(name not in (c.requests or ()) for c in containers)
-    }
+    asked = set(of_pod).union(*(each.requests or () for each in containers))
+    of_pod |= {name: most for name, most in whole.items() if name not in asked}
     nodes = affinity.node_affinity and affinity.node_affinity.required
     unjudged = {
         reason.VOLUME: any(each.persistent_volume_claim or each.ephemeral for each in spec.volumes or ()),

@@ -50,9 +50,7 @@ class KubectlText:
                 if kind in ("yaml", "described") or _BREAK.match(each):
                     events += self._leave_object()
             if self._kind and self._size <= _LARGEST_BLOCK:
-                self._lines.append(
-                    each.removeprefix(self._margin) if self._margin else each.removeprefix("> " * (self._kind == "row"))
-                )
+                self._lines.append(each.removeprefix(self._margin or "> " * (self._kind == "row")))
                 self._size += len(each)
         return events
 
@@ -60,11 +58,8 @@ class KubectlText:
         """The kind of block that the line begins, "" if it only ends one, and None if it goes on with it."""
         bare = line.removeprefix(self._margin)
         if self._kind == "yaml":
-            return (
-                ""
-                if re.match(r"---(?:\s|$)|```|\.\.\.$", bare) or (bare[:1] not in " #" and _BREAK.match(bare))
-                else None
-            )
+            is_end = re.match(r"---(?:\s|$)|```|\.\.\.$", bare) or (bare[:1] not in " #" and _BREAK.match(bare))
+            return "" if is_end else None
         if self._kind == "described":
             return "described" if _DESCRIBED.match(bare) else "" if bare.startswith(("Events:", "```")) else None
         stripped = line.lstrip(" \t>")
@@ -94,17 +89,15 @@ class KubectlText:
             read = {"yaml": self._yaml, "described": self._described, "row": self._row}.get(kind)
             return self._report.with_notices(read(lines, reader)) if read else []
         except (InputError, ValueError, msgspec.ValidationError) as error:
-            self._report.fail(
-                InputError(f"{source.input}:{(source.line or 0) + getattr(error, 'lines_before', 0)}: {error}")
-            )
+            line = (source.line or 0) + getattr(error, "lines_before", 0)
+            self._report.fail(InputError(f"{source.input}:{line}: {error}"))
             return []
 
     def _yaml(self, lines: list[str], reader: ObjectReader) -> list[Event]:
         documents, source = load_yaml("\n".join(lines)), Source(self._source.input)
         self._report.totals.documents += len(documents)
-        return [
-            event for each in documents for event in read_kubernetes(each, source, self._memory, self._report) or ()
-        ]
+        found = (read_kubernetes(each, source, self._memory, self._report) for each in documents)
+        return [event for events in found for event in events or ()]
 
     def _described(self, lines: list[str], reader: ObjectReader) -> list[Event]:
         fields = sections(lines)
@@ -123,26 +116,18 @@ class KubectlText:
 
     def _row(self, lines: list[str], reader: ObjectReader) -> list[Event]:
         if not (row := read_row(lines)):
-            said = "what may be a rejection is cut off"
-            return (
-                [self._report.unreadable(self._source, said, " ".join(lines))]
-                if "FailedSched" in "".join(lines)
-                else []
-            )
+            said, is_ours = "what may be a rejection is cut off", "FailedSched" in "".join(lines)
+            return [self._report.unreadable(self._source, said, " ".join(lines))] if is_ours else []
         about = row.about or self._about
         # Rows that have one message are different events, unless a watch prints the same one with a higher count.
         teller = "row" if row.times > 1 or row.about else f"row {self._source.line}"
         events = reader.happening(about, row.why, row.said, None, row.times, teller)
         for each in [each for each in events if isinstance(each, Rejection) and row.first is not None]:
             if self._queued and not row.about:
-                self._queued = replace(
-                    self._queued, waited_seconds=max(row.first or 0, self._queued.waited_seconds or 0)
-                )
+                waited = max(row.first or 0, self._queued.waited_seconds or 0)
+                self._queued = replace(self._queued, waited_seconds=waited)
             elif row.why == "FailedScheduling":
                 keys = {name: getattr(each, name) for name in ("time", "scheduler", "app_id", "source", "pod", "ask")}
-                events.append(
-                    Queued(
-                        id=event_id(f"{each.id} queued"), count=1, start_known=False, waited_seconds=row.first, **keys
-                    )
-                )
+                identity = event_id(f"{each.id} queued")
+                events.append(Queued(id=identity, count=1, start_known=False, waited_seconds=row.first, **keys))
         return events

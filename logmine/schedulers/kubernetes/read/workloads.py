@@ -34,13 +34,10 @@ _DEFAULTS: dict[str, tuple[object, ...]] = {
 _REWRITTEN = ("resources", "serviceAccount", "kubectl.kubernetes.io/restartedAt")
 
 
-def pinned(spec: PodSpec, node: str | None) -> PodSpec:
-    """A manifest that names its node."""
-    return (
-        replace(spec, node_terms=(NodeTerm(match_fields=(Expression("metadata.name", "In", (node,)),)),))
-        if node
-        else spec
-    )
+def pinned(spec: PodSpec, *nodes: str | None) -> PodSpec:
+    """To the nodes that are named, if any are."""
+    term = NodeTerm(match_fields=(Expression("metadata.name", "In", tuple(filter(None, nodes))),))
+    return replace(spec, node_terms=(term,)) if any(nodes) else spec
 
 
 def _pace(kind: str | None, strategy: Strategy) -> dict[str, Any]:

@@ -73,10 +73,8 @@ class PodApp(App, frozen=True, kw_only=True):
         for taint in self.surroundings.taints:
             if not any(each.tolerates(taint) for each in spec.tolerations):
                 meanings[Constraint(taint.key, "TAINT", f"{taint.value or ''}:{taint.effect}")] = taint
-        meanings |= {
-            Constraint(key, "IS", value): Expression(key, "In", (value,))
-            for key, value in (spec.node_selector or {}).items()
-        }
+        for key, value in (spec.node_selector or {}).items():
+            meanings[Constraint(key, "IS", value)] = Expression(key, "In", (value,))
         if len(spec.node_terms) == 1 and (expressions := expressions_of(spec.node_terms[0])):
             meanings |= {Constraint(e.key, e.operator, ",".join(e.values or ()) or None): e for e in expressions}
         elif spec.node_terms:
@@ -88,10 +86,8 @@ class PodApp(App, frozen=True, kw_only=True):
                 meanings[Constraint(term.topology_key, operator, f"{widest(term, self.namespace)}{skew}")] = term
         meanings |= {Constraint(key, "SHUNNED", "by running pods"): None for key in self.surroundings.shunning}
         terms = (*spec.affinity, *spec.anti_affinity)
-        unjudged = {
-            *spec.unjudged,
-            *[reason.CONSTRAINT] * any(term.namespace_selector not in (None, Selector()) for term in terms),
-        }
+        selects_namespaces = any(term.namespace_selector not in (None, Selector()) for term in terms)
+        unjudged = {*spec.unjudged, *[reason.CONSTRAINT] * selects_namespaces}
         return replace(
             self,
             amounts=spec.amounts() if spec.containers else self.amounts,
@@ -153,7 +149,10 @@ class PodApp(App, frozen=True, kw_only=True):
         return Random(reading).sample(indices, len(indices)) if reading else None
 
     def tallies(self, reading: int, columns: Columns) -> list[Tally]:
-        return [*Relations(self, self, columns).tallies(), *super().tallies(reading, columns)]
+        return [
+            *Relations(self, self.namespace, self.manifest.labels, self.meanings, columns).tallies(),
+            *super().tallies(reading, columns),
+        ]
 
     def doubts(self, hosts: Sequence[Host], places: int) -> set[str]:
         return {reason.CONSTRAINT} if self.sees_all_hosts and any(host.guessed for host in hosts) else set()
@@ -191,18 +190,15 @@ class PodApp(App, frozen=True, kw_only=True):
             ):
                 yield edit(replace(constraint, field=key), Severity.CORRECTION)
         if constraint.operator == "SPREAD":
-            yield edit(
-                _with_skew(constraint, (meaning.max_skew or 1) + min(self.waiting + self.running, 1_000)),
-                Severity.RELAXATION,
-            )
+            loosest = (meaning.max_skew or 1) + min(self.waiting + self.running, 1_000)
+            yield edit(_with_skew(constraint, loosest), Severity.RELAXATION)
         yield edit(None, Severity.DROP)
 
     def milder(self, edit: Edit) -> list[Edit]:
         if (edit.what, edit.severity) != ("constraint", Severity.RELAXATION):
             return [edit]
-        return [
-            edit._replace(new=_with_skew(edit.new, skew)) for skew in range(skew_of(edit.new), skew_of(edit.old), -1)
-        ]
+        skews = range(skew_of(edit.new), skew_of(edit.old), -1)
+        return [edit._replace(new=_with_skew(edit.new, skew)) for skew in skews]
 
     def levers(self, hosts: Sequence[Host]) -> Iterator[list[Edit]]:
         plan = self.rollout or self.on_change
@@ -215,24 +211,12 @@ class PodApp(App, frozen=True, kw_only=True):
         if edit.what == "quota" or not self.spec.containers:
             return super().edited(edit)
         if edit.what == "upgrade_strategy":
-            plans = {
-                key: plan and replace(plan, unavailable=edit.new[1])
-                for key in ("rollout", "on_change")
-                for plan in [getattr(self, key)]
-            }
-            return replace(self, **plans)
+            plans = (plan and replace(plan, unavailable=edit.new[1]) for plan in (self.rollout, self.on_change))
+            return replace(self, rollout=next(plans), on_change=next(plans))
         labels = self.manifest.labels
         labels = {**labels, TEMPLATE_HASH: NEW_HASH} if labels and TEMPLATE_HASH in labels else labels
-        app = replace(
-            self,
-            manifest=replace(
-                self.manifest,
-                spec=respelt(
-                    self.spec, edit, self.meanings.get(edit.old) if isinstance(edit.old, Constraint) else None
-                ),
-                labels=labels,
-            ),
-        )
+        spec = respelt(self.spec, edit, self.meanings.get(edit.old) if isinstance(edit.old, Constraint) else None)
+        app = replace(self, manifest=replace(self.manifest, spec=spec, labels=labels))
         return (replace(app, rollout=self.on_change, running=0) if self.on_change else app).compiled()
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from logmine.model.needs import Constraint
 from logmine.model.pods import Expression, NodeTerm, PodContainer, PodSpec, Toleration
-from logmine.placement.app import Edit, Severity
+from logmine.placement.app import Edit, Severity, swapped
 from logmine.schedulers.kubernetes.rules.selectors import NODE_NAME, expressions_of
 
 _SMALLEST = {"cpus": 0.001}
@@ -15,10 +15,8 @@ _SMALLEST = {"cpus": 0.001}
 
 def _with(container: PodContainer, name: str, need: float) -> PodContainer:
     step = _SMALLEST.get(name, 1.0)
-    rounded = round(math.floor(need / step + 1e-6) * step, 3)
-    return replace(
-        container, requests={**(container.requests or {}), name: max(rounded, step * (name in ("cpus", "mem")))}
-    )
+    rounded = max(round(math.floor(need / step + 1e-6) * step, 3), step * (name in ("cpus", "mem")))
+    return replace(container, requests={**(container.requests or {}), name: rounded})
 
 
 def resized(spec: PodSpec, name: str, total: float) -> PodSpec:
@@ -66,13 +64,9 @@ def respelt(spec: PodSpec, edit: Edit, meaning: Any) -> PodSpec:
         return replace(spec, node_terms=())
     if isinstance(meaning, Expression):
         [term], mended = spec.node_terms, new and Expression(new.field, new.operator, (new.value,))
-        expressions = tuple(
-            filter(None, (mended if each == meaning else each for each in term.match_expressions or ()))
-        )
+        expressions = swapped(term.match_expressions or (), meaning, mended)
         term = NodeTerm(expressions or None, None if meaning.key == NODE_NAME else term.match_fields)
         return replace(spec, node_terms=(term,) if expressions_of(term) else ())
     key = {"SPREAD": "spread", "NEAR": "affinity", "APART": "anti_affinity"}[old.operator]
     looser = new and replace(meaning, max_skew=skew_of(new))
-    return replace(
-        spec, **{key: tuple(filter(None, (looser if each == meaning else each for each in getattr(spec, key))))}
-    )
+    return replace(spec, **{key: swapped(getattr(spec, key), meaning, looser)})

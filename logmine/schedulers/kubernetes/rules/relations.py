@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import starmap
-from typing import Any, Protocol
+from typing import Any
 
 from logmine.model.hosts import Host
 from logmine.model.needs import Constraint
-from logmine.model.pods import Expression, Manifest, PodTerm, Taint
+from logmine.model.pods import Expression, PodTerm, Taint
 from logmine.placement.app import App, Columns
 from logmine.placement.tallies import Tally
 from logmine.schedulers.kubernetes.rules.selectors import Pods, pods_of
@@ -16,21 +16,17 @@ from logmine.schedulers.kubernetes.rules.tallies import Apart, Near, Skew, by_to
 from logmine.schedulers.shared.filters import CORDON
 
 
-class _Pod(Protocol):
-    @property
-    def namespace(self) -> str: ...
-
-    @property
-    def manifest(self) -> Manifest: ...
-
-    @property
-    def meanings(self) -> Mapping[Constraint, Any]: ...
-
-
 class Relations:
-    def __init__(self, app: App, pod: _Pod, columns: Columns) -> None:
-        self._app, self._columns, self._meanings = app, columns, pod.meanings
-        self._namespace, self._labels = pod.namespace, pod.manifest.labels
+    def __init__(
+        self,
+        app: App,
+        namespace: str,
+        labels: Mapping[str, str] | None,
+        meanings: Mapping[Constraint, Any],
+        columns: Columns,
+    ) -> None:
+        self._app, self._namespace, self._labels = app, namespace, labels
+        self._meanings, self._columns = meanings, columns
 
     def _pods(self, term: PodTerm) -> Pods:
         return pods_of(term, self._namespace, self._labels)
@@ -74,25 +70,18 @@ class Relations:
         """A full or tainted node still makes its zone a domain, unless the term's policies say otherwise."""
         app, columns, pods = self._app, self._columns, self._pods(term)
         indices: Iterable[int] = range(len(columns.hosts))
+        honours_taints, honours_affinity = term.node_taints_policy == "Honor", term.node_affinity_policy != "Ignore"
         for other, meaning in self._meanings.items():
             if other.operator == "SPREAD":
                 keys = columns.keys(app, other.field)
                 if min(keys, default="")[:1] in "\0":
                     indices = [index for index in indices if keys[index][:1] != "\0"]
-            elif (
-                term.node_taints_policy == "Honor"
-                if isinstance(meaning, Taint)
-                else _selects(meaning) and term.node_affinity_policy != "Ignore"
-            ):
+            elif honours_taints if isinstance(meaning, Taint) else honours_affinity and _selects(meaning):
                 outcomes = columns.outcomes(app, other)
                 indices = [index for index in indices if outcomes[index]]
-        if term.node_taints_policy == "Honor":
-            indices = [
-                index
-                for index in indices
-                if not any(each.key == CORDON for each in columns.hosts[index].taints)
-                or not app.refusals(columns.hosts[index])
-            ]
+        if honours_taints:
+            closed = [any(each.key == CORDON for each in host.taints) and app.refusals(host) for host in columns.hosts]
+            indices = [index for index in indices if not closed[index]]
         # A selector that is empty counts no pod, though it matches this one.
         counted = pods if pods.expressions else pods._replace(expressions=None)
         counts = columns.of_rooms(

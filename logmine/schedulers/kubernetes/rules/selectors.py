@@ -56,20 +56,15 @@ class Pods(NamedTuple):
 
     def on(self, host: Host) -> list[Resident]:
         room, first = host.room, self.expressions[0] if self.expressions else None
-        if (
-            first
-            and first.operator == "In"
-            and room.labels.isdisjoint([(first.key, each) for each in first.values or ()])
-        ):
+        if first and first.operator == "In" and room.labels.isdisjoint([(first.key, v) for v in first.values or ()]):
             return []
         pods = ((namespace, pod) for namespace in self.namespaces or room.pods for pod in room.pods.get(namespace, ()))
         return [pod for namespace, pod in pods if self.include(namespace, pod.manifest.labels)]
 
 
 def _spelt(each: Expression) -> str:
-    return (
-        f"{each.key}={each.values[0]}" if each.operator == "In" and each.values and len(each.values) == 1 else str(each)
-    )
+    values = each.values or ()
+    return f"{each.key}={values[0]}" if each.operator == "In" and len(values) == 1 else str(each)
 
 
 def _expressions(selector: Selector) -> tuple[Expression, ...]:

@@ -26,7 +26,7 @@ from logmine.schedulers.kubernetes.why.workloads import kind_of, pending_app
 from logmine.schedulers.shared.fixes import with_cluster_fixes
 from logmine.schedulers.shared.pods import PendingPods, add_evidence
 from logmine.schedulers.shared.tracker import Demand, Loan
-from logmine.schedulers.shared.verdicts import Verdict, held_by_quotas
+from logmine.schedulers.shared.verdicts import Verdict, held_by_quotas, judged_host
 
 # Stands for the pods that a controller could not make.
 UNMADE = "/unmade"
@@ -84,28 +84,16 @@ class Explanation:
     def diagnosis(self, with_fixes: bool) -> AppDiagnosis:
         situation, app = self._situation, self._app
         verdict = self._judge()
-        fixes = (
-            self._fixes(app)
-            if app
-            and (with_fixes or app.rollout)
-            and self._stops
-            and verdict.cause not in ("gated", "fits_now", "unknown")
-            else []
-        )
+        is_fixable = self._stops and verdict.cause not in ("gated", "fits_now", "unknown")
+        fixes = self._fixes(app) if app and is_fixable and (with_fixes or app.rollout) else []
         if any(change.what == "upgrade_strategy" for fix in fixes for change in fix.changes) and app and app.rollout:
-            cause = (
-                "own_tasks" if [change.what for change in fixes[0].changes] == ["upgrade_strategy"] else verdict.cause
-            )
-            verdict = verdict._replace(cause=cause).adding(
-                ["it is a rollout, and its old pods keep their room until new ones run"]
-            )
+            if [change.what for change in fixes[0].changes] == ["upgrade_strategy"]:
+                verdict = verdict._replace(cause="own_tasks")
+            verdict = verdict.adding(["it is a rollout, and its old pods keep their room until new ones run"])
         entry = situation.pods.diagnosis(situation.name, "kubernetes", "waiting", verdict, self._now)
         entry.instances_waiting = len(situation.pods.pending.keys() - {UNMADE}) or None
-        ages = [
-            each.waited_seconds
-            for each in situation.pods.pending.values()
-            if isinstance(each, Queued) and each.waited_seconds
-        ]
+        queued = (each for each in situation.pods.pending.values() if isinstance(each, Queued))
+        ages = [each.waited_seconds for each in queued if each.waited_seconds]
         if ages and entry.waited_seconds is None:
             entry.waited_seconds = entry.waits[-1].seconds = max(ages)
         add_evidence(entry, situation.causes, list(map(self._agent, situation.nodes.events, self._stops)))
@@ -117,23 +105,8 @@ class Explanation:
 
     def _agent(self, node: Capacity, stop: Stop) -> Agent:
         if not (agent := self._agents.get(stop)):
-            failed, offered = reason.in_order(stop.reasons), self._free(stop.host)
-            attributes = node.labels if stop.constraints else None
-            agent = self._agents[stop] = Agent(
-                stop.host,
-                None,
-                None,
-                failed,
-                stop.short,
-                stop.constraints,
-                stop.missing_ports,
-                (),
-                failed,
-                offered,
-                node.source,
-                attributes=attributes,
-                has_room=not failed,
-            )
+            agent = self._agents[stop] = judged_host(stop, None, (), self._free(stop.host), node.source)
+            agent.attributes = node.labels if stop.constraints else None
         return agent
 
     def _free(self, name: str | None) -> dict[str, float]:
@@ -145,9 +118,8 @@ class Explanation:
         if situation.unmade and not (app or situation.said):
             return judge_failure_to_make(situation.unmade)
         if app and app.spec.gates:
-            return Verdict(
-                "gated", f"The scheduler does not try it until its gate {listed(app.spec.gates)} is removed."
-            )
+            gates = listed(app.spec.gates)
+            return Verdict("gated", f"The scheduler does not try it until its gate {gates} is removed.")
         verdicts = [*(held_by_quotas(app) if app else ()), *filter(None, [self._of_nodes()])]
         verdicts += [judge_failure_to_make(situation.unmade)] if situation.unmade else []
         first, *others = verdicts
@@ -161,16 +133,13 @@ class Explanation:
             return judge_nodes(app, self._matcher.hosts, self._stops).adding(app.unmatched(self._matcher.hosts))
         if has_room and app and any(held_by_quotas(app)):
             return None
-        is_partial = (
-            not self._stops or (app and reason.CONSTRAINT in app.spec.unjudged) or self._matcher.hosts[0].guessed
-        )
-        self._notes += [_MORE] * bool(is_partial)
+        if not self._stops or (app and reason.CONSTRAINT in app.spec.unjudged) or self._matcher.hosts[0].guessed:
+            self._notes.append(_MORE)
         if has_room:
             roomy = listed([stop.host or "" for stop in self._stops if not stop.reasons], 3)
             if not said:
-                return Verdict(
-                    "fits_now", f"Nothing known stands in its way: {roomy} has room, and no scheduler has refused it."
-                )
+                untried = f"{roomy} has room, and no scheduler has refused it"
+                return Verdict("fits_now", f"Nothing known stands in its way: {untried}.")
             self._notes.append(f"The input shows room on {roomy}. Either that is new, or it lacks some pods or rules.")
             self._stops = []
         if said:
@@ -186,21 +155,14 @@ class Explanation:
             if remedy.app.rollout and kind_of(app.name) == "deployment" and not situation.has_definition:
                 beside = replace(remedy.app, rollout=None, waiting=app.waiting + remedy.app.rollout.kept)
                 fix.unchecked += (reason.UPGRADE,) * (matcher.place(beside).total < beside.waiting)
-            if (
-                remedy.app.rollout
-                and reason.OFFER_ORDER not in fix.unchecked
-                and self._is_contested(remedy.app.rollout)
-            ):
-                fix.unchecked += (reason.OFFER_ORDER,)
+            if remedy.app.rollout and reason.OFFER_ORDER not in fix.unchecked:
+                fix.unchecked += (reason.OFFER_ORDER,) * self._is_contested(remedy.app.rollout)
         kinds = [matcher.hosts[matcher.index_of()[kind.name]] for kind in situation.nodes.kinds]
         fixes = with_commands(with_cluster_fixes(fixes, app, matcher, kinds, cordons=True))
         for fix in (fix for fix in fixes if fix.changes[0].what in ("hosts", "uncordon")):
-            empty = [copy_of(matcher.hosts[matcher.index_of()[name]], 0) for name in fix.hosts[:3]] or copies(
-                kinds, len(kinds)
-            )
-            fix.unchecked += (reason.OFFER_ORDER,) * (
-                reason.OFFER_ORDER not in fix.unchecked and self._has_rival(empty)
-            )
+            empty = [copy_of(matcher.hosts[matcher.index_of()[name]], 0) for name in fix.hosts[:3]]
+            if reason.OFFER_ORDER not in fix.unchecked and self._has_rival(empty or copies(kinds, len(kinds))):
+                fix.unchecked += (reason.OFFER_ORDER,)
         return fixes
 
     def _is_contested(self, plan: Rollout) -> bool:

@@ -11,7 +11,7 @@ from logmine.model.events import Capacity
 from logmine.model.hosts import Host, Room
 from logmine.model.pods import Resident, Taint
 from logmine.model.words import natural
-from logmine.placement.growth import commonest
+from logmine.placement.growth import common_hosts
 from logmine.placement.matcher import Matcher
 from logmine.schedulers.kubernetes.rules.app import Surroundings
 from logmine.schedulers.kubernetes.rules.rooms import ALL_PORTS, with_pods
@@ -46,7 +46,7 @@ class Nodes:
 
     @cached_property
     def kinds(self) -> list[Host]:
-        return [self.hosts[index] for index in commonest(self.hosts)[1]]
+        return common_hosts(self.hosts)
 
     @cached_property
     def shunning(self) -> list[tuple[str, Pods]]:

@@ -26,12 +26,7 @@ _TEMPLATES: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("deployment", "statefulset", "daemonset", "replicaset"), ("spec", "template")),
     "cronjob": ("spec", "jobTemplate", "spec", "template"),
 }
-_OF_OPERATOR = {
-    "IS": "nodeSelector",
-    "SPREAD": "the spread by",
-    "NEAR": "the pod affinity by",
-    "APART": "the pod anti-affinity by",
-}
+_OF_OPERATOR = {"SPREAD": "the spread by", "NEAR": "the pod affinity by", "APART": "the pod anti-affinity by"}
 _AFTERWARDS = {
     "statefulset": "then delete its pending pod, which a stateful set does not replace by itself",
     "cronjob": "it holds from the next job on",
@@ -48,9 +43,9 @@ def in_words(constraint: Constraint) -> str:
         return f"nodeSelector {field}={value}" if operator == "IS" else f"the node affinity {value}"
     if operator == "SHUNNED":
         return f"a running pod's anti-affinity by {field}"
-    return (
-        f"{_OF_OPERATOR[operator]} {field} ({value})" if operator in _OF_OPERATOR else f"the node affinity {constraint}"
-    )
+    if operator in _OF_OPERATOR:
+        return f"{_OF_OPERATOR[operator]} {field} ({value})"
+    return f"the node affinity {constraint}"
 
 
 def _resizes(before: PodSpec, after: PodSpec, name: str) -> Iterator[tuple[PodContainer, float, float]]:
@@ -124,11 +119,8 @@ def _patch(remedy: Remedy, before: PodApp, after: PodApp) -> Patch | None:
     namespace, kind, name = parts_of(before.name)
     spec, changes = _spec_body(before.spec, after.spec), {edit.what: edit.new for edit in remedy.edits}
     names = {container.name for container, _ in _containers(before.spec, after.spec)}
-    is_known = (
-        before.spec.containers
-        and names <= (before.own_containers or names)
-        and b'"containerPort":null' not in msgspec.json.encode(spec)
-    )
+    is_known = before.spec.containers and names <= (before.own_containers or names)
+    is_known = is_known and b'"containerPort":null' not in msgspec.json.encode(spec)
     # Of a pod that exists, only the tolerations can be added to.
     path = () if kind == "pod" and spec.keys() == {"tolerations"} else _TEMPLATES.get(kind)
     if path is None or "quota" in changes or not (is_known and _NAME.fullmatch(name) and _NAME.fullmatch(namespace)):
@@ -150,9 +142,9 @@ def kubernetes_fix(remedy: Remedy, app: App, is_applied: bool) -> Fix:
     steps = [_how(edit, app.spec, after.spec) for edit in remedy.edits if edit.what != "quota"]
     fix.patch, kind = _patch(remedy, app, after), kind_of(app.name)
     is_in_place = kind == "pod" and fix.patch
-    fix.how = "; ".join([*steps, *raising]) + (
-        f" ({_AFTERWARDS[kind]})" if kind in _AFTERWARDS and is_applied and steps and not is_in_place else ""
-    )
+    fix.how = "; ".join([*steps, *raising])
+    if kind in _AFTERWARDS and is_applied and steps and not is_in_place:
+        fix.how += f" ({_AFTERWARDS[kind]})"
     if fix.patch and is_applied:
         fix.command = f"kubectl patch {fix.patch.target} -n {fix.patch.namespace} -p {shell_json(fix.patch.body)}"
     return fix

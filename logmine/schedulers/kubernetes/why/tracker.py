@@ -147,11 +147,8 @@ class KubernetesTracker(Tracker):
     def nodes(self) -> Nodes:
         if self._nodes is None:
             self._settle()
-            known = (
-                each
-                for each in self._capacities.values()
-                if each.hostname and each.total and each.hostname not in self.drained
-            )
+            nodes = (each for each in self._capacities.values() if each.hostname and each.total)
+            known = (each for each in nodes if each.hostname not in self.drained)
             self._nodes = Nodes(known, self._bound.values(), self._lists_pods)
         return self._nodes
 
@@ -164,11 +161,8 @@ class KubernetesTracker(Tracker):
         return self.nodes.hosts
 
     def queues(self) -> list[Capacity]:
-        return [
-            replace(each, queue=f"{each.partition}/{each.queue}")
-            for each in self._capacities.values()
-            if each.queue and each.total
-        ]
+        quotas = (each for each in self._capacities.values() if each.queue and each.total)
+        return [replace(each, queue=f"{each.partition}/{each.queue}") for each in quotas]
 
     def described_pods(self) -> Collection[str]:
         return {pod.ask for pod in self._pods.values()} if self.nodes.hosts else ()
@@ -200,9 +194,8 @@ class KubernetesTracker(Tracker):
         situations, agents = self._situations(moment), dict[object, Agent]()
         for name, pods in self._apps.items():
             if name in situations:
-                entry = Explanation(situations[name], moment.now, list(situations.values()), agents).diagnosis(
-                    moment.with_fixes
-                )
+                explanation = Explanation(situations[name], moment.now, list(situations.values()), agents)
+                entry = explanation.diagnosis(moment.with_fixes)
             else:
                 state, verdict = pods.settled()
                 verdict = judge_trouble([pod for _, pod in self.nodes.pods_of.get(name, ())]) or verdict
@@ -218,16 +211,13 @@ class KubernetesTracker(Tracker):
 
     def demands(self, moment: Moment) -> Mapping[str, Demand]:
         waiting = {name: each.demand() for name, each in self._situations(moment).items()}
-        return {
-            name: Demand(App(name=name, amounts={})) for name in (*self._definitions, *self.nodes.pods_of)
-        } | waiting
+        known = (*self._definitions, *self.nodes.pods_of)
+        return {name: Demand(App(name=name, amounts={})) for name in known} | waiting
 
     def tenants(self) -> Iterator[Tenant]:
         for name, pods in self.nodes.pods_of.items():
             # During a rollout, the larger pod stands for all.
-            pod = max(
-                (pod for _, pod in pods), key=lambda each: (each.amounts.get("cpus", 0), each.amounts.get("mem", 0))
-            )
+            _, pod = max(pods, key=lambda pair: (pair[1].amounts.get("cpus", 0), pair[1].amounts.get("mem", 0)))
             on = Counter(host for host, _ in pods)
             fixed = "no controller makes this pod anew" if kind_of(name) == "pod" else None
             is_local = kind_of(name) in ("daemonset", "node") or all(each.manifest.terminating for _, each in pods)
@@ -245,28 +235,19 @@ class KubernetesTracker(Tracker):
             spec = resized(spec, resource, need)
         if settings.ports is not None:
             ports = tuple(HostPort(port, container_port=port) for port in settings.ports if port)
-            spec = replace(
-                spec,
-                containers=tuple(replace(each, ports=() if at else ports) for at, each in enumerate(spec.containers)),
-            )
-        is_same = not definition or bool(
-            stored
-            and stored.manifest
-            and (stored.revision, stored.manifest.spec) == (definition.revision, manifest.spec)
-        )
+            containers = (replace(each, ports=() if at else ports) for at, each in enumerate(spec.containers))
+            spec = replace(spec, containers=tuple(containers))
+        as_stored = (stored.revision, stored.manifest.spec) if stored and stored.manifest else None
+        is_same = not definition or as_stored == (definition.revision, manifest.spec)
         is_unchanged = is_same and spec == manifest.spec
         replicas = source.instances if source else len(own) + pending or 1
         replicas = replicas if settings.instances is None else settings.instances
         app = proposed_app(name, replace(manifest, spec=spec), replicas, is_unchanged, pending, self.nodes)
         imposed = (*app.imposed, *filter(None, settings.constraints), *(definition.constraints if definition else ()))
         # Those that are asked about together keep each other away too.
+        terms = ((term, each.namespace) for each in self._proposed for term in each.spec.anti_affinity)
+        keys = {t.topology_key for t, where in terms if widest(t, where).include(app.namespace, app.manifest.labels)}
         self._proposed.append(app)
-        keys = {
-            t.topology_key
-            for each in self._proposed[:-1]
-            for t in each.spec.anti_affinity
-            if widest(t, each.namespace).include(app.namespace, app.manifest.labels)
-        }
         around = app.surroundings._replace(shunning=tuple(sorted(keys.union(app.surroundings.shunning))))
         app = replace(app, imposed=imposed, surroundings=around, quotas=tuple(self._quotas(app, pending))).compiled()
         self._applied |= {name} if name and is_unchanged else set()
@@ -277,11 +258,9 @@ class KubernetesTracker(Tracker):
         back = pending + (len(app.rollout.old) if app.rollout else 0)
         held = next(iter(self.nodes.pods_of.get(app.name or "", ())), None)
         amounts = held[1].amounts if held else app.amounts
-        for each in (
-            each for each in self._capacities.values() if each.queue and each.total and each.partition == app.namespace
-        ):
+        for each in (each for each in self.queues() if each.partition == app.namespace):
             free = {name: left + back * amounts.get(name, 0.0) for name, left in (each.free or {}).items()}
-            yield Quota(f"the ResourceQuota {each.partition}/{each.queue}", reason.QUEUE_QUOTA, free, each.total)
+            yield Quota(f"the ResourceQuota {each.queue}", reason.QUEUE_QUOTA, free, each.total)
 
     def fix(self, remedy: Remedy, app: App) -> Fix:
         return kubernetes_fix(remedy, app, is_applied=app.name in self._applied)
@@ -294,11 +273,8 @@ class KubernetesTracker(Tracker):
 
     def forget(self, apps_before: Instant, hosts_before: Instant) -> None:
         running = self.nodes.pods_of
-        for name in [
-            name
-            for name, pods in self._apps.items()
-            if not (pods.pending or name in running) and pods.last < apps_before
-        ]:
-            del self._apps[name]
+        for name, pods in list(self._apps.items()):
+            if not (pods.pending or name in running) and pods.last < apps_before:
+                del self._apps[name]
         self._pods = {key: pod for key, pod in self._pods.items() if pod.app in self._apps}
         self._capacities = {key: each for key, each in self._capacities.items() if each.total}

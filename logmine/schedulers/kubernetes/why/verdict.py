@@ -11,6 +11,7 @@ from logmine.model.events import NodeCount, Rejection
 from logmine.model.hosts import Host
 from logmine.model.needs import Constraint
 from logmine.model.pods import Resident
+from logmine.model.reasons import charge_of
 from logmine.model.words import counted, listed
 from logmine.placement.app import Stop
 from logmine.schedulers.kubernetes.rules.app import PodApp
@@ -32,35 +33,24 @@ _STAGE_OF_OPERATOR = {
     **dict.fromkeys(("SPREAD", "NEAR", "APART", "SHUNNED", "UNIQUE", "MAX_PER"), _RELATED),
 }
 _CAUSE_OF_STAGE = (
-    "cordoned",
-    "taint",
-    "constraint",
-    "fixed_port",
-    "resources",
-    "volume",
-    "constraint",
-    "other",
-    "fits_now",
+    *("cordoned", "taint", "constraint", "fixed_port", "resources"),
+    *("volume", "constraint", "other", "fits_now"),
 )
 
 
 @lru_cache(maxsize=4096)
 def _first_failure(reasons: frozenset[str], constraints: tuple[Constraint, ...]) -> tuple[int, Constraint | None]:
-    failures: list[tuple[int, Constraint | None]] = [
-        (_STAGE_OF_OPERATOR.get(each.operator, _UNSELECTED), each) for each in constraints
-    ]
-    failures += [
-        (_STAGE_OF_REASON.get(name, _OTHER), None) for name in reasons if name != reason.CONSTRAINT or not constraints
-    ]
+    names = reasons - {reason.CONSTRAINT} if constraints else reasons
+    failures: list[tuple[int, Constraint | None]] = [(_STAGE_OF_REASON.get(name, _OTHER), None) for name in names]
+    failures += [(_STAGE_OF_OPERATOR.get(each.operator, _UNSELECTED), each) for each in constraints]
     return min(failures, key=itemgetter(0), default=(_FITS, None))
 
 
 def _lacking(stops: Sequence[Stop]) -> str:
     parts = []
     for name, (short, host) in nearest_misses(stops).items():
-        most = (
-            f"at most {quantity(name, short.offered or 0)} free on {host}" if (short.offered or 0) > 0 else "none free"
-        )
+        offered = short.offered or 0
+        most = f"at most {quantity(name, offered)} free on {host}" if offered > 0 else "none free"
         parts.append(f"{POD_NAMES.get(name, name)} (needs {quantity(name, short.needed or 0)}, {most})")
     return listed(parts)
 
@@ -88,13 +78,9 @@ def judge_nodes(app: PodApp, hosts: Sequence[Host], stops: Sequence[Stop]) -> Ve
     clauses = "; ".join(_clause(*key, groups[key]) for key in ordered[:6])
     stage, cause = ordered[0][0], _CAUSE_OF_STAGE[ordered[0][0]]
     # A selector that picks only tainted or cordoned nodes is not what is wrong.
-    picked = (
-        [stop for stop in stops if all(_STAGE_OF_OPERATOR.get(each.operator) for each in stop.constraints)]
-        if stage == _UNSELECTED
-        else ()
-    )
-    if picked:
-        cause = _CAUSE_OF_STAGE[max(_first_failure(stop.reasons, stop.constraints)[0] for stop in picked)]
+    picked = (stop for stop in stops if all(_STAGE_OF_OPERATOR.get(each.operator) for each in stop.constraints))
+    if stage == _UNSELECTED and (stages := [_first_failure(stop.reasons, stop.constraints)[0] for stop in picked]):
+        cause = _CAUSE_OF_STAGE[max(stages)]
     if stage == _SHORT and all(stop.short for stop in stops):
         cause = lack_of_space(app, hosts, groups[ordered[0]][:1]).cause
     elif stage == _RELATED and any(key[0] == _SHORT for key in groups):
@@ -113,21 +99,14 @@ def judge_message(cause: Rejection) -> Verdict:
     def stage(count: NodeCount) -> int:
         if count.reason != reason.CONSTRAINT:
             return _STAGE_OF_REASON.get(count.reason, -1)
-        return (
-            _TAINTED
-            if "taint" in count.detail
-            else _RELATED
-            if re.search("pods? (?:a|top)", count.detail)
-            else _UNSELECTED
-        )
+        if "taint" in count.detail:
+            return _TAINTED
+        return _RELATED if re.search("pods? (?:a|top)", count.detail) else _UNSELECTED
 
     counts = sorted(cause.node_counts, key=stage, reverse=True)
     kinds = {reason.NO_NODES: "no_nodes", reason.QUEUE_QUOTA: "queue_quota", reason.GATED: "gated"}
-    kind = (
-        _CAUSE_OF_STAGE[stage(counts[0])]
-        if counts and stage(counts[0]) >= 0
-        else kinds.get(next(iter(cause.reasons), ""), "other")
-    )
+    furthest = stage(counts[0]) if counts else -1
+    kind = _CAUSE_OF_STAGE[furthest] if furthest >= 0 else kinds.get(charge_of(cause.reasons), "other")
     if not any(each.nodes for each in counts):
         return Verdict(kind, f"The scheduler says: {'; '.join(each.detail for each in counts) or words_of(cause)}.")
     said = [f"{counted(each.nodes or 0, 'node')} {_as_said(each.detail, each.nodes == 1)}" for each in counts]

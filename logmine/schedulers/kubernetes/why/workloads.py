@@ -9,8 +9,9 @@ from msgspec.structs import replace
 
 from logmine.model.events import Definition
 from logmine.model.needs import Constraint
-from logmine.model.pods import Expression, Manifest, NodeTerm, Resident, Toleration
+from logmine.model.pods import Manifest, Resident, Toleration
 from logmine.placement.app import Rollout
+from logmine.schedulers.kubernetes.read.workloads import pinned
 from logmine.schedulers.kubernetes.rules.app import NEW_HASH, TEMPLATE_HASH, PodApp
 from logmine.schedulers.kubernetes.why.nodes import Nodes
 
@@ -54,26 +55,15 @@ def _rollout(
         return Rollout(tuple(old), pending, 0, 1, kept) if old else None
     if kind_of(name) != "deployment" or not old:
         return None
-    surge, unavailable = (
-        _pods(paced.surge if paced else None, replicas, math.ceil),
-        _pods(paced.unavailable if paced else None, replicas, math.floor),
-    )
+    surge = _pods(paced.surge if paced else None, replicas, math.ceil)
+    unavailable = _pods(paced.unavailable if paced else None, replicas, math.floor)
     return Rollout(tuple(old), pending, surge, unavailable or int(not surge), kept)
 
 
 def _app(name: str | None, manifest: Manifest, nodes: Nodes, waiting: int, **keys: Any) -> PodApp:
     namespace = namespace_of(name)
-    around = nodes.around(namespace, manifest.labels)
-    return PodApp(
-        name=name,
-        namespace=namespace,
-        manifest=manifest,
-        surroundings=around,
-        amounts={},
-        waiting=waiting,
-        roles=("*",),
-        **keys,
-    ).compiled()
+    keys |= {"namespace": namespace, "surroundings": nodes.around(namespace, manifest.labels)}
+    return PodApp(name=name, manifest=manifest, amounts={}, waiting=waiting, roles=("*",), **keys).compiled()
 
 
 def pending_app(name: str, pending: Sequence[Manifest], definition: Definition | None, nodes: Nodes) -> PodApp:
@@ -82,26 +72,9 @@ def pending_app(name: str, pending: Sequence[Manifest], definition: Definition |
     alike = [each for each in pending if _revision(each) == _revision(manifest)]
     own = [pair for pair in nodes.pods_of.get(name, ()) if not pair[1].manifest.terminating]
     if kind_of(name) == "daemonset":
-        wanted = [
-            value
-            for each in alike
-            for term in each.spec.node_terms
-            for e in term.match_fields or ()
-            for value in e.values or ()
-        ]
-        pinned = (
-            (NodeTerm(match_fields=(Expression("metadata.name", "In", tuple(wanted)),)),)
-            if wanted
-            else manifest.spec.node_terms
-        )
-        app = _app(
-            name,
-            replace(manifest, spec=replace(manifest.spec, node_terms=pinned)),
-            nodes,
-            len(alike),
-            imposed=(_ONE_EACH,),
-        )
-        return replace(app, own_containers=_containers(template))
+        fields = (field for each in alike for term in each.spec.node_terms for field in term.match_fields or ())
+        manifest = replace(manifest, spec=pinned(manifest.spec, *(node for e in fields for node in e.values or ())))
+        return _app(name, manifest, nodes, len(alike), imposed=(_ONE_EACH,), own_containers=_containers(template))
     old = [pair for pair in own if _revision(pair[1].manifest) != _revision(manifest)]
     running = len(own) - len(old)
     is_scaled = definition and kind_of(name) in ("deployment", "statefulset")

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from logmine.model import reasons as reason
 from logmine.model.events import Capacity, Event, Source, event_id
 from logmine.model.offers import Attribute, Disk, Maintenance, Offer, Range, Reservation, Resource
 from logmine.run_report import Report
@@ -16,7 +17,6 @@ from logmine.schedulers.marathon.api.stock import AgentStock, less
 from logmine.schedulers.shared.lenient import Entry, convert
 
 _SPAN = re.compile(r"(\d{1,19})-(\d{1,19})")
-_NAMES = ("cpus", "mem", "disk", "gpus")
 
 
 def _spans(text: str) -> list[Range]:
@@ -31,7 +31,7 @@ class _Amounts(Struct):
     ports: str = ""
 
     def entries(self, role: str | None) -> list[Resource]:
-        scalars = [Resource(name, role, getattr(self, name)) for name in _NAMES]
+        scalars = [Resource(name, role, getattr(self, name)) for name in reason.SHORT_OF]
         return [*scalars, Resource("ports", role, ranges=tuple(_spans(self.ports)))]
 
 
@@ -102,9 +102,8 @@ class _Full(Struct):
 
     def attribute(self) -> Attribute:
         entry, items = self.entry(), self.set and tuple(self.set.get("item", ()))
-        return Attribute(
-            self.name, str(self.text.value) if self.text else None, entry.scalar, entry.ranges, items or None
-        )
+        text = str(self.text.value) if self.text else None
+        return Attribute(self.name, text, entry.scalar, entry.ranges, items or None)
 
 
 def _entries(full: list[_Full]) -> list[Resource]:
@@ -189,19 +188,8 @@ class _OperatorAgent(Entry, rename=None):
         info, total, used = self.agent_info, _entries(self.total_resources), _entries(self.allocated_resources)
         attributes = [each.attribute() for each in info.attributes if isinstance(each, _Full)]
         active, offered = self.active and not self.deactivated, _entries(self.offered_resources)
-        return AgentStock(
-            info.key(),
-            info.hostname,
-            active,
-            attributes,
-            (info.domain or _Domain()).names(),
-            total,
-            total,
-            used,
-            used,
-            offered,
-            True,
-        )
+        identity = info.key(), info.hostname, active, attributes, (info.domain or _Domain()).names()
+        return AgentStock(*identity, total, total, used, used, offered, shows_disks=True)
 
 
 def _attribute(name: str, value: str | float) -> Attribute:
@@ -225,11 +213,10 @@ class _Master(Struct):
 
 
 def as_agent_list(document: object) -> dict[str, Any] | None:
-    if isinstance(document, list) and any(isinstance(each, dict) and each.get("type") == "agent" for each in document):
+    if isinstance(document, list):
         # `dcos node --json`, which lists the masters too.
-        return {
-            "slaves": [_from_dcos(each) for each in document if isinstance(each, dict) and each.get("type") == "agent"]
-        }
+        agents = [_from_dcos(each) for each in document if isinstance(each, dict) and each.get("type") == "agent"]
+        return {"slaves": agents} if agents else None
     if not isinstance(document, dict):
         return None
     if isinstance(state := document.get("get_state"), dict):
@@ -238,9 +225,8 @@ def as_agent_list(document: object) -> dict[str, Any] | None:
         return {"agents": reply.get("agents", []), "recovered": reply.get("recovered_agents")}
     if not isinstance(document.get("slaves"), list):
         return None
-    return {key: document.get(key) for key in ("slaves", "domain", "in_maintenance")} | {
-        "recovered": document.get("recovered_slaves")
-    }
+    listed = {key: document.get(key) for key in ("slaves", "domain", "in_maintenance")}
+    return listed | {"recovered": document.get("recovered_slaves")}
 
 
 def _from_dcos(node: dict[str, Any]) -> dict[str, Any]:
@@ -262,16 +248,12 @@ def read_agents(document: dict[str, Any], source: Source, state: QueueState, rep
         events.append(_event(source, remote=remote, **stock.keys(master.in_maintenance.get(stock.hostname))))
     # They have not come back since a failover, and may yet.
     away = {each.key(): each.hostname for each in master.recovered}
-    events += [
-        _event(source, agent_id=key, hostname=host, offer=Offer((), (), partial=True)) for key, host in away.items()
-    ]
+    for key, host in away.items():
+        events.append(_event(source, agent_id=key, hostname=host, offer=Offer((), (), partial=True)))
     hosts = {stock.id or stock.hostname: stock.hostname for stock in stocks} | away
     if len(stocks) == len(document.get("slaves") or document.get("agents") or ()):
-        gone = state.agents.get(source.input, {}).items() - hosts.items()
-        events += [
-            _event(source, agent_id=key, hostname=host, total={}, free={}, schedulable=False)
-            for key, host in sorted(gone)
-        ]
+        for key, host in sorted(state.agents.get(source.input, {}).items() - hosts.items()):
+            events.append(_event(source, agent_id=key, hostname=host, total={}, free={}, schedulable=False))
         state.agents = {source.input: hosts}
     return events
 

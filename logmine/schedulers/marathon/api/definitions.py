@@ -159,11 +159,8 @@ class AppJson(_Amounts, Entry, kw_only=True):
 
     def _mappings(self) -> list[_Port] | None:
         container = self.container or _Container()
-        return (
-            container.port_mappings
-            if container.port_mappings is not None
-            else (container.docker or _Docker()).port_mappings
-        )
+        of_docker = (container.docker or _Docker()).port_mappings
+        return of_docker if container.port_mappings is None else container.port_mappings
 
     def placement(self) -> tuple[Constraint, ...]:
         return _constraints(self.constraints)
@@ -277,8 +274,5 @@ class PodStatus(Entry):
 
     def running(self) -> tuple[Task, ...] | None:
         placed = (each for each in self.instances or () if each.status not in ("PENDING", "TERMINAL"))
-        return (
-            None
-            if self.instances is None
-            else tuple(Task(e.agent_hostname, e.agent_id) for e in placed if e.agent_hostname)
-        )
+        tasks = tuple(Task(each.agent_hostname, each.agent_id) for each in placed if each.agent_hostname)
+        return None if self.instances is None else tasks

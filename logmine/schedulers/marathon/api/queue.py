@@ -130,9 +130,7 @@ def _read_item(item: _Item, definition: AppJson | PodJson, source: Source) -> It
         source=source,
         count=item.count,
         running=running,
-        restart=isinstance(definition, AppJson)
-        and (definition.tasks_running or 0) > (running or 0)
-        and running is not None,
+        restart=isinstance(definition, AppJson) and running is not None and (definition.tasks_running or 0) > running,
         needs=needs,
         constraints=definition.placement(),
         counters=counters,
@@ -145,17 +143,12 @@ def _read_item(item: _Item, definition: AppJson | PodJson, source: Source) -> It
         yield Backoff(id=backoff_id, time=None, app_id=app, source=source, delay_seconds=seconds_left)
 
 
-def _shortfalls(needs: Needs, offer: Offer, listed: list[str]) -> list[Shortfall]:
-    return [
-        # A queue does not tell the root disk from the others.
-        Shortfall(
-            name,
-            needed,
-            None if name == "disk" and len(offer.entries(name, needs.roles)) > 1 else offer.total(name, needs.roles),
-        )
-        for name, needed in needs.amounts().items()
-        if reason.short_of(name) in listed
-    ]
+def _shortfalls(needs: Needs, offer: Offer, listed: list[str]) -> Iterator[Shortfall]:
+    for name, needed in needs.amounts().items():
+        if reason.short_of(name) in listed:
+            # A queue does not tell the root disk from the others.
+            is_mixed = name == "disk" and len(offer.entries(name, needs.roles)) > 1
+            yield Shortfall(name, needed, None if is_mixed else offer.total(name, needs.roles))
 
 
 def _default_roles(role: str | None, needs: Needs, unused: list[_UnusedOffer]) -> tuple[str, ...]:
@@ -165,9 +158,8 @@ def _default_roles(role: str | None, needs: Needs, unused: list[_UnusedOffer]) -
     for each in unused:
         offer, listed = each.offer.offer(), each.reason or []
         refused = reason.ROLE in listed and any(entry.role in (wide.roles or ()) for entry in offer.resources)
-        if refused or any(
-            (short.offered or 0) >= (short.needed or 0) > 0 for short in _shortfalls(wide, offer, listed)
-        ):
+        has_enough = any((each.offered or 0) >= (each.needed or 0) > 0 for each in _shortfalls(wide, offer, listed))
+        if refused or has_enough:
             return ("*",)
     return wide.roles or ()
 
@@ -179,9 +171,8 @@ def _rejection(
     reasons = reason.in_order(listed)
     # Maintenance brings one UnfulfilledConstraint of its own.
     constrained = listed.count(reason.CONSTRAINT) > (reason.MAINTENANCE in listed)
-    constraints = (
-        failed_constraints(definition.placement(), unused.offer.hostname, offer, running) if constrained else ()
-    )
+    placement = definition.placement() if constrained else ()
+    constraints = failed_constraints(placement, unused.offer.hostname, offer, running)
     shortfalls = [each for each in _shortfalls(needs, offer, listed) if (each.offered or 0) < (each.needed or 0)]
     unchecked = reason.FUNNEL if reason.RESERVATION in listed else (reason.PORTS,)
     return Rejection(

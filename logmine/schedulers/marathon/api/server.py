@@ -56,9 +56,8 @@ def by_asking(visit: Visit) -> Fetch[Poller | None]:
     if (yield from _find(visit, ["/v2/queue"], "queue")):
         return partial(_marathon, visit, "", None)
     if not visit.path and (yield from _find(visit, [f"{_ON_DCOS}/v2/queue"], "queue", optional=True)):
-        return partial(
-            _marathon, visit, _ON_DCOS, (yield from _find(visit, _MESOS_ROUTES[1:2], "slaves", optional=True))
-        )
+        agents = yield from _find(visit, _MESOS_ROUTES[1:2], "slaves", optional=True)
+        return partial(_marathon, visit, _ON_DCOS, agents)
     agents = yield from _find(visit, _MESOS_ROUTES, "slaves")
     return partial(_mesos, visit, agents) if agents else None
 
@@ -90,12 +89,10 @@ def _marathon(visit: Visit, prefix: str, agents: httpx.URL | None) -> Arrivals:
     documents += [{"apps": list(found.values())}] * bool(found)
     if visit.apps is not None and (visit.apps or any("pod" in item for item in _listed(documents[0], "queue"))):
         pods = yield from _optional(visit, visit.server.below(f"{prefix}/v2/pods/::status"))
-        names = Filter(
-            apps=(*visit.apps, *(i["pod"]["id"] for i in _listed(documents[0], "queue") if _has_id(i.get("pod"))))
-        )
-        documents += filter(
-            None, [[pod for pod in _listed({"pods": pods}, "pods") if _has_id(pod) and names.has_app(pod["id"])]]
-        )
+        queued = (item["pod"]["id"] for item in _listed(documents[0], "queue") if _has_id(item.get("pod")))
+        names = Filter(apps=(*visit.apps, *queued))
+        pods = [pod for pod in _listed({"pods": pods}, "pods") if _has_id(pod) and names.has_app(pod["id"])]
+        documents += [pods] * bool(pods)
     if agents:
         documents.append((yield from _agents(visit, agents)))
     yield visit.documents(*documents)
@@ -125,13 +122,12 @@ def _agents(visit: Visit, url: httpx.URL) -> Fetch[Any]:
             reply["domain"] = orjson.loads(flags["flags"]["domain"])
     schedule = yield from _optional(visit, url.copy_with(path=f"{folder}/maintenance/schedule", query=None))
     reply["in_maintenance"] = closed = dict[str, Any]()
+    now = time.time_ns()
     for window in _listed(schedule, "windows"):
         with suppress(TypeError, LookupError):
             start = window["unavailability"]["start"]["nanoseconds"]
             length = window["unavailability"].get("duration", {}).get("nanoseconds")
-            if start - _DRAINING_SECONDS * SECOND <= (now := time.time_ns()) and (
-                length is None or now < start + length
-            ):
+            if start - _DRAINING_SECONDS * SECOND <= now and (length is None or now < start + length):
                 keys = {"start": format_time(start), "duration_seconds": length and length / SECOND}
                 closed |= {name: keys for machine in window["machine_ids"] for name in machine.values()}
     return reply

@@ -76,9 +76,7 @@ class AgentStock(NamedTuple):
             "agent_id": self.id or None,
             "hostname": self.hostname,
             "total": {name: whole[name] for name in names},
-            "free": None
-            if self.used is None
-            else {name: max(round(whole[name] - used[name], 3), 0.0) for name in names},
+            "free": None if self.used is None else {n: max(round(whole[n] - used[n], 3), 0.0) for n in names},
             "schedulable": self.active,
             "total_by_role": {role: _summed(entries, names) for role, entries in of_role.items()},
             "total_ports": {

@@ -94,9 +94,8 @@ def _adopt_loose(process: Process, offer: OpenOffer, record: Record, fact: Fact)
     for attempt in loose:
         first = attempt.facts[0]
         adoptable = (first.fragment or first.kind == "reservation") and attempt.app in (None, fact.app)
-        (offer if has_room and adoptable and on_thread(attempt, record.thread) else process.loose).pending.append(
-            attempt
-        )
+        holder = offer if has_room and adoptable and on_thread(attempt, record.thread) else process.loose
+        holder.pending.append(attempt)
 
 
 class Attempts:
@@ -209,11 +208,7 @@ class Attempts:
         if kind == "maintenance" and offer_id:
             offer.agent, offer.host = fact.agent or offer.agent, fact.host or offer.host
         before = pending[-1] if pending else None
-        if (
-            before is not None
-            and on_thread(before, record.thread)
-            and (not before.app or not fact.app or before.app == fact.app)
-        ):
+        if before and on_thread(before, record.thread) and (not before.app or not fact.app or before.app == fact.app):
             last, both = before.facts[-1].kind, before.releases & attempt.releases
             may_join = last in _MAY_JOIN.get(kind, ())
             if last in _ALWAYS_JOINS.get(kind, ()) or (may_join and both == releases.ALL_CHECKS):
@@ -267,9 +262,8 @@ class Attempts:
 
     def _failed(self, process: Process, record: Record, fact: Fact, offer_id: str | None) -> None:
         if offer_id is None:
-            self._closing.events.append(
-                self._report.unreadable(source_of(record), "a rejection is cut off", record.message)
-            )
+            damage = self._report.unreadable(source_of(record), "a rejection is cut off", record.message)
+            self._closing.events.append(damage)
             return
         offer = process.offers.get(offer_id or "") or self._offer(process, record, offer_id)
         if process.loose.pending:

@@ -9,7 +9,7 @@ from logmine.model.events import AppEvent, Backoff, Dequeued, Event, Placed, Que
 from logmine.model.time import SECOND, to_nanoseconds
 from logmine.run_report import Report
 from logmine.schedulers.marathon import releases
-from logmine.schedulers.marathon.join.state import Process, Wait, source_of
+from logmine.schedulers.marathon.join.state import Process, QueueEntry, source_of
 from logmine.schedulers.marathon.syntax.facts import Fact
 
 MAX_APPS = 10_000
@@ -21,7 +21,7 @@ class LaunchQueue:
     def __init__(self, emit: Callable[[Event], object], report: Report) -> None:
         self._emit = emit
         self._report = report
-        self._handlers: dict[str, Callable[[Process, Record, Fact, Wait], None]] = {
+        self._handlers: dict[str, Callable[[Process, Record, Fact, QueueEntry], None]] = {
             "queue": self._queue,
             "lacking": self._queue,
             "listening": self._listening,
@@ -45,17 +45,16 @@ class LaunchQueue:
                 change = (fact.kind == "listening") - (fact.kind == "deaf")
                 process.other_matchers = max(process.other_matchers + change, 0)
             return
-        wait = process.waits.get(app) or Wait()
+        wait = process.waits.get(app) or QueueEntry()
         before = wait.state, wait.listening
         self._handlers[fact.kind](process, record, fact, wait)
-        if wait == Wait():
+        if wait == QueueEntry():
             process.waits.pop(app, None)
         else:
             process.waits[app] = wait
         if len(process.waits) > MAX_APPS:
-            self._report.warn(
-                "apps", f"{record.input}:{record.line}: over {MAX_APPS:,} apps wait; forgot the oldest", 1
-            )
+            where = source_of(record).where
+            self._report.warn("apps", f"{where}: over {MAX_APPS:,} apps wait; forgot the oldest", 1)
             process.waits = dict(list(process.waits.items())[MAX_APPS // 10 :])
             process.seen_from_start = False
             process.candidates = tuple(sorted(filter(process.waits.__contains__, process.candidates)))
@@ -71,14 +70,14 @@ class LaunchQueue:
         process.waits = {}
         process.candidates, process.listeners, process.other_matchers = (), 0, 0
 
-    def _start(self, process: Process, record: Record, fact: Fact, wait: Wait) -> None:
+    def _start(self, process: Process, record: Record, fact: Fact, wait: QueueEntry) -> None:
         # A wait counts from when the app can be placed, and a repeating message does not say when that was.
         wait.since = record.time if fact.kind != "lacking" or process.seen_from_start else None
         wait.state = "waiting"
         keys = {"count": wait.count, "start_known": wait.since is not None, "restart": fact.restart}
         self._emit(_event(Queued, process, record, fact, fact.app, **keys))
 
-    def _queue(self, process: Process, record: Record, fact: Fact, wait: Wait) -> None:
+    def _queue(self, process: Process, record: Record, fact: Fact, wait: QueueEntry) -> None:
         if not fact.count or fact.count < 0:
             return
         if wait.state == "idle":
@@ -89,20 +88,20 @@ class LaunchQueue:
         if fact.kind == "queue" and wait.state == "waiting" and wait.since is None and not wait.listening:
             wait.since = record.time
 
-    def _listening(self, process: Process, record: Record, fact: Fact, wait: Wait) -> None:
+    def _listening(self, process: Process, record: Record, fact: Fact, wait: QueueEntry) -> None:
         if wait.state != "waiting":
             self._start(process, record, fact, wait)
         elif wait.since is None and not wait.listening:
             wait.since = record.time
         wait.listening = True
 
-    def _deaf(self, process: Process, record: Record, fact: Fact, wait: Wait) -> None:
+    def _deaf(self, process: Process, record: Record, fact: Fact, wait: QueueEntry) -> None:
         wait.listening = False
         if wait.state == "waiting":
             self._dequeue(process, record, fact, wait, None)
 
-    def _end(self, cause: str) -> Callable[[Process, Record, Fact, Wait], None]:
-        def end(process: Process, record: Record, fact: Fact, wait: Wait) -> None:
+    def _end(self, cause: str) -> Callable[[Process, Record, Fact, QueueEntry], None]:
+        def end(process: Process, record: Record, fact: Fact, wait: QueueEntry) -> None:
             # The log may have begun after the wait did, but "no tasks left" proves that there was one.
             if wait.state != "idle" or (cause == "launched" and wait.since is None and not wait.listening):
                 self._dequeue(process, record, fact, wait, cause)
@@ -111,28 +110,28 @@ class LaunchQueue:
 
         return end
 
-    def _dequeue(self, process: Process, record: Record, fact: Fact, wait: Wait, cause: str | None) -> None:
+    def _dequeue(self, process: Process, record: Record, fact: Fact, wait: QueueEntry, cause: str | None) -> None:
         # `since` stays: from 1.4 to 1.7 the last launch is logged after the wait's end.
         wait.state, wait.count, wait.delay = "idle", None, None
         self._emit(_event(Dequeued, process, record, fact, fact.app, cause=cause))
 
-    def _running(self, process: Process, record: Record, fact: Fact, wait: Wait) -> None:
+    def _running(self, process: Process, record: Record, fact: Fact, wait: QueueEntry) -> None:
         if wait.state != "idle" and not wait.listening:
             self._dequeue(process, record, fact, wait, "launched")
         if wait.state == "idle":
             wait.since = None
 
-    def _delay(self, process: Process, record: Record, fact: Fact, wait: Wait) -> None:
+    def _delay(self, process: Process, record: Record, fact: Fact, wait: QueueEntry) -> None:
         if fact.seconds != 0 and (wait.state != "backoff" or fact.seconds not in (None, wait.delay)):
             wait.state, wait.since, wait.delay = "backoff", None, fact.seconds
             self._emit(_event(Backoff, process, record, fact, fact.app, delay_seconds=fact.seconds))
 
-    def _undelay(self, process: Process, record: Record, fact: Fact, wait: Wait) -> None:
+    def _undelay(self, process: Process, record: Record, fact: Fact, wait: QueueEntry) -> None:
         # Later releases activate the matcher, if there is anything to launch.
         if wait.state == "backoff" and wait.count and releases.within(process.releases, releases.SERIAL):
             self._start(process, record, fact, wait)
 
-    def _launch(self, process: Process, record: Record, fact: Fact, wait: Wait) -> None:
+    def _launch(self, process: Process, record: Record, fact: Fact, wait: QueueEntry) -> None:
         if fact.task is None:
             return
         requested = process.instances.get(fact.task)
@@ -140,7 +139,7 @@ class LaunchQueue:
         if fact.kind == "launch" or not requested:
             self._place(process, record, fact, wait)
 
-    def _status(self, process: Process, record: Record, fact: Fact, wait: Wait) -> None:
+    def _status(self, process: Process, record: Record, fact: Fact, wait: QueueEntry) -> None:
         """Some releases log no launch. There a waiting app's first word from a new task stands for it."""
         if fact.task is None or fact.task in process.instances or not process.releases & releases.SILENT_LAUNCH:
             return
@@ -152,23 +151,14 @@ class LaunchQueue:
                 self._dequeue(process, record, fact, wait, "launched")
                 wait.since = None
 
-    def _place(self, process: Process, record: Record, fact: Fact, wait: Wait) -> None:
+    def _place(self, process: Process, record: Record, fact: Fact, wait: QueueEntry) -> None:
         if wait.count:
             wait.count -= 1
         since, now = to_nanoseconds(wait.since), to_nanoseconds(record.time)
         offer = next((offer for offer in process.offers.values() if offer.matched == fact.app), None)
-        placed = _event(
-            Placed,
-            process,
-            record,
-            fact,
-            fact.app,
-            instance_id=fact.task,
-            offer_id=offer and offer.id,
-            hostname=fact.host,
-            requested_at=wait.since,
-            wait_seconds=(now - since) / SECOND if since is not None and now is not None and now >= since else None,
-        )
+        waited = (now - since) / SECOND if since is not None and now is not None and now >= since else None
+        keys = {"instance_id": fact.task, "offer_id": offer and offer.id, "hostname": fact.host}
+        placed = _event(Placed, process, record, fact, fact.app, requested_at=wait.since, wait_seconds=waited, **keys)
         if offer:
             offer.matched = None
             offer.launches.append(placed)
@@ -194,7 +184,7 @@ def _remember(process: Process, task: str, requested: bool) -> None:
         del process.instances[next(iter(process.instances))]
 
 
-def _update_candidates(process: Process, app: str, wait: Wait, was_listening: bool) -> None:
+def _update_candidates(process: Process, app: str, wait: QueueEntry, was_listening: bool) -> None:
     process.listeners += wait.listening - was_listening
     apps, itself = process.candidates, (app,) if wait.listening or wait.state == "waiting" else ()
     process.candidates = apps[: bisect_left(apps, app)] + itself + apps[bisect_right(apps, app) :]

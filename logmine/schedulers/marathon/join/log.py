@@ -192,9 +192,7 @@ class MarathonLog:
             return fact if from_marathon and not record.stamp else None
         suspect = rejecting and record.level != "DEBUG"
         if not record.stamp:
-            suspect = (
-                suspect or record.logger in _DUMPING_LOGGERS or bool(record.logger and TELLTALE.search(record.message))
-            )
+            suspect |= record.logger in _DUMPING_LOGGERS or bool(record.logger and TELLTALE.search(record.message))
         if suspect or (fact and record.message.startswith(REJECTING)):
             why = "is cut off" if record.cut or not record.stamp else "has a wording that logmine does not know"
             if fact is TOO_DEEP:
@@ -233,12 +231,8 @@ class MarathonLog:
 
     def _anew_if_earlier(self, process: Process, record: Record) -> Process:
         """`zcat syslog.*` joins the newest file first, and who waited later says nothing of who waited before."""
-        if not (
-            record.stamp
-            and record.second
-            and process.second
-            and not -_STEP_BACK <= record.second - process.second <= _STEP_AHEAD
-        ):
+        step = record.second - process.second if record.stamp and record.second and process.second else 0
+        if -_STEP_BACK <= step <= _STEP_AHEAD:
             return process
         self._attempts.close_all(process)
         process = self._processes[record.origin.key] = Process(process.program)

@@ -65,7 +65,7 @@ class OpenOffer(Struct, gc=False):
     ordinals: Ordinals = field(default_factory=Ordinals)
 
 
-class Wait(Struct):
+class QueueEntry(Struct):
     state: str = "idle"
     # Only if the log shows the start.
     since: str | None = None
@@ -91,7 +91,7 @@ class Process(Struct, gc=False):
     # A closer or a finished offer has been seen, so what is open can expect one too.
     closes: bool = False
 
-    waits: dict[str, Wait] = field(default_factory=dict)
+    waits: dict[str, QueueEntry] = field(default_factory=dict)
     # The log goes back to when the queue was empty.
     seen_from_start: bool = False
     # Derived from `waits`: who can be behind an unnamed rejection, and how many of them are known to get offers.

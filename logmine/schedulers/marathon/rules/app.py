@@ -92,12 +92,8 @@ class MarathonApp(App, frozen=True, kw_only=True):
 
     def refusals(self, host: Host) -> frozenset[str]:
         failed = host.barred
-        if (
-            self.roles
-            and host.room.amounts
-            and host.room.amounts.keys().isdisjoint(self.roles)
-            and self.is_from(0, 9, 2)
-        ):
+        roles = host.room.amounts.keys()
+        if self.roles and roles and roles.isdisjoint(self.roles) and self.is_from(0, 9, 2):
             failed |= {reason.ROLE}
         if self.gpu_restricted and not self.amounts.get("gpus") and _has_gpus(host):
             failed |= {reason.SCARCE}
@@ -197,9 +193,8 @@ class MarathonApp(App, frozen=True, kw_only=True):
         if self.matches_nothing(constraint, hosts) and (corrected := self._corrected(constraint, hosts)):
             yield edit(corrected, Severity.CORRECTION)
         if constraint.operator == "GROUP_BY" and not number and self.release and self.readings()[0]:
-            yield edit(
-                replace(constraint, value=str(len(values_of(self, hosts, constraint.field)))), Severity.CORRECTION
-            )
+            groups = len(values_of(self, hosts, constraint.field))
+            yield edit(replace(constraint, value=str(groups)), Severity.CORRECTION)
         if constraint.operator == "GROUP_BY" and constraint.field not in self.estimated:
             for fewer in range(min(number - 1, len(values_of(self, hosts, constraint.field))), 1, -1)[:2]:
                 yield edit(replace(constraint, value=str(fewer)), Severity.RELAXATION)

@@ -12,11 +12,8 @@ from logmine.schedulers.marathon.rules.java_regex import matches
 def _suits(volume: Volume, disk: DiskRoom) -> bool:
     fits = volume.size <= disk.size <= (volume.max_size or UNMEASURED if volume.type == "mount" else UNMEASURED)
     paths = (each for each in volume.constraints if each.field == "path")
-    return (
-        fits
-        and disk.type == volume.type
-        and all(matches(c.value or "", disk.path) == (c.operator == "LIKE") for c in paths)
-    )
+    on_path = (matches(each.value or "", disk.path) == (each.operator == "LIKE") for each in paths)
+    return fits and disk.type == volume.type and all(on_path)
 
 
 def less_volumes(disks: Sequence[DiskRoom], volumes: Sequence[Volume]) -> tuple[DiskRoom, ...] | None:

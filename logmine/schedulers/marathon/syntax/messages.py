@@ -93,12 +93,14 @@ def _read_opening(text: str) -> _Head | None:
 def _read_whole_dump(key: tuple[Any, str, str]) -> tuple[int, Fields] | None:
     """Its size and its fields, unless anything is odd."""
     terminal, before_id, after_id = key
+    if "\n" in after_id:
+        return None
     text = f'{before_id}"?"{after_id}'.strip()
     try:
         fields = READ_TAIL[terminal](text, False)
     except Unreadable:
         return None
-    return None if fields["cut"] or "\n" in after_id else (len(text), fields)
+    return None if fields["cut"] else (len(text), fields)
 
 
 def _read_rewrapped(message: str, cut: bool, as_is: tuple[Fact, str | None] | None) -> tuple[Fact | None, str | None]:
@@ -179,9 +181,8 @@ def _read_head(text: str) -> _Head | None:
     try:
         tree = MESSAGES.tree("message", text)
         tail = tree.children[-1] if tree.children and tree.children[-1].type in READ_TAIL else None
-        return _Head(
-            _fact([WORDINGS[tree.data]], tree.children, text), tail and tail.type, tail.start_pos if tail else 0
-        )
+        fact = _fact([WORDINGS[tree.data]], tree.children, text)
+        return _Head(fact, tail.type, tail.start_pos) if tail else _Head(fact, None, 0)
     except Unreadable:
         return None
 

@@ -98,9 +98,8 @@ class KnownAgents:
 
     def listed_hosts(self) -> list[Host]:
         if self._listed_hosts is None:
-            self._listed_hosts = list(
-                map(self._listed_host, sorted(self.listed.values(), key=lambda each: natural(each.hostname)))
-            )
+            agents = sorted(self.listed.values(), key=lambda each: natural(each.hostname))
+            self._listed_hosts = list(map(self._listed_host, agents))
             self._kinds = commonest(self._listed_hosts)[1]
             self._sources = {each.hostname: each.source for each in self.listed.values()}
             self._by_name = {host.name: host for host in self._listed_hosts}

@@ -40,7 +40,7 @@ class DemandBuilder:
         definition: Definition | None,
         refusals: list[Rejection],
     ) -> None:
-        self._cluster, self._history, self._refusals = cluster, history, refusals
+        self._cluster, self._history, self.refusals = cluster, history, refusals
         wait, queued = history.current_wait(), history.queued
         self._since = wait.start if wait else NEVER
         logged = evidence.needs(self._since)
@@ -49,18 +49,14 @@ class DemandBuilder:
         logged = replace(logged, disk=None) if self._is_resident else logged
         if changed_at := self._outgrown(logged, evidence):
             logged = replace(logged, cpus=None, mem=None, disk=None, gpus=None)
-            self._refusals = [each for each in refusals if each.at >= changed_at]
+            self.refusals = [each for each in refusals if each.at >= changed_at]
         told = queued if queued and queued.needs.amounts() else definition
         # A log can go on past a snapshot, and the app can have changed.
-        changed = (
-            told
-            and evidence.last > history.seen_at
-            and any(told.needs.amounts()[n] != v for n, v in logged.amounts().items())
-        )
-        changed = changed or (
-            told and self._outgrown(told.needs, None) > history.seen_at and not refusals[0].in_snapshot
-        )
-        self._told = told = None if changed else told
+        if told and evidence.last > history.seen_at and not logged.amounts().items() <= told.needs.amounts().items():
+            told = None
+        if told and self._outgrown(told.needs, None) > history.seen_at and not refusals[0].in_snapshot:
+            told = None
+        self._told = told
         self._tasks = definition.tasks if definition else None
         self._instances = definition.instances if definition else None
         self._policies = (told and told.policies) or Policies()
@@ -75,31 +71,26 @@ class DemandBuilder:
     def _outgrown(self, needs: Needs, evidence: Refusals | None) -> Instant:
         """When, since these needs were told, it first passed the check of an amount on an offer that had less."""
         times, amounts = [], {name: need for name, need in (("cpus", needs.cpus), ("mem", needs.mem)) if need}
-        for each in self._refusals if amounts else ():
+        for each in self.refusals if amounts else ():
             if each.needs.cpus is None and (offer := each.offer) and not offer.partial:
                 passed = (name for name in amounts if reason.short_of(name) not in (*each.reasons, *each.unchecked))
                 times += [each.at] if any(offer.total(name) < amounts[name] for name in passed) else []
         return min((at for at in times if evidence is None or at > evidence.sized_at), default=NEVER)
 
-    @property
-    def refusals(self) -> list[Rejection]:
-        return self._refusals
-
     def build(self) -> tuple[Demand, Matcher, list[Stop]]:
         self._app = app = self._completed(self._app)
         knows_ports = bool(self._told) or self.needs.dynamic_ports is not None
         seen = HostsAsSeen(self._cluster, app, bool(self._told), knows_ports, self._is_resident)
-        hosts = self._with_verdicts(list(map(seen.host, self._refusals)))
+        hosts = self._with_verdicts(list(map(seen.host, self.refusals)))
         current = None if self._tasks is None else tuple(task.hostname for task in self._tasks if task.current)
         if current is None:
             app = spread.from_verdicts(self._app, self._running, hosts)
         else:
-            app = spread.from_tasks(
-                app, current, [*self._cluster.offered_hosts(), *self._cluster.listed_hosts(), *hosts]
-            )
+            known = [*self._cluster.offered_hosts(), *self._cluster.listed_hosts(), *hosts]
+            app = spread.from_tasks(app, current, known)
         app, hosts = spread.settle_groups(app, hosts)
         stops = (matcher := Matcher(hosts)).stops(app)
-        amended = [self._amended(*each) for each in zip(hosts, stops, self._refusals, strict=True)]
+        amended = [self._amended(*each) for each in zip(hosts, stops, self.refusals, strict=True)]
         if any(new is not old for new, old in zip(amended, hosts, strict=True)):
             stops = (matcher := Matcher(amended)).stops(app)
         if self._disagreeing:
@@ -109,11 +100,8 @@ class DemandBuilder:
             )
         app = replace(app, restart=self._restart(app, stops))
         running = self._running if current is None else len(current)
-        return (
-            Demand(app, amended, self._notes, False, running, current, self._policies.min_health, self._revision),
-            matcher,
-            stops,
-        )
+        health, revision = self._policies.min_health, self._revision
+        return Demand(app, amended, self._notes, False, running, current, health, revision), matcher, stops
 
     def _completed(self, app: MarathonApp) -> MarathonApp:
         needs, waiting = self.needs, self._history.instances_waiting or 1
@@ -123,41 +111,39 @@ class DemandBuilder:
         if self._told:
             return app
         unknown = {reason.short_of(name) for name in ("cpus", "mem", "disk") if name not in app.amounts}
-        unchecked = (unknown if app.amounts and waiting > 1 else set()) | (
-            {reason.PORTS} if needs.dynamic_ports is None else set()
-        )
+        unchecked = unknown if app.amounts and waiting > 1 else set()
+        unchecked.update([reason.PORTS] * (needs.dynamic_ports is None), [reason.VOLUME] * self._is_resident)
         unnamed = any(
             reason.CONSTRAINT in r.reasons and not r.constraints and reason.MAINTENANCE not in r.reasons
-            for r in self._refusals
+            for r in self.refusals
         )
-        is_old = (needs.cpus is not None and needs.gpus is None) or any(r.offer_id is None for r in self._refusals)
+        is_old = (needs.cpus is not None and needs.gpus is None) or any(r.offer_id is None for r in self.refusals)
         return replace(
             app,
             constraints=(*app.constraints, UNNAMED_CONSTRAINT) if unnamed else app.constraints,
             knows_all_constraints=False,
-            unchecked=frozenset(unchecked | {reason.VOLUME} if self._is_resident else unchecked),
+            unchecked=frozenset(unchecked),
             editable=None,
             release=_OLD_RELEASE if is_old else None,
         )
 
     def _gpu_policy(self) -> bool | None:
-        if any([reason.SCARCE in each.reasons for each in self._refusals]):
+        if any([reason.SCARCE in each.reasons for each in self.refusals]):
             return True
         if self.needs.gpus:
             return self._app.gpu_restricted
-        tried = (each for each in self._refusals if reason.SCARCE not in each.unchecked and each.offer)
+        tried = (each for each in self.refusals if reason.SCARCE not in each.unchecked and each.offer)
         if any(self._cluster.seen(each.offer).room.free("gpus", None) for each in tried if each.offer):
             return False
         return None if self._policies.gpu_policy is None else self._app.gpu_restricted
 
     def _roles(self) -> tuple[str, ...] | None:
         """Old releases do not log them, and a shortage beside a full reservation shows that it was not counted."""
-        for each in self._refusals:
+        for each in self.refusals:
             room = self._cluster.seen(each.offer).room if each.offer and each.shortfalls else None
             for short in each.shortfalls if room and room.amounts.keys() != {"*"} else ():
-                if room and (short.offered or 0) <= room.free(short.resource, ("*",)) < room.largest.get(
-                    short.resource, 0
-                ):
+                name, offered = short.resource, short.offered or 0
+                if room and offered <= room.free(name, ("*",)) < room.largest.get(name, 0):
                     return ("*",)
         return (self._policies.role or "*", "*")[self._policies.role in (None, "*") :] if self._told else None
 
@@ -167,7 +153,7 @@ class DemandBuilder:
             return hosts
         all_hold = dict.fromkeys(known, True)
         passed = [
-            reason.CONSTRAINT not in each.reasons and reason.CONSTRAINT not in each.unchecked for each in self._refusals
+            reason.CONSTRAINT not in each.reasons and reason.CONSTRAINT not in each.unchecked for each in self.refusals
         ]
         open_values = {
             rule: {operators.value_of(host, rule.field) for host, holds in zip(hosts, passed, strict=True) if holds}
@@ -175,15 +161,10 @@ class DemandBuilder:
             for rule in known
         }
         judged = []
-        for host, refusal, holds in zip(hosts, self._refusals, passed, strict=True):
+        for host, refusal, holds in zip(hosts, self.refusals, passed, strict=True):
             verdicts = all_hold if holds else self._verdicts(host, refusal, open_values)
-            if any(
-                [
-                    operators.holds(rule, host, self._app.release) is (not v)
-                    for rule, v in verdicts.items()
-                    if v or not rule.counts_instances
-                ]
-            ):
+            comparable = [(rule, said) for rule, said in verdicts.items() if said or not rule.counts_instances]
+            if any([operators.holds(rule, host, self._app.release) is (not said) for rule, said in comparable]):
                 self._disagreeing.append(host.name or "an agent")
             judged.append(replace(host, verdicts=verdicts))
         return judged
@@ -256,22 +237,13 @@ class DemandBuilder:
         if self._tasks is None and queued and queued.restart:
             new = {host for host, time in history.placed_on.items() if time >= self._since}
             hosts = [*sorted(history.placed_on.keys() - new)]
-            in_the_way = [
-                s.host
-                for s in stops
-                if s.host not in new and (s.missing_ports or any(c.is_limit for c in s.constraints))
-            ]
-            hosts = (
-                hosts
-                or in_the_way
-                or [stop.host for stop in stops if stop.is_short and stop.host not in new][: app.waiting]
-            )
+            own = (stop for stop in stops if stop.missing_ports or any(each.is_limit for each in stop.constraints))
+            in_the_way = [stop.host for stop in own if stop.host not in new]
+            short = [stop.host for stop in stops if stop.is_short and stop.host not in new]
+            hosts = hosts or in_the_way or short[: app.waiting]
             unchecked |= {reason.PORTS} if app.ports else set()
-        instances = self._instances or (
-            app.waiting + self._running if self._running is not None else min(len(hosts), app.waiting)
-        )
-        health = self._policies.min_health
-        if not hosts or (health is not None and health <= (instances - 1) / max(instances, 1)):
-            return None
+        known = min(len(hosts), app.waiting) if self._running is None else app.waiting + self._running
+        instances, health = self._instances or known, self._policies.min_health
         blocks = app.release == _OLD_RELEASE and all(time < self._since for time in history.placed_on.values())
-        return Restart(tuple(hosts), instances, app.amounts, app.ports, health, blocks, frozenset(unchecked))
+        restart = Restart(tuple(hosts), instances, app.amounts, app.ports, health, blocks, frozenset(unchecked))
+        return restart if hosts and not restart.may_kill_first else None

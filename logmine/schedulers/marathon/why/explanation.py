@@ -55,9 +55,8 @@ class Explanation:
         self._latest = sorted(evidence.latest(), key=lambda each: (natural(each.hostname), each.agent_id or ""))
         self._counters = counters = history.queued.counters if history.queued else None
         self._wait = None if self._has_lapsed else history.current_wait()
-        self._since = (
-            self._wait.start if self._wait else history.backing_off_since if self._state == "backoff" else NEVER
-        )
+        backing_off_since = history.backing_off_since if self._state == "backoff" else NEVER
+        self._since = self._wait.start if self._wait else backing_off_since
         self._shared_until = shared_until if shared_until >= self._since else NEVER
         self._last_offer_at = max(evidence.last, counters.last_offer if counters else NEVER)
         self._stale = self._stale_agents()
@@ -91,21 +90,15 @@ class Explanation:
         app, cluster = self.demand.app, self._cluster
         if self._state != "waiting" or not (app.amounts and self._moment.in_full):
             return []
-        changed = [
-            rows.as_judged(host, stop, refusal.source)
-            for host, stop, refusal in zip(self._matcher.hosts, self._stops, self._refused, strict=True)
-            if host.name
-            and (
-                not stop.reasons
-                or any([s.needed != app.amounts.get(s.resource) for s in refusal.shortfalls if not s.volume])
-            )
-        ]
+        changed = []
+        for host, stop, refusal in zip(self._matcher.hosts, self._stops, self._refused, strict=True):
+            is_resized = any([s.needed != app.amounts.get(s.resource) for s in refusal.shortfalls if not s.volume])
+            if host.name and (is_resized or not stop.reasons):
+                changed.append(rows.as_judged(host, stop, refusal.source))
         refusing = {each.hostname for each in self._refused}
-        rest = [host for host in cluster.hosts() if host.name not in refusing]
-        stops = Matcher(rest).stops(app)
-        return changed + [
-            rows.as_judged(host, stop, cluster.source_of(host.name)) for host, stop in zip(rest, stops, strict=True)
-        ]
+        rest = Matcher([host for host in cluster.hosts() if host.name not in refusing])
+        judged = zip(rest.hosts, rest.stops(app), strict=True)
+        return changed + [rows.as_judged(host, stop, cluster.source_of(host.name)) for host, stop in judged]
 
     def diagnosis(self, app: str | None) -> AppDiagnosis:
         evidence, history, latest, now = self._evidence, self._history, self._latest, self._moment.now
@@ -129,9 +122,10 @@ class Explanation:
         # A snapshot has no time of its own.
         if not waited and history.queued and history.queued.in_snapshot and not self._last_offer_at:
             waited = None
-        last_offers, rows = Counter[str](), HostRows(self._cluster, self._needs)
+        last_offers, blocked, rows = Counter[str](), Counter[str](), HostRows(self._cluster, self._needs)
         for reasons, hosts in alike.items():
             last_offers[charge_of(reasons)] += hosts
+            blocked.update(dict.fromkeys(reasons or (NO_REASON,), hosts))
         return AppDiagnosis(
             app_id=app,
             state=self._state,
@@ -149,10 +143,7 @@ class Explanation:
             needs=self._needs,
             fixes=fixes if self._moment.in_full else fixes[:1],
             blockers=[
-                Blocker(
-                    name, sum(n for each, n in alike.items() if name in (each or (NO_REASON,))), counts.by_reason[name]
-                )
-                for name in reason.in_order(counts.by_reason)
+                Blocker(name, blocked[name], counts.by_reason[name]) for name in reason.in_order(counts.by_reason)
             ],
             funnel_last_offers=list((counters and counters.funnel_last_offers) or funnel(last_offers, len(latest))),
             funnel_all_offers=list(
@@ -202,9 +193,7 @@ class Explanation:
             refusals = [each for each in self._latest if (each.at or FOREVER) >= wait.start]
             return Verdict("none", f"It was placed after waiting {_length(wait)}{_refused_for(refusals)}.")
         after = f" after {format_span(wait.seconds)}" if wait and wait.seconds and wait.start_known else ""
-        ordinary = (
-            f", and its {counted(count, 'rejection')} {'was' if count == 1 else 'were'} ordinary" if count else ""
-        )
+        ordinary = f", and its {counted(count, 'rejection')} {'was' if count == 1 else 'were'} ordinary" * bool(count)
         return Verdict("none", f"Nothing is wrong: it was placed{after}{ordinary}.")
 
     def _fixes(self, matcher: Matcher) -> list[Fix]:
@@ -234,15 +223,13 @@ class Explanation:
             verdict = ports_in_other_roles(app, matcher.hosts) or verdict
         restarts = any(change.what == "upgrade_strategy" for fix in fixes for change in fix.changes)
         remarks = [*app.unmatched([*matcher.hosts, *unoffered.hosts]), lack_of_room(fixes, stops)]
-        verdict = verdict.adding(
-            [*remarks, "it is a restart, and its old tasks keep their room until new ones run" * restarts]
-        )
+        remarks.append("it is a restart, and its old tasks keep their room until new ones run" * restarts)
+        verdict = verdict.adding(remarks)
         if listed_hosts and not roomy and not app.restart and self._moment.with_fixes:
             view, every = self.demand.viewer(), self._cluster.listed_hosts()
             kinds, hosts = [view(every[index]) for index in self._cluster.kinds()], list(map(view, every))
-            fixes = with_cluster_fixes(
-                fixes, app if self.demand.tasks else assumed(app, hosts), Matcher(hosts), kinds, False
-            )
+            located = app if self.demand.tasks else assumed(app, hosts)
+            fixes = with_cluster_fixes(fixes, located, Matcher(hosts), kinds, cordons=False)
         if roomy and verdict.cause != "fits_now":
             self._notes += [f"Of the offers that it had: {verdict.sentence}"] * bool(stops)
             which = f"{counted(len(roomy), 'agent')} with room for it ({listed(roomy, 3)})"
@@ -256,9 +243,7 @@ class Explanation:
         until, queued = self._moment.heard_until, self._history.queued
         last = max(self._last_offer_at, self._shared_until)
         silent = span_between(max(last, self._since), until)
-        had_offers = bool(
-            last >= self._since > NEVER or self._stops or (self._counters and self._counters.processed_offers)
-        )
+        had_offers = last >= self._since > NEVER or self._stops or (self._counters and self._counters.processed_offers)
         if had_offers and (silent is None or silent <= SILENCE_SECONDS):
             return None
         # Without queue events, an app that falls silent may as well have been placed.

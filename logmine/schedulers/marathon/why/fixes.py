@@ -23,26 +23,19 @@ _COMMAND = """curl -X PATCH "${{MARATHON_URL:?}}{}?force=true" -H 'Content-Type:
 
 def marathon_fix(remedy: Remedy, app: App) -> Fix:
     """With a caution where editing the setting of that name would not do."""
+    assert isinstance(app, MarathonApp)
     fix = fix_of(remedy, app, _describe)
     changed = {change.what for change in fix.changes}
-    resizes, is_resident = (
-        not changed.isdisjoint(reason.SHORT_OF),
-        reason.VOLUME in app.unchecked or (isinstance(app, MarathonApp) and bool(app.volumes)),
-    )
+    resizes, is_resident = not changed.isdisjoint(reason.SHORT_OF), reason.VOLUME in app.unchecked or bool(app.volumes)
     cautions = {
-        "summed over its containers and executor": resizes and isinstance(app, MarathonApp) and app.is_pod,
+        "summed over its containers and executor": resizes and app.is_pod,
         "disk includes its volumes": is_resident and "disk" in changed,
         "with volumes, Marathon takes this only as a new app": is_resident and (resizes or "ports" in changed),
         "this takes resources that were set aside for that role": "roles" in changed,
     }
     if said := "; ".join(caution for caution, applies in cautions.items() if applies):
         fix.how += f" ({said})"
-    if (
-        isinstance(app, MarathonApp)
-        and not app.is_pod
-        and not (is_resident and resizes)
-        and _ID.fullmatch(app.name or "")
-    ):
+    if not (app.is_pod or (is_resident and resizes)) and _ID.fullmatch(app.name or ""):
         parts = [_body(change, app, remedy.app) for change in fix.changes]
         if None not in parts:
             body = {key: value for part in parts for key, value in (part or {}).items()}
@@ -63,12 +56,8 @@ def _body(change: Change, before: MarathonApp, after: App) -> dict[str, Any] | N
     if known and what == "ports" and not known.maps_ports:
         return {"requirePorts": False}
     if known and what == "upgrade_strategy":
-        return {
-            "upgradeStrategy": {
-                **change.to,
-                "maximumOverCapacity": 1 if known.over_capacity is None else known.over_capacity,
-            }
-        }
+        over_capacity = 1 if known.over_capacity is None else known.over_capacity
+        return {"upgradeStrategy": {**change.to, "maximumOverCapacity": over_capacity}}
     return None
 
 

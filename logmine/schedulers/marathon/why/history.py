@@ -9,7 +9,7 @@ from logmine.model.events import Backoff, Dequeued, Event, Heartbeat, Queued, Re
 from logmine.model.needs import Needs
 from logmine.model.time import FOREVER, SECOND, Instant, Stretch
 from logmine.schedulers.marathon.why.agents import STALE_SECONDS
-from logmine.schedulers.marathon.why.phases import Refused, merged, unbroken
+from logmine.schedulers.marathon.why.phases import PhaseFinder, merged, unbroken
 from logmine.schedulers.marathon.why.queue_history import QueueHistory
 from logmine.schedulers.marathon.why.tracker import MarathonTracker
 from logmine.schedulers.marathon.why.unnamed import Size, size_of
@@ -24,8 +24,8 @@ _SAMPLING_SLACK_SECONDS = 180
 class HistoryTracker(MarathonTracker):
     def __init__(self, keeping: Keeping) -> None:
         super().__init__(keeping)
-        self._refused: defaultdict[str | Needs, Refused] = defaultdict(Refused)
-        self._busy: set[Refused] = set()
+        self._refused: defaultdict[str | Needs, PhaseFinder] = defaultdict(PhaseFinder)
+        self._busy: set[PhaseFinder] = set()
         self._backoffs: defaultdict[str, list[Phase]] = defaultdict(list)
         self._offer: str | None = None
         self._minute, self._offers_to_take, self._has_snapshots = "", 0, False
@@ -116,10 +116,8 @@ class HistoryTracker(MarathonTracker):
         """Adds those that are proven to be one app's. Gives those that may be an app's, and those that are left."""
         groups: defaultdict[Size, list[tuple[Instant, Instant, tuple[str, ...], bool]]] = defaultdict(list)
         for group, apps, proven in self.groups.assign():
-            first, last = group.evidence.first, group.evidence.last
-            groups[group.size].append(
-                (first.later(-_SAMPLING_SLACK_SECONDS), last.later(_SAMPLING_SLACK_SECONDS), apps, proven)
-            )
+            first = group.evidence.first.later(-_SAMPLING_SLACK_SECONDS)
+            groups[group.size].append((first, group.evidence.last.later(_SAMPLING_SLACK_SECONDS), apps, proven))
         shared: defaultdict[str, list[Phase]] = defaultdict(list)
         orphans: defaultdict[Size, list[Phase]] = defaultdict(list)
         for phase in (phase for key, each in self._refused.items() if isinstance(key, Needs) for phase in each.phases):

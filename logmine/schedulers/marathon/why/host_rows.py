@@ -9,6 +9,7 @@ from logmine.model.hosts import Host, Room, Spans
 from logmine.model.needs import Needs, Shortfall
 from logmine.placement.app import Stop
 from logmine.schedulers.marathon.why.agents import KnownAgents
+from logmine.schedulers.shared.verdicts import judged_host
 
 _FOR_ANOTHER_ROLE = frozenset((reason.ROLE, *reason.SHORT_OF.values()))
 
@@ -30,9 +31,8 @@ class HostRows:
         if not (room and self._roles) or room.amounts.keys() <= {*self._roles} or _FOR_ANOTHER_ROLE.isdisjoint(reasons):
             return ()
         lacking = [name for name in self._needed if reason.ROLE in reasons or reason.short_of(name) in reasons]
-        return tuple(
-            role for role, held in room.amounts.items() if role not in self._roles and any(map(held.get, lacking))
-        )
+        others = {role: held for role, held in room.amounts.items() if role not in self._roles}
+        return tuple(role for role, held in others.items() if any(map(held.get, lacking)))
 
     def _attributes(self, name: str | None) -> Mapping[str, str] | None:
         host = self._cluster.as_listed(name) or self._cluster.described(name)
@@ -63,22 +63,9 @@ class HostRows:
         )
 
     def as_judged(self, host: Host, stop: Stop, source: Source) -> Agent:
-        reasons, room = reason.in_order(stop.reasons), host.room if host.room.whole else None
-        return Agent(
-            host.name,
-            None,
-            host.at.text,
-            reasons,
-            stop.short,
-            stop.constraints,
-            stop.missing_ports,
-            reason.in_order(host.unchecked),
-            reasons,
-            self._offered(room, reasons, stop.short),
-            source,
-            False,
-            self._ports(room, reasons),
-            host.attributes if stop.constraints else None,
-            self._other_roles(room, reasons),
-            not reasons,
-        )
+        room = host.room if host.room.whole else None
+        offered = self._offered(room, stop.reasons, stop.short)
+        row = judged_host(stop, host.at.text, reason.in_order(host.unchecked), offered, source)
+        row.offered_ports, row.other_roles = self._ports(room, stop.reasons), self._other_roles(room, stop.reasons)
+        row.attributes = host.attributes if stop.constraints else None
+        return row

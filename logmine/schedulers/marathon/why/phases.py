@@ -40,7 +40,7 @@ def common_cause(refusals: Iterable[Rejection]) -> str:
     return _cause(frozenset(map(_kind, refusals)))
 
 
-class Refused:
+class PhaseFinder:
     """One app, or the rejections of one size that name none. The latest refusal on each host counts, as in `why`."""
 
     def __init__(self) -> None:

@@ -111,11 +111,8 @@ def _settled(demand: Demand, live: Demand | None, agents: KnownAgents, settings:
     old = replace(live.app, roles=live.app.roles or app.roles) if live else app
     anew = replace(app, running=0, spread={}, estimated=frozenset(), restart=None)
     restarts = f"The change restarts its {counted(running, 'running instance')}, so all need room anew."
-    if (
-        live
-        and live.tasks
-        and (_configuration(app) != _configuration(old) or live.revision not in (None, demand.revision))
-    ):
+    is_revised = live and live.revision not in (None, demand.revision)
+    if live and live.tasks and (is_revised or _configuration(app) != _configuration(old)):
         hosts = (*live.tasks, *(old.restart.hosts if old.restart else ()))
         restart = Restart(hosts, app.waiting, old.amounts, old.ports, demand.min_health, not app.is_from(1, 1))
         return replace(demand, app=replace(anew, restart=restart), hosts=[], running=0, notes=[*notes, restarts])
@@ -127,30 +124,15 @@ def _settled(demand: Demand, live: Demand | None, agents: KnownAgents, settings:
         counted_by = {rule.field for rule in live.app.constraints if rule.counts_instances}
         new_fields = {rule.field for rule in app.constraints if rule.counts_instances} - counted_by
         estimated = live.app.estimated | (new_fields if live.running != 0 else set())
-        app = replace(
-            app,
-            running=live.app.running,
-            spread=live.app.spread,
-            estimated=frozenset(estimated),
-            restart=live.app.restart,
-        )
-    return replace(
-        demand,
-        app=replace(app, waiting=max(app.waiting - running, 0)),
-        hosts=live.hosts if live else [],
-        running=running,
-        tasks=live.tasks if live else None,
-    )
+        app = replace(app, running=live.app.running, spread=live.app.spread, restart=live.app.restart)
+        app = replace(app, estimated=frozenset(estimated))
+    app, tried = replace(app, waiting=max(app.waiting - running, 0)), live or Demand(app)
+    return replace(demand, app=app, hosts=tried.hosts, running=running, tasks=tried.tasks)
 
 
 def _configuration(app: App) -> object:
-    return (
-        {name: need for name, need in app.amounts.items() if need},
-        app.ports,
-        app.dynamic_ports,
-        set(app.constraints),
-        app.roles,
-    )
+    amounts = {name: need for name, need in app.amounts.items() if need}
+    return amounts, app.ports, app.dynamic_ports, set(app.constraints), app.roles
 
 
 def _asks_more(new: App, old: App) -> bool:

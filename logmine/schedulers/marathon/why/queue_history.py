@@ -86,10 +86,8 @@ class QueueHistory:
 
     def spells(self) -> list[Spell]:
         if self._open and self.state == "placed":
-            return [
-                *self.waits.ended,
-                Spell(self._open.start, self._open.start_known, self._placed_at or NEVER, "placed"),
-            ]
+            served = Spell(self._open.start, self._open.start_known, self._placed_at or NEVER, "placed")
+            return [*self.waits.ended, served]
         return [*self.waits.ended, *self.waits.open.values()]
 
     @property
@@ -171,9 +169,9 @@ class QueueHistory:
         if done and self._changed_at and time and (span_between(self._changed_at, time) or 0) < _STRAGGLER_SECONDS:
             return
         self._refused_at = max(self._refused_at, time)
-        if self._open and time and time < (self._open.start) and not self._open.start_known:
+        if self._open and time and time < self._open.start and not self._open.start_known:
             self._open.start = time
-        if (time) > self._changed_at or not self._changed_at:
+        if time > self._changed_at or not self._changed_at:
             self._leader = event.source.host or self._leader
             if self._open is None:
                 self._begin(time, known=False)
@@ -209,7 +207,7 @@ class QueueHistory:
             self._change("waiting" if self._open else "placed", event.at)
 
     def _on_dequeued(self, event: Dequeued) -> None:
-        if self._is_stale(event.at) and (self._open is None or event.at < (self._open.start)):
+        if self._is_stale(event.at) and (self._open is None or event.at < self._open.start):
             return
         if event.cause in _LEADER_GONE:
             # An old leader can say so after the new one has taken the app up.

@@ -96,10 +96,8 @@ class Refusals:
         self._counts.by_reason.update(other.counts().by_reason)
         self._counts.timeline.absorb(other.counts().timeline)
         self.first, self.last = min(self.first or other.first, other.first or self.first), max(self.last, other.last)
-        self._needs |= {key: max(time, self._needs.get(key, NEVER)) for key, time in other._needs.items()}
-        self._constraints |= {
-            key: max(time, self._constraints.get(key, NEVER)) for key, time in other._constraints.items()
-        }
+        self._needs |= {key: max(at, self._needs.get(key, NEVER)) for key, at in other._needs.items()}
+        self._constraints |= {key: max(at, self._constraints.get(key, NEVER)) for key, at in other._constraints.items()}
         self._latest.absorb(other._latest)
 
     def forget(self, before: Instant) -> None:

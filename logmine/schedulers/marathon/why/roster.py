@@ -89,9 +89,8 @@ class Roster:
 
     def _unnamed(self, rest: _Unassigned) -> AppDiagnosis:
         history = _implied_history(rest.evidence)
-        entry = Explanation(
-            self._agents, self._moment, rest.evidence, history, None, NEVER, self._has_heartbeats
-        ).diagnosis(None)
+        explanation = Explanation(self._agents, self._moment, rest.evidence, history, None, NEVER, self._has_heartbeats)
+        entry = explanation.diagnosis(None)
         entry.app_candidates, entry.app_candidates_complete = tuple(sorted(rest.candidates)), rest.complete
         histories = [self._histories[app] for app in rest.candidates if app in self._histories]
         states = {history.state for history in histories}
@@ -99,21 +98,16 @@ class Roster:
             entry.state, entry.cause, entry.fixes = "placed" if "placed" in states else "gone", "none", []
             entry.verdict = "None of the apps that these rejections can belong to waits any more."
             entry.waiting_since = entry.waited_seconds = None
-        elif (
-            rest.complete and histories and all(wait.start_known for each in histories if (wait := each.current_wait()))
-        ):
+        elif rest.complete and histories and all(w.start_known for each in histories if (w := each.current_wait())):
             # The candidates' own entries have the whole wait.
             entry.waiting_since_known = True
         among = "Read the log from before the wait began to learn whose they are."
-        if names := listed(entry.app_candidates):
-            among = (
-                f"They are from {names}."
-                if rest.complete
-                else f"They may be from {names}, or from another app. {among}"
-            )
-        entry.notes.append(
-            f"Marathon 1.4 to 1.7 names no app for a shortage, so these are grouped by their needs. {among}"
-        )
+        if (names := listed(entry.app_candidates)) and rest.complete:
+            among = f"They are from {names}."
+        elif names:
+            among = f"They may be from {names}, or from another app. {among}"
+        grouped = "Marathon 1.4 to 1.7 names no app for a shortage, so these are grouped by their needs."
+        entry.notes.append(f"{grouped} {among}")
         return entry
 
 

@@ -46,19 +46,13 @@ class HostsAsSeen:
         else:
             room = self._room_as_logged(refusal, cluster.seen(offer).room if offer else None)
             failed = unchecked.union(refusal.reasons)
-            proven = {
-                n: need
-                for n, need in (refusal.needs.amounts() or app.amounts).items()
-                if reason.short_of(n) not in failed
-            }
+            asked = refusal.needs.amounts() or app.amounts
+            proven = {n: need for n, need in asked.items() if reason.short_of(n) not in failed}
         if self._knows_ports:
             unchecked.discard(reason.PORTS)
         if self._is_defined:
-            unchecked -= {
-                reason.CONSTRAINT,
-                reason.VOLUME,
-                *(reason.short_of(n) for n, need in app.amounts.items() if not need),
-            }
+            unneeded = (reason.short_of(n) for n, need in app.amounts.items() if not need)
+            unchecked -= {reason.CONSTRAINT, reason.VOLUME, *unneeded}
         described, known = cluster.described(name), cluster.as_listed(name)
         if offer and app.amounts.get("disk"):
             room = with_listed_disks(room, known)

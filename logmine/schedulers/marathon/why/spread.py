@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
-from logmine.model.hosts import Host
+from logmine.model.hosts import Host, Room
 from logmine.model.needs import Constraint
 from logmine.placement.app import App
 from logmine.placement.matcher import Matcher
@@ -22,17 +22,15 @@ _ELSEWHERE = "\0"
 
 def from_tasks(app: AnyApp, tasks: Sequence[str], hosts: Sequence[Host]) -> AnyApp:
     by_name = {host.name: host for host in hosts}
+    running_on = [by_name.get(name) or Host(name, Room({})) for name in tasks]
     spread: dict[str, Counter[str]] = {}
     estimated = set()
     for field in {rule.field for rule in app.constraints if rule.counts_instances}:
-        values = [
-            name
+        values = (
+            tasks
             if operators.is_hostname(field)
-            else operators.value_of(by_name[name], field, app.release)
-            if name in by_name
-            else None
-            for name in tasks
-        ]
+            else [operators.value_of(host, field, app.release) for host in running_on]
+        )
         spread[field] = Counter(value for value in values if value is not None)
         estimated |= {field} if None in values else set()
     return replace(app, running=len(tasks), spread=spread, estimated=frozenset(estimated))

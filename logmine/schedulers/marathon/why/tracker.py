@@ -112,25 +112,20 @@ class MarathonTracker(Tracker):
         return propose(definition, live, settings, self.cluster, self.drained)
 
     def remarks(self, demand: Demand, stops: Sequence[Stop], by_release: bool) -> Iterable[str]:
-        scarce = (
-            demand.app.release is None and not demand.hosts and any(stop.reasons == {reason.SCARCE} for stop in stops)
-        )
+        is_guess = demand.app.release is None and not demand.hosts
+        scarce = is_guess and any(stop.reasons == {reason.SCARCE} for stop in stops)
         more = [BY_RELEASE] * by_release + [_GPU_DEFAULT] * scarce + [_FROM_OFFERS] * (not self.cluster.listed)
         away = [each.hostname or "" for each in self.cluster.listed.values() if each.schedulable is None]
         return [*more, *[f"Not known yet, since a failover: {listed(away)}."] * bool(away)] if stops else ()
 
     def advice(self, unchecked: str) -> str | None:
-        return (
-            None if unchecked == reason.OFFER_ORDER else _ADVICE.get(unchecked, f"{_MESOS}, and the app's definition")
-        )
+        usual = None if unchecked == reason.OFFER_ORDER else f"{_MESOS}, and the app's definition"
+        return _ADVICE.get(unchecked, usual)
 
     def doubts(self, apps: Sequence[AppDiagnosis], moment: Moment) -> Iterator[str]:
-        explained = max((each.last_change for each in self.histories.values()), default=NEVER).later(
-            _STRAGGLING_SECONDS
-        )
-        if self._wanted_at > max(explained, self.newest.later(-STALE_SECONDS)) and not any(
-            app.is_stuck for app in apps
-        ):
+        last_change = max((each.last_change for each in self.histories.values()), default=NEVER)
+        explained = max(last_change.later(_STRAGGLING_SECONDS), self.newest.later(-STALE_SECONDS))
+        if self._wanted_at > explained and not any(app.is_stuck for app in apps):
             yield "Marathon asks for offers, and the log does not show for which app; add its /v2/queue"
 
     def hosts(self) -> list[Host]:

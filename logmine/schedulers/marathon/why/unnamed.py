@@ -117,9 +117,8 @@ class Groups:
             for group in groups:
                 group.evidence.forget(hosts_before)
                 group.suspects, group.cleared = group.suspects - apps, group.cleared - apps
-                group.halves = defaultdict(
-                    Counter, {app: each for app, each in group.halves.items() if app not in apps}
-                )
+                for app in apps & group.halves.keys():
+                    del group.halves[app]
             if not groups:
                 del self._by_size[size]
 
@@ -178,9 +177,8 @@ class Groups:
             pass
         for group in groups:
             apps = possible.get(group) or self._suspects(group, {each: possible[each] for each in rivals[group]})
-            proven = len(possible.get(group, ())) == group.apps == 1 and all(
-                possible[other] != apps for other in rivals[group]
-            )
+            is_single = len(possible.get(group, ())) == group.apps == 1
+            proven = is_single and all(possible[other] != apps for other in rivals[group])
             yield group, tuple(sorted(apps)), proven
 
     def _suspects(self, group: Group, rivals: dict[Group, set[str]]) -> set[str]:

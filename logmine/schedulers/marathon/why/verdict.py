@@ -13,7 +13,7 @@ from logmine.placement.app import App, Stop
 from logmine.schedulers.marathon.why.queue_history import QueueHistory
 from logmine.schedulers.shared.verdicts import Verdict, failing, shortage
 
-_AGAINST_OWN_TASKS = ("UNIQUE", "MAX_PER")
+_OWN_TASKS = "Its own running tasks are in the way"
 # A host with one of these is out of reach whatever its amounts.
 _OUT_OF_REACH = (reason.MAINTENANCE, reason.RESERVATION, reason.ROLE)
 _CAUSE_OF_REASON = {
@@ -39,7 +39,7 @@ def _ports(hosts: Sequence[Stop]) -> str:
 
 
 def _is_own_constraint(host: Stop) -> bool:
-    return bool(host.constraints) and all(each.operator in _AGAINST_OWN_TASKS for each in host.constraints)
+    return bool(host.constraints) and all(each.is_limit for each in host.constraints)
 
 
 def _holds_own_port(hosts: Sequence[Stop], history: QueueHistory) -> bool:
@@ -81,32 +81,24 @@ def _all_out_of_reach(hosts: Sequence[Stop], needs: Needs) -> Verdict:
     return Verdict("role", f"Wrong role: {which} offered nothing in the roles that it accepts{accepted}.")
 
 
-def _judge_within_reach(hosts: Sequence[Stop], history: QueueHistory) -> Verdict:
+def _judge_within_reach(hosts: Sequence[Stop], history: QueueHistory) -> tuple[str, str]:
+    """The cause, and the sentence without its full stop."""
     constrained = failing(hosts, reason.CONSTRAINT)
     short = [host for host in hosts if host.is_short]
     only = {name: [host for host in hosts if host.reasons == {name}] for name in (reason.SCARCE, reason.PORTS)}
     if clear := [host for host in hosts if not host.reasons]:
         names = listed([host.host or "an agent" for host in clear], 3)
-        return Verdict(
-            "fits_now", f"Nothing known stands in its way now: the latest offer from {names} has room for it"
-        )
+        return "fits_now", f"Nothing known stands in its way now: the latest offer from {names} has room for it"
     if only[reason.SCARCE]:
         which = _hosts(only[reason.SCARCE])
-        return Verdict(
-            "gpu_policy", f"GPU agents are held back: it would fit on {which}, kept for apps that ask for GPUs"
-        )
+        return "gpu_policy", f"GPU agents are held back: it would fit on {which}, kept for apps that ask for GPUs"
     if portless := only[reason.PORTS]:
         if not (ports := _ports(portless)):
-            return Verdict(
-                "resources", f"Short of resources: {_hosts(portless)} with room could not give it the ports it needs"
-            )
+            return "resources", f"Short of resources: {_hosts(portless)} with room could not give it the ports it needs"
         if _holds_own_port(portless, history):
-            return Verdict(
-                "own_tasks",
-                f"Its own running tasks are in the way: they hold its fixed port {ports} on {_hosts(portless)}",
-            )
+            return "own_tasks", f"{_OWN_TASKS}: they hold its fixed port {ports} on {_hosts(portless)}"
         nobody = "no agent" if len(failing(hosts, reason.PORTS)) == len(hosts) else "no agent with room"
-        return Verdict("fixed_port", f"It needs the fixed port {ports}, which {nobody} offers")
+        return "fixed_port", f"It needs the fixed port {ports}, which {nobody} offers"
     roomy = [host for host in constrained if not host.is_short]
     allowed = [host for host in short if reason.CONSTRAINT not in host.reasons]
     if roomy and allowed:
@@ -114,28 +106,21 @@ def _judge_within_reach(hosts: Sequence[Stop], history: QueueHistory) -> Verdict
         own = ", where its own tasks run" if all(map(_is_own_constraint, roomy)) else ""
         verb = "is" if len(allowed) == 1 and allowed[0].host is not None else "are"
         rest = f"{_hosts(allowed)} {verb} short of {shortage(allowed)}"
-        return Verdict(
-            "resources_and_constraint", f"Both a constraint and resources block it: {blocked}{own}, and {rest}"
-        )
+        return "resources_and_constraint", f"Both a constraint and resources block it: {blocked}{own}, and {rest}"
     if roomy and all(map(_is_own_constraint, roomy)):
         which = f"{_constraints(roomy)} rules out {_hosts(constrained)}"
-        return Verdict(
-            "own_tasks", f"Its own running tasks are in the way: the constraint {which}, where they already run"
-        )
+        return "own_tasks", f"{_OWN_TASKS}: the constraint {which}, where they already run"
     if roomy:
-        return Verdict(
-            "constraint", f"Blocked by a constraint: {_constraints(constrained)} rules out {_hosts(constrained)}"
-        )
+        return "constraint", f"Blocked by a constraint: {_constraints(constrained)} rules out {_hosts(constrained)}"
     if short and not allowed:
         both = f"{_constraints(short)} rules out {_hosts(short)}, also short of {shortage(short)}"
-        return Verdict("resources_and_constraint", f"Both a constraint and resources block it: {both}")
+        return "resources_and_constraint", f"Both a constraint and resources block it: {both}"
     if short:
-        return Verdict("resources", f"Short of resources: too little {shortage(short)}, over {_hosts(short)}")
+        return "resources", f"Short of resources: too little {shortage(short)}, over {_hosts(short)}"
     if failed := reason.in_order(name for host in hosts for name in host.reasons if name != NO_REASON):
-        return Verdict("other", f"Refused on {_hosts(hosts)} for {listed(failed)}")
-    return Verdict(
-        "unknown", f"Refused on {_hosts(hosts)} with no reason given: a missing log line, a remote region or a plugin"
-    )
+        return "other", f"Refused on {_hosts(hosts)} for {listed(failed)}"
+    guesses = "a missing log line, a remote region or a plugin"
+    return "unknown", f"Refused on {_hosts(hosts)} with no reason given: {guesses}"
 
 
 def judge_by_counters(counters: Counters) -> Verdict:

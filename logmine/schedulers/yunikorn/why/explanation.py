@@ -11,11 +11,12 @@ from logmine.placement.matcher import Matcher
 from logmine.placement.search import find_remedies
 from logmine.schedulers.shared.fixes import fix_of, lack_of_room, with_cluster_fixes
 from logmine.schedulers.shared.pods import add_evidence, words_of
-from logmine.schedulers.shared.verdicts import Verdict, held_by_quotas, lack_of_space, shortage
+from logmine.schedulers.shared.verdicts import Verdict, held_by_quotas, judged_host, lack_of_space, shortage
 from logmine.schedulers.yunikorn.why.demand import Situation
 from logmine.schedulers.yunikorn.why.fixes import describe
 
 _SHOWN_ASIDES = 10
+_CAUSE_OF_PREDICATE = {reason.PORTS: "fixed_port", reason.VOLUME: "volume"}
 
 
 class Explanation:
@@ -30,11 +31,8 @@ class Explanation:
         situation = self._situation
         state, verdict = self.judge()
         stuck = state in ("waiting", "backoff")
-        fixes = (
-            self._fixes()
-            if with_fixes and state == "waiting" and verdict.cause not in ("gang_timeout", "unknown")
-            else []
-        )
+        is_fixable = state == "waiting" and verdict.cause not in ("gang_timeout", "unknown")
+        fixes = self._fixes() if with_fixes and is_fixable else []
         if verdict.cause in ("cluster_full", "fragmented"):
             verdict = verdict.adding([lack_of_room(fixes, self._stops)])
         entry = self._pods.diagnosis(app, "yunikorn", state, verdict, self._now)
@@ -44,29 +42,14 @@ class Explanation:
         add_evidence(entry, situation.causes, list(map(self._agent, situation.nodes, self._stops)) if shown else [])
         entry.inferred += ["verdict"] * bool(entry.agents and verdict.cause != "gang_timeout")
         asides = dict.fromkeys(words_of(each) for each in situation.causes if reason.OTHER in each.reasons)
-        self._notes += [f"YuniKorn also said: {said}." for said in asides if said not in verdict.sentence][
-            :_SHOWN_ASIDES
-        ]
+        untold = [said for said in asides if said not in verdict.sentence]
+        self._notes += [f"YuniKorn also said: {said}." for said in untold[:_SHOWN_ASIDES]]
         entry.needs, entry.fixes, entry.notes = situation.needs, fixes, self._notes
         return entry
 
     def _agent(self, node: Capacity, stop: Stop) -> Agent:
-        failed, unchecked = reason.in_order(stop.reasons), () if stop.constraints else (reason.CONSTRAINT,)
         offered = {name: (node.free or {}).get(name, 0.0) for name in self._app.amounts}
-        return Agent(
-            node.hostname,
-            None,
-            node.time,
-            failed,
-            stop.short,
-            stop.constraints,
-            (),
-            unchecked,
-            failed,
-            offered,
-            node.source,
-            has_room=not failed,
-        )
+        return judged_host(stop, node.time, () if stop.constraints else (reason.CONSTRAINT,), offered, node.source)
 
     def _fixes(self) -> list[Fix]:
         situation, fixes = self._situation, list[Fix]()
@@ -78,9 +61,8 @@ class Explanation:
             found = [fix_of(each, demand.app, describe, inferred=bool(situation.nodes)) for each in remedies]
             fixes += [fix for fix in found if not any(all(c in fix.changes for c in each.changes) for each in fixes)]
         hosts = situation.demand.hosts if situation.nodes else []
-        fixes = with_cluster_fixes(
-            fixes, self._app, Matcher(hosts), [hosts[at] for at in situation.partition.kinds if hosts], True
-        )
+        kinds = [hosts[at] for at in situation.partition.kinds if hosts]
+        fixes = with_cluster_fixes(fixes, self._app, Matcher(hosts), kinds, cordons=True)
         for fix in fixes:
             if self._has_rivals and fix.changes[0].what in ("hosts", "uncordon"):
                 fix.unchecked += (reason.OFFER_ORDER,)
@@ -112,9 +94,7 @@ class Explanation:
         situation, app = self._situation, self._app
         if situation.partition.is_empty:
             return Verdict("no_nodes", "There is no node: none has registered with YuniKorn.")
-        if situation.required and (
-            own := [stop for stop in self._stops if stop.host == situation.required and stop.short]
-        ):
+        if situation.required and (own := [s for s in self._stops if s.host == situation.required and s.short]):
             return Verdict("resources", f"It must run on {situation.required}, which has too little {shortage(own)}.")
         roomy, full = ([stop for stop in self._stops if bool(stop.short) is wanted] for wanted in (False, True))
         if full and not roomy:
@@ -126,11 +106,8 @@ class Explanation:
             kind = "taint" if taints else "resources_and_constraint" if full else "constraint"
             what = listed(list(map(_in_words, constraints)))
             return Verdict(kind, f"Blocked by a constraint: the nodes with room are ruled out by {what}{rest}.")
-        failed = (
-            {name for stop in roomy or situation.stops for name in stop.reasons}
-            if all(s.reasons for s in roomy)
-            else set()
-        )
+        all_refuse = all(stop.reasons for stop in roomy)
+        failed = {name for stop in roomy or situation.stops for name in stop.reasons if all_refuse}
         names = listed([stop.host or "" for stop in roomy], 3)
         if reason.NODE_RESERVED in failed:
             return Verdict("node_reserved", f"The nodes with room ({names}) are reserved for other applications{rest}.")
@@ -138,39 +115,23 @@ class Explanation:
             return Verdict("cordoned", f"The nodes with room{f' ({names})' * bool(names)} are cordoned{rest}.")
         if predicates:
             first = predicates[0]
-            kind = (
-                "fixed_port"
-                if reason.PORTS in first.reasons
-                else "volume"
-                if reason.VOLUME in first.reasons
-                else "other"
-            )
-            return Verdict(
-                "resources" if "resources" in first.categories and kind == "other" else kind,
-                f"YuniKorn last said: {words_of(first)}{rest}.",
-            )
-        root = situation.partition.queues.get("root")
-        if (
-            not self._stops
-            and root
-            and (short := [n for n, need in app.amounts.items() if (root.free or {}).get(n, need) < need])
-        ):
+            kinds = (kind for name, kind in _CAUSE_OF_PREDICATE.items() if name in first.reasons)
+            kind = next(kinds, "resources" if "resources" in first.categories else "other")
+            return Verdict(kind, f"YuniKorn last said: {words_of(first)}{rest}.")
+        free = (root.free if (root := situation.partition.queues.get("root")) else None) or {}
+        if not self._stops and (short := [name for name, need in app.amounts.items() if free.get(name, need) < need]):
             return Verdict("cluster_full", f"The cluster is full: too little {listed(short)} on all nodes together.")
         return None
 
     def _unexplained(self) -> Verdict:
         if self._situation.is_sum:
             wants = listed([f"{with_unit(n, need)} {n}" for n, need in self._situation.needs.amounts().items() if need])
-            return Verdict(
-                "unknown", f"It waits for {wants} in all, and this reply lists neither its pods nor a cause."
-            )
+            lacks = "this reply lists neither its pods nor a cause"
+            return Verdict("unknown", f"It waits for {wants} in all, and {lacks}.")
         if self._cause and self._cause.hostname:
             return Verdict("resources", f"YuniKorn last said: {words_of(self._cause)}.")
-        advice = (
-            "some nodes have room, so it may be about to start"
-            if self._stops
-            else "add the nodes and queues to the input"
-        )
+        has_room = "some nodes have room, so it may be about to start"
+        advice = has_room if self._stops else "add the nodes and queues to the input"
         return Verdict("unknown", f"It is pending, and nothing in the input shows why: {advice}.")
 
 

@@ -62,10 +62,8 @@ class KnownNodes:
         if not any(each.queue == "root" for each in self._run):
             self._loose |= {key: each for key, each in entries.items() if each.at >= self._loose.get(key, each).at}
             return
-        dump, nodes = (
-            _Dump(self._run[0].at, frozenset([self._run[0].source.input]), entries),
-            {k for k in entries if k[0]},
-        )
+        dump = _Dump(self._run[0].at, frozenset([self._run[0].source.input]), entries)
+        nodes = {key for key in entries if key[0]}
         same = [
             each for each in self._dumps if each.inputs & dump.inputs or (each.at != dump.at and each.shares(nodes))
         ]
@@ -91,14 +89,8 @@ class KnownNodes:
 def host_of(node: Capacity) -> Host:
     barred = frozenset({reason.MAINTENANCE} if node.schedulable is False else ())
     room = Room({"*": {name: max(free, 0.0) for name, free in (node.free or {}).items()}})
-    return Host(
-        node.hostname,
-        room,
-        node.at,
-        barred=barred,
-        unchecked=frozenset({reason.CONSTRAINT}),
-        total=Room({"*": node.total or {}}),
-    )
+    total = Room({"*": node.total or {}})
+    return Host(node.hostname, room, node.at, barred=barred, unchecked=ANY_NODE.unchecked, total=total)
 
 
 def is_queue(entry: Capacity) -> bool:
@@ -106,10 +98,8 @@ def is_queue(entry: Capacity) -> bool:
 
 
 def _quotas_of(entry: Capacity, is_new: bool) -> Iterator[Quota]:
-    queue, owner = (
-        f"queue {entry.queue}",
-        f"user {entry.user}" if entry.user else entry.group and f"group {entry.group}",
-    )
+    queue = f"queue {entry.queue}"
+    owner = f"user {entry.user}" if entry.user else entry.group and f"group {entry.group}"
     name = f"the limit of {owner} in {queue}" if owner else f"the maximum of {queue}"
     if entry.total:
         why = reason.USER_QUOTA if entry.user else reason.GROUP_QUOTA if entry.group else reason.QUEUE_QUOTA
