@@ -9,7 +9,7 @@ class Value(Struct, frozen=True, gc=False):
     """Immutable, so that cached parts can be shared between events."""
 
 
-class Needs(Value, frozen=True):
+class Needs(Value, frozen=True, cache_hash=True):
     """What one instance asks for: cpus in cores, mem and disk in MiB."""
 
     cpus: float | None = None
@@ -34,7 +34,7 @@ class Shortfall(Value, frozen=True, omit_defaults=True, repr_omit_defaults=True)
     volume: str | None = None
 
 
-class Constraint(Value, frozen=True):
+class Constraint(Value, frozen=True, cache_hash=True):
     field: str
     operator: str
     value: str | None = None

@@ -65,12 +65,17 @@ FOREVER = Instant(1 << 70)
 _whole_second = lru_cache(maxsize=1024)(to_nanoseconds)
 
 
+@lru_cache(maxsize=1024)
+def _fraction(digits: str) -> int:
+    return int(digits.ljust(9, "0"))
+
+
 @lru_cache(maxsize=4096)
 def instant(time: str | None) -> Instant:
     """Of an event's time."""
     if not time or not (whole := _whole_second(time[:19])):
         return NEVER
-    found = Instant(whole + int(time[20:-1].ljust(9, "0")))
+    found = Instant(whole + _fraction(time[20:-1]))
     found.text = time
     return found
 
@@ -83,6 +88,11 @@ def instant_at(nanoseconds: int) -> Instant:
 
 def span_between(start: Instant, end: Instant) -> float | None:
     return max(end - start, 0) / SECOND if start and end else None
+
+
+def is_before(time: str | None, other: str | None) -> bool:
+    """Times that have as many digits sort as text, which is far quicker than reading them."""
+    return time < other if time and other and len(time) == len(other) else instant(time) < instant(other)
 
 
 def find_zone(name: str | tzinfo | None) -> tzinfo:
@@ -157,15 +167,13 @@ def format_span(seconds: float) -> str:
 
 def ends_of(times: Iterable[str | None]) -> Stretch:
     """The earliest and the latest, without reading every one. Up to the second, they sort as text."""
-    if not (ordered := sorted(filter(None, times))):
+    if not (known := list(filter(None, times))):
         return NEVER, NEVER
-    first, last = ordered[0][:19], ordered[-1][:19]
-    if len(set(map(len, ordered))) == 1:
-        return instant(ordered[0]), instant(ordered[-1])
-    return (
-        min(instant(each) for each in ordered if each.startswith(first)),
-        max(instant(each) for each in ordered if each.startswith(last)),
-    )
+    first, last = min(known), max(known)
+    if len(set(map(len, known))) == 1:
+        return instant(first), instant(last)
+    earliest = min(instant(each) for each in known if each.startswith(first[:19]))
+    return earliest, max(instant(each) for each in known if each.startswith(last[:19]))
 
 
 def clock(time: str | None) -> str:

@@ -1,13 +1,18 @@
 """What keeps `why` small changes no answer."""
 
+from decimal import Decimal
 from unittest.mock import patch
 
 import msgspec
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import logmine
+from logmine.model.events import Source
+from logmine.model.time import ends_of, is_before
 from logmine.schedulers.marathon.why import latest as latest_module
+from logmine.schedulers.marathon.why.accounts import Accounts
 from logmine.schedulers.marathon.why.latest import LatestRefusals
 from logmine.schedulers.shared.recent_keys import RecentKeys
 from logmine.views.terminal import render as render_answer
@@ -28,6 +33,33 @@ def test_the_last_keys_keep_their_counts_and_those_long_before_are_forgotten():
 def test_a_key_that_is_polled_for_weeks_stays_a_repeat():
     keys = RecentKeys(10)
     assert [keys.shift("standing", 1) for _ in range(70_000)].count(0) == 1
+
+
+@pytest.mark.parametrize("app", ["/web", None], ids=["named", "unnamed"])
+def test_an_attempt_has_one_first_account_whichever_comes_first(app):
+    def told(offer, line):
+        needs, source = logmine.Needs(1.0, 64.0, 0.0), Source("-", line)
+        app_id = "/web" if line is None else app
+        return logmine.Rejection(id="", time=None, app_id=app_id, source=source, offer_id=f"O{offer}", needs=needs)
+
+    accounts = Accounts(window=100)
+    assert not any([accounts.is_second(told(offer, line=1)) for offer in range(1_000)])
+    assert [accounts.is_second(told(offer, line=None)) for offer in (900, 999, 1_000, 0)] == [True, True, False, False]
+    assert [accounts.is_second(told(offer, line=1)) for offer in (1_000, 1_001)] == [True, False]
+
+
+FRACTIONS = st.sampled_from(["", ".5", ".500", ".499", ".000000001"])
+TIMES = st.none() | st.builds("2016-05-02T10:15:3{}{}Z".format, st.integers(0, 2), FRACTIONS)
+
+
+@given(st.lists(TIMES, min_size=2))
+def test_the_quick_comparisons_of_times_agree_with_their_values(times):
+    def value(time):
+        return Decimal(time[17:-1]) if time else 0
+
+    assert is_before(*times[:2]) == (value(times[0]) < value(times[1]))
+    known = [value(each) for each in times if each] or [0]
+    assert [value(each.text) for each in ends_of(times)] == [min(known), max(known)]
 
 
 def test_a_line_number_that_no_file_has_makes_its_event_unreadable():

@@ -15,6 +15,7 @@ from logmine.model.time import NEVER, Instant
 from logmine.model.words import listed
 from logmine.placement.app import UNNAMED_CONSTRAINT, App, Restart, Stop
 from logmine.placement.matcher import Matcher
+from logmine.schedulers.marathon.hosts import is_open
 from logmine.schedulers.marathon.rules import operators
 from logmine.schedulers.marathon.rules.app import MarathonApp, app_of
 from logmine.schedulers.marathon.why import spread
@@ -132,8 +133,8 @@ class DemandBuilder:
             return True
         if self.needs.gpus:
             return self._app.gpu_restricted
-        tried = (each for each in self.refusals if reason.SCARCE not in each.unchecked and each.offer)
-        if any(self._cluster.seen(each.offer).room.free("gpus", None) for each in tried if each.offer):
+        tried = (each.offer for each in self.refusals if reason.SCARCE not in each.unchecked and each.offer)
+        if any(is_open(entry) and entry.scalar for offer in tried for entry in offer.entries("gpus")):
             return False
         return None if self._policies.gpu_policy is None else self._app.gpu_restricted
 

@@ -12,7 +12,7 @@ from logmine.schedulers.marathon.why.agents import STALE_SECONDS
 from logmine.schedulers.marathon.why.phases import PhaseFinder, merged, unbroken
 from logmine.schedulers.marathon.why.queue_history import QueueHistory
 from logmine.schedulers.marathon.why.tracker import MarathonTracker
-from logmine.schedulers.marathon.why.unnamed import Size, size_of
+from logmine.schedulers.marathon.why.unnamed import logged_size
 from logmine.schedulers.shared.tracker import Keeping, Moment
 from logmine.schedulers.shared.waits import Phase, Spell, share_out, with_present
 
@@ -112,16 +112,16 @@ class HistoryTracker(MarathonTracker):
             whole = merged(phases, lambda phase: True)
             yield None, list(unbroken(Spell(whole[0].start, False, phases=whole), moment.heard_until, None))
 
-    def _share_unnamed(self, own: dict[str, list[Phase]]) -> tuple[dict[str, list[Phase]], dict[Size, list[Phase]]]:
+    def _share_unnamed(self, own: dict[str, list[Phase]]) -> tuple[dict[str, list[Phase]], dict[Needs, list[Phase]]]:
         """Adds those that are proven to be one app's. Gives those that may be an app's, and those that are left."""
-        groups: defaultdict[Size, list[tuple[Instant, Instant, tuple[str, ...], bool]]] = defaultdict(list)
+        groups: defaultdict[Needs, list[tuple[Instant, Instant, tuple[str, ...], bool]]] = defaultdict(list)
         for group, apps, proven in self.groups.assign():
             first = group.evidence.first.later(-_SAMPLING_SLACK_SECONDS)
             groups[group.size].append((first, group.evidence.last.later(_SAMPLING_SLACK_SECONDS), apps, proven))
         shared: defaultdict[str, list[Phase]] = defaultdict(list)
-        orphans: defaultdict[Size, list[Phase]] = defaultdict(list)
+        orphans: defaultdict[Needs, list[Phase]] = defaultdict(list)
         for phase in (phase for key, each in self._refused.items() if isinstance(key, Needs) for phase in each.phases):
-            size, candidates = size_of(phase.refusals[0]), list(getattr(phase.event, "app_candidates", ()))
+            size, candidates = logged_size(phase.refusals[0].needs), list(getattr(phase.event, "app_candidates", ()))
             near = [(apps, proven) for a, b, apps, proven in groups[size] if a <= phase.last and phase.start <= b]
             suspects = [app for app in candidates if any(app in apps for apps, _ in near)] or candidates
             waiting = [app for app in suspects if app in self.histories and self.histories[app].queued]

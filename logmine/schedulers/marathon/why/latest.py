@@ -11,7 +11,7 @@ from logmine.model import reasons as reason
 from logmine.model.events import Rejection, Source
 from logmine.model.needs import Needs, Shortfall
 from logmine.model.offers import Offer
-from logmine.model.time import Instant
+from logmine.model.time import Instant, is_before
 
 # The offer's id, agent, host and content, and the input, host and pid of the source.
 _Place = tuple[str | None, str | None, str | None, Offer | None, str, str | None, int | None]
@@ -88,7 +88,7 @@ def _later(old: Rejection | None, new: Rejection) -> Rejection:
         return new
     if new.offer_id == old.offer_id is not None:
         return _combined(old, new)
-    return new if new.at >= old.at else old
+    return old if is_before(new.time, old.time) else new
 
 
 class LatestRefusals:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from logmine.model.diagnosis import AppDiagnosis
 from logmine.model.events import Definition
+from logmine.model.needs import Needs
 from logmine.model.time import NEVER
 from logmine.model.words import counted, listed
 from logmine.schedulers.marathon.why.agents import KnownAgents
@@ -14,7 +15,7 @@ from logmine.schedulers.marathon.why.explanation import Explanation
 from logmine.schedulers.marathon.why.queue_history import QueueHistory
 from logmine.schedulers.marathon.why.refusals import Refusals
 from logmine.schedulers.marathon.why.spread import assumed
-from logmine.schedulers.marathon.why.unnamed import Group, Groups, Size, rejoin
+from logmine.schedulers.marathon.why.unnamed import Group, Groups, rejoin
 from logmine.schedulers.shared.tracker import Demand, Moment
 
 
@@ -41,7 +42,7 @@ class Roster:
         self._moment, self._agents, self._has_heartbeats = moment, agents, has_heartbeats
         self._histories, self._refusals, self._definitions = histories, refusals, definitions
         self._assigned: dict[str, list[Group]] = {}
-        unassigned: defaultdict[Size, _Unassigned] = defaultdict(_Unassigned)
+        unassigned: defaultdict[Needs, _Unassigned] = defaultdict(_Unassigned)
         for group, apps, proven in groups.assign():
             if proven:
                 self._assigned.setdefault(apps[0], []).append(group)

@@ -15,6 +15,7 @@ from logmine.model.words import listed
 from logmine.placement.app import App, Stop
 from logmine.placement.moves import Tenant
 from logmine.placement.search import Remedy
+from logmine.schedulers.marathon.why.accounts import Accounts
 from logmine.schedulers.marathon.why.agents import STALE_SECONDS, KnownAgents
 from logmine.schedulers.marathon.why.fixes import BY_RELEASE, marathon_fix
 from logmine.schedulers.marathon.why.proposals import propose
@@ -24,7 +25,6 @@ from logmine.schedulers.marathon.why.roster import Roster
 from logmine.schedulers.marathon.why.spread import from_tasks
 from logmine.schedulers.marathon.why.time_order import TimeOrder
 from logmine.schedulers.marathon.why.unnamed import Groups
-from logmine.schedulers.shared.recent_keys import RecentKeys
 from logmine.schedulers.shared.tracker import Demand, Keeping, Moment, Settings, Tracker
 
 _GPU_DEFAULT = (
@@ -66,18 +66,18 @@ class MarathonTracker(Tracker):
         self.definitions: dict[str, Definition] = {}
         self.groups = Groups(keeps_all=keeping.waits is None)
         self.cluster = KnownAgents()
-        self._attempts = RecentKeys(keeping.window)
+        self._accounts = Accounts(keeping.window)
         self._heard, self._wanted_at = False, NEVER
 
     def add(self, events: list[Event]) -> None:
-        is_repeat, rejections = self._ids.shift, []
+        is_repeat, is_second_account, rejections = self._ids.shift, self._accounts.is_second, []
         self._histories = None
         for event in events:
             if type(event) is not Rejection:
                 if _can_recur(event) or not is_repeat(event.id, 1):
                     self._change(event)
             elif not is_repeat(event.id, 1):
-                app, counts = event.app_id, event.offer_id is None or not self._is_second_account(event)
+                app, counts = event.app_id, event.offer_id is None or not is_second_account(event)
                 rejections.append((at := instant(event.time), event))
                 if counts or app:
                     self.groups.add(event, at)
@@ -185,19 +185,3 @@ class MarathonTracker(Tracker):
                 self.newest = max(self.newest, counters.last_offer)
                 self._note_offer(counters.last_offer)
                 self._note_launch(None, instant(counters.last_used_offer_at))
-
-    def _is_second_account(self, event: Rejection) -> bool:
-        """A log and a queue snapshot give one attempt different ids."""
-        needs, offer = event.needs, event.offer_id
-        if event.app_id and not event.in_snapshot:
-            return self._attempts.shift((offer, event.app_id), 1) < 0
-        by_app, by_size = (offer, event.app_id), (offer, needs.cpus, needs.mem, needs.disk, needs.gpus or 0.0)
-        if not event.in_snapshot:
-            return self._attempts.shift(by_size, 1) < 0
-        for key in (by_app, by_size):
-            if self._attempts.shift(key, 0) > 0:
-                self._attempts.shift(key, -1)
-                return True
-        self._attempts.shift(by_app, -1)
-        self._attempts.shift(by_size, -1)
-        return False

@@ -8,16 +8,17 @@ import math
 import sys
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from logmine.model import reasons as reason
 from logmine.model.events import Rejection
+from logmine.model.needs import Needs
 from logmine.model.reasons import charge_of
 from logmine.model.time import FOREVER, NEVER, Instant
 from logmine.schedulers.marathon.why.refusals import Refusals
-
-Size = tuple[float | None, float | None, float | None, float, tuple[str, ...] | None]
 
 # A topic's partitions can put one offer's rejections this many offers apart.
 _OFFERS_IN_VIEW = 1_000
@@ -25,16 +26,17 @@ _OFFERS_IN_VIEW = 1_000
 _GROUPS_OF_A_SIZE = 50
 
 
-def size_of(rejection: Rejection) -> Size:
-    needs = rejection.needs
-    return needs.cpus, needs.mem, needs.disk, needs.gpus or 0.0, needs.roles
+@lru_cache(maxsize=4096)
+def logged_size(needs: Needs) -> Needs:
+    """The part of them that every line about a shortage shows."""
+    return Needs(needs.cpus, needs.mem, needs.disk, needs.gpus or 0.0, roles=needs.roles)
 
 
-def _differ(size: Size, other: Size) -> bool:
+def _differ(size: Needs, other: Needs) -> bool:
     """Up to 1.6.0 a need for disk that is met has no amount, so it can be any but none."""
-    disks = size[2], other[2]
+    disks = size.disk, other.disk
     same_disk = disks[0] == disks[1] or (None in disks and 0.0 not in disks)
-    return not same_disk or (size[:2], size[3:]) != (other[:2], other[3:])
+    return not same_disk or replace(size, disk=other.disk) != other
 
 
 def _is_half(rejection: Rejection) -> bool:
@@ -50,23 +52,27 @@ class _OnOffer(Struct, gc=False):
     """The rejections of one offer. Of those that name their app, only that is kept."""
 
     unnamed: list[Rejection] = field(default_factory=list)
+    unnamed_at: list[Instant] = field(default_factory=list)
     named: list[str] = field(default_factory=list)
     halves: list[str] = field(default_factory=list)
     fitting: list[str] = field(default_factory=list)
 
-    def add(self, rejection: Rejection) -> None:
+    def add(self, rejection: Rejection, time: Instant) -> None:
         if not rejection.app_id:
             self.unnamed.append(rejection)
+            self.unnamed_at.append(time)
             return
         self.named.append(app := sys.intern(rejection.app_id))
-        if not rejection.shortfalls and _is_half(rejection):
+        if rejection.shortfalls:
+            return
+        if _is_half(rejection):
             self.halves.append(app)
-        elif not rejection.shortfalls and _passed_amounts(rejection):
+        elif _passed_amounts(rejection):
             self.fitting.append(app)
 
 
 class Group:
-    def __init__(self, size: Size) -> None:
+    def __init__(self, size: Needs) -> None:
         self.size = size
         self.evidence = Refusals()
         # None until a rejection has had complete candidates.
@@ -87,21 +93,21 @@ class Groups:
     def __init__(self, keeps_all: bool = False) -> None:
         self._most = math.inf if keeps_all else _GROUPS_OF_A_SIZE
         self._offers: OrderedDict[str, _OnOffer] = OrderedDict()
-        self._by_size: defaultdict[Size, list[Group]] = defaultdict(list)
+        self._by_size: defaultdict[Needs, list[Group]] = defaultdict(list)
         # When each app was first and last seen, by name, to have each size.
-        self._sizes: defaultdict[str, dict[Size, tuple[Instant, Instant]]] = defaultdict(dict)
+        self._sizes: defaultdict[str, dict[Needs, tuple[Instant, Instant]]] = defaultdict(dict)
 
     def add(self, rejection: Rejection, time: Instant) -> None:
         """Takes every rejection, since the named ones rule apps out."""
         if rejection.app_id and rejection.needs.cpus is not None:
             sizes = self._sizes[rejection.app_id]
-            first, last = sizes.get(size := size_of(rejection), (FOREVER, NEVER))
+            first, last = sizes.get(size := logged_size(rejection.needs), (FOREVER, NEVER))
             if not first <= time <= last:
                 sizes[size] = time if time < first else first, time if time > last else last
         if on_offer := self._offers.get(rejection.offer_id or ""):
-            on_offer.add(rejection)
+            on_offer.add(rejection, time)
             return
-        (on_offer := _OnOffer()).add(rejection)
+        (on_offer := _OnOffer()).add(rejection, time)
         if rejection.offer_id is None:
             self._settle(on_offer)
             return
@@ -123,30 +129,30 @@ class Groups:
                 del self._by_size[size]
 
     def _settle(self, on_offer: _OnOffer) -> None:
-        unnamed: dict[Size, list[Rejection]] = {}
-        for rejection in on_offer.unnamed:
-            unnamed.setdefault(size_of(rejection), []).append(rejection)
-        if not unnamed:
+        if not on_offer.unnamed:
             return
+        by_size: dict[Needs, list[tuple[Rejection, Instant]]] = {}
+        for timed in zip(on_offer.unnamed, on_offer.unnamed_at, strict=True):
+            by_size.setdefault(logged_size(timed[0].needs), []).append(timed)
         halves, named, fitting = set(on_offer.halves), set(on_offer.named), set(on_offer.fitting)
-        everyone = unnamed[next(iter(unnamed))][0].app_candidates
-        unheard = set(everyone) - named
-        for size, rejections in unnamed.items():
-            may_be_half = bool(halves) and any([reason.CONSTRAINT in each.unchecked for each in rejections])
-            own = rejections[0].app_candidates
+        everyone = on_offer.unnamed[0].app_candidates
+        unheard, whole = set(everyone) - named, fitting | halves
+        for size, alike in by_size.items():
+            may_be_half = bool(halves) and any([reason.CONSTRAINT in each.unchecked for each, _ in alike])
+            own = (first := alike[0][0]).app_candidates
             candidates = unheard if own is everyone or own == everyone else set(own) - named
             candidates = candidates | halves.intersection(own) if may_be_half else candidates
-            complete = bool(rejections[0].app_candidates_complete and candidates)
-            group = self._group_for(size, candidates if complete else None, len(rejections))
+            complete = first.app_candidates_complete and candidates
+            group = self._group_for(size, candidates if complete else None, len(alike))
             group.suspects |= candidates
-            if size[0] is not None:
-                group.cleared |= fitting if may_be_half else fitting | halves
-            for rejection in rejections:
-                group.evidence.add(rejection, rejection.at)
+            if size.cpus is not None:
+                group.cleared |= fitting if may_be_half else whole
+            for rejection, time in alike:
+                group.evidence.add(rejection, time)
             for app in halves if may_be_half else ():
-                group.halves[app][charge_of(rejections[0].reasons)] += 1
+                group.halves[app][charge_of(first.reasons)] += 1
 
-    def _group_for(self, size: Size, candidates: set[str] | None, apps: int) -> Group:
+    def _group_for(self, size: Needs, candidates: set[str] | None, apps: int) -> Group:
         """Another app can have the same size later, so candidates that no longer fit start a new group."""
         groups = self._by_size[size]
         group = groups[-1] if groups else None
@@ -171,7 +177,9 @@ class Groups:
         while self._offers:
             self._settle(self._offers.popitem(last=False)[1])
         groups = [group for of_one_size in self._by_size.values() for group in of_one_size]
-        possible = {group: self._possible(group) for group in groups if group.candidates and group.size[0] is not None}
+        possible = {
+            group: self._possible(group) for group in groups if group.candidates and group.size.cpus is not None
+        }
         rivals = {group: [each for each in others if each in possible] for group, others in _at_once(groups).items()}
         while _eliminate(possible, rivals):
             pass
@@ -184,7 +192,7 @@ class Groups:
     def _suspects(self, group: Group, rivals: dict[Group, set[str]]) -> set[str]:
         """Where the candidates are incomplete, less each app that is known to be of another size."""
         suspects = group.candidates or group.suspects - group.cleared
-        if group.size[0] is None:
+        if group.size.cpus is None:
             return suspects
         taken = [apps for other, apps in rivals.items() if len(apps) == other.apps]
         sized = {

@@ -1,0 +1,41 @@
+"""Tells when a log and a queue snapshot give one attempt, each under an id of its own."""
+
+from array import array
+
+from logmine.model.events import Rejection
+from logmine.schedulers.shared.recent_keys import RecentKeys
+
+
+class Accounts:
+    def __init__(self, window: int) -> None:
+        self._window = window
+        # By offer, and by app or size: the log's accounts less the snapshots'.
+        self._balance = RecentKeys(window)
+        # Most inputs have no snapshot. Until one comes, the log's keys are only listed, which is far quicker.
+        self._logged: array[int] | None = array("q")
+
+    def is_second(self, event: Rejection) -> bool:
+        if event.in_snapshot:
+            return self._is_in_the_log(event)
+        key = hash((event.offer_id, event.app_id)) if event.app_id else _by_size(event)
+        if (logged := self._logged) is None:
+            return self._balance.shift(key, 1) < 0
+        logged.append(key)
+        if len(logged) > 2 * self._window:
+            del logged[: self._window]
+        return False
+
+    def _is_in_the_log(self, event: Rejection) -> bool:
+        balance, keys = self._balance, (hash((event.offer_id, event.app_id)), _by_size(event))
+        for key in self._logged or ():
+            balance.shift(key, 1)
+        self._logged = None
+        found = next((key for key in keys if balance.shift(key, 0) > 0), None)
+        for key in keys if found is None else [found]:
+            balance.shift(key, -1)
+        return found is not None
+
+
+def _by_size(event: Rejection) -> int:
+    needs = event.needs
+    return hash((event.offer_id, needs.cpus, needs.mem, needs.disk, needs.gpus or 0.0))
