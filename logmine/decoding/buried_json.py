@@ -9,7 +9,14 @@ from logmine.run_report import Report
 from logmine.schedulers.registry import SCHEDULERS
 
 _EVENT_START = r'"type":"\w+","schema":'
+_OVERLAP = 16
 _ADVICE = "JSON that follows a log is not read; give it as an input of its own"
+
+
+def _opens_json(text: str) -> bool:
+    """Each search is a pass over the input, and in most logs no line starts with a bracket."""
+    opens_list = contains(text, "\n[") and (contains(text, "\n[{") or contains(text, "\n[\n"))
+    return bool(opens_list or contains(text, "\n{"))
 
 
 class BuriedJson:
@@ -18,17 +25,17 @@ class BuriedJson:
     def __init__(self, report: Report) -> None:
         self._report = report
         self._has_spoken = False
-        # The last line, if that was a lone brace.
-        self._brace = ""
+        # The end of the last text, since a read can end between a reply's brackets and its first key.
+        self._above = "\n"
 
     def look(self, text: str, name: str, lines_before: int) -> list[Event]:
-        brace, self._brace = self._brace, "{\n" * (text[-3:] in ("{\n", "\n{\n"))
-        if self._has_spoken or not (brace or text.startswith("{") or contains(text, "\n{")):
+        above, self._above = self._above, (self._above + text[-_OVERLAP:])[-_OVERLAP:]
+        if self._has_spoken or not (_opens_json(above + text[:_OVERLAP]) or _opens_json(text)):
             return []
         starts = "|".join([_EVENT_START, *(each.reply_start for each in SCHEDULERS.values())])
-        if not (found := re.search(rf"\n\{{\n? *(?:{starts})", text := f"\n{brace}{text}")):
+        if not (found := re.search(rf"\n(?:\[\n? *)?\{{\n? *(?:{starts})", text := above + text)):
             return []
-        source = Source(name, lines_before + text.count("\n", 0, found.start()) + (not brace))
+        source = Source(name, lines_before - above.count("\n") + text.count("\n", 0, found.start()) + 2)
         self._has_spoken = True
-        self._report.warn("buried", f"{name}:{source.line}: {_ADVICE}")
+        self._report.warn("buried", f"{source.where}: {_ADVICE}")
         return [notice(INCOMPLETE, source, found[0], message=_ADVICE)]

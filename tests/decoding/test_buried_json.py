@@ -7,7 +7,10 @@ import pytest
 from tests.helpers import SAMPLES, Reading, run
 from tests.simulator import Agent, App, Marathon, render
 
-REPLIES = ("queue.json", "agents.json", "tasks.json", "yunikorn/taint.json")
+REPLIES = {name: json.loads((SAMPLES / name).read_text()) for name in ("queue.json", "agents.json", "tasks.json")}
+REPLIES["a dump"] = json.loads((SAMPLES / "yunikorn" / "taint.json").read_text())
+REPLIES["a list of applications"] = [{"applicationID": "etl", "applicationState": "Accepted"}]
+REPLIES["dcos marathon debug list"] = [{"app": {"id": "/web"}, "count": 1}]
 
 
 def all_clear():
@@ -18,10 +21,10 @@ def all_clear():
     return render(marathon.entries)
 
 
-@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("indent", [None, 2, 4])
 @pytest.mark.parametrize("name", REPLIES)
 def test_a_reply_is_named_once_with_its_line_wherever_the_reads_end(name, indent):
-    log, reply = all_clear(), json.dumps(json.loads((SAMPLES / name).read_text()), indent=indent).encode() + b"\n"
+    log, reply = all_clear(), json.dumps(REPLIES[name], indent=indent).encode() + b"\n"
     data, line = log + reply * 2, log.count(b"\n") + 1
     for reading in (Reading(data), Reading(*data.splitlines(keepends=True))):
         assert reading.warnings == [f"test:{line}: JSON that follows a log is not read; give it as an input of its own"]

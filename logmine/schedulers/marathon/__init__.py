@@ -45,10 +45,13 @@ class Marathon(Scheduler):
         return read_marathon(document, source, memory, report)
 
     def tracker(self, keeping: "Keeping") -> "Tracker":
-        from logmine.schedulers.marathon.why.history import HistoryTracker
+        if keeping.waits is None:
+            from logmine.schedulers.marathon.why.history import HistoryTracker
+
+            return HistoryTracker(keeping)
         from logmine.schedulers.marathon.why.tracker import MarathonTracker
 
-        return (HistoryTracker if keeping.waits is None else MarathonTracker)(keeping)
+        return MarathonTracker(keeping)
 
     def settings(self) -> Mapping[str, Setting]:
         from logmine.schedulers.marathon.rules.settings import SETTINGS

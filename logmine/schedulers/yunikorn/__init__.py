@@ -23,7 +23,7 @@ class Yunikorn(Scheduler):
     name, title = "yunikorn", "YuniKorn"
     reads = "YuniKorn's replies"
     shows_hosts, shows_waits = "YuniKorn's nodes", "YuniKorn's applications"
-    reply_start = r'"[tT]imestamp" ?: ?\d+,(?:\n| ?"[pP]artitions")|"InstanceUUID"'
+    reply_start = r'"[tT]imestamp" ?: ?\d+,(?:\n| ?"[pP]artitions")|"(?:InstanceUUID|applicationID|nodeID)"'
 
     def read_document(self, document: Any, source: Source, memory: Memory, report: Report) -> list[Event] | None:
         from logmine.schedulers.yunikorn.documents import read_yunikorn
