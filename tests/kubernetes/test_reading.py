@@ -280,6 +280,11 @@ def test_a_marathon_app_can_be_fitted_on_nodes_and_gets_no_patch(name):
     assert (app.places, app.fixes[0].changes[0].what, {fix.patch for fix in app.fixes}) == (0, "cpus", {None})
 
 
+def test_a_marathon_apps_fixed_port_counts_on_nodes():
+    app = {"id": "/edge", "cpus": 0.1, "mem": 64, "instances": 3, "requirePorts": True, "ports": [80]}
+    assert logmine.fit(listing(node("a"), live(spec_of(nodeName="a"))), definition=app).apps[0].places == 1
+
+
 def test_a_manifest_is_not_said_to_fit_on_mesos_agents_that_cannot_judge_its_selector():
     answer = logmine.fit(SAMPLES / "agents.json", definition=deployment(spec_of("100m", nodeSelector={"a": "b"})))
     assert (answer.apps[0].places, answer.apps[0].unchecked, answer.all_fit) == (1, ("UnfulfilledConstraint",), False)

@@ -233,8 +233,10 @@ class KubernetesTracker(Tracker):
         spec = manifest.spec
         for resource, need in settings.amounts.items():
             spec = resized(spec, resource, need)
-        if settings.ports is not None:
-            ports = tuple(HostPort(port, container_port=port) for port in settings.ports if port)
+        of_another_scheduler = definition.needs.ports if definition and not definition.manifest else ()
+        if settings.ports is not None or of_another_scheduler:
+            numbers = of_another_scheduler if settings.ports is None else settings.ports
+            ports = tuple(HostPort(port, container_port=port) for port in numbers if port)
             containers = (replace(each, ports=() if at else ports) for at, each in enumerate(spec.containers))
             spec = replace(spec, containers=tuple(containers))
         as_stored = (stored.revision, stored.manifest.spec) if stored and stored.manifest else None
