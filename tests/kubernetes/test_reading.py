@@ -298,3 +298,9 @@ def test_a_pace_that_is_no_number_or_percentage_is_refused(pace):
     for document in (written, event):
         done = run("--strict", "--type", "all", stdin=json.dumps(document).encode())
         assert (done.returncode, b'"definition"' in done.stdout, "surge`" in done.stderr.lower()) == (1, False, True)
+
+
+def test_a_kind_in_another_case_is_not_passed_over_as_foreign():
+    manifests = yaml.safe_dump_all([deployment(spec_of()), deployment(spec_of("64"), name="big", kind="deployment")])
+    with pytest.raises(logmine.InputError, match="the kind deployment is spelt Deployment"):
+        logmine.fit(listing(node("a")), definition=manifests)

@@ -1,9 +1,11 @@
 """The cause comes from the present state."""
 
+import re
+
 import pytest
 
 import logmine
-from tests.helpers import explain, run
+from tests.helpers import SAMPLES, explain, run
 from tests.replies import T, dump
 from tests.simulator.api import saved
 
@@ -108,3 +110,10 @@ def test_an_application_that_was_submitted_again_or_preempted():
     assert why([active], [rejected])["state"] == why([rejected], [active])["state"] == "waiting"
     lost = [{"applicationID": "etl", "resourceHistory": {"preemptedResource": {"UNKNOWN": {}}}}]
     assert (why(lost)["cause"], run("why", "--fail-after", "1m", stdin=saved(lost)).returncode) == ("preempted", 4)
+
+
+def test_a_message_that_a_web_page_has_typeset_means_the_same():
+    plain = (SAMPLES / "yunikorn" / "queue-quota.json").read_bytes()
+    typeset = re.sub(rb'"message": ?"[^"]*', lambda said: said[0].replace(b" ", "\u00a0".encode()), plain)
+    reasons = [[each.reasons for each in logmine.parse(data)] for data in (plain, typeset)]
+    assert typeset != plain and ("QueueQuota",) in reasons[0] == reasons[1]

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from logmine.logs.layouts import as_typed
 from logmine.memo import Memo
 from logmine.model import reasons as reason
 from logmine.model.needs import Constraint
@@ -62,6 +63,7 @@ def read_old_resources(text: str) -> Amounts:
 
 
 def _read_request(message: str) -> Meaning:
+    message = as_typed(message)
     try:
         meaning, children = _GRAMMAR.parse("request", message.strip())
     except Unreadable:
@@ -83,7 +85,7 @@ REQUEST_MEANINGS = Memo(_read_request)
 
 def read_rejected(message: str) -> Meaning:
     try:
-        category = _CATEGORY_OF_REJECTION[_GRAMMAR.parse("rejected", message)[0]]
+        category = _CATEGORY_OF_REJECTION[_GRAMMAR.parse("rejected", as_typed(message))[0]]
     except Unreadable:
         category = "other"
     return Meaning((reason.APPLICATION_REJECTED,), (category,))

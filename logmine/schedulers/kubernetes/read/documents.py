@@ -13,7 +13,7 @@ from logmine.model.events import EMPTY_QUEUE, Event, Source, notice
 from logmine.run_report import Report
 from logmine.schedulers.base import Memory
 from logmine.schedulers.kubernetes.read.log import read_json_entry
-from logmine.schedulers.kubernetes.read.objects import KINDS, KubeObject, Metadata
+from logmine.schedulers.kubernetes.read.objects import KIND_IN_LOWER_CASE, KINDS, KubeObject, Metadata
 from logmine.schedulers.kubernetes.read.reader import NAME, ObjectReader
 from logmine.schedulers.shared.lenient import MOST_ENTRIES, convert
 
@@ -62,6 +62,8 @@ def _objects(items: Any, kind: str | None, source: Source, report: Report) -> It
             for each in convert([raw], list[KubeObject], report.odd_entry(source), f"$({own})"):
                 each.kind = own
                 yield each, raw
+        elif (meant := KIND_IN_LOWER_CASE.get(str(own).lower(), own)) != own:
+            report.odd_entry(source)(f"the kind {own} is spelt {meant}")
 
 
 def _is_foreign(version: object) -> bool:

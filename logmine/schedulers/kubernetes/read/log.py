@@ -36,9 +36,8 @@ def _events(
     app = known[0] if known else guessed_app(namespace, name)
     shared = event_keys(source, app, time, "log", stamp, f"{namespace}/{name}")
     if "err" in keys:
-        return [
-            Rejection(pod=name, count=1, inferred=() if known else ("app_id",), **REFUSALS[str(keys["err"])], **shared)
-        ]
+        inferred = () if known else ("app_id",)
+        return [Rejection(pod=name, count=1, inferred=inferred, **REFUSALS[str(keys["err"])], **shared)]
     return [Placed(pod=name, hostname=str(keys["node"]), **shared)] if "node" in keys else []
 
 

@@ -187,3 +187,4 @@ class KubeObject(Entry, gc=False):
 
 WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "ReplicationController", "Job", "CronJob")
 KINDS = ("Node", "ResourceQuota", *WORKLOADS, "Pod", "Event")
+KIND_IN_LOWER_CASE = {kind.lower(): kind for kind in KINDS}

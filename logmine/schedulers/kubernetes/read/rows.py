@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from logmine.model import reasons as reason
-from logmine.schedulers.kubernetes.read.objects import KINDS, Reference
+from logmine.schedulers.kubernetes.read.objects import KIND_IN_LOWER_CASE, Reference
 from logmine.schedulers.shared.filters import REFUSALS
 
 _AGE = r"(?:\d+[smhdy])+|<unknown>|<invalid>"
@@ -19,7 +19,6 @@ _SPEAKER = re.compile(r"(?:[\w./-]*(?:scheduler|controller|yunikorn|kubelet)[\w.
 _WIDE = re.compile(rf" (?P<over>{_AGE}) (?P<count>\d{{1,9}}) \S+\.[0-9a-f]{{12,}}$")
 _COUNTED = re.compile(r"\d+/\d+ nodes are available")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "y": 365 * 86400}
-_KINDS = {kind.lower(): kind for kind in KINDS}
 
 
 class Row(NamedTuple):
@@ -47,7 +46,8 @@ def _row(text: str) -> Row | None:
     if wide := _WIDE.search(said):
         keys, said = keys | wide.groupdict(), said[: wide.start()]
     said = said[start.start() :] if (start := _COUNTED.search(said)) else _SPEAKER.sub("", said, 1)
-    about = Reference(_KINDS.get(keys["kind"].lower(), ""), keys["name"], keys["namespace"]) if "kind" in keys else None
+    kind = KIND_IN_LOWER_CASE.get(keys.get("kind", "").lower(), "")
+    about = Reference(kind, keys["name"], keys["namespace"]) if "kind" in keys else None
     last = _seconds(keys["age"])
     return Row(about, keys["why"], said, int(keys["count"] or 1), _seconds(keys["over"]) or last, last)
 
