@@ -122,7 +122,7 @@ class Report:
         self.health[name] = Health(before.read_at, before.failing_since or time.time(), cause)
 
     def failing(self) -> dict[str, float]:
-        """Since when, by input. It may be asked from another thread."""
+        """Since when, by input."""
         return {name: each.failing_since for name, each in self.health.copy().items() if each.failing_since}
 
     def retrying(self, name: str, error: Exception) -> None:

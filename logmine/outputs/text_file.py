@@ -135,7 +135,8 @@ class TextFile:
         if self._growing:
             self._growing.close()
             return
-        for file in (*[self._file] * (self._file is not self._raw), self._draft or self._raw):
+        compressors = [] if self._file is self._raw else [self._file]
+        for file in (*compressors, self._draft or self._raw):
             with suppress(OSError, ValueError):
                 file.close()
 

@@ -120,11 +120,9 @@ def _meters(room: ClusterRoom) -> list[tuple[str, str, list[tuple[str, str, int]
     def meters(host: Stock) -> Iterator[tuple[str, str, int]]:
         for name in (each for each in _METERED if each != "gpus" or (host.total or host.free).get(each)):
             free, total = host.free.get(name, 0.0), (host.total or most).get(name, 0.0)
-            used, offered = (
-                f"{amount(total - free)} of {with_unit(name, total)} used",
-                f"{with_unit(name, free)} offered",
-            )
-            yield name, used if host.total else offered, round(100 * min(max(1 - free / total, 0), 1)) if total else 100
+            full = round(100 * min(max(1 - free / total, 0), 1)) if total else 100
+            used = f"{amount(total - free)} of {with_unit(name, total)} used"
+            yield name, used if host.total else f"{with_unit(name, free)} offered", full
 
     stranded = {name: each.resource for each in room.stranded for name in each.hostnames}
     return [(host.name or "", stranded.get(host.name, ""), list(meters(host))) for host in room.hosts]

@@ -30,11 +30,8 @@ def render(diagnosis: Diagnosis, in_detail: bool, verbose: bool = False) -> Rend
         return Group(*doubts, *map(text, diagnosis.notes or [phrases.NO_APPS] * (not doubts)))
     one_by_one = in_detail or verbose or len(apps) == 1
     hint = " --verbose has the rest." if one_by_one else " Add --app ID for one app's fixes and evidence."
-    notes = [
-        *diagnosis.notes,
-        *phrases.signs_of_life(diagnosis),
-        f"As of {clock(diagnosis.as_of)}.{hint * (not verbose)}",
-    ]
+    last_line = f"As of {clock(diagnosis.as_of)}.{'' if verbose else hint}"
+    notes = [*diagnosis.notes, *phrases.signs_of_life(diagnosis), last_line]
     footer = [Text(), *doubts, *(text(line, "dim") for line in notes)]
     parts: list[RenderableType] = [] if one_by_one else list(_overview(diagnosis))
     for app in apps if one_by_one else ():

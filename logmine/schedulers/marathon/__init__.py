@@ -110,6 +110,5 @@ class MarathonLogFormat(LogFormat):
             return "no Marathon lines were seen; is this the right log, or the right unit for journalctl -u?"
         if totals.offer_records:
             return "Marathon handled offers and logged no rejection (0.9.0 and 0.9.1 log none for a shortage)"
-        return (
-            "Marathon's lines are here, but none about offers: a standby master, or an idle one? Try the leader's log"
-        )
+        guess = "a standby master, or an idle one? Try the leader's log"
+        return f"Marathon's lines are here, but none about offers: {guess}"

@@ -23,8 +23,9 @@ from logmine.schedulers.shared.quantities import POD_NAMES, left_of, quantity
 
 def _deficit(quota: Quota, app: App) -> dict[str, float]:
     """What it lacks for every waiting instance."""
-    wanted = {name: need * app.waiting for name, need in app.amounts.items()}
-    return {name: more for name, more in left_of(wanted, {**wanted, **(quota.free or {})}).items() if more > 1e-9}
+    free = quota.free or {}
+    lacking = left_of({name: need * app.waiting for name, need in app.amounts.items() if name in free}, free)
+    return {name: more for name, more in lacking.items() if more > 1e-9}
 
 
 def _change(edit: Edit, before: App, after: App) -> Change:

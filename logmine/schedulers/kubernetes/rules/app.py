@@ -149,10 +149,8 @@ class PodApp(App, frozen=True, kw_only=True):
         return Random(reading).sample(indices, len(indices)) if reading else None
 
     def tallies(self, reading: int, columns: Columns) -> list[Tally]:
-        return [
-            *Relations(self, self.namespace, self.manifest.labels, self.meanings, columns).tallies(),
-            *super().tallies(reading, columns),
-        ]
+        relations = Relations(self, self.namespace, self.manifest.labels, self.meanings, columns)
+        return [*relations.tallies(), *super().tallies(reading, columns)]
 
     def doubts(self, hosts: Sequence[Host], places: int) -> set[str]:
         return {reason.CONSTRAINT} if self.sees_all_hosts and any(host.guessed for host in hosts) else set()
@@ -211,8 +209,8 @@ class PodApp(App, frozen=True, kw_only=True):
         if edit.what == "quota" or not self.spec.containers:
             return super().edited(edit)
         if edit.what == "upgrade_strategy":
-            plans = (plan and replace(plan, unavailable=edit.new[1]) for plan in (self.rollout, self.on_change))
-            return replace(self, rollout=next(plans), on_change=next(plans))
+            now, later = (plan and replace(plan, unavailable=edit.new[1]) for plan in (self.rollout, self.on_change))
+            return replace(self, rollout=now, on_change=later)
         labels = self.manifest.labels
         labels = {**labels, TEMPLATE_HASH: NEW_HASH} if labels and TEMPLATE_HASH in labels else labels
         spec = respelt(self.spec, edit, self.meanings.get(edit.old) if isinstance(edit.old, Constraint) else None)
