@@ -7,7 +7,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 # A number of pods, or a percentage.
-Pace = Annotated[int, Meta(ge=0, le=10**9)] | Annotated[str, Meta(pattern=r"^\d{1,9}%?$")] | None
+Pace = Annotated[int, Meta(ge=0, lt=10**9)] | Annotated[str, Meta(pattern=r"^\d{1,9}%?$")] | None
 
 
 class Part(Struct, frozen=True, gc=False, rename="camel", omit_defaults=True):

@@ -290,7 +290,7 @@ def test_a_manifest_is_not_said_to_fit_on_mesos_agents_that_cannot_judge_its_sel
     assert (answer.apps[0].places, answer.apps[0].unchecked, answer.all_fit) == (1, ("UnfulfilledConstraint",), False)
 
 
-@pytest.mark.parametrize("pace", ["abc%", -1, "1.5"])
+@pytest.mark.parametrize("pace", ["abc%", -1, "1.5", 10**9])
 def test_a_pace_that_is_no_number_or_percentage_is_refused(pace):
     written = deployment(spec_of(), strategy={"rollingUpdate": {"maxSurge": pace}})
     event = next(logmine.parse(deployment(spec_of()), types="all")).to_dict()
