@@ -96,8 +96,10 @@ def _of_cluster(
         {name: need * app.instances for name, need in app.needs.amounts().items() if need} for app in waiting
     )
     accepted = [app.needs.roles for app in waiting]
-    roles: Iterable[str | None] = [None] if None in accepted else set().union(*filter(None, accepted))
-    usable = _added(_stock(None, hosts, role).free for role in roles)
+    if None in accepted:
+        usable = overall.free
+    else:
+        usable = _added(_stock(None, hosts, role).free for role in set().union(*filter(None, accepted)))
     pressure = Counter({name: need / max(usable.get(name, 0.0), 1e-9) for name, need in wanted.items()})
     if unsized := [app.app_id for app in waiting if app.app_id and not app.needs.amounts()]:
         notes.append(f"The input does not show what {listed(unsized)} need{'s' * (len(unsized) == 1)}.")

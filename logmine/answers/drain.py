@@ -74,13 +74,15 @@ class Drain:
         lost = set(self.lost)
         before = Matcher([host for host in self._tracker.hosts() if host.name not in lost])
         after = Matcher(self.left_of(before.hosts))
-        kinds = common_hosts(after.hosts)
+        kinds, oldest = common_hosts(after.hosts), oldest_evidence(before.hosts)
         apps = [each.app for each in self.moves if not each.fixed]
         for move in self.moves:
             app, unchecked, rest = move.app, move.unchecked, self._unplaced(move)
-            rivals, is_open = [each for each in apps if each is not app], move.places < app.waiting and not move.fixed
-            if move.places and may_be_crowded_out(replace(app, waiting=move.places), rivals, before):
-                unchecked.add(reason.OFFER_ORDER)
+            if move.places:
+                rivals = [each for each in apps if each is not app]
+                if may_be_crowded_out(replace(app, waiting=move.places), rivals, before):
+                    unchecked.add(reason.OFFER_ORDER)
+            is_open = move.places < app.waiting and not move.fixed
             if is_open and before.place(app).total > move.places:
                 unchecked.add(reason.OFFER_ORDER)
             yield AppFit(
@@ -95,7 +97,7 @@ class Drain:
                 unchecked=reason.in_order(unchecked | (app.hopes(after.hosts) if is_open else set())),
                 # A change of the app would restart the instances that stay, so only the cluster is changed.
                 fixes=self._tracker.cluster_fixes([], rest, after, kinds) if is_open else [],
-                oldest_evidence_at=oldest_evidence(before.hosts),
+                oldest_evidence_at=oldest,
                 evidence_is_live=is_live,
                 notes=[],
                 immovable=move.fixed,

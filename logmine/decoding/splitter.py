@@ -232,10 +232,11 @@ class Splitter:
                 raise Unsupported(f"{self._name}: {why}")
         if _VERBOSE_JOURNAL.match(line):
             raise Unsupported(f"{self._name}: journalctl's verbose mode is not read; use -o json, or no -o at all")
-        for objection in filter(None, (each.objection(line) for each in SCHEDULERS.values())):
+        if objection := next(filter(None, (each.objection(line) for each in SCHEDULERS.values())), None):
             self.report.totals.cli_tables += 1
-            self.report.warn("table", f"{self._name}:{self._line + 1}: {objection}", most=1)
-            return [notice(UNSUITABLE, Source(self._name, self._line + 1), line, message=objection)]
+            source = Source(self._name, self._line + 1)
+            self.report.warn("table", f"{source.where}: {objection}", most=1)
+            return [notice(UNSUITABLE, source, line, message=objection)]
         self._go_lines += b".go:" in line
         is_long = self._line >= _LONGEST_PREAMBLE or self._go_lines >= _MOST_GO_LINES
         if line.removeprefix(b"\xef\xbb\xbf").startswith(SIGNATURES):

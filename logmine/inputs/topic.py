@@ -147,8 +147,8 @@ class TopicReader:
                 probe_due = 0.0
                 yield merged
                 # A busy topic is never silent, and its reader must still learn that it has caught up.
-                is_at_end = all((consumer.highwater(each) or 0) <= offsets[each.partition] for each in partitions)
-                if follow and not behind and is_at_end:
+                at_end = ((consumer.highwater(each) or 0) <= offsets[each.partition] for each in partitions)
+                if follow and not behind and all(at_end):
                     yield []
             elif follow and not behind and time.monotonic() > probe_due:
                 consumer.end_offsets(partitions, timeout_ms=_ANSWER_MS)

@@ -38,10 +38,10 @@ def render(diagnosis: Diagnosis, in_detail: bool, verbose: bool = False) -> Rend
         shown = _in_full(app, diagnosis) if verbose else _in_brief(app, diagnosis, _BRIEF_LINES - _height(footer))
         parts += [*([Text(), Text()] if parts else []), *shown]
     if diagnosis.queues and (verbose or not one_by_one):
-        rows = []
+        rows, has_clusters = [], diagnosis.has_clusters
         for each in diagnosis.queues:
             waits = phrases.wait_stats(each.wait_stats) if each.wait_stats.count else "-"
-            rows.append((phrases.name_in(diagnosis.has_clusters, each.cluster, each.queue), each.waiting_apps, waits))
+            rows.append((phrases.name_in(has_clusters, each.cluster, each.queue), each.waiting_apps, waits))
         parts += section("Queues", table(("queue", "apps waiting", "waits"), rows, ("apps waiting",)))
     return Group(*parts, *footer)
 

@@ -74,9 +74,10 @@ def read_log(text: str, name: str, line: int, zone: str | tzinfo | None, memory:
             continue
         if header := _KLOG.search(each):
             said, source = header[5].rstrip(), Source(name, number, pid=int(header[4][:9]))
-            sentence = _UNABLE.match(said) or _BOUND.match(said)
-            pairs = ((key, re.sub(r"\\(.)", r"\1", value)) for key, value in _PAIR.findall(said))
-            keys = sentence.groupdict() if sentence else dict(pairs)
+            if sentence := _UNABLE.match(said) or _BOUND.match(said):
+                keys = sentence.groupdict()
+            else:
+                keys = {key: re.sub(r"\\(.)", r"\1", value) for key, value in _PAIR.findall(said)}
             time, is_guessed = _time(header, each[: header.start()], its_zone, now)
             if "pod" in keys and (found := _events(keys["pod"], keys, time, header[0][:21], source, memory)):
                 events += [

@@ -36,8 +36,9 @@ _REWRITTEN = ("resources", "serviceAccount", "kubectl.kubernetes.io/restartedAt"
 
 def pinned(spec: PodSpec, *nodes: str | None) -> PodSpec:
     """To the nodes that are named, if any are."""
-    term = NodeTerm(match_fields=(Expression("metadata.name", "In", tuple(filter(None, nodes))),))
-    return replace(spec, node_terms=(term,)) if any(nodes) else spec
+    if not (named := tuple(filter(None, nodes))):
+        return spec
+    return replace(spec, node_terms=(NodeTerm(match_fields=(Expression("metadata.name", "In", named),)),))
 
 
 def _pace(kind: str | None, strategy: Strategy) -> dict[str, Any]:

@@ -157,9 +157,9 @@ def _default_roles(role: str | None, needs: Needs, unused: list[_UnusedOffer]) -
     wide = replace(needs, roles=tuple(sorted({"*", role} if role else {"*", *offered})))
     for each in unused:
         offer, listed = each.offer.offer(), each.reason or []
-        refused = reason.ROLE in listed and any(entry.role in (wide.roles or ()) for entry in offer.resources)
-        has_enough = any((each.offered or 0) >= (each.needed or 0) > 0 for each in _shortfalls(wide, offer, listed))
-        if refused or has_enough:
+        if reason.ROLE in listed and any(entry.role in (wide.roles or ()) for entry in offer.resources):
+            return ("*",)
+        if any((short.offered or 0) >= (short.needed or 0) > 0 for short in _shortfalls(wide, offer, listed)):
             return ("*",)
     return wide.roles or ()
 
@@ -171,8 +171,9 @@ def _rejection(
     reasons = reason.in_order(listed)
     # Maintenance brings one UnfulfilledConstraint of its own.
     constrained = listed.count(reason.CONSTRAINT) > (reason.MAINTENANCE in listed)
-    placement = definition.placement() if constrained else ()
-    constraints = failed_constraints(placement, unused.offer.hostname, offer, running)
+    constraints = (
+        failed_constraints(definition.placement(), unused.offer.hostname, offer, running) if constrained else ()
+    )
     shortfalls = [each for each in _shortfalls(needs, offer, listed) if (each.offered or 0) < (each.needed or 0)]
     unchecked = reason.FUNNEL if reason.RESERVATION in listed else (reason.PORTS,)
     return Rejection(

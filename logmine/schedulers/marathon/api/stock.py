@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from logmine.model import reasons as reason
 from logmine.model.hosts import without
 from logmine.model.offers import Attribute, Maintenance, Offer, Range, Resource
 from logmine.schedulers.marathon.hosts import is_open
 
-_NAMES = ("cpus", "mem", "disk", "gpus")
+_NAMES = tuple(reason.SHORT_OF)
 
 
 def less(entries: Iterable[Resource], taken: Iterable[Resource], by_role: bool = True) -> list[Resource]:

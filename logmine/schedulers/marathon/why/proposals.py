@@ -41,11 +41,12 @@ def propose(
         app = replace(app_of(definition.needs, definition.constraints, policies), waiting=definition.instances)
         if not is_recent and policies.gpu_policy is None:
             app = replace(app, gpu_restricted=False)
+        notes = [note for note in (live.notes if live else ()) if note.startswith(_LACKS)]
         if definition.manifest:
             app = replace(app, unchecked=app.unchecked | {reason.CONSTRAINT})
-        demand = Demand(replace(app, is_deployed=False), min_health=policies.min_health, revision=definition.revision)
-        demand.notes += [note for note in (live.notes if live else ()) if note.startswith(_LACKS)]
-        demand.notes += [_ONLY_AMOUNTS] * bool(definition.manifest)
+            notes.append(_ONLY_AMOUNTS)
+        app = replace(app, is_deployed=False)
+        demand = Demand(app, notes=notes, min_health=policies.min_health, revision=definition.revision)
         return _settled(demand, live, agents, settings)
     if live:
         wanted = replace(live.app, waiting=live.app.waiting + (live.running or 0))
@@ -124,10 +125,17 @@ def _settled(demand: Demand, live: Demand | None, agents: KnownAgents, settings:
         counted_by = {rule.field for rule in live.app.constraints if rule.counts_instances}
         new_fields = {rule.field for rule in app.constraints if rule.counts_instances} - counted_by
         estimated = live.app.estimated | (new_fields if live.running != 0 else set())
-        app = replace(app, running=live.app.running, spread=live.app.spread, restart=live.app.restart)
-        app = replace(app, estimated=frozenset(estimated))
-    app, tried = replace(app, waiting=max(app.waiting - running, 0)), live or Demand(app)
-    return replace(demand, app=app, hosts=tried.hosts, running=running, tasks=tried.tasks)
+        app = replace(
+            app,
+            running=live.app.running,
+            spread=live.app.spread,
+            restart=live.app.restart,
+            estimated=frozenset(estimated),
+        )
+    app = replace(app, waiting=max(app.waiting - running, 0))
+    return replace(
+        demand, app=app, hosts=live.hosts if live else [], running=running, tasks=live.tasks if live else None
+    )
 
 
 def _configuration(app: App) -> object:

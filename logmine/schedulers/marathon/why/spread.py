@@ -26,8 +26,9 @@ def from_tasks(app: AnyApp, tasks: Sequence[str], hosts: Sequence[Host]) -> AnyA
     spread: dict[str, Counter[str]] = {}
     estimated = set()
     for field in {rule.field for rule in app.constraints if rule.counts_instances}:
-        of_hosts = [operators.value_of(host, field, app.release) for host in running_on]
-        values = tasks if operators.is_hostname(field) else of_hosts
+        values: Sequence[str | None] = tasks
+        if not operators.is_hostname(field):
+            values = [operators.value_of(host, field, app.release) for host in running_on]
         spread[field] = Counter(value for value in values if value is not None)
         estimated |= {field} if None in values else set()
     return replace(app, running=len(tasks), spread=spread, estimated=frozenset(estimated))
