@@ -10,13 +10,23 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 
+class _Server(ThreadingHTTPServer):
+    # With the default of 5, one of kube://'s seven connections would wait a second for its turn.
+    request_queue_size = 64
+
+
 @contextmanager
-def serving(answer, certificate=None):
-    """The base URL. `answer(path, query, headers)` gives a status, a body and perhaps headers, or None for 404."""
+def serving(answer, certificate=None, client_authority=None):
+    """The base URL. `answer(path, query, headers)` gives a status, a body and perhaps headers, or None for 404.
+
+    The name in a client certificate of `client_authority` is among the headers, as Client-Name.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             url = urlsplit(self.path)
+            if client_authority and (peer := self.connection.getpeercert()):
+                self.headers["Client-Name"] = dict(part[0] for part in peer["subject"])["commonName"]
             status, body, *more = answer(url.path, dict(parse_qsl(url.query)), self.headers) or (404, b"Not found")
             self.send_response(status)
             for name, value in dict(*more).items():
@@ -31,9 +41,12 @@ def serving(answer, certificate=None):
         def log_message(self, *args):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with _Server(("127.0.0.1", 0), Handler) as server:
         if certificate:
             certificate.configure_cert(context := ssl.create_default_context(ssl.Purpose.CLIENT_AUTH))
+            if client_authority:
+                client_authority.configure_trust(context)
+                context.verify_mode = ssl.CERT_OPTIONAL
             server.socket = context.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         try:

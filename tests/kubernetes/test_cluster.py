@@ -158,3 +158,21 @@ def test_a_rollout_that_waits_for_its_own_old_pods(plane):
     plane.patch(fix["patch"])
     [pod] = plane.settle("web", lambda pods: len(pods) == 1 == len(bound(pods)))
     assert pod["spec"]["containers"][0]["image"] == "example/app:2"
+
+
+def test_a_kubeconfig_that_acts_as_another_user_has_only_that_users_rights(plane, tmp_path):
+    plane.create(node("a"))
+    plane.kubectl("create", "clusterrole", "see-nodes", "--verb=list", "--resource=nodes")
+    plane.kubectl("create", "clusterrolebinding", "see-nodes", "--clusterrole=see-nodes", "--group=second")
+
+    def read(token):
+        config = json.loads(plane.kubeconfig.read_text())
+        config["users"][0]["user"] = {"token": token, "as": "guest", "as-groups": ["first", "second"]}
+        (tmp_path / "config").write_text(json.dumps(config))
+        return run("--type", "capacity", "kube://", env={"KUBECONFIG": str(tmp_path / "config")})
+
+    [seen] = wait_until(lambda: json_lines(read("admin-token").stdout))
+    assert (seen["hostname"], seen["source"]["input"]) == ("a", "kube://admin")
+    assert "may not list pods" in read("admin-token").stderr
+    refused = read("narrow-token")
+    assert (refused.returncode, "may not act as" in refused.stderr) == (1, True)

@@ -1,45 +1,45 @@
-"""`kube://`: lists and watches a cluster through the official client. It only ever reads."""
+"""`kube://`: lists and watches a cluster. It only ever reads."""
 
-import os
 import queue
 import threading
 import time
-import warnings
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
+import httpx
 import msgspec
-import yaml
 from msgspec import Raw, Struct
 
-from logmine.errors import InputError, SettingError
+from logmine.errors import InputError
 from logmine.inputs.arrivals import POLL_SECONDS, Arrivals, Poll, ServerMark
 from logmine.model.events import EMPTY_QUEUE, INCOMPLETE, Event, Source, notice
-from logmine.model.words import listed
-from logmine.run_report import Report
+from logmine.run_report import Health, Report
 from logmine.schedulers.base import Memory
+from logmine.schedulers.kubernetes.read.api_server import ApiError, ApiServer
 from logmine.schedulers.kubernetes.read.documents import Page, decoded
+from logmine.schedulers.kubernetes.read.kubeconfig import choose
+from logmine.schedulers.kubernetes.read.login import LoginError
 from logmine.schedulers.kubernetes.read.objects import KubeObject
 from logmine.schedulers.kubernetes.read.reader import NAME, ObjectReader
 
 _PAGE = 500
 _WATCH_SECONDS = 240
 _RETRY_SECONDS = 2.0
+_LIST_SECONDS = 60
+# The API group and the resource of each kind.
 _LISTS = {
-    "Node": ("CoreV1Api", "list_node"),
-    "ResourceQuota": ("CoreV1Api", "list_resource_quota_for_all_namespaces"),
-    "Deployment": ("AppsV1Api", "list_deployment_for_all_namespaces"),
-    "StatefulSet": ("AppsV1Api", "list_stateful_set_for_all_namespaces"),
-    "DaemonSet": ("AppsV1Api", "list_daemon_set_for_all_namespaces"),
-    "Pod": ("CoreV1Api", "list_pod_for_all_namespaces"),
-    "Event": ("CoreV1Api", "list_event_for_all_namespaces"),
+    "Node": ("/api/v1", "nodes"),
+    "ResourceQuota": ("/api/v1", "resourcequotas"),
+    "Deployment": ("/apis/apps/v1", "deployments"),
+    "StatefulSet": ("/apis/apps/v1", "statefulsets"),
+    "DaemonSet": ("/apis/apps/v1", "daemonsets"),
+    "Pod": ("/api/v1", "pods"),
+    "Event": ("/api/v1", "events"),
 }
 # Without these, a pod may wait unseen, or room may seem free that is not.
 _ESSENTIAL = ("Pod",)
-_OF_A_BROKEN_FILE = (OSError, yaml.YAMLError, LookupError, TypeError, AttributeError, ValueError)
 
 
 class _Change(Struct):
@@ -48,7 +48,7 @@ class _Change(Struct):
 
 
 class _News(NamedTuple):
-    """`what` is `list`, `own list` (of one namespace), `changed`, `deleted`, `forbidden` or `failed`."""
+    """`what` is `list`, `own list` (of one namespace), `changed`, `deleted`, `forbidden`, `failed` or `no login`."""
 
     what: str
     kind: str
@@ -56,92 +56,58 @@ class _News(NamedTuple):
     error: str = ""
 
 
-def _connect(context: str) -> tuple[Any, str]:
-    """The client, and the namespace that it works in."""
-    try:
-        from kubernetes import client, config
-    except ImportError:
-        raise SettingError(
-            "kube:// needs logmine[kubernetes]; in logmine's checkout run: pip install '.[kubernetes]'"
-        ) from None
-    settings, files = client.Configuration(), os.environ.get("KUBECONFIG") or str(Path.home() / ".kube/config")
-    has_kubeconfig = any(map(os.path.isfile, files.split(os.pathsep)))
-    try:
-        if "KUBERNETES_SERVICE_HOST" in os.environ and not (context or has_kubeconfig):
-            config.load_incluster_config(settings)
-            namespace = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace").read_text()
-        else:
-            contexts, current = config.list_kube_config_contexts(files)
-            named = {each["name"]: each for each in contexts}
-            if context and context not in named:
-                known = listed([*named], 10)
-                raise SettingError(f"kube://{context}: the kubeconfig has no such context; there are {known}")
-            config.load_kube_config(files, context or None, settings, persist_config=False)
-            namespace = named.get(context, current)["context"].get("namespace", "default")
-    except SettingError:
-        raise
-    except (config.ConfigException, *_OF_A_BROKEN_FILE) as error:
-        # The client's own message can quote the file, which holds keys.
-        why = f"is missing, or is no usable kubeconfig ({type(error).__name__})"
-        raise InputError(f"kube://{context}: {files} {why}") from None
-    # The kubeconfig has asked for that, and kubectl does not warn of it either.
-    warnings.filterwarnings("ignore", "Unverified HTTPS request")
-    settings.retries, settings.connection_pool_maxsize = 0, 2 * len(_LISTS)
-    return client.ApiClient(settings), namespace
-
-
 class _Watcher(threading.Thread):
     """Lists one kind, watches it, and lists it again whenever the watch cannot go on."""
 
     def __init__(
-        self, kind: str, api: Any, namespace: str, follow: bool, news: "queue.Queue[_News]", report: Report
+        self,
+        kind: str,
+        api: ApiServer,
+        namespace: str,
+        follow: bool,
+        news: "queue.Queue[_News]",
+        source: Source,
+        report: Report,
     ) -> None:
         super().__init__(daemon=True)
         self._kind, self._api, self._namespace = kind, api, namespace
-        self._follow, self._news, self._report = follow, news, report
+        self._follow, self._news, self._source, self._report = follow, news, source, report
         self._is_narrowed = False
-        self.stopped = threading.Event()
-        # Held while it is inside the client, where Python cannot end a thread cleanly.
-        self.asking = threading.Lock()
+        self.stopped = api.stopped
+        self.is_watching = False
 
-    def _ask(self, **query: Any) -> Any:
-        from kubernetes import client
-
-        group, method = _LISTS[self._kind]
-        if self._is_narrowed:
-            method = method.replace("list_", "list_namespaced_").removesuffix("_for_all_namespaces")
-            query["namespace"] = self._namespace
-        patience = (10, _WATCH_SECONDS + 30 if query.get("watch") else 60)
-        with self.asking:
-            if self.stopped.is_set():
-                raise InputError("stopped")
-            ask = getattr(getattr(client, group)(self._api), method)
-            reply = ask(_preload_content=False, _request_timeout=patience, **query)
-        if reply.status != 200:
-            raise client.ApiException(reply.status, reply.reason)
-        return reply
+    def _ask(self, query: dict[str, Any], patience: float) -> AbstractContextManager[httpx.Response]:
+        self.is_watching = False
+        group, resource = _LISTS[self._kind]
+        path = f"{group}/namespaces/{self._namespace}/{resource}" if self._is_narrowed else f"{group}/{resource}"
+        return self._api.get(path, query, patience)
 
     def _objects(self, items: list[Raw] | None) -> list[tuple[KubeObject, Any]]:
-        return list(decoded(Page(items, f"{self._kind}List"), Source("kube://"), self._report))
+        return list(decoded(Page(items, f"{self._kind}List"), self._source, self._report))
 
     def _list(self) -> str | None:
-        objects, token = list[tuple[KubeObject, Any]](), None
+        objects = list[tuple[KubeObject, Any]]()
+        query: dict[str, Any] = {"limit": _PAGE}
         while True:
-            page = msgspec.json.decode(self._ask(limit=_PAGE, _continue=token).data, type=Page)
+            with self._ask(query, _LIST_SECONDS) as reply:
+                page = msgspec.json.decode(reply.read(), type=Page)
             objects += self._objects(page.items)
-            if not (token := page.metadata.next_page):
+            if not page.metadata.next_page:
                 self._news.put(_News("own list" if self._is_narrowed else "list", self._kind, objects, self._namespace))
                 return page.metadata.resource_version
+            query["continue"] = page.metadata.next_page
 
     def _watch(self, version: str | None) -> str | None:
         """The version to go on from, or None if that has expired."""
-        reply = self._ask(
-            watch=True, resource_version=version, allow_watch_bookmarks=True, timeout_seconds=_WATCH_SECONDS
-        )
-        rest = b""
-        for data in reply.stream(1 << 16):
-            *lines, rest = (rest + data).split(b"\n")
-            for change in (msgspec.json.decode(line, type=_Change) for line in lines if line):
+        query = {
+            "watch": True,
+            "resourceVersion": version,
+            "allowWatchBookmarks": True,
+            "timeoutSeconds": _WATCH_SECONDS,
+        }
+        with self._ask(query, _WATCH_SECONDS + 30) as reply:
+            self.is_watching = True
+            for change in _changes(reply):
                 if change.type == "ERROR" or self.stopped.is_set():
                     return None
                 objects = self._objects([change.object])
@@ -157,24 +123,40 @@ class _Watcher(threading.Thread):
                 while self._follow and version and not self.stopped.wait(0.05):
                     version = self._watch(version)
             except Exception as error:
-                status = getattr(error, "status", None)
+                # Whatever ends a try must be told, or the reader would wait for this kind for ever.
+                status = error.status if isinstance(error, ApiError) else None
                 if status == 403 and self._kind != "Node" and not self._is_narrowed:
                     self._is_narrowed = True
                     continue
                 if status == 410:
                     continue
-                self._news.put(_News("forbidden" if status == 403 else "failed", self._kind, error=_why(error)))
-                self.stopped.wait(_RETRY_SECONDS * (30 if status == 403 else 1) * self._follow)
+                news = _failure(self._kind, error)
+                self._news.put(news)
+                if self._follow:
+                    self.stopped.wait(_RETRY_SECONDS * (30 if news.what == "forbidden" else 1))
             if not self._follow:
                 return
 
 
-def _why(error: Exception) -> str:
-    if (status := getattr(error, "status", None)) == 401:
-        return "the credentials were refused or have expired"
-    if status:
-        return f"the API server answered {status}"
-    return f"the API server cannot be reached ({str(getattr(error, 'reason', error))[-160:]})"
+def _changes(reply: httpx.Response) -> Iterator[_Change]:
+    rest = b""
+    for data in reply.iter_bytes():
+        *lines, rest = (rest + data).split(b"\n")
+        yield from (msgspec.json.decode(line, type=_Change) for line in lines if line)
+
+
+def _failure(kind: str, error: Exception) -> _News:
+    if isinstance(error, LoginError):
+        return _News("no login", kind, error=str(error))
+    if isinstance(error, ApiError) and error.status == 403:
+        if b"cannot impersonate" in error.body:
+            return _News("no login", kind, error="this user may not act as the one in the kubeconfig's `as`")
+        if b"system:anonymous" in error.body and kind in _ESSENTIAL:
+            return _News("no login", kind, error="the API server got no credentials that it knows; log in again")
+        return _News("forbidden", kind)
+    if isinstance(error, InputError):
+        return _News("failed", kind, error=str(error))
+    return _News("failed", kind, error=f"the API server's reply cannot be read ({type(error).__name__})")
 
 
 def _events(news: list[_News], name: str, report: Report, memory: Memory) -> list[Event]:
@@ -198,35 +180,70 @@ def _events(news: list[_News], name: str, report: Report, memory: Memory) -> lis
     return report.with_notices(events)
 
 
-def read_cluster(name: str, report: Report, follow: bool) -> Arrivals:
-    api, namespace = _connect(name.partition("://")[2].rstrip("/"))
-    news: queue.Queue[_News] = queue.Queue(10_000)
-    watchers = [_Watcher(kind, api, namespace, follow, news, report) for kind in _LISTS]
-    unheard, failing, batch, reached = set(_LISTS), dict[str, str](), list[_News](), False
-    for watcher in watchers:
-        watcher.start()
+def _events_of_context(news: list[_News], name: str, report: Report, memory: Memory) -> list[Event]:
+    """One saved state can see several contexts as `kube://`, and what it knows of one says nothing of another."""
+    if memory.setdefault("first context", name) != name:
+        memory = memory.setdefault(name, {})
+    return _events(news, name, report, memory)
+
+
+def read_cluster(typed: str, report: Report, follow: bool) -> Arrivals:
+    """Its events name the context that is read, whether or not it was typed."""
     try:
-        while unheard or follow:
-            with suppress(queue.Empty):
-                batch.append(news.get(timeout=POLL_SECONDS))
-                batch += [news.get_nowait() for _ in range(news.qsize())]
-            for each in batch:
-                failing.pop(each.kind, None)
-                failing |= {each.kind: each.error} if each.what == "failed" else {}
-            batch = [each for each in batch if each.what != "failed"]
-            unheard -= {each.kind for each in batch}
-            if failing and (not follow or (not reached and "credentials" in min(failing.values()))):
-                raise InputError(f"{name}: {min(failing.values())}")
-            if not unheard and (batch or not failing):
-                yield Poll(name, ServerMark(), partial(_events, batch, name, report), follow, "kubernetes")
-            if failing and not report.health[name].failing_since:
-                report.retrying(name, InputError(f"{name}: {min(failing.values())}"))
-            yield POLL_SECONDS if follow and (failing or not (unheard or batch)) else None
-            batch, reached = batch if unheard else [], reached or not unheard
+        target = choose(context=typed.partition("://")[2].rstrip("/"))
+        api = ApiServer(target)
+    except InputError as error:
+        raise InputError(f"{typed}: {error}") from None
+    name = f"kube://{target.context}"
+    report.health[name] = report.health.pop(typed, Health())
+    news: queue.Queue[_News] = queue.Queue(10_000)
+    watchers = [_Watcher(kind, api, target.namespace, follow, news, Source(name), report) for kind in _LISTS]
+    try:
+        for watcher in watchers:
+            watcher.start()
+        yield from _polls(news, name, report, follow)
+    except InputError:
+        # The caller notes the failure under the name that it knows.
+        report.health[typed] = report.health.pop(name, Health())
+        raise
     finally:
-        for watcher in watchers:
-            watcher.stopped.set()
-        deadline = time.monotonic() + _RETRY_SECONDS
-        for watcher in watchers:
-            if watcher.asking.acquire(timeout=max(deadline - time.monotonic(), 0)):
-                watcher.asking.release()
+        _stop(watchers, api)
+
+
+def _stop(watchers: list[_Watcher], api: ApiServer) -> None:
+    api.stopped.set()
+    # Python cannot exit cleanly while a thread sets up TLS. One that waits in a watch does no harm.
+    deadline = time.monotonic() + _RETRY_SECONDS
+    for watcher in watchers:
+        if watcher.is_alive() and not watcher.is_watching:
+            watcher.join(max(deadline - time.monotonic(), 0))
+    # A socket must not be closed under the thread that reads it.
+    if not any(watcher.is_alive() for watcher in watchers):
+        api.close()
+
+
+def _polls(news: "queue.Queue[_News]", name: str, report: Report, follow: bool) -> Arrivals:
+    """Gathers the watchers' news. The first poll waits until every kind has been heard of."""
+    unheard, failing, batch, reached = set(_LISTS), dict[str, _News](), list[_News](), False
+    while unheard or follow:
+        arrived = []
+        with suppress(queue.Empty):
+            arrived.append(news.get(timeout=POLL_SECONDS))
+            arrived += [news.get_nowait() for _ in range(news.qsize())]
+        for each in arrived:
+            if each.what in ("failed", "no login"):
+                failing[each.kind] = each
+            else:
+                failing.pop(each.kind, None)
+                unheard.discard(each.kind)
+                batch.append(each)
+        for each in failing.values():
+            if not follow or (each.what == "no login" and not reached):
+                raise InputError(f"{name}: {each.error}")
+        if not unheard and (batch or not failing):
+            yield Poll(name, ServerMark(), partial(_events_of_context, batch, name, report), follow, "kubernetes")
+        if failing and not report.health[name].failing_since:
+            report.retrying(name, InputError(f"{name}: {min(each.error for each in failing.values())}"))
+        yield POLL_SECONDS if follow and (failing or not (unheard or batch)) else None
+        if not unheard:
+            batch, reached = [], True
