@@ -11,7 +11,7 @@ import click
 from click.core import ParameterSource
 from msgspec import Struct
 
-from logmine.decoding.reading import Inputs, kind_of
+from logmine.decoding.reading import Inputs, has_one_host, kind_of
 from logmine.errors import SettingError
 from logmine.model.events import EVENT_TYPES
 from logmine.model.filters import Filter, make_filter
@@ -251,6 +251,8 @@ class Options(Struct, kw_only=True):
 
             settings = read_settings(self.kafka_options, self.kafka_config)
         default_timeout = None if self.follow or self.units else _KAFKA_TIMEOUT
+        # The definitions of `fit` can be URLs too.
+        definitions = click.get_current_context().params.get("files", ())
         return Inputs(
             self.names,
             self.timezone,
@@ -263,6 +265,7 @@ class Options(Struct, kw_only=True):
             frozenset(path.resolve() for path in (*self._written(), Path("/dev/stdout"))),
             self.header_file,
             tasks_of,
+            has_one_host([*self.names, *definitions]),
         )
 
     def _written(self) -> Iterable[AnyPath]:

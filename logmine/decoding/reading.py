@@ -1,10 +1,11 @@
 """Reads all the inputs of one run as one series of batches."""
 
 import os
+import re
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from datetime import tzinfo
 from itertools import groupby
 from pathlib import Path
@@ -46,6 +47,8 @@ class Inputs(Struct, frozen=True):
     header_file: Path | None = None
     # Unless None, a server is also asked where these and the waiting apps run.
     tasks_of: Sequence[str] | None = None
+    # Every URL of the run is on one host, which then gets the credentials without asking for them.
+    has_one_host: bool = False
 
     @property
     def live(self) -> bool:
@@ -57,6 +60,12 @@ def kind_of(name: str) -> str:
     if any(scheme == each.scheme for each in SCHEDULERS.values()):
         return "cluster"
     return {"http": "url", "https": "url", "kafka": "topic"}.get(scheme, "stdin" if name == "-" else "path")
+
+
+def has_one_host(names: Iterable[str]) -> bool:
+    """Whether the URLs among these all have the same host and port."""
+    authorities = [re.split(r"[/?#]", name.partition("://")[2])[0] for name in names if kind_of(name) == "url"]
+    return len({each.rpartition("@")[2].lower() for each in authorities}) == 1
 
 
 class Progress(Struct):
@@ -166,7 +175,7 @@ class Reading:
                 from logmine.inputs.visits import Visit
 
                 manners = [each.manners for each in SCHEDULERS.values()]
-                server = Server(name, inputs.ca_file, inputs.header_file, manners)
+                server = Server(name, inputs.ca_file, inputs.header_file, manners, inputs.has_one_host)
                 mark = progress.servers.setdefault(server.name, ServerMark())
                 visit = Visit(report, server, mark, inputs.follow, inputs.tasks_of)
                 yield _Source(self._decoder(server.name), read_server(visit, inputs.poll_seconds), server.name)

@@ -54,7 +54,10 @@ class HttpError(InputError):
 
 
 class Server:
-    def __init__(self, url: str, ca_file: str | None, header_file: Path | None, manners: Sequence[Manners]) -> None:
+    def __init__(
+        self, url: str, ca_file: str | None, header_file: Path | None, manners: Sequence[Manners], is_only_host: bool
+    ) -> None:
+        """`is_only_host`: the run names no other host, so the credentials can only be meant for this one."""
         try:
             parsed = httpx.URL(url)
             self._tls = ssl.create_default_context(cafile=ca_file)
@@ -64,7 +67,7 @@ class Server:
             raise SettingError(f"cannot load the CA file {ca_file}: {cause_of(error)}") from None
         self.url = parsed.copy_with(userinfo=b"")
         self.name, self._manners = _public(self.url), manners
-        self._credentials = Credentials(parsed, header_file)
+        self._credentials = Credentials(parsed, header_file, unasked=is_only_host)
         self._clients: dict[str | None, httpx.Client] = {}
 
     def _send(self, url: httpx.URL, headers: dict[str, str]) -> httpx.Response:
@@ -78,14 +81,27 @@ class Server:
         client, accepted = self._clients[proxy], {"Accept": "application/json, */*", "Accept-Encoding": "gzip"}
         return client.send(client.build_request("GET", url, headers=accepted | headers), stream=True)
 
+    def _send_with_login(self, url: httpx.URL, to_leader: bool) -> httpx.Response:
+        """Asks again as long as a refusal calls for credentials that have not been sent."""
+        sent = self._credentials.headers(url)
+        response = self._send(url, sent)
+        # A gateway can ask for a header, and the server behind it for the password.
+        for _ in range(2):
+            if response.status_code not in (401, 403):
+                break
+            self._credentials.note_refusal(response)
+            headers = self._credentials.headers(url, is_leader=to_leader and response.status_code == 401)
+            if headers.items() <= sent.items():
+                break
+            response.close()
+            sent, response = headers, self._send(url, headers)
+        return response
+
     def _reply(self, url: httpx.URL) -> httpx.Response:
         """Redirects are followed here, because httpx reads their bodies whole."""
         to_leader = False
         for _ in range(_MOST_REDIRECTS):
-            response = self._send(url, self._credentials.headers(url))
-            if to_leader and response.status_code == 401:
-                response.close()
-                response = self._send(url, self._credentials.headers(url, is_leader=True))
+            response = self._send_with_login(url, to_leader)
             if not (following := response.next_request):
                 return response
             response.close()
