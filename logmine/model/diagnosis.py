@@ -36,6 +36,8 @@ class Patch(Struct, omit_defaults=True):
     type: str
     body: Any
     namespace: str | None = None
+    # Keys to copy into the body from the live definition, since an update that lacks them clears them.
+    keep: tuple[str, ...] = ()
 
 
 class Fix(Struct):
@@ -54,6 +56,8 @@ class Fix(Struct):
     deep_cut: bool = False
     patch: Patch | None = None
     command: str | None = None
+    # What it costs, such as downtime.
+    caution: str | None = None
 
 
 class Agent(Struct, gc=False):

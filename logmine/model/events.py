@@ -59,6 +59,7 @@ class Policies(Value, frozen=True):
     over_capacity: float | None = None
     # Its host ports are in a container's mappings.
     maps_ports: bool = False
+    has_limits: bool | None = None  # It sets resourceLimits or executorResources. None if unknown.
 
 
 class Task(Value, frozen=True):

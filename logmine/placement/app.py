@@ -146,6 +146,8 @@ class App(Struct, frozen=True, kw_only=True):
     rollout: Rollout | None = None
     # Its fixed ports cannot be given up.
     keeps_ports: bool = False
+    # Each instance belongs to one host, as a daemon does, so room on another is of no use to it.
+    is_per_host: bool = False
     # What one host allows depends on what runs on the others, whatever app that is of.
     sees_all_hosts: bool = False
     unchecked: frozenset[str] = frozenset()

@@ -13,7 +13,7 @@ from logmine.model.time import clock
 from logmine.model.words import counted
 from logmine.schedulers.registry import SCHEDULERS
 from logmine.views import phrases
-from logmine.views.widgets import as_text, doubt_lines, fix_lines, host_groups, section, table, text
+from logmine.views.widgets import as_text, caution_line, doubt_lines, fix_lines, host_groups, section, table, text
 
 _STATE_STYLES = {"waiting": "bold red", "backoff": "bold yellow", "placed": "green", "gone": "dim"}
 _MOST_SETTLED_APPS = 15
@@ -82,6 +82,7 @@ def _overview(diagnosis: Diagnosis) -> Iterator[RenderableType]:
         if grid.rows:
             grid.add_row()
         why = [text(app.verdict), *(text(f"Fix: {fix.how} ({phrases.outcome(fix)})", "green") for fix in app.fixes[:1])]
+        why += [caution_line(fix) for fix in app.fixes[:1] if fix.caution]
         if app.wait_stats.count:
             why.append(text(f"Waits: {phrases.wait_stats(app.wait_stats)}", "dim"))
         state = [text(app.state, _STATE_STYLES[app.state])]

@@ -81,11 +81,17 @@ class Unfolded(NamedTuple):
         yield Segment.line()
 
 
+def caution_line(fix: Fix) -> Text:
+    return text(f"Caution: {fix.caution}", "yellow")
+
+
 def fix_lines(fixes: Sequence[Fix], as_of: str | None, first: int = 1, brief: bool = False) -> Iterator[RenderableType]:
     for number, fix in enumerate(fixes, first):
         yield indented(text(f"{number}. {fix.how}", "green"))
         details = phrases.fix_details(fix, as_of, 2 if brief else 5)
         yield from (indented(text(line), 5) for line in details[: None if not brief else 2 if number == 1 else 1])
+        if fix.caution:
+            yield indented(caution_line(fix), 5)
         if fix.command and (number == 1 or not brief):
             yield from map(Unfolded, command_lines(fix.command))
 

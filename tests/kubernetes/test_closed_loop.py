@@ -13,7 +13,7 @@ import pytest
 
 import logmine
 from tests.helpers import wait_until
-from tests.kubernetes.objects import ZONE, deployment, node, random_case, spec_of
+from tests.kubernetes.objects import REQUIRED, ZONE, deployment, node, random_case, spec_of
 from tests.kubernetes.plane import bound, needs_a_plane
 
 pytestmark = needs_a_plane
@@ -170,6 +170,43 @@ def test_a_drain_ends_as_fit_says(plane, seed):
     note(seed=seed, step="drain", said=said, real=short, by_order=by_order, moving=moving)
     assert by_order or said == short
     assert by_order or len(lost) > 1 or (lost[0] in named) == bool(short)
+
+
+@pytest.fixture
+def daemon_plane(plane):
+    """The control plane, with the controller of daemon sets."""
+    name, usual = "kube-controller-manager", dict(plane._commands)
+    plane.end(name)
+    plane._commands[name] = (*usual[name], "--controllers=daemonset")
+    plane.run(name)
+    yield plane
+    plane.kubectl("delete", "daemonsets", "--all")
+    plane.end(name)
+    plane._commands = usual
+    plane.run(name)
+
+
+def test_a_daemons_fix_starts_its_pod_and_no_other(daemon_plane):
+    plane = daemon_plane
+    term = {"matchExpressions": [{"key": "gpu", "operator": "Exists"}]}
+    spec = spec_of("2", affinity={"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [term]}}})
+    daemons = deployment(spec, kind="DaemonSet")
+    del daemons["spec"]["replicas"]
+    plane.create(node("small", "1", labels={"gpu": "yes"}), node("large", labels={"gpu": "yes"}), node("plain"))
+    plane.kubectl("create", "-f", "-", stdin=json.dumps(daemons).encode())
+    plane.settle("web", lambda pods: len(pods) == 2 and all(each["status"].get("conditions") for each in pods))
+
+    def template():
+        return json.loads(plane.kubectl("get", "daemonset/web", "-o", "json"))["spec"]["template"]
+
+    expected = template()
+    expected["spec"]["containers"][0]["resources"]["requests"]["cpu"] = "1"
+    [app] = logmine.explain(logmine.parse(plane.kubectl("get", "nodes,pods,ds", "-o", "json"), types="all")).apps
+    [fix] = app.fixes
+    plane.kubectl(*shlex.split(fix.command)[1:])
+    pods = plane.settle("web", lambda pods: len(bound(pods)) == len(pods) == 2, quiet=12)
+    assert sorted(each["spec"].get("nodeName", "") for each in pods) == ["large", "small"]
+    assert template() == expected
 
 
 def test_every_message_is_read(plane):

@@ -14,11 +14,20 @@ from logmine.model import reasons as reason
 from logmine.model.diagnosis import Change, Fix, Step
 from logmine.model.hosts import UNKNOWN_ROLE, Host, oldest_evidence
 from logmine.model.words import counted, listed, with_unit
-from logmine.placement.app import UNNAMED_CONSTRAINT, App, Edit, Placement, Quota, Stop
+from logmine.placement.app import UNNAMED_CONSTRAINT, App, Edit, Placement, Quota, Severity, Stop
 from logmine.placement.growth import fewest_more, useful_kinds
 from logmine.placement.matcher import Matcher
 from logmine.placement.search import Remedy
 from logmine.schedulers.shared.quantities import POD_NAMES, left_of, quantity
+
+_SPREADING = ("UNIQUE", "MAX_PER", "GROUP_BY", "SPREAD", "APART")
+_COSTS = {
+    "mem": "It can be killed if it uses more memory than that.",
+    "ports": "Clients that use the fixed port no longer reach it.",
+    "roles": "Apps of that role are left with less room.",
+    "toleration": "It can take room on every node that has this taint.",
+    "gpu_policy": "It can take room that apps with GPUs need.",
+}
 
 
 def _deficit(quota: Quota, app: App) -> dict[str, float]:
@@ -65,6 +74,23 @@ def _names(hosts: Sequence[Host]) -> list[str]:
     return list(dict.fromkeys([host.name for host in hosts if host.name]))
 
 
+def add_caution(fix: Fix, cost: str) -> None:
+    fix.caution = f"{fix.caution} {cost}" if fix.caution else cost
+
+
+def _cost(edit: Edit) -> str | None:
+    """What an edit costs under any scheduler."""
+    if edit.what == "gpus" and not edit.new:
+        return "It runs without a GPU."
+    if edit.what != "constraint" or edit.severity == Severity.CORRECTION:
+        return _COSTS.get(edit.what)
+    if edit.old.operator == "TAINT":
+        return _COSTS["toleration"]
+    if edit.old.operator in _SPREADING:
+        return "One failure can stop more instances, as they can crowd."
+    return "It can run on hosts that this rule kept it from."
+
+
 def fix_of(remedy: Remedy, app: App, describe: Callable[[Change], str], inferred: bool = False) -> Fix:
     changes = [_change(edit, app, remedy.app) for edit in remedy.edits]
     steps = [
@@ -73,6 +99,7 @@ def fix_of(remedy: Remedy, app: App, describe: Callable[[Change], str], inferred
         else describe(change)
         for edit, change in zip(remedy.edits, changes, strict=True)
     ]
+    costs = dict.fromkeys(filter(None, map(_cost, remedy.edits)))
     return Fix(
         changes,
         _names(remedy.hosts),
@@ -84,6 +111,7 @@ def fix_of(remedy: Remedy, app: App, describe: Callable[[Change], str], inferred
         remedy.places,
         app.waiting,
         any(edit.is_deep for edit in remedy.edits),
+        caution=" ".join(costs) or None,
     )
 
 
@@ -132,10 +160,14 @@ def _uncordon(app: App, matcher: Matcher) -> Fix | None:
     names = _names([hosts[index] for index in closed[:count]])
     how = f"uncordon {listed(names)}, which an operator has set aside"
     unchecked = reason.in_order(tried.unchecked(app, placement, ()))
-    return Fix([Change("uncordon", None, names)], names, unchecked, how, places=most, instances=app.waiting)
+    fix = Fix([Change("uncordon", None, names)], names, unchecked, how, places=most, instances=app.waiting)
+    add_caution(fix, "Other pods can land there too, and maintenance may be under way.")
+    return fix
 
 
 def _more_hosts(app: App, matcher: Matcher, kinds: Sequence[Host]) -> Fix | None:
+    if app.is_per_host:
+        return None
     useful = [kinds[index] for index in useful_kinds(app, kinds)]
     # One kind is simpler to order, and a spread can need several.
     for chosen in (useful[:1], useful[len(useful) < 2 :]):

@@ -50,6 +50,12 @@ def _term_text(terms: Sequence[NodeTerm]) -> str:
     return " or ".join(f"({' and '.join(map(str, expressions_of(term)))})" for term in terms)
 
 
+def is_pinned(spec: PodSpec) -> bool:
+    """Whether its node affinity only names nodes, as that of a daemon's pod does."""
+    expressions = [each for term in spec.node_terms for each in expressions_of(term)]
+    return bool(expressions) and all((each.key, each.operator) == (NODE_NAME, "In") for each in expressions)
+
+
 class PodApp(App, frozen=True, kw_only=True):
     namespace: str = "default"
     manifest: Manifest
@@ -58,8 +64,8 @@ class PodApp(App, frozen=True, kw_only=True):
     meanings: Mapping[Constraint, Any] = field(default_factory=dict)
     # What a change of its template would set going. None if nothing of it runs, or a change replaces nothing.
     on_change: Rollout | None = None
-    # Those that its template has. A pod can have more, which were put in when it was made.
-    own_containers: frozenset[str] | None = None
+    # Its workload's template, if known. A pod can have more, which was put in when it was made.
+    template: PodSpec | None = None
     # Those of `fit --set`, and of a daemon set.
     imposed: tuple[Constraint, ...] = ()
 
@@ -173,8 +179,16 @@ class PodApp(App, frozen=True, kw_only=True):
             only = f"={listed(wanted.values or (), word='or')}, only {listed(values, 6)}" if values else ""
             yield f"no node has the label {wanted.key}{only}"
 
+    def _chooses_daemons_nodes(self, constraint: Constraint) -> bool:
+        """Changing such a rule makes pods on other nodes, and does nothing for the one that waits for its own."""
+        if constraint.operator == "TAINT":
+            return not is_pinned(self.spec)
+        return constraint.operator not in _RELATIONS
+
     def instead_of(self, constraint: Constraint, hosts: Sequence[Host]) -> Iterator[Edit]:
         edit, meaning = partial(Edit, "constraint", constraint), self.meanings.get(constraint)
+        if self.is_per_host and self._chooses_daemons_nodes(constraint):
+            return
         if isinstance(meaning, Taint) and not meaning.key.startswith(_NEVER_TOLERATED):
             yield Edit("toleration", constraint, str(meaning), Severity.RELAXATION)
         if meaning is None or isinstance(meaning, Taint):
@@ -193,6 +207,10 @@ class PodApp(App, frozen=True, kw_only=True):
         yield edit(None, Severity.DROP)
 
     def milder(self, edit: Edit) -> list[Edit]:
+        plan = self.rollout or self.on_change
+        if plan and edit.what == "upgrade_strategy":
+            key, most = edit.new
+            return [edit._replace(new=(key, count)) for count in range(most, plan.unavailable, -1)] or [edit]
         if (edit.what, edit.severity) != ("constraint", Severity.RELAXATION):
             return [edit]
         skews = range(skew_of(edit.new), skew_of(edit.old), -1)

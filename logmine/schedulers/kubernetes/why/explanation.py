@@ -19,6 +19,7 @@ from logmine.placement.search import find_remedies
 from logmine.schedulers.kubernetes.read.specs import needs_of
 from logmine.schedulers.kubernetes.rules.app import PodApp
 from logmine.schedulers.kubernetes.rules.rooms import without_pod
+from logmine.schedulers.kubernetes.why.contexts import Contexts
 from logmine.schedulers.kubernetes.why.nodes import Nodes
 from logmine.schedulers.kubernetes.why.patches import kubernetes_fix, with_commands
 from logmine.schedulers.kubernetes.why.verdict import judge_failure_to_make, judge_message, judge_nodes
@@ -30,10 +31,11 @@ from logmine.schedulers.shared.verdicts import Verdict, held_by_quotas, judged_h
 
 # Stands for the pods that a controller could not make.
 UNMADE = "/unmade"
-_MORE = "For the rest: kubectl get nodes,pods,deploy -A -o json | logmine why"
+_MORE = "For the rest: kubectl get nodes,pods,deploy -A -o json{} | logmine why"
 # What nodes and pods do not show, so that only the scheduler's word does.
 _BEYOND = frozenset((reason.VOLUME, reason.DEVICE_CLAIM, reason.OTHER))
 _MOST_RIVALS = 20
+_OF_A_DAEMON = "its controller pins each pod to one node, so room on another does not help"
 
 
 class Situation:
@@ -73,11 +75,17 @@ def _recency(cause: Rejection) -> tuple[int, int]:
 
 class Explanation:
     def __init__(
-        self, situation: Situation, now: Instant, rivals: Sequence[Situation], agents: dict[object, Agent]
+        self,
+        situation: Situation,
+        now: Instant,
+        rivals: Sequence[Situation],
+        agents: dict[object, Agent],
+        contexts: Contexts,
     ) -> None:
         """`agents` are shared between workloads, which mostly fail alike on a node."""
         self._situation, self._now, self._rivals, self._agents = situation, now, rivals, agents
         self._app, self._matcher = situation.app, situation.matcher
+        self._contexts = contexts
         self._notes: list[str] = []
         self._stops = self._matcher.stops(replace(self._app, quotas=())) if self._app else []
 
@@ -124,7 +132,8 @@ class Explanation:
         verdicts += [judge_failure_to_make(situation.unmade)] if situation.unmade else []
         first, *others = verdicts
         nominated = app and app.manifest.nominated and f"pods on {app.manifest.nominated} are being preempted for it"
-        return first.adding([*(each.as_aside() for each in others), nominated or None])
+        own_node = _OF_A_DAEMON if app and app.is_per_host and first.cause != "fits_now" else None
+        return first.adding([*(each.as_aside() for each in others), nominated or None, own_node])
 
     def _of_nodes(self) -> Verdict | None:
         said, app = self._situation.said, self._app
@@ -134,7 +143,7 @@ class Explanation:
         if has_room and app and any(held_by_quotas(app)):
             return None
         if not self._stops or (app and reason.CONSTRAINT in app.spec.unjudged) or self._matcher.hosts[0].guessed:
-            self._notes.append(_MORE)
+            self._notes.append(_MORE.format(self._contexts.flag([self._situation.name]) or ""))
         if has_room:
             roomy = listed([stop.host or "" for stop in self._stops if not stop.reasons], 3)
             if not said:
@@ -149,7 +158,7 @@ class Explanation:
     def _fixes(self, app: PodApp) -> list[Fix]:
         matcher, situation = self._matcher, self._situation
         remedies = find_remedies(app, matcher)
-        fixes = [kubernetes_fix(remedy, app, is_applied=True) for remedy in remedies]
+        fixes = [kubernetes_fix(remedy, app, self._contexts, is_applied=True) for remedy in remedies]
         for fix, remedy in zip(fixes, remedies, strict=True):
             # Without its deployment, the pace of a rollout is taken to be the default.
             if remedy.app.rollout and kind_of(app.name) == "deployment" and not situation.has_definition:
@@ -158,7 +167,7 @@ class Explanation:
             if remedy.app.rollout and reason.OFFER_ORDER not in fix.unchecked:
                 fix.unchecked += (reason.OFFER_ORDER,) * self._is_contested(remedy.app.rollout)
         kinds = [matcher.hosts[matcher.index_of()[kind.name]] for kind in situation.nodes.kinds]
-        fixes = with_commands(with_cluster_fixes(fixes, app, matcher, kinds, cordons=True))
+        fixes = with_commands(with_cluster_fixes(fixes, app, matcher, kinds, cordons=True), self._contexts)
         for fix in (fix for fix in fixes if fix.changes[0].what in ("hosts", "uncordon")):
             empty = [copy_of(matcher.hosts[matcher.index_of()[name]], 0) for name in fix.hosts[:3]]
             if reason.OFFER_ORDER not in fix.unchecked and self._has_rival(empty or copies(kinds, len(kinds))):

@@ -9,15 +9,16 @@ import orjson
 
 from logmine.model.diagnosis import Fix, Patch
 from logmine.model.needs import Constraint
-from logmine.model.pods import PodContainer, PodSpec
+from logmine.model.pods import PodContainer, PodSpec, Toleration
 from logmine.model.words import listed
 from logmine.placement.app import App, Edit, Severity
 from logmine.placement.search import Remedy
-from logmine.schedulers.kubernetes.rules.app import PodApp
+from logmine.schedulers.kubernetes.rules.app import PodApp, is_pinned
 from logmine.schedulers.kubernetes.rules.edits import skew_of
 from logmine.schedulers.kubernetes.rules.selectors import unmerged
+from logmine.schedulers.kubernetes.why.contexts import Contexts
 from logmine.schedulers.kubernetes.why.workloads import kind_of, parts_of
-from logmine.schedulers.shared.fixes import fix_of, shell_json
+from logmine.schedulers.shared.fixes import add_caution, fix_of, shell_json
 from logmine.schedulers.shared.quantities import POD_NAMES, quantity
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -32,6 +33,13 @@ _AFTERWARDS = {
     "cronjob": "it holds from the next job on",
     "job": "a job's template cannot change, so make the job anew",
     "pod": "a pod's spec cannot change, so make the pod anew",
+}
+# The tolerations that admission gives to a pod, and those that the controller gives to a daemon's.
+_ADDED_TO_PODS = {(f"node.kubernetes.io/{name}", "NoExecute") for name in ("not-ready", "unreachable")}
+_ADDED_SECONDS = 300
+_ADDED_TO_DAEMONS = _ADDED_TO_PODS | {
+    (f"node.kubernetes.io/{name}", "NoSchedule")
+    for name in ("disk-pressure", "memory-pressure", "pid-pressure", "unschedulable", "network-unavailable")
 }
 
 
@@ -91,16 +99,52 @@ def _resources(amounts: Mapping[str, float]) -> dict[str, Any]:
     return {"requests": requests, **({"limits": {gpu: requests[gpu]}} if gpu in requests else {})}
 
 
-def _spec_body(before: PodSpec, after: PodSpec) -> dict[str, Any]:
+def _own_tolerations(app: PodApp) -> tuple[Toleration, ...]:
+    """Those of the object that is patched, without what Kubernetes adds to each pod."""
+    if kind_of(app.name) == "pod":
+        return app.spec.tolerations
+    if app.template:
+        return app.template.tolerations
+    return tuple(each for each in app.spec.tolerations if not _is_added(each, app.is_per_host))
+
+
+def _is_added(toleration: Toleration, is_daemon: bool) -> bool:
+    if toleration.operator != "Exists":
+        return False
+    if is_daemon:
+        return (toleration.key, toleration.effect) in _ADDED_TO_DAEMONS
+    return (toleration.key, toleration.effect) in _ADDED_TO_PODS and toleration.toleration_seconds == _ADDED_SECONDS
+
+
+def _is_as_written(before: PodSpec, after: PodSpec, template: PodSpec | None) -> bool:
+    """Whether the template has what the patch replaces. If not, the patch would change more, or nothing."""
+    if before.node_terms != after.node_terms and is_pinned(before):
+        # That may stand for a `nodeName`, and hide the real affinity.
+        return False
+    if template is None:
+        return True
+    if before.node_terms != after.node_terms and before.node_terms != template.node_terms:
+        return False
+    for key in ("spread", "affinity", "anti_affinity"):
+        old, new, written = (list(map(unmerged, getattr(each, key))) for each in (before, after, template))
+        if old not in (new, written):
+            return False
+    removed = (before.node_selector or {}).items() - (after.node_selector or {}).items()
+    changed = {container.name for container, _ in _containers(before, after)}
+    return removed <= (template.node_selector or {}).items() and changed <= {each.name for each in template.containers}
+
+
+def _spec_body(before: PodSpec, after: PodSpec, tolerations: tuple[Toleration, ...]) -> dict[str, Any]:
     body: dict[str, Any] = {}
     for container, own in _containers(before, after):
         body.setdefault("initContainers" if container.role else "containers", []).append(own)
     if before.requests != after.requests:
-        body["resources"] = _resources(after.requests or {})
+        asked = before.requests or {}
+        body["resources"] = _resources({k: need for k, need in (after.requests or {}).items() if need != asked.get(k)})
     if (was := before.node_selector or {}) != (now := after.node_selector or {}):
         body["nodeSelector"] = {key: now.get(key) for key in was | now if was.get(key) != now.get(key)}
     if before.tolerations != after.tolerations:
-        body["tolerations"] = after.tolerations
+        body["tolerations"] = (*tolerations, *after.tolerations[len(before.tolerations) :])
     if before.spread != after.spread:
         body["topologySpreadConstraints"] = (
             [*map(unmerged, after.spread), {"$patch": "replace"}] if after.spread else None
@@ -117,9 +161,9 @@ def _spec_body(before: PodSpec, after: PodSpec) -> dict[str, Any]:
 
 def _patch(remedy: Remedy, before: PodApp, after: PodApp) -> Patch | None:
     namespace, kind, name = parts_of(before.name)
-    spec, changes = _spec_body(before.spec, after.spec), {edit.what: edit.new for edit in remedy.edits}
-    names = {container.name for container, _ in _containers(before.spec, after.spec)}
-    is_known = before.spec.containers and names <= (before.own_containers or names)
+    spec = _spec_body(before.spec, after.spec, _own_tolerations(before))
+    changes = {edit.what: edit.new for edit in remedy.edits}
+    is_known = before.spec.containers and _is_as_written(before.spec, after.spec, before.template)
     is_known = is_known and b'"containerPort":null' not in msgspec.json.encode(spec)
     # Of a pod that exists, only the tolerations can be added to.
     path = () if kind == "pod" and spec.keys() == {"tolerations"} else _TEMPLATES.get(kind)
@@ -133,7 +177,24 @@ def _patch(remedy: Remedy, before: PodApp, after: PodApp) -> Patch | None:
     return Patch(f"{kind}/{name}", "strategic", orjson.loads(msgspec.json.encode(body)), namespace)
 
 
-def kubernetes_fix(remedy: Remedy, app: App, is_applied: bool) -> Fix:
+def _cost_of_rollout(remedy: Remedy, app: PodApp) -> str | None:
+    """What the change does to the pods that run."""
+    if app.is_per_host and any(edit.what == "toleration" for edit in remedy.edits):
+        return "The daemon starts on all of those, and its pods are replaced on every other node."
+    if app.is_per_host:
+        return "The change holds for the daemon's pod on every node, and replaces those that run."
+    plan, replicas = remedy.app.rollout, app.waiting + app.running
+    for edit in remedy.edits:
+        if edit.what == "upgrade_strategy":
+            count = edit.new[1]
+            down = f"{count:,} of its {replicas:,} pods can be down" if count < replicas else "The app can be down"
+            return f"{down} during this rollout and each later one, until you set maxUnavailable back to {edit.old[1]}."
+    if plan and plan.old and plan.unavailable >= replicas:
+        return "The app can be down meanwhile, since its strategy lets all old pods stop at once."
+    return None
+
+
+def kubernetes_fix(remedy: Remedy, app: App, contexts: Contexts, is_applied: bool) -> Fix:
     """`is_applied`: the workload is in the cluster as the app has it, so a command can change it."""
     fix = fix_of(remedy, app, lambda change: "", inferred=True)
     if not (isinstance(app, PodApp) and isinstance(after := remedy.app, PodApp)):
@@ -145,13 +206,20 @@ def kubernetes_fix(remedy: Remedy, app: App, is_applied: bool) -> Fix:
     fix.how = "; ".join([*steps, *raising])
     if kind in _AFTERWARDS and is_applied and steps and not is_in_place:
         fix.how += f" ({_AFTERWARDS[kind]})"
-    if fix.patch and is_applied:
-        fix.command = f"kubectl patch {fix.patch.target} -n {fix.patch.namespace} -p {shell_json(fix.patch.body)}"
+    cost = _cost_of_rollout(remedy, app) if steps else None
+    if cost:
+        add_caution(fix, cost)
+    context = contexts.flag([app.name])
+    if fix.patch and is_applied and context is not None:
+        target = f"{fix.patch.target} -n {fix.patch.namespace}{context}"
+        fix.command = f"kubectl patch {target} -p {shell_json(fix.patch.body)}"
     return fix
 
 
-def with_commands(fixes: list[Fix]) -> list[Fix]:
+def with_commands(fixes: list[Fix], contexts: Contexts) -> list[Fix]:
+    """Gives each uncordon its command."""
     for fix in fixes:
-        if fix.changes[0].what == "uncordon" and all(map(_NAME.fullmatch, fix.hosts)):
-            fix.command = f"kubectl uncordon {' '.join(fix.hosts)}"
+        context = contexts.flag(fix.hosts) if fix.changes[0].what == "uncordon" else None
+        if context is not None and all(map(_NAME.fullmatch, fix.hosts)):
+            fix.command = f"kubectl uncordon {' '.join(fix.hosts)}{context}"
     return fixes

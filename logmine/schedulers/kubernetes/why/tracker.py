@@ -22,6 +22,7 @@ from logmine.placement.search import Remedy
 from logmine.schedulers.kubernetes.rules.app import PodApp
 from logmine.schedulers.kubernetes.rules.edits import resized
 from logmine.schedulers.kubernetes.rules.selectors import widest
+from logmine.schedulers.kubernetes.why.contexts import Contexts
 from logmine.schedulers.kubernetes.why.explanation import UNMADE, Explanation, Situation
 from logmine.schedulers.kubernetes.why.nodes import Nodes
 from logmine.schedulers.kubernetes.why.patches import kubernetes_fix, with_commands
@@ -36,7 +37,7 @@ _MOST_HELD = 20_000
 _MOST_PODS = 400_000
 # A pending pod is tried at least every five minutes. Its event object is brought up to date twice an hour.
 _LAPSE_SECONDS, _EVENT_LAPSE_SECONDS = 900, 3_900
-_IN_FULL = "give kubectl get nodes,pods,deployments -A -o json, or kube://"
+_IN_FULL = "give kubectl get nodes,pods,deployments -A -o json{}, or kube://"
 _ADVICE = {
     reason.VOLUME: "logmine does not read volumes, so check their zones and capacity",
     reason.DEVICE_CLAIM: "logmine does not read device claims",
@@ -55,7 +56,7 @@ class _Pod(NamedTuple):
 
 class KubernetesTracker(Tracker):
     has_cordons = True
-    tenants_advice = _IN_FULL
+    tenants_advice = _IN_FULL.format("")
 
     def __init__(self, keeping: Keeping) -> None:
         super().__init__(keeping)
@@ -68,6 +69,7 @@ class KubernetesTracker(Tracker):
         self._held: list[AppEvent] = []
         self._sizes: dict[int, tuple[Needs, dict[str, float]]] = {}
         self._lists_pods = False
+        self._contexts = Contexts()
         self._nodes: Nodes | None = None
         # Those of the apps that `fit` has been asked about.
         self._proposed: list[PodApp] = []
@@ -76,6 +78,7 @@ class KubernetesTracker(Tracker):
     def add(self, events: list[Event]) -> None:
         self._nodes = None
         for event in events:
+            self._contexts.add(event)
             if isinstance(event, Placed | Queued) and event.manifest:
                 self._of_object(event, event.manifest)
             elif isinstance(event, Capacity):
@@ -87,6 +90,7 @@ class KubernetesTracker(Tracker):
                 self._of_pod(event)
             elif isinstance(event, AppEvent) and not self._ids.shift(event.id, 1):
                 self._held.append(event)
+        self.tenants_advice = _IN_FULL.format(self._contexts.flag(()) or "")
         if len(self._held) > _MOST_HELD:
             self._settle()
 
@@ -194,7 +198,9 @@ class KubernetesTracker(Tracker):
         situations, agents = self._situations(moment), dict[object, Agent]()
         for name, pods in self._apps.items():
             if name in situations:
-                explanation = Explanation(situations[name], moment.now, list(situations.values()), agents)
+                explanation = Explanation(
+                    situations[name], moment.now, list(situations.values()), agents, self._contexts
+                )
                 entry = explanation.diagnosis(moment.with_fixes)
             else:
                 state, verdict = pods.settled()
@@ -265,18 +271,19 @@ class KubernetesTracker(Tracker):
             yield Quota(f"the ResourceQuota {each.queue}", reason.QUEUE_QUOTA, free, each.total)
 
     def fix(self, remedy: Remedy, app: App) -> Fix:
-        return kubernetes_fix(remedy, app, is_applied=app.name in self._applied)
+        return kubernetes_fix(remedy, app, self._contexts, is_applied=app.name in self._applied)
 
     def cluster_fixes(self, fixes: list[Fix], app: App, matcher: Matcher, kinds: Sequence[Host]) -> list[Fix]:
-        return with_commands(super().cluster_fixes(fixes, app, matcher, kinds))
+        return with_commands(super().cluster_fixes(fixes, app, matcher, kinds), self._contexts)
 
     def advice(self, unchecked: str) -> str | None:
-        return _ADVICE.get(unchecked, _IN_FULL)
+        return _ADVICE.get(unchecked, self.tenants_advice)
 
     def forget(self, apps_before: Instant, hosts_before: Instant) -> None:
         running = self.nodes.pods_of
         for name, pods in list(self._apps.items()):
             if not (pods.pending or name in running) and pods.last < apps_before:
                 del self._apps[name]
+                self._contexts.forget(name)
         self._pods = {key: pod for key, pod in self._pods.items() if pod.app in self._apps}
         self._capacities = {key: each for key, each in self._capacities.items() if each.total}

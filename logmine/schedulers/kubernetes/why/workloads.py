@@ -69,12 +69,13 @@ def _app(name: str | None, manifest: Manifest, nodes: Nodes, waiting: int, **key
 def pending_app(name: str, pending: Sequence[Manifest], definition: Definition | None, nodes: Nodes) -> PodApp:
     """The newest pod, the first, stands for the workload. The template lacks what is put in when a pod is made."""
     manifest, template = pending[0], definition.manifest if definition else None
+    written = template.spec if template else None
     alike = [each for each in pending if _revision(each) == _revision(manifest)]
     own = [pair for pair in nodes.pods_of.get(name, ()) if not pair[1].manifest.terminating]
     if kind_of(name) == "daemonset":
         fields = (field for each in alike for term in each.spec.node_terms for field in term.match_fields or ())
         manifest = replace(manifest, spec=pinned(manifest.spec, *(node for e in fields for node in e.values or ())))
-        return _app(name, manifest, nodes, len(alike), imposed=(_ONE_EACH,), own_containers=_containers(template))
+        return _app(name, manifest, nodes, len(alike), imposed=(_ONE_EACH,), is_per_host=True, template=written)
     old = [pair for pair in own if _revision(pair[1].manifest) != _revision(manifest)]
     running = len(own) - len(old)
     is_scaled = definition and kind_of(name) in ("deployment", "statefulset")
@@ -87,15 +88,11 @@ def pending_app(name: str, pending: Sequence[Manifest], definition: Definition |
         running=running,
         rollout=_rollout(name, template, replicas, old, len(pending) - len(alike), 0),
         on_change=_rollout(name, template, replicas, own, len(pending), running),
-        own_containers=_containers(template),
+        template=written,
     )
     if app.on_change and (app.spec.affinity or app.spec.spread):
         return replace(app, on_change=replace(app.on_change, former=replace(app, rollout=None, on_change=None)))
     return app
-
-
-def _containers(template: Manifest | None) -> frozenset[str] | None:
-    return frozenset(each.name for each in template.spec.containers) if template else None
 
 
 def running_app(name: str, pod: Resident, nodes: Nodes, running: int) -> PodApp:
@@ -115,11 +112,9 @@ def proposed_app(
     if kind_of(name) == "daemonset":
         return _daemons(name, manifest, own, is_unchanged, nodes)
     if is_unchanged or kind_of(name) == "pod":
-        return _app(
-            name, manifest, nodes, max(replicas - len(own), 0), running=len(own), own_containers=_containers(manifest)
-        )
+        return _app(name, manifest, nodes, max(replicas - len(own), 0), running=len(own), template=manifest.spec)
     rollout = _rollout(name or "", manifest, replicas, own, pending, 0)
-    return _app(name, manifest, nodes, replicas, rollout=rollout, own_containers=_containers(manifest))
+    return _app(name, manifest, nodes, replicas, rollout=rollout, template=manifest.spec)
 
 
 def _daemons(
@@ -127,7 +122,9 @@ def _daemons(
 ) -> PodApp:
     """One on each node that it selects and tolerates. An update frees a node's old pod before it makes the new one."""
     spec = replace(manifest.spec, tolerations=(*manifest.spec.tolerations, *_OF_DAEMONS))
-    app = _app(name, replace(manifest, spec=spec), nodes, 0, imposed=(_ONE_EACH,))
+    app = _app(
+        name, replace(manifest, spec=spec), nodes, 0, imposed=(_ONE_EACH,), is_per_host=True, template=manifest.spec
+    )
     wanted = {host.name for host in nodes.hosts if all(app.holds(each, host) for each in app.constraints)}
     if is_unchanged:
         has = Counter(host for host, _ in own)

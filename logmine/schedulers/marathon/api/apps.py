@@ -81,7 +81,9 @@ def _events(raw: Any, kind: Any, parent: str, path: str, source: Source, report:
         "tasks": tasks,
         "revision": revision_of(raw),
     }
-    yield Definition(id=event_id(f"definition {name} {keys}"), time=None, app_id=name, source=source, **keys)
+    # Stored definitions have ids that were made without this key.
+    identity = f"definition {name} {keys}".replace(f", has_limits={keys['policies'].has_limits}", "")
+    yield Definition(id=event_id(identity), time=None, app_id=name, source=source, **keys)
 
 
 def check_definition(definition: Definition) -> None:

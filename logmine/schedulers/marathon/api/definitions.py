@@ -146,6 +146,8 @@ class AppJson(_Amounts, Entry, kw_only=True):
     ports: list[int] | None = None
     port_definitions: list[_Port] | None = None
     container: _Container | None = None
+    resource_limits: Any = None
+    executor_resources: Any = None
 
     def needs(self) -> Needs:
         container = self.container or _Container()
@@ -170,7 +172,8 @@ class AppJson(_Amounts, Entry, kw_only=True):
 
     def policies(self) -> Policies:
         policies = _policies(self.role, self.labels, (self.container or _Container()).volumes, self.upgrade_strategy)
-        return replace(policies, maps_ports=bool(self._mappings()))
+        has_limits = self.resource_limits is not None or self.executor_resources is not None
+        return replace(policies, maps_ports=bool(self._mappings()), has_limits=has_limits)
 
     def with_defaults(self) -> "AppJson":
         """As Marathon would store a definition that a person wrote."""

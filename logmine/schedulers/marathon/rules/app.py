@@ -1,5 +1,6 @@
 """How Marathon decides that an app fits, and what can be changed in one."""
 
+import math
 import re
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import partial
@@ -27,11 +28,24 @@ def _has_gpus(host: Host) -> bool:
     return 0 < host.room.free("gpus", None) < UNMEASURED
 
 
+def _health_for_all_but_one(instances: int) -> float:
+    """The shortest minimumHealthCapacity that lets exactly one task go. Marathon multiplies, and rounds up."""
+    for digits in range(1, 13):
+        scale = 10**digits
+        highest: int = (instances - 1) * scale // instances
+        # As floats, the exact share can give a product that is a hair too large.
+        for share in (highest / scale, (highest - 1) / scale):
+            if math.ceil(instances * share) == instances - 1:
+                return float(share)
+    return float(share)
+
+
 class Editable(NamedTuple):
     """What a patch must know of a definition."""
 
     maps_ports: bool
     over_capacity: float | None
+    has_limits: bool | None
 
 
 class MarathonApp(App, frozen=True, kw_only=True):
@@ -211,8 +225,7 @@ class MarathonApp(App, frozen=True, kw_only=True):
             yield [Edit("gpu_policy", "restricted", "unrestricted", Severity.PERMISSION)]
         if self.restart:
             key, old, count = "minimumHealthCapacity", self.restart.min_health, max(self.restart.instances, 1)
-            # Rounded down, so that the scheduler's rounding up still leaves one task to kill.
-            lowered = key, (count - 1) * 10 // count / 10
+            lowered = key, _health_for_all_but_one(count)
             yield [Edit("upgrade_strategy", None if old is None else (key, old), lowered, Severity.UPGRADE)]
 
     def edited(self, edit: Edit) -> Self:
@@ -234,6 +247,6 @@ def app_of(needs: Needs, constraints: Iterable[Constraint], policies: Policies) 
         is_pod=policies.is_pod,
         volumes=policies.persistent,
         own_roles=(policies.role,) if policies.role else None,
-        editable=Editable(policies.maps_ports, policies.over_capacity),
+        editable=Editable(policies.maps_ports, policies.over_capacity, policies.has_limits),
         unchecked=frozenset([reason.VOLUME] * (policies.volumes and not policies.persistent)),
     )
