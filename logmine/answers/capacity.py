@@ -11,7 +11,7 @@ from logmine.answers.picture import Picture
 from logmine.errors import SettingError
 from logmine.model import reasons as reason
 from logmine.model.diagnosis import AppDiagnosis, Diagnosis
-from logmine.model.hosts import Host, Room
+from logmine.model.hosts import Host, NodeResources
 from logmine.model.plans import Amounts, ClusterRoom, Growth, Headroom, Largest, Loss, Stock, Stranded, Unhelped, Wanted
 from logmine.model.time import instant
 from logmine.model.words import counted, listed, natural
@@ -54,7 +54,7 @@ def _added(parts: Iterable[Mapping[str, float]]) -> Amounts:
 
 
 def _stock(name: str | None, hosts: Sequence[Host], role: str | None = None) -> Stock:
-    def parts(rooms: Iterable[Room | None]) -> Iterator[Mapping[str, float]]:
+    def parts(rooms: Iterable[NodeResources | None]) -> Iterator[Mapping[str, float]]:
         for room in filter(None, rooms):
             yield from (amounts for each, amounts in room.amounts.items() if role in (None, each))
             yield from ({"disk": disk.size} for disk in room.disks or () if role in (None, disk.role))
@@ -75,9 +75,9 @@ def _of_cluster(
 ) -> ClusterRoom:
     has_totals = bool(tracker.hosts()[0].total)
     every = drain.left_of(tracker.hosts()) if drain else tracker.hosts()
-    hosts = [host for host in every if not host.barred]
+    hosts = [host for host in every if not host.hard_failures]
     notes = [] if has_totals else [f"Totals are unknown: {tracker.totals_advice}."]
-    if closed := [host.name or "" for host in every if host.barred]:
+    if closed := [host.name or "" for host in every if host.hard_failures]:
         notes.append(
             f"Left out: {counted(len(closed), 'host')} inactive, cordoned or in maintenance ({listed(closed)})."
         )
@@ -183,7 +183,7 @@ def _growth(hosts: list[Host], demands: Mapping[str, Demand]) -> Growth:
             unchecked |= matcher.unchecked(app, placement, ())
         else:
             app, left = matcher.after(app, placement.counts)
-            stops = Matcher(left[len(hosts) :]).stops(app) if app.amounts else ()
+            stops = Matcher(left[len(hosts) :]).failures(app) if app.amounts else ()
             fewest = min([tuple(stop.reasons) for stop in stops] or [(UNKNOWN_NEEDS,)], key=len)
             unhelped.append(Unhelped(name, reason.in_order(fewest)))
     count = hosts_needed(hosts, helped, kinds, size)

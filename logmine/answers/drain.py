@@ -13,7 +13,7 @@ from logmine.model.hosts import Host, oldest_evidence
 from logmine.model.needs import Needs
 from logmine.model.plans import AppFit, Homeless, HostShare, Loss, Obstacle
 from logmine.model.words import listed, natural, with_unit
-from logmine.placement.app import App, Stop
+from logmine.placement.app import App, NodeFailure
 from logmine.placement.crowding import may_be_crowded_out
 from logmine.placement.growth import common_hosts
 from logmine.placement.matcher import Matcher
@@ -93,7 +93,7 @@ class Drain:
                 running=app.running,
                 needs=needs_of(app),
                 hosts=[HostShare(self.mover.hosts[index].name, count) for index, count in move.to.items()],
-                blockers=list(map(obstacle_of, after.stops(rest))) if is_open else [],
+                blockers=list(map(obstacle_of, after.failures(rest))) if is_open else [],
                 unchecked=reason.in_order(unchecked | (app.hopes(after.hosts) if is_open else set())),
                 # A change of the app would restart the instances that stay, so only the cluster is changed.
                 fixes=self._tracker.cluster_fixes([], rest, after, kinds) if is_open else [],
@@ -114,7 +114,7 @@ class Drain:
     def losses(self, groups: Mapping[tuple[str, str], Sequence[str]]) -> tuple[list[Loss], int]:
         """Those that would leave something without room, and how many groups there was no time for."""
         found, free = list[Loss](), Counter[str]()
-        for host in (host for host in self.mover.hosts if not host.barred):
+        for host in (host for host in self.mover.hosts if not host.hard_failures):
             free.update(host.room.summed())
         for done, ((by, name), members) in enumerate(groups.items()):
             if self.mover.effort > _MOST_EFFORT:
@@ -131,7 +131,7 @@ class Drain:
         left = free.copy()
         for name in members:
             left.subtract(self.mover.unexplained(name) or {})
-            left.subtract({} if (host := self.mover.host(name)).barred else host.room.summed())
+            left.subtract({} if (host := self.mover.host(name)).hard_failures else host.room.summed())
         return min(left.values(), default=0) < -1e-3
 
 
@@ -140,5 +140,5 @@ def needs_of(app: App) -> Needs:
     return Needs(cpus, mem, disk, gpus, app.ports, app.dynamic_ports, app.roles)
 
 
-def obstacle_of(stop: Stop) -> Obstacle:
+def obstacle_of(stop: NodeFailure) -> Obstacle:
     return Obstacle(stop.host, reason.in_order(stop.reasons), stop.short, stop.constraints, stop.missing_ports)

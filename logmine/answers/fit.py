@@ -18,7 +18,7 @@ from logmine.model.words import counted, listed, natural
 from logmine.placement.app import App, Placement
 from logmine.placement.growth import common_hosts
 from logmine.placement.matcher import Matcher
-from logmine.placement.search import find_remedies
+from logmine.placement.search import find_fixes
 from logmine.placement.updates import without_old_tasks
 from logmine.schedulers.registry import SCHEDULERS
 from logmine.schedulers.shared.tracker import Demand, Settings, Tracker
@@ -131,9 +131,12 @@ def _shared_hosts(hosts: list[Host], demands: Iterable[Demand]) -> list[Host]:
         return hosts
     by_name = {host.name: host for host in hosts}
     for host in (host for demand in demands for host in demand.hosts if host.name):
-        if host.name not in by_name or (host.room.whole and host.at >= by_name[host.name].at):
+        if host.name not in by_name or (host.room.is_complete and host.at >= by_name[host.name].at):
             by_name[host.name] = replace(
-                by_name.get(host.name, host), room=host.room, verdicts={}, barred=host.barred & {reason.MAINTENANCE}
+                by_name.get(host.name, host),
+                room=host.room,
+                verdicts={},
+                hard_failures=host.hard_failures & {reason.MAINTENANCE},
             )
     return list(by_name.values())
 
@@ -194,9 +197,9 @@ class _Together:
             if reordered.get(name, placement.total) < placement.total:
                 unchecked.add(reason.OFFER_ORDER)
                 demand.notes.append(f"If the other apps get their offers first, only {reordered[name]:,} fit.")
-            remedies = find_remedies(app, matcher) if is_short else []
+            remedies = find_fixes(app, matcher) if is_short else []
             after, hosts = matcher.after(app, placement.counts) if is_short else (app, [])
-            stops = Matcher(hosts).stops(after)
+            stops = Matcher(hosts).failures(after)
             notes = [*demand.notes, *(f"{said[0].upper()}{said[1:]}." for said in app.unmatched(hosts))]
             by_release = placement.by_release or any(each.by_release for each in remedies)
             notes += self._tracker.remarks(demand, stops, by_release)

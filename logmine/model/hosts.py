@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from logmine.model.needs import Constraint
-from logmine.model.pods import HostPort, Resident, Taint
+from logmine.model.pods import HostPort, RunningPod, Taint
 from logmine.model.time import NEVER, Instant
 
 Roles = tuple[str, ...] | None
@@ -34,22 +34,22 @@ class DiskRoom(NamedTuple):
     size: float
 
 
-class Room(Struct, frozen=True, gc=False):
+class NodeResources(Struct, frozen=True, gc=False):
     # By role, then by resource.
     amounts: Mapping[str, Mapping[str, float]]
     # By role. None if unknown; some may still be known to be `lacking`.
     ports: Mapping[str, Spans] | None = None
     lacking: frozenset[int] = frozenset()
     # In a whole room a resource that is absent is used up. In another it is unmeasured.
-    whole: bool = True
+    is_complete: bool = True
     # The largest single entry of each resource that has several.
     largest: Mapping[str, float] = field(default_factory=dict)
     # None if the input does not tell disks apart, so that `amounts` may count them as root disk.
     disks: tuple[DiskRoom, ...] | None = None
     # The pods that it runs, by namespace; the ports that they hold; and those of them that keep others away.
-    pods: Mapping[str, tuple[Resident, ...]] = field(default_factory=dict)
+    pods: Mapping[str, tuple[RunningPod, ...]] = field(default_factory=dict)
     bound: tuple[HostPort, ...] = ()
-    shunning: tuple[Resident, ...] = ()
+    existing_anti_affinity: tuple[RunningPod, ...] = ()
     # Those of all pods that have been here, by which most hosts are passed over at a glance.
     labels: frozenset[tuple[str, str]] = frozenset()
 
@@ -57,7 +57,7 @@ class Room(Struct, frozen=True, gc=False):
         return [role for role in self.amounts if roles is None or role in roles]
 
     def free(self, resource: str, roles: Roles) -> float:
-        total, absent = 0.0, 0.0 if self.whole else UNMEASURED
+        total, absent = 0.0, 0.0 if self.is_complete else UNMEASURED
         for role, amounts in self.amounts.items():
             if roles is None or role in roles:
                 total += amounts.get(resource, absent)
@@ -83,19 +83,19 @@ class Room(Struct, frozen=True, gc=False):
     def port_count(self, roles: Roles) -> float:
         return UNMEASURED if self.ports is None else sum([high - low + 1 for low, high in self.spans(roles)])
 
-    def changed(self, by: Mapping[str, float], roles: Roles) -> "Room":
+    def changed(self, by: Mapping[str, float], roles: Roles) -> "NodeResources":
         """With amounts added or taken. Reserved resources go first."""
         amounts = {role: dict(each) for role, each in self.amounts.items()}
         order = sorted(self.accepted(roles), key="*".__eq__) or ["*"]
         for resource, change in by.items():
             for role in order:
                 held = amounts.setdefault(role, {})
-                if self.whole or resource in held:
+                if self.is_complete or resource in held:
                     step = max(change, -held.get(resource, 0.0))
                     held[resource], change = round(held.get(resource, 0.0) + step, 9), change - step
         return replace(self, amounts=amounts)
 
-    def less_ports(self, fixed: tuple[int, ...], dynamic: int, roles: Roles) -> "Room":
+    def less_ports(self, fixed: tuple[int, ...], dynamic: int, roles: Roles) -> "NodeResources":
         taken = [(port, port) for port in fixed]
         for low, high in reversed(without(self.spans(roles), taken)):
             if (count := min(dynamic, high - low + 1)) > 0:
@@ -104,7 +104,7 @@ class Room(Struct, frozen=True, gc=False):
         ports = self.ports and {role: without(spans, taken) for role, spans in self.ports.items()}
         return replace(self, ports=ports, lacking=self.lacking.union(fixed))
 
-    def with_ports(self, fixed: tuple[int, ...], roles: Roles) -> "Room":
+    def with_ports(self, fixed: tuple[int, ...], roles: Roles) -> "NodeResources":
         role, freed = (*self.accepted(roles), "*")[0], tuple((port, port) for port in fixed)
         ports = None if self.ports is None else {**self.ports, role: without(self.ports.get(role, ()), freed) + freed}
         return replace(self, ports=ports, lacking=self.lacking.difference(fixed))
@@ -113,17 +113,17 @@ class Room(Struct, frozen=True, gc=False):
 class Host(Struct, frozen=True, gc=False):
     # None: one or more hosts that the input does not name. Empty: exactly one.
     name: str | None
-    room: Room
+    room: NodeResources
     at: Instant = NEVER
     # As the scheduler compares them, with `@region` and `@zone`. None if unknown.
     attributes: Mapping[str, str] | None = None
     # Failures that no change of the definition lifts.
-    barred: frozenset[str] = frozenset()
+    hard_failures: frozenset[str] = frozenset()
     unchecked: frozenset[str] = frozenset()
     # What the scheduler itself found here, which outranks the matcher.
     verdicts: Mapping[Constraint, bool] = field(default_factory=dict)
     # Amounts that `room` does not measure, and that were seen to be enough for one instance.
-    proven: Mapping[str, float] = field(default_factory=dict)
+    known_sufficient: Mapping[str, float] = field(default_factory=dict)
     # The attributes that are no text.
     numeric: frozenset[str] = frozenset()
     # It is from the master's list, which shows fault domains, and roles that the scheduler may not be offered.
@@ -135,7 +135,7 @@ class Host(Struct, frozen=True, gc=False):
     guessed: bool = False
     taints: tuple[Taint, ...] = ()
     # What it would have with nothing on it. Only a list of agents or nodes shows that.
-    total: Room | None = None
+    total: NodeResources | None = None
 
     def value_of(self, field: str) -> str | None:
         """None if it lacks the field, or if that is not known."""
@@ -155,7 +155,7 @@ class Host(Struct, frozen=True, gc=False):
     def kind(self) -> Hashable:
         """The same for hosts that are set up alike."""
         attributes = sorted(each for each in (self.attributes or {}).items() if each[1] != self.name)
-        return str((attributes, self.total and self.total.amounts, self.barred, self.taints))
+        return str((attributes, self.total and self.total.amounts, self.hard_failures, self.taints))
 
     def renamed(self, name: str) -> "Host":
         attributes = self.attributes and {key: name if v == self.name else v for key, v in self.attributes.items()}

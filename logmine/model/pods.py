@@ -142,7 +142,7 @@ class Manifest(Part, frozen=True):
     unavailable: Pace = None
 
 
-class Resident(Struct, frozen=True, eq=False, gc=False):
+class RunningPod(Struct, frozen=True, eq=False, gc=False):
     """Pods on a node that are alike, as other pods' rules see them."""
 
     app: str

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from logmine.model import reasons as reason
-from logmine.model.hosts import Host, Room
+from logmine.model.hosts import Host, NodeResources
 from logmine.model.needs import Constraint, Shortfall
 from logmine.placement.tallies import Limit, Tally
 
@@ -163,17 +163,17 @@ class App(Struct, frozen=True, kw_only=True):
     def free(self, host: Host, resource: str) -> float:
         return host.room.free(resource, self.roles)
 
-    def taken(self, room: Room, count: int) -> Room:
+    def taken(self, room: NodeResources, count: int) -> NodeResources:
         """What so many instances leave of it."""
         room = room.changed({name: -need * count for name, need in self.amounts.items()}, self.roles)
         takes_ports = self.ports or self.dynamic_ports
         return room.less_ports(self.ports, self.dynamic_ports * count, self.roles) if takes_ports else room
 
-    def released(self, room: Room, old: Any) -> Room:
+    def released(self, room: NodeResources, old: Any) -> NodeResources:
         """What it is once an old instance of the rollout has gone."""
         return room
 
-    def newest_in(self, room: Room) -> Any:
+    def newest_in(self, room: NodeResources) -> Any:
         """For `released`, the instance that was last taken from it."""
         return None
 
@@ -182,7 +182,7 @@ class App(Struct, frozen=True, kw_only=True):
 
     def refusals(self, host: Host) -> frozenset[str]:
         """The failures other than amounts, ports and constraints."""
-        return host.barred
+        return host.hard_failures
 
     def holds(self, constraint: Constraint, host: Host) -> bool | None:
         """What can be said without knowing where other instances run. None if the input cannot show it."""
@@ -258,7 +258,7 @@ class App(Struct, frozen=True, kw_only=True):
         return replace(self, spread={}) if self.restart and self.restart.blocks_constraints else self
 
 
-class Stop(Struct, frozen=True, gc=False):
+class NodeFailure(Struct, frozen=True, gc=False):
     """All that stands between one more instance and one host. With no reasons, it fits."""
 
     host: str | None

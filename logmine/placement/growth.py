@@ -29,7 +29,7 @@ def commonest(hosts: Sequence[Host]) -> tuple[dict[str, float], list[int]]:
             by_size[tuple(host.total.summed().items())].append(index)
     size = max(by_size, key=lambda size: (len(by_size[size]), size), default=())
     kinds: dict[object, int] = {}
-    for index in sorted(by_size[size], key=lambda index: bool(hosts[index].barred)):
+    for index in sorted(by_size[size], key=lambda index: bool(hosts[index].hard_failures)):
         kinds.setdefault(hosts[index].kind(), index)
     return dict(size), list(kinds.values())[:_MOST_KINDS]
 
@@ -44,7 +44,7 @@ def copy_of(host: Host, number: int) -> Host:
     return replace(
         host.renamed(f"new host {number}"),
         room=host.total or host.room,
-        barred=host.barred - _PASSING.union(reason.SHORT_OF.values()),
+        hard_failures=host.hard_failures - _PASSING.union(reason.SHORT_OF.values()),
         unchecked=host.unchecked - {reason.IN_USE},
         verdicts=lasting,
         guessed=False,
@@ -101,7 +101,7 @@ class _Packing:
         if index < self._old:
             return asker.view(host)
         kind = asker.kinds[(index - self._old) % len(self._kinds)]
-        return replace(host, verdicts=kind.verdicts, barred=kind.barred)
+        return replace(host, verdicts=kind.verdicts, hard_failures=kind.hard_failures)
 
     def _offer(self, asker: Asker, indices: Sequence[int], most: int | None = None) -> bool:
         app = self._apps[asker]

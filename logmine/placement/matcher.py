@@ -10,9 +10,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from logmine.model import reasons as reason
-from logmine.model.hosts import UNMEASURED, Host, Room
+from logmine.model.hosts import UNMEASURED, Host, NodeResources
 from logmine.model.needs import Constraint, Shortfall
-from logmine.placement.app import App, Counts, Placement, Quota, Stop, T
+from logmine.placement.app import App, Counts, NodeFailure, Placement, Quota, T
 from logmine.placement.tallies import Limit, Tally
 from logmine.placement.updates import roll
 
@@ -41,7 +41,7 @@ class Matcher:
         # The matcher of its first hosts.
         self._start: Matcher | None = None
 
-    def with_rooms(self, rooms: Mapping[int, Room]) -> "Matcher":
+    def with_rooms(self, rooms: Mapping[int, NodeResources]) -> "Matcher":
         changed = Matcher(hosts := list(self.hosts))
         for index, room in rooms.items():
             hosts[index] = replace(hosts[index], room=room)
@@ -140,7 +140,7 @@ class Matcher:
         for index in indices:
             room = min([(column[index] + _EPSILON) // need for column, need in demands], default=UNMEASURED)
             host = self.hosts[index]
-            unmeasured = not host.room.whole and room > 1e9 and not host.is_all_hosts
+            unmeasured = not host.room.is_complete and room > 1e9 and not host.is_all_hosts
             yield [index, 1 if app.ports or unmeasured else int(min(room, app.waiting))]
 
     def _tallies(self, app: App, *readings: object) -> list[tuple[Tally, list[str]]]:
@@ -238,10 +238,10 @@ class Matcher:
         found = found.union(*{host.unchecked for host in hosts})
         if app.knows_all_constraints:
             found -= {reason.short_of(name) for name, need in app.amounts.items() if not need}.difference(app.unchecked)
-        for index in (index for index in indices if not self.hosts[index].room.whole):
+        for index in (index for index in indices if not self.hosts[index].room.is_complete):
             for name, need in app.amounts.items():
                 unmeasured = need and self.free(app, name)[index] >= UNMEASURED
-                if unmeasured and self.hosts[index].proven.get(name, 0.0) < need * counts.get(index, 1):
+                if unmeasured and self.hosts[index].known_sufficient.get(name, 0.0) < need * counts.get(index, 1):
                     found.add(reason.short_of(name))
         if (app.ports or app.dynamic_ports) and any(host.room.ports is None for host in hosts):
             found.add(reason.PORTS)
@@ -249,7 +249,7 @@ class Matcher:
             found.add(reason.CONSTRAINT)
         return found | app.doubts(hosts, placement.total)
 
-    def stops(self, app: App) -> list[Stop]:
+    def failures(self, app: App) -> list[NodeFailure]:
         """For each host, what stands in the way of the next instance."""
         demands = [(name, need, self.free(app, name)) for name, need in app.amounts.items() if need > 0]
         of_quotas = frozenset(quota.reason for quota in app.quotas if not quota_room(quota, app.amounts))
@@ -270,7 +270,9 @@ class Matcher:
             if index in broken:
                 names.append(reason.CONSTRAINT)
             stops.append(
-                Stop(self.hosts[index].name, failed.union(names, of_quotas), (*short,), lacking, broken.get(index, ()))
+                NodeFailure(
+                    self.hosts[index].name, failed.union(names, of_quotas), (*short,), lacking, broken.get(index, ())
+                )
             )
         return stops
 

@@ -18,7 +18,7 @@ _FIRST_TRY = 24
 _OVERHEAD = {"cpus": 0.1, "mem": 32.0}
 
 
-class Tenant(NamedTuple):
+class RunningWorkload(NamedTuple):
     """An app that runs, and how many instances it has on each host."""
 
     name: str
@@ -48,10 +48,10 @@ class Move(NamedTuple):
 class Mover:
     """Hosts are known by their index in `hosts`, which has the roomiest first."""
 
-    def __init__(self, hosts: Sequence[Host], tenants: Iterable[Tenant]) -> None:
+    def __init__(self, hosts: Sequence[Host], tenants: Iterable[RunningWorkload]) -> None:
         self.hosts = sorted(hosts, key=lambda host: -host.room.free("cpus", None))
         self._matcher = Matcher(self.hosts)
-        self._on: defaultdict[str | None, list[Tenant]] = defaultdict(list)
+        self._on: defaultdict[str | None, list[RunningWorkload]] = defaultdict(list)
         for tenant in tenants:
             for name in tenant.on:
                 self._on[name].append(tenant)
@@ -63,7 +63,7 @@ class Mover:
     def host(self, name: str) -> Host:
         return self.hosts[self._matcher.index_of()[name]]
 
-    def tenants(self, lost: Collection[str]) -> list[Tenant]:
+    def tenants(self, lost: Collection[str]) -> list[RunningWorkload]:
         """The largest first."""
         found = {tenant.name: tenant for name in sorted(lost) for tenant in self._on.get(name, ())}
         return sorted(found.values(), key=lambda each: (-each.amounts.get("cpus", 0), -each.amounts.get("mem", 0)))
@@ -81,7 +81,7 @@ class Mover:
                 rest[resource] = round(used, 3)
         return rest
 
-    def _displaced(self, tenant: Tenant, lost: Collection[str]) -> App:
+    def _displaced(self, tenant: RunningWorkload, lost: Collection[str]) -> App:
         app = self._apps[tenant.name] = self._apps.get(tenant.name) or tenant.app()
         gone = {self._matcher.index_of()[name]: tenant.on[name] for name in tenant.on.keys() & lost}
         spread = {field: Counter(counts) for field, counts in app.spread.items()}

@@ -21,7 +21,7 @@ _MORE_STEPS = 3
 Edits = frozenset[Edit]
 
 
-class Remedy(NamedTuple):
+class FixCandidate(NamedTuple):
     edits: list[Edit]
     # The app with the edits made.
     app: App
@@ -140,7 +140,7 @@ class _Search:
             best = best if first in best else [*best[: MOST_FIXES - 1], first]
         return best
 
-    def remedy(self, edits: Edits) -> Remedy:
+    def remedy(self, edits: Edits) -> FixCandidate:
         app, matcher = edited(self._app, edits), self._matcher(edits)
         placement = matcher.place(app)
         indices = sorted({*matcher.open_hosts(app), *placement.counts}) if app.rollout else matcher.open_hosts(app)
@@ -151,7 +151,7 @@ class _Search:
         amounts = [edit for edit in edits if edit.severity == Severity.AMOUNT]
         can_go_deeper = len(amounts) == 1 and not (app.quotas or app.rollout)
         more = list(self._deeper(edits, amounts[0], len(hosts))) if can_go_deeper else []
-        return Remedy(_in_order(edits), app, placement.total, hosts, unchecked, placement.by_release, more)
+        return FixCandidate(_in_order(edits), app, placement.total, hosts, unchecked, placement.by_release, more)
 
     def _deeper(self, edits: Edits, cut: Edit, opened: int) -> Iterator[tuple[Edit, list[Host]]]:
         """Evenly through the hosts, down to the amount that opens them all."""
@@ -168,7 +168,7 @@ class _Search:
                 yield cut._replace(new=amount), hosts
 
 
-def find_remedies(app: App, matcher: Matcher) -> list[Remedy]:
+def find_fixes(app: App, matcher: Matcher) -> list[FixCandidate]:
     """Best first: it starts all, cuts nothing below half, has the fewest and mildest edits, and opens the most."""
     search = _Search(app, matcher)
     if search.count(frozenset()) >= app.waiting:

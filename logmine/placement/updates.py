@@ -6,7 +6,7 @@ from typing import Any, Protocol, Self, TypeVar
 
 from msgspec.structs import replace
 
-from logmine.model.hosts import Host, Room
+from logmine.model.hosts import Host, NodeResources
 from logmine.placement.app import App, Placement, Rollout
 
 
@@ -16,7 +16,7 @@ class _Matcher(Protocol):
 
     def place(self, app: App, most: int | None = None) -> Placement: ...
 
-    def with_rooms(self, rooms: Mapping[int, Room]) -> Self: ...
+    def with_rooms(self, rooms: Mapping[int, NodeResources]) -> Self: ...
 
     def index_of(self) -> Mapping[str | None, int]: ...
 
@@ -29,7 +29,7 @@ def _taken(matcher: AnyMatcher, app: App, placement: Placement) -> AnyMatcher:
 
 
 def _released(matcher: AnyMatcher, app: App, old: Iterable[tuple[str, Any]]) -> AnyMatcher:
-    rooms: dict[int, Room] = {}
+    rooms: dict[int, NodeResources] = {}
     for name, instance in old:
         if (at := matcher.index_of().get(name)) is not None:
             rooms[at] = app.released(rooms.get(at) or matcher.hosts[at].room, instance)

@@ -5,12 +5,12 @@ from itertools import product
 
 import pytest
 
-from logmine.model.hosts import Host, Room
+from logmine.model.hosts import Host, NodeResources
 from logmine.model.needs import Constraint
 from logmine.placement.app import Edit, Severity
 from logmine.placement.edits import edited, levers
 from logmine.placement.matcher import Matcher
-from logmine.placement.search import find_remedies
+from logmine.placement.search import find_fixes
 from logmine.schedulers.marathon.rules.app import MarathonApp
 
 PORTS = {"*": ((31000, 31010),), "edge": ((80, 90), (31000, 31010))}
@@ -29,7 +29,7 @@ def random_host(rng, name):
     free = {"cpus": [0.3, 1, 1.5, 2, 2.5, 3, 4, 8], "mem": [100, 300, 512, 700, 1024, 4096], "gpus": [0, 0, 1, 2, 3]}
     amounts = {rng.choice(["*", "*", "*", "edge"]): {name: rng.choice(each) for name, each in free.items()}}
     attributes = {"rack": rng.choice(["r1", "r2", "r3"]), "tier": rng.choice(["prod", "test"])}
-    return Host(name, Room(amounts, PORTS), attributes=attributes)
+    return Host(name, NodeResources(amounts, PORTS), attributes=attributes)
 
 
 def random_app(rng):
@@ -64,7 +64,7 @@ def test_a_best_fix_of_up_to_four_changes_is_found_and_no_change_is_needless(fir
         app, matcher = random_app(rng), Matcher([random_host(rng, f"h{n}") for n in range(rng.randint(1, 6))])
         counts = {frozenset(edits): matcher.place(edited(app, edits)).total for edits in every_set(app, matcher)}
         best = min((rank(edits, n, app) for edits, n in counts.items() if n > counts[frozenset()]), default=None)
-        found = find_remedies(app, matcher)
+        found = find_fixes(app, matcher)
         assert bool(found) == bool(best), seed
         for fix in found:
             assert all(matcher.place(edited(app, {*fix.edits} - {e})).total < fix.places for e in fix.edits), seed
@@ -75,12 +75,12 @@ def test_a_best_fix_of_up_to_four_changes_is_found_and_no_change_is_needless(fir
 
 
 def test_a_fix_of_many_changes_still_corrects_and_relaxes_before_it_drops():
-    room = Room({"edge": {"cpus": 4, "mem": 1024, "disk": 100}}, {"edge": ((31000, 31010),)})
+    room = NodeResources({"edge": {"cpus": 4, "mem": 1024, "disk": 100}}, {"edge": ((31000, 31010),)})
     host = Host("a", room, attributes={"tier": "prod", "rack": "r1"})
     rules = Constraint("hostname", "UNIQUE"), Constraint("tier", "LIKE", "prdo"), Constraint("rack", "UNIQUE")
     app = MarathonApp(
         amounts={"cpus": 4, "mem": 1024, "disk": 100}, waiting=2, roles=("*",), constraints=rules, ports=(80,)
     )
-    best = find_remedies(app, Matcher([host]))[0]
+    best = find_fixes(app, Matcher([host]))[0]
     assert best.places == 2
     assert list(map(str, best.app.constraints)) == ["hostname MAX_PER 2", "tier LIKE prod", "rack MAX_PER 2"]

@@ -2,12 +2,12 @@
 
 from logmine.model.diagnosis import AppDiagnosis
 from logmine.model.events import Capacity, Queued
-from logmine.model.hosts import Host, Room
+from logmine.model.hosts import Host, NodeResources
 from logmine.model.needs import Needs
 from logmine.model.time import span_between
 from logmine.placement.app import App
 from logmine.placement.matcher import Matcher
-from logmine.placement.search import find_remedies
+from logmine.placement.search import find_fixes
 from logmine.schedulers.base import Scheduler
 from logmine.schedulers.shared.tracker import Tracker
 from logmine.schedulers.shared.verdicts import shortage
@@ -44,7 +44,7 @@ class ToyTracker(Tracker):
         self._waiting |= {each.app_id: each for each in events if isinstance(each, Queued)}
 
     def hosts(self):
-        return [Host(name, Room({"*": free})) for name, free in self._free.items()]
+        return [Host(name, NodeResources({"*": free})) for name, free in self._free.items()]
 
     def diagnose(self, moment):
         for name, queued in self._waiting.items():
@@ -54,7 +54,7 @@ class ToyTracker(Tracker):
                 scheduler="toy",
                 state="waiting",
                 cause="resources",
-                verdict=f"Too little {shortage(matcher.stops(app))}.",
+                verdict=f"Too little {shortage(matcher.failures(app))}.",
                 waited_seconds=span_between(queued.at, moment.now),
-                fixes=[self.fix(remedy, app) for remedy in find_remedies(app, matcher)],
+                fixes=[self.fix(remedy, app) for remedy in find_fixes(app, matcher)],
             )

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from logmine.model import reasons as reason
-from logmine.model.hosts import DiskRoom, Host, Room, Spans
+from logmine.model.hosts import DiskRoom, Host, NodeResources, Spans
 from logmine.model.needs import Constraint
 from logmine.model.offers import Attribute, Offer, Resource
 from logmine.model.words import amount
@@ -20,7 +20,7 @@ def is_open(entry: Resource) -> bool:
     )
 
 
-def room_of(resources: Iterable[Resource]) -> tuple[Room, bool]:
+def room_of(resources: Iterable[Resource]) -> tuple[NodeResources, bool]:
     """And whether disks are mixed up. Of two in one role at most one is the root disk, so the smaller counts."""
     amounts: dict[str, dict[str, float]] = {}
     ports: dict[str, Spans] | None = {}
@@ -40,7 +40,7 @@ def room_of(resources: Iterable[Resource]) -> tuple[Room, bool]:
         elif name == "ports" and ports is not None:
             spans = ports.get(role, ()) + tuple([(span.begin, span.end) for span in entry.ranges or ()])
             ports = None if entry.omitted_ranges else {**ports, role: spans}
-    return Room(amounts, ports, largest=largest, disks=tuple(disks) or None), mixed
+    return NodeResources(amounts, ports, largest=largest, disks=tuple(disks) or None), mixed
 
 
 def _text_of(attribute: Attribute) -> str:
@@ -70,7 +70,7 @@ def failed_constraints(
     constraints: Iterable[Constraint], hostname: str | None, offer: Offer, running: int | None
 ) -> tuple[Constraint, ...]:
     """The queue says that a constraint failed, not which. These must have, given that at least one did."""
-    host = Host(hostname, Room({}), attributes=attributes_of(offer))
+    host = Host(hostname, NodeResources({}), attributes=attributes_of(offer))
     outcomes = {constraint: operators.holds(constraint, host) for constraint in constraints}
     failed = tuple(constraint for constraint, holds in outcomes.items() if holds is False)
     undecided = tuple(c for c, holds in outcomes.items() if holds is None or c.counts_instances)
@@ -79,7 +79,7 @@ def failed_constraints(
     return failed or (undecided if len(undecided) == 1 else ())
 
 
-def with_listed_disks(room: Room, listed: Host | None) -> Room:
+def with_listed_disks(room: NodeResources, listed: Host | None) -> NodeResources:
     """Only the master's list tells the root disk from the others."""
     if listed is None or listed.room.disks is None or room.disks:
         return room

@@ -14,10 +14,10 @@ from logmine.model import reasons as reason
 from logmine.model.diagnosis import Change, Fix, Step
 from logmine.model.hosts import UNKNOWN_ROLE, Host, oldest_evidence
 from logmine.model.words import counted, listed, with_unit
-from logmine.placement.app import UNNAMED_CONSTRAINT, App, Edit, Placement, Quota, Severity, Stop
+from logmine.placement.app import UNNAMED_CONSTRAINT, App, Edit, NodeFailure, Placement, Quota, Severity
 from logmine.placement.growth import fewest_more, useful_kinds
 from logmine.placement.matcher import Matcher
-from logmine.placement.search import Remedy
+from logmine.placement.search import FixCandidate
 from logmine.schedulers.shared.quantities import POD_NAMES, left_of, quantity
 
 _SPREADING = ("UNIQUE", "MAX_PER", "GROUP_BY", "SPREAD", "APART")
@@ -91,7 +91,7 @@ def _cost(edit: Edit) -> str | None:
     return "It can run on hosts that this rule kept it from."
 
 
-def fix_of(remedy: Remedy, app: App, describe: Callable[[Change], str], inferred: bool = False) -> Fix:
+def fix_of(remedy: FixCandidate, app: App, describe: Callable[[Change], str], inferred: bool = False) -> Fix:
     changes = [_change(edit, app, remedy.app) for edit in remedy.edits]
     steps = [
         _raising(change, next(each for each in app.quotas if each.name == edit.old), remedy.app)
@@ -115,7 +115,7 @@ def fix_of(remedy: Remedy, app: App, describe: Callable[[Change], str], inferred
     )
 
 
-def lack_of_room(fixes: Sequence[Fix], stops: Sequence[Stop]) -> str | None:
+def lack_of_room(fixes: Sequence[Fix], stops: Sequence[NodeFailure]) -> str | None:
     """Said if the best fix is a deep cut, which few apps survive."""
     if not fixes or not fixes[0].deep_cut:
         return None
@@ -125,7 +125,7 @@ def lack_of_room(fixes: Sequence[Fix], stops: Sequence[Stop]) -> str | None:
         said = "the cluster lacks room for it, unless it is cut to below half"
     candidates = set(fixes[0].hosts)
 
-    def distance(stop: Stop) -> tuple[bool, float]:
+    def distance(stop: NodeFailure) -> tuple[bool, float]:
         return stop.host not in candidates, sum(1 - (each.offered or 0) / (each.needed or 1) for each in stop.short)
 
     if closest := min((stop for stop in stops if stop.short and stop.host), key=distance, default=None):
@@ -138,7 +138,10 @@ def _uncordon(app: App, matcher: Matcher) -> Fix | None:
     """The fewest cordoned hosts that start all that they can."""
     hosts = matcher.hosts
     closed = [index for index, failed in enumerate(matcher.refusals(app)) if reason.MAINTENANCE in failed]
-    opened = {index: replace(hosts[index], barred=hosts[index].barred - {reason.MAINTENANCE}) for index in closed}
+    opened = {
+        index: replace(hosts[index], hard_failures=hosts[index].hard_failures - {reason.MAINTENANCE})
+        for index in closed
+    }
     closed = [closed[at] for at in Matcher(list(opened.values())).with_room(app)]
     if not closed:
         return None

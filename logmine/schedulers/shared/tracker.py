@@ -14,10 +14,10 @@ from logmine.model.events import Capacity, Definition, Event
 from logmine.model.hosts import Host
 from logmine.model.needs import Constraint
 from logmine.model.time import NEVER, Instant, Stretch, instant
-from logmine.placement.app import App, Quota, Stop
+from logmine.placement.app import App, NodeFailure, Quota
 from logmine.placement.matcher import Matcher
-from logmine.placement.moves import Tenant
-from logmine.placement.search import Remedy
+from logmine.placement.moves import RunningWorkload
+from logmine.placement.search import FixCandidate
 from logmine.schedulers.shared.fixes import fix_of, with_cluster_fixes
 from logmine.schedulers.shared.recent_keys import RecentKeys
 from logmine.schedulers.shared.stats import Lengths
@@ -62,14 +62,24 @@ class Demand(Struct):
 
     def viewer(self) -> Callable[[Host], Host]:
         """Gives a host with what the scheduler said of this app there."""
-        judged = (host for host in self.hosts if host.verdicts or host.barred or host.proven or host.unchecked)
+        judged = (
+            host
+            for host in self.hosts
+            if host.verdicts or host.hard_failures or host.known_sufficient or host.unchecked
+        )
         own = {host.name: host for host in judged if host.name}
 
         def view(host: Host) -> Host:
             if not (said := own.get(host.name or "")) or said is host:
                 return host
-            barred, unchecked = host.barred | said.barred, host.unchecked | said.unchecked
-            return replace(host, verdicts=said.verdicts, barred=barred, proven=said.proven, unchecked=unchecked)
+            hard_failures, unchecked = host.hard_failures | said.hard_failures, host.unchecked | said.unchecked
+            return replace(
+                host,
+                verdicts=said.verdicts,
+                hard_failures=hard_failures,
+                known_sufficient=said.known_sufficient,
+                unchecked=unchecked,
+            )
 
         return view
 
@@ -161,7 +171,7 @@ class Tracker(ABC):
     def saw_empty_queue(self) -> None:
         return None
 
-    def tenants(self) -> Iterable[Tenant]:
+    def tenants(self) -> Iterable[RunningWorkload]:
         return ()
 
     def drain(self, hosts: Collection[str]) -> None:
@@ -188,7 +198,7 @@ class Tracker(ABC):
         demand = replace(live, notes=[*live.notes]) if live and not definition else Demand(app)
         return replace(demand, app=settings.applied(demand.app))
 
-    def remarks(self, demand: Demand, stops: Sequence[Stop], by_release: bool) -> Iterable[str]:
+    def remarks(self, demand: Demand, stops: Sequence[NodeFailure], by_release: bool) -> Iterable[str]:
         """For the reader of a count. There are `stops` if it is short."""
         return ()
 
@@ -196,7 +206,7 @@ class Tracker(ABC):
         """Which input would settle it."""
         return None
 
-    def fix(self, remedy: Remedy, app: App) -> Fix:
+    def fix(self, remedy: FixCandidate, app: App) -> Fix:
         """In the scheduler's own terms."""
         return fix_of(remedy, app, lambda change: f"{change.what} {change.from_} → {change.to}")
 

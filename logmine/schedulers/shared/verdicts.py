@@ -10,7 +10,7 @@ from logmine.model.events import Source
 from logmine.model.hosts import Host
 from logmine.model.needs import Shortfall
 from logmine.model.words import amount, listed, with_unit
-from logmine.placement.app import App, Quota, Stop
+from logmine.placement.app import App, NodeFailure, Quota
 from logmine.placement.matcher import quota_room
 
 # A shorter wait for an offer is ordinary.
@@ -36,12 +36,12 @@ class Verdict(NamedTuple):
         return f"also, {self.sentence[0].lower()}{self.sentence[1:-1]}"
 
 
-def failing(hosts: Sequence[Stop], name: str) -> list[Stop]:
+def failing(hosts: Sequence[NodeFailure], name: str) -> list[NodeFailure]:
     return [host for host in hosts if name in host.reasons]
 
 
 def judged_host(
-    stop: Stop, time: str | None, unchecked: tuple[str, ...], offered: dict[str, float], source: Source
+    stop: NodeFailure, time: str | None, unchecked: tuple[str, ...], offered: dict[str, float], source: Source
 ) -> Agent:
     """The row of a host on which the matcher, and not the scheduler, has found what stops an app."""
     failed = reason.in_order(stop.reasons)
@@ -49,7 +49,7 @@ def judged_host(
     return Agent(stop.host, None, time, *findings, unchecked, failed, offered, source, has_room=not failed)
 
 
-def nearest_misses(hosts: Sequence[Stop]) -> dict[str, tuple[Shortfall, str | None]]:
+def nearest_misses(hosts: Sequence[NodeFailure]) -> dict[str, tuple[Shortfall, str | None]]:
     """For each resource that some host lacks, the most that one of those has, and which host that is."""
     best: dict[str, tuple[Shortfall, str | None]] = {}
     for host in hosts:
@@ -59,7 +59,7 @@ def nearest_misses(hosts: Sequence[Stop]) -> dict[str, tuple[Shortfall, str | No
     return best
 
 
-def shortage(hosts: Sequence[Stop]) -> str:
+def shortage(hosts: Sequence[NodeFailure]) -> str:
     """`cpus (needs 4, the best offer is 2 on b1)`, for each resource that some host lacks."""
     best, lacking = nearest_misses(hosts), Counter(each.resource for host in hosts for each in host.short)
     parts = []
@@ -74,12 +74,12 @@ def shortage(hosts: Sequence[Stop]) -> str:
     return listed([*parts, *unmeasured]) or "resources"
 
 
-def lack_of_space(app: App, hosts: Sequence[Host], stops: Sequence[Stop]) -> Verdict:
+def lack_of_space(app: App, hosts: Sequence[Host], stops: Sequence[NodeFailure]) -> Verdict:
     """Why no host has room for one instance. `hosts` have their totals."""
     lacking = shortage([stop for stop in stops if stop.is_short])
     if too_big := too_big_for(app, hosts):
         return too_big
-    usable = [host for host in hosts if reason.MAINTENANCE not in host.barred]
+    usable = [host for host in hosts if reason.MAINTENANCE not in host.hard_failures]
     if all(sum(app.free(host, name) for host in usable) >= need for name, need in app.amounts.items()):
         pieces = f"the nodes have enough together, but each too little {lacking}"
         return Verdict("fragmented", f"The free room is in pieces: {pieces}.")

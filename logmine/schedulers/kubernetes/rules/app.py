@@ -9,9 +9,9 @@ from msgspec import field
 from msgspec.structs import replace
 
 from logmine.model import reasons as reason
-from logmine.model.hosts import Host, Room
+from logmine.model.hosts import Host, NodeResources
 from logmine.model.needs import Constraint
-from logmine.model.pods import Expression, Manifest, NodeTerm, PodSpec, Resident, Selector, Taint
+from logmine.model.pods import Expression, Manifest, NodeTerm, PodSpec, RunningPod, Selector, Taint
 from logmine.model.words import listed, natural
 from logmine.placement.app import App, Columns, Edit, Rollout, Severity
 from logmine.placement.edits import nearest, values_of
@@ -37,13 +37,13 @@ _ORDERS = 12
 _RELATIONS = ("NEAR", "APART", "SHUNNED", "SPREAD")
 
 
-class Surroundings(NamedTuple):
+class ClusterTaintsAndAntiAffinity(NamedTuple):
     """What the nodes and their pods can hold against any pod."""
 
     # A value of None stands for any, where the nodes have too many to try each.
     taints: tuple[Taint, ...] = ()
     # The topology keys of the running pods' anti-affinities.
-    shunning: tuple[str, ...] = ()
+    existing_anti_affinity: tuple[str, ...] = ()
 
 
 def _term_text(terms: Sequence[NodeTerm]) -> str:
@@ -59,7 +59,7 @@ def is_pinned(spec: PodSpec) -> bool:
 class PodApp(App, frozen=True, kw_only=True):
     namespace: str = "default"
     manifest: Manifest
-    surroundings: Surroundings = Surroundings()
+    surroundings: ClusterTaintsAndAntiAffinity = ClusterTaintsAndAntiAffinity()
     # What each constraint stands for.
     meanings: Mapping[Constraint, Any] = field(default_factory=dict)
     # What a change of its template would set going. None if nothing of it runs, or a change replaces nothing.
@@ -90,7 +90,9 @@ class PodApp(App, frozen=True, kw_only=True):
             for term in terms:
                 skew = f", maxSkew {term.max_skew}" * (operator == "SPREAD")
                 meanings[Constraint(term.topology_key, operator, f"{widest(term, self.namespace)}{skew}")] = term
-        meanings |= {Constraint(key, "SHUNNED", "by running pods"): None for key in self.surroundings.shunning}
+        meanings |= {
+            Constraint(key, "SHUNNED", "by running pods"): None for key in self.surroundings.existing_anti_affinity
+        }
         terms = (*spec.affinity, *spec.anti_affinity)
         selects_namespaces = any(term.namespace_selector not in (None, Selector()) for term in terms)
         unjudged = {*spec.unjudged, *[reason.CONSTRAINT] * selects_namespaces}
@@ -101,7 +103,7 @@ class PodApp(App, frozen=True, kw_only=True):
             keeps_ports=spec.host_network,
             constraints=(*meanings, *self.imposed),
             meanings=meanings,
-            sees_all_hosts=bool(hard or terms or self.surroundings.shunning),
+            sees_all_hosts=bool(hard or terms or self.surroundings.existing_anti_affinity),
             unchecked=self.unchecked.union(unjudged, [reason.GATED] * bool(spec.gates)),
         )
 
@@ -112,8 +114,8 @@ class PodApp(App, frozen=True, kw_only=True):
         return host.room.amounts["*"].get(resource, 0.0)
 
     def refusals(self, host: Host) -> frozenset[str]:
-        tolerated = host.barred and any(each.tolerates(_CORDON) for each in self.spec.tolerations)
-        return host.barred - {reason.MAINTENANCE} if tolerated else host.barred
+        tolerated = host.hard_failures and any(each.tolerates(_CORDON) for each in self.spec.tolerations)
+        return host.hard_failures - {reason.MAINTENANCE} if tolerated else host.hard_failures
 
     def missing_ports(self, host: Host) -> tuple[int, ...]:
         return tuple([each.port for each in self.spec.host_ports() if any(map(each.clashes, host.room.bound))])
@@ -133,13 +135,13 @@ class PodApp(App, frozen=True, kw_only=True):
             return any(all(meets(each, label_of(host, each.key)) for each in term) for term in terms)
         return constraint.operator in _RELATIONS or super().holds(constraint, host)
 
-    def taken(self, room: Room, count: int) -> Room:
-        return with_pods(room, [Resident(self.name or "", self.namespace, self.manifest, self.amounts)] * count)
+    def taken(self, room: NodeResources, count: int) -> NodeResources:
+        return with_pods(room, [RunningPod(self.name or "", self.namespace, self.manifest, self.amounts)] * count)
 
-    def released(self, room: Room, old: Resident) -> Room:
+    def released(self, room: NodeResources, old: RunningPod) -> NodeResources:
         return without_pod(room, old)
 
-    def newest_in(self, room: Room) -> Resident:
+    def newest_in(self, room: NodeResources) -> RunningPod:
         return room.pods[self.namespace][-1]
 
     def counting(self) -> list[Constraint]:

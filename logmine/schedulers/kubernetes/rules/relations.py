@@ -54,7 +54,7 @@ class Relations:
         return sum(
             term.topology_key == topology
             and pods_of(term, pod.namespace, pod.manifest.labels).include(self._namespace, self._labels)
-            for pod in host.room.shunning
+            for pod in host.room.existing_anti_affinity
             for term in pod.manifest.spec.anti_affinity
         )
 

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from logmine.model.hosts import Room
-from logmine.model.pods import Resident
+from logmine.model.hosts import NodeResources
+from logmine.model.pods import RunningPod
 
 ALL_PORTS = {"*": ((1, 65535),)}
 
 
-def with_pods(room: Room, pods: Sequence[Resident]) -> Room:
-    free, spaces = dict(room.amounts["*"]), defaultdict[str, list[Resident]](list)
-    bound, shunning, labels = list(room.bound), list(room.shunning), set(room.labels)
+def with_pods(room: NodeResources, pods: Sequence[RunningPod]) -> NodeResources:
+    free, spaces = dict(room.amounts["*"]), defaultdict[str, list[RunningPod]](list)
+    bound, existing_anti_affinity, labels = list(room.bound), list(room.existing_anti_affinity), set(room.labels)
     for pod in pods:
         for name, need in pod.amounts.items():
             free[name] = free.get(name, 0.0) - need
@@ -21,7 +21,7 @@ def with_pods(room: Room, pods: Sequence[Resident]) -> Room:
         labels.update((pod.manifest.labels or {}).items())
         spec = pod.manifest.spec
         if spec.anti_affinity:
-            shunning.append(pod)
+            existing_anti_affinity.append(pod)
         for container in spec.containers:
             if container.ports and container.role != "init":
                 bound += container.ports
@@ -30,12 +30,12 @@ def with_pods(room: Room, pods: Sequence[Resident]) -> Room:
         amounts={"*": {name: round(left, 6) for name, left in free.items()}},
         pods={**room.pods, **{name: (*room.pods.get(name, ()), *new) for name, new in spaces.items()}},
         bound=tuple(bound),
-        shunning=tuple(shunning),
+        existing_anti_affinity=tuple(existing_anti_affinity),
         labels=frozenset(labels),
     )
 
 
-def without_pod(room: Room, pod: Resident) -> Room:
+def without_pod(room: NodeResources, pod: RunningPod) -> NodeResources:
     if pod not in (neighbours := room.pods.get(pod.namespace, ())):
         return room
     ports = pod.manifest.spec.host_ports()
@@ -44,5 +44,5 @@ def without_pod(room: Room, pod: Resident) -> Room:
         amounts={"*": {name: round(left + pod.amounts.get(name, 0.0), 6) for name, left in room.amounts["*"].items()}},
         pods={**room.pods, pod.namespace: tuple(each for each in neighbours if each is not pod)},
         bound=tuple(each for each in room.bound if each not in ports),
-        shunning=tuple(each for each in room.shunning if each is not pod),
+        existing_anti_affinity=tuple(each for each in room.existing_anti_affinity if each is not pod),
     )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from logmine.model.hosts import Host
-from logmine.model.pods import Expression, NodeTerm, PodTerm, Resident, Selector
+from logmine.model.pods import Expression, NodeTerm, PodTerm, RunningPod, Selector
 
 NODE_NAME = "node name"
 
@@ -54,7 +54,7 @@ class Pods(NamedTuple):
                 return False
         return True
 
-    def on(self, host: Host) -> list[Resident]:
+    def on(self, host: Host) -> list[RunningPod]:
         room, first = host.room, self.expressions[0] if self.expressions else None
         if first and first.operator == "In" and room.labels.isdisjoint([(first.key, v) for v in first.values or ()]):
             return []

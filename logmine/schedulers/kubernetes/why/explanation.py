@@ -12,10 +12,10 @@ from logmine.model.hosts import Host
 from logmine.model.needs import Needs
 from logmine.model.time import Instant
 from logmine.model.words import listed
-from logmine.placement.app import App, Rollout, Stop
+from logmine.placement.app import App, NodeFailure, Rollout
 from logmine.placement.growth import copies, copy_of
 from logmine.placement.matcher import Matcher
-from logmine.placement.search import find_remedies
+from logmine.placement.search import find_fixes
 from logmine.schedulers.kubernetes.read.specs import needs_of
 from logmine.schedulers.kubernetes.rules.app import PodApp
 from logmine.schedulers.kubernetes.rules.rooms import without_pod
@@ -57,11 +57,11 @@ class Situation:
         if self.app and lent:
             self.app = replace(self.app, quotas=lent.quotas, unchecked=self.app.unchecked - {reason.OTHER_SCHEDULER})
         # The scheduler's word outranks the matcher, on what the input cannot show.
-        if self.app and self.said and (barred := _BEYOND.intersection(self.said.reasons)):
+        if self.app and self.said and (hard_failures := _BEYOND.intersection(self.said.reasons)):
             hosts = list(nodes.hosts)
             is_total = not any(each.nodes for each in self.said.node_counts)
             for index in range(len(hosts)) if is_total else nodes.matcher.open_hosts(self.app):
-                hosts[index] = replace(hosts[index], barred=hosts[index].barred | barred)
+                hosts[index] = replace(hosts[index], hard_failures=hosts[index].hard_failures | hard_failures)
             self.matcher = Matcher(hosts)
 
     def demand(self) -> Demand:
@@ -87,7 +87,7 @@ class Explanation:
         self._app, self._matcher = situation.app, situation.matcher
         self._contexts = contexts
         self._notes: list[str] = []
-        self._stops = self._matcher.stops(replace(self._app, quotas=())) if self._app else []
+        self._stops = self._matcher.failures(replace(self._app, quotas=())) if self._app else []
 
     def diagnosis(self, with_fixes: bool) -> AppDiagnosis:
         situation, app = self._situation, self._app
@@ -111,7 +111,7 @@ class Explanation:
         entry.fixes, entry.notes = fixes, self._notes
         return entry
 
-    def _agent(self, node: Capacity, stop: Stop) -> Agent:
+    def _agent(self, node: Capacity, stop: NodeFailure) -> Agent:
         if not (agent := self._agents.get(stop)):
             agent = self._agents[stop] = judged_host(stop, None, (), self._free(stop.host), node.source)
             agent.attributes = node.labels if stop.constraints else None
@@ -157,7 +157,7 @@ class Explanation:
 
     def _fixes(self, app: PodApp) -> list[Fix]:
         matcher, situation = self._matcher, self._situation
-        remedies = find_remedies(app, matcher)
+        remedies = find_fixes(app, matcher)
         fixes = [kubernetes_fix(remedy, app, self._contexts, is_applied=True) for remedy in remedies]
         for fix, remedy in zip(fixes, remedies, strict=True):
             # Without its deployment, the pace of a rollout is taken to be the default.

@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from logmine.model import reasons as reason
 from logmine.model.events import Capacity
-from logmine.model.hosts import Host, Room
-from logmine.model.pods import Resident, Taint
+from logmine.model.hosts import Host, NodeResources
+from logmine.model.pods import RunningPod, Taint
 from logmine.model.words import natural
 from logmine.placement.growth import common_hosts
 from logmine.placement.matcher import Matcher
-from logmine.schedulers.kubernetes.rules.app import Surroundings
+from logmine.schedulers.kubernetes.rules.app import ClusterTaintsAndAntiAffinity
 from logmine.schedulers.kubernetes.rules.rooms import ALL_PORTS, with_pods
 from logmine.schedulers.kubernetes.rules.selectors import Pods, widest
 from logmine.schedulers.shared.filters import CORDON
@@ -25,10 +25,10 @@ _MOST_VALUES = 20
 class Nodes:
     """`saw_pods`: the input lists pods, so a node that has none is empty."""
 
-    def __init__(self, events: Iterable[Capacity], bound: Iterable[tuple[str, Resident]], saw_pods: bool) -> None:
+    def __init__(self, events: Iterable[Capacity], bound: Iterable[tuple[str, RunningPod]], saw_pods: bool) -> None:
         self.events = sorted(events, key=lambda node: natural(node.hostname))
-        self.pods_of: defaultdict[str, list[tuple[str, Resident]]] = defaultdict(list)
-        on: defaultdict[str | None, list[Resident]] = defaultdict(list)
+        self.pods_of: defaultdict[str, list[tuple[str, RunningPod]]] = defaultdict(list)
+        on: defaultdict[str | None, list[RunningPod]] = defaultdict(list)
         for pair in bound:
             on[pair[0]].append(pair[1])
             self.pods_of[pair[1].app].append(pair)
@@ -49,19 +49,21 @@ class Nodes:
         return common_hosts(self.hosts)
 
     @cached_property
-    def shunning(self) -> list[tuple[str, Pods]]:
+    def existing_anti_affinity(self) -> list[tuple[str, Pods]]:
         """Each anti-affinity of a running pod, once."""
-        pods = {(pod.app, id(pod.manifest.spec)): pod for host in self.hosts for pod in host.room.shunning}.values()
+        pods = {
+            (pod.app, id(pod.manifest.spec)): pod for host in self.hosts for pod in host.room.existing_anti_affinity
+        }.values()
         terms = ((term, pod) for pod in pods for term in pod.manifest.spec.anti_affinity)
         return list({(term.topology_key, widest(term, pod.namespace)) for term, pod in terms})
 
-    def around(self, namespace: str, labels: Mapping[str, str] | None) -> Surroundings:
-        keys = {key for key, pods in self.shunning if pods.include(namespace, labels)}
-        return Surroundings(self._taints, tuple(sorted(keys)))
+    def around(self, namespace: str, labels: Mapping[str, str] | None) -> ClusterTaintsAndAntiAffinity:
+        keys = {key for key, pods in self.existing_anti_affinity if pods.include(namespace, labels)}
+        return ClusterTaintsAndAntiAffinity(self._taints, tuple(sorted(keys)))
 
 
-def _host(node: Capacity, pods: list[Resident], saw_pods: bool) -> Host:
-    total = Room({"*": node.total or {}}, ALL_PORTS)
+def _host(node: Capacity, pods: list[RunningPod], saw_pods: bool) -> Host:
+    total = NodeResources({"*": node.total or {}}, ALL_PORTS)
     room = with_pods(total, pods)
     taints = tuple([replace(each, value=each.value or "") for each in node.taints if each.effect in _BLOCKING])
     is_cordoned = node.schedulable is False or any(each.key == CORDON for each in taints)
@@ -71,7 +73,7 @@ def _host(node: Capacity, pods: list[Resident], saw_pods: bool) -> Host:
         node.hostname,
         room if node.free is None else replace(room, amounts={"*": node.free}, ports=ALL_PORTS if saw_pods else None),
         attributes=node.labels or {},
-        barred=frozenset([reason.MAINTENANCE] * is_cordoned),
+        hard_failures=frozenset([reason.MAINTENANCE] * is_cordoned),
         unchecked=frozenset(unchecked),
         guessed=not saw_pods,
         taints=taints,

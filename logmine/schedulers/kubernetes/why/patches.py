@@ -12,7 +12,7 @@ from logmine.model.needs import Constraint
 from logmine.model.pods import PodContainer, PodSpec, Toleration
 from logmine.model.words import listed
 from logmine.placement.app import App, Edit, Severity
-from logmine.placement.search import Remedy
+from logmine.placement.search import FixCandidate
 from logmine.schedulers.kubernetes.rules.app import PodApp, is_pinned
 from logmine.schedulers.kubernetes.rules.edits import skew_of
 from logmine.schedulers.kubernetes.rules.selectors import unmerged
@@ -159,7 +159,7 @@ def _spec_body(before: PodSpec, after: PodSpec, tolerations: tuple[Toleration, .
     return body
 
 
-def _patch(remedy: Remedy, before: PodApp, after: PodApp) -> Patch | None:
+def _patch(remedy: FixCandidate, before: PodApp, after: PodApp) -> Patch | None:
     namespace, kind, name = parts_of(before.name)
     spec = _spec_body(before.spec, after.spec, _own_tolerations(before))
     changes = {edit.what: edit.new for edit in remedy.edits}
@@ -177,7 +177,7 @@ def _patch(remedy: Remedy, before: PodApp, after: PodApp) -> Patch | None:
     return Patch(f"{kind}/{name}", "strategic", orjson.loads(msgspec.json.encode(body)), namespace)
 
 
-def _cost_of_rollout(remedy: Remedy, app: PodApp) -> str | None:
+def _cost_of_rollout(remedy: FixCandidate, app: PodApp) -> str | None:
     """What the change does to the pods that run."""
     if app.is_per_host and any(edit.what == "toleration" for edit in remedy.edits):
         return "The daemon starts on all of those, and its pods are replaced on every other node."
@@ -194,7 +194,7 @@ def _cost_of_rollout(remedy: Remedy, app: PodApp) -> str | None:
     return None
 
 
-def kubernetes_fix(remedy: Remedy, app: App, contexts: Contexts, is_applied: bool) -> Fix:
+def kubernetes_fix(remedy: FixCandidate, app: App, contexts: Contexts, is_applied: bool) -> Fix:
     """`is_applied`: the workload is in the cluster as the app has it, so a command can change it."""
     fix = fix_of(remedy, app, lambda change: "", inferred=True)
     if not (isinstance(app, PodApp) and isinstance(after := remedy.app, PodApp)):

@@ -13,12 +13,12 @@ from logmine.model.diagnosis import Agent, AppDiagnosis, Fix
 from logmine.model.events import AppEvent, Capacity, Definition, Dequeued, Event, Placed, Queued, Rejection
 from logmine.model.hosts import Host
 from logmine.model.needs import Needs
-from logmine.model.pods import HostPort, Manifest, PodContainer, PodSpec, Resident
+from logmine.model.pods import HostPort, Manifest, PodContainer, PodSpec, RunningPod
 from logmine.model.time import NEVER, Instant, Stretch, span_between
 from logmine.placement.app import App, Quota
 from logmine.placement.matcher import Matcher
-from logmine.placement.moves import Tenant
-from logmine.placement.search import Remedy
+from logmine.placement.moves import RunningWorkload
+from logmine.placement.search import FixCandidate
 from logmine.schedulers.kubernetes.rules.app import PodApp
 from logmine.schedulers.kubernetes.rules.edits import resized
 from logmine.schedulers.kubernetes.rules.selectors import widest
@@ -65,7 +65,7 @@ class KubernetesTracker(Tracker):
         self._capacities: dict[tuple[str | None, str | None], Capacity] = {}
         # By namespace and name.
         self._pods: dict[tuple[str, str | None], _Pod] = {}
-        self._bound: dict[str, tuple[str, Resident]] = {}
+        self._bound: dict[str, tuple[str, RunningPod]] = {}
         self._held: list[AppEvent] = []
         self._sizes: dict[int, tuple[Needs, dict[str, float]]] = {}
         self._lists_pods = False
@@ -106,7 +106,7 @@ class KubernetesTracker(Tracker):
             if not (size := self._sizes.get(id(event.needs))):
                 self._sizes = self._sizes if len(self._sizes) < _MOST_HELD else {}
                 size = self._sizes[id(event.needs)] = event.needs, size_of(event)
-            self._bound[ask] = event.hostname, Resident(app, key[0], manifest, size[1])
+            self._bound[ask] = event.hostname, RunningPod(app, key[0], manifest, size[1])
             if is_known:
                 return
         self._apps[app].add(event if event.ask else replace(event, ask=ask))
@@ -220,14 +220,16 @@ class KubernetesTracker(Tracker):
         known = (*self._definitions, *self.nodes.pods_of)
         return {name: Demand(App(name=name, amounts={})) for name in known} | waiting
 
-    def tenants(self) -> Iterator[Tenant]:
+    def tenants(self) -> Iterator[RunningWorkload]:
         for name, pods in self.nodes.pods_of.items():
             # During a rollout, the larger pod stands for all.
             _, pod = max(pods, key=lambda pair: (pair[1].amounts.get("cpus", 0), pair[1].amounts.get("mem", 0)))
             on = Counter(host for host, _ in pods)
             fixed = "no controller makes this pod anew" if kind_of(name) == "pod" else None
             is_local = kind_of(name) in ("daemonset", "node") or all(each.manifest.terminating for _, each in pods)
-            yield Tenant(name, partial(running_app, name, pod, self.nodes, len(pods)), pod.amounts, on, fixed, is_local)
+            yield RunningWorkload(
+                name, partial(running_app, name, pod, self.nodes, len(pods)), pod.amounts, on, fixed, is_local
+            )
 
     def proposal(self, definition: Definition | None, live: Demand | None, settings: Settings) -> Demand:
         name = definition.app_id if definition else live.app.name if live else None
@@ -256,7 +258,9 @@ class KubernetesTracker(Tracker):
         terms = ((term, each.namespace) for each in self._proposed for term in each.spec.anti_affinity)
         keys = {t.topology_key for t, where in terms if widest(t, where).include(app.namespace, app.manifest.labels)}
         self._proposed.append(app)
-        around = app.surroundings._replace(shunning=tuple(sorted(keys.union(app.surroundings.shunning))))
+        around = app.surroundings._replace(
+            existing_anti_affinity=tuple(sorted(keys.union(app.surroundings.existing_anti_affinity)))
+        )
         app = replace(app, imposed=imposed, surroundings=around, quotas=tuple(self._quotas(app, pending))).compiled()
         self._applied |= {name} if name and is_unchanged else set()
         return Demand(app, running=app.running, tasks=tuple(host for host, _ in own))
@@ -270,7 +274,7 @@ class KubernetesTracker(Tracker):
             free = {name: left + back * amounts.get(name, 0.0) for name, left in (each.free or {}).items()}
             yield Quota(f"the ResourceQuota {each.queue}", reason.QUEUE_QUOTA, free, each.total)
 
-    def fix(self, remedy: Remedy, app: App) -> Fix:
+    def fix(self, remedy: FixCandidate, app: App) -> Fix:
         return kubernetes_fix(remedy, app, self._contexts, is_applied=app.name in self._applied)
 
     def cluster_fixes(self, fixes: list[Fix], app: App, matcher: Matcher, kinds: Sequence[Host]) -> list[Fix]:

@@ -10,10 +10,10 @@ from logmine.model import reasons as reason
 from logmine.model.events import NodeCount, Rejection
 from logmine.model.hosts import Host
 from logmine.model.needs import Constraint
-from logmine.model.pods import Resident
+from logmine.model.pods import RunningPod
 from logmine.model.reasons import charge_of
 from logmine.model.words import counted, listed
-from logmine.placement.app import Stop
+from logmine.placement.app import NodeFailure
 from logmine.schedulers.kubernetes.rules.app import PodApp
 from logmine.schedulers.kubernetes.why.patches import in_words
 from logmine.schedulers.shared.pods import words_of
@@ -46,7 +46,7 @@ def _first_failure(reasons: frozenset[str], constraints: tuple[Constraint, ...])
     return min(failures, key=itemgetter(0), default=(_FITS, None))
 
 
-def _lacking(stops: Sequence[Stop]) -> str:
+def _lacking(stops: Sequence[NodeFailure]) -> str:
     parts = []
     for name, (short, host) in nearest_misses(stops).items():
         offered = short.offered or 0
@@ -55,7 +55,7 @@ def _lacking(stops: Sequence[Stop]) -> str:
     return listed(parts)
 
 
-def _clause(stage: int, constraint: Constraint | None, stops: Sequence[Stop]) -> str:
+def _clause(stage: int, constraint: Constraint | None, stops: Sequence[NodeFailure]) -> str:
     names, one = listed([stop.host or "" for stop in stops[:4]] + [""] * (len(stops) - 4), 3), len(stops) == 1
     if constraint and stage == _TAINTED:
         return f"{names} {'has' if one else 'have'} {in_words(constraint)}"
@@ -69,9 +69,9 @@ def _clause(stage: int, constraint: Constraint | None, stops: Sequence[Stop]) ->
     }.get(stage, lambda: f"{names} {'has' if one else 'have'} room")()
 
 
-def judge_nodes(app: PodApp, hosts: Sequence[Host], stops: Sequence[Stop]) -> Verdict:
+def judge_nodes(app: PodApp, hosts: Sequence[Host], stops: Sequence[NodeFailure]) -> Verdict:
     """Each node counts under the first filter that refuses it, as in the scheduler's message. The furthest decides."""
-    groups: defaultdict[tuple[int, Constraint | None], list[Stop]] = defaultdict(list)
+    groups: defaultdict[tuple[int, Constraint | None], list[NodeFailure]] = defaultdict(list)
     for stop in stops:
         groups[_first_failure(stop.reasons, stop.constraints)].append(stop)
     ordered = sorted(groups, key=lambda key: (-key[0], -len(groups[key])))
@@ -124,7 +124,7 @@ def judge_failure_to_make(cause: Rejection) -> Verdict:
     return Verdict(kind, f"Its pods were never made, so the scheduler has not seen them: {said}.")
 
 
-def judge_trouble(pods: Sequence[Resident]) -> Verdict | None:
+def judge_trouble(pods: Sequence[RunningPod]) -> Verdict | None:
     """Of pods that have a node."""
     if not (troubles := Counter(pod.manifest.trouble for pod in pods if pod.manifest.trouble)):
         return None

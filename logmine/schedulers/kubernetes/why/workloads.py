@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from logmine.model.events import Definition
 from logmine.model.needs import Constraint
-from logmine.model.pods import Manifest, Resident, Toleration
+from logmine.model.pods import Manifest, RunningPod, Toleration
 from logmine.placement.app import Rollout
 from logmine.schedulers.kubernetes.read.workloads import pinned
 from logmine.schedulers.kubernetes.rules.app import NEW_HASH, TEMPLATE_HASH, PodApp
@@ -49,7 +49,7 @@ def _pods(pace: int | str | None, replicas: int, rounded: Callable[[float], int]
 
 
 def _rollout(
-    name: str, paced: Manifest | None, replicas: int, old: Sequence[tuple[str, Resident]], pending: int, kept: int
+    name: str, paced: Manifest | None, replicas: int, old: Sequence[tuple[str, RunningPod]], pending: int, kept: int
 ) -> Rollout | None:
     if kind_of(name) == "statefulset":
         return Rollout(tuple(old), pending, 0, 1, kept) if old else None
@@ -95,7 +95,7 @@ def pending_app(name: str, pending: Sequence[Manifest], definition: Definition |
     return app
 
 
-def running_app(name: str, pod: Resident, nodes: Nodes, running: int) -> PodApp:
+def running_app(name: str, pod: RunningPod, nodes: Nodes, running: int) -> PodApp:
     """For more pods like this one."""
     return _app(name, replace(pod.manifest, terminating=False), nodes, 0, running=running)
 
@@ -118,7 +118,7 @@ def proposed_app(
 
 
 def _daemons(
-    name: str | None, manifest: Manifest, own: list[tuple[str, Resident]], is_unchanged: bool, nodes: Nodes
+    name: str | None, manifest: Manifest, own: list[tuple[str, RunningPod]], is_unchanged: bool, nodes: Nodes
 ) -> PodApp:
     """One on each node that it selects and tolerates. An update frees a node's old pod before it makes the new one."""
     spec = replace(manifest.spec, tolerations=(*manifest.spec.tolerations, *_OF_DAEMONS))

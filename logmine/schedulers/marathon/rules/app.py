@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from logmine.model import reasons as reason
 from logmine.model.events import Policies
-from logmine.model.hosts import UNKNOWN_ROLE, UNMEASURED, Host, Room
+from logmine.model.hosts import UNKNOWN_ROLE, UNMEASURED, Host, NodeResources
 from logmine.model.needs import Constraint, Needs, Volume
 from logmine.model.reasons import REMOTE_REGION
 from logmine.model.words import listed, natural
@@ -72,12 +72,12 @@ class MarathonApp(App, frozen=True, kw_only=True):
         scarce, disk = self.gpu_restricted and not self.amounts.get("gpus"), self.volumes and self.amounts.get("disk")
         return self.roles, self.release, scarce, self._stays_at_home(), self.home, self.volumes, disk
 
-    def _split_disk(self, room: Room) -> tuple[float, list[Volume]]:
+    def _split_disk(self, room: NodeResources) -> tuple[float, list[Volume]]:
         """What one instance takes of the root disk, and its volumes on other disks."""
         others = [each for each in self.volumes if each.type != "root" and room.disks is not None]
         return self.amounts.get("disk", 0.0) - sum(each.size for each in others), others
 
-    def _disk_for_volumes(self, room: Room) -> float:
+    def _disk_for_volumes(self, room: NodeResources) -> float:
         """In multiples of its whole need, since the kinds of disk do not add up."""
         need, (on_root, others) = self.amounts.get("disk", 0.0), self._split_disk(room)
         root, disks, count = room.free("disk", self.roles), room.disks, 0
@@ -91,7 +91,7 @@ class MarathonApp(App, frozen=True, kw_only=True):
         usable = min(root, on_root) + sum(min(size, each.size) for size, each in zip(sizes, others, strict=True))
         return count * need or (usable if usable < need else 0.0)
 
-    def taken(self, room: Room, count: int) -> Room:
+    def taken(self, room: NodeResources, count: int) -> NodeResources:
         on_root, others = self._split_disk(room)
         for _ in range(count if others else 0):
             room = replace(room, disks=less_volumes(room.disks or (), others) or ())
@@ -105,7 +105,7 @@ class MarathonApp(App, frozen=True, kw_only=True):
         return host.room.largest.get(resource) or host.room.free(resource, None)
 
     def refusals(self, host: Host) -> frozenset[str]:
-        failed = host.barred
+        failed = host.hard_failures
         roles = host.room.amounts.keys()
         if self.roles and roles and roles.isdisjoint(self.roles) and self.is_from(0, 9, 2):
             failed |= {reason.ROLE}

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from logmine.model import reasons as reason
 from logmine.model.events import Capacity, Rejection, Source
-from logmine.model.hosts import Host, Room
+from logmine.model.hosts import Host, NodeResources
 from logmine.model.offers import Offer
 from logmine.model.reasons import INACTIVE
 from logmine.model.time import NEVER, Instant
@@ -32,7 +32,7 @@ class KnownAgents:
         self._listed_hosts: list[Host] | None = None
         self._offered_hosts: list[Host] | None = None
         self._kinds: list[int] = []
-        self._amounts: dict[object, tuple[Room, dict[str, float]]] = {}
+        self._amounts: dict[object, tuple[NodeResources, dict[str, float]]] = {}
         # By the kind of app, and then by host and failed checks.
         self.shared_hosts: dict[object, dict[object, Host]] = {}
         self._by_name: dict[str | None, Host] = {}
@@ -77,7 +77,7 @@ class KnownAgents:
             known = self._seen[id(offer)] = offer, host_of(offer)
         return known[1]
 
-    def amounts(self, room: Room, names: tuple[str, ...], roles: tuple[str, ...] | None) -> dict[str, float]:
+    def amounts(self, room: NodeResources, names: tuple[str, ...], roles: tuple[str, ...] | None) -> dict[str, float]:
         """Shared by the apps that ask for the same resources."""
         if not (known := self._amounts.get(key := (id(room), names, roles))):
             known = self._amounts[key] = room, {name: round(room.free(name, roles), 3) for name in names}
@@ -128,12 +128,12 @@ class KnownAgents:
             host,
             name=agent.hostname,
             room=replace(host.room, disks=host.room.disks or (None if disks is None else ())),
-            barred=frozenset([reason.MAINTENANCE] * bool(closed) if agent.schedulable else [INACTIVE]),
+            hard_failures=frozenset([reason.MAINTENANCE] * bool(closed) if agent.schedulable else [INACTIVE]),
             unchecked=frozenset([reason.IN_USE] * (agent.free is None)),
             guessed=bool(agent.inferred),
             listed=True,
             remote=agent.remote,
-            total=Room(totals, agent.total_ports, disks=disks),
+            total=NodeResources(totals, agent.total_ports, disks=disks),
         )
 
     def note(self, agent: Capacity) -> None:

@@ -13,7 +13,7 @@ from logmine.model.hosts import Host
 from logmine.model.needs import Constraint, Needs
 from logmine.model.time import NEVER, Instant
 from logmine.model.words import listed
-from logmine.placement.app import UNNAMED_CONSTRAINT, App, Restart, Stop
+from logmine.placement.app import UNNAMED_CONSTRAINT, App, NodeFailure, Restart
 from logmine.placement.matcher import Matcher
 from logmine.schedulers.marathon.hosts import is_open
 from logmine.schedulers.marathon.rules import operators
@@ -78,7 +78,7 @@ class DemandBuilder:
                 times += [each.at] if any(offer.total(name) < amounts[name] for name in passed) else []
         return min((at for at in times if evidence is None or at > evidence.sized_at), default=NEVER)
 
-    def build(self) -> tuple[Demand, Matcher, list[Stop]]:
+    def build(self) -> tuple[Demand, Matcher, list[NodeFailure]]:
         self._app = app = self._completed(self._app)
         knows_ports = bool(self._told) or self.needs.dynamic_ports is not None
         seen = HostsAsSeen(self._cluster, app, bool(self._told), knows_ports, self._is_resident)
@@ -90,10 +90,10 @@ class DemandBuilder:
             known = [*self._cluster.offered_hosts(), *self._cluster.listed_hosts(), *hosts]
             app = spread.from_tasks(app, current, known)
         app, hosts = spread.settle_groups(app, hosts)
-        stops = (matcher := Matcher(hosts)).stops(app)
+        stops = (matcher := Matcher(hosts)).failures(app)
         amended = [self._amended(*each) for each in zip(hosts, stops, self.refusals, strict=True)]
         if any(new is not old for new, old in zip(amended, hosts, strict=True)):
-            stops = (matcher := Matcher(amended)).stops(app)
+            stops = (matcher := Matcher(amended)).failures(app)
         if self._disagreeing:
             self._notes.append(
                 f"On {listed(list(dict.fromkeys(self._disagreeing)))}, Marathon's answer is not what its offer would "
@@ -191,7 +191,7 @@ class DemandBuilder:
             self._app = replace(self._app, estimated=self._app.estimated.union(rule.field for rule in suspects))
         return dict.fromkeys(suspects or known, False)
 
-    def _amended(self, host: Host, stop: Stop, refusal: Rejection) -> Host:
+    def _amended(self, host: Host, stop: NodeFailure, refusal: Rejection) -> Host:
         """Only an answer about this very offer, and these needs, can overrule the matcher."""
         app, said = self._app, frozenset(refusal.reasons)
         differing = (said ^ stop.reasons).difference(refusal.unchecked) & MODELLED
@@ -199,14 +199,14 @@ class DemandBuilder:
             return host
         if reason.CONSTRAINT in differing and not app.constraints:
             self._disagreeing.append(host.name or "an agent")
-            host = replace(host, barred=host.barred | {reason.CONSTRAINT})
+            host = replace(host, hard_failures=host.hard_failures | {reason.CONSTRAINT})
         if not differing - {reason.CONSTRAINT}:
             return host
         latest, then = self._cluster.offers.get(host.name or ""), refusal.needs.amounts()
         same_offer = not latest or latest.at < refusal.at or latest.offer == refusal.offer
         if not same_offer and app.amounts:
             return host
-        room, barred = host.room, set()
+        room, hard_failures = host.room, set()
         offered = {each.resource: each.offered for each in refusal.shortfalls}
         for name in (name for name, failure in reason.SHORT_OF.items() if failure in differing):
             need, has = app.amounts.get(name), offered.get(name)
@@ -214,23 +214,23 @@ class DemandBuilder:
                 continue
             if reason.short_of(name) not in said:
                 room = room.changed({name: (need or 0) - room.free(name, app.roles)}, app.roles)
-            elif need and has is not None and room.whole and not (name == "disk" and app.volumes):
+            elif need and has is not None and room.is_complete and not (name == "disk" and app.volumes):
                 room = room.changed({name: has - room.free(name, app.roles)}, app.roles)
             else:
-                barred.add(reason.short_of(name))
+                hard_failures.add(reason.short_of(name))
         if reason.PORTS in differing & said:
             ports = set(refusal.missing_ports or app.ports).intersection(app.ports)
             room = replace(room, lacking=room.lacking | ports)
-            barred |= set() if ports or refusal.missing_ports else {reason.PORTS}
+            hard_failures |= set() if ports or refusal.missing_ports else {reason.PORTS}
         if reason.ROLE in differing & said:
-            barred.add(reason.ROLE)
-        if room is host.room and not barred:
+            hard_failures.add(reason.ROLE)
+        if room is host.room and not hard_failures:
             return host
-        if host.room.whole and app.roles and (self._told or barred != {reason.PORTS}):
+        if host.room.is_complete and app.roles and (self._told or hard_failures != {reason.PORTS}):
             self._disagreeing.append(host.name or "an agent")
-        return replace(host, room=room, barred=host.barred | barred)
+        return replace(host, room=room, hard_failures=host.hard_failures | hard_failures)
 
-    def _restart(self, app: App, stops: Sequence[Stop]) -> Restart | None:
+    def _restart(self, app: App, stops: Sequence[NodeFailure]) -> Restart | None:
         """The old tasks are taken to be of the new size."""
         history, queued = self._history, self._history.queued
         unchecked = {reason.short_of(name) for name, need in app.amounts.items() if need}

@@ -10,9 +10,9 @@ from logmine.model.events import Definition, Rejection
 from logmine.model.reasons import INACTIVE, NO_REASON, charge_of
 from logmine.model.time import FOREVER, NEVER, Instant, format_span, span_between
 from logmine.model.words import counted, listed, natural
-from logmine.placement.app import Stop
+from logmine.placement.app import NodeFailure
 from logmine.placement.matcher import Matcher
-from logmine.placement.search import find_remedies
+from logmine.placement.search import find_fixes
 from logmine.schedulers.marathon.why.agents import STALE_SECONDS, KnownAgents
 from logmine.schedulers.marathon.why.counters import counted_refusals
 from logmine.schedulers.marathon.why.demand import DemandBuilder
@@ -97,7 +97,7 @@ class Explanation:
                 changed.append(rows.as_judged(host, stop, refusal.source))
         refusing = {each.hostname for each in self._refused}
         rest = Matcher([host for host in cluster.hosts() if host.name not in refusing])
-        judged = zip(rest.hosts, rest.stops(app), strict=True)
+        judged = zip(rest.hosts, rest.failures(app), strict=True)
         return changed + [rows.as_judged(host, stop, cluster.source_of(host.name)) for host, stop in judged]
 
     def diagnosis(self, app: str | None) -> AppDiagnosis:
@@ -198,7 +198,7 @@ class Explanation:
 
     def _fixes(self, matcher: Matcher) -> list[Fix]:
         app = self.demand.app
-        remedies = find_remedies(app, matcher) if self._moment.with_fixes else []
+        remedies = find_fixes(app, matcher) if self._moment.with_fixes else []
         if any(remedy.by_release for remedy in remedies):
             self._notes.append(BY_RELEASE)
         return [marathon_fix(remedy, app) for remedy in remedies]
@@ -209,10 +209,12 @@ class Explanation:
         offered = {host.name for host in matcher.hosts if not silence}
         if self._shared_until:
             offered.update(self._cluster.refusals)
-        unoffered = Matcher([host for host in listed_hosts if host.name not in offered and INACTIVE not in host.barred])
+        unoffered = Matcher(
+            [host for host in listed_hosts if host.name not in offered and INACTIVE not in host.hard_failures]
+        )
         roomy = [unoffered.hosts[index].name or "" for index in unoffered.open_hosts(app)]
         if unoffered.hosts and not roomy and (silence or not stops):
-            matcher, stops, silence = unoffered, unoffered.stops(app), None
+            matcher, stops, silence = unoffered, unoffered.failures(app), None
         fixes, verdict = self._fixes(matcher), self._refusals(stops)
         if verdict.cause == "resources" and listed_hosts and not roomy:
             sentence = verdict.sentence.replace("Short of resources", "The cluster is full")
@@ -269,7 +271,7 @@ class Explanation:
             self._notes += ["Add the Mesos master's agent list to tell which."] * (not self._cluster.listed)
         return Verdict("no_offers", f"It has had no offers at all{duration}: {why}.")
 
-    def _refusals(self, stops: list[Stop]) -> Verdict:
+    def _refusals(self, stops: list[NodeFailure]) -> Verdict:
         if self._shared_until:
             self._notes.append(
                 "Some rejections name no app and may be this one's; they are listed apart, by their needs."
@@ -293,7 +295,7 @@ def _length(wait: Spell) -> str:
 
 def _refused_for(refusals: list[Rejection]) -> str:
     """The commonest failures, as Marathon last told them."""
-    stops = [Stop(r.hostname, frozenset(r.reasons), r.shortfalls) for r in refusals]
+    stops = [NodeFailure(r.hostname, frozenset(r.reasons), r.shortfalls) for r in refusals]
     constraints = Counter(str(each) for refusal in refusals for each in refusal.constraints)
     named = {*reason.SHORT_OF.values(), *[reason.CONSTRAINT] * bool(constraints)}
     short = [stop for stop in stops if stop.is_short]

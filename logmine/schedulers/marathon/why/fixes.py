@@ -8,7 +8,7 @@ from logmine.model import reasons as reason
 from logmine.model.diagnosis import Change, Fix, Patch
 from logmine.model.words import amount, listed, with_unit
 from logmine.placement.app import App
-from logmine.placement.search import Remedy
+from logmine.placement.search import FixCandidate
 from logmine.schedulers.marathon.rules.app import MarathonApp
 from logmine.schedulers.shared.fixes import add_caution, fix_of, shell_json
 
@@ -21,7 +21,7 @@ _ID = re.compile(r"(?:/[a-z0-9][a-z0-9.-]*)+")
 _CLEARED = ("resourceLimits", "executorResources")
 
 
-def marathon_fix(remedy: Remedy, app: App) -> Fix:
+def marathon_fix(remedy: FixCandidate, app: App) -> Fix:
     """The fix in Marathon's terms, with a patch and a command if Marathon would take them."""
     assert isinstance(app, MarathonApp)
     fix = fix_of(remedy, app, _describe)

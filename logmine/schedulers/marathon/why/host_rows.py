@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable, Mapping
 from logmine.model import reasons as reason
 from logmine.model.diagnosis import Agent
 from logmine.model.events import Rejection, Source
-from logmine.model.hosts import Host, Room, Spans
+from logmine.model.hosts import Host, NodeResources, Spans
 from logmine.model.needs import Needs, Shortfall
-from logmine.placement.app import Stop
+from logmine.placement.app import NodeFailure
 from logmine.schedulers.marathon.why.agents import KnownAgents
 from logmine.schedulers.shared.verdicts import judged_host
 
@@ -19,7 +19,9 @@ class HostRows:
         self._cluster, self._roles = cluster, needs.roles
         self._needed = tuple(name for name, need in needs.amounts().items() if need)
 
-    def _offered(self, room: Room | None, reasons: Collection[str], short: Iterable[Shortfall]) -> dict[str, float]:
+    def _offered(
+        self, room: NodeResources | None, reasons: Collection[str], short: Iterable[Shortfall]
+    ) -> dict[str, float]:
         names = (*self._needed, "gpus") if reason.SCARCE in reasons else self._needed
         offered = self._cluster.amounts(room, names, self._roles) if room else {}
         logged = {
@@ -27,7 +29,7 @@ class HostRows:
         }
         return offered | logged if logged else offered
 
-    def _other_roles(self, room: Room | None, reasons: Collection[str]) -> tuple[str, ...]:
+    def _other_roles(self, room: NodeResources | None, reasons: Collection[str]) -> tuple[str, ...]:
         if not (room and self._roles) or room.amounts.keys() <= {*self._roles} or _FOR_ANOTHER_ROLE.isdisjoint(reasons):
             return ()
         lacking = [name for name in self._needed if reason.ROLE in reasons or reason.short_of(name) in reasons]
@@ -38,7 +40,7 @@ class HostRows:
         host = self._cluster.as_listed(name) or self._cluster.described(name)
         return host.attributes if host else None
 
-    def _ports(self, room: Room | None, reasons: Collection[str]) -> Spans | None:
+    def _ports(self, room: NodeResources | None, reasons: Collection[str]) -> Spans | None:
         return room.spans(self._roles) if room and room.ports is not None and reason.PORTS in reasons else None
 
     def as_logged(self, refusal: Rejection, is_stale: bool) -> Agent:
@@ -62,8 +64,8 @@ class HostRows:
             self._other_roles(room, reasons),
         )
 
-    def as_judged(self, host: Host, stop: Stop, source: Source) -> Agent:
-        room = host.room if host.room.whole else None
+    def as_judged(self, host: Host, stop: NodeFailure, source: Source) -> Agent:
+        room = host.room if host.room.is_complete else None
         offered = self._offered(room, stop.reasons, stop.short)
         row = judged_host(stop, host.at.text, reason.in_order(host.unchecked), offered, source)
         row.offered_ports, row.other_roles = self._ports(room, stop.reasons), self._other_roles(room, stop.reasons)

@@ -14,7 +14,7 @@ from logmine.model.needs import Constraint, Needs
 from logmine.model.reasons import NO_REASON
 from logmine.model.time import NEVER, SECOND, Instant, Stretch, instant_at, span_between
 from logmine.model.words import amount, listed
-from logmine.placement.app import Stop
+from logmine.placement.app import NodeFailure
 from logmine.schedulers.marathon.why.agents import STALE_SECONDS
 from logmine.schedulers.marathon.why.queue_history import QueueHistory
 from logmine.schedulers.marathon.why.verdict import judge
@@ -32,7 +32,7 @@ def _kind(refusal: Rejection) -> _Kind:
 
 @lru_cache(maxsize=4096)
 def _cause(kinds: frozenset[_Kind]) -> str:
-    stops = [Stop(None, frozenset(names or [NO_REASON]), (), ports, rules) for names, rules, ports in kinds]
+    stops = [NodeFailure(None, frozenset(names or [NO_REASON]), (), ports, rules) for names, rules, ports in kinds]
     return judge(stops, Needs(), QueueHistory()).cause
 
 

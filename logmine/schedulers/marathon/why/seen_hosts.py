@@ -2,7 +2,7 @@
 
 from logmine.model import reasons as reason
 from logmine.model.events import Rejection
-from logmine.model.hosts import UNKNOWN_ROLE, Host, Room
+from logmine.model.hosts import UNKNOWN_ROLE, Host, NodeResources
 from logmine.model.reasons import NO_REASON
 from logmine.placement.app import App
 from logmine.schedulers.marathon.hosts import with_listed_disks
@@ -38,8 +38,8 @@ class HostsAsSeen:
             if not offer or (offer is not latest.offer and offer.resources != latest.offer.resources):
                 unchecked.update(reason.short_of(each) for each in ("cpus", "mem", "disk"))
             offer, time = latest.offer, latest.at
-        barred = frozenset(refusal.reasons or (NO_REASON,)) - MODELLED
-        proven: dict[str, float] = {}
+        hard_failures = frozenset(refusal.reasons or (NO_REASON,)) - MODELLED
+        known_sufficient: dict[str, float] = {}
         if offer and app.amounts:
             room = cluster.seen(offer).room
             unchecked -= {reason.SCARCE, reason.ROLE, *map(reason.short_of, app.amounts)} if unchecked else _NONE
@@ -47,7 +47,7 @@ class HostsAsSeen:
             room = self._room_as_logged(refusal, cluster.seen(offer).room if offer else None)
             failed = unchecked.union(refusal.reasons)
             asked = refusal.needs.amounts() or app.amounts
-            proven = {n: need for n, need in asked.items() if reason.short_of(n) not in failed}
+            known_sufficient = {n: need for n, need in asked.items() if reason.short_of(n) not in failed}
         if self._knows_ports:
             unchecked.discard(reason.PORTS)
         if self._is_defined:
@@ -58,23 +58,25 @@ class HostsAsSeen:
             room = with_listed_disks(room, known)
             unchecked |= _NONE if known else cluster.seen(offer).unchecked
         if self._is_resident and not self._is_defined and reason.DISK in refusal.reasons:
-            barred |= {reason.DISK}
+            hard_failures |= {reason.DISK}
         attributes = described.attributes if described else None
         return Host(
             name,
             room,
             time,
             {**(known.attributes or {}), **(attributes or {})} if known else attributes,
-            barred,
+            hard_failures,
             cluster.doubts_of(name, time).union(unchecked) if cluster.launches or unchecked else _NONE,
-            proven=proven,
+            known_sufficient=known_sufficient,
             numeric=described.numeric if described else _NONE,
             remote=known.remote if known else False,
         )
 
-    def _room_as_logged(self, refusal: Rejection, offered: Room | None) -> Room:
+    def _room_as_logged(self, refusal: Rejection, offered: NodeResources | None) -> NodeResources:
         role = UNKNOWN_ROLE if reason.ROLE in refusal.reasons else (self._app.roles or ("*",))[0]
         amounts = {each.resource: each.offered or 0.0 for each in refusal.shortfalls if role != UNKNOWN_ROLE}
         amounts |= {"gpus": 1.0} if reason.SCARCE in refusal.reasons else {}
         ports = offered.ports if offered else None
-        return Room({role: amounts}, ports, frozenset(() if ports else refusal.missing_ports), whole=False)
+        return NodeResources(
+            {role: amounts}, ports, frozenset(() if ports else refusal.missing_ports), is_complete=False
+        )

@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
-from logmine.model.hosts import Host, Room
+from logmine.model.hosts import Host, NodeResources
 from logmine.model.needs import Constraint
 from logmine.placement.app import App
 from logmine.placement.matcher import Matcher
@@ -22,7 +22,7 @@ _ELSEWHERE = "\0"
 
 def from_tasks(app: AnyApp, tasks: Sequence[str], hosts: Sequence[Host]) -> AnyApp:
     by_name = {host.name: host for host in hosts}
-    running_on = [by_name.get(name) or Host(name, Room({})) for name in tasks]
+    running_on = [by_name.get(name) or Host(name, NodeResources({})) for name in tasks]
     spread: dict[str, Counter[str]] = {}
     estimated = set()
     for field in {rule.field for rule in app.constraints if rule.counts_instances}:

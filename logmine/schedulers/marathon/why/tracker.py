@@ -12,9 +12,9 @@ from logmine.model.events import Backoff, Capacity, Definition, Event, Heartbeat
 from logmine.model.hosts import Host
 from logmine.model.time import NEVER, Instant, instant
 from logmine.model.words import listed
-from logmine.placement.app import App, Stop
-from logmine.placement.moves import Tenant
-from logmine.placement.search import Remedy
+from logmine.placement.app import App, NodeFailure
+from logmine.placement.moves import RunningWorkload
+from logmine.placement.search import FixCandidate
 from logmine.schedulers.marathon.why.accounts import Accounts
 from logmine.schedulers.marathon.why.agents import STALE_SECONDS, KnownAgents
 from logmine.schedulers.marathon.why.fixes import BY_RELEASE, marathon_fix
@@ -111,7 +111,7 @@ class MarathonTracker(Tracker):
     def proposal(self, definition: Definition | None, live: Demand | None, settings: Settings) -> Demand:
         return propose(definition, live, settings, self.cluster, self.drained)
 
-    def remarks(self, demand: Demand, stops: Sequence[Stop], by_release: bool) -> Iterable[str]:
+    def remarks(self, demand: Demand, stops: Sequence[NodeFailure], by_release: bool) -> Iterable[str]:
         is_guess = demand.app.release is None and not demand.hosts
         scarce = is_guess and any(stop.reasons == {reason.SCARCE} for stop in stops)
         more = [BY_RELEASE] * by_release + [_GPU_DEFAULT] * scarce + [_FROM_OFFERS] * (not self.cluster.listed)
@@ -131,7 +131,7 @@ class MarathonTracker(Tracker):
     def hosts(self) -> list[Host]:
         return self.cluster.hosts()
 
-    def tenants(self) -> Iterator[Tenant]:
+    def tenants(self) -> Iterator[RunningWorkload]:
         hosts = {host.name: host for host in self.hosts()}
 
         def placed(definition: Definition, on: Counter[str]) -> App:
@@ -141,9 +141,9 @@ class MarathonTracker(Tracker):
         for name, definition in self.definitions.items():
             if on := Counter(task.hostname for task in definition.tasks or ()):
                 fixed = "its persistent volume is there" if definition.policies.volumes else None
-                yield Tenant(name, partial(placed, definition, on), definition.needs.amounts(), on, fixed)
+                yield RunningWorkload(name, partial(placed, definition, on), definition.needs.amounts(), on, fixed)
 
-    def fix(self, remedy: Remedy, app: App) -> Fix:
+    def fix(self, remedy: FixCandidate, app: App) -> Fix:
         return marathon_fix(remedy, app)
 
     def forget(self, apps_before: Instant, hosts_before: Instant) -> None:

@@ -9,7 +9,7 @@ from logmine.model.hosts import Host
 from logmine.model.needs import Needs
 from logmine.model.reasons import NO_REASON
 from logmine.model.words import amount, counted, listed
-from logmine.placement.app import App, Stop
+from logmine.placement.app import App, NodeFailure
 from logmine.schedulers.marathon.why.queue_history import QueueHistory
 from logmine.schedulers.shared.verdicts import Verdict, failing, shortage
 
@@ -25,24 +25,24 @@ _CAUSE_OF_REASON = {
 }
 
 
-def _hosts(hosts: Sequence[Stop]) -> str:
+def _hosts(hosts: Sequence[NodeFailure]) -> str:
     return counted(len(hosts), "host") if all(host.host is not None for host in hosts) else "the offers seen"
 
 
-def _constraints(hosts: Sequence[Stop]) -> str:
+def _constraints(hosts: Sequence[NodeFailure]) -> str:
     names = Counter([rule for host in hosts for rule in host.constraints if rule.field])
     return listed([str(name) for name, _ in names.most_common()], 2) or "a placement constraint"
 
 
-def _ports(hosts: Sequence[Stop]) -> str:
+def _ports(hosts: Sequence[NodeFailure]) -> str:
     return listed([str(port) for port in sorted({port for host in hosts for port in host.missing_ports})])
 
 
-def _is_own_constraint(host: Stop) -> bool:
+def _is_own_constraint(host: NodeFailure) -> bool:
     return bool(host.constraints) and all(each.is_limit for each in host.constraints)
 
 
-def _holds_own_port(hosts: Sequence[Stop], history: QueueHistory) -> bool:
+def _holds_own_port(hosts: Sequence[NodeFailure], history: QueueHistory) -> bool:
     if history.placed_on and all(host.host in history.placed_on for host in hosts):
         return True
     if history.placed_on and not (history.queued and history.queued.restart):
@@ -51,7 +51,7 @@ def _holds_own_port(hosts: Sequence[Stop], history: QueueHistory) -> bool:
     return bool(queued and queued.restart) or max(history.placed, (queued and queued.running) or 0) >= len(hosts)
 
 
-def judge(hosts: Sequence[Stop], needs: Needs, history: QueueHistory) -> Verdict:
+def judge(hosts: Sequence[NodeFailure], needs: Needs, history: QueueHistory) -> Verdict:
     within_reach = [host for host in hosts if host.reasons.isdisjoint(_OUT_OF_REACH)]
     if not within_reach:
         return _all_out_of_reach(hosts, needs)
@@ -64,7 +64,7 @@ def judge(hosts: Sequence[Stop], needs: Needs, history: QueueHistory) -> Verdict
     return Verdict(cause, sentence + (f"; {listed(asides)}." if asides else "."))
 
 
-def _all_out_of_reach(hosts: Sequence[Stop], needs: Needs) -> Verdict:
+def _all_out_of_reach(hosts: Sequence[NodeFailure], needs: Needs) -> Verdict:
     first = Counter(next(name for name in _OUT_OF_REACH if name in host.reasons) for host in hosts)
     # One agent's reservation is all that a resident app can use.
     name = reason.RESERVATION if reason.RESERVATION in first else first.most_common(1)[0][0]
@@ -81,7 +81,7 @@ def _all_out_of_reach(hosts: Sequence[Stop], needs: Needs) -> Verdict:
     return Verdict("role", f"Wrong role: {which} offered nothing in the roles that it accepts{accepted}.")
 
 
-def _judge_within_reach(hosts: Sequence[Stop], history: QueueHistory) -> tuple[str, str]:
+def _judge_within_reach(hosts: Sequence[NodeFailure], history: QueueHistory) -> tuple[str, str]:
     """The cause, and the sentence without its full stop."""
     constrained = failing(hosts, reason.CONSTRAINT)
     short = [host for host in hosts if host.is_short]
@@ -133,7 +133,7 @@ def judge_by_counters(counters: Counters) -> Verdict:
     return Verdict(_CAUSE_OF_REASON.get(names[0], "resources"), f"{offers}, for {listed(names)}.")
 
 
-def lack_of_disks(app: App, refusals: Sequence[Rejection], stops: Sequence[Stop]) -> Verdict | None:
+def lack_of_disks(app: App, refusals: Sequence[Rejection], stops: Sequence[NodeFailure]) -> Verdict | None:
     """For a resident app that nothing else holds back."""
     if not any(stop.reasons == {reason.DISK} for stop in stops):
         return None

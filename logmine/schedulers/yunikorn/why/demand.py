@@ -12,7 +12,7 @@ from logmine.model.hosts import Host
 from logmine.model.needs import Constraint, Needs
 from logmine.model.time import FOREVER, NEVER, SECOND
 from logmine.model.words import counted
-from logmine.placement.app import App, Edit, Quota, Stop
+from logmine.placement.app import App, Edit, NodeFailure, Quota
 from logmine.placement.matcher import Matcher
 from logmine.schedulers.shared.pods import IN_ALL, PendingPods, size_of
 from logmine.schedulers.shared.tracker import Demand
@@ -67,8 +67,8 @@ class Situation:
             )
 
     @cached_property
-    def stops(self) -> list[Stop]:
-        return Matcher(self.demand.hosts).stops(replace(self.demand.app, quotas=()))
+    def stops(self) -> list[NodeFailure]:
+        return Matcher(self.demand.hosts).failures(replace(self.demand.app, quotas=()))
 
     def _still_holds(self, cause: Rejection) -> bool:
         """A cause of the application as a whole holds until one of its pods gets room, or it is submitted again."""
@@ -85,17 +85,21 @@ class Situation:
     def refused_by(self, predicate: Rejection | None) -> Demand:
         """Predicates run only on nodes with room, so those are the ones that failed."""
         app, constraints = self._app, predicate.constraints if predicate else ()
-        barred = frozenset(predicate.reasons if predicate else ()) - ({reason.CONSTRAINT} if constraints else set())
+        hard_failures = frozenset(predicate.reasons if predicate else ()) - (
+            {reason.CONSTRAINT} if constraints else set()
+        )
 
         def refused(host: Host) -> Host:
-            return replace(host, verdicts=dict.fromkeys(constraints, False), barred=host.barred | barred)
+            return replace(
+                host, verdicts=dict.fromkeys(constraints, False), hard_failures=host.hard_failures | hard_failures
+            )
 
         hosts = list(self.partition.hosts) if self.nodes else []
         for index in self.partition.matcher.open_hosts(app) if predicate and hosts else ():
             hosts[index] = refused(hosts[index])
         for index, node in enumerate(self.nodes):
             if node.reserved_for and self.pods.pending.keys().isdisjoint(node.reserved_for):
-                hosts[index] = replace(hosts[index], barred=hosts[index].barred | {reason.NODE_RESERVED})
+                hosts[index] = replace(hosts[index], hard_failures=hosts[index].hard_failures | {reason.NODE_RESERVED})
         app = replace(app, constraints=app.constraints + constraints, quotas=tuple(self._quotas()))
         return Demand(app, hosts or [refused(ANY_NODE)], is_waiting=bool(self.pods.pending))
 

@@ -6,9 +6,9 @@ from logmine.model.events import Capacity
 from logmine.model.needs import Constraint
 from logmine.model.time import Instant, format_span, span_between
 from logmine.model.words import counted, listed, with_unit
-from logmine.placement.app import Stop
+from logmine.placement.app import NodeFailure
 from logmine.placement.matcher import Matcher
-from logmine.placement.search import find_remedies
+from logmine.placement.search import find_fixes
 from logmine.schedulers.shared.fixes import fix_of, lack_of_room, with_cluster_fixes
 from logmine.schedulers.shared.pods import add_evidence, words_of
 from logmine.schedulers.shared.verdicts import Verdict, held_by_quotas, judged_host, lack_of_space, shortage
@@ -47,7 +47,7 @@ class Explanation:
         entry.needs, entry.fixes, entry.notes = situation.needs, fixes, self._notes
         return entry
 
-    def _agent(self, node: Capacity, stop: Stop) -> Agent:
+    def _agent(self, node: Capacity, stop: NodeFailure) -> Agent:
         offered = {name: (node.free or {}).get(name, 0.0) for name in self._app.amounts}
         return judged_host(stop, node.time, () if stop.constraints else (reason.CONSTRAINT,), offered, node.source)
 
@@ -57,7 +57,7 @@ class Explanation:
             return []
         # Each predicate is the first to fail on some node, so lifting any one may do.
         for demand in (situation.demand, *map(situation.refused_by, situation.predicates[1:])):
-            remedies = find_remedies(demand.app, Matcher(demand.hosts))
+            remedies = find_fixes(demand.app, Matcher(demand.hosts))
             found = [fix_of(each, demand.app, describe, inferred=bool(situation.nodes)) for each in remedies]
             fixes += [fix for fix in found if not any(all(c in fix.changes for c in each.changes) for each in fixes)]
         hosts = situation.demand.hosts if situation.nodes else []

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from logmine.model import reasons as reason
 from logmine.model.events import Capacity
-from logmine.model.hosts import Host, Room
+from logmine.model.hosts import Host, NodeResources
 from logmine.model.time import NEVER, Instant
 from logmine.model.words import natural
 from logmine.placement.app import Quota
@@ -18,7 +18,9 @@ from logmine.placement.matcher import Matcher
 from logmine.schedulers.yunikorn.messages import lineage
 
 # Where the input has no nodes: all of them, of which nothing is known.
-ANY_NODE = Host(None, Room({"*": {}}, whole=False), unchecked=frozenset({reason.CONSTRAINT}), is_all_hosts=True)
+ANY_NODE = Host(
+    None, NodeResources({"*": {}}, is_complete=False), unchecked=frozenset({reason.CONSTRAINT}), is_all_hosts=True
+)
 
 
 _Key = tuple[str | None, ...]
@@ -87,10 +89,10 @@ class KnownNodes:
 
 
 def host_of(node: Capacity) -> Host:
-    barred = frozenset({reason.MAINTENANCE} if node.schedulable is False else ())
-    room = Room({"*": {name: max(free, 0.0) for name, free in (node.free or {}).items()}})
-    total = Room({"*": node.total or {}})
-    return Host(node.hostname, room, node.at, barred=barred, unchecked=ANY_NODE.unchecked, total=total)
+    hard_failures = frozenset({reason.MAINTENANCE} if node.schedulable is False else ())
+    room = NodeResources({"*": {name: max(free, 0.0) for name, free in (node.free or {}).items()}})
+    total = NodeResources({"*": node.total or {}})
+    return Host(node.hostname, room, node.at, hard_failures=hard_failures, unchecked=ANY_NODE.unchecked, total=total)
 
 
 def is_queue(entry: Capacity) -> bool:

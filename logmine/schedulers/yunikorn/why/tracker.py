@@ -14,8 +14,8 @@ from logmine.model.hosts import Host
 from logmine.model.time import NEVER, Instant, Stretch
 from logmine.model.words import listed
 from logmine.placement.app import App
-from logmine.placement.moves import Tenant
-from logmine.placement.search import Remedy
+from logmine.placement.moves import RunningWorkload
+from logmine.placement.search import FixCandidate
 from logmine.schedulers.shared.fixes import fix_of
 from logmine.schedulers.shared.pods import PendingPods, size_of
 from logmine.schedulers.shared.tracker import Demand, Keeping, Loan, Moment, Settings, Tracker
@@ -102,7 +102,7 @@ class YunikornTracker(Tracker):
     def hosts(self) -> list[Host]:
         return [host_of(each) for each in self.cluster.seen_from() if each.hostname and each.total]
 
-    def tenants(self) -> Iterator[Tenant]:
+    def tenants(self) -> Iterator[RunningWorkload]:
         by_app: defaultdict[str, list[Placed]] = defaultdict(list)
         for each in self._allocations.values():
             by_app[each.app_id or ""].append(each)
@@ -111,7 +111,7 @@ class YunikornTracker(Tracker):
             sizes = list(map(size_of, own))
             amounts = {key: max(size.get(key, 0.0) for size in sizes) for key in set().union(*sizes)}
             app = partial(App, name=name, amounts=amounts, roles=("*",), running=len(own))
-            yield Tenant(name, app, amounts, Counter(each.hostname or "" for each in own))
+            yield RunningWorkload(name, app, amounts, Counter(each.hostname or "" for each in own))
 
     def queues(self) -> list[Capacity]:
         return [each for each in self.cluster.seen_from() if is_queue(each)]
@@ -139,7 +139,7 @@ class YunikornTracker(Tracker):
             unchecked = {reason.USER_QUOTA, *[reason.QUEUE_QUOTA] * (not known)}
         return replace(demand, app=replace(app, unchecked=app.unchecked | unchecked), running=0)
 
-    def fix(self, remedy: Remedy, app: App) -> Fix:
+    def fix(self, remedy: FixCandidate, app: App) -> Fix:
         return fix_of(remedy, app, describe, inferred=True)
 
     def advice(self, unchecked: str) -> str | None:
