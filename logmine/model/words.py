@@ -8,7 +8,13 @@ from functools import lru_cache
 _INVISIBLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 _NUMBER = re.compile("[0-9]+")
-_LOGIN = re.compile(r"((?:^|[\s'=]|://)[^\s:/@\[]*:)(?!//)\S*@")
+_LOGIN = r"(?P<user>(?:^|[\s'=]|://)[^\s:/@\[]*:)(?!//)\S*@"
+# These two only look like logins: kafka://host:9092/topic[0]@5, and kube://system:admin@prod.
+_BROKER = r"(?:[\w.-]+|\[[\da-fA-F:]+\])(?::\d{1,5})?"
+_TOPIC_OFFSET = rf"kafka://{_BROKER}(?:, *{_BROKER})*/[\w.-]+\[\d+\]@\d+(?=[:;,.)'\"]*(?:\s|$))"
+# What holds a URL, or has a host and port after its @, is an address that was given in place of a context.
+_KUBE_CONTEXT = r"kube://(?!\S*(?:://|@[\w.-]+:\d))\S*"
+_ADDRESS = re.compile(f"{_TOPIC_OFFSET}|{_KUBE_CONTEXT}|{_LOGIN}")
 
 
 def visible(text: str) -> str:
@@ -41,8 +47,8 @@ def natural(name: str | None) -> str:
 
 
 def without_logins(text: str) -> str:
-    """An address can be given with its password, also where none belongs."""
-    return _LOGIN.sub(r"\1***@", text)
+    """Masks the password of each address. One can be given also where none belongs."""
+    return _ADDRESS.sub(lambda match: f"{match['user']}***@" if match["user"] else match[0], text)
 
 
 def members(text: str) -> list[str]:
