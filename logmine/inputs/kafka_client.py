@@ -13,7 +13,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-from kafka import KafkaProducer
+from kafka import KafkaConsumer, KafkaProducer
 
 from logmine.errors import SettingError, cause_of
 from logmine.storage.files import read_setting_file
@@ -36,15 +36,20 @@ _ALIASES = {
     "ssl_key_location": "ssl_keyfile",
     "ssl_key_password": "ssl_password",
 }
-# These take Python objects, or would change what logmine sends.
+# These take Python objects, or would change what logmine sends or where it reads.
 _NOT_SETTABLE = {
     *("bootstrap_servers", "key_serializer", "value_serializer", "partitioner", "socket_options", "ssl_context"),
     *("metric_reporters", "selector", "sasl_oauth_token_provider", "kafka_client", "transactional_id"),
+    *("key_deserializer", "value_deserializer", "default_offset_commit_callback", "partition_assignment_strategy"),
+    *("group_id", "group_instance_id", "enable_auto_commit", "auto_offset_reset"),
 }
-_DNS_LOOKUPS = ("use_all_dns_ips", "resolve_canonical_bootstrap_servers_only")
+_CHOICES = {
+    "client_dns_lookup": ("use_all_dns_ips", "resolve_canonical_bootstrap_servers_only"),
+    "isolation_level": ("read_committed", "read_uncommitted"),
+}
 _EXPECTED = {
     "api_version": "a version such as 2.3, and at least 0.11, which brought headers",
-    "client_dns_lookup": " or ".join(_DNS_LOOKUPS),
+    **{key: " or ".join(choices) for key, choices in _CHOICES.items()},
     "linger_ms": "a number, and not negative",
     "acks": "all, 1 or 0",
 }
@@ -72,7 +77,8 @@ def read_settings(options: Iterable[str], file: Path | None) -> dict[str, Any]:
     """The file's KEY=VALUE lines, then the options over them. No message repeats a value that could be a secret."""
     text = read_setting_file(file) if file else ""
     lines = [(f"{file}:{number}", line.strip()) for number, line in enumerate(text.splitlines(), 1)]
-    defaults = {key: value for key, value in KafkaProducer.DEFAULT_CONFIG.items() if key not in _NOT_SETTABLE}
+    known = KafkaConsumer.DEFAULT_CONFIG | KafkaProducer.DEFAULT_CONFIG
+    defaults = {key: value for key, value in known.items() if key not in _NOT_SETTABLE}
     settings = {}
     for where, line in (*lines, *(("--kafka-option", option) for option in options)):
         if line and not line.startswith("#"):
@@ -103,8 +109,10 @@ def _read_line(where: str, line: str, defaults: Mapping[str, Any]) -> tuple[str,
 def _typed(key: str, text: str, default: object) -> Any:
     if key == "api_version":
         return _at_least((0, 11), tuple(map(int, re.split(r"[.,]", text.strip("()")))))
-    if key == "client_dns_lookup":
-        return _DNS_LOOKUPS[_DNS_LOOKUPS.index(text)]
+    if key in _CHOICES:
+        if text.lower() not in _CHOICES[key]:
+            raise ValueError(text)
+        return text.lower()
     if key == "linger_ms":
         return _at_least(0, float(Fraction(text)))
     if key == "acks":

@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
-from kafka import codec, errors
+from kafka import KafkaProducer, codec, errors
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -19,7 +19,7 @@ from logmine.errors import OutputError, SettingError
 from logmine.inputs.background import in_background
 from logmine.inputs.kafka_client import Diagnostics, brokers_of, checked_topic
 from logmine.model.events import Event, Rejection
-from logmine.outputs.kafka_producer import OrderedProducer, is_compacted
+from logmine.outputs.kafka_producer import Headers, OrderedProducer
 from logmine.outputs.sink import Sink
 from logmine.run_report import Report
 
@@ -28,7 +28,7 @@ MAX_UNACKNOWLEDGED_BYTES = 8 << 20
 _GRACE_SECONDS = 10.0
 _STALL_SECONDS = 10.0
 _WAIT_SECONDS = 0.1
-_DEFAULTS = {
+_DEFAULTS: dict[str, Any] = {
     "client_id": "logmine",
     "acks": -1,
     "linger_ms": 20,
@@ -38,6 +38,7 @@ _DEFAULTS = {
     # Records never expire: the deadline is ours. Calls that block return soon, so that we can keep it.
     "delivery_timeout_ms": 2**31 - 1,
     "max_block_ms": 500,
+    "metadata_max_age_ms": 30_000,
 }
 _TOO_LARGE = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
 _FINAL = (
@@ -49,6 +50,12 @@ _FINAL = (
     errors.InvalidRecordError,
     errors.UnsupportedVersionError,
 )
+_MISSING_RIGHTS = {
+    errors.TopicAuthorizationFailedError: "this user lacks the Write permission on the topic, or Create if it is new",
+    errors.ClusterAuthorizationFailedError: (
+        "this user lacks the Write permission on the topic, or before Kafka 2.8 IdempotentWrite on the cluster"
+    ),
+}
 
 
 class _Message(Struct):
@@ -63,7 +70,7 @@ def key_of(event: Event) -> bytes | None:
     return key.encode() if key else None
 
 
-def headers_of(event: Event) -> list[tuple[str, bytes]]:
+def headers_of(event: Event) -> Headers:
     """CloudEvents' binary mode. Consumers drop repeats by source and id, so the source names no file."""
     headers = [
         ("ce_specversion", b"1.0"),
@@ -78,7 +85,7 @@ def headers_of(event: Event) -> list[tuple[str, bytes]]:
 
 
 def producer_settings(given: Mapping[str, Any]) -> dict[str, Any]:
-    settings = {**_DEFAULTS, **given}
+    settings = _DEFAULTS | {key: value for key, value in given.items() if key in KafkaProducer.DEFAULT_CONFIG}
     # Lowering one of these alone is a mistake to kafka-python.
     if "request_timeout_ms" not in given:
         settings["request_timeout_ms"] = max(min(30_000, settings["delivery_timeout_ms"] - settings["linger_ms"]), 1)
@@ -114,7 +121,7 @@ class KafkaSink(Sink):
         self._unsent: deque[_Message] = deque()
         self._sent: deque[_Message] = deque()
         self._bytes = 0
-        self._is_checked = False
+        self._compaction_check: Any = None
         self._largest_accepted = float("inf")
         self._progress_at = time.monotonic()
         self._told_to_stop_at: float | None = None
@@ -149,6 +156,8 @@ class KafkaSink(Sink):
             try:
                 self._send()
                 self._collect()
+                if self._producer and self._producer.topic_was_replaced:
+                    raise errors.StaleMetadata
             except errors.KafkaConfigurationError as error:
                 raise SettingError(f"Kafka settings: {self._diagnostics.cause(error)}") from None
             except (errors.KafkaError, OSError) as error:
@@ -165,14 +174,9 @@ class KafkaSink(Sink):
 
     def _connect(self) -> Generator[OrderedProducer, None, None]:
         try:
-            producer = OrderedProducer(self._settings)
+            producer = OrderedProducer(self._settings, self._topic)
         except ValueError as error:
             raise errors.KafkaConfigurationError(error) from None
-        if not self._is_checked and is_compacted(self._settings, self._topic):
-            producer.close()
-            why = "it would keep only one event of each app; set cleanup.policy=delete, or choose another --topic"
-            raise OutputError(f"the topic {self._name} is compacted, so {why}")
-        self._is_checked = True
         yield producer
 
     def _send(self) -> None:
@@ -183,9 +187,12 @@ class KafkaSink(Sink):
             message = self._unsent[0]
             event = message.event
             try:
-                message.future = self._producer.send(self._topic, message.value, key_of(event), headers_of(event))
-            except errors.KafkaTimeoutError as error:
-                # The topic's metadata is still on its way, and a new producer would only start over.
+                record = message.value, key_of(event), headers_of(event)
+                if not self._is_topic_checked(self._producer, record):
+                    return
+                message.future = self._producer.send(*record)
+            except errors.RetriableError as error:
+                # The topic's metadata or its leader is still to come, and a new producer would only start over.
                 self._error = error
                 return
             except errors.MessageSizeTooLargeError:
@@ -193,6 +200,21 @@ class KafkaSink(Sink):
                     self._give_up_on(self._unsent.popleft())
                 continue
             self._sent.append(self._unsent.popleft())
+
+    def _is_topic_checked(self, producer: OrderedProducer, record: tuple[bytes, bytes | None, Headers]) -> bool:
+        """Whether the topic is known to keep every event. Each producer asks before it sends anything."""
+        if self._compaction_check is None:
+            self._compaction_check = producer.check_compaction(*record)
+        check = self._compaction_check
+        if not check.is_done:
+            return False
+        if check.exception:
+            self._compaction_check = None
+            raise check.exception
+        if check.value:
+            why = "it would keep only one event of each app; set cleanup.policy=delete, or choose another --topic"
+            raise OutputError(f"the topic {self._name} is compacted, so {why}")
+        return True
 
     def _collect(self) -> None:
         sent, before = self._sent, self._bytes
@@ -209,6 +231,8 @@ class KafkaSink(Sink):
     def _recover(self, error: Exception) -> None:
         """Send whatever is not confirmed again, in order, through a new producer."""
         self._error = error = (self._producer and self._producer.failure) or error
+        if self._producer and self._producer.topic_was_replaced:
+            self._report.warn("made anew", f"the topic {self._name} was made anew; writing on to the new one")
         self._drop_producer()
         # Beside a refused record, the others of its batch fail with an error that names no cause.
         told = [message.future.exception for message in self._sent if message.future.is_done]
@@ -220,7 +244,7 @@ class KafkaSink(Sink):
             failed = self._fit(failed)
         self._unsent.extendleft(reversed(failed))
         if isinstance(error, _FINAL):
-            raise self._failure("the broker refused them")
+            raise self._failure(_MISSING_RIGHTS.get(type(error), "the broker refused them"))
 
     def _fit(self, failed: list[_Message]) -> list[_Message]:
         """The broker's limit is unknown, and the largest message is past it."""
@@ -276,5 +300,6 @@ class KafkaSink(Sink):
 
     def _drop_producer(self) -> None:
         producer, self._producer, self._connecting = self._producer, None, None
+        self._compaction_check = None
         if producer:
             producer.close()

@@ -2,7 +2,6 @@
 
 import signal
 import ssl
-import subprocess
 import sys
 
 import pytest
@@ -13,7 +12,7 @@ from confluent_kafka.admin import AdminClient, NewTopic
 from logmine.errors import SettingError
 from logmine.inputs.kafka_client import read_settings
 from tests.brokers import free_port, read_topic
-from tests.helpers import SAMPLES, logmine_with, run, wait_until, whole_lines
+from tests.helpers import SAMPLES, run, wait_until, whole_lines
 
 LOG = SAMPLES / "stuck-app.log"
 INVALID_RECORD = 87
@@ -50,18 +49,6 @@ def test_retention_that_overtakes_a_reader_is_an_error(mock, start, tmp_path):
     wait_until(lambda: len(whole_lines(tmp_path / "events")) > 3000)
     process.terminate()
     assert b"deleted before they were read" in process.stderr.read() and process.wait() == 1
-
-
-def test_a_topic_that_was_made_anew_is_read_from_its_start(broker, topic, start, tmp_path):
-    """Neither test broker gives kafka-python a topic's id, so the id is put in where the client keeps it."""
-    admin, sent = AdminClient({"bootstrap.servers": broker}), run(LOG).stdout
-    for copies in (1, 2):
-        run("--kafka", broker, "--topic", topic, stdin=sent * copies)
-        program = logmine_with("kafka.cluster", "ClusterMetadata.topic_id", f"lambda *_: 'id-{copies}'")
-        reader = start(f"kafka://{broker}/{topic}", "--state", tmp_path / "s", program=program, stdout=subprocess.PIPE)
-        read, said = reader.communicate()
-        assert (read.count(b"\n"), b"made anew" in said) == (sent.count(b"\n") * copies, copies == 2)
-        admin.delete_topics([topic])[topic].result()
 
 
 def test_an_advertised_listener_that_cannot_be_reached_is_named(mock):

@@ -79,7 +79,7 @@ def test_an_unnamed_rejection_is_keyed_by_its_offer_and_workers_serve_kafka(brok
     assert [key == event["offer_id"] for key, event in keyed if event["app_id"] is None] == [True, True]
 
 
-def test_a_topic_is_an_input_and_foreign_messages_are_unreadable(broker, topic):
+def test_a_topic_is_an_input_and_foreign_messages_but_not_tombstones_are_unreadable(broker, topic):
     sent = run(SMALL, "--kafka", broker, "--topic", topic, "--type", "all", "-o", "-").stdout
     stranger = confluent_kafka.Producer({"bootstrap.servers": broker})
     for value in (b"password=opensesame", b'{"hello": 1}', None):
@@ -88,11 +88,11 @@ def test_a_topic_is_an_input_and_foreign_messages_are_unreadable(broker, topic):
     url = f"kafka://{broker}/{topic}"
     done = run(url, "--type", "all")
     read = [line for line in done.stdout.splitlines() if b'"what":"unreadable"' not in line]
-    assert (done.returncode, sorted(read), done.stdout.count(b"\n") - len(read)) == (0, sorted(sent.splitlines()), 3)
-    assert "3 unreadable" in done.stderr and "opensesame" not in done.stderr + done.stdout.decode()
+    assert (done.returncode, sorted(read), done.stdout.count(b"\n") - len(read)) == (0, sorted(sent.splitlines()), 2)
+    assert "2 unreadable" in done.stderr and "opensesame" not in done.stderr + done.stdout.decode()
     from_topic, from_log = (json.loads(run("why", "--json", source).stdout) for source in (url, SMALL))
     [doubt] = from_topic["cannot_tell"]
-    assert (from_topic | {"cannot_tell": []}, doubt.startswith("3 records")) == (from_log, True)
+    assert (from_topic | {"cannot_tell": []}, doubt.startswith("2 records")) == (from_log, True)
 
 
 def test_a_followed_topic_goes_on_and_state_keeps_its_place(broker, topic, start, tmp_path):
@@ -124,7 +124,9 @@ def test_a_resumed_topic_tells_of_what_was_deleted_and_of_a_new_start(broker, to
     await_all(admin.delete_topics([topic]))
     run(SMALL, *export)
     anew = run(*reading)
-    assert (len(json_lines(anew.stdout)), "reading it all again" in anew.stderr) == (count, True)
+    assert len(json_lines(anew.stdout)) == count
+    # The first is said of a broker that has topic ids, and the second of one that has none.
+    assert "made anew; reading it from its start" in anew.stderr or "reading it all again" in anew.stderr
 
 
 def test_a_followed_topic_is_read_in_its_new_partitions_too(broker, topic, start, tmp_path):
@@ -282,6 +284,8 @@ def test_tls(mock, tmp_path):
         (["linger_ms=opensesame"], "must be a number"),
         (["api_version=0.10"], "at least 0.11"),
         (["client_dns_lookup=default"], "must be use_all_dns_ips or"),
+        (["isolation_level=serializable"], "must be read_committed or read_uncommitted"),
+        (["group.id=ops"], "group_id cannot be set"),
         (["batch_size=0.5"], "must be a whole number"),
         (["request_timeout_ms=-1"], "not negative"),
         (["sasl_plain_password opensesame"], "KEY=VALUE"),
