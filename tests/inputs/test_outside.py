@@ -9,7 +9,7 @@ from contextlib import ExitStack
 
 import httpx
 
-from logmine.schedulers.marathon.rules.java_regex import matches
+from logmine.schedulers.marathon.java_regex import matches
 from tests.brokers import free_port
 from tests.helpers import SAMPLES, json_lines, listening, run, wait_until
 from tests.replies import agent

@@ -3,7 +3,7 @@
 import pytest
 
 import logmine
-from logmine.schedulers.marathon.rules.java_regex import matches
+from logmine.schedulers.marathon.java_regex import matches
 from tests.replies import agent, offer, queue
 
 RACKS = {"a1": "a", "a2": "a", "b1": "b", "c1": "c"}

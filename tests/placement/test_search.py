@@ -11,7 +11,7 @@ from logmine.placement.app import Edit, Severity
 from logmine.placement.edits import edited, levers
 from logmine.placement.matcher import Matcher
 from logmine.placement.search import find_fixes
-from logmine.schedulers.marathon.rules.app import MarathonApp
+from logmine.schedulers.marathon.app import MarathonApp
 
 PORTS = {"*": ((31000, 31010),), "edge": ((80, 90), (31000, 31010))}
 RULES = [

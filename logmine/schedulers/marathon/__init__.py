@@ -54,7 +54,7 @@ class Marathon(Scheduler):
         return MarathonTracker(keeping)
 
     def settings(self) -> Mapping[str, Setting]:
-        from logmine.schedulers.marathon.rules.settings import SETTINGS
+        from logmine.schedulers.marathon.settings import SETTINGS
 
         return SETTINGS
 

@@ -9,7 +9,7 @@ from logmine.model.hosts import DiskRoom, Host, NodeResources, Spans
 from logmine.model.needs import Constraint
 from logmine.model.offers import Attribute, Offer, Resource
 from logmine.model.words import amount
-from logmine.schedulers.marathon.rules import operators
+from logmine.schedulers.marathon import operators
 
 
 def is_open(entry: Resource) -> bool:

@@ -16,9 +16,9 @@ from logmine.placement.app import App, NodeFailure, Rollout
 from logmine.placement.growth import copies, copy_of
 from logmine.placement.matcher import Matcher
 from logmine.placement.search import find_fixes
+from logmine.schedulers.kubernetes.app import PodApp
 from logmine.schedulers.kubernetes.read.specs import needs_of
-from logmine.schedulers.kubernetes.rules.app import PodApp
-from logmine.schedulers.kubernetes.rules.rooms import without_pod
+from logmine.schedulers.kubernetes.rooms import without_pod
 from logmine.schedulers.kubernetes.why.contexts import Contexts
 from logmine.schedulers.kubernetes.why.nodes import Nodes
 from logmine.schedulers.kubernetes.why.patches import kubernetes_fix, with_commands

@@ -13,9 +13,9 @@ from logmine.model.pods import RunningPod, Taint
 from logmine.model.words import natural
 from logmine.placement.growth import common_hosts
 from logmine.placement.matcher import Matcher
-from logmine.schedulers.kubernetes.rules.app import ClusterTaintsAndAntiAffinity
-from logmine.schedulers.kubernetes.rules.rooms import ALL_PORTS, with_pods
-from logmine.schedulers.kubernetes.rules.selectors import Pods, widest
+from logmine.schedulers.kubernetes.app import ClusterTaintsAndAntiAffinity
+from logmine.schedulers.kubernetes.rooms import ALL_PORTS, with_pods
+from logmine.schedulers.kubernetes.selectors import Pods, widest
 from logmine.schedulers.shared.filters import CORDON
 
 _BLOCKING = ("NoSchedule", "NoExecute")

@@ -8,14 +8,14 @@ import msgspec
 import orjson
 
 from logmine.model.diagnosis import Fix, Patch
-from logmine.model.needs import Constraint
 from logmine.model.pods import PodContainer, PodSpec, Toleration
 from logmine.model.words import listed
 from logmine.placement.app import App, Edit, Severity
 from logmine.placement.search import FixCandidate
-from logmine.schedulers.kubernetes.rules.app import PodApp, is_pinned
-from logmine.schedulers.kubernetes.rules.edits import skew_of
-from logmine.schedulers.kubernetes.rules.selectors import unmerged
+from logmine.schedulers.kubernetes.app import PodApp, is_pinned
+from logmine.schedulers.kubernetes.edits import skew_of
+from logmine.schedulers.kubernetes.filters import in_words
+from logmine.schedulers.kubernetes.selectors import unmerged
 from logmine.schedulers.kubernetes.why.contexts import Contexts
 from logmine.schedulers.kubernetes.why.workloads import kind_of, parts_of
 from logmine.schedulers.shared.fixes import add_caution, fix_of, shell_json
@@ -27,7 +27,6 @@ _TEMPLATES: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("deployment", "statefulset", "daemonset", "replicaset"), ("spec", "template")),
     "cronjob": ("spec", "jobTemplate", "spec", "template"),
 }
-_OF_OPERATOR = {"SPREAD": "the spread by", "NEAR": "the pod affinity by", "APART": "the pod anti-affinity by"}
 _AFTERWARDS = {
     "statefulset": "then delete its pending pod, which a stateful set does not replace by itself",
     "cronjob": "it holds from the next job on",
@@ -41,19 +40,6 @@ _ADDED_TO_DAEMONS = _ADDED_TO_PODS | {
     (f"node.kubernetes.io/{name}", "NoSchedule")
     for name in ("disk-pressure", "memory-pressure", "pid-pressure", "unschedulable", "network-unavailable")
 }
-
-
-def in_words(constraint: Constraint) -> str:
-    field, operator, value = constraint.field, constraint.operator, constraint.value or ""
-    if operator == "TAINT":
-        return f"the taint {field}{'=' * (value[0] != ':')}{value}"
-    if operator in ("IS", "ANY"):
-        return f"nodeSelector {field}={value}" if operator == "IS" else f"the node affinity {value}"
-    if operator == "SHUNNED":
-        return f"a running pod's anti-affinity by {field}"
-    if operator in _OF_OPERATOR:
-        return f"{_OF_OPERATOR[operator]} {field} ({value})"
-    return f"the node affinity {constraint}"
 
 
 def _resizes(before: PodSpec, after: PodSpec, name: str) -> Iterator[tuple[PodContainer, float, float]]:

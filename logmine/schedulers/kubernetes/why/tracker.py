@@ -19,9 +19,9 @@ from logmine.placement.app import App, Quota
 from logmine.placement.matcher import Matcher
 from logmine.placement.moves import RunningWorkload
 from logmine.placement.search import FixCandidate
-from logmine.schedulers.kubernetes.rules.app import PodApp
-from logmine.schedulers.kubernetes.rules.edits import resized
-from logmine.schedulers.kubernetes.rules.selectors import widest
+from logmine.schedulers.kubernetes.app import PodApp
+from logmine.schedulers.kubernetes.edits import resized
+from logmine.schedulers.kubernetes.selectors import widest
 from logmine.schedulers.kubernetes.why.contexts import Contexts
 from logmine.schedulers.kubernetes.why.explanation import UNMADE, Explanation, Situation
 from logmine.schedulers.kubernetes.why.nodes import Nodes

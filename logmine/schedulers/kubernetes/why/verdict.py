@@ -14,8 +14,8 @@ from logmine.model.pods import RunningPod
 from logmine.model.reasons import charge_of
 from logmine.model.words import counted, listed
 from logmine.placement.app import NodeFailure
-from logmine.schedulers.kubernetes.rules.app import PodApp
-from logmine.schedulers.kubernetes.why.patches import in_words
+from logmine.schedulers.kubernetes.app import PodApp
+from logmine.schedulers.kubernetes.filters import in_words
 from logmine.schedulers.shared.pods import words_of
 from logmine.schedulers.shared.quantities import POD_NAMES, quantity
 from logmine.schedulers.shared.verdicts import Verdict, lack_of_space, nearest_misses

@@ -11,8 +11,8 @@ from logmine.model.events import Definition
 from logmine.model.needs import Constraint
 from logmine.model.pods import Manifest, RunningPod, Toleration
 from logmine.placement.app import Rollout
+from logmine.schedulers.kubernetes.app import NEW_HASH, TEMPLATE_HASH, PodApp
 from logmine.schedulers.kubernetes.read.workloads import pinned
-from logmine.schedulers.kubernetes.rules.app import NEW_HASH, TEMPLATE_HASH, PodApp
 from logmine.schedulers.kubernetes.why.nodes import Nodes
 
 _REVISION_LABELS = (TEMPLATE_HASH, "controller-revision-hash")

@@ -13,7 +13,7 @@ from logmine.model.needs import OPERATORS
 from logmine.run_report import Report
 from logmine.schedulers.marathon.api.definitions import AppJson, PodJson, PodStatus
 from logmine.schedulers.marathon.api.revisions import misspelt_keys, revision_of
-from logmine.schedulers.marathon.rules.java_regex import is_pattern
+from logmine.schedulers.marathon.java_regex import is_pattern
 from logmine.schedulers.shared.lenient import convert
 
 _OF_AN_APP = {"cpus", "mem", "instances", "cmd", "args", "container", "constraints", "portDefinitions"}

@@ -15,9 +15,9 @@ from logmine.model.time import NEVER, Instant
 from logmine.model.words import listed
 from logmine.placement.app import UNNAMED_CONSTRAINT, App, NodeFailure, Restart
 from logmine.placement.matcher import Matcher
+from logmine.schedulers.marathon import operators
+from logmine.schedulers.marathon.app import MarathonApp, app_of
 from logmine.schedulers.marathon.hosts import is_open
-from logmine.schedulers.marathon.rules import operators
-from logmine.schedulers.marathon.rules.app import MarathonApp, app_of
 from logmine.schedulers.marathon.why import spread
 from logmine.schedulers.marathon.why.agents import KnownAgents
 from logmine.schedulers.marathon.why.latest import merged_needs

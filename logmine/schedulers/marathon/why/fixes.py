@@ -9,7 +9,7 @@ from logmine.model.diagnosis import Change, Fix, Patch
 from logmine.model.words import amount, listed, with_unit
 from logmine.placement.app import App
 from logmine.placement.search import FixCandidate
-from logmine.schedulers.marathon.rules.app import MarathonApp
+from logmine.schedulers.marathon.app import MarathonApp
 from logmine.schedulers.shared.fixes import add_caution, fix_of, shell_json
 
 BY_RELEASE = (

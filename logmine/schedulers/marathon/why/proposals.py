@@ -12,9 +12,9 @@ from logmine.model.needs import Constraint
 from logmine.model.words import counted, listed
 from logmine.placement.app import App, Restart
 from logmine.placement.matcher import Matcher
-from logmine.schedulers.marathon.rules import operators
-from logmine.schedulers.marathon.rules.app import MarathonApp, app_of
-from logmine.schedulers.marathon.rules.java_regex import is_pattern
+from logmine.schedulers.marathon import operators
+from logmine.schedulers.marathon.app import MarathonApp, app_of
+from logmine.schedulers.marathon.java_regex import is_pattern
 from logmine.schedulers.marathon.why.agents import KnownAgents
 from logmine.schedulers.marathon.why.spread import from_tasks
 from logmine.schedulers.shared.tracker import Demand, Settings

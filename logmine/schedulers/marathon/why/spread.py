@@ -10,8 +10,8 @@ from logmine.model.hosts import Host, NodeResources
 from logmine.model.needs import Constraint
 from logmine.placement.app import App
 from logmine.placement.matcher import Matcher
-from logmine.schedulers.marathon.rules import operators
-from logmine.schedulers.marathon.rules.app import MarathonApp
+from logmine.schedulers.marathon import operators
+from logmine.schedulers.marathon.app import MarathonApp
 from logmine.schedulers.shared.tracker import AnyApp
 
 _LAST_WITH_OLD_GROUPS = (1, 10, 26)

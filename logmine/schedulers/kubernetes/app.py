@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from random import Random
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from msgspec import field
 from msgspec.structs import replace
@@ -15,11 +15,13 @@ from logmine.model.pods import Expression, Manifest, NodeTerm, PodSpec, RunningP
 from logmine.model.words import listed, natural
 from logmine.placement.app import App, Columns, Edit, Rollout, Severity
 from logmine.placement.edits import nearest, values_of
+from logmine.placement.filters import Filter
 from logmine.placement.tallies import Tally
-from logmine.schedulers.kubernetes.rules.edits import respelt, skew_of
-from logmine.schedulers.kubernetes.rules.relations import Relations
-from logmine.schedulers.kubernetes.rules.rooms import with_pods, without_pod
-from logmine.schedulers.kubernetes.rules.selectors import NODE_NAME, expressions_of, label_of, meets, widest
+from logmine.schedulers.kubernetes.edits import respelt, skew_of
+from logmine.schedulers.kubernetes.filters import FILTERS
+from logmine.schedulers.kubernetes.relations import Relations
+from logmine.schedulers.kubernetes.rooms import with_pods, without_pod
+from logmine.schedulers.kubernetes.selectors import NODE_NAME, expressions_of, label_of, meets, widest
 from logmine.schedulers.shared.filters import CORDON
 
 TEMPLATE_HASH = "pod-template-hash"
@@ -57,6 +59,8 @@ def is_pinned(spec: PodSpec) -> bool:
 
 
 class PodApp(App, frozen=True, kw_only=True):
+    filters: ClassVar[tuple[Filter[Any], ...]] = FILTERS
+
     namespace: str = "default"
     manifest: Manifest
     surroundings: ClusterTaintsAndAntiAffinity = ClusterTaintsAndAntiAffinity()

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from logmine.model.hosts import UNMEASURED, DiskRoom
 from logmine.model.needs import Volume
-from logmine.schedulers.marathon.rules.java_regex import matches
+from logmine.schedulers.marathon.java_regex import matches
 
 
 def _suits(volume: Volume, disk: DiskRoom) -> bool:

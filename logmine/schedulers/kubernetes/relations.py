@@ -11,8 +11,8 @@ from logmine.model.needs import Constraint
 from logmine.model.pods import Expression, PodTerm, Taint
 from logmine.placement.app import App, Columns
 from logmine.placement.tallies import Tally
-from logmine.schedulers.kubernetes.rules.selectors import Pods, pods_of
-from logmine.schedulers.kubernetes.rules.tallies import Apart, Near, Skew, by_topology
+from logmine.schedulers.kubernetes.selectors import Pods, pods_of
+from logmine.schedulers.kubernetes.tallies import Apart, Near, Skew, by_topology
 from logmine.schedulers.shared.filters import CORDON
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from logmine.model.needs import Constraint
 from logmine.model.pods import Expression, NodeTerm, PodContainer, PodSpec, Toleration
 from logmine.placement.app import Edit, Severity, swapped
-from logmine.schedulers.kubernetes.rules.selectors import NODE_NAME, expressions_of
+from logmine.schedulers.kubernetes.selectors import NODE_NAME, expressions_of
 
 _SMALLEST = {"cpus": 0.001}
 

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from msgspec.structs import replace
 
@@ -16,10 +16,12 @@ from logmine.model.reasons import REMOTE_REGION
 from logmine.model.words import listed, natural
 from logmine.placement.app import App, Columns, Edit, Severity
 from logmine.placement.edits import nearest, values_of
+from logmine.placement.filters import Filter
 from logmine.placement.tallies import Limit, Tally
-from logmine.schedulers.marathon.rules import operators
-from logmine.schedulers.marathon.rules.disks import less_volumes, shrunk
-from logmine.schedulers.marathon.rules.operators import GroupTally
+from logmine.schedulers.marathon import operators
+from logmine.schedulers.marathon.disks import less_volumes, shrunk
+from logmine.schedulers.marathon.filters import FILTERS
+from logmine.schedulers.marathon.operators import GroupTally
 
 _MOST_ROLES = 4
 
@@ -49,6 +51,8 @@ class Editable(NamedTuple):
 
 
 class MarathonApp(App, frozen=True, kw_only=True):
+    filters: ClassVar[tuple[Filter[Any], ...]] = FILTERS
+
     # Whether agents with GPUs are kept from it while it needs none. None if unknown.
     gpu_restricted: bool | None = False
     # Its amounts are sums over several containers.

@@ -9,7 +9,7 @@ from logmine.model.needs import OPERATORS, Constraint
 from logmine.model.words import amount
 from logmine.placement.app import Release
 from logmine.placement.tallies import Tally
-from logmine.schedulers.marathon.rules.java_regex import matches
+from logmine.schedulers.marathon.java_regex import matches
 
 FIRST_RELEASE = {"MAX_PER": (1, 2), "IS": (1, 6)}
 EVEN_GROUPS_FROM = (1, 10, 27)

@@ -1,1 +1,0 @@
-"""Kubernetes' rules, for the matcher."""

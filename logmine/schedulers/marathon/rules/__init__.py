@@ -1,1 +1,0 @@
-"""Marathon's rules, for the matcher."""
