@@ -132,7 +132,6 @@ def parse_moment(typed: str | datetime, zone: tzinfo) -> Instant:
 
 
 def _read_moment(text: str, now: datetime) -> datetime:
-
     from dateutil import parser
 
     midnight = now.replace(hour=0, minute=0, second=0, microsecond=0, tzinfo=None)
@@ -149,8 +148,15 @@ def _read_moment(text: str, now: datetime) -> datetime:
     text = re.sub(r"(?:UTC|GMT)(?=[+-]\d)", "", text)
     with warnings.catch_warnings():
         warnings.simplefilter("error", parser.UnknownTimezoneWarning)
-        moment = parser.parse(text, default=midnight)
-        if re.match(r"\d\d?[./-]\d\d?[./-]\d", text) and moment != parser.parse(text, default=midnight, dayfirst=True):
+        # A partial date means the start of its period. A part was typed if two defaults give the same for it.
+        one, other = (parser.parse(text, default=default) for default in (datetime(2000, 1, 1), datetime(2004, 3, 1)))
+        default = midnight
+        if one.year == other.year:
+            default = midnight.replace(month=1, day=1)
+        elif one.month == other.month:
+            default = midnight.replace(day=1)
+        moment = parser.parse(text, default=default)
+        if re.match(r"\d\d?[./-]\d\d?[./-]\d", text) and moment != parser.parse(text, default=default, dayfirst=True):
             raise SettingError(f"{text!r} can be read day first or month first; write it as YYYY-MM-DD")
     return moment
 

@@ -4,7 +4,7 @@ import pytest
 from dateutil import tz
 
 from logmine import SettingError
-from logmine.model.time import SECOND, format_time, parse_moment
+from logmine.model.time import SECOND, _read_moment, format_time, parse_moment
 from tests.helpers import ids, record, rejections
 from tests.simulator import simulate
 from tests.simulator.envelopes import render
@@ -66,6 +66,10 @@ def test_an_unknown_year_or_an_impossible_date_is_null():
     ("typed", "expected"),
     [
         ("2016-05-02 10:15", "2016-05-02T08:15:00.000Z"),
+        ("2020-03", "2020-02-29T23:00:00.000Z"),
+        ("Feb 2021", "2021-01-31T23:00:00.000Z"),
+        ("03/2020", "2020-02-29T23:00:00.000Z"),
+        ("2020", "2019-12-31T23:00:00.000Z"),
         ("2 May 2016", "2016-05-01T22:00:00.000Z"),
         ("2016-05-02T10:15Z", "2016-05-02T10:15:00.000Z"),
         ("2016-05-02 10:15 UTC+3", "2016-05-02T07:15:00.000Z"),
@@ -86,3 +90,17 @@ def test_spans_count_back_from_now(typed, seconds):
 def test_an_ambiguous_or_unreadable_time_is_refused(typed):
     with pytest.raises(SettingError):
         parse_moment(typed, UTC)
+
+
+@pytest.mark.parametrize(
+    ("typed", "expected"),
+    [
+        ("2020", "2020-01-01 00:00"),
+        ("2020-03", "2020-03-01 00:00"),
+        ("March", "2024-03-01 00:00"),
+        ("29 Feb", "2024-02-29 00:00"),
+        ("10:15", "2024-08-17 10:15"),
+    ],
+)
+def test_only_the_larger_parts_of_a_date_come_from_today(typed, expected):
+    assert _read_moment(typed, datetime(2024, 8, 17, 12, tzinfo=UTC)) == datetime.fromisoformat(expected)
