@@ -24,9 +24,10 @@ from logmine.model.events import EVENT_TYPES, Event, to_json
 from logmine.model.filters import Filter
 from logmine.model.plans import Headroom
 from logmine.model.time import NEVER, SECOND, Instant, clock, format_time, instant_at
-from logmine.outputs.own_files import SIGNATURE, is_stream
+from logmine.outputs.forms import sealed_text
+from logmine.outputs.own_files import is_stream
 from logmine.outputs.sink import Sink
-from logmine.outputs.text_file import TextFile, split_compression, write_result
+from logmine.outputs.text_file import TextFile, split_compression
 from logmine.run_report import Report
 
 if TYPE_CHECKING:
@@ -48,7 +49,9 @@ def answer_bytes(
     from logmine.views.widgets import as_text
 
     text = as_text(render(), in_colour=output == "-" and sys.stdout.isatty()).encode()
-    return [text + (b"\n" * live if is_stream(output) else SIGNATURE)]
+    if not is_stream(output):
+        return [sealed_text(text)]
+    return [text + b"\n" if live else text]
 
 
 def _indented(answer: Answer) -> Iterator[bytes]:
@@ -63,14 +66,14 @@ def _indented(answer: Answer) -> Iterator[bytes]:
     yield b"\n  " + after + b"\n"
 
 
-def print_answer(answer: Answer, output: str, render: "Callable[[], RenderableType] | None") -> None:
-    write_result(output, "answer", answer_bytes(answer, output, render, live=False))
+def print_answer(run: Run, answer: Answer, output: str, render: "Callable[[], RenderableType] | None") -> None:
+    run.write_result(output, "answer", answer_bytes(answer, output, render, live=False))
 
 
-def write_page(path: Path, diagnosis: Diagnosis, room: Headroom, opens_on: str = "") -> None:
+def write_page(run: Run, path: Path, diagnosis: Diagnosis, room: Headroom, opens_on: str = "") -> None:
     from logmine.views.page import render_page
 
-    write_result(str(path), "page", [render_page(diagnosis, room, opens_on=opens_on).encode()])
+    run.write_result(str(path), "page", [render_page(diagnosis, room, opens_on=opens_on).encode()])
 
 
 class Collector(Sink):
@@ -141,11 +144,11 @@ class Views(Struct, frozen=True):
 class WhyView(Collector):
     """`live`: the input is followed. A pipe that stays open counts too, if a terminal can redraw."""
 
-    def __init__(self, views: Views, report: Report, at: Instant, live: bool, is_caught_up: Callable[[], bool]) -> None:
-        super().__init__(report, Picture(at, LIVE if live else None))
+    def __init__(self, views: Views, run: Run, at: Instant, live: bool) -> None:
+        super().__init__(run.report, Picture(at, LIVE if live else None))
         self._views = views
         self._live = live
-        self._is_caught_up = is_caught_up
+        self._run = run
         self._screen: Live | None = None
         self._printed: object = None
         # A followed answer in JSON is a line for each change. In words, a file shows the latest.
@@ -159,7 +162,7 @@ class WhyView(Collector):
 
     def write(self, events: list[Event]) -> None:
         super().write(events)
-        overdue, caught_up = time.monotonic() - self._due, self._is_caught_up()
+        overdue, caught_up = time.monotonic() - self._due, self._run.caught_up
         updating = self._live or self._screen
         is_due = caught_up and overdue > 0 and (updating or self.redraws)
         if is_due or (updating and overdue > _LONGEST_WITHOUT_REDRAW):
@@ -222,7 +225,7 @@ class WhyView(Collector):
 
     def _write_page(self) -> None:
         if self._views.html:
-            write_page(self._views.html, self.diagnosis, self.headroom())
+            write_page(self._run, self._views.html, self.diagnosis, self.headroom())
 
     def _print(self) -> None:
         self._write_page()
@@ -234,4 +237,4 @@ class WhyView(Collector):
             self._updates.write(b"".join(data))
             self._updates.go_live()
         else:
-            write_result(output, "answer", data)
+            self._run.write_result(output, "answer", data)

@@ -64,7 +64,7 @@ def events(file_format: str | None, **flags: Any) -> None:
     output = str(options.output or ("" if options.kafka or options.output_dir else "-"))
     if file_format == "csv" and not output:
         raise SettingError("parts and Kafka messages are JSON; --format csv is for standard output and -o")
-    open_file = file_opener(output, file_format, options.state, run.report) if output else None
+    open_file = file_opener(output, file_format, options.state) if output else None
 
     run.only_writes_json = not options.kafka and getattr(open_file, "func", None) is JsonLines
 

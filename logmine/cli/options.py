@@ -17,7 +17,7 @@ from logmine.model.events import EVENT_TYPES
 from logmine.model.filters import Filter, make_filter
 from logmine.model.reasons import CATEGORY
 from logmine.model.time import find_zone, parse_span
-from logmine.outputs.own_files import check_ours, holds_data, is_stream
+from logmine.outputs.own_files import belongs_to_archive, check_ours, holds_data, is_stream
 from logmine.storage.files import AnyPath, is_special
 from logmine.storage.objects import is_object, object_at
 
@@ -315,6 +315,8 @@ class Options(Struct, kw_only=True):
         written = [path for path in self._written() if not is_special(str(path))]
         if len({path.resolve() for path in written}) < len(written):
             raise SettingError("two options name the same file to write")
+        if isinstance(self.output_dir, Path) and self.unparsed and belongs_to_archive(self.unparsed, self.output_dir):
+            raise SettingError(f"the archive in {self.output_dir} uses the name {self.unparsed}; choose another")
         names = (*self.names, self.header_file, self.kafka_config, self.ca_file, *self.also_read)
         read = [_identity(0 if name == "-" else name) for name in names if name]
         for path in written:

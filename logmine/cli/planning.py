@@ -89,7 +89,7 @@ def fit(
         return render_fit(answer)
 
     with suppress(BrokenPipeError):
-        print_answer(answer, str(options.output or "-"), None if as_json else render)
+        print_answer(run, answer, str(options.output or "-"), None if as_json else render)
     for doubt in answer.cannot_tell if as_json else ():
         say(f"cannot tell: {doubt}")
     short = any(app.places < app.instances for app in answer.apps)
@@ -121,10 +121,10 @@ def capacity(by: str | None, without: tuple[str, ...], as_json: bool, html: Path
         answer = headroom(collector.picture, diagnosis, by, without)
     answer.cannot_tell[:0] = collector.failures()
     if html and answer.clusters:
-        write_page(html, diagnosis, answer, opens_on="capacity")
+        write_page(run, html, diagnosis, answer, opens_on="capacity")
     with suppress(BrokenPipeError):
         if (answer.clusters or as_json) and (options.output or str(html) != "-"):
-            print_answer(answer, str(options.output or "-"), None if as_json else lambda: render_capacity(answer))
+            print_answer(run, answer, str(options.output or "-"), None if as_json else lambda: render_capacity(answer))
     status = run.conclude(advises=False)
     if not (status or answer.clusters):
         say(f"cannot tell: {NO_AGENT}")

@@ -12,7 +12,7 @@ from logmine.cli.stderr import say
 from logmine.errors import SettingError
 from logmine.model.words import counted
 from logmine.outputs.formats import FORMATS
-from logmine.outputs.text_file import split_compression, write_result
+from logmine.outputs.text_file import split_compression
 
 _EXAMPLES = """\b
 Examples:
@@ -62,13 +62,13 @@ def report(as_json: bool, rows: str | None, html: Path | None, **flags: Any) -> 
         if html:
             from logmine.views.report_page import render_report_page
 
-            write_result(str(html), "page", [render_report_page(answer).encode()])
+            run.write_result(str(html), "page", [render_report_page(answer).encode()])
         if rows:
             from logmine.outputs.csv_table import as_rows
 
-            write_result(output, "answer", [as_rows(answer.waits, rows)])
+            run.write_result(output, "answer", [as_rows(answer.waits, rows)])
         elif not str(html) == output == "-":
-            print_answer(answer, output, None if as_json else render)
+            print_answer(run, answer, output, None if as_json else render)
     if rows and answer.gaps:
         say(f"warning: the input has {counted(len(answer.gaps), 'gap')}, whose waits are in no row")
     for doubt in answer.cannot_tell if rows or as_json else ():

@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from types import FrameType
@@ -16,8 +16,9 @@ from logmine.decoding.reading import Reading
 from logmine.inputs.paths import File, list_files
 from logmine.model.events import Event, in_cluster
 from logmine.model.filters import Filter
+from logmine.outputs.forms import Kind
 from logmine.outputs.sink import Sink
-from logmine.outputs.text_file import TextFile
+from logmine.outputs.text_file import TextFile, write_result
 from logmine.run_report import Report
 from logmine.schedulers.shared.splicing import Splicer
 
@@ -39,6 +40,7 @@ class Run:
         self._filter = wanted
         self._sinks: list[Sink] = []
         self._files: dict[str, TextFile] = {}
+        self._has_kept_a_file = False
         self._signal: int | None = None
         self.inputs = options.inputs(tasks_of)
         self.report = Report(say_warning)
@@ -86,8 +88,24 @@ class Run:
             else:
                 self._in_pieces(stack, open_sinks, shows_bar, files)
             for name, file in self._files.items():
-                if not file.finish(self.has_result):
-                    say(f"{name} is left as it was")
+                # The records that make --strict fail are what --unparsed is for.
+                is_whole = self._has_read_all if name == str(self._options.unparsed) else self.is_whole
+                if not file.finish(is_whole):
+                    self._keep(name)
+
+    def write_result(self, name: str, kind: Kind, pieces: Iterable[bytes]) -> None:
+        """Writes an answer or a page. One that is not whole replaces no file, unless it shows a live input."""
+        if not write_result(name, kind, pieces, self.is_whole or self.inputs.live or bool(self.service)):
+            self._keep(name)
+
+    def _keep(self, name: str) -> None:
+        self._has_kept_a_file = True
+        if self.was_cut_short:
+            say(f"{name} is left as it was")
+        elif self._has_failed or self.report.failing():
+            say(f"{name} is left as it was, since this run failed")
+        else:
+            say(f"{name} is left as it was, since the input held nothing that logmine knows")
 
     @property
     def is_live(self) -> bool:
@@ -105,14 +123,34 @@ class Run:
         failed = totals.failed_inputs or self.report.failing()
         return not self.was_cut_short and bool(totals.whole_inputs or not failed)
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether the result may take the place of an earlier one."""
+        return self._has_read_all and not self._has_failed
+
+    @property
+    def _has_read_all(self) -> bool:
+        """Every input was read to its end, and something in them was a scheduler's."""
+        totals = self.report.totals
+        knows_some = totals.found or totals.log_records or totals.documents or totals.server_polls
+        return self.has_result and not totals.failed_inputs and bool(knows_some)
+
+    @property
+    def _has_failed(self) -> bool:
+        totals = self.report.totals
+        return bool(totals.failed_inputs or (self._options.strict and totals.unreadable))
+
     def conclude(self, advises: bool = True) -> int:
         """Say what happened, and give the exit status."""
         totals = self.report.totals
         for line in () if self._options.quiet else summary(totals, self._filter)[: None if advises else 1]:
             say(line)
-        if totals.failed_inputs or (self._options.strict and totals.unreadable):
+        if self._has_failed:
             return 1
-        return 128 + (self._signal or 0) if self.was_cut_short else 0
+        if self.was_cut_short:
+            return 128 + (self._signal or 0)
+        # A file that is out of date must not pass for this run's.
+        return 1 if self._has_kept_a_file and not self.inputs.live else 0
 
     def _stop(self, number: int, frame: FrameType | None) -> None:
         """The first signal drains; the second is the system's again."""
@@ -184,8 +222,9 @@ class Run:
         for events in stack.enter_context(closing(reading.batches())):
             self.caught_up, self.has_waited = reading.idle, self.has_waited or reading.idle
             self._write(events)
-            for file in self._files.values() if self.is_live else ():
-                file.go_live()
+            if self.inputs.live or (self.has_waited and not self._has_failed):
+                for file in self._files.values():
+                    file.go_live()
             if self.stopping():
                 break
             if state and time.monotonic() >= checkpoint_due:

@@ -62,7 +62,7 @@ def why(
     views = Views(str(options.output or "-"), as_json, html, options.filter(), verbose)
     at = at or (None if live else options.until)
     moment = NEVER if at is None else parse_moment(at, find_zone(options.timezone))
-    view = WhyView(views, run.report, moment, live, is_caught_up=lambda: run.caught_up)
+    view = WhyView(views, run, moment, live)
     run.logs_status = not view.redraws
 
     def on_update(caught_up: bool) -> None:

@@ -76,8 +76,6 @@ class Progress(Struct):
     journals: dict[str, JournalMark] = field(default_factory=dict)
     servers: dict[str, ServerMark] = field(default_factory=dict)
     topics: dict[str, dict[int, int]] = field(default_factory=dict)
-    # A file that is plain JSON lines whatever its name says, because release 1.0 began it.
-    plain_output: str | None = None
     # What the runs so far have let through, and where to. None if that was not noted.
     filters: Typed | None = None
     output: str | None = None

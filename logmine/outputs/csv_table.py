@@ -1,4 +1,4 @@
-"""Events as flat CSV, for a spreadsheet. docs/events.md describes the columns."""
+"""Events as flat CSV, for a spreadsheet."""
 
 import csv
 import io
@@ -14,21 +14,10 @@ from logmine.model.events import Event
 from logmine.model.needs import Shortfall
 from logmine.model.waits import PastWait
 from logmine.model.words import amount, visible
+from logmine.outputs.csv_columns import COLUMNS, HEADER, SCALARS
 from logmine.outputs.event_file import EventFile
+from logmine.outputs.forms import begins_a_row
 
-_SCALARS = ("cpus", "mem", "disk", "gpus")
-# People append to these files, so a released column keeps its place.
-COLUMNS = (
-    *("type", "id", "time", "scheduler", "cluster", "app_id", "hostname"),
-    *("reasons", "categories", "shortfalls", "missing_ports", "constraints", "unchecked", "inferred"),
-    *(f"needs_{name}" for name in (*_SCALARS, "ports", "dynamic_ports", "roles")),
-    "other_needs",
-    *(f"{side}_{name}" for side in ("offered", "free", "total") for name in _SCALARS),
-    *("app_candidates", "app_candidates_complete", "offer_id", "agent_id", "partition", "queue", "pod"),
-    *("message", "count", "instances", "wait_seconds", "delay_seconds", "cause", "last_offer_at", "truncated"),
-    *("source_input", "source_line", "source_host", "source_pid"),
-)
-HEADER = ",".join(COLUMNS).encode() + b"\r\n"
 # Where the decimal mark is a comma, a spreadsheet also starts a cell after a semicolon.
 _FORMULA = re.compile(r"""(?:^|(?<=;))(?=[\s"]*+[-=+@\uff1d\uff0b\uff0d\uff20])""")
 
@@ -65,7 +54,7 @@ def _row(event: Event) -> Iterable[object]:
     offer = keys.get("offer")
     if offer and event.type == "rejection":
         # An offer that was cut off proves nothing about its totals.
-        keys |= {f"offered_{name}": None if offer.partial else offer.total(name) for name in _SCALARS}
+        keys |= {f"offered_{name}": None if offer.partial else offer.total(name) for name in SCALARS}
     return [None if value is None else _cell(value) for value in map(keys.get, COLUMNS)]
 
 
@@ -79,6 +68,8 @@ class CsvTable(EventFile):
 
     @staticmethod
     def is_torn(line: bytes) -> bool:
+        if not begins_a_row(line):
+            return False
         try:
             return len(next(csv.reader([line.decode(errors="replace")], strict=True))) < len(COLUMNS)
         except csv.Error:

@@ -6,11 +6,12 @@ from functools import partial
 from pathlib import Path
 
 from logmine.errors import SettingError
+from logmine.outputs.csv_columns import HEADER
+from logmine.outputs.forms import begins_an_event
 from logmine.outputs.json_lines import JsonLines
 from logmine.outputs.own_files import check_ours
 from logmine.outputs.sink import Sink
 from logmine.outputs.text_file import split_compression
-from logmine.run_report import Report
 from logmine.storage.files import writing
 
 FORMATS = ("jsonl", "csv")
@@ -22,23 +23,19 @@ def parquet_command(name: str) -> str:
     return "duckdb -c " + (f'"{query}"' if not {*'"$`\\!'} & {*query} else shlex.quote(query))
 
 
-def file_opener(name: str, asked: str | None, state: Path | None, report: Report) -> Callable[[], Sink]:
+def file_opener(name: str, asked: str | None, state: Path | None) -> Callable[[], Sink]:
     """Raises SettingError before anything is written. `asked` is a format that was given, and overrules the name."""
     stem, compression = split_compression(name)
     kind = asked or next((each for each in ("csv", "parquet") if stem.lower().endswith(f".{each}")), "jsonl")
-    if state and asked != "csv" and (compression or kind != "jsonl"):
-        from logmine.outputs.state_file import StateFile
-
-        if StateFile(state, Path(name)).keeps_output_plain():
-            advice = "give -o a new name to change that"
-            report.warn("plain", f"{name} was begun as plain JSON lines, and goes on so; {advice}")
-            kind, compression = "jsonl", None
+    start = _start_of(Path(name)) if state and name != "-" else b""
+    if start and begins_an_event(start) and (compression or kind != "jsonl"):
+        step = "rename it to a name that ends in .jsonl, and give that to -o with the same --state"
+        raise SettingError(f"{name} holds plain JSON lines, which this run would not write; {step}")
     if kind == "parquet":
         raise SettingError(f"logmine writes no Parquet; give -o events.jsonl, then run: {parquet_command(stem)}")
     if state and compression:
         raise SettingError(f"--state cannot append to a compressed file, which a crash would spoil; give -o {stem}")
-    if state and name != "-":
-        _check_appending(Path(name), kind)
+    _check_appending(name, start, kind)
     check_ours(name, "events", state)
     if kind == "jsonl":
         return partial(JsonLines, name, state, compression)
@@ -47,14 +44,15 @@ def file_opener(name: str, asked: str | None, state: Path | None, report: Report
     return partial(CsvTable, name, state, compression)
 
 
-def _check_appending(path: Path, kind: str) -> None:
-    from logmine.outputs.csv_table import HEADER
-
+def _start_of(path: Path) -> bytes:
     with writing(path):
         if not path.is_file():
-            return
+            return b""
         with path.open("rb") as file:
-            start = file.read(len(HEADER))
+            return file.read(len(HEADER))
+
+
+def _check_appending(path: str, start: bytes, kind: str) -> None:
     if kind == "csv" and not HEADER.startswith(start):
         raise SettingError(f"--state would append CSV to {path}, which does not start with logmine's columns")
     if kind == "jsonl" and start == HEADER:

@@ -11,6 +11,7 @@ from logmine.errors import InputError
 from logmine.inputs.rotation import rotated_from
 from logmine.inputs.streams import decompressed, open_nameless, reading
 from logmine.outputs.own_files import names, open_locked
+from logmine.outputs.receipts import remove_receipt
 from logmine.storage.files import writing
 
 # logrotate creates the next file a moment after it renames the last, and moves one that it finds in its way aside.
@@ -32,6 +33,8 @@ class GrowingFile:
     def _open(self) -> None:
         with writing(self._name):
             self._file = os.fdopen(open_locked(self._path, self._name, os.O_RDWR | os.O_CREAT | os.O_APPEND), "a+b")
+        # It is about to grow past what a receipt records.
+        remove_receipt(self._path)
         self._start_over()
 
     def _start_over(self) -> None:

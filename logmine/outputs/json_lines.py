@@ -5,6 +5,7 @@ import orjson
 from logmine.model.events import Event
 from logmine.model.spliced import as_json_lines
 from logmine.outputs.event_file import EventFile
+from logmine.outputs.forms import begins_an_event
 
 
 class JsonLines(EventFile):
@@ -19,5 +20,5 @@ class JsonLines(EventFile):
         try:
             orjson.loads(line)
         except orjson.JSONDecodeError:
-            return line.startswith((b"{", b"\0"))
+            return begins_an_event(line)
         return False

@@ -7,48 +7,70 @@ import re
 import shutil
 import stat
 import tempfile
-from contextlib import ExitStack, suppress
+from collections.abc import Generator
+from contextlib import ExitStack, closing, suppress
+from functools import lru_cache
+from itertools import chain
 from pathlib import Path
-from typing import Literal
+
+import xxhash
 
 from logmine.errors import InputError, OutputError, SettingError
-from logmine.inputs.arrivals import BLOCK
-from logmine.inputs.streams import decompressed, open_nameless, reading
-from logmine.storage.files import is_special, writing
+from logmine.inputs.streams import decompressed, open_nameless, read_blocks, reading
+from logmine.outputs.forms import Kind, head_of, kind_by_content, kind_by_start
+from logmine.outputs.receipts import read_receipt, remove_receipt
+from logmine.storage.files import is_special, write_whole, writing
 
-Kind = Literal["events", "answer", "page", "unparsed"]
-
-# An answer in words has no fixed form, so in a file it ends with this.
-SIGNATURE = b"Written by logmine.\n"
-_SAMPLE = 1 << 12
-_BEGINNINGS: dict[Kind, re.Pattern[bytes]] = {
-    "events": re.compile(rb'\0*(?:\{"type":"\w+","schema":\d|type,id,time,scheduler,cluster,app_id,)'),
-    "answer": re.compile(
-        rb'\{\s*"schema": ?1,\s*"(?:as_of|since)"|cluster,app_id,start,end,seconds,|\{"cluster":.*,"start_known":'
-    ),
-    "page": re.compile(rb"<!doctype html>.*<title>logmine", re.DOTALL),
-    "unparsed": re.compile(
-        rb"# .*: (?:what may be a rejection|a rejection is cut off|a damaged line|left out an entry|the JSON "
-        rb"|this is not a logmine event|the event has a newer)"
-    ),
-}
-_FIRST_EVENT = b'{"type":"'
+# What an archive keeps in its directory.
+_OF_AN_ARCHIVE = re.compile(r"part-\d.*|manifest\.json|\.logmine")
+_LONGEST_PATH = 4096
+_FIRST_BLOCK = 4096
 
 
-def _kind_of(path: Path) -> Kind | None:
-    with suppress(InputError), reading(str(path)), open_nameless(path) as raw:
-        stream = decompressed(raw)
-        head = tail = stream.read(_SAMPLE)
-        if kind := next((kind for kind, start in _BEGINNINGS.items() if start.match(head)), None):
-            return kind
-        # A crash can tear the very first event.
-        if re.fullmatch(rb'\{"type":"\w*(?:",?(?:"[schema]*"?:?)?)?', head) or _FIRST_EVENT.startswith(head):
-            return "events"
-        if stream is raw:
-            raw.seek(max(path.stat().st_size - _SAMPLE, 0))
-        while block := stream.read(BLOCK):
-            tail = tail[-_SAMPLE:] + block
-        return "answer" if tail.endswith(b"\n" + SIGNATURE) else None
+def _blocks(path: Path) -> Generator[bytes, None, None]:
+    """The content, unpacked. A compressed file that a kill cut off gives what it has."""
+    has_begun = False
+    try:
+        with reading(str(path)), open_nameless(path) as raw:
+            stream = decompressed(raw)
+            # A read that meets the cut gives nothing, so the first is a small one.
+            for block in chain([stream.read(_FIRST_BLOCK)], read_blocks(stream, str(path))):
+                has_begun = True
+                yield block
+    except InputError as error:
+        if not (has_begun and isinstance(error.__cause__, EOFError)):
+            raise
+
+
+def digest_of(path: Path) -> str | None:
+    """Of the unpacked content, or None if that cannot be read."""
+    digest = xxhash.xxh3_64()
+    try:
+        for block in _blocks(path):
+            digest.update(block)
+    except InputError:
+        return None
+    return digest.hexdigest()
+
+
+def _kind_of(path: Path, appends: bool) -> str | None:
+    """The kind of output that the file is, or None if anything in it may be someone's own."""
+    if appends:
+        with suppress(InputError), closing(_blocks(path)) as blocks:
+            return kind_by_start(head_of(blocks))
+        return None
+    with writing(path):
+        status = path.stat()
+    return _kind_of_version(path, (status.st_ino, status.st_size, status.st_ctime_ns))
+
+
+@lru_cache(maxsize=8)
+def _kind_of_version(path: Path, version: object) -> str | None:
+    """A run asks several times, and reads the file at most once."""
+    if receipt := read_receipt(path):
+        return receipt.kind if receipt.is_current(path) or receipt.digest == digest_of(path) else None
+    with suppress(InputError), closing(_blocks(path)) as blocks:
+        return kind_by_content(blocks)
     return None
 
 
@@ -62,26 +84,59 @@ def holds_data(path: Path) -> bool:
         return path.is_file() and path.stat().st_size > 0
 
 
-def state_note(path: Path) -> Path:
+def _state_note(path: Path) -> Path:
     """Names the state file that appends to `path`."""
     return path.with_name(f".{path.name}.state")
 
 
+def _noted_state(path: Path) -> Path | None:
+    """None if there is no note, or if something else has its name."""
+    note = _state_note(path)
+    with suppress(OSError):
+        if note.is_file() and not note.is_symlink() and note.stat().st_size <= _LONGEST_PATH:
+            text = note.read_bytes()
+            return Path(os.fsdecode(text)) if re.fullmatch(rb"/[^\n\0]+", text) else None
+    return None
+
+
+def note_state(name: str, state: Path) -> None:
+    """Marks the file as one that `state` appends to, so that a run without --state does not replace it."""
+    path, state = Path(name).resolve(), state.resolve()
+    note, noted = _state_note(path), _noted_state(path)
+    # The state file itself can have that name.
+    if state in (note, noted):
+        return
+    if noted is None and (note.is_symlink() or holds_data(note)):
+        raise SettingError(f"logmine keeps a note in {note}, but that is someone else's file; move it first")
+    if os.access(note.parent, os.W_OK):
+        write_whole(note, os.fsencode(state))
+
+
+def belongs_to_archive(path: Path, directory: Path) -> bool:
+    """Whether an archive in `directory` uses this path, or may come to."""
+    path, directory = path.resolve(), directory.resolve()
+    return directory in path.parents and bool(_OF_AN_ARCHIVE.fullmatch(path.relative_to(directory).parts[0]))
+
+
 def check_ours(name: str, kind: Kind, state: Path | None = None) -> None:
     """Raises SettingError unless this run may write the file. Events give way only to events."""
-    path = Path(name).resolve()
-    if is_stream(name) or not holds_data(path):
+    if is_stream(name):
         return
-    found = _kind_of(path)
-    if found is None or (found != kind and (found == "events" or state)):
-        what = "is not an output of logmine" if found is None else "holds another kind of output"
-        raise SettingError(f"{name} {what}, and is left as it is; choose another name, or delete it first")
-    if path.name.startswith("part-") and path.with_name("manifest.json").exists():
-        raise SettingError(f"{name} is a part of an archive, and is left as it is; choose another name")
-    with suppress(OSError):
-        owner = Path(os.fsdecode(state_note(path).read_bytes()))
-        if state is None and owner.exists():
-            raise SettingError(f"{name} is appended to by runs with --state {owner}; add that, or choose another name")
+    path = Path(name).resolve()
+    with writing(name):
+        if belongs_to_archive(path, path.parent) and path.with_name("manifest.json").exists():
+            raise SettingError(f"{name} is a part of an archive, and is left as it is; choose another name")
+    if not holds_data(path):
+        return
+    owner = _noted_state(path)
+    if state is None and owner and os.path.exists(owner):  # noqa: PTH110
+        raise SettingError(f"{name} is appended to by runs with --state {owner}; add that, or choose another name")
+    found = _kind_of(path, appends=state is not None)
+    advice = "and is left as it is; choose another name, or delete it first"
+    if found is None:
+        raise SettingError(f"{name} is not an output of logmine, or may have been edited, {advice}")
+    if found != kind and (found == "events" or state):
+        raise SettingError(f"{name} holds another kind of output, {advice}")
 
 
 def open_locked(path: Path, name: object, flags: int) -> int:
@@ -117,6 +172,7 @@ class Draft:
             if not names(self._aside, descriptor):
                 raise OutputError(f"{name} is being written by another logmine")
             self.file.truncate()
+            remove_receipt(self._aside)
             with suppress(OSError):
                 old = self._path.stat()
                 os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
@@ -133,6 +189,7 @@ class Draft:
                 # A file that is mounted on its own cannot be renamed over.
                 if error.errno not in (errno.EBUSY, errno.EXDEV, errno.EACCES, errno.EPERM):
                     raise
+                remove_receipt(self._path)
                 shutil.copyfile(self._aside, self._path)
         self.is_published = True
 

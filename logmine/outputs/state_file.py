@@ -17,12 +17,10 @@ from logmine.model.filters import Typed, check_same_filters
 from logmine.outputs.own_files import is_stream
 from logmine.run_report import Report
 from logmine.schedulers.registry import LOG_FORMAT
-from logmine.storage.files import locked, remove_leftovers, write_whole, writing
+from logmine.storage.files import locked, remove_leftovers, write_whole
 
 FORMAT = "logmine-state"
 VERSION = 2
-# Version 1 wrote plain JSON lines whatever the output was called, and did not note where.
-_NOT_NOTED = ""
 
 
 class _Stored(Struct):
@@ -33,7 +31,6 @@ class _Stored(Struct):
 
 
 def _from_version_1(progress: dict[str, Any]) -> None:
-    progress["plain_output"] = _NOT_NOTED
     for mark in progress["journals"].values():
         mark["place"] = {"line": mark["line"], "mode": "log"}
 
@@ -67,14 +64,6 @@ def _spelt(path: Path) -> str:
     return ascii(str(path.resolve()))[1:-1]
 
 
-def _holds_json_lines(path: Path) -> bool:
-    with writing(path):
-        if not path.is_file():
-            return path.exists()
-        with path.open("rb") as file:
-            return file.read(1) in b"{"
-
-
 class StateFile:
     def __init__(self, path: Path, output: Path | None = None) -> None:
         self._path = path
@@ -88,11 +77,7 @@ class StateFile:
             return Progress()
         except OSError as error:
             raise OutputError(f"cannot read the state file {self._path}: {cause_of(error)}") from error
-        progress = decode_state(self._saved, self._path)
-        if progress.plain_output == _NOT_NOTED and self._output and _holds_json_lines(self._output):
-            progress.plain_output = _spelt(self._output)
-        progress.plain_output = progress.plain_output or None
-        return progress
+        return decode_state(self._saved, self._path)
 
     def resume(self, filters: Typed, topic: str | None, report: Report) -> Progress:
         """The state moves past whatever is read, so a slip in the flags would leave a hole for good."""
@@ -106,10 +91,6 @@ class StateFile:
             report.warn("output", f"the events so far are in {progress.output}, and the next go to {self._output}")
         progress.filters, progress.output, progress.topic = filters, output, topic
         return progress
-
-    def keeps_output_plain(self) -> bool:
-        """The output was begun as plain JSON lines, and must go on so, whatever its name says."""
-        return self._output is not None and self.load().plain_output == _spelt(self._output)
 
     def save(self, progress: Progress) -> None:
         data = encode_state(progress)

@@ -7,8 +7,12 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
+import xxhash
+
+from logmine.outputs.forms import Kind, sealed_page
 from logmine.outputs.growing_file import GrowingFile
-from logmine.outputs.own_files import Draft, Kind, check_ours, holds_data, is_stream, state_note
+from logmine.outputs.own_files import Draft, check_ours, digest_of, holds_data, is_stream, note_state
+from logmine.outputs.receipts import write_receipt
 from logmine.storage.files import writing
 
 if TYPE_CHECKING:
@@ -30,7 +34,8 @@ class TextFile:
     def __init__(
         self, name: str, kind: Kind, state: Path | None = None, compression: Any = None, header: bytes = b""
     ) -> None:
-        self._name, self._header = name, header
+        self._name, self._kind, self._header = name, kind, header
+        self._digest = xxhash.xxh3_64(header)
         self._said = "standard output" if name == "-" else name
         self._draft: Draft | None = None
         self._growing: GrowingFile | None = None
@@ -40,9 +45,8 @@ class TextFile:
         check_ours(name, kind, state)
         with writing(self._said):
             if state and not is_stream(name):
+                note_state(name, state)
                 self._growing = GrowingFile(name, header)
-                with suppress(PermissionError):
-                    state_note(Path(name).resolve()).write_bytes(os.fsencode(state.resolve()))
                 return
             if is_stream(name):
                 flags = os.O_WRONLY | os.O_APPEND
@@ -85,6 +89,8 @@ class TextFile:
         with writing(self._said):
             self._file.write(data)
             self._raw.flush()
+        if self._draft:
+            self._digest.update(data)
 
     def _wait(self) -> None:
         under_way, self._under_way = self._under_way, None
@@ -111,7 +117,7 @@ class TextFile:
                 os.fsync(self._raw.fileno())
 
     def finish(self, is_whole: bool = True) -> bool:
-        """A part of a result is kept only where it replaces nothing. False if the file was left as it was."""
+        """A part of a result is kept only where it replaces nothing. False if the file keeps an older result."""
         self._wait()
         if self._growing:
             self.sync()
@@ -122,10 +128,14 @@ class TextFile:
             self._raw.flush()
         if not self._draft or self._draft.is_published:
             return True
-        if not is_whole and holds_data(Path(self._name)):
-            return False
+        path, digest = Path(self._name), self._digest.hexdigest()
+        if not is_whole and holds_data(path):
+            return digest_of(path) == digest
         if is_whole or self._has_data:
+            # Someone may have written to the file while the input was read.
+            check_ours(self._name, self._kind)
             self._draft.publish()
+            write_receipt(path, self._kind, digest)
         return True
 
     def close(self) -> None:
@@ -141,8 +151,11 @@ class TextFile:
                 file.close()
 
 
-def write_result(name: str, kind: Kind, pieces: Iterable[bytes]) -> None:
+def write_result(name: str, kind: Kind, pieces: Iterable[bytes], is_whole: bool = True) -> bool:
+    """Writes a file at once. See `TextFile.finish`."""
+    if kind == "page":
+        pieces = [sealed_page(b"".join(pieces))]
     with closing(TextFile(name, kind, compression=split_compression(name)[1])) as file:
         for piece in pieces:
             file.write(piece)
-        file.finish()
+        return file.finish(is_whole)

@@ -30,7 +30,7 @@ def write_whole(path: AnyPath, data: bytes, mode: int = 0o666) -> None:
             return
         aside = path.with_name(f".{path.name}.{os.getpid()}.tmp")
         try:
-            with os.fdopen(os.open(aside, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "wb") as file:
+            with os.fdopen(os.open(aside, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, mode), "wb") as file:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())

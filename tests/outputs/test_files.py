@@ -15,7 +15,7 @@ import pytest
 from backports import zstd
 
 import logmine
-from logmine.outputs.csv_table import COLUMNS
+from logmine.outputs.csv_columns import COLUMNS
 from tests.helpers import ROOT, SAMPLES, facts, json_lines, run
 from tests.simulator import render, simulate
 
@@ -152,19 +152,20 @@ def test_what_cannot_work_is_refused_before_anything_is_written(flags, said, tmp
 
 
 @pytest.mark.parametrize("name", ["events.jsonl.gz", "events.csv", "events.parquet"])
-@pytest.mark.parametrize("written", [0, 3])
-def test_a_released_state_resumes_into_the_file_that_it_was_writing(name, written, tmp_path):
-    """That release wrote JSON lines under any name."""
+def test_json_lines_under_another_name_are_refused_with_a_step_that_works(name, tmp_path):
+    """Release 1.0 wrote JSON lines under any name."""
     for state in ("state", "reference"):
         shutil.copy(ROOT / "tests" / "stored" / "state-1.json", tmp_path / state)
     rest = run(ERA, "--state", tmp_path / "reference").stdout
-    before = b"".join(run(ERA).stdout.splitlines(keepends=True)[:written])
-    (tmp_path / name).write_bytes(before)
-    for _ in range(2):
-        done = run(ERA, "--state", "state", "-o", name, cwd=tmp_path)
-        assert (done.returncode, "begun as plain JSON lines" in done.stderr) == (0, True)
-        assert (tmp_path / name).read_bytes() == before + rest != before
-    assert run(ERA, "--state", "state", "-o", "new.jsonl.gz", cwd=tmp_path).returncode == 2
+    written = b"".join(run(ERA).stdout.splitlines(keepends=True)[:3])
+    (tmp_path / name).write_bytes(written)
+    before = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+    done = run(ERA, "--state", "state", "-o", name, cwd=tmp_path)
+    assert (done.returncode, "rename it to a name that ends in .jsonl" in done.stderr) == (2, True)
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
+    (tmp_path / name).rename(tmp_path / "events.jsonl")
+    assert run(ERA, "--state", "state", "-o", "events.jsonl", cwd=tmp_path).returncode == 0
+    assert (tmp_path / "events.jsonl").read_bytes() == written + rest != written
 
 
 @pytest.mark.parametrize("name", ["events.jsonl", "events.jsonl.gz"])

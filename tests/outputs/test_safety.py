@@ -70,6 +70,14 @@ def test_an_input_is_not_appended_to(here):
         ("a.log -o keep", "a.log -o keep --unparsed nodir/x"),
         ("capacity a.log --html keep", "capacity nofile --html keep"),
         ("why a.log -o keep", "why nofile -o keep"),
+        ("a.log b.log -o keep", "a.log nofile -o keep"),
+        ("a.log b.log -o keep", "a.log nofile -j 2 -o keep"),
+        ("why a.log -o keep", "why a.log nofile -o keep"),
+        ("report a.log --html keep", "report a.log nofile --html keep"),
+        ("a.log -o keep", "ca.pem -o keep"),
+        ("a.log -o keep.csv.gz", "- -o keep.csv.gz"),
+        ("why a.log --html keep", "why ca.pem --html keep"),
+        ("report a.log -o keep.csv", "report ca.pem -o keep.csv"),
     ],
 )
 def test_a_failed_run_leaves_the_last_result(here, good, bad):
