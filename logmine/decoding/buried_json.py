@@ -1,4 +1,4 @@
-"""Notices a reply or saved events below the start of a log, where they are not read."""
+"""Notices a reply, a dump or saved events below the start of a log, where they are not read."""
 
 import re
 
@@ -11,6 +11,12 @@ from logmine.schedulers.registry import SCHEDULERS
 _EVENT_START = r'"type":"\w+","schema":'
 _OVERLAP = 16
 _ADVICE = "JSON that follows a log is not read; give it as an input of its own"
+# A line of a dump, of a description or of a table of events, behind whatever a CI log has put before it.
+_OF_KUBECTL = re.compile(
+    r'apiVersion"?: ?"?(?:apps/|batch/)?v1(?:"?,?\r?\n|", ?"items")|Warning +FailedScheduling |\sAllocatable:\r?\n'
+)
+_KUBECTL_CLUES = ("apiVersion", "FailedScheduling", "Allocatable:")
+_KUBECTL_ADVICE = "kubectl's output inside a log is not read; give it as an input of its own, with no prefix"
 
 
 def _opens_json(text: str) -> bool:
@@ -30,12 +36,17 @@ class BuriedJson:
 
     def look(self, text: str, name: str, lines_before: int) -> list[Event]:
         above, self._above = self._above, (self._above + text[-_OVERLAP:])[-_OVERLAP:]
-        if self._has_spoken or not (_opens_json(above + text[:_OVERLAP]) or _opens_json(text)):
+        if self._has_spoken:
             return []
-        starts = "|".join([_EVENT_START, *(each.reply_start for each in SCHEDULERS.values())])
-        if not (found := re.search(rf"\n(?:\[\n? *)?\{{\n? *(?:{starts})", text := above + text)):
+        found, advice = None, _ADVICE
+        if _opens_json(above + text[:_OVERLAP]) or _opens_json(text):
+            starts = "|".join([_EVENT_START, *(each.reply_start for each in SCHEDULERS.values())])
+            found = re.search(rf"\n(?:\[\n? *)?\{{\n? *(?:{starts})", above + text)
+        if not found and any(contains(text, clue) for clue in _KUBECTL_CLUES):
+            found, advice = _OF_KUBECTL.search(above + text), _KUBECTL_ADVICE
+        if not found:
             return []
-        source = Source(name, lines_before - above.count("\n") + text.count("\n", 0, found.start()) + 2)
+        source = Source(name, lines_before - above.count("\n") + found.string.count("\n", 0, found.start() + 1) + 1)
         self._has_spoken = True
-        self._report.warn("buried", f"{source.where}: {_ADVICE}")
-        return [notice(INCOMPLETE, source, found[0], message=_ADVICE)]
+        self._report.warn("buried", f"{source.where}: {advice}")
+        return [notice(INCOMPLETE, source, found[0], message=advice)]

@@ -60,7 +60,7 @@ class DocumentScanner:
         self.open_line: bytes | None = b""
         # In JSON lines, an object that is still open when the next begins was torn.
         self._one_line = first_line.startswith(b"{") and len(first_line.strip()) > 1
-        self._head = b""
+        self.head = b""
         # Of a document that has turned out to be large, and of a kind that is read as it lies.
         self.reader: LargeReader | None = None
         self.size = 0
@@ -123,9 +123,9 @@ class DocumentScanner:
     def _keep(self, data: bytes) -> None:
         self.size += len(data)
         self.newlines += data.count(b"\n")
-        self._head = self._head if len(self._head) > 200 else self._head + data[:1000]
+        self.head = self.head if len(self.head) > 200 else self.head + data[:1000]
         if self.size > _LARGE >= self.size - len(data):
-            self.reader = next(filter(None, (each.large_reader(self._head) for each in SCHEDULERS.values())), None)
+            self.reader = next(filter(None, (each.large_reader(self.head) for each in SCHEDULERS.values())), None)
         if self.size > (_LARGEST_LIST if self.reader else MAX_DOCUMENT):
             self.close()
             raise TooLarge("8 GiB" if self.reader else "256 MiB")

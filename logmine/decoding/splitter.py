@@ -95,6 +95,8 @@ class Splitter:
         self._in_prose = place.skipping
         self._scanner: DocumentScanner | None = None
         self._complaint: InputError | None = None
+        # What is read as text below a broken dump is the rest of that dump, and does not excuse it.
+        self._broke_in_dump = False
         # After a broken document, its inner objects must not pass for documents.
         self._deepest_opening = _ENOUGH_TO_TELL
         self._opening = self._go_lines = 0
@@ -128,7 +130,7 @@ class Splitter:
             if not rest.endswith("\n"):
                 events += self._log.end_records(self._line)
         events += self._blocks.flush(ended=True) if self._blocks else ()
-        if self._complaint and self._mode == "new":
+        if self._complaint and (self._mode == "new" or (self._blocks and self._broke_in_dump)):
             if not self._found:
                 self.report.fail(self._complaint)
             elif self._name.endswith(".json") and "is broken" in str(self._complaint):
@@ -261,6 +263,8 @@ class Splitter:
         except Broken as broken:
             scanner.close()
             self._scanner = None
+            head = scanner.head + data[:_ENOUGH_TO_TELL]
+            self._broke_in_dump |= any(each.large_reader(head) for each in SCHEDULERS.values())
             # The line that broke it may be the next document, or a log line.
             line_start = data.rfind(b"\n", 0, broken.at) + 1
             below = 0 if isinstance(broken, TooDeep | Torn) else scanner.newlines + data.count(b"\n", 0, line_start)

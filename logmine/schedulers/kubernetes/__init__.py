@@ -9,19 +9,32 @@ from logmine.inputs.arrivals import Arrivals
 from logmine.model.events import Definition, Event, Source
 from logmine.run_report import Report
 from logmine.schedulers.base import BlockReader, LargeReader, Memory, Scheduler
+from logmine.schedulers.kubernetes.read.prefixes import STRAY_DUMP, STRAY_LINE, without_prefix
 
 if TYPE_CHECKING:
     from logmine.schedulers.shared.tracker import Keeping, Tracker
 
 _OPENS_TEXT = re.compile(
-    rb"[\s>\xef\xbb\xbf]*(?:(?:- )?(?:apiVersion|kind|metadata):\s|Name:\s+\S+\s*$|(?:NAMESPACE +)?LAST SEEN +TYPE)"
-    rb"|(?!.*\.go:\d+\] |.*\"ts\":)"
-    rb".*?(?:(?:Warning|Normal) +(?:FailedScheduling|FailedCreate|Scheduled)\b|\d+/\d+ nodes are)"
+    r"[\s>\ufeff]*(?:(?:- )?(?:apiVersion|kind|metadata):\s|Name:\s+\S+\s*$|(?:NAMESPACE +)?LAST SEEN +TYPE)"
+    r"|(?!.*\.go:\d+\] |.*\"ts\":)"
+    r".*?(?:(?:Warning|Normal) +(?:FailedScheduling|FailedCreate|Scheduled)\b|\d+/\d+ nodes are)"
 )
+_OPENS_JSON = re.compile(r'\s*(?:\{ ?)?"(?:apiVersion":|kind": ?"(?:\w*List|Pod|Node|Event|Deployment)")')
+_ENDS_LIST = re.compile(r' {1,4}"kind": "List"')
 _LIST = re.compile(
     rb'\{\s*"(?:apiVersion": ?"[\w./]+",\s*"(?:items|kind)|kind": ?"\w*List",'
     rb'|items": ?\[\s*\{\s*"(?:apiVersion|kind))'
 )
+
+
+def _opens_text(line: str) -> bool:
+    bare = without_prefix(line)
+    if _OPENS_TEXT.match(bare):
+        return True
+    if line.lstrip().startswith(('"', "{")):
+        # JSON that has no prefix is read as a document, unless it lacks its start.
+        return bool(_ENDS_LIST.match(line))
+    return bool(_OPENS_JSON.match(bare) or STRAY_LINE.match(bare) or STRAY_DUMP.match(bare))
 
 
 class Kubernetes(Scheduler):
@@ -45,7 +58,7 @@ class Kubernetes(Scheduler):
         return read_large
 
     def text_reader(self, first_line: bytes | None, memory: Memory, report: Report) -> BlockReader | None:
-        if first_line is not None and not _OPENS_TEXT.match(first_line[:1000]):
+        if first_line is not None and not _opens_text(first_line[:1000].decode(errors="replace")):
             return None
         from logmine.schedulers.kubernetes.read.text import KubectlText
 

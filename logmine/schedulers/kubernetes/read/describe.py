@@ -1,8 +1,8 @@
 """From what `kubectl describe` prints of a pod or a node to the object, as far as it shows that."""
 
 import re
-import textwrap
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import takewhile
 from typing import Any
 
 import msgspec
@@ -24,20 +24,68 @@ _TOLERATION = re.compile(
     r"(?P<key>[^=:\s]*)(?:=(?P<value>[^:\s]*))?(?::(?P<effect>\w+))?"
     r"\s*(?P<exists>op=Exists)?(?: for (?P<seconds>\d+)s)?"
 )
-_AMOUNT = re.compile(r"\s*([\w./-]+):?\s+(\d[\w.]*)")
+_RESOURCE = r"cpu|memory|pods|(?:ephemeral-)?storage|(?:hugepages|attachable-volumes)-[\w-]+|[a-z0-9.-]+/[\w.-]+"
+_AMOUNT = re.compile(rf"\s+({_RESOURCE}):?\s+(\d[\w.]*)")
+_PAIR = re.compile(r"(\w[\w./-]*)=([\w.-]*)")
+_TAINT = re.compile(r"(\w[\w./-]*)(?:=([\w.-]*))?:(\w+)")
+_CONTAINER = re.compile(r"[a-z0-9][a-z0-9-]*")
+_OF_A_CONTAINER = {"Image", "Container ID", "Port", "Ports", "Host Port", "Host Ports", "Requests", "Limits", "State"}
+# The fields that have one value on each line.
+_LISTS = ("Labels", "Node-Selectors", "Tolerations", "Taints")
+_AFTER_NAME = (
+    *("Namespace", "Roles", "Role", "Labels", "Annotations", "Priority", "Service Account", "Node", "Status"),
+    *("Controlled By", "Init Containers", "Containers", "Selector", "Taints", "Capacity", "Allocatable"),
+)
+_AFTER_CONTAINERS = (
+    *("Containers", "Ephemeral Containers", "Readiness Gates", "Conditions", "Volumes", "QoS Class", "Resources"),
+    *("Overhead", "Node-Selectors", "Tolerations", "Topology Spread Constraints", "Scheduling Gates"),
+)
 _PORT = re.compile(r"(\d{1,5})/([A-Z]+)")
 
 
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
 def sections(lines: Sequence[str]) -> dict[str, list[str]]:
-    """The fields at the left edge. The first line of each is what stands beside its name."""
+    """The fields that begin where the first does. The first line of each is what stands beside its name.
+
+    What a wrapped line or a terminal has put further left opens no field, and none replaces an earlier one.
+    """
     found: dict[str, list[str]] = {}
-    current: list[str] = []
-    for line in textwrap.dedent("\n".join(lines)).split("\n"):
-        if named := _FIELD.match(line):
-            current = found[named[1]] = [(named[2] or "").strip()]
+    lines = [line.expandtabs() for line in lines]
+    edge = next((_indent(line) for line in lines if line.strip()), 0)
+    name, current = "", list[str]()
+    for line in lines:
+        named = _FIELD.match(line, edge) if _indent(line) == edge else None
+        if named and (not name.endswith("Containers") or named[1] in _AFTER_CONTAINERS):
+            name, current = named[1], [(named[2] or "").strip()]
+            found.setdefault(name, current)
         else:
             current.append(line)
     return found
+
+
+def _column(fields: Mapping[str, list[str]], name: str) -> list[str]:
+    """The lines of a list, as far as they stand to the right of its name."""
+    lines = fields.get(name, [""])
+    return [lines[0], *takewhile(lambda line: _indent(line) > len(name), lines[1:])]
+
+
+def names_an_object(fields: Mapping[str, list[str]], is_indented: bool) -> bool:
+    """Whether its `Name` is an object's. In a description that is cut or wrapped, it can be a variable's."""
+    names = list(fields)
+    if len(names) > 1:
+        return names[1] in _AFTER_NAME
+    return not is_indented
+
+
+def is_interrupted(fields: Mapping[str, list[str]]) -> bool:
+    """Whether its containers cannot be made out, or a list is followed by what is neither a value nor a field."""
+    if "Containers" in fields and not _containers(fields["Containers"]):
+        return True
+    rests = (fields[name][len(_column(fields, name)) :] for name in _LISTS if name in fields)
+    return any(rest and rest[0].strip() for rest in rests)
 
 
 def _values(lines: Sequence[str]) -> list[str]:
@@ -45,11 +93,14 @@ def _values(lines: Sequence[str]) -> list[str]:
 
 
 def _pairs(lines: Sequence[str]) -> dict[str, str]:
-    return dict(each.partition("=")[::2] for each in _values(lines))
+    return {match[1]: match[2] for match in map(_PAIR.fullmatch, _values(lines)) if match}
 
 
 def _amounts(lines: Sequence[str]) -> dict[str, Any]:
-    return {match[1]: match[2] for match in map(_AMOUNT.match, lines) if match}
+    amounts: dict[str, Any] = {}
+    for match in filter(None, map(_AMOUNT.match, lines)):
+        amounts.setdefault(match[1], match[2])
+    return amounts
 
 
 def _containers(lines: Sequence[str]) -> list[ContainerJson]:
@@ -57,6 +108,8 @@ def _containers(lines: Sequence[str]) -> list[ContainerJson]:
     for name, own in sections(lines[1:]).items():
         # Arguments and variables can hold lines that look like fields, at any indentation.
         fields = sections([line for line in own[1:] if line.startswith("  ")])
+        if own[0] or not _CONTAINER.fullmatch(name) or _OF_A_CONTAINER.isdisjoint(fields):
+            continue
         held = _PORT.findall(" ".join(fields.get("Host Port") or fields.get("Host Ports") or ()))
         ports = [Port(host_port=int(number), protocol=protocol) for number, protocol in held]
         amounts = Resources(_amounts(fields.get("Requests", ())), _amounts(fields.get("Limits", ())))
@@ -82,7 +135,7 @@ def described_metadata(fields: Mapping[str, list[str]]) -> Metadata:
     kind, _, owner = (_first(fields, "Controlled By") or "").partition("/")
     owners = [Reference(kind, owner)] if owner else None
     name, namespace = _first(fields, "Name"), _first(fields, "Namespace")
-    return Metadata(name, namespace=namespace, labels=_pairs(fields.get("Labels", ())), owner_references=owners)
+    return Metadata(name, namespace=namespace, labels=_pairs(_column(fields, "Labels")), owner_references=owners)
 
 
 def described_pod(fields: Mapping[str, list[str]]) -> KubeObject:
@@ -91,8 +144,8 @@ def described_pod(fields: Mapping[str, list[str]]) -> KubeObject:
         _containers(fields.get("Init Containers", ())),
         _amounts(fields.get("Overhead", ())),
         node_name=(_first(fields, "Node") or "").partition("/")[0] or None,
-        node_selector=_pairs(fields.get("Node-Selectors", ())),
-        tolerations=tuple(_tolerations(fields.get("Tolerations", ()))),
+        node_selector=_pairs(_column(fields, "Node-Selectors")),
+        tolerations=tuple(_tolerations(_column(fields, "Tolerations"))),
         priority=int(priority) if re.fullmatch(r"-?\d{1,10}", priority := _first(fields, "Priority") or "") else 0,
     )
     phase = (_first(fields, "Status") or "Pending").split()[0]
@@ -104,10 +157,8 @@ def described_pod(fields: Mapping[str, list[str]]) -> KubeObject:
 
 def described_node(fields: Mapping[str, list[str]]) -> tuple[KubeObject, dict[str, Any]]:
     """And what its pods ask for in all."""
-    taints = []
-    for text in _values(fields.get("Taints", ())):
-        pair, _, effect = text.rpartition(":")
-        taints.append(Taint(pair.partition("=")[0], effect, pair.partition("=")[2] or None))
+    found = filter(None, map(_TAINT.fullmatch, _values(_column(fields, "Taints"))))
+    taints = [Taint(key=match[1], value=match[2] or None, effect=match[3]) for match in found]
     spec = Spec(taints=tuple(taints), unschedulable=_first(fields, "Unschedulable") == "true")
     status = Status(allocatable=_amounts(fields.get("Allocatable", ())))
     node = KubeObject("Node", described_metadata(fields), spec, status)

@@ -15,13 +15,14 @@ from logmine.run_report import Report
 from logmine.schedulers.base import Memory, recall
 from logmine.schedulers.kubernetes.read.reader import NAME, KubeMemory, event_keys, in_utc
 from logmine.schedulers.kubernetes.read.specs import guessed_app
+from logmine.schedulers.kubernetes.read.wording import COUNTED, leading_message, message_within
 from logmine.schedulers.shared.filters import REFUSALS
 
 _TELLS = re.compile(r"Unable to schedule |bound pod to node|is bound successfully")
 _KLOG = re.compile(r"[IWEF](\d\d)(\d\d) (\d\d:\d\d:\d\d\.\d{3})\d* +(\d+) [\w.-]+:\d+\] (.*)")
 _PAIR = re.compile(r'(\w+)="((?:[^"\\]|\\.)*)"')
 # Up to 1.19 the lines are sentences.
-_UNABLE = re.compile(r"Unable to schedule (?P<pod>\S+): no fit: (?P<err>.*?)(?:; waiting)?$")
+_UNABLE = re.compile(r"Unable to schedule (?P<pod>\S+): no fit: (?P<err>.*?)(?:; waiting|$)")
 _BOUND = re.compile(r'pod (?P<pod>\S+) is bound successfully on node "?(?P<node>[^\s",]+)')
 _DATED = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-]\d\d:?\d\d)")
 _EPOCH = re.compile(r"\d{10}\.\d+(?= )")
@@ -66,6 +67,13 @@ def _time(header: re.Match[str], prefix: str, zone: tzinfo, now: datetime) -> tu
     return None, False
 
 
+def _own_part(header: re.Match[str]) -> str:
+    """Of a line that cannot be read, what is surely the scheduler's. A shipper can put annotations around it."""
+    opening, found, rest = header[0].partition("no fit")
+    message = message_within(rest, len(rest))
+    return f"{opening}{found} {message.text}" if message else opening + found
+
+
 def read_log(text: str, name: str, line: int, zone: str | tzinfo | None, memory: Memory, report: Report) -> list[Event]:
     events: list[Event] = []
     now, its_zone = datetime.now(UTC), UTC if zone is None else find_zone(zone)
@@ -77,7 +85,10 @@ def read_log(text: str, name: str, line: int, zone: str | tzinfo | None, memory:
             if sentence := _UNABLE.match(said) or _BOUND.match(said):
                 keys = sentence.groupdict()
             else:
-                keys = {key: re.sub(r"\\(.)", r"\1", value) for key, value in _PAIR.findall(said)}
+                keys = {key: re.sub(r"\\(.)", r"\1", value) for key, value in reversed(_PAIR.findall(said))}
+            if COUNTED.match(keys.get("err", "")):
+                # A line that was cut can run on into other text.
+                keys["err"] = leading_message(keys["err"], len(keys["err"]), in_column=False).text
             time, is_guessed = _time(header, each[: header.start()], its_zone, now)
             if "pod" in keys and (found := _events(keys["pod"], keys, time, header[0][:21], source, memory)):
                 events += [
@@ -85,7 +96,7 @@ def read_log(text: str, name: str, line: int, zone: str | tzinfo | None, memory:
                     for e in found
                 ]
             elif "no fit" in said:
-                events.append(report.unreadable(source, "what may be a rejection is cut off", each))
+                events.append(report.unreadable(source, "what may be a rejection is cut off", _own_part(header)))
         elif '"ts"' in each:
             with suppress(orjson.JSONDecodeError):
                 events += read_json_entry(orjson.loads(each[each.find("{") :]), Source(name, number), memory)

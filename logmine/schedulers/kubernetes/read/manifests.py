@@ -19,12 +19,27 @@ _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.valu
 _Loader.add_constructor("tag:yaml.org,2002:value", lambda _, node: node.value)
 
 
-def _check_size(text: str) -> None:
-    """From the parser's events, before anything is built."""
+def _check_message(key: Any, value: Any, text_lines: list[str]) -> None:
+    """A message that was cut would take in the lines that follow it. The parser lets that pass."""
+    if value.style in ("|", ">"):
+        return
+    for line in text_lines[value.start_mark.line + 1 : value.end_mark.line + 1]:
+        words = line.lstrip()
+        if words and (len(line) - len(words) <= key.start_mark.column or words.startswith("- -")):
+            raise BrokenYaml("the YAML is broken: a message is cut off or wrapped", value.start_mark.line)
+
+
+def _check(text: str) -> None:
+    """Checks the size and the messages from the parser's events, before anything is built."""
     sizes: dict[str | None, int] = {}
     open_ones: list[tuple[str | None, int]] = []
-    values = 0
+    values, lines = 0, text.splitlines()
+    key: yaml.ScalarEvent | None = None
     for event in yaml.parse(text, _Loader):
+        scalar = event if isinstance(event, yaml.ScalarEvent) else None
+        if key and scalar:
+            _check_message(key, scalar, lines)
+        key = scalar if scalar and scalar.value in ("message", "note") else None
         if isinstance(event, yaml.CollectionStartEvent):
             open_ones.append((event.anchor, values))
         elif isinstance(event, yaml.CollectionEndEvent):
@@ -42,9 +57,9 @@ def _check_size(text: str) -> None:
 def load_yaml(text: str) -> list[Any]:
     """Raises InputError. Its message quotes nothing, since the text can hold secrets."""
     try:
-        _check_size(text)
+        _check(text)
         return [each for each in yaml.load_all(text, _Loader) if each is not None]
-    except (yaml.YAMLError, ValueError) as error:
+    except (yaml.YAMLError, ValueError, LookupError) as error:
         mark = getattr(error, "problem_mark", None)
         hint = "; render a chart with helm template first" * ("{{" in text)
         hint = hint or "; it is indented with tabs" * ("\n\t" in text)
