@@ -15,7 +15,7 @@ from logmine.model.hosts import Host, NodeResources
 from logmine.model.plans import Amounts, ClusterRoom, Growth, Headroom, Largest, Loss, Stock, Stranded, Unhelped, Wanted
 from logmine.model.time import instant
 from logmine.model.words import counted, listed, natural
-from logmine.placement.growth import Asker, commonest, copies, hosts_needed, useful_kinds
+from logmine.placement.growth import PendingWorkload, commonest, copies, hosts_needed, useful_kinds
 from logmine.placement.matcher import Matcher
 from logmine.schedulers.shared.tracker import Demand, Moment, Tracker
 
@@ -179,7 +179,7 @@ def _growth(hosts: list[Host], demands: Mapping[str, Demand]) -> Growth:
         matcher = (Matcher(list(map(view, hosts))) if demand.hosts else shared).with_more(new)
         placement = matcher.place(app)
         if app.amounts and placement.total >= app.waiting:
-            helped.append(Asker(app, view, kinds))
+            helped.append(PendingWorkload(app, view, kinds))
             unchecked |= matcher.unchecked(app, placement, ())
         else:
             app, left = matcher.after(app, placement.counts)

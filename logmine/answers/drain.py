@@ -64,7 +64,7 @@ class Drain:
             yield f"the input does not show {what} on {listed(unknown)}; {self._tracker.tenants_advice}"
 
     def notes(self) -> Iterator[str]:
-        if local := [each.name for each in self.mover.tenants(self.lost) if each.is_local]:
+        if local := [each.name for each in self.mover.workloads(self.lost) if each.is_local]:
             yield f"Left out, since they go with their node: {listed(local)}."
 
     def homeless(self) -> list[Move]:
@@ -94,7 +94,7 @@ class Drain:
                 needs=needs_of(app),
                 hosts=[HostShare(self.mover.hosts[index].name, count) for index, count in move.to.items()],
                 blockers=list(map(obstacle_of, after.failures(rest))) if is_open else [],
-                unchecked=reason.in_order(unchecked | (app.hopes(after.hosts) if is_open else set())),
+                unchecked=reason.in_order(unchecked | (app.unknowns_that_may_help(after) if is_open else set())),
                 # A change of the app would restart the instances that stay, so only the cluster is changed.
                 fixes=self._tracker.cluster_fixes([], rest, after, kinds) if is_open else [],
                 oldest_evidence_at=oldest,

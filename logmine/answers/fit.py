@@ -15,9 +15,10 @@ from logmine.model.hosts import Host, oldest_evidence
 from logmine.model.plans import AppFit, Fit, HostShare
 from logmine.model.time import Instant
 from logmine.model.words import counted, listed, natural
-from logmine.placement.app import App, Placement
+from logmine.placement.app import App
 from logmine.placement.growth import common_hosts
 from logmine.placement.matcher import Matcher
+from logmine.placement.placements import Placement
 from logmine.placement.search import find_fixes
 from logmine.placement.updates import without_old_tasks
 from logmine.schedulers.registry import SCHEDULERS
@@ -191,7 +192,7 @@ class _Together:
                 app, matcher = left.app(demand), left.matcher(demand)
             unchecked = matcher.unchecked(app, placement, ()) | _unseen_instances(demand, matcher, placement)
             if is_short:
-                unchecked |= app.hopes(matcher.hosts)
+                unchecked |= app.unknowns_that_may_help(matcher)
             elif not app.waiting:
                 unchecked &= {reason.UPGRADE}
             if reordered.get(name, placement.total) < placement.total:
@@ -238,6 +239,6 @@ def _restarted(demand: Demand, hosts: list[Host]) -> list[Host]:
 
 def _unseen_instances(demand: Demand, matcher: Matcher, placement: Placement) -> set[str]:
     """Without its tasks, the app may already run on a host that it was not offered."""
-    counting = demand.app.counting()
+    counting = [each for each in demand.app.constraints if each.counts_instances]
     unjudged = any(rule not in matcher.hosts[index].verdicts for index in placement.counts for rule in counting)
     return {reason.CONSTRAINT} if unjudged and demand.app.running and demand.tasks is None else set()

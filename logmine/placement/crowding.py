@@ -5,15 +5,16 @@ from collections.abc import Sequence
 from logmine.placement.app import App
 from logmine.placement.matcher import Matcher
 
-# Steps of the search. Past it, the answer is that it could.
+# A search that would take more steps is skipped, and the answer is that the app could lack room.
 _MOST_STEPS = 2_000_000
 
 
 def may_be_crowded_out(app: App, rivals: Sequence[App], matcher: Matcher) -> bool:
-    """The rivals' instances go first, each as large as the largest of them, and wherever they hurt most."""
+    """Whether the app could lack room if its rivals went first, each as large as the largest, where they hurt most."""
     indices = matcher.open_hosts(app)
     rivals = [each for each in rivals if len(indices) > 100 or not set(indices).isdisjoint(matcher.with_room(each))]
-    if not (count := sum(each.waiting for each in rivals)) or len(indices) >= count + app.waiting:
+    count = sum(each.waiting for each in rivals)
+    if not count or len(indices) >= count + app.waiting:
         return False
     needs = {name: need for name, need in app.amounts.items() if need}
     largest = {name: max(each.amounts.get(name, 0.0) for each in rivals) for name in needs}

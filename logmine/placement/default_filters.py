@@ -1,54 +1,35 @@
 """The filters of a scheduler that brings none of its own. They speak of pods and nodes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from logmine.model import reasons as reason
 from logmine.model.needs import Constraint
 from logmine.model.words import listed
-from logmine.placement.failures import NodeFailure, missing_ports, shortage
-from logmine.placement.filters import Filter, rule_out
-from logmine.placement.request import Request
-
-SHORTAGES = frozenset((*reason.SHORT_OF.values(), reason.OTHER_RESOURCES))
+from logmine.placement.constraints import ConstraintFilter, ConstraintRule
+from logmine.placement.edits import AnyRequest, Edit
+from logmine.placement.failures import NodeFailure
+from logmine.placement.filters import USES_TAINTED_NODES, Filter
+from logmine.placement.ports import PortFilter
+from logmine.placement.request import Nodes, Request
+from logmine.placement.resources import ResourceFilter
 
 
 def _is_required_node(constraint: Constraint) -> bool:
     return (constraint.field, constraint.operator) == ("hostname", "IS")
 
 
-def _constraints(failures: Sequence[NodeFailure]) -> list[Constraint]:
-    return list(dict.fromkeys(each for failure in failures for each in failure.constraints))
-
-
-def describe_reported(constraint: Constraint) -> str:
-    """Name a rule of which the scheduler's message gives only the kind, or a taint's key and value."""
-    if constraint.operator == "TAINT":
-        if constraint.field in ("*", "node"):
-            return "a taint that it does not tolerate"
-        value = f"={constraint.value}" if constraint.value else ""
-        return f"the taint {constraint.field}{value}"
-    if constraint.operator in ("AFFINITY", "ANTI_AFFINITY", "SPREAD"):
-        return f"its {constraint.field} {constraint.operator.lower().replace('_', '-')}"
-    return f"the constraint {constraint}" if constraint.field else "a placement constraint"
-
-
-class RequiredNode(Filter[Request]):
-    cause = "constraint"
-
-    def refuses(self, app: Request, failure: NodeFailure) -> bool:
-        return any(map(_is_required_node, failure.constraints))
+class RequiredNode(ConstraintFilter[Request]):
+    def owns(self, constraint: Constraint) -> bool:
+        return _is_required_node(constraint)
 
     def describe(self, app: Request, failures: Sequence[NodeFailure]) -> str:
-        required = listed([each.value or "" for each in _constraints(failures) if _is_required_node(each)])
-        return f"it must run on {required}, which rules out {self.nodes(failures)}"
+        required = dict.fromkeys(each.value or "" for each in failures[0].constraints if self.owns(each))
+        return f"it must run on {listed(list(required))}, which rules out {self.nodes(failures)}"
 
-
-class Resources(Filter[Request]):
-    cause = "resources"
-    reasons = SHORTAGES
-
-    def describe(self, app: Request, failures: Sequence[NodeFailure]) -> str:
-        return f"{self.nodes_have(failures)} too little {shortage(failures)}"
+    def relaxations(self, app: Request, rule: ConstraintRule, nodes: Nodes) -> Iterator[Edit]:
+        """There are none: a pod that must run on one node is of no use on another."""
+        yield from ()
 
 
 class ReservedNode(Filter[Request]):
@@ -59,59 +40,47 @@ class ReservedNode(Filter[Request]):
         return f"{self.nodes_are(failures)} reserved for other applications"
 
 
-class Cordon(Filter[Request]):
+class Cordon(Filter[AnyRequest]):
     cause = "cordoned"
     reasons = frozenset({reason.MAINTENANCE})
 
-    def describe(self, app: Request, failures: Sequence[NodeFailure]) -> str:
+    def describe(self, app: AnyRequest, failures: Sequence[NodeFailure]) -> str:
         return f"{self.nodes_are(failures)} cordoned"
 
 
-class HostPorts(Filter[Request]):
-    cause = "fixed_port"
-    reasons = frozenset({reason.PORTS})
-
-    def describe(self, app: Request, failures: Sequence[NodeFailure]) -> str:
-        ports = missing_ports(failures, app.ports)
-        which = f"the host port {ports}" if ports else "a host port that it needs"
-        return f"{which} is taken on {self.nodes(failures)}"
-
-
-class Volumes(Filter[Request]):
+class Volumes(Filter[AnyRequest]):
     cause = "volume"
     reasons = frozenset({reason.VOLUME})
 
-    def describe(self, app: Request, failures: Sequence[NodeFailure]) -> str:
+    def describe(self, app: AnyRequest, failures: Sequence[NodeFailure]) -> str:
         return f"its volumes are not available on {self.nodes(failures)}"
 
 
-class Taints(Filter[Request]):
+class Taints(ConstraintFilter[Request]):
     cause = "taint"
 
-    def refuses(self, app: Request, failure: NodeFailure) -> bool:
-        return any(each.operator == "TAINT" for each in failure.constraints)
+    def owns(self, constraint: Constraint) -> bool:
+        return constraint.operator == "TAINT"
 
     def describe(self, app: Request, failures: Sequence[NodeFailure]) -> str:
-        taints = [describe_reported(each) for each in _constraints(failures) if each.operator == "TAINT"]
-        return f"{self.nodes_have(failures)} {listed(taints, 2, 'or')}"
+        return f"{self.nodes_have(failures)} {listed(self.failed_rules(failures), 2, 'or')}"
+
+    def caution(self, edit: Edit, before: Request, after: Request) -> str:
+        return USES_TAINTED_NODES
 
 
-class Constraints(Filter[Request]):
-    cause = "constraint"
-    reasons = frozenset({reason.CONSTRAINT})
-
-    def describe(self, app: Request, failures: Sequence[NodeFailure]) -> str:
-        rules = [describe_reported(each) for each in _constraints(failures)]
-        return rule_out(rules or ["a placement constraint"], self.nodes(failures))
+class OtherConstraints(ConstraintFilter[Request]):
+    def owns(self, constraint: Constraint) -> bool:
+        return constraint.operator != "TAINT" and not _is_required_node(constraint)
 
 
-DEFAULT_FILTERS = (
+DEFAULT_FILTERS: tuple[Filter[Any], ...] = (
     RequiredNode(),
-    Resources(),
+    ResourceFilter(),
     ReservedNode(),
     Cordon(),
-    HostPorts(),
+    PortFilter(),
     Volumes(),
     Taints(),
-    Constraints(),
+    OtherConstraints(),
 )

@@ -8,6 +8,7 @@ from msgspec import Struct
 from logmine.model import reasons as reason
 from logmine.model.needs import Constraint, Shortfall
 from logmine.model.words import amount, counted, listed
+from logmine.placement.rules import Rule
 
 _NAMED_NODES = 3
 
@@ -21,6 +22,8 @@ class NodeFailure(Struct, frozen=True, gc=False):
     short: tuple[Shortfall, ...] = ()
     missing_ports: tuple[int, ...] = ()
     constraints: tuple[Constraint, ...] = ()
+    # Empty if the failure comes from the scheduler's own words, and not from the matcher.
+    rules: tuple[Rule, ...] = ()
 
     @property
     def is_short(self) -> bool:

@@ -10,19 +10,20 @@ from msgspec.structs import replace
 
 from logmine.model import reasons as reason
 from logmine.model.hosts import Host
-from logmine.placement.app import App, Placement
+from logmine.placement.app import App
 from logmine.placement.matcher import Matcher
+from logmine.placement.placements import Placement
 
 MOST_NEW_HOSTS = 20_000
 _MOST_KINDS = 32
 # A new host is taken for full once so many apps in a row find no room on it.
 _MOST_MISSES = 100
-# What a copy of a host does not share with it.
-_PASSING = frozenset((reason.MAINTENANCE, reason.INACTIVE, reason.NODE_RESERVED, reason.NO_REASON))
+# Failures that a new copy of a host would not have.
+_TEMPORARY = frozenset((reason.MAINTENANCE, reason.INACTIVE, reason.NODE_RESERVED, reason.NO_REASON))
 
 
 def commonest(hosts: Sequence[Host]) -> tuple[dict[str, float], list[int]]:
-    """That size, and the index of one such host for each set of attributes and roles."""
+    """Return the commonest size of host, and the index of one such host for each set of attributes and roles."""
     by_size: defaultdict[tuple[tuple[str, float], ...], list[int]] = defaultdict(list)
     for index, host in enumerate(hosts):
         if host.total and host.total.amounts:
@@ -39,12 +40,13 @@ def common_hosts(hosts: Sequence[Host]) -> list[Host]:
 
 
 def copy_of(host: Host, number: int) -> Host:
-    """Empty. What the scheduler said of the host still holds, unless its name or its instances were the reason."""
+    """Return an empty new host that is set up like this one."""
+    # What the scheduler said of the host still holds, unless its name or its instances were the reason.
     lasting = {c: holds for c, holds in host.verdicts.items() if not c.counts_instances and "hostname" not in c.field}
     return replace(
         host.renamed(f"new host {number}"),
         room=host.total or host.room,
-        hard_failures=host.hard_failures - _PASSING.union(reason.SHORT_OF.values()),
+        hard_failures=host.hard_failures - _TEMPORARY.union(reason.SHORT_OF.values()),
         unchecked=host.unchecked - {reason.IN_USE},
         verdicts=lasting,
         guessed=False,
@@ -56,15 +58,17 @@ def copies(kinds: Sequence[Host], count: int) -> list[Host]:
 
 
 def useful_kinds(app: App, kinds: Sequence[Host]) -> list[int]:
+    """Return the indices of the kinds of host of which an empty one could take an instance."""
     matcher = Matcher(copies(kinds, len(kinds)))
     return matcher.with_room(app) if app.sees_all_hosts else matcher.open_hosts(replace(app, spread={}))
 
 
 def fewest_more(app: App, known: Matcher, kinds: Sequence[Host]) -> tuple[int, set[str]] | None:
-    """For one app: how many copies of `kinds`, in turn, start every instance, and what is unchecked on them."""
+    """Return how many copies of `kinds`, added in turn, start every instance, and what is unchecked on them."""
     if not kinds or not app.amounts:
         return None
-    if len(indices := known.in_play(app)) < len(known.hosts):
+    indices = known.relevant_hosts(app)
+    if len(indices) < len(known.hosts):
         known = Matcher([known.hosts[index] for index in indices])
 
     @cache
@@ -80,71 +84,75 @@ def fewest_more(app: App, known: Matcher, kinds: Sequence[Host]) -> tuple[int, s
     return count, matcher.unchecked(app, placement, ())
 
 
-class Asker:
+class PendingWorkload:
     """One app in a packing. `view` gives a host with what the scheduler said of this app there."""
 
     def __init__(self, app: App, view: Callable[[Host], Host], kinds: Sequence[Host]) -> None:
         self.app, self.view = app, view
         self.kinds = copies([view(kind) for kind in kinds], len(kinds))
-        self.balances = app.sees_all_hosts or not all(each.is_limit for each in app.counting())
+        # Placing one instance can open a host that was closed.
+        self.balances = app.sees_all_hosts or not all(each.is_limit for each in app.rules.counted)
 
 
 class _Packing:
-    def __init__(self, hosts: Sequence[Host], askers: Sequence[Asker], kinds: Sequence[Host]) -> None:
+    def __init__(self, hosts: Sequence[Host], workloads: Sequence[PendingWorkload], kinds: Sequence[Host]) -> None:
         self._hosts, self._kinds, self._old = list(hosts), kinds, len(hosts)
-        self._apps = {asker: asker.app for asker in askers}
-        # Of the apps that are tried on all hosts again after each instance.
-        self._last: dict[Asker, Matcher] = {}
+        self._apps = {workload: workload.app for workload in workloads}
+        # The latest matcher of each app that is tried on all hosts again after each instance.
+        self._last: dict[PendingWorkload, Matcher] = {}
 
-    def _seen(self, asker: Asker, index: int) -> Host:
+    def _seen(self, workload: PendingWorkload, index: int) -> Host:
         host = self._hosts[index]
         if index < self._old:
-            return asker.view(host)
-        kind = asker.kinds[(index - self._old) % len(self._kinds)]
+            return workload.view(host)
+        kind = workload.kinds[(index - self._old) % len(self._kinds)]
         return replace(host, verdicts=kind.verdicts, hard_failures=kind.hard_failures)
 
-    def _offer(self, asker: Asker, indices: Sequence[int], most: int | None = None) -> bool:
-        app = self._apps[asker]
-        hosts = [self._seen(asker, index) for index in indices]
-        matcher = self._last.pop(asker).succeeded_by(hosts) if asker in self._last else Matcher(hosts)
+    def _offer(self, workload: PendingWorkload, indices: Sequence[int], most: int | None = None) -> bool:
+        """Place what fits of one app on these hosts. Return whether anything did."""
+        app = self._apps[workload]
+        hosts = [self._seen(workload, index) for index in indices]
+        matcher = self._last.pop(workload).succeeded_by(hosts) if workload in self._last else Matcher(hosts)
         if counts := matcher.place(app, most).counts:
-            self._apps[asker] = matcher.after(app, counts)[0]
-        if app.sees_all_hosts and len(hosts) > self._old and self._apps[asker].waiting:
-            self._last[asker] = matcher
+            self._apps[workload] = matcher.after(app, counts)[0]
+        if app.sees_all_hosts and len(hosts) > self._old and self._apps[workload].waiting:
+            self._last[workload] = matcher
         for at, count in counts.items():
             host = self._hosts[indices[at]]
-            self._hosts[indices[at]] = replace(host, room=app.taken(host.room, count))
+            self._hosts[indices[at]] = replace(host, room=app.reserve(host.room, count))
         return bool(counts)
 
-    def _fill(self, waiting: deque[Asker], in_turns: bool) -> bool:
-        """The newest host. `in_turns`: it goes round the apps, one instance at a time, as an offer can."""
-        last, misses, placed = len(self._hosts) - 1, list[Asker](), False
+    def _fill(self, waiting: deque[PendingWorkload], in_turns: bool) -> bool:
+        """Fill the newest host. With `in_turns`, the apps get one instance each in turn, as they can from an offer."""
+        last, misses, placed = len(self._hosts) - 1, list[PendingWorkload](), False
         while waiting and (len(misses) < _MOST_MISSES or not placed):
-            asker, host = waiting.popleft(), self._hosts[last]
-            app = self._apps[asker]
+            workload, host = waiting.popleft(), self._hosts[last]
+            app = self._apps[workload]
             has_room = all(app.free(host, name) >= need - 1e-7 for name, need in app.amounts.items())
             indices = range(last + 1) if app.sees_all_hosts else [last]
-            if not (has_room and self._offer(asker, indices, 1 if in_turns else None)):
-                misses.append(asker)
+            if not (has_room and self._offer(workload, indices, 1 if in_turns else None)):
+                misses.append(workload)
                 continue
             placed = True
             # An instance on the new host can open the old ones.
-            if asker.balances and self._apps[asker].waiting:
-                self._offer(asker, range(last + app.sees_all_hosts))
-            if self._apps[asker].waiting:
-                (waiting.append if in_turns else waiting.appendleft)(asker)
+            if workload.balances and self._apps[workload].waiting:
+                self._offer(workload, range(last + 1 if app.sees_all_hosts else last))
+            if self._apps[workload].waiting and in_turns:
+                waiting.append(workload)
+            elif self._apps[workload].waiting:
+                waiting.appendleft(workload)
         waiting.extendleft(reversed(misses))
         return placed
 
     def needed(self, in_turns: bool) -> int:
-        # In a full cluster, a glance at the sums rules out most hosts.
+        # In a full cluster, the sums alone rule out most hosts.
         sums = [host.room.summed() for host in self._hosts]
-        for asker, app in self._apps.items():
+        for workload, app in self._apps.items():
             indices: Sequence[int] = range(self._old)
-            for name, need in () if asker.balances else app.amounts.items():
+            for name, need in () if workload.balances else app.amounts.items():
                 indices = [index for index in indices if sums[index].get(name, need) >= need - 1e-7]
-            self._offer(asker, indices)
-        waiting, idle = deque(asker for asker, app in self._apps.items() if app.waiting), 0
+            self._offer(workload, indices)
+        waiting, idle = deque(workload for workload, app in self._apps.items() if app.waiting), 0
         while waiting and idle < len(self._kinds) and (count := len(self._hosts) - self._old) < MOST_NEW_HOSTS:
             self._hosts.append(copy_of(self._kinds[count % len(self._kinds)], count + 1))
             idle = 0 if self._fill(waiting, in_turns) else idle + 1
@@ -152,11 +160,11 @@ class _Packing:
 
 
 def hosts_needed(
-    hosts: Sequence[Host], askers: Sequence[Asker], kinds: Sequence[Host], size: Mapping[str, float]
+    hosts: Sequence[Host], workloads: Sequence[PendingWorkload], kinds: Sequence[Host], size: Mapping[str, float]
 ) -> int:
-    """The order of the offers decides how tightly apps pack, so this is the most over several orders."""
+    """Return how many more hosts start all the apps. It is the most over several orders of the apps."""
     small_first = sorted(
-        askers, key=lambda a: max(need / (size.get(name) or 1) for name, need in a.app.amounts.items())
+        workloads, key=lambda a: max(need / (size.get(name) or 1) for name, need in a.app.amounts.items())
     )
-    orders = list(product((small_first, small_first[::-1]), (False, True)))[: 4 if len(askers) > 1 else 1]
+    orders = list(product((small_first, small_first[::-1]), (False, True)))[: 4 if len(workloads) > 1 else 1]
     return max(_Packing(hosts, order, kinds).needed(in_turns) for order, in_turns in orders)

@@ -11,6 +11,7 @@ from logmine.model import reasons as reason
 from logmine.model.hosts import Host
 from logmine.placement.app import App
 from logmine.placement.matcher import Matcher
+from logmine.placement.rules import FAIL
 
 # An instance is first tried on so many of the roomiest hosts, which is nearly always enough.
 _FIRST_TRY = 24
@@ -46,15 +47,15 @@ class Move(NamedTuple):
 
 
 class Mover:
-    """Hosts are known by their index in `hosts`, which has the roomiest first."""
+    """Moves instances off lost hosts. A host is known by its index in `hosts`, which has the most free cpus first."""
 
-    def __init__(self, hosts: Sequence[Host], tenants: Iterable[RunningWorkload]) -> None:
+    def __init__(self, hosts: Sequence[Host], workloads: Iterable[RunningWorkload]) -> None:
         self.hosts = sorted(hosts, key=lambda host: -host.room.free("cpus", None))
         self._matcher = Matcher(self.hosts)
         self._on: defaultdict[str | None, list[RunningWorkload]] = defaultdict(list)
-        for tenant in tenants:
-            for name in tenant.on:
-                self._on[name].append(tenant)
+        for workload in workloads:
+            for name in workload.on:
+                self._on[name].append(workload)
         self._apps: dict[str, App] = {}
         self._open: dict[str, list[int]] = {}
         # Hosts looked at so far, by which a caller can bound its work.
@@ -63,40 +64,42 @@ class Mover:
     def host(self, name: str) -> Host:
         return self.hosts[self._matcher.index_of()[name]]
 
-    def tenants(self, lost: Collection[str]) -> list[RunningWorkload]:
-        """The largest first."""
-        found = {tenant.name: tenant for name in sorted(lost) for tenant in self._on.get(name, ())}
+    def workloads(self, lost: Collection[str]) -> list[RunningWorkload]:
+        """Return the apps that run on these hosts, the largest first."""
+        found = {workload.name: workload for name in sorted(lost) for workload in self._on.get(name, ())}
         return sorted(found.values(), key=lambda each: (-each.amounts.get("cpus", 0), -each.amounts.get("mem", 0)))
 
     def unexplained(self, name: str) -> dict[str, float] | None:
-        """What is in use on a host beyond its known tenants. None if the input does not show what is in use."""
-        host, tenants = self.host(name), self._on.get(name, ())
+        """Return what is in use on a host beyond its known workloads, or None if the input does not show its use."""
+        host, workloads = self.host(name), self._on.get(name, ())
         if host.total is None or reason.IN_USE in host.unchecked:
             return None
-        total, free, count = host.total.summed(), host.room.summed(), sum(each.on[name] for each in tenants)
+        total, free, count = host.total.summed(), host.room.summed(), sum(each.on[name] for each in workloads)
         rest = {}
         for resource, overhead in _OVERHEAD.items():
-            known = sum(each.on[name] * each.amounts.get(resource, 0) for each in tenants)
-            if (used := total.get(resource, 0) - free.get(resource, 0) - known) > overhead * count + 1e-3:
+            known = sum(each.on[name] * each.amounts.get(resource, 0) for each in workloads)
+            used = total.get(resource, 0) - free.get(resource, 0) - known
+            if used > overhead * count + 1e-3:
                 rest[resource] = round(used, 3)
         return rest
 
-    def _displaced(self, tenant: RunningWorkload, lost: Collection[str]) -> App:
-        app = self._apps[tenant.name] = self._apps.get(tenant.name) or tenant.app()
-        gone = {self._matcher.index_of()[name]: tenant.on[name] for name in tenant.on.keys() & lost}
+    def _displaced(self, workload: RunningWorkload, lost: Collection[str]) -> App:
+        """Return the app with its instances on the lost hosts as those that wait."""
+        app = self._apps[workload.name] = self._apps.get(workload.name) or workload.app()
+        gone = {self._matcher.index_of()[name]: workload.on[name] for name in workload.on.keys() & lost}
         spread = {field: Counter(counts) for field, counts in app.spread.items()}
         for (field, counts), (index, count) in product(spread.items(), gone.items()):
-            counts[app.key_of(self.hosts[index], index, field)] -= count
+            counts[app.domain_of(self.hosts[index], index, field)] -= count
         count, left = sum(gone.values()), {field: +counts for field, counts in spread.items()}
         return replace(app, waiting=count, running=max(app.running - count, 0), spread=left)
 
     def move(self, lost: Collection[str], changed: dict[int, Host], staying: Collection[str] = ()) -> Iterator[Move]:
-        """`changed` gets each host that takes some. The apps in `staying` are left to the caller."""
+        """Move each app of the lost hosts, except those in `staying`. Each host that takes some goes into `changed`."""
         gone = {self._matcher.index_of()[name] for name in lost}
-        for tenant in (each for each in self.tenants(lost) if not (each.is_local or each.name in staying)):
-            app = self._displaced(tenant, lost)
-            move = Move(tenant.name, app, {}, set(), tenant.fixed)
-            for indices in () if tenant.fixed else self._tries(tenant.name, app, gone):
+        for workload in (each for each in self.workloads(lost) if not (each.is_local or each.name in staying)):
+            app = self._displaced(workload, lost)
+            move = Move(workload.name, app, {}, set(), workload.fixed)
+            for indices in () if workload.fixed else self._tries(workload.name, app, gone):
                 self.effort += len(indices)
                 matcher = Matcher([changed.get(index, self.hosts[index]) for index in indices])
                 placement = matcher.place(app)
@@ -106,10 +109,11 @@ class Mover:
                     break
             for index, count in move.to.items():
                 host = changed.get(index, self.hosts[index])
-                changed[index] = replace(host, room=app.taken(host.room, count))
-            yield move if move.to or move.fixed else move._replace(fixed=self._pin(app, gone))
+                changed[index] = replace(host, room=app.reserve(host.room, count))
+            yield move if move.to or move.fixed else move._replace(fixed=self._pinned_by(app, gone))
 
     def _tries(self, name: str, app: App, gone: Collection[int]) -> Iterator[list[int]]:
+        """Yield the lists of hosts to try: a few first, and then all."""
         if app.sees_all_hosts:
             yield [index for index in range(len(self.hosts)) if index not in gone]
             return
@@ -117,13 +121,17 @@ class Mover:
             self.effort += len(self.hosts) // 10
             self._open[name] = self._matcher.with_room(app)
         others = (index for index in self._open[name] if index not in gone)
-        yield (first := list(islice(others, _FIRST_TRY * app.waiting)))
+        first = list(islice(others, _FIRST_TRY * app.waiting))
+        yield first
         if rest := list(others):
             yield first + rest
 
-    def _pin(self, app: App, gone: Collection[int]) -> str | None:
-        for rule in (each for each in app.constraints if each.field.endswith(("hostname", "metadata.name"))):
-            outcomes = self._matcher.outcomes(app, rule)
-            if all(outcome is False or index in gone for index, outcome in enumerate(outcomes)):
-                return f"the constraint {rule} pins it there"
+    def _pinned_by(self, app: App, gone: Collection[int]) -> str | None:
+        """Say which rule allows only the lost hosts by their names, if one does."""
+        for rule in app.rules.checked:
+            shown = rule.as_constraint()
+            if shown and shown.field.endswith(("hostname", "node name")) and not rule.is_counted:
+                outcomes = self._matcher.outcomes(rule)
+                if all(outcome is FAIL or index in gone for index, outcome in enumerate(outcomes)):
+                    return f"{rule.describe()} pins it there"
         return None

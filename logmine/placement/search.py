@@ -1,5 +1,6 @@
 """Finds fixes by trying sets of edits on the matcher, and ranks them."""
 
+import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -8,15 +9,18 @@ from typing import NamedTuple
 
 from logmine.model import reasons as reason
 from logmine.model.hosts import UNMEASURED, Host
-from logmine.placement.app import App, Edit, Severity
-from logmine.placement.edits import cuts, edited, levers, milder, round_amounts
+from logmine.placement.app import App
+from logmine.placement.edits import Edit, Severity, edited
 from logmine.placement.matcher import Matcher
+from logmine.placement.resources import round_amounts
 from logmine.placement.updates import without_old_tasks
 
 MOST_FIXES = 8
 # Sets are tried smallest first. Past this many, the set of all edits is pared down instead.
 _MOST_TRIALS = 300
 _MORE_STEPS = 3
+_KINDS = (*reason.SHORT_OF, "ports", "roles", "gpu_policy", "quota", "upgrade_strategy", "toleration", "constraint")
+_RANKS = {kind: rank for rank, kind in enumerate(_KINDS)}
 
 Edits = frozenset[Edit]
 
@@ -33,9 +37,14 @@ class FixCandidate(NamedTuple):
     more: list[tuple[Edit, list[Host]]]
 
 
+def candidate_edits(app: App, matcher: Matcher) -> list[list[Edit]]:
+    """Return what can be changed apart from amounts. Each list has alternatives, with the strongest last."""
+    return [edits for editor in app.editors for edits in editor.candidate_edits(app, matcher)]
+
+
 def _in_order(edits: Edits) -> list[Edit]:
-    kinds = [*reason.SHORT_OF, "ports", "roles", "gpu_policy", "quota", "upgrade_strategy", "toleration", "constraint"]
-    return sorted(edits, key=lambda edit: (kinds.index(edit.what), str(edit.old), str(edit.new)))
+    """Sort edits as a fix lists them."""
+    return sorted(edits, key=lambda edit: (_RANKS.get(edit.what, len(_RANKS)), str(edit.old), str(edit.new)))
 
 
 def _harshness(edits: Edits) -> tuple[bool, int, list[Severity]]:
@@ -43,8 +52,8 @@ def _harshness(edits: Edits) -> tuple[bool, int, list[Severity]]:
     return any(edit.is_deep for edit in edits), len(edits), severities
 
 
-def _spelling(edits: Edits) -> str:
-    """Breaks ties the same way in every run."""
+def _tie_breaker(edits: Edits) -> str:
+    """Return a key that orders equally good fixes the same way in every run."""
     return str([(e.what, str(e.old), e.new is not None, str(e.new)) for e in _in_order(edits)])
 
 
@@ -63,26 +72,29 @@ class _Search:
         return self._restarted if frees_room else self._as_is
 
     def count(self, edits: Edits) -> int:
+        """Return how many instances start with these edits."""
         if edits not in self._counts:
             self._counts[edits] = self._matcher(edits).place(edited(self._app, edits)).total
         return self._counts[edits]
 
-    def _pared(self, edits: Edits, target: int) -> Edits:
+    def _minimal(self, edits: Edits, target: int) -> Edits:
+        """Drop every edit that is not needed to start `target` instances, the harshest first."""
         for edit in sorted(_in_order(edits), key=lambda edit: (not edit.is_deep, -edit.severity)):
             if self.count(edits - {edit}) >= target:
-                return self._pared(edits - {edit}, target)
+                return self._minimal(edits - {edit}, target)
         return edits
 
     def _useful(self, choices: list[list[Edit]]) -> Iterator[Edits]:
-        """Sets in which every edit starts more instances."""
+        """Yield sets of edits in which each edit lets more instances start."""
         everything = frozenset(options[-1] for options in choices)
-        if (ceiling := self.count(everything)) <= self.count(frozenset()):
+        ceiling = self.count(everything)
+        if ceiling <= self.count(frozenset()):
             return
-        pared = self._pared(everything, ceiling)
-        for *weaker, strongest in (options for options in choices if options[-1] in pared):
-            swaps = (pared - {strongest} | {edit} for edit in weaker)
-            pared = next((edits for edits in swaps if self.count(edits) >= ceiling), pared)
-        yield self._pared(pared, ceiling)
+        minimal = self._minimal(everything, ceiling)
+        for *weaker, strongest in (options for options in choices if options[-1] in minimal):
+            swaps = (minimal - {strongest} | {edit} for edit in weaker)
+            minimal = next((edits for edits in swaps if self.count(edits) >= ceiling), minimal)
+        yield self._minimal(minimal, ceiling)
         enough: list[Edits] = []
         sets = (
             frozenset(edits)
@@ -99,12 +111,13 @@ class _Search:
                 enough.append(edits)
 
     def _mildest(self, steps: Sequence[Edits], target: int) -> Edits:
-        """The last of `steps` that starts `target` instances, as the first does."""
+        """Return the last of `steps` that still starts `target` instances. The first is known to."""
         return steps[bisect_left(steps, True, lo=1, key=lambda edits: self.count(edits) < target) - 1]
 
     def _softened(self, edits: Edits, target: int) -> Edits:
-        """Amounts rise together first, so that one is not kept whole at the cost of another."""
-        amounts = [milder(self._app, edit) for edit in edits if edit.severity == Severity.AMOUNT]
+        """Make each edit as mild as it can be while `target` instances still start."""
+        # Amounts rise together first, so that one is not kept whole at the cost of another.
+        amounts = [edit.editor.milder(self._app, edit) for edit in edits if edit.severity == Severity.AMOUNT]
         if len(amounts) > 1:
             rest = edits.difference(steps[0] for steps in amounts)
             together = [
@@ -116,16 +129,20 @@ class _Search:
             ]
             edits = self._mildest([edits, *together], target)
         for edit in sorted(_in_order(edits), key=lambda edit: -edit.severity):
-            edits = self._mildest([edits - {edit} | {step} for step in milder(self._app, edit)], target)
-        return self._pared(edits, target)
+            edits = self._mildest([edits - {edit} | {step} for step in edit.editor.milder(self._app, edit)], target)
+        return self._minimal(edits, target)
 
     def best(self) -> list[Edits]:
+        """Return the best sets of edits, and the mildest that starts one more instance."""
         app, now = self._app, self.count(frozenset())
-        others = list(levers(app, self._as_is))
-        found = {edits for deep in (False, True) for edits in self._useful([*cuts(app, deep), *others])}
+        others = candidate_edits(app, self._as_is)
+        found: set[Edits] = set()
+        for deep in (False, True):
+            cuts = [[cut] for editor in app.editors for cut in editor.cuts(app, deep)]
+            found.update(self._useful([*cuts, *others]))
 
         def rank(edits: Edits) -> tuple[object, ...]:
-            return self.count(edits) < app.waiting, _harshness(edits), -self.count(edits), _spelling(edits)
+            return self.count(edits) < app.waiting, _harshness(edits), -self.count(edits), _tie_breaker(edits)
 
         shortlist = sorted(found, key=rank)[: MOST_FIXES + 2]
         ranked: dict[object, Edits] = {}
@@ -135,13 +152,13 @@ class _Search:
             ranked.setdefault((kinds, self.count(edits)), edits)
         best = list(ranked.values())[:MOST_FIXES]
         if app.waiting - now > 1 and found:
-            starters = {self._pared(edits, now + 1) for edits in found}
-            first = self._softened(min(starters, key=lambda edits: (_harshness(edits), _spelling(edits))), now + 1)
+            starters = {self._minimal(edits, now + 1) for edits in found}
+            first = self._softened(min(starters, key=lambda edits: (_harshness(edits), _tie_breaker(edits))), now + 1)
             best = best if first in best else [*best[: MOST_FIXES - 1], first]
         return best
 
-    def remedy(self, edits: Edits) -> FixCandidate:
-        app, matcher = edited(self._app, edits), self._matcher(edits)
+    def candidate(self, edits: Edits) -> FixCandidate:
+        app, matcher = edited(self._app, _in_order(edits)), self._matcher(edits)
         placement = matcher.place(app)
         indices = sorted({*matcher.open_hosts(app), *placement.counts}) if app.rollout else matcher.open_hosts(app)
         hosts = [matcher.hosts[index] for index in indices]
@@ -154,13 +171,16 @@ class _Search:
         return FixCandidate(_in_order(edits), app, placement.total, hosts, unchecked, placement.by_release, more)
 
     def _deeper(self, edits: Edits, cut: Edit, opened: int) -> Iterator[tuple[Edit, list[Host]]]:
-        """Evenly through the hosts, down to the amount that opens them all."""
+        """Yield a few deeper cuts, each with the hosts that it opens, down to the amount that opens them all."""
         matcher, ladder = self._matcher(edits), round_amounts(cut.what, cut.old)
         least = edited(self._app, edits - {cut} | {cut._replace(new=ladder[0])})
         free, indices = matcher.free(least, cut.what), matcher.open_hosts(least)
         amounts = sorted((min(free[index], UNMEASURED) for index in indices), reverse=True)
-        for share in range(1, _MORE_STEPS + 1) if amounts and cut.what != "gpus" else ():
-            amount = ladder[max(bisect_right(ladder, amounts[-(-len(amounts) * share // _MORE_STEPS) - 1]) - 1, 0)]
+        if not amounts or cut.what == "gpus":
+            return
+        for share in range(1, _MORE_STEPS + 1):
+            least_free = amounts[math.ceil(len(amounts) * share / _MORE_STEPS) - 1]
+            amount = ladder[max(bisect_right(ladder, least_free) - 1, 0)]
             deeper = edited(self._app, edits - {cut} | {cut._replace(new=amount)})
             hosts = [matcher.hosts[index] for index in matcher.open_hosts(deeper)] if amount < cut.new else []
             if len(hosts) > opened:
@@ -169,11 +189,11 @@ class _Search:
 
 
 def find_fixes(app: App, matcher: Matcher) -> list[FixCandidate]:
-    """Best first: it starts all, cuts nothing below half, has the fewest and mildest edits, and opens the most."""
+    """Return fixes, best first. The best starts all, cuts nothing below half, and has the fewest and mildest edits."""
     search = _Search(app, matcher)
     if search.count(frozenset()) >= app.waiting:
         return []
-    remedies = [search.remedy(edits) for edits in search.best()]
+    candidates = [search.candidate(edits) for edits in search.best()]
     return sorted(
-        remedies, key=lambda r: (r.places < app.waiting, _harshness(frozenset(r.edits)), -r.places, -len(r.hosts))
+        candidates, key=lambda r: (r.places < app.waiting, _harshness(frozenset(r.edits)), -r.places, -len(r.hosts))
     )

@@ -7,10 +7,10 @@ import pytest
 
 from logmine.model.hosts import Host, NodeResources
 from logmine.model.needs import Constraint
-from logmine.placement.app import Edit, Severity
-from logmine.placement.edits import edited, levers
+from logmine.placement.edits import Edit, Severity, edited
 from logmine.placement.matcher import Matcher
-from logmine.placement.search import find_fixes
+from logmine.placement.resources import ResourceFilter
+from logmine.placement.search import candidate_edits, find_fixes
 from logmine.schedulers.marathon.app import MarathonApp
 
 PORTS = {"*": ((31000, 31010),), "edge": ((80, 90), (31000, 31010))}
@@ -22,7 +22,7 @@ RULES = [
     Constraint("tier", "LIKE", "prdo"),
     Constraint("tier", "CLUSTER", "test"),
 ]
-LEAST = {"cpus": [0.01], "mem": [1], "gpus": [0, 1]}
+LEAST = {"cpus": [0.01], "mem": [16], "gpus": [1]}
 
 
 def random_host(rng, name):
@@ -49,10 +49,12 @@ def rank(edits, places, app):
 
 
 def every_set(app, matcher):
-    choices = list(levers(app, matcher))
+    choices = candidate_edits(app, matcher)
     for name, need in app.amounts.items():
         half = -(-need // 2) if name == "gpus" else need / 2
-        choices.append([Edit(name, need, to, Severity.AMOUNT) for to in {half, *LEAST[name]} if to < need])
+        choices.append(
+            [Edit(ResourceFilter(), name, need, to, Severity.AMOUNT) for to in {half, *LEAST[name]} if to < need]
+        )
     return (set(filter(None, edits)) for edits in product(*([None, *each] for each in choices)))
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from logmine.model.hosts import Host
-from logmine.model.pods import Expression, NodeTerm, PodTerm, RunningPod, Selector
+from logmine.model.pods import Expression, NodeTerm, PodSpec, PodTerm, RunningPod, Selector
 
 NODE_NAME = "node name"
 
@@ -25,8 +25,14 @@ def meets(expression: Expression, value: str | None) -> bool:
 
 
 def expressions_of(term: NodeTerm) -> list[Expression]:
-    """The node's name goes under a key that no label can have."""
+    """Return all of a term's expressions. The node's name goes under a key that no label can have."""
     return [*(term.match_expressions or ()), *(replace(each, key=NODE_NAME) for each in term.match_fields or ())]
+
+
+def is_pinned(spec: PodSpec) -> bool:
+    """Whether its node affinity only names nodes, as that of a daemon's pod does."""
+    expressions = [each for term in spec.node_terms for each in expressions_of(term)]
+    return bool(expressions) and all((each.key, each.operator) == (NODE_NAME, "In") for each in expressions)
 
 
 def label_of(host: Host, key: str) -> str | None:
@@ -73,7 +79,7 @@ def _expressions(selector: Selector) -> tuple[Expression, ...]:
 
 
 def unmerged(term: PodTerm) -> PodTerm:
-    """The API server writes a pod's own values for `matchLabelKeys` into its selector. Its template has none."""
+    """Return the term as its template has it, without what the API server has added for `matchLabelKeys`."""
     keys, selector = {*(term.match_label_keys or ()), *(term.mismatch_label_keys or ())}, term.label_selector
     if not (keys and selector and selector.match_expressions):
         return term
@@ -82,10 +88,11 @@ def unmerged(term: PodTerm) -> PodTerm:
 
 
 def pods_of(term: PodTerm, namespace: str, labels: Mapping[str, str] | None) -> Pods:
-    """`namespace` and `labels` are those of the pod that has the term."""
+    """Return the pods that a term counts. `namespace` and `labels` are those of the pod that has it."""
     # The labels of namespaces are not read, so a selector of them is taken to mean all.
     namespaces = None if term.namespace_selector is not None else term.namespaces or (namespace,)
-    if (selector := unmerged(term).label_selector) is None:
+    selector = unmerged(term).label_selector
+    if selector is None:
         return Pods(namespaces, None)
     own = [
         Expression(key, operator, (labels[key],))
@@ -97,5 +104,5 @@ def pods_of(term: PodTerm, namespace: str, labels: Mapping[str, str] | None) -> 
 
 
 def widest(term: PodTerm, namespace: str) -> Pods:
-    """Whatever the labels of the pod that has the term."""
+    """Return all the pods that a term can count, whatever the labels of the pod that has it."""
     return pods_of(unmerged(term), namespace, None)

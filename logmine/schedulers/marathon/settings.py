@@ -1,7 +1,7 @@
 """The keys of `fit --set` that are Marathon's."""
 
 from logmine.model.words import members
-from logmine.placement.app import Release
+from logmine.placement.request import Release
 from logmine.schedulers.base import Setting
 
 

@@ -15,7 +15,6 @@ from logmine.model.reasons import charge_of
 from logmine.model.words import counted, listed
 from logmine.placement.app import NodeFailure
 from logmine.schedulers.kubernetes.app import PodApp
-from logmine.schedulers.kubernetes.filters import in_words
 from logmine.schedulers.shared.pods import words_of
 from logmine.schedulers.shared.quantities import POD_NAMES, quantity
 from logmine.schedulers.shared.verdicts import Verdict, lack_of_space, nearest_misses
@@ -57,10 +56,11 @@ def _lacking(stops: Sequence[NodeFailure]) -> str:
 
 def _clause(stage: int, constraint: Constraint | None, stops: Sequence[NodeFailure]) -> str:
     names, one = listed([stop.host or "" for stop in stops[:4]] + [""] * (len(stops) - 4), 3), len(stops) == 1
+    words = next((rule.describe() for rule in stops[0].rules if rule.as_constraint() == constraint), "")
     if constraint and stage == _TAINTED:
-        return f"{names} {'has' if one else 'have'} {in_words(constraint)}"
+        return f"{names} {'has' if one else 'have'} {words}"
     if constraint:
-        return f"{in_words(constraint)} rules out {names}"
+        return f"{words} rules out {names}"
     ports = listed([str(port) for port in dict.fromkeys(port for stop in stops for port in stop.missing_ports)])
     return {
         _CORDONED: lambda: f"{names} {'is' if one else 'are'} cordoned",

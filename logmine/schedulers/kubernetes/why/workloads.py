@@ -8,10 +8,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from logmine.model.events import Definition
-from logmine.model.needs import Constraint
 from logmine.model.pods import Manifest, RunningPod, Toleration
 from logmine.placement.app import Rollout
-from logmine.schedulers.kubernetes.app import NEW_HASH, TEMPLATE_HASH, PodApp
+from logmine.placement.rules import FAIL
+from logmine.schedulers.kubernetes.app import PodApp
+from logmine.schedulers.kubernetes.filters.base import NEW_HASH, TEMPLATE_HASH, parts_of
+from logmine.schedulers.kubernetes.filters.daemons import BY_NODE
 from logmine.schedulers.kubernetes.read.workloads import pinned
 from logmine.schedulers.kubernetes.why.nodes import Nodes
 
@@ -22,13 +24,6 @@ _OF_DAEMONS = tuple(
     Toleration(f"node.kubernetes.io/{name}", "Exists")
     for name in ("not-ready", "unreachable", "disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")
 )
-_ONE_EACH = Constraint("hostname", "UNIQUE")
-
-
-def parts_of(app: str | None) -> list[str]:
-    """Its namespace, kind and name. An app that another scheduler's definition names has none of them."""
-    parts = (app or "").split("/", 2)
-    return parts if len(parts) == 3 and parts[0] else ["default", "", ""]
 
 
 def kind_of(app: str | None) -> str:
@@ -57,7 +52,7 @@ def _rollout(
         return None
     surge = _pods(paced.surge if paced else None, replicas, math.ceil)
     unavailable = _pods(paced.unavailable if paced else None, replicas, math.floor)
-    return Rollout(tuple(old), pending, surge, unavailable or int(not surge), kept)
+    return Rollout(tuple(old), pending, surge, unavailable if unavailable or surge else 1, kept)
 
 
 def _app(name: str | None, manifest: Manifest, nodes: Nodes, waiting: int, **keys: Any) -> PodApp:
@@ -67,7 +62,8 @@ def _app(name: str | None, manifest: Manifest, nodes: Nodes, waiting: int, **key
 
 
 def pending_app(name: str, pending: Sequence[Manifest], definition: Definition | None, nodes: Nodes) -> PodApp:
-    """The newest pod, the first, stands for the workload. The template lacks what is put in when a pod is made."""
+    """Return the app of a workload that has these pending pods, the newest first."""
+    # The newest pod stands for the workload, since the template lacks what is put in when a pod is made.
     manifest, template = pending[0], definition.manifest if definition else None
     written = template.spec if template else None
     alike = [each for each in pending if _revision(each) == _revision(manifest)]
@@ -75,7 +71,7 @@ def pending_app(name: str, pending: Sequence[Manifest], definition: Definition |
     if kind_of(name) == "daemonset":
         fields = (field for each in alike for term in each.spec.node_terms for field in term.match_fields or ())
         manifest = replace(manifest, spec=pinned(manifest.spec, *(node for e in fields for node in e.values or ())))
-        return _app(name, manifest, nodes, len(alike), imposed=(_ONE_EACH,), is_per_host=True, template=written)
+        return _app(name, manifest, nodes, len(alike), is_per_host=True, template=written)
     old = [pair for pair in own if _revision(pair[1].manifest) != _revision(manifest)]
     running = len(own) - len(old)
     is_scaled = definition and kind_of(name) in ("deployment", "statefulset")
@@ -96,14 +92,14 @@ def pending_app(name: str, pending: Sequence[Manifest], definition: Definition |
 
 
 def running_app(name: str, pod: RunningPod, nodes: Nodes, running: int) -> PodApp:
-    """For more pods like this one."""
+    """Return the app for more pods like this one."""
     return _app(name, replace(pod.manifest, terminating=False), nodes, 0, running=running)
 
 
 def proposed_app(
     name: str | None, manifest: Manifest, replicas: int, is_unchanged: bool, pending: int, nodes: Nodes
 ) -> PodApp:
-    """As `kubectl apply` would leave it."""
+    """Return the app as `kubectl apply` would leave it."""
     own = [pair for pair in nodes.pods_of.get(name or "", ()) if not pair[1].manifest.terminating]
     if is_unchanged and own:
         manifest = replace(manifest, labels=own[-1][1].manifest.labels)
@@ -120,13 +116,12 @@ def proposed_app(
 def _daemons(
     name: str | None, manifest: Manifest, own: list[tuple[str, RunningPod]], is_unchanged: bool, nodes: Nodes
 ) -> PodApp:
-    """One on each node that it selects and tolerates. An update frees a node's old pod before it makes the new one."""
+    """Return the app of a daemon set, which wants one pod on each node that it selects and tolerates."""
     spec = replace(manifest.spec, tolerations=(*manifest.spec.tolerations, *_OF_DAEMONS))
-    app = _app(
-        name, replace(manifest, spec=spec), nodes, 0, imposed=(_ONE_EACH,), is_per_host=True, template=manifest.spec
-    )
-    wanted = {host.name for host in nodes.hosts if all(app.holds(each, host) for each in app.constraints)}
+    app = _app(name, replace(manifest, spec=spec), nodes, 0, is_per_host=True, template=manifest.spec)
+    wanted = {host.name for host in nodes.hosts if all(rule.check(host) is not FAIL for rule in app.rules.checked)}
     if is_unchanged:
         has = Counter(host for host, _ in own)
-        return replace(app, waiting=len(wanted - has.keys()), running=len(own), spread={"hostname": has})
+        return replace(app, waiting=len(wanted - has.keys()), running=len(own), spread={BY_NODE: has})
+    # An update stops a node's old pod before it makes the new one.
     return replace(app, waiting=len(wanted), rollout=Rollout(tuple(own), 0, 0, len(wanted) + len(own)) if own else None)

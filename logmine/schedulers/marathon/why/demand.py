@@ -13,8 +13,9 @@ from logmine.model.hosts import Host
 from logmine.model.needs import Constraint, Needs
 from logmine.model.time import NEVER, Instant
 from logmine.model.words import listed
-from logmine.placement.app import UNNAMED_CONSTRAINT, App, NodeFailure, Restart
+from logmine.placement.app import App, NodeFailure, Restart
 from logmine.placement.matcher import Matcher
+from logmine.placement.request import UNNAMED_CONSTRAINT
 from logmine.schedulers.marathon import operators
 from logmine.schedulers.marathon.app import MarathonApp, app_of
 from logmine.schedulers.marathon.hosts import is_open

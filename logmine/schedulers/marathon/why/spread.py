@@ -12,6 +12,7 @@ from logmine.placement.app import App
 from logmine.placement.matcher import Matcher
 from logmine.schedulers.marathon import operators
 from logmine.schedulers.marathon.app import MarathonApp
+from logmine.schedulers.marathon.filters.constraints import counter_for
 from logmine.schedulers.shared.tracker import AnyApp
 
 _LAST_WITH_OLD_GROUPS = (1, 10, 26)
@@ -61,7 +62,7 @@ def from_verdicts(app: MarathonApp, running: int | None, hosts: Sequence[Host]) 
 def _values(app: MarathonApp, rule: Constraint, hosts: Sequence[Host], verdict: bool) -> set[str]:
     """A host that lacks the field fails whatever runs there."""
     return {
-        app.key_of(host, index, rule.field)
+        app.domain_of(host, index, rule.field)
         for index, host in enumerate(hosts)
         if host.verdicts.get(rule) is verdict and operators.holds(rule, host, app.release) is not False
     }
@@ -71,11 +72,11 @@ def settle_groups(app: MarathonApp, hosts: list[Host]) -> tuple[MarathonApp, lis
     """Marathon's answers can show which rule for GROUP_BY it follows. A refusal that the rule explains can lift."""
     for rule in (rule for rule in app.constraints if rule.operator == "GROUP_BY"):
         refused, passed = _values(app, rule, hosts, False), _values(app, rule, hosts, True)
-        tallies = {even: app.tally(rule, even) for even in (False, True)}
+        counters = {even: counter_for(app, rule, even) for even in (False, True)}
         fitting = [
-            even for even, t in tallies.items() if all(map(t.allows, passed)) and not any(map(t.allows, refused))
+            even for even, t in counters.items() if all(map(t.allows, passed)) and not any(map(t.allows, refused))
         ]
-        if app.release is None and (fitting == [False] or not all(map(tallies[True].allows, passed))):
+        if app.release is None and (fitting == [False] or not all(map(counters[True].allows, passed))):
             app = replace(app, release=_LAST_WITH_OLD_GROUPS)
         elif app.release is None and fitting == [True] and rule.field not in app.estimated:
             app = replace(app, release=operators.EVEN_GROUPS_FROM)
@@ -95,8 +96,8 @@ def assumed(app: App, hosts: Sequence[Host]) -> App:
     for limit in (each for each in app.constraints if each.is_limit):
         counts = Counter(spread.get(limit.field, {}))
         left = app.running - counts.total()
-        for index in Matcher(hosts).in_play(app) if left > 0 else ():
-            key = app.key_of(hosts[index], index, limit.field)
+        for index in Matcher(hosts).relevant_hosts(app) if left > 0 else ():
+            key = app.domain_of(hosts[index], index, limit.field)
             if not hosts[index].verdicts.get(limit):
                 counts[key], left = counts[key] + (step := min(left, max(limit.number - counts[key], 0))), left - step
         spread[limit.field] = counts

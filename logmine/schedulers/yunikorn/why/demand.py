@@ -1,6 +1,6 @@
 """From what YuniKorn holds and has said of one application to the pod and the nodes that the matcher takes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 from operator import attrgetter
 
@@ -12,7 +12,7 @@ from logmine.model.hosts import Host
 from logmine.model.needs import Constraint, Needs
 from logmine.model.time import FOREVER, NEVER, SECOND
 from logmine.model.words import counted
-from logmine.placement.app import App, Edit, NodeFailure, Quota
+from logmine.placement.app import App, NodeFailure, Quota
 from logmine.placement.matcher import Matcher
 from logmine.schedulers.shared.pods import IN_ALL, PendingPods, size_of
 from logmine.schedulers.shared.tracker import Demand
@@ -23,13 +23,6 @@ _NO_PREDICATES = {
     *(reason.PREEMPTION_FAILED, reason.PREEMPTED, reason.PLACEHOLDER_TIMEOUT, reason.APPLICATION_REJECTED),
     *(reason.QUEUE_QUOTA, reason.USER_QUOTA, reason.APPLICATION_LIMIT),
 }
-
-
-class YunikornPod(App, frozen=True, kw_only=True):
-    def instead_of(self, constraint: Constraint, hosts: Sequence[Host]) -> Iterator[Edit]:
-        """A pod that must run on one node is of no use on another."""
-        if constraint.operator != "IS":
-            yield from super().instead_of(constraint, hosts)
 
 
 class Situation:
@@ -54,7 +47,7 @@ class Situation:
         self.required = ask.required_host if isinstance(ask, Queued) else None
         alike = sum(size_of(each) in (wanted, {}) for each in self.asks)
         pinned = (Constraint("hostname", "IS", self.required),) if self.required else ()
-        app = YunikornPod(amounts=wanted, waiting=max(alike, 1), roles=("*",), constraints=pinned)
+        app = App(amounts=wanted, waiting=max(alike, 1), roles=("*",), constraints=pinned)
         self.nodes = partition.nodes if wanted else []
         # Each kind of predicate that refused some node, latest first.
         predicates = [each for each in real if _NO_PREDICATES.isdisjoint(each.reasons) and not each.hostname]

@@ -1,0 +1,37 @@
+"""Counters for the rules that depend on where instances run."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from logmine.placement.rules import Rule
+
+
+class TopologyCounter:
+    """Counts instances in each domain, such as a rack or a zone. This base class keeps them all in one."""
+
+    def __init__(self, running: Mapping[str, int]) -> None:
+        self.counts = {domain: count for domain, count in running.items() if count}
+
+    def allows(self, domain: str) -> bool:
+        return domain in self.counts or not self.counts
+
+    def add(self, domain: str) -> None:
+        self.counts[domain] = self.counts.get(domain, 0) + 1
+
+
+class InstanceLimit(TopologyCounter):
+    """Allows at most `most` instances in each domain. With `per_host`, each node is a domain of its own."""
+
+    def __init__(self, running: Mapping[str, int], most: int, per_host: bool) -> None:
+        super().__init__(running)
+        self.most, self.per_host = most, per_host
+
+    def allows(self, domain: str) -> bool:
+        return self.counts.get(domain, 0) < self.most
+
+
+class RuleCounter(NamedTuple):
+    rule: Rule
+    counter: TopologyCounter
+    # The domain of each node, by its index.
+    domains: Sequence[str]

@@ -1,0 +1,49 @@
+"""A daemon set has one pod on each node. Its controller sees to that, and not the scheduler."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar
+
+from logmine.model.needs import Constraint
+from logmine.placement.counters import InstanceLimit, RuleCounter
+from logmine.placement.failures import NodeFailure
+from logmine.placement.request import Nodes
+from logmine.placement.rules import Rule, RuleSet
+from logmine.schedulers.kubernetes.filters.base import PodFilter, PodRequest
+
+# The key of `spread` that has the daemon's running pods, by node.
+BY_NODE = "hostname"
+
+
+class OnePerNode(Rule, frozen=True):
+    can_fail: ClassVar[bool] = False
+
+    @property
+    def is_counted(self) -> bool:
+        return True
+
+    @property
+    def is_limit(self) -> bool:
+        return True
+
+    @property
+    def spread_field(self) -> str:
+        return BY_NODE
+
+    def as_constraint(self) -> Constraint:
+        return Constraint("hostname", "UNIQUE")
+
+
+class OneDaemonPerNode(PodFilter):
+    rule_types = (OnePerNode,)
+
+    def rules(self, app: PodRequest) -> Iterator[Rule]:
+        if app.is_per_host:
+            yield OnePerNode()
+
+    def counters(self, app: PodRequest, rules: RuleSet, nodes: Nodes, variant: Any) -> Iterator[RuleCounter]:
+        if app.is_per_host:
+            counter = InstanceLimit(app.spread.get(BY_NODE, {}), 1, per_host=True)
+            yield RuleCounter(OnePerNode(), counter, nodes.domains(app, BY_NODE))
+
+    def describe(self, app: PodRequest, failures: Sequence[NodeFailure]) -> str:
+        return f"{self.nodes_have(failures)} a pod of this daemon set already"

@@ -1,0 +1,77 @@
+"""A node must have enough of each resource left for the pod's requests."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from logmine.model import reasons as reason
+from logmine.model.pods import PodContainer, PodSpec
+from logmine.model.words import listed
+from logmine.placement.edits import Edit
+from logmine.placement.failures import NodeFailure, nearest_misses, unmeasured_shortages
+from logmine.placement.request import Nodes
+from logmine.placement.resources import ResourceFilter
+from logmine.schedulers.kubernetes.edits import resized
+from logmine.schedulers.kubernetes.filters.base import PodFilter, PodRequest, containers_patch
+from logmine.schedulers.shared.quantities import POD_NAMES, quantity
+
+
+class NodeResourcesFit(PodFilter, ResourceFilter[PodRequest]):
+    cause = "resources"
+
+    def unknowns_that_may_help(self, app: PodRequest, nodes: Nodes) -> Iterator[str]:
+        priority = app.spec.priority
+        if priority == 0:
+            return
+        pods = (pod for host in nodes.hosts for each in host.room.pods.values() for pod in each)
+        if any(priority is None or (pod.manifest.spec.priority or 0) < priority for pod in pods):
+            yield reason.PREEMPTION
+
+    def describe(self, app: PodRequest, failures: Sequence[NodeFailure]) -> str:
+        parts = []
+        for name, (short, node) in nearest_misses(failures).items():
+            need = "" if short.needed is None else f"needs {quantity(name, short.needed)}, "
+            most = "none free"
+            if short.offered and short.offered > 0:
+                where = f" on {node}" if node else ""
+                most = f"at most {quantity(name, short.offered)} free{where}"
+            parts.append(f"{POD_NAMES.get(name, name)} ({need}{most})")
+        parts += [POD_NAMES[name] for name in unmeasured_shortages(failures)]
+        return f"{self.nodes_have(failures)} too little {listed(parts) or 'room'}"
+
+    def edit_spec(self, spec: PodSpec, edit: Edit) -> PodSpec:
+        """A cut that would leave some container with none of the resource is not made."""
+        smaller = resized(spec, edit.what, edit.new)
+        return smaller if all(now for _, _, now in _resizes(spec, smaller, edit.what)) else spec
+
+    def describe_edit(self, edit: Edit, before: PodRequest, after: PodRequest) -> str:
+        name = edit.what
+        steps = [(f" of container {each.name}", was, now) for each, was, now in _resizes(before.spec, after.spec, name)]
+        if not steps or name in (before.spec.requests or {}):
+            steps.insert(0, ("", edit.old, edit.new))
+        return ", ".join(
+            f"{POD_NAMES[name]} request{whose} {quantity(name, was)} → {quantity(name, now)}"
+            for whose, was, now in steps
+        )
+
+    def patch(self, edit: Edit, before: PodRequest, after: PodRequest) -> dict[str, Any] | None:
+        name = edit.what
+        resizes = _resizes(before.spec, after.spec, name)
+        patch = containers_patch(before, [(each, _resources(name, now)) for each, _, now in resizes])
+        of_pod = (after.spec.requests or {}).get(name)
+        if patch is not None and of_pod and of_pod != (before.spec.requests or {}).get(name):
+            patch |= _resources(name, of_pod)
+        return patch
+
+
+def _resizes(before: PodSpec, after: PodSpec, name: str) -> Iterator[tuple[PodContainer, float, float]]:
+    """Yield each container whose request for a resource differs, with the old and the new amount."""
+    for old, new in zip(before.containers, after.containers, strict=True):
+        was, now = (old.requests or {}).get(name, 0.0), (new.requests or {}).get(name, 0.0)
+        if was != now:
+            yield new, was, now
+
+
+def _resources(name: str, need: float) -> dict[str, Any]:
+    amounts = {POD_NAMES[name]: quantity(name, need)}
+    # A device's limit must equal its request.
+    return {"resources": {"requests": amounts, "limits": amounts} if name == "gpus" else {"requests": amounts}}

@@ -1,0 +1,158 @@
+"""A topology spread constraint keeps the numbers of pods in its domains within `maxSkew` of each other."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from logmine.model.needs import Constraint
+from logmine.model.pods import PodSpec, PodTerm
+from logmine.placement.counters import RuleCounter, TopologyCounter
+from logmine.placement.edits import Edit, Severity, swapped
+from logmine.placement.filters import CAN_CROWD
+from logmine.placement.request import Nodes
+from logmine.placement.rules import Rule, RuleSet
+from logmine.schedulers.kubernetes.filters.base import PodFilter, PodRequest
+from logmine.schedulers.kubernetes.filters.node_affinity import NodeAffinity
+from logmine.schedulers.kubernetes.filters.taints import UntoleratedTaint
+from logmine.schedulers.kubernetes.filters.topology import (
+    NO_DOMAIN,
+    TermRule,
+    domains_of,
+    sum_by_domain,
+    terms_to_patch,
+)
+from logmine.schedulers.kubernetes.selectors import pods_of
+from logmine.schedulers.shared.filters import CORDON
+
+_LARGEST_RAISE = 1_000
+
+
+class TopologySpread(TermRule, frozen=True):
+    @property
+    def max_skew(self) -> int:
+        return self.term.max_skew or 1
+
+    def with_max_skew(self, skew: int) -> "TopologySpread":
+        return replace(self, term=replace(self.term, max_skew=skew))
+
+    def as_constraint(self) -> Constraint:
+        return Constraint(self.term.topology_key, "SPREAD", f"{self.selected}, maxSkew {self.max_skew}")
+
+    def describe(self) -> str:
+        return f"the spread by {self.term.topology_key} ({self.selected}, maxSkew {self.max_skew})"
+
+
+class SkewCounter(TopologyCounter):
+    """`running` has every eligible domain, the empty ones too.
+
+    With `matches_self`, the new pod adds to the skew that judges it. With `counts_self`, it is counted afterwards.
+    """
+
+    def __init__(self, running: Mapping[str, int], term: PodTerm, matches_self: bool, counts_self: bool) -> None:
+        super().__init__(running)
+        self._max_skew = term.max_skew or 1
+        self._own = 1 if matches_self else 0
+        self._counts_self = counts_self
+        # With fewer domains than `minDomains`, the smallest count is taken to be 0.
+        self._has_too_few = len(running) < (term.min_domains or 1)
+        # How many domains have each count.
+        self._levels = Counter(running.values())
+        self._smallest = 0 if self._has_too_few else min(self._levels)
+
+    def allows(self, domain: str) -> bool:
+        return self.counts.get(domain, 0) + self._own - self._smallest <= self._max_skew and domain != NO_DOMAIN
+
+    def add(self, domain: str) -> None:
+        if not self._counts_self:
+            return
+        super().add(domain)
+        self._levels[self.counts[domain]] += 1
+        self._levels[self.counts[domain] - 1] -= 1
+        if not self._has_too_few and self._levels[self._smallest] <= 0:
+            self._smallest += 1
+
+
+def _eligible_nodes(term: PodTerm, rules: RuleSet, nodes: Nodes) -> Sequence[int]:
+    """Return the nodes whose domains and pods count. A full node does, and by default so does a tainted one."""
+    indices: Sequence[int] = range(len(nodes.hosts))
+    honours_taints, honours_affinity = term.node_taints_policy == "Honor", term.node_affinity_policy != "Ignore"
+    for rule in rules.all:
+        if isinstance(rule, TopologySpread):
+            domains = domains_of(nodes, rule.term.topology_key)
+            if NO_DOMAIN in domains:
+                indices = [index for index in indices if domains[index] != NO_DOMAIN]
+        elif (honours_taints and isinstance(rule, UntoleratedTaint)) or (
+            honours_affinity and isinstance(rule, NodeAffinity.rule_types)
+        ):
+            outcomes = nodes.outcomes(rule)
+            indices = [index for index in indices if outcomes[index]]
+    if honours_taints:
+        closed = [
+            any(each.key == CORDON for each in host.taints) and host.hard_failures - rules.exemptions
+            for host in nodes.hosts
+        ]
+        indices = [index for index in indices if not closed[index]]
+    return indices
+
+
+def _counter(app: PodRequest, rule: TopologySpread, rules: RuleSet, nodes: Nodes) -> RuleCounter:
+    namespace, labels = app.namespace, app.manifest.labels
+    matched = pods_of(rule.term, namespace, labels)
+    # An empty selector counts no pod, though it matches this one.
+    counted = matched if matched.expressions else matched._replace(expressions=None)
+    counts = nodes.usage_column(
+        ("spread", counted), lambda host: sum([not pod.manifest.terminating for pod in counted.on(host)])
+    )
+    every_domain = domains = domains_of(nodes, rule.term.topology_key)
+    eligible = _eligible_nodes(rule.term, rules, nodes)
+    if len(eligible) < len(domains):
+        domains, counts = [domains[index] for index in eligible], [counts[index] for index in eligible]
+    running = dict.fromkeys(domains, 0) | sum_by_domain(domains, counts)
+    counter = SkewCounter(running, rule.term, matched.include(namespace, labels), counted.include(namespace, labels))
+    return RuleCounter(rule, counter, every_domain)
+
+
+class PodTopologySpread(PodFilter):
+    rule_types = (TopologySpread,)
+
+    def rules(self, app: PodRequest) -> Iterator[Rule]:
+        for term in app.spec.spread:
+            if term.when_unsatisfiable != "ScheduleAnyway":
+                yield TopologySpread(term, app.namespace)
+
+    def counters(self, app: PodRequest, rules: RuleSet, nodes: Nodes, variant: Any) -> list[RuleCounter]:
+        return [_counter(app, rule, rules, nodes) for rule in rules.counted if isinstance(rule, TopologySpread)]
+
+    def is_reported_as(self, constraint: Constraint) -> bool:
+        return constraint.operator == "SPREAD"
+
+    def relaxations(self, app: PodRequest, rule: TopologySpread, nodes: Nodes) -> Iterator[Edit]:
+        loosest = rule.max_skew + min(app.waiting + app.running, _LARGEST_RAISE)
+        yield Edit(self, "constraint", rule, rule.with_max_skew(loosest), Severity.RELAXATION)
+        yield Edit(self, "constraint", rule, None, Severity.DROP)
+
+    def milder(self, app: PodRequest, edit: Edit) -> list[Edit]:
+        if edit.new is None:
+            return [edit]
+        skews = range(edit.new.max_skew, edit.old.max_skew, -1)
+        return [edit._replace(new=edit.old.with_max_skew(skew)) for skew in skews]
+
+    def edit_spec(self, spec: PodSpec, edit: Edit) -> PodSpec:
+        return replace(spec, spread=swapped(spec.spread, edit.old.term, edit.new.term if edit.new else None))
+
+    def describe_edit(self, edit: Edit, before: PodRequest, after: PodRequest) -> str:
+        if edit.new is None:
+            return super().describe_edit(edit, before, after)
+        key = edit.old.term.topology_key
+        return f"raise maxSkew of the spread by {key} from {edit.old.max_skew} to {edit.new.max_skew}"
+
+    def caution(self, edit: Edit, before: PodRequest, after: PodRequest) -> str:
+        return CAN_CROWD
+
+    def patch(self, edit: Edit, before: PodRequest, after: PodRequest) -> dict[str, Any] | None:
+        terms = terms_to_patch(before, after.spec, "spread")
+        if terms is None:
+            return None
+        return {"topologySpreadConstraints": [*terms, {"$patch": "replace"}] if terms else None}
