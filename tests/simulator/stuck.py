@@ -124,5 +124,7 @@ def outcomes(release, app, agents):
 
 
 def loosest(app):
-    keys = {"cpus": 0.01, "mem": 1.0, "disk": 0.0, "gpus": 0.0, "roles": ("*", "edge"), "gpu_policy": "unrestricted"}
+    """The app with every change that a fix may make. None takes all of a resource away."""
+    keys = {"cpus": 0.01, "mem": 16.0, "disk": min(app.disk, 16.0), "gpus": min(app.gpus, 1.0)}
+    keys |= {"roles": ("*", "edge"), "gpu_policy": "unrestricted"}
     return App(app.id, instances=app.instances, running_on=app.running_on, **keys)
