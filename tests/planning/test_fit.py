@@ -244,12 +244,14 @@ def test_a_masters_base_url_and_marathons_tasks_with_a_token_that_stays_secret(r
     asked = []
 
     def mesos(path, query, headers):
-        return (200, api.agent_list(marathon.agents)) if path == route and headers["X-Token"] == SECRET else None
+        if headers["X-Token"] != SECRET:
+            return 401, b"Unauthorized"
+        return (200, api.agent_list(marathon.agents)) if path == route else None
 
     def scheduler(path, query, headers):
         asked.append((path, query))
         replies = {"/v2/queue": api.queue(marathon), "/v2/apps": {"apps": [api.definition(marathon.waiting[0], True)]}}
-        return 200, replies[path]
+        return (200, replies[path]) if path in replies else None
 
     (tmp_path / "header").write_text(f"X-Token: {SECRET}\r\n")
     with serving(mesos) as first, serving(scheduler) as second:
