@@ -13,10 +13,12 @@ from logmine.model import reasons as reason
 from logmine.model.diagnosis import AppDiagnosis, Diagnosis
 from logmine.model.hosts import Host, NodeResources
 from logmine.model.plans import Amounts, ClusterRoom, Growth, Headroom, Largest, Loss, Stock, Stranded, Unhelped, Wanted
+from logmine.model.terms import Terms
 from logmine.model.time import instant
 from logmine.model.words import counted, listed, natural
 from logmine.placement.growth import PendingWorkload, commonest, copies, hosts_needed, useful_kinds
 from logmine.placement.matcher import Matcher
+from logmine.schedulers.registry import SCHEDULERS
 from logmine.schedulers.shared.tracker import Demand, Moment, Tracker
 
 # With less than this of one, a host's other resource is of no use.
@@ -40,7 +42,9 @@ def headroom(
     if by and clusters and not any(group.name is not None for each in clusters for group in each.groups):
         hosts = (host for tracker in picture.trackers.values() for host in tracker.hosts())
         names = sorted({name for host in hosts for name in host.attributes or ()})
-        raise SettingError(f"--by {by}: no agent shows that attribute; there are {listed(['hostname', *names], 20)}")
+        raise SettingError(
+            f"--by {by}: the input shows no such attribute or label; there are {listed(['hostname', *names], 20)}"
+        )
     notes = list(filter(None, [picture.leaders.warning]))
     return Headroom(as_of=diagnosis.as_of, clusters=clusters, notes=notes, cannot_tell=list(picture.gaps()))
 
@@ -73,14 +77,13 @@ def _of_cluster(
     moment: Moment,
     by: str | None,
 ) -> ClusterRoom:
-    has_totals = bool(tracker.hosts()[0].total)
+    has_totals, terms = bool(tracker.hosts()[0].total), SCHEDULERS[scheduler].terms
     every = drain.left_of(tracker.hosts()) if drain else tracker.hosts()
     hosts = [host for host in every if not host.hard_failures]
     notes = [] if has_totals else [f"Totals are unknown: {tracker.totals_advice}."]
     if closed := [host.name or "" for host in every if host.hard_failures]:
-        notes.append(
-            f"Left out: {counted(len(closed), 'host')} inactive, cordoned or in maintenance ({listed(closed)})."
-        )
+        state = "inactive or in maintenance" if terms.has_offers else "cordoned"
+        notes.append(f"Left out, as {state}: {counted(len(closed), terms.host)} ({listed(closed)}).")
     of_role: defaultdict[str, list[Host]] = defaultdict(list)
     of_value: defaultdict[str | None, list[Host]] = defaultdict(list)
     for host in hosts:
@@ -102,14 +105,14 @@ def _of_cluster(
         usable = _added(_stock(None, hosts, role).free for role in set().union(*filter(None, accepted)))
     pressure = Counter({name: need / max(usable.get(name, 0.0), 1e-9) for name, need in wanted.items()})
     if unsized := [app.app_id for app in waiting if app.app_id and not app.needs.amounts()]:
-        notes.append(f"The input does not show what {listed(unsized)} need{'s' * (len(unsized) == 1)}.")
+        notes.append(f"The input does not show the needs of {listed(unsized)}.")
     named = {app.app_id for app in stuck if has_totals}
     demands = {app: demand for app, demand in tracker.demands(moment).items() if app in named} if named else {}
     for name, each in displaced.items():
         more = demands[name].app.waiting if name in demands else 0
         demands[name] = replace(each, app=replace(each.app, waiting=each.app.waiting + more))
     values = sorted(of_value, key=lambda value: (value is None, natural(value)))
-    losses = _losses(drain, every, by, notes) if drain and has_totals else None
+    losses = _losses(drain, every, by, terms, notes) if drain and has_totals else None
     return ClusterRoom(
         cluster=cluster,
         scheduler=scheduler,
@@ -131,8 +134,9 @@ def _of_cluster(
     )
 
 
-def _losses(drain: Drain, hosts: list[Host], by: str | None, notes: list[str]) -> list[Loss] | None:
-    notes += [f"No room was kept for more: {doubt}." for doubt in drain.doubts()]
+def _losses(drain: Drain, hosts: list[Host], by: str | None, terms: Terms, notes: list[str]) -> list[Loss] | None:
+    """Try the loss of each host and group, and add to `notes`. Return None if the input cannot show the result."""
+    notes += [f"More may have to move than is counted here, since {doubt}." for doubt in drain.doubts()]
     notes += [f"{each.name} cannot move: {each.fixed}." for each in drain.moves if each.fixed]
     if drain.homeless():
         return None
@@ -142,15 +146,18 @@ def _losses(drain: Drain, hosts: list[Host], by: str | None, notes: list[str]) -
             groups[field, value].append(host.name)
     losses, untried = drain.losses(groups)
     if untried:
-        notes.append(f"The loss of {counted(untried, 'host')} was not tried; ask fit --without HOST about one.")
+        notes.append(
+            f"There was no time to try the loss of {counted(untried, terms.host)}; use fit --without for those."
+        )
     unknown = [host.name for host in hosts if host.name and drain.mover.unexplained(host.name) != {}]
     if unknown:
-        notes.append(f"A loss can hit more: the input does not show all that runs on {listed(unknown, 3)}.")
+        lacks = f"the input does not list all that runs on {listed(unknown, 3)}"
+        notes.append(f"If a {terms.host} fails, more apps may lack room than are named here: {lacks}.")
     return losses if losses or not (unknown or untried) else None
 
 
 def _largest(hosts: Sequence[Host]) -> Iterator[Largest]:
-    """From what any app can use: unreserved resources, on hosts with no taint."""
+    """Yield the hosts with the most cpus and the most memory that any app can use: unreserved, and with no taint."""
     rooms = [(host.name, host.room.amounts.get("*", {})) for host in hosts if not host.taints]
     usable = [
         (name, free) for name, free in rooms if all(free.get(each, 0.0) >= least for each, least in _LEAST.items())
@@ -168,6 +175,7 @@ def _stranded(hosts: Sequence[Stock]) -> Iterator[Stranded]:
 
 
 def _growth(hosts: list[Host], demands: Mapping[str, Demand]) -> Growth:
+    """Return how many more hosts of the commonest size would start the waiting apps."""
     size, indices = commonest(hosts)
     kinds, views = [hosts[index] for index in indices], {name: each.viewer() for name, each in demands.items()}
     useful = {at for name, each in demands.items() for at in useful_kinds(each.app, list(map(views[name], kinds)))}
@@ -183,8 +191,8 @@ def _growth(hosts: list[Host], demands: Mapping[str, Demand]) -> Growth:
             unchecked |= matcher.unchecked(app, placement, ())
         else:
             app, left = matcher.after(app, placement.counts)
-            stops = Matcher(left[len(hosts) :]).failures(app) if app.amounts else ()
-            fewest = min([tuple(stop.reasons) for stop in stops] or [(UNKNOWN_NEEDS,)], key=len)
+            failures = Matcher(left[len(hosts) :]).failures(app) if app.amounts else ()
+            fewest = min([tuple(each.reasons) for each in failures] or [(UNKNOWN_NEEDS,)], key=len)
             unhelped.append(Unhelped(name, reason.in_order(fewest)))
     count = hosts_needed(hosts, helped, kinds, size)
     like = [kind.name for kind in kinds[:count]]

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
-from itertools import islice
 
 from msgspec.structs import replace
 
@@ -22,18 +21,21 @@ from logmine.schedulers.shared.tracker import Demand, Tracker
 
 # Hosts that the matcher may look at, over all losses: some ten seconds.
 _MOST_EFFORT = 2_000_000
-_NAMED_APPS = 5
 
 
 def chosen_hosts(trackers: Iterable[Tracker], patterns: Sequence[str]) -> set[str]:
-    """A slip in a name must not pass for a host that is safe to drain."""
-    hosts, chosen = [host for each in trackers for host in each.hosts() if host.name] if patterns else [], set[str]()
+    """Return the names of the hosts that the patterns of `--without` match."""
+    hosts = [host for each in trackers for host in each.hosts() if host.name] if patterns else []
+    chosen: set[str] = set()
     for pattern in patterns if hosts else ():
         field, _, wanted = pattern.partition("=") if "=" in pattern else ("hostname", "", pattern)
         values = {host.name or "": value for host in hosts if (value := host.attribute(field)) is not None}
-        if not (found := {name for name, value in values.items() if value == wanted or fnmatchcase(value, wanted)}):
+        found = {name for name, value in values.items() if value == wanted or fnmatchcase(value, wanted)}
+        # A misspelt name must not pass for a host that is safe to drain.
+        if not found:
             known = listed(sorted(set(values.values()), key=natural), 10)
-            raise SettingError(f"--without {pattern}: no host has that {field}" + f"; there are {known}" * bool(known))
+            there = f"there are {known}" if known else f"the input shows no {field}"
+            raise SettingError(f"--without {pattern} matches nothing; {there}")
         chosen |= found
     return chosen
 
@@ -50,10 +52,12 @@ class Drain:
         self.changed = {host.name: host for host in changed.values()}
 
     def left_of(self, hosts: Iterable[Host]) -> list[Host]:
+        """Return the hosts that stay, with the moved instances on them."""
         lost = set(self.lost)
         return [self.changed.get(host.name, host) for host in hosts if host.name not in lost]
 
     def doubts(self) -> Iterator[str]:
+        """Say where more runs on the lost hosts than the input shows."""
         rest = {name: self.mover.unexplained(name) for name in self.lost}
         if unknown := [name for name, used in rest.items() if used != {}]:
             used = Counter[str]()
@@ -70,7 +74,8 @@ class Drain:
     def homeless(self) -> list[Move]:
         return [move for move in self.moves if move.places < move.app.waiting]
 
-    def fits(self, cluster: str | None, is_live: bool) -> Iterator[AppFit]:
+    def fits(self, cluster: str | None, scheduler: str, is_live: bool) -> Iterator[AppFit]:
+        """Yield, for each app that must move, how many of its instances find room."""
         lost = set(self.lost)
         before = Matcher([host for host in self._tracker.hosts() if host.name not in lost])
         after = Matcher(self.left_of(before.hosts))
@@ -88,6 +93,7 @@ class Drain:
             yield AppFit(
                 app_id=move.name,
                 cluster=cluster,
+                scheduler=scheduler,
                 instances=app.waiting,
                 places=move.places,
                 running=app.running,
@@ -108,11 +114,11 @@ class Drain:
         return takers.after(move.app, dict(enumerate(move.to.values())))[0]
 
     def demands(self) -> dict[str, Demand]:
-        """Of the instances that have found no room."""
+        """Return the demand of each app's instances that have found no room."""
         return {move.name: Demand(self._unplaced(move)) for move in self.homeless() if not move.fixed}
 
     def losses(self, groups: Mapping[tuple[str, str], Sequence[str]]) -> tuple[list[Loss], int]:
-        """Those that would leave something without room, and how many groups there was no time for."""
+        """Return the losses that would leave something without room, and how many there was no time to try."""
         found, free = list[Loss](), Counter[str]()
         for host in (host for host in self.mover.hosts if not host.hard_failures):
             free.update(host.room.summed())
@@ -120,18 +126,20 @@ class Drain:
             if self.mover.effort > _MOST_EFFORT:
                 return found, len(groups) - done
             moves = self.mover.move({*self.lost, *members}, {})
-            short = islice((each for each in moves if each.places < each.app.waiting), _NAMED_APPS)
+            short = [each for each in moves if each.places < each.app.waiting]
             apps = [Homeless(each.name, each.app.waiting, each.places, each.fixed) for each in short]
             if apps or self._outweighs(members, free):
                 found.append(Loss(by, name, apps or [Homeless(None, 1, 0, None)]))
         return found, 0
 
     def _outweighs(self, members: Sequence[str], free: Counter[str]) -> bool:
-        """More is in use there than is free on all the others together."""
+        """Whether more is in use there than is free on all the others together."""
         left = free.copy()
         for name in members:
             left.subtract(self.mover.unexplained(name) or {})
-            left.subtract({} if (host := self.mover.host(name)).hard_failures else host.room.summed())
+            host = self.mover.host(name)
+            if not host.hard_failures:
+                left.subtract(host.room.summed())
         return min(left.values(), default=0) < -1e-3
 
 
@@ -140,5 +148,7 @@ def needs_of(app: App) -> Needs:
     return Needs(cpus, mem, disk, gpus, app.ports, app.dynamic_ports, app.roles)
 
 
-def obstacle_of(stop: NodeFailure) -> Obstacle:
-    return Obstacle(stop.host, reason.in_order(stop.reasons), stop.short, stop.constraints, stop.missing_ports)
+def obstacle_of(failure: NodeFailure) -> Obstacle:
+    reasons = reason.in_order(failure.reasons)
+    rules = tuple([rule.describe() for rule in failure.rules if rule.reason == reason.CONSTRAINT])
+    return Obstacle(failure.host, reasons, failure.short, failure.constraints, failure.missing_ports, rules)

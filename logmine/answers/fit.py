@@ -24,7 +24,7 @@ from logmine.placement.updates import without_old_tasks
 from logmine.schedulers.registry import SCHEDULERS
 from logmine.schedulers.shared.tracker import Demand, Settings, Tracker
 
-NO_AGENT = f"the input shows no agent; give {', or '.join(each.shows_hosts for each in SCHEDULERS.values())}"
+NO_AGENT = f"the input shows no agent or node; give {', or '.join(each.shows_hosts for each in SCHEDULERS.values())}"
 
 _ADVICE = {reason.OFFER_ORDER: "start the apps one after another, or add room"}
 
@@ -55,7 +55,7 @@ def fit_apps(
             continue
         if without and not (definitions or named.apps or settings != Settings()):
             drain, saw_hosts = Drain(tracker, lost), saw_hosts or bool(lost)
-            _add(fit, drain.fits(cluster, bool(now)), tracker)
+            _add(fit, drain.fits(cluster, scheduler, bool(now)), tracker)
             fit.notes += drain.notes()
             fit.cannot_tell += drain.doubts()
             continue
@@ -71,6 +71,7 @@ def fit_apps(
         }
         for name, demand in demands.items():
             demand.app = replace(demand.app, name=name)
+            _note_meaningless(demand, asked[name])
         hosts = _shared_hosts(tracker.hosts(), demands.values())
         has_hosts = bool(hosts or tracker.drained)
         saw_hosts, hosts = saw_hosts or has_hosts, left_of(hosts)
@@ -83,7 +84,7 @@ def fit_apps(
                 f"the input does not show what {name or 'the app'} needs; add --set cpus= and --set mem="
             )
         if has_hosts and demands:
-            _add(fit, _Together(tracker, hosts, demands).fits(cluster, is_live=bool(now)), tracker)
+            _add(fit, _Together(tracker, hosts, demands).fits(cluster, scheduler, is_live=bool(now)), tracker)
     fit.cannot_tell += picture.gaps()
     if not saw_hosts:
         fit.cannot_tell.append(NO_AGENT)
@@ -97,20 +98,37 @@ def fit_apps(
     return fit
 
 
+def _note_meaningless(demand: Demand, definition: Definition | None) -> None:
+    """Mark as unchecked what a definition asks of offers, where the cluster's scheduler has none."""
+    if definition is None or definition.manifest or demand.app.terms.has_offers:
+        return
+    needs, policies = definition.needs, definition.policies
+    dropped = {}
+    if needs.roles not in (None, ("*",)):
+        dropped[reason.ROLE] = f"its accepted roles ({', '.join(needs.roles or ())})"
+    if policies.volumes or policies.persistent:
+        dropped[reason.VOLUME] = "its persistent volumes"
+    if dropped:
+        demand.app = replace(demand.app, unchecked=demand.app.unchecked.union(dropped))
+        which = listed(list(dropped.values()))
+        demand.notes.append(f"The definition is for another scheduler, and {which} have no meaning on these nodes.")
+
+
 def _drained(
     fit: Fit, tracker: Tracker, lost: set[str], named: Filter, definitions: Sequence[Definition]
 ) -> Callable[[Iterable[Host]], list[Host]]:
-    """The other apps of the lost hosts move first. Gives what is then left of some hosts."""
+    """Move the other apps off the lost hosts. Return a function that gives what is then left of some hosts."""
     asked = {each.app_id or "" for each in definitions} or {
         each.name for each in tracker.tenants() if named.apps and named.has_app(each.name)
     }
     drain = Drain(tracker, lost, asked)
     tracker.drain(drain.lost)
     if moved := sum(each.places for each in drain.moves):
-        fit.notes.append(f"{counted(moved, 'instance')} of other apps must move too, and got room first.")
+        others = counted(moved, drain.moves[0].app.terms.instance)
+        fit.notes.append(f"{others} of other apps must move too, and got room first.")
     if homeless := [each.name for each in drain.homeless()]:
         fit.notes.append(f"{listed(homeless)} would be left without room; fit --without alone tells more.")
-    fit.notes += [f"No room was kept for more: {doubt}." for doubt in drain.doubts()]
+    fit.notes += [f"More may have to move than is counted here, since {doubt}." for doubt in drain.doubts()]
     return drain.left_of
 
 
@@ -121,13 +139,16 @@ def _add(fit: Fit, apps: Iterable[AppFit], tracker: Tracker) -> None:
 
 
 def _doubts(app: AppFit, tracker: Tracker) -> Iterator[str]:
+    """Say why an app that seems to fit may not, and what would settle that."""
     for name in app.unchecked:
         advice = tracker.advice(name) or _ADVICE.get(name, "no input shows it")
+        if name == reason.ROLE and not SCHEDULERS[app.scheduler].terms.has_offers:
+            advice = "nodes have no such roles, so give a definition that is written for this cluster"
         yield f"whether {app.app_id or 'the app'} fits rests on {name}, which is unchecked; {advice}"
 
 
 def _shared_hosts(hosts: list[Host], demands: Iterable[Demand]) -> list[Host]:
-    """An app's own refusals can show hosts that no whole offer does, and correct what an offer seemed to hold."""
+    """Return the hosts, with those that only an app's refusals show, and with what those correct of an offer."""
     if hosts and hosts[0].listed:
         return hosts
     by_name = {host.name: host for host in hosts}
@@ -178,7 +199,7 @@ class _Together:
             if len(self._demands) > 1:
                 left = left.less(demand, placement)
 
-    def fits(self, cluster: str | None, is_live: bool) -> Iterator[AppFit]:
+    def fits(self, cluster: str | None, scheduler: str, is_live: bool) -> Iterator[AppFit]:
         placed = list(self._place(self._demands))
         backwards = self._place(reversed(self._demands)) if len(placed) > 1 else ()
         reordered = {name: each.total for name, _, each in backwards}
@@ -197,25 +218,26 @@ class _Together:
                 unchecked &= {reason.UPGRADE}
             if reordered.get(name, placement.total) < placement.total:
                 unchecked.add(reason.OFFER_ORDER)
-                demand.notes.append(f"If the other apps get their offers first, only {reordered[name]:,} fit.")
-            remedies = find_fixes(app, matcher) if is_short else []
+                demand.notes.append(f"If the other apps are placed first, only {reordered[name]:,} fit.")
+            candidates = find_fixes(app, matcher) if is_short else []
             after, hosts = matcher.after(app, placement.counts) if is_short else (app, [])
-            stops = Matcher(hosts).failures(after)
+            failures = Matcher(hosts).failures(after)
             notes = [*demand.notes, *(f"{said[0].upper()}{said[1:]}." for said in app.unmatched(hosts))]
-            by_release = placement.by_release or any(each.by_release for each in remedies)
-            notes += self._tracker.remarks(demand, stops, by_release)
-            fixes = [self._tracker.fix(remedy, app) for remedy in remedies]
+            by_release = placement.by_release or any(each.by_release for each in candidates)
+            notes += self._tracker.remarks(demand, failures, by_release)
+            fixes = [self._tracker.fix(candidate, app) for candidate in candidates]
             if is_short and not app.restart:
                 fixes = self._tracker.cluster_fixes(fixes, app, matcher, common_hosts(matcher.hosts))
             yield AppFit(
                 app_id=name,
                 cluster=cluster,
+                scheduler=scheduler,
                 instances=app.waiting,
                 places=placement.total,
                 running=demand.running or 0,
                 needs=needs_of(app),
                 hosts=[HostShare(matcher.hosts[at].name, count) for at, count in sorted(placement.counts.items())],
-                blockers=list(map(obstacle_of, stops)),
+                blockers=list(map(obstacle_of, failures)),
                 unchecked=reason.in_order(unchecked),
                 fixes=fixes,
                 oldest_evidence_at=oldest_evidence(matcher.hosts),
@@ -225,7 +247,7 @@ class _Together:
 
 
 def _restarted(demand: Demand, hosts: list[Host]) -> list[Host]:
-    """A restart frees its old tasks' room one by one, if it may kill one first or can start one beside them."""
+    """Return the hosts without the app's old tasks, if its restart may kill one first or can start one beside them."""
     app, restart = demand.app, demand.app.restart
     if restart is None or restart.unchecked:
         return hosts
@@ -238,7 +260,7 @@ def _restarted(demand: Demand, hosts: list[Host]) -> list[Host]:
 
 
 def _unseen_instances(demand: Demand, matcher: Matcher, placement: Placement) -> set[str]:
-    """Without its tasks, the app may already run on a host that it was not offered."""
+    """Return what is unchecked because the app may already run on a host, and the input lacks its tasks."""
     counting = [each for each in demand.app.constraints if each.counts_instances]
-    unjudged = any(rule not in matcher.hosts[index].verdicts for index in placement.counts for rule in counting)
-    return {reason.CONSTRAINT} if unjudged and demand.app.running and demand.tasks is None else set()
+    is_unknown = any(rule not in matcher.hosts[index].verdicts for index in placement.counts for rule in counting)
+    return {reason.CONSTRAINT} if is_unknown and demand.app.running and demand.tasks is None else set()

@@ -17,7 +17,7 @@ MOST_INSTANCES = 100_000
 _AMOUNT = re.compile(r"(\d{1,12}(?:\.\d*)?|\.\d+) ?(?:([MGT])i?B?)?", re.IGNORECASE)
 
 
-def _whole(text: str, most: int) -> int:
+def _integer(text: str, most: int) -> int:
     if not 0 <= (number := int(text)) <= most:
         raise ValueError(text)
     return number
@@ -39,7 +39,7 @@ _RULE = re.compile(rf"(\S+?)[:\s]+({'|'.join(OPERATORS)})(?:(?::|\s+)(.*))?", re
 
 
 def _constraint(text: str) -> Constraint | None:
-    """None clears those before it."""
+    """Read a constraint. An empty text gives None, which clears those before it."""
     if not text:
         return None
     if not (match := _RULE.fullmatch(text)):
@@ -58,13 +58,13 @@ _SHARED = {
     "mem": _MIB,
     "disk": _MIB,
     "gpus": Setting("a whole number", _gpus),
-    "instances": Setting(f"a whole number up to {MOST_INSTANCES:,}", partial(_whole, most=MOST_INSTANCES)),
+    "instances": Setting(f"a whole number up to {MOST_INSTANCES:,}", partial(_integer, most=MOST_INSTANCES)),
     "constraint": Setting(
         f"FIELD:OPERATOR[:VALUE], such as hostname:UNIQUE; the operators are {', '.join(OPERATORS)}", _constraint
     ),
     "ports": Setting(
         "ports from 0 to 65535 between commas, such as 80,443,0, where 0 is any free one",
-        lambda text: tuple(_whole(each, 65535) for each in members(text)),
+        lambda text: tuple(_integer(each, 65535) for each in members(text)),
     ),
 }
 

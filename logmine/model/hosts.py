@@ -19,6 +19,7 @@ UNKNOWN_ROLE = "?"
 
 
 def without(spans: Iterable[tuple[int, int]], taken: Iterable[tuple[int, int]]) -> Spans:
+    """Return the ranges of ports that are left once others are taken out."""
     for first, last in taken:
         halves = (part for low, high in spans for part in ((low, min(high, first - 1)), (max(low, last + 1), high)))
         spans = [(low, high) for low, high in halves if low <= high]
@@ -35,12 +36,14 @@ class DiskRoom(NamedTuple):
 
 
 class NodeResources(Struct, frozen=True, gc=False):
+    """What a host has free, or in all."""
+
     # By role, then by resource.
     amounts: Mapping[str, Mapping[str, float]]
     # By role. None if unknown; some may still be known to be `lacking`.
     ports: Mapping[str, Spans] | None = None
     lacking: frozenset[int] = frozenset()
-    # In a whole room a resource that is absent is used up. In another it is unmeasured.
+    # If it is complete, a resource that is absent is used up. If not, it is unmeasured.
     is_complete: bool = True
     # The largest single entry of each resource that has several.
     largest: Mapping[str, float] = field(default_factory=dict)
@@ -50,7 +53,7 @@ class NodeResources(Struct, frozen=True, gc=False):
     pods: Mapping[str, tuple[RunningPod, ...]] = field(default_factory=dict)
     bound: tuple[HostPort, ...] = ()
     existing_anti_affinity: tuple[RunningPod, ...] = ()
-    # Those of all pods that have been here, by which most hosts are passed over at a glance.
+    # The labels of all pods that have been here, so that a selector can skip most hosts quickly.
     labels: frozenset[tuple[str, str]] = frozenset()
 
     def accepted(self, roles: Roles) -> list[str]:
@@ -64,7 +67,7 @@ class NodeResources(Struct, frozen=True, gc=False):
         return total
 
     def summed(self) -> dict[str, float]:
-        """Over all roles and disks."""
+        """Return each resource's sum over all roles and disks."""
         total = dict.fromkeys([name for amounts in self.amounts.values() for name in amounts], 0.0)
         for name in total:
             others = sum(disk.size for disk in self.disks or ()) if name == "disk" else 0
@@ -84,7 +87,7 @@ class NodeResources(Struct, frozen=True, gc=False):
         return UNMEASURED if self.ports is None else sum([high - low + 1 for low, high in self.spans(roles)])
 
     def changed(self, by: Mapping[str, float], roles: Roles) -> "NodeResources":
-        """With amounts added or taken. Reserved resources go first."""
+        """Return it with amounts added or taken. Reserved resources are taken first."""
         amounts = {role: dict(each) for role, each in self.amounts.items()}
         order = sorted(self.accepted(roles), key="*".__eq__) or ["*"]
         for resource, change in by.items():
@@ -98,7 +101,8 @@ class NodeResources(Struct, frozen=True, gc=False):
     def less_ports(self, fixed: tuple[int, ...], dynamic: int, roles: Roles) -> "NodeResources":
         taken = [(port, port) for port in fixed]
         for low, high in reversed(without(self.spans(roles), taken)):
-            if (count := min(dynamic, high - low + 1)) > 0:
+            count = min(dynamic, high - low + 1)
+            if count > 0:
                 taken.append((high - count + 1, high))
                 dynamic -= count
         ports = self.ports and {role: without(spans, taken) for role, spans in self.ports.items()}
@@ -131,20 +135,20 @@ class Host(Struct, frozen=True, gc=False):
     remote: bool | None = False
     # It stands for every host of an input that shows none. Any other whose amounts are unmeasured takes one instance.
     is_all_hosts: bool = False
-    # Which of its roles the resources in use are in was guessed.
+    # The input does not show in which roles the resources in use are, or does not list the node's pods.
     guessed: bool = False
     taints: tuple[Taint, ...] = ()
     # What it would have with nothing on it. Only a list of agents or nodes shows that.
     total: NodeResources | None = None
 
     def value_of(self, field: str) -> str | None:
-        """None if it lacks the field, or if that is not known."""
+        """Return the value of a field, or None if the host lacks it or that is not known."""
         if field == "hostname":
             return self.name or None
         return self.attributes.get(field) if self.attributes else None
 
     def attribute(self, typed: str) -> str | None:
-        """As people name it: `zone` also finds `@zone`, and a label that ends in `/zone`."""
+        """Return an attribute as people name it: `zone` also finds `@zone`, and a label that ends in `/zone`."""
         names = (
             typed.replace("@hostname", "hostname"),
             f"@{typed}",
@@ -153,7 +157,7 @@ class Host(Struct, frozen=True, gc=False):
         return next((value for value in map(self.value_of, names) if value is not None), None)
 
     def kind(self) -> Hashable:
-        """The same for hosts that are set up alike."""
+        """Return a key that is equal for hosts that are set up alike."""
         attributes = sorted(each for each in (self.attributes or {}).items() if each[1] != self.name)
         return str((attributes, self.total and self.total.amounts, self.hard_failures, self.taints))
 

@@ -23,11 +23,14 @@ class Obstacle(Struct):
     shortfalls: tuple[Shortfall, ...]
     constraints: tuple[Constraint, ...]
     missing_ports: tuple[int, ...]
+    # The constraints in the scheduler's own words, such as "the taint gpu:NoSchedule".
+    rules: tuple[str, ...] = ()
 
 
 class AppFit(Struct, kw_only=True):
     app_id: str | None
     cluster: str | None
+    scheduler: str
     instances: int
     places: int
     running: int
@@ -60,7 +63,7 @@ class Fit(Answer, kw_only=True):
 
 
 class Stock(Struct):
-    """Of a host, a role, a group of hosts or a queue."""
+    """The resources of a host, a role, a group of hosts or a queue."""
 
     name: str | None
     hosts: int
@@ -84,7 +87,7 @@ class Stranded(Struct):
 
 
 class Homeless(Struct):
-    """No id stands for what runs there and the input does not name."""
+    """An app that would lack room. With no id, it stands for what runs there and the input does not name."""
 
     app_id: str | None
     instances: int
@@ -93,7 +96,7 @@ class Homeless(Struct):
 
 
 class Loss(Struct):
-    """A host or a group whose loss would leave something without room. Up to five apps are named."""
+    """A host or a group whose loss would leave something without room."""
 
     by: str
     name: str

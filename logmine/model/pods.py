@@ -34,7 +34,7 @@ class NodeTerm(Part, frozen=True):
 
 
 class PodTerm(Part, frozen=True):
-    """Of an affinity, an anti-affinity or a spread."""
+    """One term of an affinity, an anti-affinity or a spread."""
 
     topology_key: str
     label_selector: Selector | None = None
@@ -105,11 +105,11 @@ class PodSpec(Part, frozen=True):
     gates: tuple[str, ...] = ()
     # None if it has a class whose value the input does not show.
     priority: int | None = 0
-    # The checks that nodes and pods alone cannot make.
+    # The checks that are unknown for it, since nodes and pods alone cannot make them.
     unjudged: tuple[str, ...] = ()
 
     def amounts(self) -> dict[str, float]:
-        """Init containers run one at a time, each beside the sidecars that came before it."""
+        """Return what the pod requests. Init containers run one at a time, each beside the sidecars before it."""
         running: defaultdict[str, float] = defaultdict(float)
         peak: dict[str, float] = {}
         for container in sorted(self.containers, key=lambda each: each.role is None):
@@ -128,7 +128,7 @@ class PodSpec(Part, frozen=True):
 
 
 class Manifest(Part, frozen=True):
-    """Of a pod, or of the pods that a workload makes."""
+    """The spec and labels of a pod, or of the pods that a workload makes."""
 
     spec: PodSpec
     labels: dict[str, str] | None = None

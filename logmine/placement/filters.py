@@ -11,7 +11,7 @@ from logmine.placement.failures import NodeFailure, is_one_node, name_nodes
 from logmine.placement.request import Nodes
 from logmine.placement.rules import FAIL, Rule, RuleSet, Unverifiable
 
-CAN_CROWD = "One failure can stop more instances, as they can crowd."
+CAN_CROWD = "More of them can end up in one place, so one failure can stop more at once."
 USES_TAINTED_NODES = "It can take room on every node that has this taint."
 
 
@@ -98,4 +98,4 @@ class Filter(Editor[AnyRequest]):
     def caution(self, edit: Edit, before: AnyRequest, after: AnyRequest) -> str | None:
         if edit.severity == Severity.CORRECTION:
             return None
-        return f"It can run on {before.node_noun}s that this rule kept it from."
+        return f"It can run on {before.terms.host}s that this rule kept it from."

@@ -7,6 +7,7 @@ from msgspec import Struct, field
 
 from logmine.model.hosts import Host, NodeResources
 from logmine.model.needs import Constraint
+from logmine.model.terms import POD_TERMS, Terms
 from logmine.placement.rules import Outcome, Rule
 
 T = TypeVar("T")
@@ -65,8 +66,7 @@ class Rollout(Struct, frozen=True):
 class Request(Struct, frozen=True, kw_only=True):
     """The part of an app that filters read and edit."""
 
-    # What its scheduler's users call a machine.
-    node_noun: ClassVar[str] = "node"
+    terms: ClassVar[Terms] = POD_TERMS
 
     name: str | None = None
     amounts: Mapping[str, float]

@@ -11,6 +11,7 @@ import msgspec
 
 from logmine.inputs.arrivals import Arrivals, Manners
 from logmine.model.events import Definition, Event, Source
+from logmine.model.terms import POD_TERMS, Terms
 from logmine.model.time import Instant
 from logmine.run_report import Report, Totals
 from logmine.schedulers.shared.splicing import Splicer
@@ -58,6 +59,7 @@ class Scheduler(Protocol):
     shows_hosts: str = "its nodes"
     shows_waits: str = "its applications"
     hosts_heading: str = "Nodes, inferred"
+    terms: Terms = POD_TERMS
     # Of the inputs that `read_cluster` takes, such as `kube` for kube://.
     scheme: str | None = None
     # A stretch of log that has one of these goes to `read_log`.

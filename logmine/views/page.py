@@ -11,7 +11,7 @@ from logmine.model.plans import ClusterRoom, Headroom, Stock
 from logmine.model.time import SECOND, clock, instant
 from logmine.model.words import amount, listed, visible, with_unit
 from logmine.schedulers.registry import SCHEDULERS
-from logmine.views import phrases
+from logmine.views import capacity_phrases, phrases
 from logmine.views.templates import filled
 
 _METERED = ("cpus", "mem", "gpus")
@@ -86,7 +86,7 @@ def _groups(app: AppDiagnosis, table: HostTable) -> list[Group]:
                 event_id(f"{failures} {first.constraints} {needed}")[:8],
                 first.has_room,
                 len(agents),
-                phrases.failures(agents),
+                phrases.failures(agents, phrases.terms_of(app.scheduler)),
                 listed([agent.hostname or agent.agent_id or "(not logged)" for agent in agents], 3),
                 phrases.unchecked(newest.unchecked),
                 f"{clock(newest.time)}, " * bool(newest.time) + newest.source.where,
@@ -142,6 +142,7 @@ def render_page(diagnosis: Diagnosis, room: Headroom | None = None, live: bool =
         live=live,
         opens_on=opens_on,
         anchor=anchor_of,
+        capacity=capacity_phrases,
         timeline=_timeline,
         meters=_meters,
     )

@@ -7,14 +7,15 @@ from typing import TypeVar
 from logmine.model import reasons as reason
 from logmine.model.diagnosis import Agent, AppDiagnosis, Diagnosis, Fix, WaitStats
 from logmine.model.needs import Needs
-from logmine.model.plans import ClusterRoom, Fit, Headroom, Loss, Obstacle
+from logmine.model.plans import Fit, Headroom, Obstacle
+from logmine.model.terms import Terms
 from logmine.model.time import clock, format_span, instant, span_between
 from logmine.model.waits import Day, Gap, Happening, HostTotal, WaitReport
 from logmine.model.words import amount, counted, listed, with_unit
+from logmine.schedulers.registry import SCHEDULERS
 
 Refused = TypeVar("Refused", Agent, Obstacle)
 
-NO_LOSSES = "The loss of any one host would leave room for all that runs there."
 NO_APPS = "No app waits, and none was rejected, in this input."
 CHECKS = {
     reason.ROLE: "role",
@@ -32,7 +33,7 @@ CHECKS = {
     reason.REMOTE_REGION: "remote region",
     reason.NO_REASON: "no reason given",
     reason.INACTIVE: "inactive",
-    reason.OFFER_ORDER: "the order of the offers",
+    reason.OFFER_ORDER: "the order of placing",
     reason.IN_USE: "which resources are in use",
     reason.UPGRADE: "room for an upgrade",
     reason.NODE_RESERVED: "reserved for another app",
@@ -43,6 +44,10 @@ CHECKS = {
     reason.GATED: "scheduling gates",
     "UnknownNeeds": "its needs are unknown",
 }
+
+
+def terms_of(scheduler: str) -> Terms:
+    return SCHEDULERS[scheduler].terms
 
 
 def check_name(name: str) -> str:
@@ -97,16 +102,18 @@ def outcome(fix: Fix) -> str:
     return said + (f"; unchecked: {unchecked(fix.unchecked)}" if fix.unchecked else "")
 
 
-def fix_details(fix: Fix, as_of: str | None, most_hosts: int = 5) -> list[str]:
+def fix_details(fix: Fix, as_of: str | None, terms: Terms, most_hosts: int = 5) -> list[str]:
     lines = [outcome(fix)]
     if any(change.what == "hosts" for change in fix.changes):
         return lines
     age, hosts = span_between(instant(fix.offer_time), instant(as_of)), listed(fix.hosts, most_hosts)
-    opens = f"opens {counted(len(fix.hosts), 'host')}: {hosts}" if fix.hosts else "the input names no host"
-    lines.append(opens + ("" if age is None else f" (as offered {span(age)} ago)") + ", inferred" * fix.inferred)
+    opens = f"opens {counted(len(fix.hosts), terms.host)}: {hosts}" if fix.hosts else f"the input names no {terms.host}"
+    if age is not None:
+        opens += f" (as {'offered' if terms.has_offers else 'seen'} {span(age)} ago)"
+    lines.append(f"{opens}, inferred" if fix.inferred else opens)
     for step in fix.more:
         lower = " and ".join(f"{change.what} {amount(change.to)}" for change in step.changes)
-        lines.append(f"{lower} would open {counted(len(step.hosts), 'host')}")
+        lines.append(f"{lower} would open {counted(len(step.hosts), terms.host)}")
     return lines
 
 
@@ -126,13 +133,25 @@ def alike(hosts: Sequence[Refused]) -> list[list[Refused]]:
     )
 
 
-def failures(group: Sequence[Refused]) -> list[str]:
+def failures(group: Sequence[Refused], terms: Terms) -> list[str]:
     """What is known of each failed check. Amounts are a range over the group."""
-    said = [": ".join(filter(None, (check_name(name), _failure(group, name)))) for name in group[0].reasons]
+    said = [_failed_check(group, name, terms) for name in group[0].reasons]
     roles = getattr(group[0], "other_roles", ())
     said += [f"more is in the role {listed(roles)}"] * bool(roles and reason.ROLE not in group[0].reasons)
     nothing = "has room" if getattr(group[0], "has_room", True) else "no reason given"
     return (said or [nothing]) + ["stale"] * getattr(group[0], "stale", False)
+
+
+def _failed_check(group: Sequence[Refused], name: str, terms: Terms) -> str:
+    if not terms.has_offers:
+        first = group[0]
+        if name == reason.MAINTENANCE:
+            return "cordoned"
+        if name == reason.PORTS and first.missing_ports:
+            return f"host ports: {listed([str(port) for port in first.missing_ports])} taken"
+        if name == reason.CONSTRAINT and isinstance(first, Obstacle) and first.rules:
+            return ", ".join(first.rules)
+    return ": ".join(filter(None, (check_name(name), _failure(group, name))))
 
 
 def _failure(group: Sequence[Refused], name: str) -> str:
@@ -151,46 +170,6 @@ def _failure(group: Sequence[Refused], name: str) -> str:
         which = f"{short.resource} " if name == reason.OTHER_RESOURCES else ""
         parts.append(f"{which}needs {amount(short.needed)}, has {offered}")
     return "; ".join(parts)
-
-
-def findings(room: ClusterRoom) -> list[str]:
-    """What `capacity` says in words."""
-    largest = dict.fromkeys(
-        f"{amounts({n: each.free[n] for n in ('cpus', 'mem')})} on {each.hostname}" for each in room.largest
-    )
-    lines = [f"Largest instance that fits: {'; or '.join(largest)}." if largest else "No unreserved instance fits."]
-    for each in room.stranded:
-        hosts, names = counted(each.hosts, "host"), listed([name or "" for name in each.hostnames])
-        stranded = amounts({each.resource: each.amount})
-        lines.append(f"Stranded: {stranded} on {hosts} with no {each.without} left ({names}).")
-    if room.wanted and (first := room.runs_out_first):
-        count = counted(sum(app.instances for app in room.waiting), "instance")
-        left = with_unit(first, room.overall.free.get(first, 0.0))
-        lines.append(f"Waiting: {count} of {counted(len(room.waiting), 'app')}, for {amounts(room.wanted)}.")
-        lines.append(f"First to run out: {first} ({with_unit(first, room.wanted[first])} wanted, {left} free).")
-    if more := room.more_agents:
-        size, whom = amounts(more.size), "the others" if more.would_not_help else "them all"
-        if more.count:
-            like = listed([name or "" for name in more.like], 3)
-            lines.append(f"{counted(more.count, 'more agent')} of {size} would start {whom}, set up like {like}.")
-            lines += [f"Unchecked on the new ones: {unchecked(more.unchecked)}."] * bool(more.unchecked)
-        elif len(more.would_not_help) < len(room.waiting):
-            lines.append(f"No more agents are needed for {whom}: the free room would do.")
-        lines += [
-            f"No agent of {size} would help {app.app_id}: {unchecked(app.reasons)}." for app in more.would_not_help
-        ]
-    return lines
-
-
-def loss(each: Loss) -> tuple[str, str]:
-    """What is lost, and what would then be without room."""
-    apps = [
-        f"{app.app_id} ({app.immovable or f'{app.places:,} of {app.instances:,} can move'})"
-        if app.app_id
-        else "more runs there than is free elsewhere"
-        for app in each.apps
-    ]
-    return each.name if each.by == "hostname" else f"{each.by}={each.name}", listed(apps, 3)
 
 
 def signs_of_life(diagnosis: Diagnosis) -> list[str]:

@@ -107,15 +107,17 @@ def _heading(app: AppDiagnosis, diagnosis: Diagnosis) -> Iterator[RenderableType
 
 def _in_brief(app: AppDiagnosis, diagnosis: Diagnosis, lines: int) -> list[RenderableType]:
     """The verdict and the best fix, then as much of the rest as the screen takes."""
-    parts, as_of = list(_heading(app, diagnosis)), diagnosis.as_of
+    parts, as_of, terms = list(_heading(app, diagnosis)), diagnosis.as_of, phrases.terms_of(app.scheduler)
     if app.fixes:
-        parts += section("Fixes, best first", *fix_lines(app.fixes[:1], as_of, brief=True))
+        parts += section("Fixes, best first", *fix_lines(app.fixes[:1], as_of, terms, brief=True))
     notes: list[RenderableType] = []
     lines -= _height(parts) + bool(app.notes)
     for note in map(text, app.notes):
         if (height := _height([note])) <= lines:
             notes, lines = [*(notes or [Text()]), note], lines - height
-    more_fixes = [list(fix_lines([fix], as_of, n, brief=True)) for n, fix in enumerate(app.fixes[1:_BRIEF_FIXES], 2)]
+    more_fixes = [
+        list(fix_lines([fix], as_of, terms, n, brief=True)) for n, fix in enumerate(app.fixes[1:_BRIEF_FIXES], 2)
+    ]
     for block in (*more_fixes, *map(list, _evidence(app))):
         if (height := _height(block)) > lines:
             break
@@ -126,7 +128,7 @@ def _in_brief(app: AppDiagnosis, diagnosis: Diagnosis, lines: int) -> list[Rende
 def _in_full(app: AppDiagnosis, diagnosis: Diagnosis) -> Iterator[RenderableType]:
     yield from _heading(app, diagnosis)
     if app.fixes:
-        yield from section("Fixes, best first", *fix_lines(app.fixes, diagnosis.as_of))
+        yield from section("Fixes, best first", *fix_lines(app.fixes, diagnosis.as_of, phrases.terms_of(app.scheduler)))
     for block in _evidence(app):
         yield from block
     if app.notes:
@@ -144,7 +146,8 @@ def _evidence(app: AppDiagnosis) -> Iterator[Iterable[RenderableType]]:
         said = table(("at (UTC)", "pod", "times", "message"), rows, ("times",))
         yield section(f"What {scheduler.title} said, latest first", said)
     if app.hosts:
-        yield section(scheduler.hosts_heading, *host_groups(app.hosts, "blocked by, and where the input says so"))
+        groups = host_groups(app.hosts, "blocked by, and where the input says so", scheduler.terms)
+        yield section(scheduler.hosts_heading, *groups)
     if any(step.declined for step in (*app.funnel_last_offers, *app.funnel_all_offers)):
         yield section(f"{scheduler.title}'s own funnels" if app.marathon_counters else "Funnels", _funnels(app))
     if app.wait_stats.count or len(app.waits) > 1:

@@ -15,6 +15,7 @@ from rich.text import Text
 
 from logmine.model.diagnosis import Agent, Diagnosis, Fix
 from logmine.model.plans import Fit, Headroom
+from logmine.model.terms import Terms
 from logmine.model.time import instant
 from logmine.model.waits import WaitReport
 from logmine.model.words import counted, listed, visible
@@ -85,10 +86,12 @@ def caution_line(fix: Fix) -> Text:
     return text(f"Caution: {fix.caution}", "yellow")
 
 
-def fix_lines(fixes: Sequence[Fix], as_of: str | None, first: int = 1, brief: bool = False) -> Iterator[RenderableType]:
+def fix_lines(
+    fixes: Sequence[Fix], as_of: str | None, terms: Terms, first: int = 1, brief: bool = False
+) -> Iterator[RenderableType]:
     for number, fix in enumerate(fixes, first):
         yield indented(text(f"{number}. {fix.how}", "green"))
-        details = phrases.fix_details(fix, as_of, 2 if brief else 5)
+        details = phrases.fix_details(fix, as_of, terms, 2 if brief else 5)
         yield from (indented(text(line), 5) for line in details[: None if not brief else 2 if number == 1 else 1])
         if fix.caution:
             yield indented(caution_line(fix), 5)
@@ -96,17 +99,17 @@ def fix_lines(fixes: Sequence[Fix], as_of: str | None, first: int = 1, brief: bo
             yield from map(Unfolded, command_lines(fix.command))
 
 
-def host_groups(hosts: Sequence[Refused], header: str) -> Iterator[RenderableType]:
+def host_groups(hosts: Sequence[Refused], header: str, terms: Terms) -> Iterator[RenderableType]:
     groups, rows = phrases.alike(hosts), []
     for group in groups[:_MOST_HOST_ROWS]:
         names = listed([host.hostname or getattr(host, "agent_id", None) or "(not logged)" for host in group], 3)
-        lines = list(map(text, phrases.failures(group)))
+        lines = list(map(text, phrases.failures(group, terms)))
         if agents := [host for host in group if isinstance(host, Agent)]:
             lines.append(text(max(agents, key=lambda agent: instant(agent.time)).source.where, "dim"))
         rows.append((len(group), names, Text("\n").join(lines)))
-    yield table(("n", "hosts", header), rows, ("n",))
+    yield table(("n", f"{terms.host}s", header), rows, ("n",))
     if rest := groups[_MOST_HOST_ROWS:]:
-        yield and_more(counted(sum(map(len, rest)), "more host"))
+        yield and_more(counted(sum(map(len, rest)), f"more {terms.host}"))
 
 
 def as_text(content: RenderableType, in_colour: bool = False) -> str:

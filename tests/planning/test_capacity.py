@@ -52,7 +52,8 @@ def test_what_waits_how_many_agents_it_needs_and_whom_none_would_help():
         ("/huge", ("InsufficientCpus",))
     ]
     text = " ".join(run("capacity", stdin=saved(AGENTS, waiting)).stdout.decode().split())
-    assert "2 more agents of 4 cpus" in text and "would help /huge: cpus" in text and "████████░░░░░░░░░░░░ 40%" in text
+    assert "2 more hosts like" in text and "(4 cpus" in text and "would not help /huge, because of: cpus" in text
+    assert "████████░░░░░░░░░░░░ 40%" in text
 
 
 @pytest.mark.parametrize("seed", range(60))

@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 import logmine
 from logmine.model.needs import Shortfall
 from logmine.model.plans import Obstacle
+from logmine.model.terms import OFFER_TERMS
 from logmine.views import phrases
 from tests.helpers import SAMPLES, run
 from tests.replies import HOSTILE, agent, dump, hostile_queue, offer, queue
@@ -178,7 +179,10 @@ def test_hosts_that_lack_different_amounts_are_in_different_groups():
         return Obstacle(host, (CPUS,), (Shortfall("cpus", needed, 1),), (), ())
 
     groups = phrases.alike([short("a", 4), short("b", 2), short("c", 4)])
-    assert list(map(phrases.failures, groups)) == [["cpus: needs 4, has 1"], ["cpus: needs 2, has 1"]]
+    assert [phrases.failures(each, OFFER_TERMS) for each in groups] == [
+        ["cpus: needs 4, has 1"],
+        ["cpus: needs 2, has 1"],
+    ]
 
 
 @pytest.mark.parametrize("command", ["why", "report"])

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from logmine.inputs.arrivals import Manners
 from logmine.model.events import Definition, Event, Rejection, Source
+from logmine.model.terms import OFFER_TERMS
 from logmine.model.time import Instant, instant
 from logmine.run_report import Report, Totals
 from logmine.schedulers.base import LogFormat, LogReader, Memory, Scheduler, Setting
@@ -27,6 +28,7 @@ _ADD_JSON = "this is the table of the dcos CLI, which leaves out the amounts; ad
 
 class Marathon(Scheduler):
     name, title = "marathon", "Marathon"
+    terms = OFFER_TERMS
     reads = "Marathon's queue and definitions, Mesos's agent list"
     shows_hosts, shows_waits = "the Mesos master, Marathon's queue or log", "Marathon's log or queue"
     hosts_heading = "Hosts, as last seen"

@@ -13,7 +13,7 @@ from logmine.schedulers.marathon import operators
 
 
 def is_open(entry: Resource) -> bool:
-    """Not kept for one task of some Marathon."""
+    """Whether any task may use it, as it is not kept for one task of some Marathon."""
     labels = (entry.reservation and entry.reservation.labels) or {}
     return not (
         "marathon_framework_id" in labels or "marathon_task_id" in labels or (entry.disk and entry.disk.persistence_id)
@@ -21,7 +21,7 @@ def is_open(entry: Resource) -> bool:
 
 
 def room_of(resources: Iterable[Resource]) -> tuple[NodeResources, bool]:
-    """And whether disks are mixed up. Of two in one role at most one is the root disk, so the smaller counts."""
+    """Return the free resources, and whether it is unclear which disk is the root disk."""
     amounts: dict[str, dict[str, float]] = {}
     ports: dict[str, Spans] | None = {}
     largest: dict[str, float] = {}
@@ -33,10 +33,12 @@ def room_of(resources: Iterable[Resource]) -> tuple[NodeResources, bool]:
             disks.append(DiskRoom(role, entry.disk.type.lower(), entry.disk.root or "", entry.scalar or 0.0))
             held.setdefault(name, 0.0)
         elif name == "disk" and (key := (role, str(entry.reservation))) in reservations:
+            # Of two disks in one role at most one is the root disk, so the smaller counts.
             held[name], mixed = min(held[name], entry.scalar or 0.0), True
         elif entry.scalar is not None:
             held[name], largest[name] = held.get(name, 0.0) + entry.scalar, max(largest.get(name, 0.0), entry.scalar)
-            reservations |= {key} if name == "disk" else set()
+            if name == "disk":
+                reservations.add(key)
         elif name == "ports" and ports is not None:
             spans = ports.get(role, ()) + tuple([(span.begin, span.end) for span in entry.ranges or ()])
             ports = None if entry.omitted_ranges else {**ports, role: spans}
@@ -54,7 +56,7 @@ def _text_of(attribute: Attribute) -> str:
 
 
 def attributes_of(offer: Offer) -> dict[str, str]:
-    """Marathon reads the first of a name."""
+    """Return an offer's attributes as text. Of two with one name, Marathon reads the first."""
     domain = {name: value for name, value in (("@region", offer.region), ("@zone", offer.zone)) if value}
     return {attribute.name: _text_of(attribute) for attribute in reversed(offer.attributes)} | domain
 
@@ -62,14 +64,14 @@ def attributes_of(offer: Offer) -> dict[str, str]:
 def host_of(offer: Offer) -> Host:
     numeric = frozenset([each.name for each in offer.attributes if each.text is None])
     room, mixed = room_of(offer.resources)
-    unchecked = frozenset([reason.DISK] * mixed)
+    unchecked = frozenset({reason.DISK} if mixed else ())
     return Host(None, room, attributes=attributes_of(offer), numeric=numeric, unchecked=unchecked)
 
 
 def failed_constraints(
     constraints: Iterable[Constraint], hostname: str | None, offer: Offer, running: int | None
 ) -> tuple[Constraint, ...]:
-    """The queue says that a constraint failed, not which. These must have, given that at least one did."""
+    """Return the constraints that must have failed, given that at least one did. The queue does not say which."""
     host = Host(hostname, NodeResources({}), attributes=attributes_of(offer))
     outcomes = {constraint: operators.holds(constraint, host) for constraint in constraints}
     failed = tuple(constraint for constraint, holds in outcomes.items() if holds is False)
@@ -80,7 +82,7 @@ def failed_constraints(
 
 
 def with_listed_disks(room: NodeResources, listed: Host | None) -> NodeResources:
-    """Only the master's list tells the root disk from the others."""
+    """Return an offer's resources with the disks of the master's list, which alone tells them apart."""
     if listed is None or listed.room.disks is None or room.disks:
         return room
     if not (listed.total and listed.total.disks):

@@ -138,7 +138,7 @@ def _more_hosts(app: App, matcher: Matcher, kinds: Sequence[Host]) -> Fix | None
     for chosen in [useful[:1], useful] if len(useful) > 1 else [useful]:
         count, unchecked = fewest_more(app, matcher, chosen) or (0, set())
         if count:
-            how = f"add {counted(count, app.node_noun)} like {listed(_names(chosen[:count]), 3)}"
+            how = f"add {counted(count, app.terms.host)} like {listed(_names(chosen[:count]), 3)}"
             change = Change("hosts", None, count)
             return Fix([change], [], reason.in_order(unchecked), how, places=app.waiting, instances=app.waiting)
     return None

@@ -25,7 +25,7 @@ _FACTORS |= {f"{unit}i": Decimal(1024) ** power for power, unit in enumerate("KM
 
 @lru_cache(maxsize=4096)
 def read_quantity(name: str, text: str | float) -> tuple[str, float]:
-    """The resource and the amount, in logmine's name and unit. Raises ValueError."""
+    """Return the resource and the amount, in logmine's name and unit. Raises ValueError."""
     if not (match := _QUANTITY.fullmatch(str(text).strip())):
         raise ValueError(f"{str(text)[:40]!r} is no quantity of {name[:80]}")
     is_cpu = _OUR_NAMES.get(name) == "cpus"
@@ -41,7 +41,7 @@ def left_of(total: Mapping[str, float], used: Mapping[str, float]) -> dict[str, 
 
 
 def as_needs(amounts: Mapping[str, float] | None) -> dict[str, Any]:
-    """The `needs` and `other_needs` of an event."""
+    """Return the `needs` and `other_needs` of an event."""
     if not amounts:
         return {}
     others = {name: amount for name, amount in amounts.items() if name not in reason.SHORT_OF}
@@ -50,9 +50,16 @@ def as_needs(amounts: Mapping[str, float] | None) -> dict[str, Any]:
 
 
 def quantity(resource: str, value: float) -> str:
-    """`500m`, `2Gi`."""
+    """Spell an amount exactly, as a manifest would: `500m`, `2Gi`."""
     if resource in ("mem", "disk"):
         size = round(value * MIB)
-        units = (("Gi", 1 << 30), ("Mi", MIB), ("Ki", 1 << 10), ("", 1))
+        units = (("Gi", 1 << 30), ("Mi", MIB), ("G", 10**9), ("M", 10**6), ("Ki", 1 << 10), ("", 1))
         return next(f"{size // unit}{suffix}" for suffix, unit in units if not size % unit)
     return f"{value:.0f}" if value == round(value) else f"{value * 1000:.0f}m"
+
+
+def free_quantity(resource: str, value: float) -> str:
+    """Spell an amount that is free. Memory and disk are rounded down to whole Mi, as their bytes are not exact."""
+    if resource in ("mem", "disk") and value >= 1:
+        value = math.floor(value)
+    return quantity(resource, value)

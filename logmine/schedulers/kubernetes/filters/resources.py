@@ -12,7 +12,7 @@ from logmine.placement.request import Nodes
 from logmine.placement.resources import ResourceFilter
 from logmine.schedulers.kubernetes.edits import resized
 from logmine.schedulers.kubernetes.filters.base import PodFilter, PodRequest, containers_patch
-from logmine.schedulers.shared.quantities import POD_NAMES, quantity
+from logmine.schedulers.shared.quantities import POD_NAMES, free_quantity, quantity
 
 
 class NodeResourcesFit(PodFilter, ResourceFilter[PodRequest]):
@@ -33,7 +33,7 @@ class NodeResourcesFit(PodFilter, ResourceFilter[PodRequest]):
             most = "none free"
             if short.offered and short.offered > 0:
                 where = f" on {node}" if node else ""
-                most = f"at most {quantity(name, short.offered)} free{where}"
+                most = f"at most {free_quantity(name, short.offered)} free{where}"
             parts.append(f"{POD_NAMES.get(name, name)} ({need}{most})")
         parts += [POD_NAMES[name] for name in unmeasured_shortages(failures)]
         return f"{self.nodes_have(failures)} too little {listed(parts) or 'room'}"

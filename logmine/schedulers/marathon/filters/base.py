@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from logmine.model import reasons as reason
 from logmine.model.hosts import Host, NodeResources
 from logmine.model.needs import Volume
+from logmine.model.terms import OFFER_TERMS, Terms
 from logmine.placement.app import App
 from logmine.placement.failures import NodeFailure, name_nodes
 from logmine.placement.filters import Filter
@@ -26,7 +27,7 @@ class Editable(NamedTuple):
 
 
 class MarathonRequest(App, frozen=True, kw_only=True):
-    node_noun: ClassVar[str] = "host"
+    terms: ClassVar[Terms] = OFFER_TERMS
 
     # Whether agents with GPUs are kept from it while it needs none. None if unknown.
     gpu_restricted: bool | None = False

@@ -67,11 +67,11 @@ class DemandBuilder:
         self._app = app_of(self.needs, constraints, self._policies)
         self._running = queued.running if queued else None
         self._disagreeing: list[str] = []
-        self._notes = ["Its needs have changed, and no line shows the new ones yet."] * bool(changed_at and not told)
+        self._notes = ["Its needs have changed, and no line shows the new ones yet."] if changed_at and not told else []
         self._revision = definition.revision if definition else None
 
     def _outgrown(self, needs: Needs, evidence: Refusals | None) -> Instant:
-        """When, since these needs were told, it first passed the check of an amount on an offer that had less."""
+        """Return when the app's needs were first seen to be lower than these: it passed on an offer that had less."""
         times, amounts = [], {name: need for name, need in (("cpus", needs.cpus), ("mem", needs.mem)) if need}
         for each in self.refusals if amounts else ():
             if each.needs.cpus is None and (offer := each.offer) and not offer.partial:
@@ -91,19 +91,19 @@ class DemandBuilder:
             known = [*self._cluster.offered_hosts(), *self._cluster.listed_hosts(), *hosts]
             app = spread.from_tasks(app, current, known)
         app, hosts = spread.settle_groups(app, hosts)
-        stops = (matcher := Matcher(hosts)).failures(app)
-        amended = [self._amended(*each) for each in zip(hosts, stops, self.refusals, strict=True)]
+        failures = (matcher := Matcher(hosts)).failures(app)
+        amended = [self._amended(*each) for each in zip(hosts, failures, self.refusals, strict=True)]
         if any(new is not old for new, old in zip(amended, hosts, strict=True)):
-            stops = (matcher := Matcher(amended)).failures(app)
+            failures = (matcher := Matcher(amended)).failures(app)
         if self._disagreeing:
             self._notes.append(
                 f"On {listed(list(dict.fromkeys(self._disagreeing)))}, Marathon's answer is not what its offer would "
                 "suggest (a reservation, a volume or a plugin can do that). Marathon's answer is used."
             )
-        app = replace(app, restart=self._restart(app, stops))
+        app = replace(app, restart=self._restart(app, failures))
         running = self._running if current is None else len(current)
         health, revision = self._policies.min_health, self._revision
-        return Demand(app, amended, self._notes, False, running, current, health, revision), matcher, stops
+        return Demand(app, amended, self._notes, False, running, current, health, revision), matcher, failures
 
     def _completed(self, app: MarathonApp) -> MarathonApp:
         needs, waiting = self.needs, self._history.instances_waiting or 1
@@ -114,7 +114,10 @@ class DemandBuilder:
             return app
         unknown = {reason.short_of(name) for name in ("cpus", "mem", "disk") if name not in app.amounts}
         unchecked = unknown if app.amounts and waiting > 1 else set()
-        unchecked.update([reason.PORTS] * (needs.dynamic_ports is None), [reason.VOLUME] * self._is_resident)
+        if needs.dynamic_ports is None:
+            unchecked.add(reason.PORTS)
+        if self._is_resident:
+            unchecked.add(reason.VOLUME)
         unnamed = any(
             reason.CONSTRAINT in r.reasons and not r.constraints and reason.MAINTENANCE not in r.reasons
             for r in self.refusals
@@ -140,14 +143,16 @@ class DemandBuilder:
         return None if self._policies.gpu_policy is None else self._app.gpu_restricted
 
     def _roles(self) -> tuple[str, ...] | None:
-        """Old releases do not log them, and a shortage beside a full reservation shows that it was not counted."""
+        """Infer the accepted roles, which old releases do not log. A shortage beside a full reservation means `*`."""
         for each in self.refusals:
             room = self._cluster.seen(each.offer).room if each.offer and each.shortfalls else None
             for short in each.shortfalls if room and room.amounts.keys() != {"*"} else ():
                 name, offered = short.resource, short.offered or 0
                 if room and offered <= room.free(name, ("*",)) < room.largest.get(name, 0):
                     return ("*",)
-        return (self._policies.role or "*", "*")[self._policies.role in (None, "*") :] if self._told else None
+        if not self._told:
+            return None
+        return tuple(dict.fromkeys((self._policies.role or "*", "*")))
 
     def _with_verdicts(self, hosts: list[Host]) -> list[Host]:
         known = self._app.constraints
@@ -174,7 +179,8 @@ class DemandBuilder:
     def _verdicts(
         self, host: Host, refusal: Rejection, open_values: Mapping[Constraint, set[str | None]]
     ) -> dict[Constraint, bool]:
-        """A log names every constraint that failed. The queue names none, so each that can have is held to have."""
+        """Return what Marathon found of each constraint on a host that failed one."""
+        # A log names every constraint that failed. The queue names none, so each that could have counts as failed.
         known, failed = self._app.constraints, set(refusal.constraints)
         if reason.CONSTRAINT not in refusal.reasons or (reason.MAINTENANCE in refusal.reasons and not failed):
             return {}
@@ -192,10 +198,10 @@ class DemandBuilder:
             self._app = replace(self._app, estimated=self._app.estimated.union(rule.field for rule in suspects))
         return dict.fromkeys(suspects or known, False)
 
-    def _amended(self, host: Host, stop: NodeFailure, refusal: Rejection) -> Host:
-        """Only an answer about this very offer, and these needs, can overrule the matcher."""
+    def _amended(self, host: Host, failure: NodeFailure, refusal: Rejection) -> Host:
+        """Return the host changed to agree with Marathon's answer, if that was about this offer and these needs."""
         app, said = self._app, frozenset(refusal.reasons)
-        differing = (said ^ stop.reasons).difference(refusal.unchecked) & MODELLED
+        differing = (said ^ failure.reasons).difference(refusal.unchecked) & MODELLED
         if reason.MAINTENANCE in said:
             return host
         if reason.CONSTRAINT in differing and not app.constraints:
@@ -211,7 +217,7 @@ class DemandBuilder:
         offered = {each.resource: each.offered for each in refusal.shortfalls}
         for name in (name for name, failure in reason.SHORT_OF.items() if failure in differing):
             need, has = app.amounts.get(name), offered.get(name)
-            if (name in then and then[name] != need) or (reason.ROLE in said and reason.ROLE in stop.reasons):
+            if (name in then and then[name] != need) or (reason.ROLE in said and reason.ROLE in failure.reasons):
                 continue
             if reason.short_of(name) not in said:
                 room = room.changed({name: (need or 0) - room.free(name, app.roles)}, app.roles)
@@ -231,17 +237,21 @@ class DemandBuilder:
             self._disagreeing.append(host.name or "an agent")
         return replace(host, room=room, hard_failures=host.hard_failures | hard_failures)
 
-    def _restart(self, app: App, stops: Sequence[NodeFailure]) -> Restart | None:
-        """The old tasks are taken to be of the new size."""
+    def _restart(self, app: App, failures: Sequence[NodeFailure]) -> Restart | None:
+        """Return the restart whose old tasks are in the way, if there is one. They are taken to be of the new size."""
         history, queued = self._history, self._history.queued
         unchecked = {reason.short_of(name) for name, need in app.amounts.items() if need}
         hosts: list[str | None] = [task.hostname for task in self._tasks or () if not task.current]
         if self._tasks is None and queued and queued.restart:
             new = {host for host, time in history.placed_on.items() if time >= self._since}
             hosts = [*sorted(history.placed_on.keys() - new)]
-            own = (stop for stop in stops if stop.missing_ports or any(each.is_limit for each in stop.constraints))
-            in_the_way = [stop.host for stop in own if stop.host not in new]
-            short = [stop.host for stop in stops if stop.is_short and stop.host not in new]
+            own = (
+                failure
+                for failure in failures
+                if failure.missing_ports or any(each.is_limit for each in failure.constraints)
+            )
+            in_the_way = [failure.host for failure in own if failure.host not in new]
+            short = [failure.host for failure in failures if failure.is_short and failure.host not in new]
             hosts = hosts or in_the_way or short[: app.waiting]
             unchecked |= {reason.PORTS} if app.ports else set()
         known = min(len(hosts), app.waiting) if self._running is None else app.waiting + self._running

@@ -56,13 +56,14 @@ def propose(
 
 
 def _surviving(live: Demand, agents: KnownAgents, drained: Collection[str]) -> Demand:
-    """What ran on a host that is gone needs room again."""
+    """Return the demand without the tasks whose hosts are gone, which need room again."""
     missing = sorted({host for host in live.tasks or () if agents.listed and not agents.as_listed(host)})
     tasks = tuple(host for host in live.tasks or () if host not in missing and host not in drained)
-    if not (lost := len(live.tasks or ()) - len(tasks)):
+    lost = len(live.tasks or ()) - len(tasks)
+    if not lost:
         return live
     app = replace(from_tasks(live.app, tasks, agents.hosts()), waiting=live.app.waiting + lost)
-    notes = [f"{_LACKS} {listed(missing)}, so what ran there needs room again."] * bool(missing)
+    notes = [f"{_LACKS} {listed(missing)}, so what ran there needs room again."] if missing else []
     return replace(live, app=app, tasks=tasks, running=len(tasks), notes=[*live.notes, *notes])
 
 
@@ -79,7 +80,7 @@ def _with_settings(app: App, settings: Settings) -> App:
 
 
 def _with_roles(app: MarathonApp, agents: KnownAgents, given: str | None, notes: list[str]) -> MarathonApp:
-    """Marathon is offered what is unreserved, and what is reserved for one role."""
+    """Limit the app's roles to those that Marathon is offered: `*` and one more."""
     own = (given,) if given else app.own_roles or tuple(role for role in agents.offered_roles() if role != "*") or None
     if app.roles is None and app.knows_all_constraints:
         return replace(app, own_roles=own, roles=tuple(dict.fromkeys(("*", *(own or ())))), has_default_roles=True)
@@ -91,7 +92,7 @@ def _with_roles(app: MarathonApp, agents: KnownAgents, given: str | None, notes:
 
 
 def _at_home(app: MarathonApp, hosts: Sequence[Host], given: str | None) -> MarathonApp:
-    """If the master's region is unknown, the one in which the fewest fit is taken."""
+    """Set the master's region. If that is unknown, take the one in which the fewest instances fit."""
     regions = sorted({region for host in hosts if host.remote is None and (region := host.value_of("@region"))})
     if given or not regions:
         return replace(app, home=given)
@@ -101,13 +102,13 @@ def _at_home(app: MarathonApp, hosts: Sequence[Host], given: str | None) -> Mara
 
 
 def _settled(demand: Demand, live: Demand | None, agents: KnownAgents, settings: Settings) -> Demand:
-    """`demand.app.waiting` comes as all the instances wanted, and goes as those that need room."""
+    """Apply the settings, and reduce `waiting` from all the instances wanted to those that need room."""
     app, notes = _with_settings(demand.app, settings), demand.notes
     if isinstance(app, MarathonApp):
         app = _with_roles(app, agents, settings.last("role"), notes)
         app = _at_home(app, agents.hosts(), settings.last("region"))
     running = (live and live.running) or 0
-    if live and live.running is None and app.waiting > live.is_waiting * live.app.waiting:
+    if live and live.running is None and app.waiting > (live.app.waiting if live.is_waiting else 0):
         notes.append(_UNSEEN_INSTANCES)
     old = replace(live.app, roles=live.app.roles or app.roles) if live else app
     anew = replace(app, running=0, spread={}, estimated=frozenset(), restart=None)
@@ -144,7 +145,7 @@ def _configuration(app: App) -> object:
 
 
 def _asks_more(new: App, old: App) -> bool:
-    """Where an old instance runs, a new one might not."""
+    """Whether a new instance might not fit where an old one runs."""
 
     def is_implied(rule: Constraint) -> bool:
         limits = (each for each in old.constraints if each.field == rule.field and each.is_limit)

@@ -22,7 +22,7 @@ class HostsAsSeen:
         self._shared = cluster.shared_hosts.setdefault((needed, is_defined, knows_ports, is_resident), {})
 
     def host(self, refusal: Rejection) -> Host:
-        """Apps of one kind that failed the same checks on an agent's latest offer share it."""
+        """Return the host. It is cached for apps of one kind that failed the same checks on its latest offer."""
         latest = self._cluster.offers.get(refusal.hostname or "")
         is_latest = latest and refusal.offer is latest.offer and refusal.offer_id == latest.offer_id is not None
         if not (is_latest and self._app.amounts):

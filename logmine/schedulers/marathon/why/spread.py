@@ -22,6 +22,7 @@ _ELSEWHERE = "\0"
 
 
 def from_tasks(app: AnyApp, tasks: Sequence[str], hosts: Sequence[Host]) -> AnyApp:
+    """Return the app with the spread of its running tasks, which are on these hosts."""
     by_name = {host.name: host for host in hosts}
     running_on = [by_name.get(name) or Host(name, NodeResources({})) for name in tasks]
     spread: dict[str, Counter[str]] = {}
@@ -36,7 +37,7 @@ def from_tasks(app: AnyApp, tasks: Sequence[str], hosts: Sequence[Host]) -> AnyA
 
 
 def from_verdicts(app: MarathonApp, running: int | None, hosts: Sequence[Host]) -> MarathonApp:
-    """Without the tasks, the hosts that a constraint refused show where instances must be."""
+    """Return the app with a spread that is inferred from the hosts that its constraints refused."""
     spread: dict[str, dict[str, int]] = {}
     estimated = set(app.estimated)
     for rule in filter(attrgetter("counts_instances"), app.constraints if running != 0 else ()):
@@ -60,7 +61,7 @@ def from_verdicts(app: MarathonApp, running: int | None, hosts: Sequence[Host]) 
 
 
 def _values(app: MarathonApp, rule: Constraint, hosts: Sequence[Host], verdict: bool) -> set[str]:
-    """A host that lacks the field fails whatever runs there."""
+    """Return the domains that got this verdict. Hosts that lack the field are left out, as they always fail."""
     return {
         app.domain_of(host, index, rule.field)
         for index, host in enumerate(hosts)
@@ -69,7 +70,7 @@ def _values(app: MarathonApp, rule: Constraint, hosts: Sequence[Host], verdict: 
 
 
 def settle_groups(app: MarathonApp, hosts: list[Host]) -> tuple[MarathonApp, list[Host]]:
-    """Marathon's answers can show which rule for GROUP_BY it follows. A refusal that the rule explains can lift."""
+    """Infer which rule for GROUP_BY Marathon follows, and lift the refusals that its counter explains."""
     for rule in (rule for rule in app.constraints if rule.operator == "GROUP_BY"):
         refused, passed = _values(app, rule, hosts, False), _values(app, rule, hosts, True)
         counters = {even: counter_for(app, rule, even) for even in (False, True)}
@@ -91,7 +92,7 @@ def settle_groups(app: MarathonApp, hosts: list[Host]) -> tuple[MarathonApp, lis
 
 
 def assumed(app: App, hosts: Sequence[Host]) -> App:
-    """Running instances that nothing has located are taken to be where they leave the least room for more."""
+    """Return the app with its unlocated instances put where they leave the least room for more."""
     spread = dict(app.spread)
     for limit in (each for each in app.constraints if each.is_limit):
         counts = Counter(spread.get(limit.field, {}))
@@ -99,6 +100,8 @@ def assumed(app: App, hosts: Sequence[Host]) -> App:
         for index in Matcher(hosts).relevant_hosts(app) if left > 0 else ():
             key = app.domain_of(hosts[index], index, limit.field)
             if not hosts[index].verdicts.get(limit):
-                counts[key], left = counts[key] + (step := min(left, max(limit.number - counts[key], 0))), left - step
+                step = min(left, max(limit.number - counts[key], 0))
+                counts[key] += step
+                left -= step
         spread[limit.field] = counts
     return replace(app, spread=spread)
