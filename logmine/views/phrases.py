@@ -104,7 +104,7 @@ def outcome(fix: Fix) -> str:
 
 def fix_details(fix: Fix, as_of: str | None, terms: Terms, most_hosts: int = 5) -> list[str]:
     lines = [outcome(fix)]
-    if any(change.what == "hosts" for change in fix.changes):
+    if any(change.what in ("hosts", "larger_hosts") for change in fix.changes):
         return lines
     age, hosts = span_between(instant(fix.offer_time), instant(as_of)), listed(fix.hosts, most_hosts)
     opens = f"opens {counted(len(fix.hosts), terms.host)}: {hosts}" if fix.hosts else f"the input names no {terms.host}"

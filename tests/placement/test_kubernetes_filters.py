@@ -169,3 +169,9 @@ def test_no_fix_takes_a_containers_only_gpu(containers, on_node, cuts):
     app = fit([node("a", more={"nvidia.com/gpu": str(on_node)})], spec_of() | {"containers": containers})
     assert app.places == 0
     assert [change.to for fix in app.fixes for change in fix.changes if change.what == "gpus"] == cuts
+
+
+def test_a_gpu_pod_on_nodes_without_gpus_is_told_to_add_some():
+    [fix] = fit([node("a")], spec_of() | {"containers": [gpus("a", 1)]}, 2).fixes
+    assert (fix.how, fix.places) == ("add 2 nodes like a, but with at least 1 nvidia.com/gpu", 2)
+    assert fix.changes[0].to == {"count": 2, "at_least": {"gpus": 1}}

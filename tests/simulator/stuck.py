@@ -89,12 +89,17 @@ def patched(app, body):
 
 def added(fix, marathon):
     """The empty agents that a fix asks for."""
-    if not (count := next((change["to"] for change in fix["changes"] if change["what"] == "hosts"), 0)):
+    changes = {change["what"]: change["to"] for change in fix["changes"]}
+    larger = changes.get("larger_hosts", {})
+    count = larger.get("count") or changes.get("hosts")
+    if not count:
         return []
     names = re.findall(r"n\d+", fix["how"])
     kinds = [next(each for each in marathon.totals if each.host == name) for name in names]
     return [
-        dataclasses.replace(copy.deepcopy(kinds[n % len(kinds)]), host=f"new{n}", maintenance=False)
+        dataclasses.replace(
+            copy.deepcopy(kinds[n % len(kinds)]), host=f"new{n}", maintenance=False, **larger.get("at_least", {})
+        )
         for n in range(count)
     ]
 
@@ -112,8 +117,8 @@ def applied(fix, app):
             fixed.constraints = (*kept, *([tuple(new.split(" "))] if new else []))
         elif what == "ports":
             fixed.fixed_ports = tuple(port for port in fixed.fixed_ports if port not in old)
-        elif what != "hosts":
-            assert new or what not in ("cpus", "mem")
+        elif what not in ("hosts", "larger_hosts"):
+            assert new or what not in ("cpus", "mem", "disk", "gpus")
             setattr(fixed, what, tuple(new or ("*", "edge")) if what == "roles" else new)
     return fixed
 

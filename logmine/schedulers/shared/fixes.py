@@ -15,7 +15,7 @@ from logmine.model.hosts import Host, oldest_evidence
 from logmine.model.words import counted, listed, with_unit
 from logmine.placement.app import App, NodeFailure
 from logmine.placement.edits import Edit
-from logmine.placement.growth import fewest_more, useful_kinds
+from logmine.placement.growth import copy_of, fewest_more, useful_kinds
 from logmine.placement.matcher import Matcher
 from logmine.placement.placements import Placement
 from logmine.placement.quotas import edited_quota, quota_deficit
@@ -144,6 +144,32 @@ def _more_hosts(app: App, matcher: Matcher, kinds: Sequence[Host]) -> Fix | None
     return None
 
 
+def _larger_hosts(app: App, matcher: Matcher, kinds: Sequence[Host]) -> Fix | None:
+    """Return the fix that adds hosts like one in `kinds`, but with enough of what that is too small in."""
+    if app.is_per_host:
+        return None
+    for kind in kinds:
+        empty = copy_of(kind, 0)
+        needs = {name: need for name, need in app.amounts.items() if app.free(empty, name) < need}
+        # Where some of it is in a role that the app does not accept, the size is not what is wrong.
+        if not needs or any(app.free(empty, name) != empty.room.free(name, None) for name in needs):
+            continue
+        total = empty.room.changed({name: need - app.free(empty, name) for name, need in needs.items()}, app.roles)
+        count, unchecked = fewest_more(app, matcher, [replace(kind, total=total)]) or (0, set())
+        if count:
+            amounts = listed([_describe_amount(app, name, need) for name, need in needs.items()])
+            how = f"add {counted(count, app.terms.host)} like {kind.name}, but with at least {amounts}"
+            change = Change("larger_hosts", None, {"count": count, "at_least": needs})
+            return Fix([change], [], reason.in_order(unchecked), how, places=app.waiting, instances=app.waiting)
+    return None
+
+
+def _describe_amount(app: App, name: str, need: float) -> str:
+    if app.terms.has_offers:
+        return f"{with_unit(name, need)} {name}"
+    return f"{quantity(name, need)} {POD_NAMES.get(name, name)}"
+
+
 def with_cluster_fixes(fixes: list[Fix], app: App, matcher: Matcher, kinds: Sequence[Host], cordons: bool) -> list[Fix]:
     """Add the fixes that leave the app as it is. They go after those that start all without a deep cut."""
 
@@ -151,6 +177,8 @@ def with_cluster_fixes(fixes: list[Fix], app: App, matcher: Matcher, kinds: Sequ
         return fix.places < fix.instances, fix.deep_cut
 
     more = [_uncordon(app, matcher) if cordons else None, _more_hosts(app, matcher, kinds)]
+    if not (fixes or any(more)):
+        more = [_larger_hosts(app, matcher, kinds)]
     ranked = list(fixes)
     for fix in filter(None, more):
         ranked.insert(next((at for at, each in enumerate(ranked) if rank(each) > rank(fix)), len(ranked)), fix)
