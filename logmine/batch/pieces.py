@@ -22,7 +22,7 @@ from logmine.run_report import Report
 PIECE_BYTES = 16 << 20
 _LARGEST_PIECE = 64 << 20
 _PIECES_PER_WORKER = 4
-_HEAD_BYTES = 1024
+HEAD_BYTES = 1024
 
 
 class Piece(Struct, frozen=True):
@@ -106,12 +106,23 @@ def checksum(piece: Piece) -> str | None:
 def head_of(file: File) -> str:
     """A digest of its start, which stays the same when it grows, is renamed or is compressed."""
     with suppress(InputError), reading(file.name), file.open(skips=True) as raw:
-        start = (stream := decompressed(raw)).read(_HEAD_BYTES)
+        start = (stream := decompressed(raw)).read(HEAD_BYTES)
         # The replies of a server start alike, and do not grow.
         if re.match(rb'\s*(?:\[\s*)?\{\s*"(?!type"|__|log")', start):
             start += stream.read(PIECE_BYTES)
         return xxh3_128_hexdigest(start)
     return ""
+
+
+def digest_of_start(file: File, size: int | None = None) -> tuple[int, str]:
+    """Return the length and the digest of a file's content up to `size`, once it is decompressed."""
+    digest, length = xxh3_128(), 0
+    with suppress(InputError), reading(file.name), file.open() as raw:
+        stream = decompressed(raw)
+        while block := stream.read(BLOCK if size is None else min(BLOCK, size - length)):
+            digest.update(block)
+            length += len(block)
+    return length, digest.hexdigest()
 
 
 def read_piece(decoder: Splitter, piece: Piece) -> Iterator[list[Event]]:

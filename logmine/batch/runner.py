@@ -139,7 +139,7 @@ class Runner:
             if spooled:
                 receipt = self._archive.store(job, outcome, spooled)
             else:
-                self._archive.reuse(receipt)
+                self._archive.reuse(receipt, job)
             return Done(job.piece, outcome, self._spool, self._archive.unparsed(receipt))
         assert spooled
         return Done(job.piece, outcome, spooled, unparsed_beside(spooled))

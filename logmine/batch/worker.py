@@ -7,11 +7,10 @@ from functools import cache
 import msgspec
 from msgspec import Struct
 
-from logmine.batch.merging import keys_of
-from logmine.batch.pieces import Piece, checksum, head_of, read_piece
+from logmine.batch.pieces import Piece, checksum, digest_of_start, head_of, read_piece
 from logmine.decoding.decoder import Decoder, DecoderState
 from logmine.errors import InputError
-from logmine.model.events import Event, in_cluster
+from logmine.model.events import Event, Notice, in_cluster
 from logmine.model.filters import Filter
 from logmine.model.spliced import as_json_lines
 from logmine.model.time import ends_of
@@ -37,13 +36,20 @@ class Outcome(Struct):
     # Kind, text, and how many of that kind to show.
     warnings: list[tuple[str, str, int]]
     failures: list[str]
-    # The rest is for an archive. `keys` has a line for each event.
+    # The rest is for an archive.
     checksum: str | None = None
     head: str = ""
-    keys: str = ""
+    # A line with the id of each event. It is empty for an event that tells a state, and is merged with no other.
+    ids: str = ""
     first: str | None = None
     last: str | None = None
-    has_timeless: bool = False
+    # How many events came before the end of the file, and how many before what was still open was written.
+    settled: int = 0
+    unflushed: int = 0
+    # How far the decompressed file was read, and for a dump the digest of that.
+    reached: int = 0
+    content: str = ""
+    is_dump: bool = False
 
 
 class _Notes(Report):
@@ -68,10 +74,40 @@ def unparsed_beside(events: AnyPath) -> AnyPath:
     return events.with_suffix(".unparsed")
 
 
+class _Inventory:
+    """Notes what an archive needs to know of a piece's events."""
+
+    def __init__(self) -> None:
+        self.ids: list[str] = []
+        self.times: list[str | None] = []
+        # The indices of the events that are no dated line of a log.
+        self.states: list[int] = []
+        self.has_list = self.has_paste = False
+
+    def add(self, events: list[Event]) -> None:
+        for index, event in enumerate(events, len(self.ids)):
+            if not (event.time and event.source.line):
+                self.states.append(index)
+                if event.in_snapshot:
+                    self.has_list = self.has_list or not event.time or type(event) is Notice
+                else:
+                    self.has_paste = self.has_paste or type(event) is not Notice
+        self.ids += [event.id for event in events]
+        self.times += [each.text for each in ends_of({event.time for event in events})]
+
+    def describe(self, outcome: Outcome, piece: Piece) -> None:
+        outcome.checksum, outcome.head = checksum(piece), head_of(piece.file)
+        outcome.first, outcome.last = (each.text for each in ends_of(self.times))
+        outcome.is_dump = piece.whole and (self.has_list or (self.has_paste and not outcome.totals.log_records))
+        if outcome.is_dump:
+            outcome.reached, outcome.content = digest_of_start(piece.file)
+            for index in self.states:
+                self.ids[index] = ""
+        outcome.ids = "\n".join([*self.ids, ""])
+
+
 def run_job(job: Job, output: AnyPath, archives: bool) -> Outcome:
-    notes, head = _Notes(), head_of(job.piece.file) if archives else ""
-    keys: list[str] = []
-    times: list[str | None] = []
+    notes, inventory = _Notes(), _Inventory()
     splicer = Splicer(job.cluster) if job.filter.takes_every_rejection and not archives else None
     decoder = Decoder(job.zone, notes, msgspec.json.decode(job.start_state, type=DecoderState), splicer)
     with writing(output), output.open("wb") as lines, ExitStack() as stack:
@@ -84,20 +120,23 @@ def run_job(job: Job, output: AnyPath, archives: bool) -> Outcome:
             notes.totals.count(found, kept)
             lines.write(as_json_lines(kept))
             if archives:
-                keys.extend(keys_of(kept, head))
-                times.extend(each.text for each in ends_of({event.time for event in kept}))
+                inventory.add(kept)
 
+        settled = 0
         for batch in read_piece(decoder, job.piece):
+            # The last batch of a file has what its last line gives, if that has no newline.
+            settled = len(inventory.ids)
             write(batch)
+        unflushed = len(inventory.ids)
         # A later run can go on from here, and then finishes what the flush writes half done.
         end_state = msgspec.json.encode(decoder.state())
         if job.last:
             write(decoder.flush())
     outcome = Outcome(end_state, notes.totals, notes.warnings, notes.failures)
     if archives:
-        outcome.checksum, outcome.head, outcome.keys = checksum(job.piece), head, "\n".join([*keys, ""])
-        outcome.first, outcome.last = (each.text for each in ends_of(times))
-        outcome.has_timeless = " " in outcome.keys
+        outcome.settled, outcome.unflushed = settled if job.piece.ends_file else unflushed, unflushed
+        outcome.reached = decoder.place().offset
+        inventory.describe(outcome, job.piece)
     return outcome
 
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from logmine.cli.options import Options
 from logmine.cli.stderr import progress_bar, say, say_warning, status_line, summary
 from logmine.decoding.reading import Reading
+from logmine.errors import InputError
 from logmine.inputs.paths import File, list_files
 from logmine.model.events import Event, in_cluster
 from logmine.model.filters import Filter
@@ -23,6 +24,7 @@ from logmine.run_report import Report
 from logmine.schedulers.shared.splicing import Splicer
 
 if TYPE_CHECKING:
+    from logmine.batch.archive import Archive
     from logmine.outputs.state_file import StateFile
     from logmine.service.routes import Service
 
@@ -264,11 +266,13 @@ class Run:
             dask_workers(options.scheduler) if options.scheduler else local_workers(jobs, forks=not options.objects)
         )
         made_with = options.typed_filters() | ({"--cluster": [options.cluster]} if options.cluster else {})
-        parts = stack.enter_context(open_archive(options.output_dir, made_with)) if options.output_dir else None
+        archive = None
+        if options.output_dir:
+            archive = stack.enter_context(open_archive(options.output_dir, made_with, options.prune))
         self._open_outputs(stack, open_sinks)
         advance = stack.enter_context(progress_bar(total, shows_bar))
-        spooled = parts.spool if parts else spool
-        runner = Runner(pieces, options.timezone, self._filter, workers, spooled, parts, cluster=options.cluster)
+        spooled = archive.spool if archive else spool
+        runner = Runner(pieces, options.timezone, self._filter, workers, spooled, archive, cluster=options.cluster)
         for done in stack.enter_context(closing(runner.run())):
             replay(done.outcome, self.report)
             if done.outcome.totals.unreadable and options.unparsed:
@@ -282,13 +286,18 @@ class Run:
             if self.stopping():
                 break
         self._confirm()
-        if parts and not self.stopping():
-            for dropped in parts.prune() if options.prune and not self.report.totals.failed_inputs else ():
-                say(dropped)
-            parts.finish(complete=not self.report.totals.failed_inputs)
-            if not options.quiet:
-                earlier = f"{parts.untouched:,} of them from an earlier run"
-                say(f"{options.output_dir} holds {parts.count:,} parts, {earlier}")
+        if archive and not self.stopping():
+            self._finish_archive(archive)
+
+    def _finish_archive(self, archive: "Archive") -> None:
+        for pruned in archive.finish(complete=not self.report.totals.failed_inputs):
+            say(pruned)
+        for loss in archive.parts.losses():
+            self.report.fail(InputError(loss))
+        if not self._options.quiet:
+            names = {part.part for part in archive.parts.present()}
+            earlier = f"{len(names - archive.parts.touched):,} of them from an earlier run"
+            say(f"{self._options.output_dir} holds {len(names):,} parts, {earlier}")
 
 
 def _is_worth_splitting(files: list[File]) -> bool:

@@ -76,7 +76,21 @@ def list_files(names: Iterable[str], report: Report, ours: Collection[AnyPath] =
             for path in (Path(folder, entry) for entry in sorted(entries) if entry[0] != "."):
                 if path.is_file() and not _is_ours(path, ours):
                     files.append(File(printable(str(path)), str(path.absolute()), found=True))
+    _check_archives(files, report)
     return oldest_first(files, lambda file: file.name)
+
+
+def _check_archives(files: list[File], report: Report) -> None:
+    """Report each part that is lost from an output directory among the inputs."""
+    for manifest in (file for file in files if file.found and file.path.endswith("/manifest.json")):
+        from logmine.storage.manifest import lost_parts
+
+        folder = manifest.name.rpartition("/")[0]
+        sizes = {name: file.size() for file in files for at, _, name in [file.name.rpartition("/")] if at == folder}
+        for loss in lost_parts(
+            ObjectPath(manifest.path.rpartition("/")[0]) if manifest.listed else Path(folder), sizes
+        ):
+            report.fail(InputError(loss))
 
 
 def _is_ours(path: Path, ours: Collection[AnyPath]) -> bool:

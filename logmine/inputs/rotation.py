@@ -36,6 +36,10 @@ def series_and_age(name: str) -> tuple[str, tuple[int, ...]]:
     return series, (1, -int(match["number"])) if match["number"] else (2,)
 
 
+def uncompressed_name(name: str) -> str:
+    return _PACKED.sub("", name)
+
+
 def oldest_first(items: Iterable[T], name: Callable[[T], str] = str) -> list[T]:
     """Each series stands where its first file was given."""
     by_series: dict[str, list[T]] = {}

@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal, get_args
 
 import msgspec
 import orjson
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 from xxhash import xxh3_128_hexdigest
 
 from logmine.model.needs import Constraint, Needs, Shortfall, Value, Volume
@@ -20,6 +20,8 @@ class Source(Value, frozen=True):
     line: Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)] | None = None
     host: str | None = None
     pid: int | None = None
+    # The id of the `listing` notice of the saved list that the event is from. Other events lack the key.
+    snapshot: str | UnsetType = UNSET
 
     @property
     def where(self) -> str:
@@ -261,6 +263,26 @@ EMPTY_QUEUE = "empty_queue"
 # The input is in a form that leaves out too much, or is itself unfinished. `message` says how.
 UNSUITABLE = "unsuitable"
 INCOMPLETE = "incomplete"
+# A list was read. `extent` says what it holds, and `time` is the newest time in it.
+LISTING = "listing"
+
+
+class Extent(Value, frozen=True):
+    """What one list is known to hold."""
+
+    # Such as `Node` and `Pod`, `queue`, `agents` or `applications`.
+    kinds: tuple[str, ...]
+    # The ids of the pods or apps that wait in it. For a list of agents, the ids of the agents.
+    members: tuple[str, ...] = ()
+    hosts: tuple[str, ...] = ()
+    # The namespaces or applications of which it would show every pod. None stands for all.
+    scope: tuple[str, ...] | None = None
+    # Labels that all of its pods have, so that it may have been fetched with that selector.
+    shared_labels: dict[str, str] | None = None
+    # Its time is that of a clock or a heartbeat. Otherwise the list may have been fetched any time later.
+    is_dated: bool = False
+    # How many events have its notice's id as their `source.snapshot`.
+    events: int = 0
 
 
 class Notice(Event, frozen=True, kw_only=True, tag="notice"):
@@ -269,6 +291,7 @@ class Notice(Event, frozen=True, kw_only=True, tag="notice"):
     type: ClassVar[str] = "notice"
     what: str
     message: str | None = None
+    extent: Extent | None = None
 
 
 def notice(what: str, source: Source, identity: object = "", **keys: Any) -> Notice:
@@ -282,7 +305,7 @@ EVENT_TYPES = tuple(event_class.type for event_class in get_args(AnyEvent))
 # Events that were stored without these keys are still valid.
 _ADDED_LATER = (
     *("cluster", "policies", "wanted_offers_at", "revision", "user", "groups", "task_group"),
-    *("node_counts", "waited_seconds", "manifest"),
+    *("node_counts", "waited_seconds", "manifest", "snapshot", "extent"),
 )
 _ENCODER = msgspec.json.Encoder()
 _DECODER = msgspec.json.Decoder(AnyEvent)

@@ -132,8 +132,8 @@ def test_a_stored_manifest_opens_and_a_newer_or_foreign_one_is_refused(archive, 
         (tmp_path / "manifest.json").write_text(text)
         done = run(archive[0], "--output-dir", tmp_path)
         assert (done.returncode, said in done.stderr, parts(tmp_path)) == (1, True, {})
-    (tmp_path / "manifest.json").write_text(stored)
-    assert run(archive[0], "--output-dir", tmp_path).returncode == 0
+    shutil.copytree(ROOT / "tests" / "stored" / "batch-1", tmp_path, dirs_exist_ok=True)
+    assert run(archive[0], "--type", "all", "--output-dir", tmp_path).returncode == 0
 
 
 def test_a_batch_that_is_killed_and_run_again_gives_the_same_parts(archive, start, tmp_path):

@@ -76,6 +76,12 @@ class Context:
         told[what] = route, nanoseconds or 0
         return True
 
+    def forget_what_was_written(self) -> None:
+        """Let a dump repeat the allocations that an earlier dump gave. Those that event records gave stay known."""
+        for ask in self.state.asks.values():
+            if ask.placed_at is None:
+                ask.written = None
+
     def once(self, placed: Placed) -> Iterator[Placed]:
         """Applications, nodes and records all tell of an allocation. Only its wait is worth telling it again."""
         ask, has_wait = self.ask("", placed.ask or placed.id), placed.wait_seconds is not None

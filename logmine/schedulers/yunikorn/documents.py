@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from logmine.model.events import EMPTY_QUEUE, Event, Source, notice
 from logmine.run_report import Report
 from logmine.schedulers.base import Memory
@@ -9,7 +11,7 @@ from logmine.schedulers.shared.lenient import convert
 from logmine.schedulers.yunikorn.context import Context
 from logmine.schedulers.yunikorn.records import read_record, restarted
 from logmine.schedulers.yunikorn.replies import Application, Batch, Record, Snapshot
-from logmine.schedulers.yunikorn.snapshots import pending_keys, read_snapshot
+from logmine.schedulers.yunikorn.snapshots import pending_keys, read_saved
 
 _OF_A_DUMP = {"timestamp", "partitions", "applications", "nodes", "queues"}
 
@@ -19,7 +21,7 @@ def _is_idle(app: Application) -> bool:
     return not (has_pods or app.rejected_message or app.application_state == "Rejected")
 
 
-def as_snapshot(document: Any, context: Context) -> Snapshot | None:
+def as_dump(document: Any, context: Context) -> Snapshot | None:
     """Any reply about applications, nodes or queues, as the part of a state dump that it would be."""
     items = document if isinstance(document, list) else [document]
     first = items[0] if items and isinstance(items[0], dict) else {}
@@ -48,9 +50,9 @@ def as_snapshot(document: Any, context: Context) -> Snapshot | None:
 
 def read_yunikorn(document: Any, source: Source, memory: Memory, report: Report) -> list[Event] | None:
     """None if the document is not YuniKorn's. Raises msgspec.ValidationError if a field has the wrong type."""
-    context = Context(memory, source, report)
-    if snapshot := as_snapshot(document, context):
-        return read_snapshot(context, snapshot, whole=snapshot.timestamp is not None)
+    context = Context(memory, replace(source), report)
+    if snapshot := as_dump(document, context):
+        return read_saved(context, snapshot)
     items = document if isinstance(document, list) else [document]
     keys = items[0].keys() if items and isinstance(items[0], dict) else set()
     if "timestampNano" in keys:

@@ -9,10 +9,10 @@ from logmine.model.time import SECOND
 from logmine.schedulers.base import Memory
 from logmine.schedulers.shared.lenient import convert
 from logmine.schedulers.yunikorn.context import Context
-from logmine.schedulers.yunikorn.documents import as_snapshot
+from logmine.schedulers.yunikorn.documents import as_dump
 from logmine.schedulers.yunikorn.records import read_record
 from logmine.schedulers.yunikorn.replies import Record, Snapshot
-from logmine.schedulers.yunikorn.snapshots import learn_names, read_snapshot
+from logmine.schedulers.yunikorn.snapshots import learn_names, read_polled
 
 _RECURRENCE = 60 * SECOND
 
@@ -21,10 +21,10 @@ def read_poll(raw_records: list[Any], dump: Any, visit: Visit, memory: Memory) -
     """The event records since the last poll, and the state dump unless only events are wanted."""
     context, mark = Context(memory, Source(visit.server.name), visit.report), visit.mark
     records = convert(raw_records, list[Record], context.on_odd)
-    snapshot = (dump and as_snapshot(dump, context)) or Snapshot()
+    snapshot = (dump and as_dump(dump, context)) or Snapshot()
     learn_names(context, snapshot)
     told = [event for record in records for event in read_record(context, record)]
-    held = visit.report.with_notices(read_snapshot(context, snapshot, whole=dump is not None))
+    held = visit.report.with_notices(read_polled(context, snapshot, is_whole=dump is not None))
     context.report.totals.documents += 1
     # The snapshot of a pod can precede the record that knows how long it waited.
     fresh = [e for e in told if e.id not in mark.seen or (isinstance(e, Placed) and e.wait_seconds is not None)]

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from logmine.model import reasons as reason
-from logmine.model.events import Backoff, Capacity, Event, Placed, Queued
+from logmine.model.events import Backoff, Capacity, Event, Extent, Placed, Queued
 from logmine.model.time import SECOND, to_nanoseconds
+from logmine.schedulers.shared.listings import as_snapshot, listing
 from logmine.schedulers.shared.quantities import as_needs, left_of
 from logmine.schedulers.yunikorn.context import SUM_SUFFIX, Context, capacity, identify
 from logmine.schedulers.yunikorn.limits import read_limits
@@ -17,9 +18,8 @@ from logmine.schedulers.yunikorn.messages import (
     read_rejected,
 )
 from logmine.schedulers.yunikorn.replies import Application, Node, Pod, Queue, Snapshot
-from logmine.schedulers.yunikorn.state import Ask, KnownApp
+from logmine.schedulers.yunikorn.state import Ask
 
-_LANDMARKS = 16
 _AFTER_GANG_TIMEOUT = ("Failing", "Resuming", "Failed")
 
 
@@ -65,46 +65,57 @@ def learn_names(context: Context, snapshot: Snapshot) -> None:
             _learn_pod(context, application.id, pod)
 
 
-def read_snapshot(context: Context, snapshot: Snapshot, whole: bool) -> list[Event]:
-    """`whole`: an application that is not listed is gone."""
+def read_saved(context: Context, snapshot: Snapshot) -> list[Event]:
+    """Return all the events of a saved dump or reply, whatever was read before it."""
+    if snapshot.timestamp:
+        context.forget_what_was_written()
+    events = _distinct_events(context, snapshot)
+    if not (snapshot.timestamp or snapshot.applications or snapshot.nodes):
+        return events
+    extent = _extent(context, snapshot, is_whole=snapshot.timestamp is not None)
+    return as_snapshot(events, "yunikorn", context.source, context.time(snapshot.timestamp), extent)
+
+
+def read_polled(context: Context, snapshot: Snapshot, is_whole: bool) -> list[Event]:
+    """Return the events of one poll of a server, with the pods and nodes that have gone since the last."""
+    events, state = _distinct_events(context, snapshot), context.state
+    if context.has_gaps:
+        return events
+    extent = _extent(context, snapshot, is_whole)
+    pending = set(extent.members)
+    for key, ask in state.asks.items():
+        if ask.pending and key not in pending and (extent.scope is None or ask.app in extent.scope):
+            events.append(context.dequeued(key, snapshot.timestamp, "left_queue"))
+    if snapshot.nodes and not snapshot.timestamp:
+        for name in sorted(set(state.listed.get(context.source.input, ())).difference(extent.hosts)):
+            events.append(capacity(context, None, hostname=name, total={}, free={}, schedulable=False))
+        state.listed = {context.source.input: sorted(extent.hosts)}
+    if is_whole:
+        events.append(listing("yunikorn", context.source, context.time(snapshot.timestamp), extent))
+    return events
+
+
+def _distinct_events(context: Context, snapshot: Snapshot) -> list[Event]:
     learn_names(context, snapshot)
-    state, was_pending = context.state, {key for key, ask in context.state.asks.items() if ask.pending}
     events: dict[str, Event] = {}
     for event in _events(context, snapshot):
         events.setdefault(event.id, event)
+    return list(events.values())
+
+
+def _extent(context: Context, snapshot: Snapshot, is_whole: bool) -> Extent:
+    """Return what a reply holds. Unless it `is_whole`, it says nothing of an application that it lacks."""
     applications = snapshot.applications or ()
-    waiting = {each.id: keys for each in applications if (keys := pending_keys(each))}
-    listed = {each.id for each in applications if not _is_former(context, each)}
-    pending = set[str]().union(*waiting.values())
-    nodes = {node.id for partition in snapshot.nodes or () for node in partition.nodes_info or ()}
-
-    def has_ended(app_id: str) -> bool:
-        """Only a later snapshot of the same cluster shows that."""
-        app, now = context.state.apps.get(app_id, KnownApp()), snapshot.timestamp
-        later = not (now and app.waited_at) or now > (app.waited_at or 0)
-        same_cluster = not (nodes and app.nodes and nodes.isdisjoint(app.nodes))
-        return later and (app_id in listed or (whole and same_cluster)) and not context.has_gaps
-
-    withdrawn = [
-        context.dequeued(key, snapshot.timestamp, "left_queue")
-        for key, ask in context.state.asks.items()
-        if ask.pending and key not in pending and has_ended(ask.app)
-    ]
-    # A server is one cluster, however its nodes come and go.
-    landmarks = sorted(nodes)[:: len(nodes) // _LANDMARKS + 1] if snapshot.timestamp else []
-    for app in map(context.app, waiting):
-        app.waited_at, app.nodes = max(snapshot.timestamp or 0, app.waited_at or 0) or None, landmarks
-    if snapshot.timestamp and snapshot.timestamp >= state.dumped_at:
-        state.dumped_at, state.landmarks = snapshot.timestamp, landmarks
-    elif snapshot.timestamp and not nodes.isdisjoint(state.landmarks):
-        # A later dump of this cluster has been read, and what did not wait there waits no more.
-        withdrawn += [context.dequeued(key, state.dumped_at, "left_queue") for key in sorted(pending - was_pending)]
-    gone = []
-    if snapshot.nodes and not snapshot.timestamp and not context.has_gaps:
-        names = sorted(set(state.listed.get(context.source.input, ())) - nodes)
-        gone = [capacity(context, None, hostname=name, total={}, free={}, schedulable=False) for name in names]
-        state.listed = {context.source.input: sorted(nodes)}
-    return [*events.values(), *withdrawn, *gone]
+    nodes = tuple(node.id for partition in snapshot.nodes or () for node in partition.nodes_info or ())
+    parts = {"applications": applications, "nodes": nodes, "queues": snapshot.queues}
+    scope = None if is_whole else tuple(each.id for each in applications if not _is_former(context, each))
+    return Extent(
+        kinds=tuple(kind for kind, members in parts.items() if members or is_whole),
+        members=tuple(sorted(key for each in applications for key in pending_keys(each))),
+        hosts=nodes,
+        scope=() if context.has_gaps else scope,
+        is_dated=snapshot.timestamp is not None,
+    )
 
 
 def pending_keys(application: Application) -> set[str]:

@@ -40,9 +40,6 @@ class KnownApp(Struct, omit_defaults=True):
     limits: list[int] = field(default_factory=list)
     # For a reason that both a record and a snapshot tell of: which did first, and the time that it gave.
     told: dict[str, tuple[str, int]] = field(default_factory=dict)
-    # Of the last snapshot in which it waited: the time, and some of the nodes, by which the cluster is known.
-    waited_at: int | None = None
-    nodes: list[str] = field(default_factory=list)
 
 
 class NodeAccount(Struct):
@@ -62,9 +59,6 @@ class YunikornState(Struct):
     instance: str | None = None
     # The input that last gave a list of nodes without a time, with their names.
     listed: dict[str, list[str]] = field(default_factory=dict)
-    # Of the latest dump: its time, and some of its nodes.
-    dumped_at: int = 0
-    landmarks: list[str] = field(default_factory=list)
 
 
 def remember(known: dict[str, V], key: str, default: V) -> V:

@@ -15,6 +15,7 @@ from msgspec import Raw, Struct
 from logmine.errors import InputError
 from logmine.inputs.arrivals import POLL_SECONDS, Arrivals, Poll, ServerMark
 from logmine.model.events import EMPTY_QUEUE, INCOMPLETE, Event, Source, notice
+from logmine.model.time import format_time
 from logmine.run_report import Health, Report
 from logmine.schedulers.base import Memory
 from logmine.schedulers.kubernetes.read.api_server import ApiError, ApiServer
@@ -162,8 +163,9 @@ def _failure(kind: str, error: Exception) -> _News:
 def _events(news: list[_News], name: str, report: Report, memory: Memory) -> list[Event]:
     source, events = Source(name), list[Event]()
     lists = [each for each in news if each.what.endswith("list")]
-    whole = [each.kind for each in lists if each.what == "list"]
-    events += ObjectReader(memory, source, report).read((one for each in lists for one in each.objects), whole)
+    namespaces = {each.kind: None if each.what == "list" else each.error for each in lists}
+    objects = (one for each in lists for one in each.objects)
+    events += ObjectReader(memory, source, report).read_live_lists(objects, namespaces, format_time(time.time_ns()))
     for each in news:
         reader = ObjectReader(memory, source, report)
         if each.what in ("forbidden", "own list"):

@@ -9,7 +9,7 @@ import orjson
 from msgspec import Raw, Struct, field
 
 from logmine.errors import InputError
-from logmine.model.events import EMPTY_QUEUE, Event, Source, notice
+from logmine.model.events import EMPTY_QUEUE, INCOMPLETE, Event, Source, notice
 from logmine.run_report import Report
 from logmine.schedulers.base import Memory
 from logmine.schedulers.kubernetes.read.log import read_json_entry
@@ -46,8 +46,25 @@ def read_kubernetes(document: Any, source: Source, memory: Memory, report: Repor
     if not (has_kind and ("apiVersion" in first or "metadata" in first)):
         return None
     objects = list(_objects(items, None, source, report))
-    is_empty = not objects and first.get("items") in ([], None) and first["kind"] in ("List", "PodList")
-    return [*reader.read(objects), *[notice(EMPTY_QUEUE, source, NAME, scheduler=NAME)] * is_empty]
+    if isinstance(metadata := first.get("metadata"), dict):
+        _note_first_page(metadata.get("continue"), source, report)
+    if not (isinstance(document, list) or first["kind"].endswith("List")):
+        return reader.read(objects)
+    events = reader.read_saved_list(objects, _kind_asked_for(first["kind"]))
+    if not objects and first.get("items") in ([], None) and first["kind"] in ("List", "PodList"):
+        events.append(notice(EMPTY_QUEUE, source, NAME, scheduler=NAME))
+    return events
+
+
+def _kind_asked_for(list_kind: str) -> set[str]:
+    """Return the kind that the API server names in a list such as `PodList`, which shows it even when it is empty."""
+    return {list_kind.removesuffix("List")}.intersection(KINDS) if list_kind.endswith("List") else set()
+
+
+def _note_first_page(next_page: object, source: Source, report: Report) -> None:
+    if next_page:
+        said = f"{source.input} is only the first page of a list; fetch it with kubectl, which reads every page"
+        report.notices.append(notice(INCOMPLETE, source, next_page, scheduler=NAME, message=said))
 
 
 def _objects(items: Any, kind: str | None, source: Source, report: Report) -> Iterator[tuple[KubeObject, Any]]:
@@ -86,4 +103,7 @@ def decoded(page: Page, source: Source, report: Report) -> Iterator[tuple[KubeOb
 
 
 def read_large(raw: Any, source: Source, memory: Memory, report: Report) -> list[Event]:
-    return ObjectReader(memory, source, report).read(decoded(msgspec.json.decode(raw, type=Page), source, report))
+    page = msgspec.json.decode(raw, type=Page)
+    _note_first_page(page.metadata.next_page, source, report)
+    reader = ObjectReader(memory, source, report)
+    return reader.read_saved_list(decoded(page, source, report), _kind_asked_for(page.kind))

@@ -129,6 +129,8 @@ class Condition(_Json):
     reason: str | None = None
     message: str | None = None
     last_transition_time: str | None = None
+    last_heartbeat_time: str | None = None
+    last_update_time: str | None = None
 
 
 class _Waiting(_Json):
@@ -143,6 +145,10 @@ class _ContainerStatus(_Json):
     state: _State | None = None
 
 
+class _NodeInfo(_Json):
+    kubelet_version: str | None = None
+
+
 class Status(_Json):
     phase: str | None = None
     conditions: list[Condition] | None = None
@@ -150,6 +156,7 @@ class Status(_Json):
     init_container_statuses: list[_ContainerStatus] | None = None
     nominated_node_name: str | None = None
     allocatable: Quantities = None
+    node_info: _NodeInfo | None = None
     hard: Quantities = None
     used: Quantities = None
 
@@ -183,6 +190,12 @@ class KubeObject(Entry, gc=False):
             if each.type == name:
                 return each
         return None
+
+    def last_happened(self) -> str | None:
+        """Return when an event last happened, from whichever field its version of the API uses."""
+        series = self.series or Series()
+        latest = series.last_observed_time or self.last_timestamp or self.deprecated_last_timestamp
+        return latest or self.event_time or self.first_timestamp
 
 
 WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "ReplicationController", "Job", "CronJob")

@@ -1,7 +1,7 @@
-"""From Kubernetes' objects to events. What has been told once is not told again."""
+"""Turns Kubernetes' objects into events. A saved list gives all of its events, and a watch only the changes."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import lru_cache, partial
 from typing import Any
 
@@ -9,11 +9,23 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from logmine.model.events import Capacity, Definition, Dequeued, Event, Placed, Queued, Rejection, Source, event_id
+from logmine.model.events import (
+    Capacity,
+    Definition,
+    Dequeued,
+    Event,
+    Extent,
+    Placed,
+    Queued,
+    Rejection,
+    Source,
+    event_id,
+)
 from logmine.model.pods import Manifest, PodSpec
 from logmine.model.time import format_time, instant, span_between, to_nanoseconds
 from logmine.run_report import Report
 from logmine.schedulers.base import Memory, recall
+from logmine.schedulers.kubernetes.read.extent import ByKind, newest_time, saved_extent
 from logmine.schedulers.kubernetes.read.objects import (
     KINDS,
     WORKLOADS,
@@ -28,6 +40,7 @@ from logmine.schedulers.kubernetes.read.objects import (
 from logmine.schedulers.kubernetes.read.specs import amounts_in, app_named, app_of_pod, guessed_app, needs_of, pod_spec
 from logmine.schedulers.kubernetes.read.workloads import pinned, template_keys
 from logmine.schedulers.shared.filters import REFUSALS
+from logmine.schedulers.shared.listings import as_snapshot, listing
 from logmine.schedulers.shared.quantities import POD_NAMES, left_of
 
 NAME = "kubernetes"
@@ -35,10 +48,11 @@ _MOST_REMEMBERED = 400_000
 _ORDINARY_WAITS = ("ContainerCreating", "PodInitializing")
 _ASSIGNED = re.compile(r"Successfully assigned \S+ to (\S+)")
 # The scheduler also reports a failure for a pod that was deleted, made anew or bound while it worked on it.
-_WAITS_NO_MORE = re.compile(
-    r"skip schedule deleting pod|is being deleted, cannot be assigned|is already assigned to node"
-    r'|Precondition failed: UID|(?:Binder"|inding rejected): pods "[^"]*" not found'
+_IS_DELETED = re.compile(
+    r"skip schedule deleting pod|is being deleted, cannot be assigned"
+    r'|(?:Binder"|inding rejected): pods "[^"]*" not found'
 )
+_WAITS_NO_MORE = re.compile(rf"{_IS_DELETED.pattern}|is already assigned to node|Precondition failed: UID")
 _QUOTA_NAMES = {"requests.cpu": "cpu", "requests.memory": "memory", "count/pods": "pods"}
 
 
@@ -62,6 +76,19 @@ def event_keys(source: Source, app: str | None, time: str | None, *identity: obj
     return {"id": event_id(identity_text), "time": time, "scheduler": NAME, "app_id": app, "source": source}
 
 
+def _by_kind(objects: Iterable[tuple[KubeObject, Any]]) -> ByKind:
+    by_kind: ByKind = {kind: [] for kind in KINDS}
+    for pair in objects:
+        by_kind.get(pair[0].kind or "", []).append(pair)
+    return by_kind
+
+
+def _trim(memory: KubeMemory) -> None:
+    for known in (memory.pods, memory.tries):
+        for key in list(known)[: _MOST_REMEMBERED // 10] if len(known) > _MOST_REMEMBERED else ():
+            del known[key]
+
+
 class ObjectReader:
     def __init__(self, memory: Memory, source: Source, report: Report) -> None:
         self._memory = recall(memory, NAME, KubeMemory)
@@ -69,12 +96,57 @@ class ObjectReader:
         self._specs: dict[bytes, tuple[PodSpec, dict[str, Any]]] = {}
         self._conditions: list[tuple[str, str | None, str | None, Condition]] = []
         self._listed: set[str] = set()
+        # The uids of the pods that have no node.
+        self._pending: list[str] = []
+        # While a saved list is read: the pods of earlier inputs, which only give its events their owners.
+        self._earlier_pods: Mapping[str, tuple[str, str | None, str]] | None = None
 
-    def read(self, objects: Iterable[tuple[KubeObject, Any]], whole: Collection[str] = ()) -> list[Event]:
-        """A workload comes with its JSON. `whole`: the kinds of which these are all."""
-        by_kind: dict[str | None, list[tuple[KubeObject, Any]]] = {kind: [] for kind in KINDS}
-        for pair in objects:
-            by_kind.get(pair[0].kind, []).append(pair)
+    def read(self, objects: Iterable[tuple[KubeObject, Any]]) -> list[Event]:
+        """Return the events of objects that have changed since they were last read. A workload comes with its JSON."""
+        return self._read(_by_kind(objects))
+
+    def read_saved_list(self, objects: Iterable[tuple[KubeObject, Any]], kinds: Collection[str] = ()) -> list[Event]:
+        """Return all the events of a saved list, whatever was read before it. `kinds` were asked for by name."""
+        by_kind, earlier = _by_kind(objects), self._memory
+        self._memory, self._earlier_pods = KubeMemory(), earlier.pods
+        self._source = replace(self._source)
+        self._keys = partial(event_keys, self._source)
+        events = self._read(by_kind)
+        # A watch can go on from the list.
+        if by_kind["Node"] and by_kind["Pod"]:
+            earlier.pods, earlier.tries, earlier.told = {}, {}, {}
+        earlier.pods |= self._memory.pods
+        earlier.tries |= self._memory.tries
+        earlier.told |= self._memory.told
+        _trim(earlier)
+        extent = saved_extent(by_kind, kinds, self._pending)
+        if self._report.notices:
+            extent = replace(extent, scope=())
+        if not extent.kinds:
+            return events
+        return as_snapshot(events, NAME, self._source, in_utc(newest_time(by_kind)), extent)
+
+    def read_live_lists(
+        self, objects: Iterable[tuple[KubeObject, Any]], namespaces: Mapping[str, str | None], time: str | None
+    ) -> list[Event]:
+        """Return what has changed in fresh lists from a server.
+
+        `namespaces` has each kind that was listed, with its namespace, or None if it was listed in all.
+        """
+        by_kind = _by_kind(objects)
+        events = self._read(by_kind)
+        if self._report.notices:
+            # What could not be read need not be gone.
+            return events
+        for kind, namespace in namespaces.items():
+            events += self._missing(kind, namespace, [each for each, _ in by_kind[kind]])
+        if "Pod" in namespaces:
+            scope = None if namespaces["Pod"] is None else (namespaces["Pod"],)
+            extent = Extent(tuple(sorted(namespaces)), tuple(self._pending), scope=scope, is_dated=True)
+            events.append(listing(NAME, self._source, time, extent))
+        return events
+
+    def _read(self, by_kind: ByKind) -> list[Event]:
         readers: dict[str | None, Callable[[KubeObject], list[Event]]]
         readers = {"Node": self.node, "Pod": self.pod, "Event": self._event, "ResourceQuota": self._quota}
         events: list[Event] = []
@@ -88,22 +160,20 @@ class ObjectReader:
         # An event object tells of the same try as a pod's condition, with a better time.
         for app, pod, uid, condition in self._conditions:
             events += self.refusal(app, pod, uid, condition.message or "", condition.last_transition_time)
-        # A file that has nodes and pods is taken to have all the pods of its namespaces.
-        namespaces = {key.partition("/")[0] for key in self._listed} if by_kind["Node"] else set()
-        if not self._report.notices:
-            missing = (
-                [key for key in self._memory.pods if key not in self._listed] if namespaces or "Pod" in whole else []
-            )
-            for key in (key for key in missing if "Pod" in whole or key.partition("/")[0] in namespaces):
-                events += self._gone(key, "deleted")
-            for kind in set(whole) - {"Pod", "Event"} | ({"Node"} if namespaces else set()):
-                names = {self._name_of(each) for each, _ in by_kind[kind]}
-                for name in [name for name in self._memory.told if f"/{kind.lower()}/" in name and name not in names]:
-                    events += self._removed(name)
-        for known in (self._memory.pods, self._memory.tries):
-            for key in list(known)[: _MOST_REMEMBERED // 10] if len(known) > _MOST_REMEMBERED else ():
-                del known[key]
+        _trim(self._memory)
         return events
+
+    def _missing(self, kind: str, namespace: str | None, listed: list[KubeObject]) -> Iterator[Event]:
+        """Yield the removal of each object of this kind that was known, and that a new list lacks."""
+        prefix = "" if namespace is None else f"{namespace}/"
+        if kind == "Pod":
+            for key in [key for key in self._memory.pods if key.startswith(prefix) and key not in self._listed]:
+                yield from self._gone(key, "deleted")
+            return
+        names = set(map(self._name_of, listed))
+        for name in [name for name in self._memory.told if name.startswith(prefix) and name not in names]:
+            if name.split("/")[1] == kind.lower():
+                yield from self._removed(name)
 
     def deleted(self, gone: KubeObject) -> list[Event]:
         if gone.kind == "Pod":
@@ -178,6 +248,9 @@ class ObjectReader:
         status, before = status or Status(), self._memory.pods.get(key)
         self._listed.add(key)
         if status.phase in ("Succeeded", "Failed") or (meta.deletion_timestamp and not node):
+            if self._earlier_pods is not None:
+                # Another list may show it waiting.
+                self._memory.pods[key] = app, meta.uid, ""
             return self._gone(key, "deleted" if meta.deletion_timestamp else "finished")
         events = self._gone(key, "deleted") if before and before[1] and meta.uid and before[1] != meta.uid else []
         spec = replace(spec, unjudged=spec.unjudged + unjudged) if unjudged else spec
@@ -189,6 +262,8 @@ class ObjectReader:
         bound = in_utc(scheduled.last_transition_time) if scheduled else None
         keys = self._keys(app, bound if node else created, "placed" if node else "queued", who, *filter(None, unusual))
         self._memory.pods[key] = app, meta.uid, keys["id"]
+        if not node:
+            self._pending.append(who)
         if not node and scheduled and scheduled.message:
             self._conditions.append((app, meta.name, meta.uid, scheduled))
         if before and before[2] == keys["id"]:
@@ -207,10 +282,9 @@ class ObjectReader:
 
     def _event(self, event: KubeObject) -> list[Event]:
         about, series = event.involved_object or event.regarding or Reference(), event.series or Series()
-        time = series.last_observed_time or event.last_timestamp or event.deprecated_last_timestamp or event.event_time
         count = series.count or event.count or event.deprecated_count or 1
         said, teller = event.message or event.note or "", event.metadata.uid or event.metadata.name
-        return self.happening(about, event.reason or "", said, time or event.first_timestamp, count, teller)
+        return self.happening(about, event.reason or "", said, event.last_happened(), count, teller)
 
     def happening(
         self, about: Reference, why: str, said: str, time: str | None, count: int = 1, teller: str | None = None
@@ -222,17 +296,21 @@ class ObjectReader:
         if about.kind != "Pod":
             return []
         key = f"{about.namespace or 'default'}/{about.name}"
-        known = self._memory.pods.get(key)
+        known = self._memory.pods.get(key) or (self._earlier_pods or {}).get(key)
         app = known[0] if known else guessed_app(about.namespace, about.name) if about.name else None
         uid = about.uid or (known and known[1])
+        if why == "FailedScheduling" and about.name and _IS_DELETED.search(said):
+            keys = self._keys(app, in_utc(time), "gone", uid or f"{key} {time}")
+            return [Dequeued(pod=about.name, ask=uid, cause="deleted", **keys)]
         if why == "FailedScheduling" and not _WAITS_NO_MORE.search(said):
             found = self.refusal(app, about.name or None, uid, said, time, count, teller or "?")
             return [each if known or not app else replace(each, inferred=("app_id",)) for each in found]
         if why == "Scheduled" and (assigned := _ASSIGNED.match(said)):
             keys = self._keys(app, in_utc(time), "placed", uid or f"{key} {time}")
             # The event outlives its pod, and every new list has it again.
-            is_new, self._memory.tries[keys["id"]] = not (known or keys["id"] in self._memory.tries), {}
-            return [Placed(pod=about.name or None, ask=uid, hostname=assigned[1], **keys) for _ in range(is_new)]
+            if key not in self._memory.pods and keys["id"] not in self._memory.tries:
+                self._memory.tries[keys["id"]] = {}
+                return [Placed(pod=about.name or None, ask=uid, hostname=assigned[1], **keys)]
         return []
 
     def refusal(

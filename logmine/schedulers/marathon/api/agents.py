@@ -8,13 +8,15 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from logmine.model import reasons as reason
-from logmine.model.events import Capacity, Event, Source, event_id
+from logmine.model.events import Capacity, Event, Extent, Source, event_id
 from logmine.model.offers import Attribute, Disk, Maintenance, Offer, Range, Reservation, Resource
+from logmine.model.time import format_time
 from logmine.run_report import Report
 from logmine.schedulers.marathon.api.definitions import Finite
 from logmine.schedulers.marathon.api.state import QueueState
 from logmine.schedulers.marathon.api.stock import AgentStock, less
 from logmine.schedulers.shared.lenient import Entry, convert
+from logmine.schedulers.shared.listings import listing
 
 _SPAN = re.compile(r"(\d{1,19})-(\d{1,19})")
 
@@ -144,6 +146,8 @@ class _Agent(Entry, rename=None):
     used_resources_full: list[_Full] | None = None
     unreserved_resources_full: list[_Full] | None = None
     reserved_resources_full: dict[str, list[_Full]] = field(default_factory=dict)
+    registered_time: Any = None
+    reregistered_time: Any = None
 
     def stock(self) -> AgentStock:
         reserved = [entry for role, each in self.reserved_resources.items() for entry in each.entries(role)]
@@ -183,6 +187,8 @@ class _OperatorAgent(Entry, rename=None):
     deactivated: bool = False
     allocated_resources: list[_Full] = field(default_factory=list)
     offered_resources: list[_Full] = field(default_factory=list)
+    registered_time: Any = None
+    reregistered_time: Any = None
 
     def stock(self) -> AgentStock:
         info, total, used = self.agent_info, _entries(self.total_resources), _entries(self.allocated_resources)
@@ -255,7 +261,21 @@ def read_agents(document: dict[str, Any], source: Source, state: QueueState, rep
         for key, host in sorted(state.agents.get(source.input, {}).items() - hosts.items()):
             events.append(_event(source, agent_id=key, hostname=host, total={}, free={}, schedulable=False))
         state.agents = {source.input: hosts}
+        extent = Extent(("agents",), tuple(hosts), tuple(hosts.values()))
+        # It comes first, so that an older list is known as such before its agents are taken in.
+        events.insert(0, listing("marathon", source, _last_registration(listed), extent))
     return events
+
+
+def _last_registration(agents: list[_Agent | _OperatorAgent]) -> str | None:
+    """Return when an agent last registered, which is the only time that the list has."""
+    times = []
+    for time in (time for agent in agents for time in (agent.registered_time, agent.reregistered_time)):
+        if isinstance(time, dict) and type(time.get("nanoseconds")) is int:
+            times.append(time["nanoseconds"])
+        elif isinstance(time, int | float) and 0 < time < 1e11:
+            times.append(round(time * 1000) * 10**6)
+    return format_time(max(times)) if times else None
 
 
 def _event(source: Source, **keys: Any) -> Capacity:

@@ -14,6 +14,7 @@ from logmine.model.events import (
     Counters,
     Dequeued,
     Event,
+    Extent,
     FunnelStep,
     Queued,
     Rejection,
@@ -23,13 +24,14 @@ from logmine.model.events import (
 )
 from logmine.model.needs import Needs, Shortfall
 from logmine.model.offers import Offer
-from logmine.model.time import format_time, to_nanoseconds
+from logmine.model.time import ends_of, format_time, to_nanoseconds
 from logmine.run_report import Report
 from logmine.schedulers.marathon.api.definitions import AppJson, Finite, PodJson
 from logmine.schedulers.marathon.api.state import QueueState
 from logmine.schedulers.marathon.hosts import failed_constraints
 from logmine.schedulers.marathon.syntax.offers import OfferJson
 from logmine.schedulers.shared.lenient import Entry, convert
+from logmine.schedulers.shared.listings import listing
 
 
 class _Delay(Struct, rename="camel"):
@@ -87,14 +89,25 @@ def read_queue(document: Any, source: Source, state: QueueState, report: Report)
             # From 1.9 an app is listed once for each of its roles, with the same offers.
             for event in _read_item(item, definition, source):
                 events.setdefault(event.id, event)
-    gone = []
-    if whole and len(items) == len(listed):
+    found = list(events.values())
+    is_whole = whole and len(items) == len(listed)
+    if is_whole:
         for app, since in state.waiting.get(source.input, {}).items():
             if app not in waiting:
                 identity = event_id(f"queue dequeued {app} {since}")
-                gone.append(Dequeued(id=identity, time=None, app_id=app, source=source, cause="left_queue"))
+                found.append(Dequeued(id=identity, time=None, app_id=app, source=source, cause="left_queue"))
         state.waiting = {source.input: waiting}
-    return [*events.values(), *gone, *[notice(EMPTY_QUEUE, source)] * (not listed)]
+    found.append(_listing(found, source, tuple(waiting), is_whole) if listed else notice(EMPTY_QUEUE, source))
+    return found
+
+
+def _listing(events: list[Event], source: Source, apps: tuple[str, ...], is_whole: bool) -> Event:
+    """Return the notice of a reply, which is dated by its newest offer."""
+    offers = [each.counters.last_offer.text for each in events if isinstance(each, Queued) and each.counters]
+    offers += [each.time for each in events if isinstance(each, Rejection)]
+    hosts = sorted({each.hostname for each in events if isinstance(each, Rejection) and each.hostname})
+    extent = Extent(("queue",), apps, tuple(hosts), scope=None if is_whole else apps, is_dated=any(offers))
+    return listing("marathon", source, ends_of([*offers, *(each.time for each in events)])[1].text, extent)
 
 
 def _time(text: str | None) -> str | None:

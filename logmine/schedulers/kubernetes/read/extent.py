@@ -1,0 +1,65 @@
+"""Works out what a saved list of Kubernetes objects holds in full, and when it was fetched."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+from logmine.model.events import Extent
+from logmine.schedulers.kubernetes.read.objects import KubeObject
+
+# The objects of each kind. A workload comes with its JSON.
+ByKind = dict[str, list[tuple[KubeObject, Any]]]
+
+# The extent has this among its kinds if the nodes have kubelets, and so have system pods too.
+KUBELETS = "kubelets"
+
+
+def newest_time(by_kind: ByKind) -> str | None:
+    """Return the newest time in any object. The API server writes them all in UTC, so they sort as text."""
+    return max(filter(None, _times(by_kind)), default=None)
+
+
+def _times(by_kind: ByKind) -> Iterator[str | None]:
+    for event, _ in by_kind["Event"]:
+        yield event.last_happened()
+    for members in by_kind.values():
+        for each, _ in members:
+            yield each.metadata.creation_timestamp
+            for condition in (each.status and each.status.conditions) or ():
+                yield condition.last_heartbeat_time or condition.last_update_time or condition.last_transition_time
+
+
+def saved_extent(by_kind: ByKind, asked_for: Collection[str], pending: Sequence[str]) -> Extent:
+    """Return what a list holds, judged by its content, since a file does not say how it was fetched."""
+    nodes = [node for node, _ in by_kind["Node"]]
+    # A manifest has no uid and no phase.
+    pods = [pod for pod, _ in by_kind["Pod"] if pod.metadata.uid or (pod.status and pod.status.phase)]
+    kinds = {kind for kind, members in by_kind.items() if members and (kind != "Pod" or pods)}.union(asked_for)
+    statuses = [node.status for node in nodes if node.status]
+    if any(status.node_info and status.node_info.kubelet_version for status in statuses):
+        kinds.add(KUBELETS)
+    return Extent(
+        kinds=tuple(sorted(kinds)),
+        members=tuple(pending),
+        hosts=tuple(node.metadata.name or "" for node in nodes),
+        scope=_whole_namespaces(pods) if nodes else (),
+        shared_labels=_shared_labels(pods) or None,
+        is_dated=any(each.last_heartbeat_time for status in statuses for each in status.conditions or ()),
+    )
+
+
+def _whole_namespaces(pods: list[KubeObject]) -> tuple[str, ...] | None:
+    """Return the namespaces that were listed beside the nodes, or None for all.
+
+    A selector for a pod's field is an error for nodes, so such a list had none. kubectl lists one namespace or all.
+    """
+    namespaces = {pod.metadata.namespace or "default" for pod in pods}
+    return None if len(namespaces) > 1 else tuple(namespaces)
+
+
+def _shared_labels(pods: list[KubeObject]) -> dict[str, str]:
+    shared = (pods[0].metadata.labels or {}).items() if pods else set[tuple[str, str]]()
+    for pod in pods:
+        if not shared:
+            break
+        shared = shared & (pod.metadata.labels or {}).items()
+    return dict(sorted(shared))
