@@ -3,7 +3,6 @@
 import io
 import os
 import re
-import time
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, tzinfo
@@ -17,13 +16,13 @@ from logmine.inputs.arrivals import Arrival, Document, Opened
 from logmine.inputs.streams import as_stream, read_open_file
 from logmine.model.events import Definition, Event, Rejection, in_cluster
 from logmine.model.filters import as_list, make_filter
-from logmine.model.time import NEVER, Instant, find_zone, instant_at, parse_moment
+from logmine.model.time import NEVER, Instant, find_zone, parse_moment
 from logmine.model.words import counted
-from logmine.run_report import Report, Totals
+from logmine.run_report import Report
 from logmine.schedulers.registry import SCHEDULERS
 
 if TYPE_CHECKING:
-    from logmine.answers.picture import Picture
+    from logmine.answers.clusters import Clusters, Present
     from logmine.model.diagnosis import Diagnosis
     from logmine.model.plans import Fit, Headroom
     from logmine.model.waits import WaitReport
@@ -84,7 +83,7 @@ def explain(events: Iterable[Event], *, at: When = None) -> "Diagnosis":
     """Why each app waits, and what would start it. `to_dict()` of the result is what `why --json` prints."""
     from logmine.answers.why import diagnose
 
-    return diagnose(_picture(events, NEVER if at is None else parse_moment(at, find_zone(None))))
+    return diagnose(_clusters_of(events, NEVER if at is None else parse_moment(at, find_zone(None))))
 
 
 def fit(
@@ -106,17 +105,15 @@ def fit(
         raise SettingError("say which app: pass definition=, app=, or settings such as cpus=2")
     changes, definitions = read_settings(pairs), [] if definition is None else read_definitions(definition)
     asked = [*(each.app_id or "" for each in definitions), *named.apps]
-    picture, now = _read_all(source, timezone, ["*"] if without else asked)
-    return fit_apps(picture, now, definitions, named, changes, as_list(without))
+    clusters, present = _read_all(source, timezone, ["*"] if without else asked)
+    return fit_apps(clusters, present, definitions, named, changes, as_list(without))
 
 
 def capacity(source: Input, *, by: str | None = None, without: Names = (), timezone: Zone = None) -> "Headroom":
     """What is free, what is stranded, and what the waiting apps lack. `source` is what `parse` takes, or events."""
     from logmine.answers.capacity import headroom
-    from logmine.answers.why import diagnose
 
-    picture, now = _read_all(source, timezone, ["*"])
-    return headroom(picture, diagnose(picture, now), by, as_list(without))
+    return headroom(*_read_all(source, timezone, ["*"]), by, as_list(without))
 
 
 def report(
@@ -127,7 +124,7 @@ def report(
     from logmine.answers.report import report_on
 
     history = History(make_filter(apps=apps, since=since, until=until, zone=timezone))
-    return report_on(history, _read_all(source, timezone, None, history)[1])
+    return report_on(history, _read_all(source, timezone, None, history)[1], find_zone(timezone))
 
 
 def read_definitions(source: Input) -> list[Definition]:
@@ -152,24 +149,26 @@ def _texts(key: str, value: object) -> list[str]:
     return [",".join(map(str, value))]
 
 
-def _picture(events: Iterable[Event], at: Instant = NEVER, into: "Picture | None" = None) -> "Picture":
-    from logmine.answers.picture import Picture
+def _clusters_of(events: Iterable[Event], at: Instant = NEVER, into: "Clusters | None" = None) -> "Clusters":
+    from logmine.answers.clusters import Clusters
 
-    picture, events = into or Picture(at), iter(events)
+    clusters, events = into or Clusters(at), iter(events)
     while batch := list(islice(events, _BATCH)):
         if not isinstance(batch[0], Event):
             raise SettingError('explain takes events: pass it logmine.parse(source, types="all")')
-        picture.add(batch)
-    return picture
+        clusters.add(batch)
+    return clusters
 
 
 def _read_all(
-    source: Input, timezone: Zone, apps: list[str] | None, into: "Picture | None" = None
-) -> tuple["Picture", Instant]:
-    """And the present, if a server was asked."""
+    source: Input, timezone: Zone, apps: list[str] | None, into: "Clusters | None" = None
+) -> tuple["Clusters", "Present"]:
+    """Return the clusters of an input, and the present if a server was asked."""
+    from logmine.answers.clusters import present_of
+
     report, zone = Report(), None if timezone is None else find_zone(timezone)
-    picture = _picture(chain.from_iterable(_batches(source, zone, False, apps, report.totals)), into=into)
-    return picture, instant_at(time.time_ns()) if report.totals.server_polls else NEVER
+    clusters = _clusters_of(chain.from_iterable(_batches(source, zone, False, apps, report)), into=into)
+    return clusters, present_of(report)
 
 
 def _batches(
@@ -177,7 +176,7 @@ def _batches(
     zone: tzinfo | None,
     strict: bool,
     tasks_of: list[str] | None = None,
-    totals: Totals | None = None,
+    report: Report | None = None,
     warns: bool = True,
 ) -> Iterator[list[Event]]:
     failures = []
@@ -188,8 +187,8 @@ def _batches(
         else:
             warnings.warn(text, LogmineWarning, stacklevel=2)
 
-    report = Report(on_warning)
-    report.totals = totals or report.totals
+    report = report or Report()
+    report.on_warning = on_warning
     content = _content_of(source)
     reader: Reading | Decoder
     if isinstance(content, list):

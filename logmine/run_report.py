@@ -77,18 +77,20 @@ class Report:
     ) -> None:
         self.totals = Totals()
         self.health: defaultdict[str, Health] = defaultdict(Health)
+        # The inputs that are a scheduler's own server, and have answered.
+        self.servers: set[str] = set()
         self.failures: list[str] = []
         self.on_unreadable = on_unreadable
         # Of the document that is being read.
         self.notices: list[Event] = []
-        self._on_warning = on_warning
+        self.on_warning = on_warning
         self._warned: Counter[str] = Counter()
 
     def warn(self, kind: str, text: str, most: int = WARNINGS_OF_A_KIND) -> None:
         self._warned[kind] += 1
         if self._warned[kind] <= most:
             last = self._warned[kind] == most > 1
-            self._on_warning(kind, f"{text} (more of these are not shown)" if last else text)
+            self.on_warning(kind, f"{text} (more of these are not shown)" if last else text)
 
     def warn_again(self) -> None:
         """Let a long run speak of kinds that it had fallen silent about."""
@@ -112,7 +114,7 @@ class Report:
         """An input failed, and the run goes on with the next."""
         self.totals.failed_inputs += 1
         self.failures = [*self.failures[: WARNINGS_OF_A_KIND - 1], without_logins(str(error))]
-        self._on_warning("failure", str(error))
+        self.on_warning("failure", str(error))
 
     def reached(self, name: str) -> None:
         self.health[name] = Health(time.time())

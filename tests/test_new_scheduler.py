@@ -34,7 +34,7 @@ def ask(*args):
 def test_why_fit_and_the_page(state, tmp_path):
     done = ask("why", state, "--fail-after", "10m", "--html", tmp_path / "page.html")
     assert (done.returncode, "cpus 4.0 → 3.0" in done.stdout) == (3, True)
-    assert "Too little cpus (needs 4, at most 3 free on h1)." in (tmp_path / "page.html").read_text()
+    assert "h1 and h2 have too little cpus (needs 4, at most 3 free on h1)." in (tmp_path / "page.html").read_text()
     [app] = json.loads(ask("fit", "--json", "--set", "cpus=1", "--set", "instances=9", state).stdout)["apps"]
     assert app["hosts"] == [{"hostname": "h1", "instances": 3}, {"hostname": "h2", "instances": 1}]
 

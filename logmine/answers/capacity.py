@@ -6,20 +6,22 @@ from itertools import product
 
 from msgspec.structs import replace
 
+from logmine.answers.clusters import Clusters, Present
 from logmine.answers.drain import Drain, chosen_hosts, needs_of
-from logmine.answers.picture import Picture
+from logmine.answers.why import longest_wait_first
+from logmine.cluster.coverage import AsOf
+from logmine.cluster.state import Detail
 from logmine.errors import SettingError
 from logmine.model import reasons as reason
-from logmine.model.diagnosis import AppDiagnosis, Diagnosis
+from logmine.model.diagnosis import AppDiagnosis
 from logmine.model.hosts import Host, NodeResources
 from logmine.model.plans import Amounts, ClusterRoom, Growth, Headroom, Largest, Loss, Stock, Stranded, Unhelped, Wanted
 from logmine.model.terms import Terms
-from logmine.model.time import instant
+from logmine.schedulers.registry import SCHEDULERS
 from logmine.model.words import counted, listed, natural
 from logmine.placement.growth import PendingWorkload, commonest, copies, hosts_needed, useful_kinds
 from logmine.placement.matcher import Matcher
-from logmine.schedulers.registry import SCHEDULERS
-from logmine.schedulers.shared.tracker import Demand, Moment, Tracker
+from logmine.schedulers.shared.tracker import Demand, Tracker
 
 # With less than this of one, a host's other resource is of no use.
 _LEAST = {"cpus": 0.1, "mem": 32.0}
@@ -29,24 +31,25 @@ UNKNOWN_NEEDS = "UnknownNeeds"
 
 
 def headroom(
-    picture: Picture, diagnosis: Diagnosis, by: str | None = None, without: Sequence[str] | None = None
+    known: Clusters, present: Present, by: str | None = None, without: Sequence[str] | None = None
 ) -> Headroom:
-    """`without` is None where there is no time to try the loss of each host."""
-    clusters, lost = [], chosen_hosts(picture.trackers.values(), without or ())
-    for (cluster, scheduler), tracker in picture.trackers.items():
-        stuck = [app for app in diagnosis.apps if app.is_stuck and (app.cluster, app.scheduler) == (cluster, scheduler)]
+    """Return the room of each cluster. `without` is None where there is no time to try the loss of each host."""
+    every = known.all(not present.is_followed)
+    clusters, lost = [], chosen_hosts([each.state for each in every], without or ())
+    for cluster in every:
+        tracker, as_of = cluster.state, known.as_of(cluster, present)
         if not tracker.defers() and tracker.hosts():
-            moment = picture.moment(instant(diagnosis.as_of))
+            apps = cluster.diagnose(as_of, Detail(with_fixes=False, in_full=False))
+            stuck = sorted((app for app in apps if app.is_stuck), key=longest_wait_first)
             drain = None if without is None else Drain(tracker, lost)
-            clusters.append(_of_cluster(cluster, scheduler, tracker, drain, stuck, moment, by))
+            clusters.append(_of_cluster(cluster.name, cluster.scheduler, tracker, drain, stuck, as_of, by))
     if by and clusters and not any(group.name is not None for each in clusters for group in each.groups):
-        hosts = (host for tracker in picture.trackers.values() for host in tracker.hosts())
+        hosts = (host for cluster in every for host in cluster.state.hosts())
         names = sorted({name for host in hosts for name in host.attributes or ()})
-        raise SettingError(
-            f"--by {by}: the input shows no such attribute or label; there are {listed(['hostname', *names], 20)}"
-        )
-    notes = list(filter(None, [picture.leaders.warning]))
-    return Headroom(as_of=diagnosis.as_of, clusters=clusters, notes=notes, cannot_tell=list(picture.gaps()))
+        there = listed(["hostname", *names], 20)
+        raise SettingError(f"--by {by}: the input shows no such attribute or label; there are {there}")
+    notes, doubts = list(known.notes()), list(known.incomplete_input_warnings())
+    return Headroom(as_of=known.latest_time(present).text, clusters=clusters, notes=notes, cannot_tell=doubts)
 
 
 def _added(parts: Iterable[Mapping[str, float]]) -> Amounts:
@@ -74,7 +77,7 @@ def _of_cluster(
     tracker: Tracker,
     drain: Drain | None,
     stuck: list[AppDiagnosis],
-    moment: Moment,
+    as_of: AsOf,
     by: str | None,
 ) -> ClusterRoom:
     has_totals, terms = bool(tracker.hosts()[0].total), SCHEDULERS[scheduler].terms
@@ -107,7 +110,7 @@ def _of_cluster(
     if unsized := [app.app_id for app in waiting if app.app_id and not app.needs.amounts()]:
         notes.append(f"The input does not show the needs of {listed(unsized)}.")
     named = {app.app_id for app in stuck if has_totals}
-    demands = {app: demand for app, demand in tracker.demands(moment).items() if app in named} if named else {}
+    demands = {app: demand for app, demand in tracker.demands(as_of).items() if app in named} if named else {}
     for name, each in displaced.items():
         more = demands[name].app.waiting if name in demands else 0
         demands[name] = replace(each, app=replace(each.app, waiting=each.app.waiting + more))

@@ -5,15 +5,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from logmine.answers.clusters import Clusters, Present
 from logmine.answers.drain import Drain, chosen_hosts, needs_of, obstacle_of
-from logmine.answers.picture import Picture
 from logmine.errors import SettingError
 from logmine.model import reasons as reason
 from logmine.model.events import Definition
 from logmine.model.filters import Filter
 from logmine.model.hosts import Host, oldest_evidence
 from logmine.model.plans import AppFit, Fit, HostShare
-from logmine.model.time import Instant
 from logmine.model.words import counted, listed, natural
 from logmine.placement.app import App
 from logmine.placement.growth import common_hosts
@@ -30,39 +29,39 @@ _ADVICE = {reason.OFFER_ORDER: "start the apps one after another, or add room"}
 
 
 def fit_apps(
-    picture: Picture,
-    now: Instant,
+    clusters: Clusters,
+    present: Present,
     definitions: Sequence[Definition],
     named: Filter,
     settings: Settings,
     without: Sequence[str] = (),
 ) -> Fit:
-    moment = picture.moment(now)
-    fit = Fit(as_of=moment.now.text, apps=[], notes=list(filter(None, [picture.leaders.warning])))
+    every, is_live = clusters.all(), bool(present.time)
+    fit = Fit(as_of=clusters.latest_time(present).text, apps=[], notes=list(clusters.notes()))
     saw_hosts, found, blind = False, set[str | None](), []
-    takers = [key for key in picture.trackers if settings.own.keys() <= SCHEDULERS[key[1]].settings().keys()]
-    if picture.trackers and not takers:
+    takers = [each for each in every if settings.own.keys() <= SCHEDULERS[each.scheduler].settings().keys()]
+    if every and not takers:
         owners = [each.title for each in SCHEDULERS.values() if settings.own.keys() & each.settings().keys()]
-        others = sorted({SCHEDULERS[name].title for _, name in picture.trackers})
+        others = sorted({SCHEDULERS[each.scheduler].title for each in every})
         raise SettingError(
             f"--set {listed([*settings.own])} is for {listed(owners)}, and the input is {listed(others)}'s"
         )
-    lost = chosen_hosts(picture.trackers.values(), without)
+    lost = chosen_hosts([each.state for each in every], without)
     fit.without = sorted(lost, key=natural)
-    for cluster, scheduler in takers:
-        tracker = picture.trackers[cluster, scheduler]
+    for taker in takers:
+        cluster, scheduler, tracker = taker.name, taker.scheduler, taker.state
         if len(takers) > 1 and tracker.defers():
             continue
         if without and not (definitions or named.apps or settings != Settings()):
             drain, saw_hosts = Drain(tracker, lost), saw_hosts or bool(lost)
-            _add(fit, drain.fits(cluster, scheduler, bool(now)), tracker)
+            _add(fit, drain.fits(cluster, scheduler, is_live), tracker)
             fit.notes += drain.notes()
             fit.cannot_tell += drain.doubts()
             continue
         left_of: Callable[[Iterable[Host]], list[Host]] = (
             _drained(fit, tracker, lost, named, definitions) if lost else list
         )
-        live = tracker.demands(moment) if definitions or named.apps else {}
+        live = tracker.demands(clusters.as_of(taker, present)) if definitions or named.apps else {}
         asked = {each.app_id: each for each in definitions} or dict.fromkeys(live if named.apps else [None])
         demands = {
             name: tracker.proposal(definition, live.get(name or ""), settings)
@@ -84,12 +83,12 @@ def fit_apps(
                 f"the input does not show what {name or 'the app'} needs; add --set cpus= and --set mem="
             )
         if has_hosts and demands:
-            _add(fit, _Together(tracker, hosts, demands).fits(cluster, scheduler, is_live=bool(now)), tracker)
-    fit.cannot_tell += picture.gaps()
+            _add(fit, _Together(tracker, hosts, demands).fits(cluster, scheduler, is_live), tracker)
+    fit.cannot_tell += clusters.incomplete_input_warnings()
     if not saw_hosts:
         fit.cannot_tell.append(NO_AGENT)
     elif unknown := [glob for glob in named.apps if not any(map(Filter(apps=(glob,)).has_app, found))]:
-        known = [app for tracker in picture.trackers.values() for app in tracker.demands(moment)]
+        known = [app for each in every for app in each.state.demands(clusters.as_of(each, present))]
         known = [each.app_id or "" for each in definitions] or known
         there = f"there are {listed(known, 10)}" if known else "the input has none"
         raise SettingError(f"no app matches --app {listed(unknown)}; {there}")

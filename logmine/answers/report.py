@@ -2,104 +2,136 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import tzinfo
 from itertools import pairwise
 from operator import attrgetter, itemgetter
 from typing import TypeVar
 
+from logmine.answers.clusters import AnyCluster, Present
+from logmine.answers.days import Charge, days_of
 from logmine.answers.history import History
 from logmine.answers.timeline import timeline
+from logmine.cluster.coverage import AsOf, uncovered
+from logmine.cluster.sentences import LONG_WAIT_SECONDS
+from logmine.cluster.waits import UNKNOWN, WAITING, AppHistory, Wait
 from logmine.model import reasons as reason
-from logmine.model.events import EMPTY_QUEUE
+from logmine.model.causes import WaitCause
 from logmine.model.reasons import charge_of
-from logmine.model.time import FOREVER, NEVER, SECOND, Instant, Stretch, format_time, instant, instant_at, span_between
-from logmine.model.waits import AppTotal, CauseTotal, Day, Gap, HostTotal, PastWait, WaitReport
+from logmine.model.time import FOREVER, NEVER, SECOND, Instant, Stretch, instant, instant_at, span_between, zone_name
+from logmine.model.waits import AppTotal, CauseTotal, Gap, HostTotal, PastWait, WaitReport
 from logmine.model.words import listed, natural
 from logmine.schedulers.registry import titles
-from logmine.schedulers.shared.tracker import Moment
-from logmine.schedulers.shared.verdicts import LONG_WAIT_SECONDS
-from logmine.schedulers.shared.waits import Spell
 
 T = TypeVar("T")
 Total = TypeVar("Total", AppTotal, CauseTotal)
 
-_DAY = 86_400 * SECOND
 _ONLY_REJECTIONS = (
     "The input has only rejections, so each wait is from its first to its last, and a quiet stretch is a gap. "
     "Write events with --type all for the whole waits."
 )
 
 
-def report_on(history: History, now: Instant = NEVER) -> WaitReport:
-    """`now` is the present, for an input that was fetched from a server."""
-    moment, wanted = history.moment(now), history.wanted
+def report_on(history: History, present: Present, zone: tzinfo) -> WaitReport:
+    """Return the report, with its days in this zone."""
+    wanted = history.wanted
     since = instant_at(wanted.since) if wanted.since else NEVER
-    until = instant_at(wanted.until) if wanted.until else moment.now
-    starts = [each.ends[0] for each in history.coverage.values()]
-    waits, spells, known = [], [], set[str]()
-    for (cluster, scheduler), tracker in history.trackers.items():
-        # Of a cluster whose input ends early, nothing later is known.
-        end = now or max(tracker.newest, history.coverage[cluster].ends[1])
-        for app, own in tracker.pasts(Moment(end, end, with_fixes=False), history.coverage[cluster].gaps()):
-            known.add(app or "")
-            starts += [spell.start for spell in own[:1]]
-            for spell in own if wanted.has_app(app) else ():
-                if inside := _inside(spell, since, min(until or FOREVER, end or FOREVER)):
-                    timeless = spell.age if spell.outcome == "waiting" else spell.seconds and 0.0
-                    seconds = span_between(*inside) or timeless
-                    keys = spell.start.text, spell.end.text, seconds, spell.outcome, _cause(spell, *inside)
-                    waits.append((PastWait(cluster, app, *keys, spell.start_known, scheduler), inside))
-                    spells.append((cluster, app, spell))
+    until = instant_at(wanted.until) if wanted.until else history.latest_time(present)
+    timed = [(cluster, history.as_of(cluster, present)) for cluster in history.all()]
+    apps = {cluster: list(cluster.wait_history(as_of)) for cluster, as_of in timed}
+    charged: list[Charge] = []
+    for cluster, as_of in timed:
+        for app in (app for app in apps[cluster] if wanted.has_app(app.app_id)):
+            charged += filter(None, (_charge(cluster, as_of, app, wait, since, until) for wait in app.waits))
+    charged.sort(key=lambda each: (instant(each.wait.start), each.wait.app_id or "", each.wait.cluster or ""))
+    waits = [each.wait for each in charged]
+    starts = [cluster.coverage.first_seen for cluster in apps]
+    starts += [app.waits[0].start for own in apps.values() for app in own if app.waits]
     since = since or min(filter(None, starts), default=NEVER)
-    waits.sort(key=lambda each: (instant(each[0].start), each[0].app_id or ""))
-    covered = history.coverage if since and until else {}
-    gaps = [(cluster, gap) for cluster, each in covered.items() for gap in each.gaps(since, until)]
-    happenings = timeline(history.happenings.values(), spells) if wanted.apps else []
-    listed_waits = [wait for wait, _ in waits]
-    notes = [_ONLY_REJECTIONS] * bool(waits and history.only_rejections) + [*filter(None, [history.leaders.warning])]
-    if wanted.apps and known and not any(map(wanted.has_app, known)):
-        notes.append(f"No app matches --app. The input has {listed(sorted(filter(None, known)), 10)}.")
+    gaps = {cluster: _gaps(cluster, apps[cluster], since, until) for cluster in apps if cluster.coverage.last_seen}
+    named_gaps = sorted(((cluster.name, gap) for cluster, own in gaps.items() for gap in own), key=itemgetter(1))
+    shown = [(cluster.name, app) for cluster, own in apps.items() for app in own if wanted.has_app(app.app_id)]
+    happenings = timeline(history.happenings.values(), shown) if wanted.apps else []
     return WaitReport(
         since=since.text,
         until=until.text,
-        waits=listed_waits,
-        apps=_longest_first(_apps(listed_waits)),
-        causes=_longest_first(
-            CauseTotal(cause, len(own), _total(own)) for cause, own in _by(listed_waits, attrgetter("cause")).items()
-        ),
+        timezone=zone_name(zone),
+        waits=waits,
+        apps=_longest_first(_apps(waits)),
+        causes=_longest_first(_causes(charged)),
         hosts=_hosts(history.refusals),
-        days=_days(waits, gaps, len(history.coverage), since, until) if since and until else [],
-        gaps=[Gap(start.text, end.text, cluster) for cluster, (start, end) in sorted(gaps, key=itemgetter(1))],
+        days=days_of(charged, list(gaps.values()), since, until, zone) if since and until else [],
+        gaps=[Gap(start.text, end.text, name) for name, (start, end) in named_gaps],
         timeline=[each for each in happenings if wanted.overlaps(each.time, each.time)],
-        notes=notes,
-        cannot_tell=list(_doubts(history)),
+        notes=list(_notes(history, apps)),
+        cannot_tell=list(_doubts(history, bool(timed))),
     )
 
 
-def _doubts(history: History) -> Iterator[str]:
-    if not (history.trackers or history.notices[EMPTY_QUEUE, None]):
+def _gaps(cluster: AnyCluster, apps: list[AppHistory], since: Instant, until: Instant) -> list[Stretch]:
+    """Return a cluster's gaps in the period. A wait that a record states is no gap."""
+    stated = [stretch for app in apps for wait in app.waits for stretch in wait.stated]
+    gaps = uncovered(cluster.coverage.gaps_in_period(since, until), stated)
+    return [(max(start, since), min(end, until)) for start, end in gaps if start < until and end > since]
+
+
+def _notes(history: History, apps: Mapping[AnyCluster, list[AppHistory]]) -> Iterator[str]:
+    if any(cluster.only_rejections and own for cluster, own in apps.items()):
+        yield _ONLY_REJECTIONS
+    yield from history.notes()
+    known = {app.app_id or "" for own in apps.values() for app in own}
+    if history.wanted.apps and known and not any(map(history.wanted.has_app, known)):
+        yield f"No app matches --app. The input has {listed(sorted(filter(None, known)), 10)}."
+
+
+def _doubts(history: History, has_clusters: bool) -> Iterator[str]:
+    if not has_clusters:
         yield f"nothing in the input is from {titles()}"
-    yield from history.unread()
-    yield from history.gaps()
+    yield from history.unreadable_warnings()
+    yield from history.incomplete_input_warnings()
 
 
-def _inside(spell: Spell, since: Instant, until: Instant) -> Stretch | None:
-    """The part of a wait that is in the period. What has no time cannot be ruled out."""
-    end = until if spell.outcome == "waiting" else min(spell.end, until)
-    if not (spell.start and NEVER < end < FOREVER):
-        return NEVER, NEVER
-    start = max(spell.start, since)
-    return (start, end) if start < end or since <= spell.start <= end else None
+def _charge(
+    cluster: AnyCluster, as_of: AsOf, app: AppHistory, wait: Wait, since: Instant, until: Instant
+) -> Charge | None:
+    """Return the part of a wait that is in the period, by cause. What has no time cannot be ruled out."""
+    is_open = wait.outcome == WAITING
+    start, end = max(wait.start, since), min(as_of.now if is_open else wait.end, until or FOREVER)
+    if not (wait.start and end):
+        start = end = NEVER
+    elif not (start < end or since <= wait.start <= end):
+        return None
+    stretches = list(_stretches(wait, start, end))
+    if is_open and wait.periods and end >= as_of.now:
+        cause = wait.periods[-1].cause
+    else:
+        held: Counter[str] = Counter()
+        for name, (first, last) in stretches:
+            held[name] += last - first
+        cause = held.most_common(1)[0][0]
+    seconds = span_between(start, end) or (wait.age if is_open or wait.age else wait.seconds and 0.0)
+    keys = wait.start.text, wait.end.text, seconds, wait.outcome, cause, wait.start_known
+    return Charge(PastWait(cluster.name, app.app_id, *keys, cluster.scheduler), stretches)
 
 
-def _cause(spell: Spell, start: Instant, end: Instant) -> str:
-    if not spell.phases:
-        return "unknown" if (span_between(spell.start, spell.end) or 0) > LONG_WAIT_SECONDS else "none"
-    held: Counter[str] = Counter()
-    edges = [NEVER, *(each.start for each in spell.phases[1:]), FOREVER]
-    for phase, (first, last) in zip(spell.phases, pairwise(edges), strict=True):
-        if (length := min(last, end) - max(first, start)) >= 0:
-            held[phase.cause] += length
-    return held.most_common(1)[0][0]
+def _stretches(wait: Wait, start: Instant, end: Instant) -> Iterator[tuple[str, Stretch]]:
+    """Yield each cause with the time for which it held. The first that was found holds from the wait's start."""
+    if not wait.periods:
+        is_long = (wait.seconds or 0) > LONG_WAIT_SECONDS or wait.outcome in (WAITING, UNKNOWN)
+        yield (WaitCause.UNKNOWN if is_long else WaitCause.NONE).key, (start, end)
+        return
+    edges = [NEVER, *(each.start for each in wait.periods[1:]), FOREVER]
+    for period, (first, last) in zip(wait.periods, pairwise(edges), strict=True):
+        if min(last, end) >= max(first, start):
+            yield period.cause, (max(first, start), min(last, end))
+
+
+def _causes(charged: list[Charge]) -> Iterator[CauseTotal]:
+    waits, seconds = Counter(each.wait.cause for each in charged), defaultdict[str, float](float)
+    for wait, stretches in charged:
+        lengths = [(cause, (end - start) / SECOND) for cause, (start, end) in stretches if end > start]
+        for cause, length in lengths or [(wait.cause, wait.seconds or 0.0)]:
+            seconds[cause] += length
+    return (CauseTotal(cause, waits[cause], round(seconds[cause], 3)) for cause in {**waits, **seconds})
 
 
 def _by(waits: Iterable[PastWait], key: Callable[[PastWait], T]) -> dict[T, list[PastWait]]:
@@ -134,36 +166,3 @@ def _hosts(refusals: Mapping[tuple[str | None, str | None, tuple[str, ...]], int
         for key, counts in charged.items()
     ]
     return sorted(totals, key=lambda each: (-each.rejections, natural(each.hostname), each.cluster or ""))
-
-
-def _by_day(start: int, end: int) -> Iterator[tuple[int, int]]:
-    """Each day in UTC, and the nanoseconds that fall on it."""
-    for day in range(start // _DAY, max(end - 1, start) // _DAY + 1):
-        yield day, min(end, (day + 1) * _DAY) - max(start, day * _DAY)
-
-
-def _days(
-    waits: list[tuple[PastWait, Stretch]], gaps: list[tuple[str | None, Stretch]], clusters: int, since: int, until: int
-) -> list[Day]:
-    """A day of which nothing is known is left out."""
-    counts: Counter[int] = Counter()
-    lengths: defaultdict[int, Counter[str]] = defaultdict(Counter)
-    for wait, (start, end) in waits:
-        for day, length in _by_day(start, end) if start else ():
-            counts[day] += 1
-            lengths[day][wait.cause] += length
-    unseen: defaultdict[int, Counter[str | None]] = defaultdict(Counter)
-    for cluster, gap in gaps:
-        for day, length in _by_day(*gap):
-            unseen[day][cluster] += length
-    return [
-        Day(
-            (format_time(day * _DAY) or "")[:10],
-            counts[day],
-            round(lengths[day].total() / SECOND, 3),
-            {cause: round(length / SECOND, 3) for cause, length in lengths[day].most_common()},
-            round(max(unseen[day].values(), default=0) / SECOND, 3),
-        )
-        for day, length in _by_day(since, until)
-        if counts[day] or unseen[day].total() < length * clusters
-    ]

@@ -1,17 +1,17 @@
 """What happened to an app, in order, for a post-mortem."""
 
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
 
 from msgspec.structs import replace
 
+from logmine.cluster.waits import AppHistory
+from logmine.model.causes import WaitCause
 from logmine.model.events import Backoff, Definition, Dequeued, Event, Notice, Placed, Queued
 from logmine.model.needs import Needs
 from logmine.model.time import format_span, instant
 from logmine.model.waits import Happening
 from logmine.model.words import amount, counted
 from logmine.schedulers.registry import SCHEDULERS
-from logmine.schedulers.shared.waits import Spell
 
 _ENDINGS = {
     "restart": ("leader", "{} restarted, and its queue with it"),
@@ -21,18 +21,17 @@ _ENDINGS = {
 }
 
 
-def timeline(events: Iterable[Event], spells: Iterable[tuple[str | None, str | None, Spell]]) -> list[Happening]:
-    """`spells` come with their cluster and app."""
+def timeline(events: Iterable[Event], apps: Iterable[tuple[str | None, AppHistory]]) -> list[Happening]:
+    """Return the events and the changes of cause in order. Each app comes with its cluster."""
     found: list[Happening] = []
     told = list(events)
-    for cluster, app, spell in spells:
-        for before, phase in pairwise([None, *spell.phases]):
-            if phase and phase.cause != "backoff" and (before is None or before.cause != phase.cause):
-                detail = ": ".join(filter(None, (phase.cause, phase.said)))
-                at = max(phase.event.at if phase.event else phase.start, spell.start)
-                source = phase.event.source if phase.event else None
-                found.append(Happening(at.text, cluster, app, "cause", detail, source))
-        told += [replace(each, app_id=app) for each in spell.sizes if not each.app_id]
+    for cluster, (app, waits, sizes) in apps:
+        for wait in waits:
+            for period in (each for each in wait.periods if each.cause != WaitCause.BACKOFF.key):
+                at = max(period.event.at if period.event else period.start, wait.start)
+                source = period.event.source if period.event else None
+                found.append(Happening(at.text, cluster, app, "cause", f"{period.cause}: {period.verdict}", source))
+        told += [replace(each, app_id=app) for each in sizes]
     definitions: dict[object, dict[str, str]] = {}
     own = []
     for event in sorted(told, key=lambda each: (each.at, each.source.line or 0)):
@@ -45,7 +44,7 @@ def _of_event(event: Event) -> Iterator[tuple[str, str]]:
     pod = getattr(event, "pod", None)
     if isinstance(event, Queued) and not event.cleared:
         count = pod or (event.count and counted(event.count, "instance"))
-        yield "queued", ", ".join(filter(None, (count or "", "for a restart" * event.restart)))
+        yield "queued", ", ".join(filter(None, (count or "", "for a restart" if event.restart else "")))
     elif isinstance(event, Backoff):
         yield "backoff", f"for {format_span(event.delay_seconds)}" if event.delay_seconds else ""
     elif isinstance(event, Placed):

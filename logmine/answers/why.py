@@ -1,102 +1,148 @@
-"""From the picture of an input to its diagnosis."""
+"""Says why each app waits, and whether the input proves that no other does."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from msgspec.structs import replace
-
-from logmine.answers.picture import Picture
+from logmine.answers.clusters import AnyCluster, Clusters, Present
+from logmine.cluster.classify import LONGEST_WITHOUT_OFFERS
+from logmine.cluster.coverage import AsOf
+from logmine.cluster.state import Detail
+from logmine.cluster.stats import Lengths
+from logmine.model.causes import WaitCause
 from logmine.model.diagnosis import AppDiagnosis, Diagnosis, QueueWaits
-from logmine.model.events import EMPTY_QUEUE, UNSUITABLE
+from logmine.model.events import UNSUITABLE
 from logmine.model.filters import Filter
-from logmine.model.time import NEVER, Instant, clock, format_span, span_between
+from logmine.model.time import Instant, clock, format_span, span_between
 from logmine.model.words import counted, listed
 from logmine.schedulers.registry import SCHEDULERS, titles
-from logmine.schedulers.shared.stats import Lengths
-from logmine.schedulers.shared.tracker import Moment
-from logmine.schedulers.shared.verdicts import LEADER_GONE
 
 _ONLY_REJECTIONS = (
     "The input has only rejections, so it cannot show when a wait began, whether it has ended, or a back-off. "
     "Write events with --type all for that."
 )
-_LONGEST_UNHEARD = 300
+_EVERY_APP, _IN_FULL, _NO_PRESENT = Filter(), Detail(), Present()
 
 
-def diagnose(picture: Picture, now: Instant = NEVER, with_fixes: bool = True, in_full: bool = True) -> Diagnosis:
-    """`now` is the present, for a live input."""
-    moment, apps, queues, doubts = picture.moment(now), [], [], list[str]()
-    for (cluster, scheduler), tracker in picture.trackers.items():
-        heard = picture.as_heard((cluster, scheduler), moment, now)._replace(with_fixes=with_fixes, in_full=in_full)
-        own = [replace(app, cluster=cluster) for app in tracker.diagnose(heard)]
-        apps += own
-        doubts += tracker.doubts(own, moment)
-        for name in sorted({app.queue for app in own if app.queue}):
+def diagnose(
+    clusters: Clusters, present: Present = _NO_PRESENT, detail: Detail = _IN_FULL, wanted: Filter = _EVERY_APP
+) -> Diagnosis:
+    """Return the diagnosis. `wanted` chooses the apps that are shown, and changes nothing about them."""
+    every, shown, queues, doubts = list[AppDiagnosis](), list[AppDiagnosis](), list[QueueWaits](), list[str]()
+    timed = [(each, clusters.as_of(each, present)) for each in clusters.all(not present.is_followed)]
+    notes = list(clusters.notes())
+    for cluster, as_of in timed:
+        own = list(cluster.diagnose(as_of, detail))
+        chosen = [app for app in own if _is_shown(app, wanted)]
+        every += own
+        shown += chosen
+        for name in sorted({app.queue for app in chosen if app.queue}):
             waiting = sum(app.queue == name and app.is_stuck for app in own)
-            queues.append(QueueWaits(name, waiting, tracker.queue_waits.get(name, Lengths()).stats(), cluster))
-    apps.sort(key=lambda a: (not a.is_stuck, -(a.waited_seconds or 0), a.app_id is None, a.name, a.cluster or ""))
-    notes = [*[_ONLY_REJECTIONS] * bool(apps and picture.only_rejections), *filter(None, [picture.leaders.warning])]
-    if strays := [each.where for each in picture.strays.left_out]:
-        notes.append(f"Left out, for a date that is far from those around it: {listed(strays)}.")
-    signs = picture.signs_of_life(now)
-    doubts += [
-        f"{each.name} has shown no sign of life since {clock(each.time)}; it is down, or its events do not get here"
-        for each in signs
-        if each.is_overdue
+            stats = cluster.state.queue_waits.get(name, Lengths()).stats()
+            queues.append(QueueWaits(name, waiting, stats, cluster.name))
+        if own and cluster.only_rejections and _ONLY_REJECTIONS not in notes:
+            notes.append(_ONLY_REJECTIONS)
+        found = [
+            *_of_coverage(cluster, as_of, clusters.asked_for, present),
+            *cluster.state.doubts(chosen, as_of, wanted),
+        ]
+        if not any(app.is_stuck for app in chosen):
+            found += _of_extent(cluster, as_of, own, clusters)
+        prefix = f"in {cluster.name}, " if cluster.name and len(timed) > 1 else ""
+        doubts += [prefix + doubt for doubt in found]
+    shown.sort(key=longest_wait_first)
+    if outliers := [each.where for each in clusters.outliers.left_out]:
+        notes.append(f"Left out, for a date that is far from those around it: {listed(outliers)}.")
+    if every and not shown:
+        hidden = sorted(app.name for app in every)
+        notes.append(f"No app passes the filters. The input has {counted(len(hidden), 'app')}: {listed(hidden)}.")
+    signs = clusters.signs_of_life(present)
+    cannot_tell = [
+        *([] if timed else [_unsuitable(clusters) or f"nothing in the input is from {titles()}"]),
+        *clusters.unreadable_warnings(),
+        *_of_apps(shown),
+        *doubts,
+        *_of_names(wanted, every, timed),
+        *(
+            f"{each.name} has shown no sign of life since {clock(each.time)}; it is down, or its events do not get here"
+            for each in signs
+            if each.is_overdue
+        ),
+        *clusters.incomplete_input_warnings(),
     ]
-    gaps = [*_gaps(picture, moment, now, apps), *doubts, *picture.gaps()]
-    as_of = moment.now.text
-    return Diagnosis(as_of=as_of, apps=apps, queues=queues, notes=notes, cannot_tell=gaps, signs_of_life=signs)
+    return Diagnosis(
+        as_of=clusters.latest_time(present).text,
+        apps=shown,
+        queues=queues,
+        notes=notes,
+        cannot_tell=list(dict.fromkeys(cannot_tell)),
+        signs_of_life=signs,
+    )
 
 
-def _gaps(picture: Picture, moment: Moment, now: Instant, apps: list[AppDiagnosis]) -> Iterator[str]:
-    if picture.passed and not picture.newest:
-        yield f"the input begins after {moment.now.text}"
-    elif (span_between(moment.heard_until, moment.now) or 0) > _LONGEST_UNHEARD:
-        yield f"the input ends at {moment.heard_until.text}, and does not show what happened after that"
-    if not (apps or picture.notices[EMPTY_QUEUE, None] or picture.passed):
-        spots: list[str | None] = [said for what, said in picture.notices if what == UNSUITABLE]
-        spots = spots or [each.blind_spot() for each in picture.trackers.values()]
-        if not spots:
-            yield f"nothing in the input is from {titles()}"
-        elif None not in spots:
-            lists = ", or ".join(each.shows_waits for each in SCHEDULERS.values())
-            yield next(filter(None, spots), f"nothing in the input lists what waits; add {lists}")
-    yield from picture.unread()
-    if (ahead := span_between(now, picture.newest) or 0) > _LONGEST_UNHEARD:
+def longest_wait_first(app: AppDiagnosis) -> tuple[bool, float, bool, str, str]:
+    return not app.is_stuck, -(app.waited_seconds or 0), app.app_id is None, app.name, app.cluster or ""
+
+
+def _is_shown(app: AppDiagnosis, wanted: Filter) -> bool:
+    return (
+        wanted.has_app(app.app_id, app.app_candidates)
+        and wanted.has_reason(blocker.reason for blocker in app.blockers)
+        and wanted.overlaps(app.first_seen, None if app.is_stuck else app.last_seen)
+    )
+
+
+def _unsuitable(clusters: Clusters) -> str | None:
+    return next((said for what, said in clusters.notices if what == UNSUITABLE), None)
+
+
+def _of_coverage(cluster: AnyCluster, as_of: AsOf, asked_for: Instant, present: Present) -> Iterator[str]:
+    """Yield why the input does not cover the time that is asked about."""
+    coverage = cluster.coverage
+    if asked_for and asked_for < coverage.first_seen:
+        yield f"the input begins after {asked_for.text}"
+    elif asked_for and (gaps := coverage.gaps(asked_for, asked_for)):
+        yield f"the input has a gap from {gaps[0][0].text} to {gaps[0][1].text}, and does not show what happened in it"
+    elif (span_between(as_of.now, asked_for) or 0) > LONGEST_WITHOUT_OFFERS:
+        yield f"the input ends at {as_of.now.text}, and does not show what happened after that"
+    if (ahead := span_between(present.time, coverage.last_seen) or 0) > LONGEST_WITHOUT_OFFERS:
         yield f"the input's times run {format_span(ahead)} into the future; give the log's zone with --timezone"
-    if apps and picture.only_rejections and not any(app.is_stuck for app in apps):
+
+
+def _of_extent(cluster: AnyCluster, as_of: AsOf, apps: Sequence[AppDiagnosis], clusters: Clusters) -> Iterator[str]:
+    """Yield why an app could wait, and not show in this input."""
+    if apps and cluster.only_rejections:
         yield "the input has only rejections, and none is recent; write events with --type all"
-    if troubled := [app.name for app in apps if app.cause in ("crash_loop", "preempted", "image_pull", "not_starting")]:
-        yield f"{listed(troubled)} got room, and is not shown to run"
-    if orphans := [app.name for app in apps if app.cause == LEADER_GONE]:
-        yield f"the leader changed while {listed(orphans)} waited; add the next leader's log, or ask its queue alone"
+    elif (why := cluster.state.why_nothing_is_listed(as_of)) is not None:
+        lists = SCHEDULERS[cluster.scheduler].shows_waits
+        yield why or _unsuitable(clusters) or f"nothing in the input lists what waits; add {lists}"
+
+
+def _of_apps(apps: Sequence[AppDiagnosis]) -> Iterator[str]:
+    if unseen := [app.name for app in apps if not app.is_confirmed]:
+        yield f"the input loses sight of {listed(unseen)}, and does not show whether the wait has ended"
+    troubled = [app for app in apps if WaitCause(app.cause).leaves_doubt]
+    if names := [app.name for app in troubled if app.cause != WaitCause.LEADER_GONE.key]:
+        yield f"{listed(names)} got room, and {'is' if len(names) == 1 else 'are'} not shown to run"
+    if names := [app.name for app in troubled if app.cause == WaitCause.LEADER_GONE.key]:
+        yield f"the leader changed while {listed(names)} waited; add the next leader's log, or ask its queue alone"
+
+
+def _of_names(wanted: Filter, apps: Sequence[AppDiagnosis], timed: list[tuple[AnyCluster, AsOf]]) -> Iterator[str]:
+    """Yield a doubt for each --app that matches nothing, since a slip must not pass for an app that is fine."""
+    for glob in wanted.apps:
+        one = Filter(apps=(glob,))
+        is_known = any(one.has_app(app.app_id, app.app_candidates) for app in apps)
+        if timed and not (is_known or any(each.state.is_shown_not_to_wait(one, as_of) for each, as_of in timed)):
+            yield f"nothing in the input is about an app that matches {glob}; is that its id?"
+    unnamed = (app for app in apps if app.is_stuck and app.app_id is None and not app.app_candidates_complete)
+    if wanted.apps and any(not wanted.has_app(None, app.app_candidates) for app in unnamed):
+        yield "some rejections name no app, and may be this one's; leave --app out to see them"
 
 
 def overdue(diagnosis: Diagnosis, seconds: float) -> list[str]:
+    """Return the apps that have waited for longer than this."""
     return [diagnosis.name_of(a) for a in diagnosis.apps if a.is_stuck and (a.waited_seconds or 0) > seconds]
 
 
 def unknown_waits(diagnosis: Diagnosis) -> list[str]:
-    """The apps that may have waited for any time."""
-    stuck = (app for app in diagnosis.apps if app.is_stuck)
-    return [diagnosis.name_of(app) for app in stuck if app.waited_seconds is None or not app.waiting_since_known]
-
-
-def narrowed(diagnosis: Diagnosis, wanted: Filter) -> Diagnosis:
-    """Filters choose which apps are shown."""
-
-    def is_shown(app: AppDiagnosis) -> bool:
-        return (
-            wanted.has_app(app.app_id, app.app_candidates)
-            and wanted.has_reason(blocker.reason for blocker in app.blockers)
-            and wanted.overlaps(app.first_seen, app.last_seen)
-        )
-
-    apps = list(filter(is_shown, diagnosis.apps))
-    in_queues = {(app.cluster, app.queue) for app in apps}
-    queues = [each for each in diagnosis.queues if (each.cluster, each.queue) in in_queues]
-    notes = diagnosis.notes
-    if diagnosis.apps and not apps:
-        hidden = [app.name for app in diagnosis.apps]
-        notes = [f"No app passes the filters. The input has {counted(len(hidden), 'app')}: {listed(hidden)}."]
-    return replace(diagnosis, apps=apps, queues=queues, notes=notes)
+    """Return the apps that may have waited for any time."""
+    return [diagnosis.name_of(app) for app in diagnosis.apps if app.is_stuck and not app.has_known_length]

@@ -14,16 +14,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from logmine.answers.capacity import headroom
-from logmine.answers.picture import LIVE, Picture
-from logmine.answers.why import diagnose, narrowed
+from logmine.answers.clusters import LIVE, Clusters, Present, present_of
+from logmine.answers.why import diagnose
 from logmine.cli.options import Options
 from logmine.cli.run import Run
 from logmine.cli.stderr import spinner
+from logmine.cluster.state import Detail
 from logmine.model.diagnosis import Answer, Diagnosis
 from logmine.model.events import EVENT_TYPES, Event, to_json
 from logmine.model.filters import Filter
 from logmine.model.plans import Headroom
-from logmine.model.time import NEVER, SECOND, Instant, clock, format_time, instant_at
+from logmine.model.time import SECOND, Instant, clock, format_time
 from logmine.outputs.forms import sealed_text
 from logmine.outputs.own_files import is_stream
 from logmine.outputs.sink import Sink
@@ -79,22 +80,15 @@ def write_page(run: Run, path: Path, diagnosis: Diagnosis, room: Headroom, opens
 class Collector(Sink):
     """Keeps what an answer needs of the events."""
 
-    def __init__(self, report: Report, picture: Picture) -> None:
+    def __init__(self, report: Report, clusters: Clusters) -> None:
         self.report = report
-        self.picture = picture
+        self.clusters = clusters
 
     def write(self, events: list[Event]) -> None:
-        warned = self.picture.leaders.warning
-        self.picture.add(events)
-        if (warning := self.picture.leaders.warning) and not warned:
+        warned = self.clusters.mixed.warning
+        self.clusters.add(events)
+        if (warning := self.clusters.mixed.warning) and not warned:
             self.report.warn("leaders", warning)
-
-    def present(self, is_live: bool = False) -> Instant:
-        """A server tells of the present. While every input fails, nothing later than that is known."""
-        if not (is_live or self.report.totals.server_polls):
-            return NEVER
-        since = self.report.failing().values()
-        return instant_at(int(max(since) * SECOND) if 0 < len(since) == len(self.report.health) else time.time_ns())
 
     def failures(self) -> list[str]:
         """Of the inputs. One that has stopped is as old as its last read, however late that was noticed."""
@@ -107,12 +101,12 @@ class Collector(Sink):
 
 
 def collect(
-    options: Options, tasks_of: Sequence[str] | None, html: Path | None = None, picture: Picture | None = None
+    options: Options, tasks_of: Sequence[str] | None, html: Path | None = None, clusters: Clusters | None = None
 ) -> tuple[Run, Collector]:
     """Reads inputs that end. It exits if there is nothing to answer from."""
     options.check_answer_files(html)
     run = Run(options, Filter(EVENT_TYPES), tasks_of)
-    collector = Collector(run.report, picture or Picture())
+    collector = Collector(run.report, clusters or Clusters())
     run.execute(lambda: [collector], shows_bar=True)
     if run.stopping() or not run.has_result:
         sys.exit(run.conclude(advises=False) or 130)
@@ -145,12 +139,13 @@ class WhyView(Collector):
     """`live`: the input is followed. A pipe that stays open counts too, if a terminal can redraw."""
 
     def __init__(self, views: Views, run: Run, at: Instant, live: bool) -> None:
-        super().__init__(run.report, Picture(at, LIVE if live else None))
+        super().__init__(run.report, Clusters(at, LIVE if live else None))
         self._views = views
         self._live = live
         self._run = run
         self._screen: Live | None = None
         self._printed: object = None
+        self._present = Present()
         # A followed answer in JSON is a line for each change. In words, a file shows the latest.
         compression = split_compression(views.output)[1]
         self._updates = TextFile(views.output, "answer", None, compression) if live and views.as_json else None
@@ -184,17 +179,17 @@ class WhyView(Collector):
                 self._updates.finish(read_all)
 
     def headroom(self) -> Headroom:
-        return headroom(self.picture, self.diagnosis)
+        return headroom(self.clusters, self._present)
 
     def conclude(self, as_of_now: bool) -> None:
         in_full = self._live or as_of_now or bool(self._screen) or not self._views.is_overview
-        diagnosis = diagnose(self.picture, self.present(as_of_now), in_full=in_full)
-        self.diagnosis = narrowed(diagnosis, self._views.shown)
+        self._present = present_of(self.report, as_of_now)
+        self.diagnosis = diagnose(self.clusters, self._present, Detail(in_full=in_full), self._views.shown)
         self.diagnosis.cannot_tell[:0] = self.failures()
 
     def _update(self, caught_up: bool) -> None:
         if self._live:
-            self.picture.forget_the_long_gone()
+            self.clusters.forget_the_long_gone()
         self.conclude(caught_up)
         if self.redraws:
             self._redraw()

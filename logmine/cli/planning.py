@@ -67,6 +67,7 @@ def fit(
     An INPUT shows the hosts: the Mesos master, Marathon's queue or log, YuniKorn or Kubernetes, live or saved.
     With --without and no app, the apps are those that would have to move.
     """
+    from logmine.answers.clusters import present_of
     from logmine.answers.fit import fit_apps
     from logmine.answers.settings import read_settings
     from logmine.cli.answering import collect, print_answer, working
@@ -81,7 +82,9 @@ def fit(
     if run.report.totals.failed_inputs:
         sys.exit(run.conclude(advises=False))
     with working(options):
-        answer = fit_apps(collector.picture, collector.present(), definitions, make_filter(apps=ids), settings, without)
+        answer = fit_apps(
+            collector.clusters, present_of(run.report), definitions, make_filter(apps=ids), settings, without
+        )
 
     def render() -> Any:
         from logmine.views.planning import render_fit
@@ -109,6 +112,7 @@ def capacity(by: str | None, without: tuple[str, ...], as_json: bool, html: Path
     YuniKorn and Kubernetes show both. Where the input shows what runs, each host whose loss would hurt is named.
     """
     from logmine.answers.capacity import headroom
+    from logmine.answers.clusters import present_of
     from logmine.answers.fit import NO_AGENT
     from logmine.answers.why import diagnose
     from logmine.cli.answering import collect, print_answer, working, write_page
@@ -117,10 +121,11 @@ def capacity(by: str | None, without: tuple[str, ...], as_json: bool, html: Path
     options = Options(**flags)
     run, collector = collect(options, ["*"], html)
     with working(options):
-        diagnosis = diagnose(collector.picture, collector.present(), with_fixes=bool(html))
-        answer = headroom(collector.picture, diagnosis, by, without)
+        present = present_of(run.report)
+        diagnosis = diagnose(collector.clusters, present) if html else None
+        answer = headroom(collector.clusters, present, by, without)
     answer.cannot_tell[:0] = collector.failures()
-    if html and answer.clusters:
+    if html and diagnosis and answer.clusters:
         write_page(run, html, diagnosis, answer, opens_on="capacity")
     with suppress(BrokenPipeError):
         if (answer.clusters or as_json) and (options.output or str(html) != "-"):

@@ -10,6 +10,7 @@ import click
 from logmine.cli.options import LIVE_FLAGS, SETTINGS, Grouped, Options, Written, shared_options
 from logmine.cli.stderr import say
 from logmine.errors import SettingError
+from logmine.model.time import find_zone
 from logmine.model.words import counted
 from logmine.outputs.formats import FORMATS
 from logmine.outputs.text_file import split_compression
@@ -38,6 +39,7 @@ def report(as_json: bool, rows: str | None, html: Path | None, **flags: Any) -> 
     An INPUT is a file, a directory, - (the default), an http(s):// or s3:// URL, kafka://HOST:PORT/TOPIC or
     kube://[CONTEXT].
     """
+    from logmine.answers.clusters import present_of
     from logmine.answers.history import History
     from logmine.answers.report import report_on
     from logmine.cli.answering import collect, print_answer, working
@@ -50,7 +52,7 @@ def report(as_json: bool, rows: str | None, html: Path | None, **flags: Any) -> 
     rows = rows or next((each for each in FORMATS if stem.endswith(f".{each}") and not as_json), None)
     run, collector = collect(options, None, html, history)
     with working(options):
-        answer = report_on(history, collector.present())
+        answer = report_on(history, present_of(run.report), find_zone(options.timezone))
     answer.cannot_tell[:0] = collector.failures()
 
     def render() -> Any:

@@ -54,7 +54,7 @@ def why(
 
     options = Options(**flags)
     options.check_answer_files(html)
-    run = Run(options, Filter(EVENT_TYPES), tasks_of=())
+    run = Run(options, Filter(EVENT_TYPES), tasks_of=options.filter().apps)
     live = run.inputs.live or bool(run.service)
     if at and live:
         raise SettingError("--at answers for the past; leave out --follow, --journal and --listen")
@@ -93,9 +93,10 @@ def why(
         status = status or 3
     elif fail_after is not None and not status:
         unknown = unknown_waits(view.diagnosis)
-        doubts = [f"the input does not show how long {listed(unknown)} waited"] * bool(unknown)
-        doubts[:0] = view.diagnosis.cannot_tell
+        doubts = [*view.diagnosis.cannot_tell]
+        if unknown:
+            doubts.append(f"the input does not show how long {listed(unknown)} waited")
         for doubt in doubts:
             say(f"cannot tell: {doubt}")
-        status = 4 * bool(doubts)
+        status = 4 if doubts else 0
     sys.exit(status)

@@ -81,6 +81,8 @@ class Decoder(Splitter):
             self.report.retrying(poll.name, named)
             return []
         self.report.reached(poll.name)
+        if poll.alive:
+            self.report.servers.add(poll.name)
         self.report.totals.whole_inputs += 1
         self.report.totals.server_polls += not (isinstance(poll.content, list) and isinstance(poll.content[0], Opened))
         return events + self._heartbeat(poll)

@@ -88,7 +88,7 @@ class Blocker(Struct):
 
 
 class Cause(Struct):
-    """Something that YuniKorn said of a pending pod or of the application."""
+    """Something that YuniKorn or Kubernetes said of a pending pod or of the application."""
 
     time: str | None
     pod: str | None
@@ -134,6 +134,9 @@ class AppDiagnosis(Struct, kw_only=True):
     waiting_since: str | None = None
     waiting_since_known: bool = True
     waited_seconds: float | None = None
+    # The input shows it waiting up to its end, and that end has a known time. Otherwise the wait may be longer.
+    is_confirmed: bool = True
+    waited_until_known: bool = True
     last_offer_at: str | None = None
     seconds_since_last_offer: float | None = None
     first_seen: str | None = None
@@ -172,6 +175,11 @@ class AppDiagnosis(Struct, kw_only=True):
         """Each known host, as it stands now."""
         judged = {each.hostname for each in self.other_hosts}
         return [*(each for each in self.agents if each.hostname not in judged), *self.other_hosts]
+
+    @property
+    def has_known_length(self) -> bool:
+        """Return whether `waited_seconds` is the length of its wait, and not only a lower bound."""
+        return self.waited_seconds is not None and self.waiting_since_known and self.waited_until_known
 
     @property
     def is_stuck(self) -> bool:

@@ -22,6 +22,8 @@ class Source(Value, frozen=True):
     pid: int | None = None
     # The id of the `listing` notice of the saved list that the event is from. Other events lack the key.
     snapshot: str | UnsetType = UNSET
+    # How many seconds old a pasted row was. Other events lack the key.
+    age: float | UnsetType = UNSET
 
     @property
     def where(self) -> str:
@@ -254,6 +256,8 @@ class Definition(Event, frozen=True, kw_only=True, tag="definition"):
     tasks: tuple[Task, ...] | None = None
     # Changes with the settings that restart an app. It is too short to give any of them away.
     revision: str | None = None
+    # When it was last changed, if it says.
+    changed_at: Time | None = None
     manifest: Manifest | None = None
 
 
@@ -305,7 +309,7 @@ EVENT_TYPES = tuple(event_class.type for event_class in get_args(AnyEvent))
 # Events that were stored without these keys are still valid.
 _ADDED_LATER = (
     *("cluster", "policies", "wanted_offers_at", "revision", "user", "groups", "task_group"),
-    *("node_counts", "waited_seconds", "manifest", "snapshot", "extent"),
+    *("node_counts", "waited_seconds", "manifest", "snapshot", "age", "extent", "changed_at"),
 )
 _ENCODER = msgspec.json.Encoder()
 _DECODER = msgspec.json.Decoder(AnyEvent)

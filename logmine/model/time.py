@@ -110,6 +110,12 @@ def find_zone(name: str | tzinfo | None) -> tzinfo:
     return zone
 
 
+def zone_name(zone: tzinfo) -> str:
+    """Return a zone's name, such as `Europe/Berlin`, or else its abbreviation."""
+    path = re.search(r"zoneinfo/([^']+)|tzfile\('([^/'][^']*)", repr(zone))
+    return getattr(zone, "key", None) or (path and (path[1] or path[2])) or datetime.now(zone).tzname() or "UTC"
+
+
 def parse_span(text: str) -> float:
     """Seconds from `90`, `2h`, `1h30m` or `10 minutes`."""
     text = text.strip().lower()

@@ -71,6 +71,8 @@ class WaitReport(Answer, kw_only=True):
     schema: Literal[1] = 1
     since: str | None
     until: str | None
+    # That of the days.
+    timezone: str = "UTC"
     waits: list[PastWait]
     apps: list[AppTotal]
     causes: list[CauseTotal]

@@ -17,9 +17,10 @@ from logmine.run_report import Report, Totals
 from logmine.schedulers.shared.splicing import Splicer
 
 if TYPE_CHECKING:
+    from logmine.cluster.state import Retention
     from logmine.inputs.http import Fetch
     from logmine.inputs.visits import Poller, Visit
-    from logmine.schedulers.shared.tracker import Keeping, Tracker
+    from logmine.schedulers.shared.tracker import Tracker
 
 T = TypeVar("T")
 # What one reply teaches about the next, by scheduler. A state file holds it.
@@ -92,7 +93,7 @@ class Scheduler(Protocol):
     def read_cluster(self, name: str, report: Report, follow: bool) -> Arrivals:
         yield from ()
 
-    def tracker(self, keeping: "Keeping") -> "Tracker": ...
+    def tracker(self, retention: "Retention") -> "Tracker": ...
 
     def settings(self) -> Mapping[str, Setting]:
         return {}

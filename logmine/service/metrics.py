@@ -7,15 +7,15 @@ from typing import Any
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from logmine.answers.leaders import Leaders
-from logmine.answers.picture import GONE_APP_SECONDS, LIVE
+from logmine.answers.clusters import GONE_APP_SECONDS, LIVE
+from logmine.answers.mixed_clusters import MixedClusterDetector
+from logmine.cluster.recent_keys import RecentKeys
 from logmine.model.diagnosis import Diagnosis
 from logmine.model.events import Event, Heartbeat, Queued, Rejection
 from logmine.model.reasons import charge_of
 from logmine.model.time import NEVER, SECOND, Instant, instant, span_between
 from logmine.outputs.sink import Sink
 from logmine.run_report import Report
-from logmine.schedulers.shared.recent_keys import RecentKeys
 
 # Of each metric. Rejections past it are counted under OTHER, and of waiting apps the longest waits are kept.
 MAX_SERIES = 5_000
@@ -29,7 +29,7 @@ class Metrics:
         self._report = report
         self._sinks = sinks
         self._ids = RecentKeys(LIVE.window)
-        self._leaders = Leaders()
+        self._mixed = MixedClusterDetector()
         self._rejections: dict[tuple[str, str, str], int] = {}
         # When each app was last heard of: by its cluster's events, and by this machine's clock.
         self._heard: dict[tuple[str, str], tuple[Instant, float]] = {}
@@ -57,10 +57,10 @@ class Metrics:
                 self._heard[key[:2]] = newest, now
             elif app and (cluster, app) in self._heard:
                 self._heard[cluster, app] = newest, now
-        if self.diagnosis is None and not self._leaders.warning:
-            self._leaders.add(events)
-            if self._leaders.warning:
-                self._report.warn("leaders", self._leaders.warning)
+        if self.diagnosis is None and not self._mixed.warning:
+            self._mixed.add(events)
+            if self._mixed.warning:
+                self._report.warn("leaders", self._mixed.warning)
         if now > self._sweep_due:
             self._sweep(now)
 

@@ -51,7 +51,7 @@ def test_the_forms_that_the_dcos_cli_prints():
 
 def test_the_queue_of_1_3_has_only_waits():
     old = {"queue": [{"app": {"id": "/a", "cpus": 1}, "count": 2, "delay": {"timeLeftSeconds": 0, "overdue": True}}]}
-    assert "does not say why" in explain(json.dumps(old).encode())["/a"]["verdict"]
+    assert "does not show why" in explain(json.dumps(old).encode())["/a"]["verdict"]
 
 
 def test_snapshots_in_one_file_count_an_offer_once_and_show_who_left():
@@ -109,7 +109,7 @@ def test_a_number_that_is_not_finite_is_refused(key, number):
     assert done.returncode == 1
     *read, said = json_lines(done.stdout)
     assert 0 < len(read) < len(EVENTS) and said["what"] == "unreadable"
-    assert all(event in facts(EVENTS) for event in facts(read))
+    assert all(event in facts(EVENTS) for event in facts(read) if event["type"] != "notice")
     assert "unexpected shape" in done.stderr and key in done.stderr
 
 

@@ -82,6 +82,12 @@ class Marathon:
     def wait(self, seconds):
         self.now += timedelta(seconds=seconds)
 
+    def idle(self, seconds):
+        """Lets time pass with no offer. A real Marathon logs all the while."""
+        for step in [300] * (seconds // 300) + [seconds % 300]:
+            self.wait(step)
+            self.request()
+
     def request(self):
         line = f"10.0.0.{self._rng.randrange(2, 99)} -  -  [{self.now:%d/%b/%Y:%H:%M:%S} +0000] "
         line += f'"GET /v2/apps HTTP/1.1" 200 {self._rng.randrange(99999)} "-" "curl/7.43.0"'

@@ -1,16 +1,17 @@
 """A toy scheduler, whole: `{"toy": {"hosts": {NAME: CPUS}, "waiting": {NAME: CPUS}}}`."""
 
+from logmine.cluster.evidence import Evidence, Vocabulary
+from logmine.cluster.state import verdict_on
+from logmine.cluster.waits import Wait, show_waits
 from logmine.model.diagnosis import AppDiagnosis
 from logmine.model.events import Capacity, Queued
 from logmine.model.hosts import Host, NodeResources
 from logmine.model.needs import Needs
-from logmine.model.time import span_between
 from logmine.placement.app import App
 from logmine.placement.matcher import Matcher
 from logmine.placement.search import find_fixes
 from logmine.schedulers.base import Scheduler
 from logmine.schedulers.shared.tracker import Tracker
-from logmine.schedulers.shared.verdicts import shortage
 
 SINCE, NOW = "2024-01-01T10:00:00.000Z", "2024-01-01T10:20:00.000Z"
 
@@ -30,13 +31,13 @@ class Toy(Scheduler):
             for name, cpus in document["toy"]["waiting"].items()
         ]
 
-    def tracker(self, keeping):
-        return ToyTracker(keeping)
+    def tracker(self, retention):
+        return ToyTracker(retention)
 
 
 class ToyTracker(Tracker):
-    def __init__(self, keeping):
-        super().__init__(keeping)
+    def __init__(self, retention):
+        super().__init__(retention)
         self._free, self._waiting = {}, {}
 
     def add(self, events):
@@ -46,15 +47,13 @@ class ToyTracker(Tracker):
     def hosts(self):
         return [Host(name, NodeResources({"*": free})) for name, free in self._free.items()]
 
-    def diagnose(self, moment):
+    def diagnose(self, as_of, detail):
         for name, queued in self._waiting.items():
             app, matcher = App(amounts=queued.needs.amounts()), Matcher(self.hosts())
-            yield AppDiagnosis(
-                app_id=name,
-                scheduler="toy",
-                state="waiting",
-                cause="resources",
-                verdict=f"Too little {shortage(matcher.failures(app))}.",
-                waited_seconds=span_between(queued.at, moment.now),
-                fixes=[self.fix(remedy, app) for remedy in find_fixes(app, matcher)],
+            verdict = verdict_on(Evidence(state="waiting", app=app, failures=matcher.failures(app)), Vocabulary("Toy"))
+            entry = AppDiagnosis(
+                app_id=name, scheduler="toy", state="waiting", cause=verdict.cause, verdict=verdict.sentence
             )
+            entry.fixes = [self.fix(candidate, app) for candidate in find_fixes(app, matcher)]
+            show_waits(entry, [Wait(queued.at)], as_of)
+            yield entry

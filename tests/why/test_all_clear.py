@@ -33,6 +33,12 @@ def started(at, app="/a"):
     return line(at, f"Started instanceLaunchActor for {app} with initial count 1")
 
 
+def alive(first, last):
+    """The lines of an idle Marathon between these minutes of the day."""
+    times = (f"{minute // 60:02}:{minute % 60:02}:00" for minute in range(first, last + 1, 5))
+    return "".join(line(at, "Reconciling", "mesosphere.marathon.SchedulerActions") for at in times)
+
+
 def gate(data, *flags):
     done = run("why", "--json", "--fail-after", "10m", *flags, stdin=data if isinstance(data, bytes) else data.encode())
     return done.returncode, {app["app_id"]: app for app in json.loads(done.stdout)["apps"]}
@@ -58,9 +64,19 @@ UNREADABLE = line("10:00:02", "Offer [m-O1]. It was of no use", MATCHER)
         (DONE + UNREADABLE, 4),
         (DONE + ASKING, 4),
         (CRASHES, 4),
-        (CRASHES + line("11:00:00", "Reconciling", "mesosphere.marathon.SchedulerActions"), 0),
+        (CRASHES + alive(605, 660), 0),
+        (CRASHES + alive(660, 660), 4),
     ],
-    ids=["placed", "empty queue", "count 0", "unreadable", "asking for offers", "crash loop", "crashes long ago"],
+    ids=[
+        "placed",
+        "empty queue",
+        "count 0",
+        "unreadable",
+        "asking for offers",
+        "crash loop",
+        "crashes long ago",
+        "gap",
+    ],
 )
 def test_an_input_and_its_saved_events_give_one_status(data, status):
     events = run("--type", "all", stdin=data if isinstance(data, bytes) else data.encode()).stdout
@@ -79,13 +95,18 @@ def test_an_unknown_scheduler_and_an_unfinished_batch(tmp_path):
 
 
 def test_times_are_compared_as_instants():
-    events = run("--type", "all", stdin=(DONE + started("10:00:02") + refused("10:30:00")).encode()).stdout
+    events = run(
+        "--type", "all", stdin=(DONE + started("10:00:02") + alive(605, 625) + refused("10:30:00")).encode()
+    ).stdout
     assert gate(events.replace(b"10:00:01.000Z", b"10:00:01Z").replace(b"10:00:02.000Z", b"10:00:01.500Z"))[0] == 3
 
 
 def test_old_rejections_alone_are_no_wait():
+    others = "".join(refused(f"08:{minute:02}:00", "/b") for minute in range(5, 21, 5))
+    status, apps = gate(run(stdin=(refused("08:00:00") + others).encode()).stdout)
+    assert (status, apps["/a"]["state"], apps["/b"]["state"]) == (3, "gone", "waiting")
     status, apps = gate(run(stdin=(refused("08:00:00") + refused("10:00:00", "/b")).encode()).stdout)
-    assert (status, apps["/a"]["state"], apps["/b"]["state"]) == (4, "gone", "waiting")
+    assert (status, apps["/a"]["state"], apps["/a"]["is_confirmed"]) == (4, "waiting", False)
 
 
 @pytest.mark.parametrize("day", ["2011-06-07", "2031-06-07"])
@@ -97,7 +118,8 @@ def test_one_line_with_a_wrong_year_moves_no_clock(day, place):
 
 
 def test_until_answers_as_of_then():
-    log = started("10:00:00") + refused("10:20:00") + line("11:00:00", "Stopped InstanceLauncherActor for /a.")
+    log = started("10:00:00") + alive(605, 615) + refused("10:20:00") + alive(625, 655)
+    log += line("11:00:00", "Stopped InstanceLauncherActor for /a.")
     assert (gate(log)[0], gate(log, "--until", "2021-06-07T10:21Z")[0]) == (0, 3)
 
 
@@ -137,7 +159,7 @@ def test_a_port_in_another_role_is_kept_and_only_the_apps_own_role_is_proposed()
     )
     keys = {"requirePorts": True, "portDefinitions": [{"port": 80}]}
     app = explain(saved(queue(*offers, **keys)))["/a"]
-    assert (app["fixes"][0]["patch"]["body"], "gate offers in the role edge" in app["verdict"]) == (
+    assert (app["fixes"][0]["patch"]["body"], "gate offers the port 80 in the role edge" in app["verdict"]) == (
         {"acceptedResourceRoles": ["*", "edge"]},
         True,
     )

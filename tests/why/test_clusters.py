@@ -4,7 +4,7 @@ import json
 from datetime import timedelta
 
 import logmine
-from logmine.answers.picture import LIVE, Picture
+from logmine.answers.clusters import LIVE, Clusters
 from logmine.answers.why import diagnose
 from tests.helpers import SAMPLES, ids, json_lines, run
 from tests.simulator import Agent, App, Marathon, render
@@ -59,10 +59,10 @@ def test_two_leaders_at_once_are_warned_of_and_a_failover_is_not():
 
 
 def test_a_live_run_forgets_apps_that_are_long_gone():
-    marathon, picture = cluster(8.0, "1.6.590"), Picture(keeping=LIVE)
+    marathon, clusters = cluster(8.0, "1.6.590"), Clusters(retention=LIVE)
     marathon.deploy(App("/stuck", cpus=64.0))
     marathon.run(2, pause=4000)
-    picture.add(logmine.parse(render(marathon.entries), types="all", timezone="UTC"))
-    assert [app.app_id for app in diagnose(picture).apps] == ["/stuck", "/web"]
-    picture.forget_the_long_gone()
-    assert [app.app_id for app in diagnose(picture).apps] == ["/stuck"]
+    clusters.add(logmine.parse(render(marathon.entries), types="all", timezone="UTC"))
+    assert [app.app_id for app in diagnose(clusters).apps] == ["/stuck", "/web"]
+    clusters.forget_the_long_gone()
+    assert [app.app_id for app in diagnose(clusters).apps] == ["/stuck"]

@@ -115,8 +115,10 @@ def test_a_rejection_just_after_the_last_launch_opens_no_wait(late, state):
 def test_each_new_back_off_is_an_event_and_one_that_is_long_over_is_no_wait():
     log = delay(2, "10:00:00") + delay(2, "10:00:01") + delay(8, "10:00:05") + delay(32, "10:00:15")
     assert [event["delay_seconds"] for event in Reading(log).of("backoff")] == [2, 8, 32]
-    assert "no offers for 32s" in explain(log.encode())["/a"]["verdict"]
-    later = log + record("Proxying request", LIMITER, stamp="2016-05-02 12:00:00,000")
+    assert "does not try to place it for 32s" in explain(log.encode())["/a"]["verdict"]
+    after_a_gap = log + record("Proxying request", LIMITER, stamp="2016-05-02 12:00:00,000")
+    assert run("why", "--fail-after", "10m", stdin=after_a_gap.encode()).returncode == 4
+    later = log + "".join(record("Proxying request", LIMITER, stamp=f"2016-05-02 10:{n}0:00,000") for n in (1, 2))
     assert explain(later.encode())["/a"]["state"] == "gone"
     assert run("why", "--fail-after", "10m", stdin=later.encode()).returncode == 0
 
@@ -124,11 +126,15 @@ def test_each_new_back_off_is_an_event_and_one_that_is_long_over_is_no_wait():
 def test_an_app_that_was_placed_after_days_says_how_long_and_why_and_at_looks_back():
     marathon = stuck()
     began = marathon.now
-    marathon.run(3, pause=86400)
+    for _ in range(3):
+        marathon.idle(86395)
+        marathon.run()
     marathon.agents[0].cpus = 8.0
     marathon.run()
     log = render(marathon.entries)
-    assert explain(log)["/a"]["verdict"].startswith("It was placed after waiting 3d, refused for too little cpus")
+    assert explain(log)["/a"]["verdict"].startswith(
+        "It does not wait: it was placed after waiting 3d. Until then: n1 has"
+    )
     at = began + timedelta(days=2, minutes=1)
     then = run("why", "--json", "--at", at.isoformat(), "--fail-after", "1d", stdin=log)
     [app] = json.loads(then.stdout)["apps"]

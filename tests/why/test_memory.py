@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import logmine
+from logmine.cluster.recent_keys import RecentKeys
 from logmine.model.events import Source
 from logmine.model.time import ends_of, is_before
 from logmine.schedulers.marathon.why import latest as latest_module
 from logmine.schedulers.marathon.why.accounts import Accounts
 from logmine.schedulers.marathon.why.latest import LatestRefusals
-from logmine.schedulers.shared.recent_keys import RecentKeys
 from logmine.views.terminal import render as render_answer
 from logmine.views.widgets import as_text
 from tests.helpers import SAMPLES, Reading, explain, run

@@ -39,15 +39,15 @@ SCENARIOS = {
     "constraint": (
         {"constraints": (("rack", "CLUSTER", "r9"),)},
         {},
-        "rack CLUSTER r9 rules out 3 hosts",
+        "rack CLUSTER r9 rules out n0, n1 and n2",
         "constraint",
     ),
-    "role": ({}, {"role": "edge"}, "Wrong role: 3 hosts", "roles"),
-    "fixed_port": ({"fixed_ports": (80,)}, {}, "fixed port 80, which no agent offers", "ports"),
+    "role": ({}, {"role": "edge"}, "Wrong role: n0, n1 and n2", "roles"),
+    "fixed_port": ({"fixed_ports": (80,)}, {}, "port 80 is not free on n0, n1 and n2", "ports"),
     "own_tasks": ({"instances": 4, "constraints": UNIQUE}, {}, "own running tasks", "constraint"),
     "gpu_policy": ({}, {"gpus": 2.0}, "GPU agents are held back", "gpu_policy"),
-    "maintenance": ({}, {"maintenance": True}, "maintenance: 3 hosts", None),
-    "none": ({}, {}, "Nothing is wrong", None),
+    "maintenance": ({}, {"maintenance": True}, "maintenance: n0, n1 and n2", None),
+    "none": ({}, {}, "It does not wait: it was placed", None),
 }
 FIRST_RELEASE = {"role": (1, 1), "gpu_policy": (1, 9), "maintenance": (1, 6)}
 
@@ -85,7 +85,8 @@ def test_a_fixed_port_during_a_restart_is_its_own_task(release):
     app.instances += 1
     marathon.deploy(app, restart=True)
     marathon.run()
-    assert "they hold its fixed port 31000 on 3 hosts" in diagnosis(marathon)["verdict"]
+    found = diagnosis(marathon)
+    assert (found["cause"], "port 31000 is not free on n0, n1 and n2" in found["verdict"]) == ("own_tasks", True)
 
 
 def test_backing_off():
@@ -98,9 +99,17 @@ def test_backing_off():
 @pytest.mark.parametrize("rounds", [0, 2])
 def test_no_offers_at_all(rounds):
     marathon = cluster("1.9.109", [App("/a", cpus=16.0)], rounds)
+    marathon.idle(900)
+    assert "It gets no offers: it has had none at all for 15m" in diagnosis(marathon)["verdict"]
+
+
+@pytest.mark.parametrize(("rounds", "cause"), [(0, "unknown"), (2, "resources")])
+def test_a_silent_log_does_not_show_that_no_offers_came(rounds, cause):
+    marathon = cluster("1.9.109", [App("/a", cpus=16.0)], rounds)
     marathon.wait(900)
     marathon.request()
-    assert "no offers at all for 15m" in diagnosis(marathon)["verdict"]
+    found = diagnosis(marathon)
+    assert (found["cause"], found["is_confirmed"], found["waited_seconds"] < 15) == (cause, False, True)
 
 
 def test_ordinary_rejections_before_a_launch_are_nothing_wrong():
@@ -109,7 +118,7 @@ def test_ordinary_rejections_before_a_launch_are_nothing_wrong():
     marathon.run()
     app = diagnosis(marathon)
     assert (app["state"], round(app["waits"][0]["seconds"]), app["wait_stats"]["count"]) == ("placed", 15, 1)
-    assert "rejections were ordinary" in app["verdict"]
+    assert "having turned down 6 offers, which is normal" in app["verdict"]
 
 
 def test_fixes_rest_on_the_current_needs_and_never_propose_zero():
@@ -220,7 +229,7 @@ def test_an_agent_that_has_since_offered_enough_to_another_app_fits_now():
     marathon.run()
     found = diagnosis(marathon)
     assert (found["cause"], found["fixes"]) == ("fits_now", [])
-    assert "from n1 has room" in found["verdict"]
+    assert "n1 has room" in found["verdict"]
 
 
 def test_an_app_whose_rejections_cannot_be_told_from_anothers_is_unattributed():

@@ -73,4 +73,4 @@ def test_a_limit_on_running_applications_from_a_record_or_from_the_queue():
     assert explain(batch(ASK, (APPLICATION, SET, 213, "etl", "")).encode())["etl"]["cause"] == "application_limit"
     queue = json.dumps({"queuename": "root.a", "maxRunningApps": 2, "runningApps": 2})
     found = explain((batch((QUEUE, ADD, 405, "root.a", "etl"), ASK) + queue).encode())["etl"]
-    assert found["verdict"] == "It is held by the limit on running applications of queue root.a, which is 2."
+    assert found["verdict"] == "Too many applications run: the limit on running applications of queue root.a is 2."

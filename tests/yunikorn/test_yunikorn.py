@@ -16,7 +16,9 @@ def sample(name):
 
 
 def read(*documents):
-    return Reading("\n".join(map(json.dumps, documents)))
+    reading = Reading("\n".join(map(json.dumps, documents)))
+    reading.events = [event for event in reading.events if event.get("what") != "listing"]
+    return reading
 
 
 def allocation(key="k1", **fields):
@@ -134,7 +136,7 @@ def test_messages_keep_their_words_and_get_reasons(message, reasons, categories)
         (
             "queue-quota",
             "queue_quota",
-            "root.batch: too little cpus (needs 4, 11 of 12 in use)",
+            "root.batch leaves too little cpus (needs 4, 11 of 12 in use)",
             ("quota", {"cpus": 12}, {"cpus": 15}),
         ),
         ("user-quota", "user_quota", "its user's or group's limit", ("quota", None, None)),
@@ -236,7 +238,7 @@ def test_the_queues_and_the_users_limits_on_applications_are_independent(details
 
 def test_a_taint_without_a_name_gets_none():
     app = explain(json.dumps(request_event(1, "node(s) had untolerated taint(s)")).encode())["etl"]
-    assert "ruled out by a taint" in app["verdict"]
+    assert "have a taint that it does not tolerate" in app["verdict"]
 
 
 def test_paging_a_wrapped_buffer_and_a_restart(start, tmp_path):

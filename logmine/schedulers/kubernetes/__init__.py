@@ -12,7 +12,8 @@ from logmine.schedulers.base import BlockReader, LargeReader, Memory, Scheduler
 from logmine.schedulers.kubernetes.read.prefixes import STRAY_DUMP, STRAY_LINE, without_prefix
 
 if TYPE_CHECKING:
-    from logmine.schedulers.shared.tracker import Keeping, Tracker
+    from logmine.cluster.state import Retention
+    from logmine.schedulers.shared.tracker import Tracker
 
 _OPENS_TEXT = re.compile(
     r"[\s>\ufeff]*(?:(?:- )?(?:apiVersion|kind|metadata):\s|Name:\s+\S+\s*$|(?:NAMESPACE +)?LAST SEEN +TYPE)"
@@ -76,11 +77,11 @@ class Kubernetes(Scheduler):
 
         return read_cluster(name, report, follow)
 
-    def tracker(self, keeping: "Keeping") -> "Tracker":
+    def tracker(self, retention: "Retention") -> "Tracker":
 
         from logmine.schedulers.kubernetes.why.tracker import KubernetesTracker
 
-        return KubernetesTracker(keeping)
+        return KubernetesTracker(retention)
 
     def check(self, definition: Definition) -> None:
         if definition.instances < 0 or min(definition.needs.amounts().values(), default=0) < 0:

@@ -15,9 +15,10 @@ from logmine.schedulers.marathon import stored
 from logmine.schedulers.shared.splicing import Splicer
 
 if TYPE_CHECKING:
+    from logmine.cluster.state import Retention
     from logmine.inputs.http import Fetch
     from logmine.inputs.visits import Poller, Visit
-    from logmine.schedulers.shared.tracker import Keeping, Tracker
+    from logmine.schedulers.shared.tracker import Tracker
 
 
 _CLI_TABLE = re.compile(
@@ -46,14 +47,14 @@ class Marathon(Scheduler):
 
         return read_marathon(document, source, memory, report)
 
-    def tracker(self, keeping: "Keeping") -> "Tracker":
-        if keeping.waits is None:
+    def tracker(self, retention: "Retention") -> "Tracker":
+        if retention.waits is None:
             from logmine.schedulers.marathon.why.history import HistoryTracker
 
-            return HistoryTracker(keeping)
+            return HistoryTracker(retention)
         from logmine.schedulers.marathon.why.tracker import MarathonTracker
 
-        return MarathonTracker(keeping)
+        return MarathonTracker(retention)
 
     def settings(self) -> Mapping[str, Setting]:
         from logmine.schedulers.marathon.settings import SETTINGS

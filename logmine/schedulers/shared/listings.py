@@ -20,7 +20,7 @@ def as_snapshot(
     `source` must be the source of these events and of no others, since it is marked in place.
     """
     own = [event.id for event in events if event.source is source]
-    extent = replace(extent, events=len(own))
+    extent = replace(extent, events=len(set(own)))
     closing = notice(LISTING, source, (scheduler, time, extent, own), scheduler=scheduler, time=time, extent=extent)
     # The id depends on the events, and making 150,000 of them a second time would be slow.
     force_setattr(source, "snapshot", closing.id)

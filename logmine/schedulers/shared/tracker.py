@@ -1,50 +1,25 @@
 """What a scheduler keeps of one cluster's events, and tells the answers."""
 
-from abc import ABC, abstractmethod
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from logmine.cluster.coverage import AsOf
+from logmine.cluster.state import ClusterState, Retention
 from logmine.model import reasons as reason
-from logmine.model.diagnosis import KEPT_WAITS, AppDiagnosis, Fix
-from logmine.model.events import Capacity, Definition, Event
+from logmine.model.diagnosis import Fix
+from logmine.model.events import Capacity, Definition
 from logmine.model.hosts import Host
 from logmine.model.needs import Constraint
-from logmine.model.time import NEVER, Instant, Stretch, instant
 from logmine.placement.app import App, NodeFailure, Quota
 from logmine.placement.matcher import Matcher
 from logmine.placement.moves import RunningWorkload
 from logmine.placement.search import FixCandidate
 from logmine.schedulers.shared.fixes import fix_of, with_cluster_fixes
-from logmine.schedulers.shared.recent_keys import RecentKeys
-from logmine.schedulers.shared.stats import Lengths
-from logmine.schedulers.shared.waits import Spell, with_present
 
 AnyApp = TypeVar("AnyApp", bound=App)
-
-
-class Keeping(NamedTuple):
-    # A repeat is noticed if it comes within this many events of the first.
-    window: int = 200_000
-    # Of each app. None keeps them all, with their causes, for `Tracker.pasts`.
-    waits: int | None = KEPT_WAITS
-    # What runs where, for `Tracker.tenants`.
-    tenants: bool = True
-    # When the scheduler was last heard from, which only a followed input can tell.
-    life_signs: bool = False
-
-
-class Moment(NamedTuple):
-    now: Instant
-    # Up to when the input would have shown an offer.
-    heard_until: Instant
-    # They take most of the time.
-    with_fixes: bool = True
-    # With the hosts, the timeline and the lesser fixes, which take much memory. A lone app has them in any case.
-    in_full: bool = True
 
 
 class Demand(Struct):
@@ -119,57 +94,28 @@ class Settings(Struct):
         )
 
 
-class Tracker(ABC):
+class Tracker(ClusterState):
     # An operator can lift what keeps a host from taking instances with one command.
     has_cordons = False
     # Which input shows what runs on each host, and what each would have if it were empty.
     tenants_advice = "add the applications that run"
     totals_advice = "the input shows only what is free"
 
-    def __init__(self, keeping: Keeping) -> None:
-        self.keeping = keeping
-        self.newest = NEVER
-        self.queue_waits: defaultdict[str, Lengths] = defaultdict(Lengths)
+    def __init__(self, retention: Retention) -> None:
+        super().__init__(retention)
         # Those of the other schedulers in its cluster.
         self.peers: list[Tracker] = []
         self.drained: set[str] = set()
-        self._ids = RecentKeys(keeping.window)
-
-    @abstractmethod
-    def add(self, events: list[Event]) -> None: ...
-
-    @abstractmethod
-    def diagnose(self, moment: Moment) -> Iterator[AppDiagnosis]: ...
-
-    def pasts(self, moment: Moment, gaps: Sequence[Stretch]) -> Iterator[tuple[str | None, list[Spell]]]:
-        """Each app's waits, with their phases. `gaps` are what the input does not cover."""
-        for entry in (each for each in self.diagnose(moment) if each.is_stuck):
-            with_present(spell := Spell(instant(entry.waiting_since), entry.waiting_since_known), entry)
-            yield entry.app_id, [spell]
-
-    def blind_spot(self) -> str | None:
-        """With no app in sight: why one that waits might not have shown. Empty if there is no more to say than that."""
-        return ""
-
-    def doubts(self, apps: Sequence[AppDiagnosis], moment: Moment) -> Iterable[str]:
-        """Why more may wait than these apps."""
-        return ()
-
-    def forget(self, apps_before: Instant, hosts_before: Instant) -> None:  # noqa: B027
-        """Drop what has long been gone."""
 
     def hosts(self) -> list[Host]:
         """Each host, with what it has free now."""
         return []
 
-    def demands(self, moment: Moment) -> Mapping[str, Demand]:
+    def demands(self, as_of: AsOf) -> Mapping[str, Demand]:
         return {}
 
     def queues(self) -> list[Capacity]:
         return []
-
-    def saw_empty_queue(self) -> None:
-        return None
 
     def tenants(self) -> Iterable[RunningWorkload]:
         return ()

@@ -8,9 +8,10 @@ from logmine.run_report import Report
 from logmine.schedulers.base import Memory, Scheduler, Setting
 
 if TYPE_CHECKING:
+    from logmine.cluster.state import Retention
     from logmine.inputs.http import Fetch
     from logmine.inputs.visits import Poller, Visit
-    from logmine.schedulers.shared.tracker import Keeping, Tracker
+    from logmine.schedulers.shared.tracker import Tracker
 
 
 def _queue(text: str) -> str:
@@ -30,10 +31,10 @@ class Yunikorn(Scheduler):
 
         return read_yunikorn(document, source, memory, report)
 
-    def tracker(self, keeping: "Keeping") -> "Tracker":
+    def tracker(self, retention: "Retention") -> "Tracker":
         from logmine.schedulers.yunikorn.why.tracker import YunikornTracker
 
-        return YunikornTracker(keeping)
+        return YunikornTracker(retention)
 
     def settings(self) -> Mapping[str, Setting]:
         return {"queue": Setting("a YuniKorn queue, such as root.batch", _queue)}

@@ -155,12 +155,15 @@ def described_pod(fields: Mapping[str, list[str]]) -> KubeObject:
     return KubeObject("Pod", described_metadata(fields), spec, msgspec.convert(keys, Status))
 
 
-def described_node(fields: Mapping[str, list[str]]) -> tuple[KubeObject, dict[str, Any]]:
-    """And what its pods ask for in all."""
+def described_node(fields: Mapping[str, list[str]]) -> tuple[KubeObject, dict[str, Any] | None]:
+    """Return a node, and what its pods ask for in all. That is None if the description is cut off before it."""
     found = filter(None, map(_TAINT.fullmatch, _values(_column(fields, "Taints"))))
     taints = [Taint(key=match[1], value=match[2] or None, effect=match[3]) for match in found]
     spec = Spec(taints=tuple(taints), unschedulable=_first(fields, "Unschedulable") == "true")
     status = Status(allocatable=_amounts(fields.get("Allocatable", ())))
     node = KubeObject("Node", described_metadata(fields), spec, status)
     pods = re.search(r"\d+", _first(fields, "Non-terminated Pods") or "")
-    return node, _amounts(fields.get("Allocated resources", ())) | {"pods": pods[0] if pods else 0}
+    used = _amounts(fields.get("Allocated resources", ()))
+    # kubectl has a row for each of these that the node has.
+    rows = {name for name in status.allocatable or () if name in ("cpu", "memory") or "/" in name}
+    return node, used | {"pods": pods[0] if pods else 0} if used and rows <= used.keys() else None

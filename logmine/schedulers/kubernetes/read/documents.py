@@ -9,7 +9,7 @@ import orjson
 from msgspec import Raw, Struct, field
 
 from logmine.errors import InputError
-from logmine.model.events import EMPTY_QUEUE, INCOMPLETE, Event, Source, notice
+from logmine.model.events import EMPTY_QUEUE, INCOMPLETE, UNSUITABLE, Event, Source, notice
 from logmine.run_report import Report
 from logmine.schedulers.base import Memory
 from logmine.schedulers.kubernetes.read.log import read_json_entry
@@ -51,8 +51,11 @@ def read_kubernetes(document: Any, source: Source, memory: Memory, report: Repor
     if not (isinstance(document, list) or first["kind"].endswith("List")):
         return reader.read(objects)
     events = reader.read_saved_list(objects, _kind_asked_for(first["kind"]))
-    if not objects and first.get("items") in ([], None) and first["kind"] in ("List", "PodList"):
+    if not objects and first.get("items") in ([], None) and first["kind"] == "PodList":
         events.append(notice(EMPTY_QUEUE, source, NAME, scheduler=NAME))
+    elif not objects and first["kind"] == "List":
+        said = "an empty list does not show what was asked for; give kubectl get nodes,pods,deploy -A -o json"
+        events.append(notice(UNSUITABLE, source, "empty list", scheduler=NAME, message=said))
     return events
 
 

@@ -206,6 +206,8 @@ class KubectlText:
         teller = "row" if row.times > 1 or row.about else f"row {self._source.line}"
         events = reader.happening(about, row.why, row.said, None, row.times, teller)
         events = [self._with_doubts(each, row, lines[0]) if isinstance(each, Rejection) else each for each in events]
+        if row.last is not None:
+            events = [replace(each, source=replace(each.source, age=row.last)) for each in events]
         events = [_with_sure_host(each, lines) if isinstance(each, Placed) else each for each in events]
         for each in [each for each in events if isinstance(each, Rejection) and row.first is not None]:
             if self._queued and not row.about:

@@ -5,12 +5,16 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
+from logmine.cluster.classify import classify
+from logmine.cluster.coverage import AsOf
+from logmine.cluster.evidence import Evidence
+from logmine.cluster.state import Verdict, verdict_on
 from logmine.model import reasons as reason
+from logmine.model.causes import WaitCause
 from logmine.model.diagnosis import Agent, AppDiagnosis, Fix
 from logmine.model.events import Capacity, Definition, Queued, Rejection
 from logmine.model.hosts import Host
 from logmine.model.needs import Needs
-from logmine.model.time import Instant
 from logmine.model.words import listed
 from logmine.placement.app import App, NodeFailure, Rollout
 from logmine.placement.growth import copies, copy_of
@@ -20,21 +24,21 @@ from logmine.schedulers.kubernetes.app import PodApp
 from logmine.schedulers.kubernetes.read.specs import needs_of
 from logmine.schedulers.kubernetes.rooms import without_pod
 from logmine.schedulers.kubernetes.why.contexts import Contexts
+from logmine.schedulers.kubernetes.why.inventory import NOT_CREATED
+from logmine.schedulers.kubernetes.why.messages import WORDS, ranked_counts
 from logmine.schedulers.kubernetes.why.nodes import Nodes
 from logmine.schedulers.kubernetes.why.patches import kubernetes_fix, with_commands
-from logmine.schedulers.kubernetes.why.verdict import judge_failure_to_make, judge_message, judge_nodes
 from logmine.schedulers.kubernetes.why.workloads import kind_of, pending_app
 from logmine.schedulers.shared.fixes import with_cluster_fixes
-from logmine.schedulers.shared.pods import PendingPods, add_evidence
+from logmine.schedulers.shared.host_rows import judged_host
+from logmine.schedulers.shared.pods import PendingPods, add_messages_and_nodes, recency
 from logmine.schedulers.shared.tracker import Demand, Loan
-from logmine.schedulers.shared.verdicts import Verdict, held_by_quotas, judged_host
 
-# Stands for the pods that a controller could not make.
-UNMADE = "/unmade"
 _MORE = "For the rest: kubectl get nodes,pods,deploy -A -o json{} | logmine why"
 # What nodes and pods do not show, so that only the scheduler's word does.
 _BEYOND = frozenset((reason.VOLUME, reason.DEVICE_CLAIM, reason.OTHER))
 _MOST_RIVALS = 20
+_UNFIXABLE = (WaitCause.GATED, WaitCause.FITS_NOW, WaitCause.UNKNOWN)
 _OF_A_DAEMON = "its controller pins each pod to one node, so room on another does not help"
 
 
@@ -47,11 +51,10 @@ class Situation:
         self.name, self.pods, self.nodes, self.lent = name, pods, nodes, lent
         asks = sorted(pods.pending.values(), key=attrgetter("at"), reverse=True)
         self.manifests = [each.manifest for each in asks if isinstance(each, Queued) and each.manifest]
-        self.causes = sorted(
-            (each for each in pods.causes.values() if each.ask in pods.pending), key=_recency, reverse=True
-        )
-        self.unmade = next((each for each in self.causes if each.ask == UNMADE), None)
-        self.said = next((each for each in self.causes if each.ask != UNMADE), None)
+        live = (each for each in pods.causes.values() if each.ask in pods.pending)
+        self.causes = sorted(live, key=lambda each: (recency(each), each.source.line or 0), reverse=True)
+        self.not_created = next((each for each in self.causes if each.ask == NOT_CREATED), None)
+        self.said = next((each for each in self.causes if each.ask != NOT_CREATED), None)
         self.app = pending_app(name, self.manifests, definition, nodes) if self.manifests else None
         self.matcher, self.has_definition = nodes.matcher, definition is not None
         if self.app and lent:
@@ -69,42 +72,41 @@ class Situation:
         return Demand(app, [] if self.matcher is self.nodes.matcher else list(self.matcher.hosts), is_waiting=True)
 
 
-def _recency(cause: Rejection) -> tuple[int, int]:
-    return cause.at, cause.source.line or 0
+def message_evidence(said: Rejection) -> Evidence:
+    """Return what one message shows by itself."""
+    if said.ask == NOT_CREATED:
+        return Evidence(state="waiting", not_created=said)
+    return Evidence(state="waiting", said=said, counts=ranked_counts(said))
 
 
 class Explanation:
     def __init__(
-        self,
-        situation: Situation,
-        now: Instant,
-        rivals: Sequence[Situation],
-        agents: dict[object, Agent],
-        contexts: Contexts,
+        self, situation: Situation, rivals: Sequence[Situation], agents: dict[object, Agent], contexts: Contexts
     ) -> None:
         """`agents` are shared between workloads, which mostly fail alike on a node."""
-        self._situation, self._now, self._rivals, self._agents = situation, now, rivals, agents
+        self._situation, self._rivals, self._agents = situation, rivals, agents
         self._app, self._matcher = situation.app, situation.matcher
         self._contexts = contexts
         self._notes: list[str] = []
-        self._stops = self._matcher.failures(replace(self._app, quotas=())) if self._app else []
+        self._failures = self._matcher.failures(replace(self._app, quotas=())) if self._app else []
 
-    def diagnosis(self, with_fixes: bool) -> AppDiagnosis:
+    def verdict(self, with_fixes: bool = False) -> tuple[Verdict, list[Fix]]:
+        """Return the verdict and the fixes. Those of a rollout are found in any case, since they show its cause."""
+        app, evidence = self._app, self._evidence()
+        fixes = []
+        if app and self._failures and (with_fixes or app.rollout) and classify(evidence).cause not in _UNFIXABLE:
+            fixes = self._fixes(app)
+        if app and app.rollout and any(change.what == "upgrade_strategy" for fix in fixes for change in fix.changes):
+            evidence.is_own_rollout = [change.what for change in fixes[0].changes] == ["upgrade_strategy"]
+            evidence.remarks.append("it is a rollout, and its old pods keep their room until new ones run")
+        return verdict_on(evidence, WORDS), fixes
+
+    def diagnosis(self, as_of: AsOf, with_fixes: bool) -> AppDiagnosis:
         situation, app = self._situation, self._app
-        verdict = self._judge()
-        is_fixable = self._stops and verdict.cause not in ("gated", "fits_now", "unknown")
-        fixes = self._fixes(app) if app and is_fixable and (with_fixes or app.rollout) else []
-        if any(change.what == "upgrade_strategy" for fix in fixes for change in fix.changes) and app and app.rollout:
-            if [change.what for change in fixes[0].changes] == ["upgrade_strategy"]:
-                verdict = verdict._replace(cause="own_tasks")
-            verdict = verdict.adding(["it is a rollout, and its old pods keep their room until new ones run"])
-        entry = situation.pods.diagnosis(situation.name, "kubernetes", "waiting", verdict, self._now)
-        entry.instances_waiting = len(situation.pods.pending.keys() - {UNMADE}) or None
-        queued = (each for each in situation.pods.pending.values() if isinstance(each, Queued))
-        ages = [each.waited_seconds for each in queued if each.waited_seconds]
-        if ages and entry.waited_seconds is None:
-            entry.waited_seconds = entry.waits[-1].seconds = max(ages)
-        add_evidence(entry, situation.causes, list(map(self._agent, situation.nodes.events, self._stops)))
+        verdict, fixes = self.verdict(with_fixes)
+        entry = situation.pods.diagnosis(situation.name or None, "kubernetes", "waiting", verdict, as_of)
+        entry.instances_waiting = len(situation.pods.pending.keys() - {NOT_CREATED}) or None
+        add_messages_and_nodes(entry, situation.causes, list(map(self._agent, situation.nodes.events, self._failures)))
         if situation.lent:
             entry.queue = situation.lent.queue
         entry.needs = needs_of(app.spec)["needs"] if app else Needs()
@@ -121,39 +123,32 @@ class Explanation:
         free = self._matcher.hosts[self._matcher.index_of()[name]].room.amounts["*"]
         return free if isinstance(free, dict) else dict(free)
 
-    def _judge(self) -> Verdict:
-        situation, app = self._situation, self._app
-        if situation.unmade and not (app or situation.said):
-            return judge_failure_to_make(situation.unmade)
-        if app and app.spec.gates:
-            gates = listed(app.spec.gates)
-            return Verdict("gated", f"The scheduler does not try it until its gate {gates} is removed.")
-        verdicts = [*(held_by_quotas(app) if app else ()), *filter(None, [self._of_nodes()])]
-        verdicts += [judge_failure_to_make(situation.unmade)] if situation.unmade else []
-        first, *others = verdicts
-        nominated = app and app.manifest.nominated and f"pods on {app.manifest.nominated} are being preempted for it"
-        own_node = _OF_A_DAEMON if app and app.is_per_host and first.cause != "fits_now" else None
-        return first.adding([*(each.as_aside() for each in others), nominated or None, own_node])
-
-    def _of_nodes(self) -> Verdict | None:
-        said, app = self._situation.said, self._app
-        has_room = any(not stop.reasons for stop in self._stops)
-        if app and self._stops and not has_room and self._matcher is self._situation.nodes.matcher:
-            return judge_nodes(app, self._matcher.hosts, self._stops).adding(app.unmatched(self._matcher.hosts))
-        if has_room and app and any(held_by_quotas(app)):
-            return None
-        if not self._stops or (app and reason.CONSTRAINT in app.spec.unjudged) or self._matcher.hosts[0].guessed:
-            self._notes.append(_MORE.format(self._contexts.flag([self._situation.name]) or ""))
-        if has_room:
-            roomy = listed([stop.host or "" for stop in self._stops if not stop.reasons], 3)
-            if not said:
-                untried = f"{roomy} has room, and no scheduler has refused it"
-                return Verdict("fits_now", f"Nothing known stands in its way: {untried}.")
-            self._notes.append(f"The input shows room on {roomy}. Either that is new, or it lacks some pods or rules.")
-            self._stops = []
-        if said:
-            return judge_message(said)
-        return Verdict("unknown", "It is pending, and no scheduler has said why.")
+    def _evidence(self) -> Evidence:
+        situation, app, said, hosts = self._situation, self._app, self._situation.said, self._matcher.hosts
+        evidence = Evidence(state="waiting", app=app, said=said, not_created=situation.not_created)
+        evidence.if_unknown = "it is pending, and no scheduler has said why"
+        roomy = [each.host or "" for each in self._failures if not each.reasons]
+        is_partial = not self._failures or (app and reason.CONSTRAINT in app.spec.unjudged) or hosts[0].guessed
+        if is_partial and (app or said) and (roomy or not self._failures):
+            self._notes.append(_MORE.format(self._contexts.flag([situation.name]) or ""))
+        # The scheduler's word outranks the matcher, where the matcher finds room or cannot judge.
+        if said and roomy and not (app and app.quotas and classify(replace(evidence, said=None)).quota):
+            doubt = "Either that is new, or the input lacks some pods or rules."
+            self._notes.append(f"The input shows room on {listed(roomy, 3)}. {doubt}")
+            self._failures = []
+        if said and (not self._failures or self._matcher is not situation.nodes.matcher):
+            evidence.counts = ranked_counts(said)
+        elif app and not (roomy and is_partial):
+            evidence.failures = self._failures
+            evidence.all_hosts = hosts
+            evidence.remarks += () if roomy else app.unmatched(hosts)
+        if app:
+            evidence.gates = app.spec.gates
+            if app.manifest.nominated:
+                evidence.remarks.append(f"pods on {app.manifest.nominated} are being preempted for it")
+            if app.is_per_host and not roomy:
+                evidence.remarks.append(_OF_A_DAEMON)
+        return evidence
 
     def _fixes(self, app: PodApp) -> list[Fix]:
         matcher, situation = self._matcher, self._situation

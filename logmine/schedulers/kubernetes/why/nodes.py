@@ -23,16 +23,25 @@ _MOST_VALUES = 20
 
 
 class Nodes:
-    """`saw_pods`: the input lists pods, so a node that has none is empty."""
-
-    def __init__(self, events: Iterable[Capacity], bound: Iterable[tuple[str, RunningPod]], saw_pods: bool) -> None:
+    def __init__(
+        self,
+        events: Iterable[Capacity],
+        bound: Iterable[tuple[str, RunningPod]],
+        saw_pods: bool,
+        earlier: "Nodes | None" = None,
+    ) -> None:
+        """`saw_pods`: the input lists all pods, so a node that has none is empty. `earlier` serves as a cache."""
         self.events = sorted(events, key=lambda node: natural(node.hostname))
         self.pods_of: defaultdict[str, list[tuple[str, RunningPod]]] = defaultdict(list)
         on: defaultdict[str | None, list[RunningPod]] = defaultdict(list)
         for pair in bound:
             on[pair[0]].append(pair[1])
             self.pods_of[pair[1].app].append(pair)
-        self.hosts = [_host(node, on[node.hostname], saw_pods) for node in self.events]
+        self._made: dict[str | None, tuple[object, Host]] = {}
+        for node in self.events:
+            parts, made = (node, on[node.hostname], saw_pods), earlier and earlier._made.get(node.hostname)
+            self._made[node.hostname] = made if made and made[0] == parts else (parts, _host(*parts))
+        self.hosts = [host for _, host in self._made.values()]
         self.matcher = Matcher(self.hosts)
         values: defaultdict[tuple[str, str], set[str | None]] = defaultdict(set)
         for taint in (each for host in self.hosts for each in host.taints if each.key != CORDON):
@@ -68,12 +77,12 @@ def _host(node: Capacity, pods: list[RunningPod], saw_pods: bool) -> Host:
     taints = tuple([replace(each, value=each.value or "") for each in node.taints if each.effect in _BLOCKING])
     is_cordoned = node.schedulable is False or any(each.key == CORDON for each in taints)
     # A node's description has the sum of its pods' requests, and not their labels or ports.
-    unchecked = [reason.IN_USE] * (node.free is None and not saw_pods)
+    unchecked = [reason.IN_USE] if node.free is None and not saw_pods else []
     return Host(
         node.hostname,
         room if node.free is None else replace(room, amounts={"*": node.free}, ports=ALL_PORTS if saw_pods else None),
         attributes=node.labels or {},
-        hard_failures=frozenset([reason.MAINTENANCE] * is_cordoned),
+        hard_failures=frozenset([reason.MAINTENANCE] if is_cordoned else []),
         unchecked=frozenset(unchecked),
         guessed=not saw_pods,
         taints=taints,

@@ -1,20 +1,22 @@
 """What is kept of Kubernetes' events."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
-from operator import attrgetter
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from logmine.cluster.coverage import LONGEST_SILENCE, AsOf
+from logmine.cluster.state import Detail, Retention, Verdict, verdict_on
+from logmine.cluster.waits import AppHistory
 from logmine.model import reasons as reason
 from logmine.model.diagnosis import Agent, AppDiagnosis, Fix
-from logmine.model.events import AppEvent, Capacity, Definition, Dequeued, Event, Placed, Queued, Rejection
+from logmine.model.events import Capacity, Definition, Event, Notice, Queued, Rejection
+from logmine.model.filters import Filter
 from logmine.model.hosts import Host
-from logmine.model.needs import Needs
-from logmine.model.pods import HostPort, Manifest, PodContainer, PodSpec, RunningPod
-from logmine.model.time import NEVER, Instant, Stretch, span_between
+from logmine.model.pods import HostPort, Manifest, PodContainer, PodSpec
+from logmine.model.time import NEVER, Instant, clock
+from logmine.model.words import listed
 from logmine.placement.app import App, Quota
 from logmine.placement.matcher import Matcher
 from logmine.placement.moves import RunningWorkload
@@ -23,20 +25,15 @@ from logmine.schedulers.kubernetes.app import PodApp
 from logmine.schedulers.kubernetes.edits import resized
 from logmine.schedulers.kubernetes.selectors import widest
 from logmine.schedulers.kubernetes.why.contexts import Contexts
-from logmine.schedulers.kubernetes.why.explanation import UNMADE, Explanation, Situation
+from logmine.schedulers.kubernetes.why.explanation import Explanation, Situation, message_evidence
+from logmine.schedulers.kubernetes.why.inventory import Inventory
+from logmine.schedulers.kubernetes.why.messages import WORDS
 from logmine.schedulers.kubernetes.why.nodes import Nodes
 from logmine.schedulers.kubernetes.why.patches import kubernetes_fix, with_commands
-from logmine.schedulers.kubernetes.why.verdict import judge_failure_to_make, judge_message, judge_trouble
-from logmine.schedulers.kubernetes.why.workloads import kind_of, namespace_of, proposed_app, running_app
-from logmine.schedulers.shared.pods import PendingPods, size_of
-from logmine.schedulers.shared.tracker import Demand, Keeping, Moment, Settings, Tracker
-from logmine.schedulers.shared.waits import Spell
+from logmine.schedulers.kubernetes.why.workloads import kind_of, proposed_app, running_app
+from logmine.schedulers.shared.pods import recency
+from logmine.schedulers.shared.tracker import Demand, Settings, Tracker
 
-# Events that name only a pod wait for its object, which knows the owner, until there are this many.
-_MOST_HELD = 20_000
-_MOST_PODS = 400_000
-# A pending pod is tried at least every five minutes. Its event object is brought up to date twice an hour.
-_LAPSE_SECONDS, _EVENT_LAPSE_SECONDS = 900, 3_900
 _IN_FULL = "give kubectl get nodes,pods,deployments -A -o json{}, or kube://"
 _ADVICE = {
     reason.VOLUME: "logmine does not read volumes, so check their zones and capacity",
@@ -47,176 +44,141 @@ _ADVICE = {
 }
 
 
-class _Pod(NamedTuple):
-    app: str
-    # Its uid, or else its name and the time since which that has been this pod's.
-    ask: str
-    placed_at: Instant = NEVER
-
-
 class KubernetesTracker(Tracker):
-    has_cordons = True
+    has_snapshots = has_cordons = True
     tenants_advice = _IN_FULL.format("")
 
-    def __init__(self, keeping: Keeping) -> None:
-        super().__init__(keeping)
-        self._apps: defaultdict[str, PendingPods] = defaultdict(partial(PendingPods, keeping.waits, True))
-        self._definitions: dict[str, Definition] = {}
-        self._capacities: dict[tuple[str | None, str | None], Capacity] = {}
-        # By namespace and name.
-        self._pods: dict[tuple[str, str | None], _Pod] = {}
-        self._bound: dict[str, tuple[str, RunningPod]] = {}
-        self._held: list[AppEvent] = []
-        self._sizes: dict[int, tuple[Needs, dict[str, float]]] = {}
-        self._lists_pods = False
+    def __init__(self, retention: Retention) -> None:
+        super().__init__(retention)
+        self._inventory = Inventory(retention.waits, self._ids, self._on_refusal if retention.waits is None else None)
+        self._apps, self._definitions = self._inventory.apps, self._inventory.definitions
         self._contexts = Contexts()
-        self._nodes: Nodes | None = None
+        self._nodes = Nodes((), (), False)
+        self._nodes_are_current = True
         # Those of the apps that `fit` has been asked about.
         self._proposed: list[PodApp] = []
         self._applied: set[str | None] = set()
+        # For a report: the message on which each app was last judged, and the time of the last list.
+        self._judged: dict[str, object] = {}
+        self._listed_at = NEVER
 
     def add(self, events: list[Event]) -> None:
-        self._nodes = None
         for event in events:
+            self._nodes_are_current = False
             self._contexts.add(event)
-            if isinstance(event, Placed | Queued) and event.manifest:
-                self._of_object(event, event.manifest)
-            elif isinstance(event, Capacity):
-                self._capacities[event.partition, event.hostname or event.queue] = event
-            elif isinstance(event, Definition) and event.app_id:
-                self._definitions[event.app_id] = event
-            elif isinstance(event, Dequeued):
-                self._settle()
-                self._of_pod(event)
-            elif isinstance(event, AppEvent) and not self._ids.shift(event.id, 1):
-                self._held.append(event)
+            self._inventory.add(event)
+            if self.retention.waits is None and type(event) is Notice and event.source.snapshot:
+                self._on_list(event.at)
         self.tenants_advice = _IN_FULL.format(self._contexts.flag(()) or "")
-        if len(self._held) > _MOST_HELD:
-            self._settle()
 
-    def saw_empty_queue(self) -> None:
-        self._lists_pods = True
-
-    def _of_object(self, event: Placed | Queued, manifest: Manifest) -> None:
-        app, key = event.app_id or "", (namespace_of(event.app_id), event.pod)
-        ask = event.ask or (self._pods[key].ask if key in self._pods else f"{key[0]}/{event.pod}")
-        self._pods[key], self._lists_pods = _Pod(app, ask), self._lists_pods or event.ask is not None
-        if isinstance(event, Placed) and event.hostname:
-            is_known = ask in self._bound
-            if not (size := self._sizes.get(id(event.needs))):
-                self._sizes = self._sizes if len(self._sizes) < _MOST_HELD else {}
-                size = self._sizes[id(event.needs)] = event.needs, size_of(event)
-            self._bound[ask] = event.hostname, RunningPod(app, key[0], manifest, size[1])
-            if is_known:
-                return
-        self._apps[app].add(event if event.ask else replace(event, ask=ask))
-
-    def _settle(self) -> None:
-        held, self._held = self._held, []
-        for event in sorted(held, key=attrgetter("at")):
-            self._of_pod(event)
-        for key in list(self._pods)[: _MOST_PODS // 10] if len(self._pods) > _MOST_PODS else ():
-            del self._pods[key]
-
-    def _of_pod(self, event: AppEvent) -> None:
-        key = namespace_of(event.app_id), event.pod
-        if event.pod is None and event.app_id:
-            self._add(self._apps[event.app_id], replace(event, ask=UNMADE))
+    def _on_refusal(self, name: str, refusal: Rejection) -> None:
+        """Note the cause at this time. The nodes are looked at only when the scheduler says something new."""
+        pods = self._apps[name]
+        if refusal.reasons == (reason.PREEMPTED,):
             return
-        known = self._pods.get(key)
-        pod = known or _Pod(event.app_id or "", f"{key[0]}/{event.pod}")
-        if isinstance(event, Rejection) and NEVER < pod.placed_at < event.at:
-            # A stateful set makes its pod anew under the same name.
-            pod = _Pod(pod.app, f"{key[0]}/{event.pod} {event.time}")
-        is_object = known is not None and "/" not in pod.ask
-        ask, pods = event.ask if event.ask and (is_object or not known) else pod.ask, self._apps[pod.app]
-        if isinstance(event, Placed) and ask in self._bound:
-            return
-        self._add(pods, replace(event, ask=ask))
-        # Events outlive their pod by an hour.
-        if event.ask and self._capacities and self._lists_pods and not (known and ask == pod.ask):
-            pods.withdraw(ask, event.at)
-        elif isinstance(event, Dequeued):
-            self._bound.pop(ask, None)
-            self._pods.pop(key, None)
-        elif not is_object:
-            self._pods[key] = _Pod(pod.app, ask, event.at if isinstance(event, Placed) else pod.placed_at)
+        if refusal.source.snapshot or not isinstance(pods.pending.get(refusal.ask or ""), Queued):
+            pods.note_verdict(verdict_on(message_evidence(refusal), WORDS), refusal.at, refusal.at, refusal)
+        elif self._judged.get(name) != (said := (refusal.ask, refusal.message)):
+            self._judged[name] = said
+            pods.note_verdict(self._verdict(name), refusal.at, refusal.at, refusal)
 
-    def _add(self, pods: PendingPods, event: AppEvent) -> None:
-        pods.add(event)
-        if self.keeping.waits is None and isinstance(event, Rejection) and event.reasons != (reason.PREEMPTED,):
-            pods.note_cause((judge_failure_to_make if event.ask == UNMADE else judge_message)(event), event.at, event)
+    def _on_list(self, at: Instant) -> None:
+        for name, pods in self._apps.items():
+            if first := next((each for each in pods.pending.values() if isinstance(each, Queued)), None):
+                said = max(pods.causes.values(), key=recency, default=first)
+                pods.note_verdict(self._verdict(name), max(said.at, self._listed_at), at, said)
+        self._listed_at = at
+
+    def _verdict(self, name: str) -> Verdict:
+        return Explanation(self._situation(name, self._current_nodes()), (), {}, self._contexts).verdict()[0]
 
     @property
     def nodes(self) -> Nodes:
-        if self._nodes is None:
-            self._settle()
-            nodes = (each for each in self._capacities.values() if each.hostname and each.total)
-            known = (each for each in nodes if each.hostname not in self.drained)
-            self._nodes = Nodes(known, self._bound.values(), self._lists_pods)
+        self._inventory.settle()
+        return self._current_nodes()
+
+    def _current_nodes(self) -> Nodes:
+        if not self._nodes_are_current:
+            inventory, self._nodes_are_current = self._inventory, True
+            nodes = [each for each in inventory.capacities.values() if each.hostname and each.total]
+            nodes = [each for each in nodes if each.hostname not in self.drained]
+            self._nodes = Nodes(nodes, inventory.bound.values(), inventory.lists.shows_all_pods(), self._nodes)
         return self._nodes
 
     def drain(self, hosts: Collection[str]) -> None:
         super().drain(hosts)
-        self._bound = {ask: pair for ask, pair in self._bound.items() if pair[0] not in self.drained}
-        self._nodes = None
+        self._inventory.bound = {ask: on for ask, on in self._inventory.bound.items() if on[0] not in self.drained}
+        self._nodes_are_current = False
 
     def hosts(self) -> list[Host]:
         return self.nodes.hosts
 
     def queues(self) -> list[Capacity]:
-        quotas = (each for each in self._capacities.values() if each.queue and each.total)
+        quotas = (each for each in self._inventory.capacities.values() if each.queue and each.total)
         return [replace(each, queue=f"{each.partition}/{each.queue}") for each in quotas]
 
     def described_pods(self) -> Collection[str]:
-        return {pod.ask for pod in self._pods.values()} if self.nodes.hosts else ()
+        return self._inventory.described_pods() if self.nodes.hosts else ()
 
-    def _lapse(self, name: str, pods: PendingPods, now: Instant) -> None:
-        """A pod that only its refusals tell of is gone once these stop."""
-        for ask in [ask for ask, first in pods.pending.items() if isinstance(first, Rejection)]:
-            last = max((each for each in pods.causes.values() if each.ask == ask), key=attrgetter("at"), default=None)
-            patience = _EVENT_LAPSE_SECONDS if last and last.in_snapshot else _LAPSE_SECONDS
-            at, definition = last.at if last else NEVER, self._definitions.get(name)
-            made = len(self.nodes.pods_of.get(name, ())) + len(pods.pending) - 1
-            is_made = ask == UNMADE and (
-                made >= definition.instances if definition and self._lists_pods else NEVER < at < pods.last_placed_at
-            )
-            if is_made or (not (ask == UNMADE and definition) and (span_between(at, now) or 0) > patience):
-                pods.withdraw(ask, at)
+    def _situation(self, name: str, nodes: Nodes) -> Situation:
+        pods = self._apps[name]
+        lent = next(filter(None, (peer.lend(pods.pending.keys()) for peer in self.peers)), None)
+        return Situation(name, pods, self._definitions.get(name), nodes, lent)
 
-    def _situations(self, moment: Moment) -> dict[str, Situation]:
-        nodes, found = self.nodes, {}
-        for name, pods in self._apps.items():
-            if pods.pending:
-                self._lapse(name, pods, moment.heard_until)
-            if pods.pending:
-                lent = next(filter(None, (peer.lend(pods.pending.keys()) for peer in self.peers)), None)
-                found[name] = Situation(name, pods, self._definitions.get(name), nodes, lent)
-        return found
+    def _situations(self, as_of: AsOf) -> dict[str, Situation]:
+        nodes = self.nodes
+        self._inventory.end_lapsed(as_of, lambda name: len(nodes.pods_of.get(name, ())))
+        return {name: self._situation(name, nodes) for name, pods in self._apps.items() if pods.pending}
 
-    def diagnose(self, moment: Moment) -> Iterator[AppDiagnosis]:
-        situations, agents = self._situations(moment), dict[object, Agent]()
+    def diagnose(self, as_of: AsOf, detail: Detail) -> Iterator[AppDiagnosis]:
+        situations, agents = self._situations(as_of), dict[object, Agent]()
+        rivals = list(situations.values())
         for name, pods in self._apps.items():
             if name in situations:
-                explanation = Explanation(
-                    situations[name], moment.now, list(situations.values()), agents, self._contexts
-                )
-                entry = explanation.diagnosis(moment.with_fixes)
-            else:
-                state, verdict = pods.settled()
-                verdict = judge_trouble([pod for _, pod in self.nodes.pods_of.get(name, ())]) or verdict
-                entry = pods.diagnosis(name, "kubernetes", state, verdict, moment.now)
-            entry.app_id = name or None
-            yield entry
+                yield Explanation(situations[name], rivals, agents, self._contexts).diagnosis(as_of, detail.with_fixes)
+                continue
+            evidence = pods.settled()
+            troubles = Counter(pod.manifest.trouble for _, pod in self._nodes.pods_of.get(name, ()))
+            evidence.trouble = next(((state, count) for state, count in troubles.most_common() if state), None)
+            yield pods.diagnosis(name or None, "kubernetes", evidence.state, verdict_on(evidence, WORDS), as_of)
 
-    def pasts(self, moment: Moment, gaps: Sequence[Stretch]) -> Iterator[tuple[str | None, list[Spell]]]:
-        return ((each.app_id, self._apps[each.app_id or ""].past(each)) for each in self.diagnose(moment))
+    def wait_history(self, as_of: AsOf) -> Iterator[AppHistory]:
+        self._situations(as_of)
+        return (AppHistory(name or None, pods.history(as_of)) for name, pods in self._apps.items())
 
-    def blind_spot(self) -> str | None:
-        return None if self._lists_pods else ""
+    def why_nothing_is_listed(self, as_of: AsOf) -> str | None:
+        lists = self._inventory.lists
+        if not lists.has_pods:
+            return f"the input has no list of pods; {self.tenants_advice}"
+        last = lists.last_of_pods
+        is_dated = last and last.extent and last.extent.is_dated and last.source.snapshot
+        if last and is_dated and as_of.now - last.at > LONGEST_SILENCE and not as_of.is_current:
+            return f"the last list of pods is from {clock(last.time)}, and the input goes on after it"
+        return None
 
-    def demands(self, moment: Moment) -> Mapping[str, Demand]:
-        waiting = {name: each.demand() for name, each in self._situations(moment).items()}
+    def doubts(self, apps: Sequence[AppDiagnosis], as_of: AsOf, wanted: Filter) -> Iterator[str]:
+        lists = self._inventory.lists
+        namespace = lists.only_namespace()
+        if namespace and not (wanted.apps and all(glob.startswith(f"{namespace}/") for glob in wanted.apps)):
+            yield f"the input has only the pods in {namespace}; add -A, or ask with --app '{namespace}/*'"
+        if not lists.has_pods:
+            return
+        if unseen := [name for name in self._definitions if wanted.has_app(name) and self._lacks_pods(name)]:
+            yield f"{listed(unseen)} should have more pods than the input shows; {self.tenants_advice}"
+        owned = [each.name for each in apps if kind_of(each.app_id) == "deployment" and each.state == "placed"]
+        if owned and lists.kinds and lists.kinds.isdisjoint(("Deployment", "Event")):
+            yield f"without the deployments, it does not show whether {listed(owned)} lacks pods; {self.tenants_advice}"
+
+    def _lacks_pods(self, name: str) -> bool:
+        if kind_of(name) not in ("deployment", "statefulset") or (name in self._apps and self._apps[name].pending):
+            return False
+        return len(self.nodes.pods_of.get(name, ())) < self._definitions[name].instances
+
+    def is_shown_not_to_wait(self, wanted: Filter, as_of: AsOf) -> bool:
+        return any(map(wanted.has_app, self._definitions))
+
+    def demands(self, as_of: AsOf) -> Mapping[str, Demand]:
+        waiting = {name: each.demand() for name, each in self._situations(as_of).items()}
         known = (*self._definitions, *self.nodes.pods_of)
         return {name: Demand(App(name=name, amounts={})) for name in known} | waiting
 
@@ -285,9 +247,8 @@ class KubernetesTracker(Tracker):
 
     def forget(self, apps_before: Instant, hosts_before: Instant) -> None:
         running = self.nodes.pods_of
-        for name, pods in list(self._apps.items()):
-            if not (pods.pending or name in running) and pods.last < apps_before:
-                del self._apps[name]
-                self._contexts.forget(name)
-        self._pods = {key: pod for key, pod in self._pods.items() if pod.app in self._apps}
-        self._capacities = {key: each for key, each in self._capacities.items() if each.total}
+        idle = (name for name, pods in self._apps.items() if not pods.pending and pods.last < apps_before)
+        gone = {name for name in idle if name not in running}
+        self._inventory.forget(gone)
+        for name in gone:
+            self._contexts.forget(name)

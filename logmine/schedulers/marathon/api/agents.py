@@ -262,8 +262,7 @@ def read_agents(document: dict[str, Any], source: Source, state: QueueState, rep
             events.append(_event(source, agent_id=key, hostname=host, total={}, free={}, schedulable=False))
         state.agents = {source.input: hosts}
         extent = Extent(("agents",), tuple(hosts), tuple(hosts.values()))
-        # It comes first, so that an older list is known as such before its agents are taken in.
-        events.insert(0, listing("marathon", source, _last_registration(listed), extent))
+        events.append(listing("marathon", source, _last_registration(listed), extent))
     return events
 
 

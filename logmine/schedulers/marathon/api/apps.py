@@ -10,6 +10,7 @@ from msgspec import Struct
 from logmine.errors import InputError
 from logmine.model.events import Definition, Event, Source, event_id
 from logmine.model.needs import OPERATORS
+from logmine.model.time import format_time, to_nanoseconds
 from logmine.run_report import Report
 from logmine.schedulers.marathon.api.definitions import AppJson, PodJson, PodStatus
 from logmine.schedulers.marathon.api.revisions import misspelt_keys, revision_of
@@ -83,7 +84,15 @@ def _events(raw: Any, kind: Any, parent: str, path: str, source: Source, report:
     }
     # Stored definitions have ids that were made without this key.
     identity = f"definition {name} {keys}".replace(f", has_limits={keys['policies'].has_limits}", "")
-    yield Definition(id=event_id(identity), time=None, app_id=name, source=source, **keys)
+    yield Definition(id=event_id(identity), time=None, app_id=name, source=source, changed_at=_changed_at(raw), **keys)
+
+
+def _changed_at(raw: dict[str, Any]) -> str | None:
+    """Return when a definition's configuration last changed. Scaling gives it a new `version` too."""
+    info = raw.get("versionInfo")
+    changed = (info.get("lastConfigChangeAt") if isinstance(info, dict) else None) or raw.get("version")
+    nanoseconds = to_nanoseconds(changed) if isinstance(changed, str) else None
+    return format_time(nanoseconds) if nanoseconds and nanoseconds > 0 else None
 
 
 def check_definition(definition: Definition) -> None:

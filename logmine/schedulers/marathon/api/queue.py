@@ -90,23 +90,22 @@ def read_queue(document: Any, source: Source, state: QueueState, report: Report)
             for event in _read_item(item, definition, source):
                 events.setdefault(event.id, event)
     found = list(events.values())
-    is_whole = whole and len(items) == len(listed)
-    if is_whole:
+    if whole and len(items) == len(listed):
         for app, since in state.waiting.get(source.input, {}).items():
             if app not in waiting:
                 identity = event_id(f"queue dequeued {app} {since}")
                 found.append(Dequeued(id=identity, time=None, app_id=app, source=source, cause="left_queue"))
         state.waiting = {source.input: waiting}
-    found.append(_listing(found, source, tuple(waiting), is_whole) if listed else notice(EMPTY_QUEUE, source))
+        found.append(_listing(found, source, tuple(waiting)) if listed else notice(EMPTY_QUEUE, source))
     return found
 
 
-def _listing(events: list[Event], source: Source, apps: tuple[str, ...], is_whole: bool) -> Event:
-    """Return the notice of a reply, which is dated by its newest offer."""
+def _listing(events: list[Event], source: Source, apps: tuple[str, ...]) -> Event:
+    """Return the notice of a whole reply, which is dated by its newest offer."""
     offers = [each.counters.last_offer.text for each in events if isinstance(each, Queued) and each.counters]
     offers += [each.time for each in events if isinstance(each, Rejection)]
     hosts = sorted({each.hostname for each in events if isinstance(each, Rejection) and each.hostname})
-    extent = Extent(("queue",), apps, tuple(hosts), scope=None if is_whole else apps, is_dated=any(offers))
+    extent = Extent(("queue",), apps, tuple(hosts), is_dated=any(offers))
     return listing("marathon", source, ends_of([*offers, *(each.time for each in events)])[1].text, extent)
 
 

@@ -2,8 +2,8 @@
 
 from array import array
 
+from logmine.cluster.recent_keys import RecentKeys
 from logmine.model.events import Rejection
-from logmine.schedulers.shared.recent_keys import RecentKeys
 
 
 class Accounts:

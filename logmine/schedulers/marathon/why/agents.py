@@ -5,7 +5,7 @@ from operator import itemgetter
 from msgspec.structs import replace
 
 from logmine.model import reasons as reason
-from logmine.model.events import Capacity, Rejection, Source
+from logmine.model.events import Capacity, Extent, Notice, Rejection, Source
 from logmine.model.hosts import Host, NodeResources
 from logmine.model.offers import Offer
 from logmine.model.reasons import INACTIVE
@@ -29,6 +29,9 @@ class KnownAgents:
         # When an instance last got room on each host, or on one that the log does not name.
         self.launches: dict[str | None, Instant] = {}
         self.listed: dict[str, Capacity] = {}
+        # The date of the list that the agents are from, and the agents as they were before the present list.
+        self._listed_at = NEVER
+        self._before_list: dict[str, Capacity] | None = None
         self._listed_hosts: list[Host] | None = None
         self._offered_hosts: list[Host] | None = None
         self._kinds: list[int] = []
@@ -128,15 +131,40 @@ class KnownAgents:
             host,
             name=agent.hostname,
             room=replace(host.room, disks=host.room.disks or (None if disks is None else ())),
-            hard_failures=frozenset([reason.MAINTENANCE] * bool(closed) if agent.schedulable else [INACTIVE]),
-            unchecked=frozenset([reason.IN_USE] * (agent.free is None)),
+            hard_failures=frozenset(([reason.MAINTENANCE] if closed else []) if agent.schedulable else [INACTIVE]),
+            unchecked=frozenset([reason.IN_USE] if agent.free is None else []),
             guessed=bool(agent.inferred),
             listed=True,
             remote=agent.remote,
             total=NodeResources(totals, agent.total_ports, disks=disks),
         )
 
+    def with_list_alone(self) -> "KnownAgents":
+        """Return the listed agents with no offer, to judge a past time by."""
+        agents = KnownAgents()
+        agents.listed = self.listed
+        return agents
+
+    def take_listing(self, listing: Notice, extent: Extent) -> None:
+        """Let the newer of two lists win, once its agents have been noted. It is dated by its newest agent."""
+        before = self.listed if self._before_list is None else self._before_list
+        self._before_list = self._listed_hosts = None
+        hosts, ids, name = set(extent.hosts), set(extent.members), listing.source.input
+        missing = {key: each for key, each in before.items() if key not in ids}
+        is_older = NEVER < listing.at < self._listed_at and any(each.source.input != name for each in missing.values())
+        self._listed_at = max(self._listed_at, listing.at)
+        if is_older and any(each.hostname in hosts for each in missing.values()):
+            # A host has since come back under a new id.
+            self.listed = before
+        elif not is_older and any(each.hostname in hosts for each in before.values()):
+            # A reply about one agent says nothing of the other hosts.
+            for key, each in missing.items():
+                if len(ids) > 1 or each.hostname in hosts or each.source.input == name:
+                    self.listed.pop(key, None)
+
     def note(self, agent: Capacity) -> None:
+        if self._before_list is None:
+            self._before_list = dict(self.listed)
         key, self._listed_hosts = agent.agent_id or agent.hostname or "", None
         if agent.offer:
             self.listed[key] = agent

@@ -11,7 +11,7 @@ from logmine.model import reasons as reason
 from logmine.model.events import Definition, Policies, Rejection
 from logmine.model.hosts import Host
 from logmine.model.needs import Constraint, Needs
-from logmine.model.time import NEVER, Instant
+from logmine.model.time import NEVER, Instant, instant
 from logmine.model.words import listed
 from logmine.placement.app import App, NodeFailure, Restart
 from logmine.placement.matcher import Matcher
@@ -58,6 +58,9 @@ class DemandBuilder:
             told = None
         if told and self._outgrown(told.needs, None) > history.seen_at and not refusals[0].in_snapshot:
             told = None
+        # Of two readings, the newer wins.
+        if definition and instant(definition.changed_at) > max(evidence.sized_at, history.seen_at):
+            told = definition
         self._told = told
         self._tasks = definition.tasks if definition else None
         self._instances = definition.instances if definition else None

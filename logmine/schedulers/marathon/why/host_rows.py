@@ -9,7 +9,7 @@ from logmine.model.hosts import Host, NodeResources, Spans
 from logmine.model.needs import Needs, Shortfall
 from logmine.placement.app import NodeFailure
 from logmine.schedulers.marathon.why.agents import KnownAgents
-from logmine.schedulers.shared.verdicts import judged_host
+from logmine.schedulers.shared.host_rows import judged_host
 
 _FOR_ANOTHER_ROLE = frozenset((reason.ROLE, *reason.SHORT_OF.values()))
 

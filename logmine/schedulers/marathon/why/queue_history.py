@@ -1,11 +1,13 @@
 """One Marathon app's way through the queue: its state, and its waits."""
 
-from collections import deque
+from msgspec import Struct
+from msgspec.structs import replace
 
+from logmine.cluster.coverage import AsOf
+from logmine.cluster.waits import UNKNOWN, WAITING, Wait, Waits, merge_overlapping
 from logmine.model.diagnosis import KEPT_WAITS, State
-from logmine.model.events import Backoff, Dequeued, Event, Placed, Queued, Rejection
+from logmine.model.events import Backoff, Dequeued, Event, Notice, Placed, Queued, Rejection
 from logmine.model.time import NEVER, Instant, instant, span_between
-from logmine.schedulers.shared.waits import Spell, Waits
 
 # A wait that a new leader takes up within this many seconds is the same wait.
 _FAILOVER_SECONDS = 600
@@ -15,7 +17,9 @@ _STRAGGLER_SECONDS = 1.0
 _LONGEST_BACKOFF_SECONDS = 3_600
 _AFTER_BACKOFF_SECONDS = 60
 
-_CRASH_LOOP = 3
+# So many back-offs make a crash loop, if the tasks ran for less than this between them.
+_CRASH_LOOP, _LONGEST_RUN_SECONDS = 3, 900
+_MOST_LAUNCHES = 10_000
 _LEADER_GONE = ("restart", "leadership_lost")
 
 
@@ -24,9 +28,20 @@ def seen_at(event: Queued) -> Instant:
     return max(event.at, instant(event.counters.last_unused_offer_at if event.counters else None))
 
 
+class _Crashes(Struct):
+    """Back-offs that follow each other closely."""
+
+    wait: Wait
+    # The times of the last few, and the length of the last.
+    times: list[Instant]
+    delay: float = 0.0
+    count: int = 0
+    has_launches: bool = False
+
+
 class QueueHistory:
     def __init__(self, kept: int | None = KEPT_WAITS) -> None:
-        self._input: str | None = None
+        self._kept = kept
         self._state: State = "gone"
         self._changed_at = NEVER
         self.waits = Waits(kept)
@@ -36,11 +51,15 @@ class QueueHistory:
         self._leader: str | None = None
         self.queued: Queued | None = None
         self.backoff: Backoff | None = None
-        self.backoffs = 0
-        self._recent_backoffs: deque[Instant] = deque(maxlen=_CRASH_LOOP)
+        self.backoff_times: list[Instant] = []
+        self._crashes: list[_Crashes] = []
+        # A reply that has no time lists it, so it is taken to wait at present.
+        self._is_listed_now = False
         self.placed = 0
         # When it last got room on each host.
         self.placed_on: dict[str, Instant] = {}
+        # The hosts of its launches in the wait before this one, and in this one. Older tasks may well be gone.
+        self._launches: tuple[list[str | None], list[str | None]] = [], []
         self.backing_off_since = NEVER
         self.seen_at = NEVER
 
@@ -56,6 +75,11 @@ class QueueHistory:
     def instances_waiting(self) -> int | None:
         return self._to_launch if self._open and self._to_launch and self._to_launch > 0 else None
 
+    @property
+    def recent_launches(self) -> list[str | None]:
+        """Return the host of each task that it has launched of late, or None where the log does not name it."""
+        return [*self._launches[0], *self._launches[1]]
+
     def state_at(self, now: Instant) -> State:
         if self.state == "backoff" and self._backoff_is_over(now):
             return "waiting" if self._open else "gone"
@@ -66,32 +90,60 @@ class QueueHistory:
         delay = (backoff and backoff.delay_seconds) or _LONGEST_BACKOFF_SECONDS
         return (span_between(backoff.at if backoff else NEVER, now) or 0) > delay + _AFTER_BACKOFF_SECONDS
 
-    def current_wait(self) -> Spell | None:
+    def current_wait(self) -> Wait | None:
         return self._open if self.state in ("waiting", "backoff") else None
 
+    @property
+    def crashes(self) -> int:
+        """Return how many back-offs have followed each other closely of late."""
+        return self._crashes[-1].count if self._crashes else 0
+
+    def launched_crashes(self, now: Instant) -> int:
+        """Return the back-offs of its present crash loop, if the input shows tasks launched in it."""
+        return self.crashes if self.keeps_crashing(now) and self._crashes[-1].has_launches else 0
+
     def keeps_crashing(self, now: Instant) -> bool:
-        recent = self._recent_backoffs
-        if len(recent) < _CRASH_LOOP or not self.backoff:
+        if self.crashes < _CRASH_LOOP:
             return False
         # It has not yet run for longer than it did between its last failures.
-        pace = (span_between(recent[0], recent[-1]) or 0) + (self.backoff.delay_seconds or 0) + _AFTER_BACKOFF_SECONDS
-        return (span_between(recent[-1], now) or 0) <= min(pace, _LONGEST_BACKOFF_SECONDS)
+        times, delay = self._crashes[-1].times, self._crashes[-1].delay
+        pace = (span_between(times[0], times[-1]) or 0) + delay + _AFTER_BACKOFF_SECONDS
+        return (span_between(times[-1], now) or 0) <= max(min(pace, _LONGEST_BACKOFF_SECONDS), delay)
 
-    def interrupted_wait(self, last_offer_at: Instant) -> Spell | None:
+    def crash_loops(self, now: Instant) -> list[Wait]:
+        """Return each crash loop as a wait, from its first back-off to the launch after its last."""
+        loops = []
+        for each in (each for each in self._crashes if each.count >= _CRASH_LOOP):
+            released = each.times[-1].later(each.delay)
+            if each is self._crashes[-1] and self.state_at(now) in ("waiting", "backoff") and self.keeps_crashing(now):
+                loops.append(replace(each.wait, end=NEVER))
+            elif NEVER < each.wait.end <= released.later(_AFTER_BACKOFF_SECONDS):
+                loops.append(replace(each.wait, outcome="placed"))
+            else:
+                loops.append(replace(each.wait, end=min(released, now), outcome=UNKNOWN))
+        return loops
+
+    def interrupted_wait(self, last_offer_at: Instant) -> Wait | None:
         """It ended with its leader, and no other has been seen at work for long enough to have taken it up."""
         last = self.waits.ended[-1] if self.waits.ended and self._state == "gone" else None
         if last and last.outcome in _LEADER_GONE:
             return last if (span_between(last.end, last_offer_at) or 0) <= _FAILOVER_SECONDS else None
         return None
 
-    def spells(self) -> list[Spell]:
+    def all_waits(self, as_of: AsOf) -> list[Wait]:
+        """Return its waits in order, not yet cut at the gaps. A crash loop is one wait."""
+        waits = [each.copy() for each in (*self.waits.ended, *self.waits.open.values())]
+        queued = self.queued
         if self._open and self.state == "placed":
-            served = Spell(self._open.start, self._open.start_known, self._placed_at or NEVER, "placed")
-            return [*self.waits.ended, served]
-        return [*self.waits.ended, *self.waits.open.values()]
+            waits[-1].end, waits[-1].outcome = self._placed_at or NEVER, "placed"
+        elif self._open and queued and queued.in_snapshot and (as_of.is_current or self._is_listed_now):
+            waits[-1].state(queued.at, as_of.now)
+        if loops := self.crash_loops(as_of.now):
+            return merge_overlapping([*waits, *loops])
+        return waits
 
     @property
-    def _open(self) -> Spell | None:
+    def _open(self) -> Wait | None:
         return self.waits.open.get("")
 
     def _is_served(self) -> bool:
@@ -104,13 +156,15 @@ class QueueHistory:
     def _change(self, state: State, time: Instant) -> None:
         self._state, self._changed_at = state, time or self._changed_at
 
-    def _begin(self, time: Instant, known: bool) -> None:
+    def _begin(self, time: Instant, known: bool) -> Wait:
         last = self.waits.ended[-1] if self.waits.ended else None
-        if last and last.outcome in _LEADER_GONE and (span_between(last.end, time) or 0) <= _FAILOVER_SECONDS:
-            self.waits.ended.pop()
-            time, known = last.start, last.start_known
-        self.waits.begin("", time, known)
         self._placed_at = self._to_launch = None
+        self._is_listed_now = False
+        if last and last.outcome in _LEADER_GONE and (span_between(last.end, time) or 0) <= _FAILOVER_SECONDS:
+            self.waits.open[""] = replace(self.waits.ended.pop(), end=NEVER, outcome=WAITING)
+            return self.waits.open[""]
+        self._launches = self._launches[1] if last and last.outcome == "placed" else [], []
+        return self.waits.begin("", time, known)
 
     def _end(self, time: Instant | None, outcome: str) -> None:
         self.waits.end("", time or NEVER, outcome)
@@ -126,12 +180,17 @@ class QueueHistory:
             self._on_placed(event)
         elif isinstance(event, Dequeued):
             self._on_dequeued(event)
-        self._input = event.source.input
 
-    def _begins_after_a_gap(self, event: Queued) -> bool:
-        """Between two inputs, the app may or may not have gone on waiting."""
-        unseen = span_between(self.last_change, event.at) or 0
-        return self._state == "waiting" and event.source.input != self._input and unseen > _FAILOVER_SECONDS
+    def take_listing(self, listing: Notice, is_listed: bool) -> None:
+        """Take in a dated reply of the queue, which confirms the present wait or ends it."""
+        if not self._open or listing.at <= self.last_change:
+            return
+        self._is_listed_now = False
+        if not is_listed:
+            self._end(listing.at, "left_queue")
+            self._change("gone", listing.at)
+        elif self.queued and self.queued.in_snapshot:
+            self._open.state(self.queued.at, listing.at)
 
     def _on_queued(self, event: Queued) -> None:
         seen = seen_at(event)
@@ -150,13 +209,13 @@ class QueueHistory:
         # A snapshot says more of a wait than the log does.
         if not (self._open and self.queued and self.queued.in_snapshot and not event.in_snapshot):
             self.queued, self.seen_at = event, seen
-        if self._open is None:
-            self._begin(event.at, known=event.start_known)
-        elif self._begins_after_a_gap(event):
-            self._end(self.last_change, "unknown")
-            self._begin(event.at, known=False)
-        elif event.at and event.at <= (self._open.start or event.at):
-            self._open.start, self._open.start_known = event.at, event.start_known
+        wait = self._open or self._begin(event.at, known=event.start_known)
+        if event.at and event.at <= (wait.start or event.at):
+            wait.start, wait.start_known = event.at, event.start_known
+        wait.confirm(event.at)
+        if event.in_snapshot:
+            wait.state(event.at, seen)
+            self._is_listed_now = not event.counters or not event.counters.last_offer
         self._to_launch, self._placed_at, self._leader = event.count, None, event.source.host or self._leader
         self._change("waiting", max(seen, self._changed_at))
 
@@ -173,8 +232,7 @@ class QueueHistory:
             self._open.start = time
         if time > self._changed_at or not self._changed_at:
             self._leader = event.source.host or self._leader
-            if self._open is None:
-                self._begin(time, known=False)
+            (self._open or self._begin(time, known=False)).confirm(time)
             if self._state != "backoff" or not event.in_snapshot:
                 self._state = "waiting"
 
@@ -185,12 +243,29 @@ class QueueHistory:
             if self._state != "backoff" or self._backoff_is_over(event.at):
                 self.backing_off_since = event.at
             self.backoff = event
-            self.backoffs += 1
-            self._recent_backoffs.append(event.at)
             self._change("backoff", event.at)
+            if self._open:
+                self._open.confirm(event.at)
+            if event.at:
+                self._count_crash(event.at, event.delay_seconds or 0.0)
+
+    def _count_crash(self, at: Instant, delay: float) -> None:
+        last = self._crashes[-1] if self._crashes else None
+        if not last or (span_between(last.times[-1], at) or 0) > last.delay + _LONGEST_RUN_SECONDS:
+            loops = [each for each in self._crashes if each.count >= _CRASH_LOOP]
+            self._crashes = [*(loops[-self._kept :] if self._kept else loops), last := _Crashes(Wait(at), [])]
+        last.times, last.delay, last.count = [*last.times[1 - _CRASH_LOOP :], at], delay, last.count + 1
+        last.wait.confirm(at)
+        last.wait.end = NEVER
+        if self._kept is None:
+            self.backoff_times.append(at)
 
     def _on_placed(self, event: Placed) -> None:
         self.placed += 1
+        if len(self._launches[1]) < _MOST_LAUNCHES:
+            self._launches[1].append(event.hostname)
+        if self._crashes and not self._crashes[-1].wait.end and event.at >= self._crashes[-1].times[-1]:
+            self._crashes[-1].wait.end, self._crashes[-1].has_launches = event.at, True
         if event.hostname:
             self.placed_on[event.hostname] = event.at
         # The launch can be logged just after the end of its wait. A wait joined across leaders starts earlier.

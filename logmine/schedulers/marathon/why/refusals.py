@@ -4,15 +4,17 @@ from collections import Counter
 
 from msgspec.structs import replace
 
+from logmine.cluster.coverage import LONGEST_SILENCE, joined
+from logmine.cluster.stats import Timeline
 from logmine.model import reasons as reason
 from logmine.model.events import FunnelStep, Rejection
 from logmine.model.needs import Constraint, Needs
 from logmine.model.reasons import NO_REASON, charge_of
-from logmine.model.time import NEVER, SECOND, Instant
+from logmine.model.time import NEVER, SECOND, Instant, Stretch
 from logmine.schedulers.marathon.why.latest import LatestRefusals, merged_needs
-from logmine.schedulers.shared.stats import Timeline
 
 _PENDING_COUNTS = 50
+_KEPT_STRETCHES = 100
 
 
 def funnel(charged: Counter[str], processed: int) -> list[FunnelStep]:
@@ -34,6 +36,9 @@ class Refusals:
     def __init__(self) -> None:
         self.first = NEVER
         self.last = NEVER
+        # The stretches of rejections before the last long silence, and where the present one began.
+        self._stretches: list[Stretch] = []
+        self._resumed_at = NEVER
         self._counts = Counts()
         # Rejections by second and reasons, which is quicker to keep than `_counts`.
         self._pending: dict[tuple[int, tuple[str, ...]], int] = {}
@@ -52,13 +57,25 @@ class Refusals:
                 self.counts()
         self._latest.add(rejection, time >= self.last)
         if time >= self.last:
+            if time - self.last > LONGEST_SILENCE:
+                self._stretches = self._all_stretches()[-_KEPT_STRETCHES:]
+                self._resumed_at = time
             self.last = self._needs[rejection.needs] = time
-        elif time > self._needs.setdefault(rejection.needs, time):
-            self._needs[rejection.needs] = time
+        else:
+            self._needs[rejection.needs] = max(time, self._needs.get(rejection.needs, time))
+            if time < self._resumed_at:
+                self._stretches = joined([*self._stretches, (time, time)], LONGEST_SILENCE)
         if time and not NEVER < self.first <= time:
             self.first = time
         if failed := rejection.constraints:
             self._constraints[failed] = max(time, self._constraints.get(failed, NEVER))
+
+    def _all_stretches(self) -> list[Stretch]:
+        return joined([*self._stretches, (self._resumed_at, self.last)], LONGEST_SILENCE)
+
+    def resumed(self) -> tuple[Instant, ...]:
+        """Return the time of the first rejection after each long silence."""
+        return tuple(first for first, _ in self._all_stretches())
 
     def counts(self) -> Counts:
         for (second, reasons), count in self._pending.items():
@@ -95,6 +112,8 @@ class Refusals:
         self._counts.charged.update(other.counts().charged)
         self._counts.by_reason.update(other.counts().by_reason)
         self._counts.timeline.absorb(other.counts().timeline)
+        self._stretches = joined([*self._all_stretches(), *other._all_stretches()], LONGEST_SILENCE)
+        self._resumed_at = self._stretches[-1][0] if self._stretches else NEVER
         self.first, self.last = min(self.first or other.first, other.first or self.first), max(self.last, other.last)
         self._needs |= {key: max(at, self._needs.get(key, NEVER)) for key, at in other._needs.items()}
         self._constraints |= {key: max(at, self._constraints.get(key, NEVER)) for key, at in other._constraints.items()}

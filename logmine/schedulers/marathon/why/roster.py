@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
+from logmine.cluster.coverage import AsOf
+from logmine.cluster.state import Detail
 from logmine.model.diagnosis import AppDiagnosis
 from logmine.model.events import Definition
 from logmine.model.needs import Needs
@@ -16,7 +18,7 @@ from logmine.schedulers.marathon.why.queue_history import QueueHistory
 from logmine.schedulers.marathon.why.refusals import Refusals
 from logmine.schedulers.marathon.why.spread import assumed
 from logmine.schedulers.marathon.why.unnamed import Group, Groups, rejoin
-from logmine.schedulers.shared.tracker import Demand, Moment
+from logmine.schedulers.shared.tracker import Demand
 
 
 class _Unassigned:
@@ -31,7 +33,7 @@ class _Unassigned:
 class Roster:
     def __init__(
         self,
-        moment: Moment,
+        as_of: AsOf,
         agents: KnownAgents,
         histories: Mapping[str, QueueHistory],
         refusals: Mapping[str, Refusals],
@@ -39,7 +41,7 @@ class Roster:
         groups: Groups,
         has_heartbeats: bool,
     ) -> None:
-        self._moment, self._agents, self._has_heartbeats = moment, agents, has_heartbeats
+        self._as_of, self._agents, self._has_heartbeats = as_of, agents, has_heartbeats
         self._histories, self._refusals, self._definitions = histories, refusals, definitions
         self._assigned: dict[str, list[Group]] = {}
         unassigned: defaultdict[Needs, _Unassigned] = defaultdict(_Unassigned)
@@ -52,8 +54,6 @@ class Roster:
                 rest.candidates.update(apps)
                 rest.complete = rest.complete and bool(group.candidates and apps)
         self._rest = list(unassigned.values())
-        if len({*histories, *self._assigned}) + len(self._rest) == 1:
-            self._moment = moment._replace(in_full=True)
 
     def _explanation(self, app: str) -> Explanation:
         refusals = self._refusals.get(app) or Refusals()
@@ -64,8 +64,12 @@ class Roster:
                 rejoin(refusals, group, app)
         shared = max((e.evidence.last for e in self._rest if app in e.candidates or not e.complete), default=NEVER)
         history = self._histories.get(app) or _implied_history(refusals)
+        if wait := history.current_wait():
+            # Rejections that name no app also show that it waits again after a gap.
+            groups = [refusals, *(e.evidence for e in self._rest if e.complete and app in e.candidates)]
+            wait.resumed = tuple({*wait.resumed, *(at for each in groups for at in each.resumed())})
         return Explanation(
-            self._agents, self._moment, refusals, history, self._definitions.get(app), shared, self._has_heartbeats
+            self._agents, self._as_of, refusals, history, self._definitions.get(app), shared, self._has_heartbeats
         )
 
     def demands(self) -> dict[str, Demand]:
@@ -79,27 +83,27 @@ class Roster:
             demand.app = assumed(demand.app, list(map(demand.viewer(), self._agents.listed_hosts())))
         return demands
 
-    def diagnoses(self) -> Iterator[AppDiagnosis]:
+    def diagnoses(self, detail: Detail) -> Iterator[AppDiagnosis]:
+        if len({*self._histories, *self._assigned}) + len(self._rest) == 1:
+            detail = detail._replace(in_full=True)
         for app in {**self._histories, **self._assigned}:
-            entry = self._explanation(app).diagnosis(app)
+            entry = self._explanation(app).diagnosis(app, detail)
             if count := sum(group.evidence.count for group in self._assigned.get(app, ())):
                 entry.inferred.append("app_id")
                 entry.notes.append(f"Inferred: {counted(count, 'rejection')} named no app, and can only be this one's.")
             yield entry
-        yield from map(self._unnamed, self._rest)
+        yield from (self._unnamed(each, detail) for each in self._rest)
 
-    def _unnamed(self, rest: _Unassigned) -> AppDiagnosis:
+    def _unnamed(self, rest: _Unassigned, detail: Detail) -> AppDiagnosis:
         history = _implied_history(rest.evidence)
-        explanation = Explanation(self._agents, self._moment, rest.evidence, history, None, NEVER, self._has_heartbeats)
-        entry = explanation.diagnosis(None)
-        entry.app_candidates, entry.app_candidates_complete = tuple(sorted(rest.candidates)), rest.complete
+        explanation = Explanation(self._agents, self._as_of, rest.evidence, history, None, NEVER, self._has_heartbeats)
         histories = [self._histories[app] for app in rest.candidates if app in self._histories]
         states = {history.state for history in histories}
         if rest.complete and states and states <= {"placed", "gone"}:
-            entry.state, entry.cause, entry.fixes = "placed" if "placed" in states else "gone", "none", []
-            entry.verdict = "None of the apps that these rejections can belong to waits any more."
-            entry.waiting_since = entry.waited_seconds = None
-        elif rest.complete and histories and all(w.start_known for each in histories if (w := each.current_wait())):
+            explanation.end_with_its_candidates("placed" in states)
+        entry = explanation.diagnosis(None, detail)
+        entry.app_candidates, entry.app_candidates_complete = tuple(sorted(rest.candidates)), rest.complete
+        if rest.complete and histories and all(w.start_known for each in histories if (w := each.current_wait())):
             # The candidates' own entries have the whole wait.
             entry.waiting_since_known = True
         among = "Read the log from before the wait began to learn whose they are."
@@ -117,5 +121,5 @@ def _implied_history(evidence: Refusals) -> QueueHistory:
     for rejection in evidence.latest():
         history.add(rejection)
     if wait := history.current_wait():
-        wait.start = evidence.first
+        wait.start, wait.resumed = evidence.first, evidence.resumed()
     return history

@@ -1,10 +1,13 @@
 """Puts one app's events in the order of their times, since inputs come in any order."""
 
+from bisect import bisect_right
+from collections.abc import Sequence
 from copy import deepcopy
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 
-from logmine.model.events import Dequeued, Event, Queued, Rejection
-from logmine.model.time import NEVER, SECOND, Instant
+from logmine.cluster.coverage import LONGEST_SILENCE
+from logmine.model.events import Dequeued, Event, Notice, Queued, Rejection
+from logmine.model.time import FOREVER, NEVER, SECOND, Instant
 from logmine.schedulers.marathon.why.queue_history import QueueHistory, seen_at
 
 # The latest events can still be reordered. Earlier ones are settled.
@@ -25,7 +28,7 @@ class TimeOrder:
 
     def add_rejection(self, event: Rejection, time: Instant) -> None:
         seconds = self._run_seconds
-        if self._run_end is None or time < seconds[0]:
+        if self._run_end is None or time < seconds[0] or time - self._run_end_at > LONGEST_SILENCE:
             self._end_run()
             self._run_seconds, self._run_end, self._run_end_at = [time], event, time
             self._keep(event)
@@ -51,11 +54,15 @@ class TimeOrder:
                 self._keep(each)
             self._undated = []
 
-    def history(self) -> QueueHistory:
-        history, last = deepcopy(self._settled), [self._timed(self._run_end)] if self._run_end else []
-        for event in (*map(itemgetter(1), sorted(self._events + last, key=itemgetter(0))), *self._undated):
-            history.add(event)
-        return history
+    def history(self, app: str, listings: Sequence[Notice]) -> QueueHistory:
+        """Return the app's history at the end. `listings` are the dated replies of the queue, in order."""
+        return Replay(self, app, listings).at(FOREVER)
+
+    def unsettled(self) -> tuple[QueueHistory, list[tuple[Instant, Event]]]:
+        """Return a copy of the history that is settled, and the events that follow it in order."""
+        last = [self._timed(self._run_end)] if self._run_end else []
+        events = sorted(self._events + last, key=itemgetter(0))
+        return deepcopy(self._settled), [*events, *((FOREVER, each) for each in self._undated)]
 
     def _timed(self, event: Event) -> tuple[Instant, Event]:
         """The parts of a snapshot stay together, and what has no time follows all that came before it."""
@@ -76,3 +83,33 @@ class TimeOrder:
             for _, each in self._events[:_UNSETTLED]:
                 self._settled.add(each)
             del self._events[:_UNSETTLED]
+
+
+class Replay:
+    """Plays one app's events through its history, as far as it is asked to."""
+
+    def __init__(self, order: TimeOrder, app: str, listings: Sequence[Notice]) -> None:
+        self._history, events = order.unsettled()
+        self._upcoming, self._app, self._listings = events[::-1], app, listings
+        self._next_listing = 0
+
+    def at(self, time: Instant) -> QueueHistory:
+        while self._upcoming and self._upcoming[-1][0] <= time:
+            at, event = self._upcoming.pop()
+            self._take_listings(before=at)
+            self._history.add(event)
+        self._take_listings(before=time)
+        return self._history
+
+    def _take_listings(self, before: Instant) -> None:
+        history, listings = self._history, self._listings
+        if not (listings and history.current_wait()):
+            return
+        index = max(self._next_listing, bisect_right(listings, history.last_change, key=attrgetter("at")))
+        while index < len(listings) and listings[index].at < before and history.current_wait():
+            extent = listings[index].extent
+            is_listed = extent is not None and self._app in extent.members
+            if is_listed or (extent and extent.scope is None):
+                history.take_listing(listings[index], is_listed)
+            index += 1
+        self._next_listing = index

@@ -1,16 +1,33 @@
 """What is kept of Marathon's events."""
 
+from bisect import insort
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from difflib import get_close_matches
 from functools import partial
+from operator import attrgetter
 
 from msgspec.structs import replace
 
+from logmine.cluster.coverage import AsOf
+from logmine.cluster.state import Detail, Retention
 from logmine.model import reasons as reason
 from logmine.model.diagnosis import AppDiagnosis, Fix
-from logmine.model.events import Backoff, Capacity, Definition, Event, Heartbeat, Placed, Queued, Rejection
+from logmine.model.events import (
+    Backoff,
+    Capacity,
+    Definition,
+    Dequeued,
+    Event,
+    Heartbeat,
+    Notice,
+    Placed,
+    Queued,
+    Rejection,
+)
+from logmine.model.filters import Filter
 from logmine.model.hosts import Host
-from logmine.model.time import NEVER, Instant, instant
+from logmine.model.time import FOREVER, NEVER, Instant, clock, instant
 from logmine.model.words import listed
 from logmine.placement.app import App, NodeFailure
 from logmine.placement.moves import RunningWorkload
@@ -25,7 +42,7 @@ from logmine.schedulers.marathon.why.roster import Roster
 from logmine.schedulers.marathon.why.spread import from_tasks
 from logmine.schedulers.marathon.why.time_order import TimeOrder
 from logmine.schedulers.marathon.why.unnamed import Groups
-from logmine.schedulers.shared.tracker import Demand, Keeping, Moment, Settings, Tracker
+from logmine.schedulers.shared.tracker import Demand, Settings, Tracker
 
 _GPU_DEFAULT = (
     "From Marathon 1.8, agents with GPUs are kept for apps that need them. The release is unknown, "
@@ -37,6 +54,10 @@ _FROM_OFFERS = "Only agents that were offered to Marathon are known. Add the Mes
 
 # Marathon asks for offers a few more times after a launch.
 _STRAGGLING_SECONDS = 60
+_BACKOFF_SECONDS = 3_600
+_KEPT_LISTINGS = 200
+# Two ids that are so much alike may be one, misspelt.
+_ALIKE = 0.85
 _MESOS = "add the Mesos master's /master/slaves"
 _ADVICE = {
     reason.CONSTRAINT: f"{_MESOS}, /v2/apps?embed=apps.tasks, and for GROUP_BY --set release=",
@@ -50,24 +71,37 @@ _ADVICE = {
 
 
 def _can_recur(event: Event) -> bool:
-    """A state that has no time can come back, and it then has the id that it had before."""
-    return event.time is None and event.in_snapshot and not isinstance(event, Backoff)
+    """Return whether an event counts again with the same id. A state that has no time can come back."""
+    return (event.time is None or isinstance(event, Notice)) and event.in_snapshot and not isinstance(event, Backoff)
+
+
+def _may_be_of(listing: Notice, app: str, hosts: Collection[str | None]) -> bool:
+    extent = listing.extent
+    return (
+        not (extent and extent.hosts and hosts) or app in extent.members or any(each in hosts for each in extent.hosts)
+    )
 
 
 class MarathonTracker(Tracker):
     tenants_advice = "give Marathon's URL or its /v2/apps?embed=apps.tasks, and look for other frameworks' tasks"
     totals_advice = "this is what was last offered to Marathon. Add the Mesos master for every agent"
 
-    def __init__(self, keeping: Keeping) -> None:
-        super().__init__(keeping)
-        self._orders: defaultdict[str, TimeOrder] = defaultdict(partial(TimeOrder, keeping.waits))
+    def __init__(self, retention: Retention) -> None:
+        super().__init__(retention)
+        self._orders: defaultdict[str, TimeOrder] = defaultdict(partial(TimeOrder, retention.waits))
         self._histories: dict[str, QueueHistory] | None = None
         self.evidence: defaultdict[str, Refusals] = defaultdict(Refusals)
         self.definitions: dict[str, Definition] = {}
-        self.groups = Groups(keeps_all=keeping.waits is None)
+        self.groups = Groups(keeps_all=retention.waits is None)
         self.cluster = KnownAgents()
-        self._accounts = Accounts(keeping.window)
+        self._accounts = Accounts(retention.window)
         self._heard, self._wanted_at = False, NEVER
+        # The dated replies of the queue in order, and by file the apps of its last reply.
+        self._listings: list[Notice] = []
+        self._listed_in: dict[str, set[str]] = {}
+        # When the whole queue was last shown, by a reply or an election. FOREVER if that had no time.
+        self._queue_shown_at = NEVER
+        self._has_whole_reply = False
 
     def add(self, events: list[Event]) -> None:
         is_repeat, is_second_account, rejections = self._ids.shift, self._accounts.is_second, []
@@ -90,23 +124,46 @@ class MarathonTracker(Tracker):
     def histories(self) -> dict[str, QueueHistory]:
         """Played through once for all that is asked before the next events."""
         if self._histories is None:
-            self._histories = {app: order.history() for app, order in self._orders.items()}
+            self._histories = {app: order.history(app, self._listings_of(app)) for app, order in self._orders.items()}
         return self._histories
 
-    def diagnose(self, moment: Moment) -> Iterator[AppDiagnosis]:
-        return self._roster(moment).diagnoses()
+    def _listings_of(self, app: str) -> list[Notice]:
+        """Return the replies that can be of this app's cluster. One whose offers are all from other hosts is not."""
+        hosts = (
+            {each.hostname for each in self.evidence[app].latest()} if self._listings and app in self.evidence else ()
+        )
+        return [each for each in self._listings if _may_be_of(each, app, hosts)]
 
-    def demands(self, moment: Moment) -> Mapping[str, Demand]:
-        return self._roster(moment).demands()
+    def diagnose(self, as_of: AsOf, detail: Detail) -> Iterator[AppDiagnosis]:
+        return self._roster(as_of).diagnoses(detail)
 
-    def _roster(self, moment: Moment) -> Roster:
-        return Roster(moment, self.cluster, self.histories, self.evidence, self.definitions, self.groups, self._heard)
+    def demands(self, as_of: AsOf) -> Mapping[str, Demand]:
+        return self._roster(as_of).demands()
 
-    def blind_spot(self) -> str | None:
-        if self.cluster.last_offer_at:
+    def _roster(self, as_of: AsOf) -> Roster:
+        return Roster(as_of, self.cluster, self.histories, self.evidence, self.definitions, self.groups, self._heard)
+
+    def why_nothing_is_listed(self, as_of: AsOf) -> str | None:
+        """A leader's log shows what waits while it shows offers or changes of the queue. So does a whole reply."""
+        logged = (each.last_change for each in self.histories.values() if not (each.queued and each.queued.in_snapshot))
+        offer = self.cluster.last_offer_at if self._heard else NEVER
+        shown_at = max(self._queue_shown_at, offer, *logged)
+        if shown_at and (as_of.is_current or not as_of.coverage.gaps(shown_at, as_of.now)):
             return None
+        if shown_at:
+            resumed = clock(as_of.coverage.gaps(shown_at, as_of.now)[-1][1].text)
+            return f"the input has a gap up to {resumed}, and nothing after it shows what waits; add Marathon's queue"
+        if self.histories and not self._heard:
+            return "the input is about some apps only; add all of Marathon's /v2/queue"
         standby = "Marathon's lines are here, but none about offers or apps; this may be a standby master's log"
-        return standby if self._heard else super().blind_spot()
+        return standby if self._heard else ""
+
+    def is_shown_not_to_wait(self, wanted: Filter, as_of: AsOf) -> bool:
+        """A queue leaves out the apps that are fine. A server is also asked for their definitions."""
+        if any(map(wanted.has_app, self.definitions)):
+            return True
+        is_alike = any(get_close_matches(glob, list(self._orders), 1, _ALIKE) for glob in wanted.apps)
+        return self._has_whole_reply and not (is_alike or as_of.was_asked)
 
     def proposal(self, definition: Definition | None, live: Demand | None, settings: Settings) -> Demand:
         return propose(definition, live, settings, self.cluster, self.drained)
@@ -122,10 +179,11 @@ class MarathonTracker(Tracker):
         usual = None if unchecked == reason.OFFER_ORDER else f"{_MESOS}, and the app's definition"
         return _ADVICE.get(unchecked, usual)
 
-    def doubts(self, apps: Sequence[AppDiagnosis], moment: Moment) -> Iterator[str]:
+    def doubts(self, apps: Sequence[AppDiagnosis], as_of: AsOf, wanted: Filter) -> Iterator[str]:
         last_change = max((each.last_change for each in self.histories.values()), default=NEVER)
-        explained = max(last_change.later(_STRAGGLING_SECONDS), self.newest.later(-STALE_SECONDS))
-        if self._wanted_at > explained and not any(app.is_stuck for app in apps):
+        explained = max(last_change.later(_STRAGGLING_SECONDS), as_of.observed_until.later(-STALE_SECONDS))
+        is_explained = any(each.state in ("waiting", "backoff") for each in self.histories.values())
+        if self._wanted_at > explained and not (is_explained or any(app.is_stuck for app in apps)):
             yield "Marathon asks for offers, and the log does not show for which app; add its /v2/queue"
 
     def hosts(self) -> list[Host]:
@@ -148,7 +206,7 @@ class MarathonTracker(Tracker):
 
     def forget(self, apps_before: Instant, hosts_before: Instant) -> None:
         def is_settled(history: QueueHistory) -> bool:
-            ended = history.state_at(self.newest) in ("placed", "gone")
+            ended = history.state_at(apps_before.later(_BACKOFF_SECONDS)) in ("placed", "gone")
             return ended and not history.interrupted_wait(self.cluster.last_offer_at)
 
         gone = {
@@ -168,6 +226,28 @@ class MarathonTracker(Tracker):
     def _note_launch(self, host: str | None, at: Instant) -> None:
         self.cluster.launches[host] = max(self.cluster.launches.get(host, NEVER), at)
 
+    def _of_notice(self, notice: Notice) -> None:
+        extent = notice.extent
+        if extent and "agents" in extent.kinds:
+            self.cluster.take_listing(notice, extent)
+            return
+        if extent and notice.time:
+            insort(self._listings, notice, key=attrgetter("at"))
+            del self._listings[: -_KEPT_LISTINGS if self.retention.waits else 0]
+        # What is left of a reply from after the time that is asked about only confirms waits.
+        if extent and extent.scope is not None:
+            return
+        is_dated = notice.time and (extent is None or extent.is_dated)
+        self._queue_shown_at = max(self._queue_shown_at, notice.at if is_dated else FOREVER)
+        self._has_whole_reply = self._has_whole_reply or notice.in_snapshot
+        # A file can be overwritten by a later reply that has no time. A server tells of each removal by itself.
+        if notice.in_snapshot and not notice.source.input.startswith(("http://", "https://")):
+            members = set(extent.members if extent else ())
+            for app in self._listed_in.get(notice.source.input, set()) - members if not is_dated else ():
+                removal = Dequeued(id="", time=None, app_id=app, source=notice.source, cause="left_queue")
+                self._orders[app].add_change(removal)
+            self._listed_in[notice.source.input] = members
+
     def _change(self, event: Event) -> None:
         if isinstance(event, Heartbeat):
             self._heard = self._heard or not event.in_snapshot
@@ -175,13 +255,16 @@ class MarathonTracker(Tracker):
             self._note_offer(instant(event.last_offer_at))
         elif isinstance(event, Capacity):
             self.cluster.note(event)
+        elif isinstance(event, Notice):
+            self._of_notice(event)
         elif event.app_id and isinstance(event, Definition):
-            self.definitions[event.app_id] = event
+            known = self.definitions.get(event.app_id, event)
+            if not (event.changed_at and instant(event.changed_at) < instant(known.changed_at)):
+                self.definitions[event.app_id] = event
         elif event.app_id:
             self._orders[event.app_id].add_change(event)
             if isinstance(event, Placed):
                 self._note_launch(event.hostname, event.at)
             elif isinstance(event, Queued) and (counters := event.counters):
-                self.newest = max(self.newest, counters.last_offer)
                 self._note_offer(counters.last_offer)
                 self._note_launch(None, instant(counters.last_used_offer_at))

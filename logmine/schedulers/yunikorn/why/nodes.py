@@ -2,15 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from operator import attrgetter
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from logmine.model import reasons as reason
-from logmine.model.events import Capacity
+from logmine.model.events import Capacity, Extent, Notice
 from logmine.model.hosts import Host, NodeResources
-from logmine.model.time import NEVER, Instant
+from logmine.model.time import Instant
 from logmine.model.words import natural
 from logmine.placement.app import Quota
 from logmine.placement.growth import commonest
@@ -30,61 +28,38 @@ def _key(event: Capacity) -> _Key:
     return event.hostname, None if event.hostname else event.partition, event.queue, event.user, event.group
 
 
-class _Dump(NamedTuple):
-    at: Instant
-    # With those of the earlier dumps of its cluster.
-    inputs: frozenset[str]
-    entries: dict[_Key, Capacity]
-
-    def shares(self, nodes: set[_Key]) -> bool:
-        return not (nodes and any(key[0] for key in self.entries) and nodes.isdisjoint(self.entries))
-
-
 class KnownNodes:
-    """A dump is all of its cluster. Dumps of one instant, or that share no node, are of different clusters."""
+    """The latest of each node, queue and limit."""
 
     def __init__(self) -> None:
-        self._dumps: list[_Dump] = []
-        # From event records, and from replies that have no time.
-        self._loose: dict[_Key, Capacity] = {}
-        # The events of one instant and input.
-        self._run: list[Capacity] = []
+        self._entries: dict[_Key, Capacity] = {}
 
     def add(self, event: Capacity) -> None:
-        if not event.time:
-            self._loose[_key(event)] = event
-            return
-        if self._run and (self._run[0].time, self._run[0].source.input) != (event.time, event.source.input):
-            self._settle()
-            self._run = []
-        self._run.append(event)
+        known = self._entries.get(key := _key(event))
+        if not (known and event.time and event.at < known.at):
+            self._entries[key] = event
 
-    def _settle(self) -> None:
-        entries = {_key(each): each for each in self._run}
-        if not any(each.queue == "root" for each in self._run):
-            self._loose |= {key: each for key, each in entries.items() if each.at >= self._loose.get(key, each).at}
-            return
-        dump = _Dump(self._run[0].at, frozenset([self._run[0].source.input]), entries)
-        nodes = {key for key in entries if key[0]}
-        same = [
-            each for each in self._dumps if each.inputs & dump.inputs or (each.at != dump.at and each.shares(nodes))
-        ]
-        latest = max([dump, *same], key=attrgetter("at"))
-        self._dumps = [each for each in self._dumps if each not in same]
-        self._dumps.append(latest._replace(inputs=dump.inputs.union(*(each.inputs for each in same))))
+    def take_listing(self, listing: Notice, extent: Extent) -> None:
+        """Drop what a dump lacks, or the nodes that a new list of them from the same input lacks."""
+
+        def is_gone(entry: Capacity) -> bool:
+            if entry.source.snapshot == listing.source.snapshot:
+                return False
+            if extent.is_dated:
+                return extent.scope is None and entry.at <= listing.at
+            return bool(entry.hostname and extent.hosts) and entry.source.input == listing.source.input
+
+        self._entries = {key: entry for key, entry in self._entries.items() if not is_gone(entry)}
 
     def forget(self, before: Instant) -> None:
-        """Nodes that were removed."""
-        self._loose = {key: each for key, each in self._loose.items() if each.total or not key[0] or each.at >= before}
+        """Drop the nodes that were removed before this time."""
+        entries = self._entries.items()
+        self._entries = {key: each for key, each in entries if each.total or not each.hostname or each.at >= before}
 
-    def seen_from(self, name: str | None = None, partition: str | None = None) -> list[Capacity]:
-        """The cluster that an input is of, or all."""
-        self._settle()
-        dumps = [each for each in self._dumps if name in each.inputs] or self._dumps
-        at = max((each.at for each in dumps), default=NEVER)
-        known = {key: entry for each in dumps for key, entry in each.entries.items()}
-        known |= {key: each for key, each in self._loose.items() if not each.at or each.at > at}
-        chosen = (each for each in known.values() if None in (each.partition, partition) or each.partition == partition)
+    def of_partition(self, partition: str | None = None) -> list[Capacity]:
+        """Return those of one partition, or all."""
+        entries = self._entries.values()
+        chosen = (each for each in entries if None in (each.partition, partition) or each.partition == partition)
         return sorted(chosen, key=lambda each: (natural(each.hostname), each.queue or ""))
 
 
@@ -108,8 +83,8 @@ def _quotas_of(entry: Capacity, is_new: bool) -> Iterator[Quota]:
         key = "limits.maxresources.{}" if owner else "resources.max.{}"
         yield Quota(name, why, entry.free or {}, entry.total, key=key, file="queues.yaml")
     if is_new and (most := entry.max_running_apps) and (entry.running_apps or 0) >= most:
-        name = f"the limit on running applications of {f'{owner} in ' * bool(owner)}{queue}"
-        key = f"{'limits.' * bool(owner)}maxapplications"
+        name = f"the limit on running applications of {f'{owner} in {queue}' if owner else queue}"
+        key = "limits.maxapplications" if owner else "maxapplications"
         yield Quota(name, reason.APPLICATION_LIMIT, None, {"applications": most}, key=key, file="queues.yaml")
 
 
@@ -134,7 +109,7 @@ class Partition:
 
     def quotas(self, queue: str, user: str | None, groups: Sequence[str], is_new: bool) -> list[Quota]:
         """Leaf first. `is_new`: it is not yet among the running applications."""
-        owners = [(None, None), *[(user, None)] * bool(user), *((None, group) for group in (*groups, "*"))]
+        owners = [(None, None), *([(user, None)] if user else []), *((None, group) for group in (*groups, "*"))]
         entries = [each for owner in owners for name in lineage(queue) for each in self._limits.get((name, *owner), ())]
         entries = [replace(each, total=None) if each.queue == "root" and is_queue(each) else each for each in entries]
         return [quota for entry in entries for quota in _quotas_of(entry, is_new)]

@@ -1,27 +1,31 @@
 """What is kept of YuniKorn's events."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import partial
 
 from msgspec.structs import replace
 
+from logmine.cluster.coverage import AsOf
+from logmine.cluster.state import Detail, Retention, verdict_on
+from logmine.cluster.waits import AppHistory, Wait
 from logmine.errors import SettingError
 from logmine.model import reasons as reason
+from logmine.model.causes import WaitCause
 from logmine.model.diagnosis import AppDiagnosis, Fix
-from logmine.model.events import Capacity, Definition, Dequeued, Event, Placed, Queued, Rejection
+from logmine.model.events import Capacity, Definition, Dequeued, Event, Notice, Placed, Queued, Rejection
 from logmine.model.hosts import Host
-from logmine.model.time import NEVER, Instant, Stretch
+from logmine.model.time import NEVER, Instant
 from logmine.model.words import listed
 from logmine.placement.app import App
 from logmine.placement.moves import RunningWorkload
 from logmine.placement.search import FixCandidate
 from logmine.schedulers.shared.fixes import fix_of
-from logmine.schedulers.shared.pods import PendingPods, size_of
-from logmine.schedulers.shared.tracker import Demand, Keeping, Loan, Moment, Settings, Tracker
-from logmine.schedulers.shared.waits import Spell
+from logmine.schedulers.shared.pods import IN_ALL, PendingPods, size_of
+from logmine.schedulers.shared.tracker import Demand, Loan, Settings, Tracker
+from logmine.schedulers.yunikorn.context import SUM_SUFFIX
 from logmine.schedulers.yunikorn.why.demand import Situation
-from logmine.schedulers.yunikorn.why.explanation import Explanation
+from logmine.schedulers.yunikorn.why.explanation import WORDS, Explanation
 from logmine.schedulers.yunikorn.why.fixes import describe
 from logmine.schedulers.yunikorn.why.nodes import KnownNodes, Partition, host_of, is_queue
 
@@ -29,78 +33,113 @@ _JUDGED_EVERY_SECONDS = 60
 
 
 def _can_recur(event: Event) -> bool:
-    """A pod that comes back has the ids that it had before."""
-    return (isinstance(event, Dequeued) or (isinstance(event, Queued) and not event.cleared)) and bool(event.ask)
+    """Return whether an event counts again with the same id, as those of a pod that comes back do."""
+    is_change = isinstance(event, Dequeued) or (isinstance(event, Queued) and not event.cleared)
+    return is_change and bool(getattr(event, "ask", None) or event.source.snapshot)
 
 
 class YunikornTracker(Tracker):
-    has_cordons = True
+    has_snapshots = has_exact_dump_times = has_cordons = True
 
-    def __init__(self, keeping: Keeping) -> None:
-        super().__init__(keeping)
-        self.pods: defaultdict[str, PendingPods] = defaultdict(partial(PendingPods, keeping.waits))
+    def __init__(self, retention: Retention) -> None:
+        super().__init__(retention)
+        self.pods: defaultdict[str, PendingPods] = defaultdict(partial(PendingPods, retention.waits))
         self.cluster = KnownNodes()
-        # Some may have been released since.
         self._allocations: dict[str, Placed] = {}
+        self._lists_applications = False
         self._reached, self._after_nodes = NEVER, False
         # For a report: the apps that wait, and when each was last judged.
         self._judged: dict[str, Instant] = {}
 
     def add(self, events: list[Event]) -> None:
         for event in events:
-            if self.keeping.waits is None:
+            if isinstance(event, Notice):
+                self._of_notice(event)
+                continue
+            if self.retention.waits is None:
                 self._before(event)
+            self._reached = max(self._reached, event.at)
             if isinstance(event, Capacity):
                 self.cluster.add(event)
             else:
                 self._of_app(event)
 
+    def _of_notice(self, notice: Notice) -> None:
+        extent = notice.extent
+        self._lists_applications = self._lists_applications or not extent or "applications" in extent.kinds
+        self._reached = max(self._reached, notice.at)
+        if not extent:
+            return
+        is_saved, members = bool(notice.source.snapshot), set(extent.members)
+        scope = None if extent.scope is None else set(extent.scope)
+        sums = {key.partition(" ")[0] for key in members if key.endswith(SUM_SUFFIX)}
+        for name, pods in self.pods.items():
+            # A poll has told of each removal by itself.
+            is_whole = is_saved and (scope is None or name in scope)
+            keys = members | {IN_ALL} if name in sums else members
+            pods.take_listing(notice, keys.__contains__, lambda _, is_whole=is_whole: is_whole)  # type: ignore[misc]
+        if is_saved:
+            self.cluster.take_listing(notice, extent)
+        if self.retention.waits is None:
+            self._judge(list(self._judged))
+
     def _before(self, event: Event) -> None:
-        """YuniKorn leaves most causes unsaid, so they are judged as the state goes by. A reply ends with the nodes."""
+        """Judge the waits as the state goes by, since YuniKorn leaves most unsaid. A poll ends with the nodes."""
         name, is_capacity = event.app_id or "", isinstance(event, Capacity)
-        if self._after_nodes and not is_capacity:
+        if self._after_nodes and not (is_capacity or event.source.snapshot):
             self._judge([app for app, at in self._judged.items() if at.later(_JUDGED_EVERY_SECONDS) <= self._reached])
-        elif isinstance(event, Placed | Dequeued) and self._judged.get(name) == NEVER:
+        elif isinstance(event, Placed | Dequeued) and self._judged.get(name) == NEVER and not event.source.snapshot:
             self._judge([name])
         if isinstance(event, Queued | Rejection):
             self._judged[name] = NEVER
-        self._reached, self._after_nodes = max(self._reached, event.at), is_capacity
+        self._after_nodes = is_capacity
 
     def _judge(self, apps: list[str]) -> None:
         for _, situation in self._situations([app for app in apps if app in self.pods and self.pods[app].pending]):
-            verdict, pods = Explanation(situation, self._reached, False).judge()[1], situation.pods
-            if verdict.cause != "unknown":
-                pods.note_cause(verdict, self._reached, situation.cause or next(iter(pods.pending.values())))
+            verdict, pods = verdict_on(Explanation(situation, False).evidence(self._reached), WORDS), situation.pods
+            if verdict.cause != WaitCause.UNKNOWN.key:
+                event = situation.cause or next(iter(pods.pending.values()))
+                pods.note_verdict(verdict, self._reached, self._reached, event)
         for app in apps:
             if app in self.pods and self.pods[app].pending:
                 self._judged[app] = self._reached
             else:
                 del self._judged[app]
 
-    def pasts(self, moment: Moment, gaps: Sequence[Stretch]) -> Iterator[tuple[str | None, list[Spell]]]:
-        return ((each.app_id, self.pods[each.app_id or ""].past(each)) for each in self.diagnose(moment))
+    def wait_history(self, as_of: AsOf) -> Iterator[AppHistory]:
+        for app, situation in self._situations(self._own_apps()):
+            waits = situation.pods.history(as_of)
+            # An application can be held as a whole, with no pod.
+            if not situation.pods.pending and Explanation(situation, False).evidence(as_of.now).state == "waiting":
+                waits.append(Wait(situation.pods.last, False))
+            yield AppHistory(app, waits)
 
     def _situations(self, apps: Iterable[str]) -> Iterator[tuple[str, Situation]]:
         own = {app: self.pods[app] for app in apps}
-        views = {key: Partition(self.cluster.seen_from(*key)) for key in {(p.input, p.partition) for p in own.values()}}
-        return ((app, Situation(pods, views[pods.input, pods.partition])) for app, pods in own.items())
+        views = {name: Partition(self.cluster.of_partition(name)) for name in {pods.partition for pods in own.values()}}
+        return ((app, Situation(pods, views[pods.partition])) for app, pods in own.items())
 
     def _own_apps(self) -> list[str]:
         described = {uid for peer in self.peers for uid in peer.described_pods()}
         return [app for app, pods in self.pods.items() if not (described and pods.known_asks() & described)]
 
-    def diagnose(self, moment: Moment) -> Iterator[AppDiagnosis]:
+    def diagnose(self, as_of: AsOf, detail: Detail) -> Iterator[AppDiagnosis]:
         has_rivals = sum(bool(pods.pending) for pods in self.pods.values()) > 1
         return (
-            Explanation(situation, moment.now, has_rivals).diagnosis(app, moment.with_fixes)
+            Explanation(situation, has_rivals).diagnosis(app, as_of, detail.with_fixes)
             for app, situation in self._situations(self._own_apps())
         )
 
-    def demands(self, moment: Moment) -> Mapping[str, Demand]:
+    def why_nothing_is_listed(self, as_of: AsOf) -> str | None:
+        if self._lists_applications or self.defers():
+            return None
+        return "the input has no list of YuniKorn's applications; add its full state dump, or give its URL"
+
+    def demands(self, as_of: AsOf) -> Mapping[str, Demand]:
         return {app: each.demand for app, each in self._situations(self._own_apps()) if each.demand.is_waiting}
 
     def hosts(self) -> list[Host]:
-        return [host_of(each) for each in self.cluster.seen_from() if each.hostname and each.total]
+        return [host_of(each) for each in self.cluster.of_partition() if each.hostname and each.total]
 
     def tenants(self) -> Iterator[RunningWorkload]:
         by_app: defaultdict[str, list[Placed]] = defaultdict(list)
@@ -114,11 +153,11 @@ class YunikornTracker(Tracker):
             yield RunningWorkload(name, app, amounts, Counter(each.hostname or "" for each in own))
 
     def queues(self) -> list[Capacity]:
-        return [each for each in self.cluster.seen_from() if is_queue(each)]
+        return [each for each in self.cluster.of_partition() if is_queue(each)]
 
     def lend(self, pods: Collection[str]) -> Loan | None:
         for own in (each for each in self.pods.values() if not each.pending.keys().isdisjoint(pods)):
-            partition = Partition(self.cluster.seen_from(own.input, own.partition))
+            partition = Partition(self.cluster.of_partition(own.partition))
             return Loan(own.queue, Situation(own, partition).demand.app.quotas)
         return None
 
@@ -136,7 +175,7 @@ class YunikornTracker(Tracker):
             if known and queue not in known:
                 raise SettingError(f"--set queue={queue}: there is no such queue; there are {listed(known, 20)}")
             app = replace(app, quotas=tuple(Partition(self.queues()).quotas(queue, None, (), is_new=True)))
-            unchecked = {reason.USER_QUOTA, *[reason.QUEUE_QUOTA] * (not known)}
+            unchecked = {reason.USER_QUOTA} if known else {reason.USER_QUOTA, reason.QUEUE_QUOTA}
         return replace(demand, app=replace(app, unchecked=app.unchecked | unchecked), running=0)
 
     def fix(self, remedy: FixCandidate, app: App) -> Fix:
@@ -158,8 +197,8 @@ class YunikornTracker(Tracker):
         if event.app_id is None or (not _can_recur(event) and self._ids.shift(key, 1)):
             return
         pods = self.pods[event.app_id]
-        pods.add(event)
-        if isinstance(event, Placed) and event.hostname and self.keeping.tenants:
+        pods.add(event, self._reached)
+        if isinstance(event, Placed) and event.hostname and self.retention.running:
             self._allocations[event.ask or event.id] = event
         if isinstance(event, Placed) and event.wait_seconds is not None and pods.queue:
             self.queue_waits[pods.queue].add(event.wait_seconds)

@@ -12,7 +12,7 @@ _KEPT_SPANS = 50
 _KEPT_LEADERS = 100
 
 
-class Leaders:
+class MixedClusterDetector:
     def __init__(self) -> None:
         # When each was in charge.
         self._spans: dict[tuple[str, str], deque[list[float]]] = {}

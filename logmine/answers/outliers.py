@@ -9,14 +9,14 @@ from logmine.model.time import NEVER, SECOND, Instant
 _LONGEST_STEP = 20 * 86_400 * SECOND
 
 
-class Strays:
+class TimestampOutliers:
     def __init__(self) -> None:
         self.left_out: list[Source] = []
         self._reached: dict[str, Instant] = {}
         self._held: dict[str, list[Event]] = {}
 
-    def sift(self, events: list[Event], times: Collection[Instant]) -> list[Event]:
-        """`times` are the earliest and the latest of the events."""
+    def filter(self, events: list[Event], times: Collection[Instant]) -> list[Event]:
+        """Return the events whose dates are borne out. `times` are the earliest and the latest of them."""
         name = events[0].source.input
         reached = self._reached.get(name) if not self._held and name == events[-1].source.input else None
         if reached and all([abs(at - reached) <= _LONGEST_STEP for at in times if at]):
@@ -38,11 +38,11 @@ class Strays:
         return [*held, event]
 
     def release(self) -> list[Event]:
-        """What is held of the logs that have shown no other time."""
+        """Return what is held of the logs that have shown no other time."""
         lone = [name for name in self._held if name not in self._reached]
         self._reached |= {name: self._held[name][0].at for name in lone}
         return [event for name in lone for event in self._held.pop(name)]
 
     def undecided(self) -> list[Event]:
-        """The last line of a log, which is far from all before it."""
+        """Return the last lines of logs, where one is far from all before it."""
         return [event for events in self._held.values() for event in events]

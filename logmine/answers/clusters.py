@@ -1,0 +1,179 @@
+"""Takes in events, and keeps one `Cluster` for each cluster and scheduler. Memory grows with apps × hosts."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from logmine.answers.mixed_clusters import MixedClusterDetector
+from logmine.answers.outliers import TimestampOutliers
+from logmine.cluster.cluster import Cluster
+from logmine.cluster.coverage import LONGEST_SILENCE_OF_A_SERVER, AsOf
+from logmine.cluster.snapshots import Batch, SnapshotAssembler
+from logmine.cluster.state import Retention
+from logmine.model.diagnosis import SignOfLife
+from logmine.model.events import EMPTY_QUEUE, INCOMPLETE, LISTING, UNREADABLE, Event, Heartbeat, Notice
+from logmine.model.time import NEVER, SECOND, Instant, ends_of, instant_at
+from logmine.model.words import counted, listed
+from logmine.run_report import Report
+from logmine.schedulers.registry import SCHEDULERS
+from logmine.schedulers.shared.tracker import Tracker
+
+LIVE = Retention(window=50_000, running=False)
+# A live run forgets an app that has waited no more for so long, and a host that has been silent.
+GONE_APP_SECONDS = 3_600
+SILENT_HOST_SECONDS = 86_400
+
+AnyCluster = Cluster[Tracker]
+_Key = tuple[str | None, str]
+
+
+class Present(NamedTuple):
+    """The time on this machine's clock, and the inputs that tell of it."""
+
+    time: Instant = NEVER
+    # When each scheduler's server last answered, by the name of its input.
+    polled: Mapping[str, Instant] = {}
+    # All inputs are followed, and have been read to their present ends.
+    is_followed: bool = False
+
+    def last_poll(self, cluster: AnyCluster) -> Instant:
+        return max((at for name, at in self.polled.items() if name in cluster.sources), default=NEVER)
+
+
+def present_of(report: Report, is_followed: bool = False) -> Present:
+    """Return what a run's inputs show of the present. A server that fails is as old as its last answer."""
+    if not (is_followed or report.totals.server_polls):
+        return Present()
+    now, failing = instant_at(time.time_ns()), report.failing()
+    answered = {name: instant_at(int((report.health[name].read_at or 0) * SECOND)) for name in report.servers}
+    return Present(now, {name: at if name in failing else now for name, at in answered.items()}, is_followed)
+
+
+class Clusters:
+    def __init__(self, asked_for: Instant = NEVER, retention: Retention | None = None) -> None:
+        """`asked_for`: what happened after this time is left out."""
+        self.asked_for, self._retention = asked_for, retention or Retention()
+        # By name and scheduler. There are several if their dumps have no node in common.
+        self._clusters: dict[_Key, list[AnyCluster]] = {}
+        self._assemblers: defaultdict[_Key, SnapshotAssembler] = defaultdict(SnapshotAssembler)
+        self._latest: dict[_Key, AnyCluster] = {}
+        self.mixed = MixedClusterDetector()
+        self.outliers = TimestampOutliers()
+        self.notices: Counter[tuple[str, str | None]] = Counter()
+        self._unknown_schedulers: set[str] = set()
+        self._cut_lists: set[str] = set()
+
+    def add(self, batch: Iterable[Event]) -> None:
+        if events := list(batch):
+            self._add(self.outliers.filter(events, ends_of({event.time for event in events})))
+
+    def _add(self, events: list[Event]) -> None:
+        if Notice in set(map(type, events)):
+            notices = (event for event in events if type(event) is Notice)
+            self.notices.update((each.what, None if each.what == UNREADABLE else each.message) for each in notices)
+            events = [each for each in events if type(each) is not Notice or each.what in (LISTING, EMPTY_QUEUE)]
+        is_one = len({event.cluster for event in events}) == len({event.scheduler for event in events}) == 1
+        keys = dict.fromkeys([(event.cluster, event.scheduler) for event in (events[:1] if is_one else events)])
+        for key in keys:
+            own = events if is_one else [event for event in events if (event.cluster, event.scheduler) == key]
+            if key[1] not in SCHEDULERS:
+                self._unknown_schedulers.add(key[1])
+            elif (self._latest.get(key) or self._begin(key)).has_snapshots:
+                for batch in self._assemblers[key].add(own):
+                    self._cluster_of(key, batch).add(batch)
+            else:
+                self._latest[key].add(Batch(own))
+        self.mixed.add(events)
+
+    def _begin(self, key: _Key) -> AnyCluster:
+        state = SCHEDULERS[key[1]].tracker(self._retention)
+        for (name, scheduler), peer in self._latest.items():
+            if name == key[0] and scheduler != key[1]:
+                peer.state.peers.append(state)
+                state.peers.append(peer.state)
+        cluster = self._latest[key] = Cluster(*key, state, self.asked_for)
+        self._clusters.setdefault(key, []).append(cluster)
+        return cluster
+
+    def _cluster_of(self, key: _Key, batch: Batch) -> AnyCluster:
+        """Return the cluster that a batch is of. A whole dump that shares no node with any is of a new one."""
+        extent = batch.listing.extent if batch.listing else None
+        if not (batch.listing and extent and extent.hosts):
+            return self._latest[key]
+        time, name = batch.listing.time, batch.listing.id
+        alike = (each for each in self._clusters[key] if each.exact_dumps.get(time, name) == name)
+        known = next((each for each in alike if not each.nodes.isdisjoint(extent.hosts)), None)
+        is_whole = extent.scope != ()
+        if known is None and is_whole and self._latest[key].nodes:
+            known = self._begin(key)
+        cluster = self._latest[key] = known or self._latest[key]
+        if is_whole:
+            cluster.nodes.update(extent.hosts)
+        if is_whole and cluster.state.has_exact_dump_times:
+            cluster.exact_dumps[time] = name
+        return cluster
+
+    def all(self, is_final: bool = True) -> list[AnyCluster]:
+        """Return every cluster, once it has all that was read. Unless `is_final`, a list may still be on its way."""
+        self._add(self.outliers.release())
+        for key, assembler in self._assemblers.items() if is_final else ():
+            for name, batch in assembler.unfinished():
+                self._cut_lists.add(name)
+                self._latest[key].add(batch)
+        clusters = [each for alike in self._clusters.values() for each in alike]
+        for each in clusters:
+            each.take_in_held()
+        return clusters
+
+    @staticmethod
+    def as_of(cluster: AnyCluster, present: Present) -> AsOf:
+        """Return a cluster's own time. The present counts only if this run reads that cluster as it is now."""
+        if polled_at := present.last_poll(cluster):
+            return cluster.as_of(polled_at, is_polled=True)
+        return cluster.as_of(present.time if present.is_followed else NEVER)
+
+    def latest_time(self, present: Present) -> Instant:
+        """Return the time that a whole answer is as of."""
+        return self.asked_for or max((self.as_of(each, present).now for each in self.all(False)), default=present.time)
+
+    def signs_of_life(self, present: Present) -> list[SignOfLife]:
+        signs = []
+        for cluster in self.all(is_final=False) if present.is_followed else ():
+            polled_at = present.last_poll(cluster)
+            at = polled_at or cluster.coverage.last_seen
+            name = SCHEDULERS[cluster.scheduler].title + (f" in {cluster.name}" if cluster.name else "")
+            is_overdue = (
+                present.time - at > LONGEST_SILENCE_OF_A_SERVER if polled_at else cluster.is_overdue(present.time)
+            )
+            if at:
+                signs.append(SignOfLife(cluster.name, cluster.scheduler, name, at.text, is_overdue))
+        return sorted(signs, key=lambda each: each.name)
+
+    def notes(self) -> Iterator[str]:
+        if self.mixed.warning:
+            yield self.mixed.warning
+        for (name, scheduler), alike in self._clusters.items():
+            if len(alike) > 1:
+                dumps = f"The dumps of {name or SCHEDULERS[scheduler].title} are of {len(alike)} different clusters"
+                yield f"{dumps}, which are kept apart. To tell them apart here, read each with its own --cluster NAME."
+
+    def unreadable_warnings(self) -> Iterator[str]:
+        """Yield a warning if some records could not be read, since any can be that of a wait."""
+        if count := self.notices[UNREADABLE, None]:
+            yield f"{counted(count, 'record')} could not be read; --unparsed FILE keeps them"
+
+    def incomplete_input_warnings(self) -> Iterator[str]:
+        """Yield what keeps any answer from being whole."""
+        yield from (said for what, said in self.notices if what == INCOMPLETE and said)
+        if self._cut_lists:
+            yield f"some events of the list in {listed(sorted(self._cut_lists))} are missing; save them with --type all"
+        if self._unknown_schedulers:
+            yield f"the events of {listed(sorted(self._unknown_schedulers))} were left out; upgrade logmine"
+        for event in [event for event in self.outliers.undecided() if type(event) is not Heartbeat][:1]:
+            yield f"{event.source.where} was left out: its date is far from those before it"
+
+    def forget_the_long_gone(self) -> None:
+        for cluster in self.all(is_final=False):
+            newest = cluster.coverage.last_seen
+            cluster.state.forget(newest.later(-GONE_APP_SECONDS), newest.later(-SILENT_HOST_SECONDS))

@@ -1,0 +1,105 @@
+"""Gathers the events of each saved list, and puts the lists in the order of their times."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from operator import attrgetter
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from logmine.model.events import Event, Notice, Placed
+from logmine.model.time import NEVER, Instant, ends_of
+
+# Past this many events that are in no list, what is held is taken in as far as its order is known.
+_MOST_HELD = 200_000
+
+
+class Batch(Struct):
+    """A saved list with its notice, or a run of events that are in no list."""
+
+    events: list[Event]
+    listing: Notice | None = None
+    at: Instant = NEVER
+
+
+class SnapshotAssembler:
+    """Tells when all events of a saved list have come. A topic can deliver them in any order, and some twice."""
+
+    def __init__(self) -> None:
+        # By the list's id: its events by their own, and its notice.
+        self._events: defaultdict[str, dict[str, Event]] = defaultdict(dict)
+        self._listings: dict[str, Notice] = {}
+        self._finished: set[str] = set()
+
+    def add(self, events: list[Event]) -> Iterator[Batch]:
+        loose: list[Event] = []
+        for event in events:
+            name = event.source.snapshot
+            if not name or (type(event) is Notice and event.id != name):
+                if loose and loose[-1].source.input != event.source.input:
+                    yield Batch(loose)
+                    loose = []
+                loose.append(event)
+                continue
+            if type(event) is Notice:
+                self._listings[name] = event
+            else:
+                self._events[name][event.id] = event
+            listing = self._listings.get(name)
+            if listing and listing.extent and len(self._events[name]) >= listing.extent.events:
+                if loose:
+                    yield Batch(loose)
+                    loose = []
+                self._finished.add(name)
+                yield Batch(list(self._events.pop(name).values()), self._listings.pop(name))
+        if loose:
+            yield Batch(loose)
+
+    def unfinished(self) -> Iterator[tuple[str, Batch]]:
+        """Yield each list that lacks some events, with its input, and give up on it. It shows nothing to be gone."""
+        events, listings, self._events, self._listings = self._events, self._listings, defaultdict(dict), {}
+        for name in (name for name in {**events, **listings} if name not in self._finished):
+            batch = Batch(list(events[name].values()))
+            yield (listings.get(name) or batch.events[0]).source.input, batch
+
+
+class SnapshotOrder:
+    """Holds batches until an answer is due. One with no time follows all that came before it."""
+
+    def __init__(self) -> None:
+        self._batches: list[Batch] = []
+        self._reached = NEVER
+        self._loose = 0
+        # Most running pods are the same in each dump, so one event serves for all.
+        self._running: dict[str, Event] = {}
+
+    @property
+    def is_full(self) -> bool:
+        return self._loose > _MOST_HELD
+
+    def add(self, batch: Batch) -> None:
+        before = self._batches[-1] if self._batches else None
+        if batch.listing:
+            batch.at = batch.listing.at or self._reached
+            if before:
+                self._share_running(batch)
+        elif batch.events:
+            self._loose += len(batch.events)
+            batch.at = ends_of({event.time for event in batch.events})[1] or self._reached
+            # What follows in the same input, as a watch follows a list, is no earlier.
+            if before and before.events and before.events[-1].source.input == batch.events[0].source.input:
+                batch.at = max(batch.at, before.at)
+        self._reached = max(self._reached, batch.at)
+        self._batches.append(batch)
+
+    def _share_running(self, batch: Batch) -> None:
+        for index, event in enumerate(batch.events):
+            if type(event) is Placed:
+                known = self._running.setdefault(event.id, event)
+                if known is not event and replace(known, source=event.source) == event:
+                    batch.events[index] = known
+
+    def take(self) -> Iterable[Batch]:
+        """Return all that is held, oldest first."""
+        batches, self._batches, self._loose, self._running = self._batches, [], 0, {}
+        return sorted(batches, key=attrgetter("at"))
