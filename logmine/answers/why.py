@@ -11,7 +11,7 @@ from logmine.model.causes import WaitCause
 from logmine.model.diagnosis import AppDiagnosis, Diagnosis, QueueWaits
 from logmine.model.events import UNSUITABLE
 from logmine.model.filters import Filter
-from logmine.model.time import Instant, clock, format_span, span_between
+from logmine.model.time import NEVER, Instant, clock, format_span, span_between
 from logmine.model.words import counted, listed
 from logmine.schedulers.registry import SCHEDULERS, titles
 
@@ -44,6 +44,8 @@ def diagnose(
             *_of_coverage(cluster, as_of, clusters.asked_for, present),
             *cluster.state.doubts(chosen, as_of, wanted),
         ]
+        if wanted.since and NEVER < as_of.now < wanted.since:
+            found.append(f"the input ends at {as_of.now.text}, before the time of --since")
         if not any(app.is_stuck for app in chosen):
             found += _of_extent(cluster, as_of, own, clusters)
         prefix = f"in {cluster.name}, " if cluster.name and len(timed) > 1 else ""
@@ -86,7 +88,7 @@ def _is_shown(app: AppDiagnosis, wanted: Filter) -> bool:
     return (
         wanted.has_app(app.app_id, app.app_candidates)
         and wanted.has_reason(blocker.reason for blocker in app.blockers)
-        and wanted.overlaps(app.first_seen, None if app.is_stuck else app.last_seen)
+        and wanted.overlaps(app.first_seen, app.last_seen if app.is_confirmed else None)
     )
 
 
@@ -132,7 +134,7 @@ def _of_names(wanted: Filter, apps: Sequence[AppDiagnosis], timed: list[tuple[An
         one = Filter(apps=(glob,))
         is_known = any(one.has_app(app.app_id, app.app_candidates) for app in apps)
         if timed and not (is_known or any(each.state.is_shown_not_to_wait(one, as_of) for each, as_of in timed)):
-            yield f"nothing in the input is about an app that matches {glob}; is that its id?"
+            yield f"nothing in the input is about an app that matches {glob}; check its spelling"
     unnamed = (app for app in apps if app.is_stuck and app.app_id is None and not app.app_candidates_complete)
     if wanted.apps and any(not wanted.has_app(None, app.app_candidates) for app in unnamed):
         yield "some rejections name no app, and may be this one's; leave --app out to see them"

@@ -15,7 +15,7 @@ from logmine.errors import SettingError
 from logmine.memo import Memo
 from logmine.model.events import EVENT_TYPES
 from logmine.model.filters import Filter
-from logmine.model.time import NEVER, find_zone, format_span, parse_moment
+from logmine.model.time import NEVER, SECOND, find_zone, format_span, instant, parse_moment
 from logmine.model.words import listed
 
 _LIVE_THRIFT = 6
@@ -71,6 +71,8 @@ def why(
             run.service.publish(view.diagnosis, view.headroom())
         if fail_after is not None and run.inputs.live:
             is_blind = any(time.time() - since > fail_after for since in run.report.failing().values())
+            silent = (instant(each.time) / SECOND for each in view.diagnosis.signs_of_life if each.is_overdue)
+            is_blind = is_blind or any(time.time() - since > fail_after for since in silent)
             if is_blind or (caught_up and overdue(view.diagnosis, fail_after)):
                 run.stop()
 

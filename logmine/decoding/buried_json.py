@@ -11,12 +11,6 @@ from logmine.schedulers.registry import SCHEDULERS
 _EVENT_START = r'"type":"\w+","schema":'
 _OVERLAP = 16
 _ADVICE = "JSON that follows a log is not read; give it as an input of its own"
-# A line of a dump, of a description or of a table of events, behind whatever a CI log has put before it.
-_OF_KUBECTL = re.compile(
-    r'apiVersion"?: ?"?(?:apps/|batch/)?v1(?:"?,?\r?\n|", ?"items")|Warning +FailedScheduling |\sAllocatable:\r?\n'
-)
-_KUBECTL_CLUES = ("apiVersion", "FailedScheduling", "Allocatable:")
-_KUBECTL_ADVICE = "kubectl's output inside a log is not read; give it as an input of its own, with no prefix"
 
 
 def _opens_json(text: str) -> bool:
@@ -42,8 +36,9 @@ class BuriedJson:
         if _opens_json(above + text[:_OVERLAP]) or _opens_json(text):
             starts = "|".join([_EVENT_START, *(each.reply_start for each in SCHEDULERS.values())])
             found = re.search(rf"\n(?:\[\n? *)?\{{\n? *(?:{starts})", above + text)
-        if not found and any(contains(text, clue) for clue in _KUBECTL_CLUES):
-            found, advice = _OF_KUBECTL.search(above + text), _KUBECTL_ADVICE
+        for output in (each.text_output for each in SCHEDULERS.values()):
+            if output and not found and any(contains(text, marker) for marker in output.markers):
+                found, advice = re.search(output.pattern, above + text), output.advice
         if not found:
             return []
         source = Source(name, lines_before - above.count("\n") + found.string.count("\n", 0, found.start() + 1) + 1)

@@ -295,7 +295,8 @@ class Notice(Event, frozen=True, kw_only=True, tag="notice"):
     type: ClassVar[str] = "notice"
     what: str
     message: str | None = None
-    extent: Extent | None = None
+    # Only a listing has this key.
+    extent: Extent | UnsetType = UNSET
 
 
 def notice(what: str, source: Source, identity: object = "", **keys: Any) -> Notice:

@@ -43,6 +43,15 @@ class Setting(NamedTuple):
 LargeReader = Callable[[Any, Source, Memory, Report], list[Event]]
 
 
+class TextOutput(NamedTuple):
+    """How a command's output is noticed inside a log, where it is not read."""
+
+    # The pattern is tried only on text that has one of the markers.
+    markers: tuple[str, ...]
+    pattern: str
+    advice: str
+
+
 class BlockReader(Protocol):
     """Takes whole lines of a text that is neither JSON nor a log."""
 
@@ -67,6 +76,7 @@ class Scheduler(Protocol):
     log_clues: tuple[str, ...] = ()
     # A pattern for what follows the first brace of its replies, by which one is noticed inside a log.
     reply_start: str = "(?!)"
+    text_output: TextOutput | None = None
     manners: Manners = Manners()
 
     def read_document(self, document: Any, source: Source, memory: Memory, report: Report) -> list[Event] | None:

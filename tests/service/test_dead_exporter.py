@@ -8,7 +8,7 @@ from tests.replies import offer, queue
 from tests.servers import serving
 
 EXPORTER = logmine_with("logmine.decoding.decoder", "HEARTBEAT_SECONDS", 0.3)
-WATCHER = logmine_with("logmine.answers.life_signs", "_OF_A_SERVER", 5)
+WATCHER = logmine_with("logmine.cluster.cluster", "LONGEST_SILENCE_OF_A_SERVER", 5 * 10**9)
 
 
 @pytest.mark.parametrize("dying", ["exporter", "marathon"])

@@ -168,7 +168,7 @@ def test_after_a_change_of_the_definition_each_host_is_judged_by_the_new_need(vi
     app.cpus, marathon.agents = 2.0, marathon.agents[:1]
     marathon.run()
     page = visit(render(marathon.entries))
-    assert "from roomy has room" in page.inner_text(".verdict") and "needs 4" not in page.inner_text("section.app")
+    assert "roomy has room" in page.inner_text(".verdict") and "needs 4" not in page.inner_text("section.app")
     roomy = page.locator(".group", has_text="roomy")
     assert (roomy.locator(".fail").count(), roomy.locator(".fits").inner_text()) == (0, "has room")
     assert "cpus: needs 2, has 0.5 to 1" in page.locator(".group", has_text="tiny").inner_text()
@@ -200,7 +200,10 @@ def test_the_overviews_filter_finds_hosts_and_reasons_and_back_keeps_it(visit):
     for typed, apps in {"w2": ["etl"], "InsufficientPorts": ["/a"], "gpu1": ["/a"]}.items():
         page.fill("#filter", typed)
         assert page.locator("#apps a:visible").all_inner_texts() == apps
-    assert "gpu1: GPU policy: has 1 gpus" in page.inner_text("#apps .found")
+    assert "gpu1 is kept for apps that ask for GPUs" in page.inner_text("#apps")
+    page.fill("#filter", "w2")
+    assert "w2: " in page.inner_text("#apps .found")
+    page.fill("#filter", "gpu1")
     page.click("#apps a:visible")
     expect(page.locator(".group tbody tr:visible")).to_have_count(1)
     page.fill("#filter", "moon")

@@ -31,10 +31,18 @@ def test_several_apps_are_a_table_with_the_longest_wait_first():
     assert "Fixes, best first" not in text
 
 
-@pytest.mark.parametrize("flags", [("--app", "/shop/apj"), ("--reason", "InsufficientGpus"), ("--since", "2021-01-01")])
-def test_apps_that_the_filters_hide_are_not_said_to_be_absent(flags, tmp_path):
+@pytest.mark.parametrize(
+    ("flags", "doubt"),
+    [
+        (("--app", "/shop/apj"), "nothing in the input is about an app that matches /shop/apj; check its spelling"),
+        (("--reason", "InsufficientGpus"), None),
+        (("--since", "2021-01-01"), "the input ends at 2020-03-14T09:34:01.031Z, before the time of --since"),
+    ],
+)
+def test_apps_that_the_filters_hide_are_not_said_to_be_absent(flags, doubt, tmp_path):
     said = "No app passes the filters. The input has 1 app: /shop/api."
-    assert run("why", STUCK, *flags, "--html", tmp_path / "page.html").stdout.decode() == said + "\n"
+    printed = " ".join(run("why", STUCK, *flags, "--html", tmp_path / "page.html").stdout.decode().split())
+    assert printed == (f"Cannot tell: {doubt}. {said}" if doubt else said)
     page = (tmp_path / "page.html").read_text()
     assert said in page and "No app waits" not in page
     assert json.loads(run("why", STUCK, *flags, "--json").stdout)["notes"] == [said]
@@ -66,7 +74,8 @@ def test_fail_after():
     done = run("why", STUCK, "--fail-after", "3m")
     assert done.returncode == 3
     assert "longer than 3m: /shop/api" in done.stderr
-    assert run("why", STUCK, "--fail-after", "3m", "--app", "/other").returncode == 0
+    assert run("why", STUCK, "--fail-after", "3m", "--app", "/other").returncode == 4
+    assert run("why", STUCK, "--follow", "--fail-after", "5m").returncode == 4
     assert run("why", STUCK, "--follow", "--fail-after", "3m").returncode == 3
 
 

@@ -8,7 +8,7 @@ from logmine.errors import InputError
 from logmine.inputs.arrivals import Arrivals
 from logmine.model.events import Definition, Event, Source
 from logmine.run_report import Report
-from logmine.schedulers.base import BlockReader, LargeReader, Memory, Scheduler
+from logmine.schedulers.base import BlockReader, LargeReader, Memory, Scheduler, TextOutput
 from logmine.schedulers.kubernetes.read.prefixes import STRAY_DUMP, STRAY_LINE, without_prefix
 
 if TYPE_CHECKING:
@@ -45,6 +45,12 @@ class Kubernetes(Scheduler):
     scheme = "kube"
     log_clues = ("nable to schedule ", "ound pod to node", "is bound successfully")
     reply_start = r'"apiVersion" ?:|"kind" ?: ?"\w*List"'
+    # A line of a dump, of a description or of a table of events, behind whatever a CI log has put before it.
+    text_output = TextOutput(
+        ("apiVersion", "FailedScheduling", "Allocatable:"),
+        r'apiVersion"?: ?"?(?:apps/|batch/)?v1(?:"?,?\r?\n|", ?"items")|Warning +FailedScheduling |\sAllocatable:\r?\n',
+        "kubectl's output inside a log is not read; give it as an input of its own, with no prefix",
+    )
 
     def read_document(self, document: Any, source: Source, memory: Memory, report: Report) -> list[Event] | None:
         from logmine.schedulers.kubernetes.read.documents import read_kubernetes

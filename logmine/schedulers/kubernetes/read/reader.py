@@ -300,18 +300,23 @@ class ObjectReader:
         app = known[0] if known else guessed_app(about.namespace, about.name) if about.name else None
         uid = about.uid or (known and known[1])
         if why == "FailedScheduling" and about.name and _IS_DELETED.search(said):
-            keys = self._keys(app, in_utc(time), "gone", uid or f"{key} {time}")
-            return [Dequeued(pod=about.name, ask=uid, cause="deleted", **keys)]
+            keys = self._keys(app, in_utc(time), "deleting", uid or f"{key} {time}")
+            return self._once(Dequeued(pod=about.name, ask=uid, cause="deleted", **keys))
         if why == "FailedScheduling" and not _WAITS_NO_MORE.search(said):
             found = self.refusal(app, about.name or None, uid, said, time, count, teller or "?")
             return [each if known or not app else replace(each, inferred=("app_id",)) for each in found]
         if why == "Scheduled" and (assigned := _ASSIGNED.match(said)):
             keys = self._keys(app, in_utc(time), "placed", uid or f"{key} {time}")
-            # The event outlives its pod, and every new list has it again.
-            if key not in self._memory.pods and keys["id"] not in self._memory.tries:
-                self._memory.tries[keys["id"]] = {}
-                return [Placed(pod=about.name or None, ask=uid, hostname=assigned[1], **keys)]
+            if key not in self._memory.pods:
+                return self._once(Placed(pod=about.name or None, ask=uid, hostname=assigned[1], **keys))
         return []
+
+    def _once(self, event: Event) -> list[Event]:
+        """Return an event unless it was given before. An event object outlives its pod, and each new list has it."""
+        if event.id in self._memory.tries:
+            return []
+        self._memory.tries[event.id] = {}
+        return [event]
 
     def refusal(
         self,

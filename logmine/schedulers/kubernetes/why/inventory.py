@@ -107,6 +107,7 @@ class Inventory:
         self._note_listed(event, ask)
         if event.ask:
             self.lists.namespaces.add(key[0])
+            self.lists.apps.add(app)
         if isinstance(event, Placed) and event.hostname:
             is_known = ask in self.bound
             self.lists.has_running_pods = self.lists.has_running_pods or event.ask is not None
@@ -267,7 +268,7 @@ class Inventory:
                 if ask == NOT_CREATED:
                     if self._is_created(name, running(name), at) or (has_lapsed and name not in self.definitions):
                         pods.withdraw(ask, at)
-                elif last and last.in_snapshot and self.lists.shows_pod_is_gone(namespace_of(name), at):
+                elif last and last.in_snapshot and self.lists.shows_pod_is_gone(name, namespace_of(name), at):
                     pods.withdraw(ask, at)
                 elif has_lapsed:
                     pods.withdraw(ask, at, Ending.NOT_REFUSED_SINCE)
@@ -284,5 +285,6 @@ class Inventory:
     def forget(self, names: set[str]) -> None:
         for name in names:
             del self.apps[name]
+        self.lists.apps -= names
         self._pods = {key: pod for key, pod in self._pods.items() if pod.app in self.apps}
         self.capacities = {key: each for key, each in self.capacities.items() if each.total}

@@ -24,57 +24,64 @@ def would_list(extent: Extent, namespace: str, labels: Mapping[str, str] | None)
 class Lists:
     def __init__(self) -> None:
         self.kinds: set[str] = set()
-        # The namespaces in which some pod was read, and whether some pod has a node.
+        # The namespaces and the apps of the pods that were read, and whether some pod has a node.
         self.namespaces: set[str] = set()
+        self.apps: set[str] = set()
         self.has_running_pods = False
         self.last_of_pods: Notice | None = None
-        self._last_with_nodes: Notice | None = None
-        # A list from a server, or an empty one, needs no guess at how it was fetched.
-        self._is_certain = False
+        self._has_pods_with_nodes = False
+        # The labels that every listed pod has. None until a list has had several pods.
+        self._shared_labels: set[tuple[str, str]] | None = None
+        # Of the last list from a server, which needs no guess at how it was fetched.
+        self._live: Extent | None = None
+        self._has_empty_list = False
 
     def add(self, listing: Notice, extent: Extent) -> None:
         self.kinds.update(extent.kinds)
-        if "Pod" in extent.kinds:
-            self.last_of_pods = listing
-            self._last_with_nodes = listing if "Node" in extent.kinds else self._last_with_nodes
-            self._is_certain = not listing.source.snapshot and extent.scope is None
+        if "Pod" not in extent.kinds:
+            return
+        self.last_of_pods = listing
+        self._has_pods_with_nodes = self._has_pods_with_nodes or "Node" in extent.kinds
+        if not listing.source.snapshot:
+            self._live = extent
+        elif extent.events > 1:
+            labels = set((extent.shared_labels or {}).items())
+            self._shared_labels = labels if self._shared_labels is None else labels & self._shared_labels
 
     def note_no_pods(self) -> None:
         self.kinds.add("Pod")
-        self._is_certain = self._is_certain or not self.namespaces
+        self._has_empty_list = True
 
     @property
     def has_pods(self) -> bool:
         """Return whether pods were listed. A watch, and the events that earlier releases saved, have no notice."""
-        return "Pod" in self.kinds or bool(self.namespaces and self.has_running_pods and not self.kinds)
+        return "Pod" in self.kinds or (self.has_running_pods and not self.kinds)
 
     def only_namespace(self) -> str | None:
         """Return the namespace to which the pods were plainly limited. A node with a kubelet runs system pods too."""
-        if self._is_certain or len(self.namespaces) != 1:
-            return None
-        extent = self.last_of_pods.extent if self.last_of_pods else None
-        is_narrowed = extent and extent.scope and self.last_of_pods and not self.last_of_pods.source.snapshot
-        return min(self.namespaces) if is_narrowed or KUBELETS in self.kinds else None
+        if self._live:
+            return min(self._live.scope) if self._live.scope else None
+        return min(self.namespaces) if len(self.namespaces) == 1 and KUBELETS in self.kinds else None
 
     def shows_all_pods(self) -> bool:
         """Return whether the pods that were read may be taken for all that use the nodes."""
-        if self._is_certain:
-            return True
         if not self.has_pods or self.only_namespace():
             return False
-        extent = self.last_of_pods.extent if self.last_of_pods else None
-        if self._last_with_nodes or extent is None:
+        if self._live or self._has_pods_with_nodes or (self._has_empty_list and not self.namespaces):
             return True
-        return self.has_running_pods and not (extent.shared_labels and extent.events > 1)
+        # Pods that were listed by themselves may have been picked by their phase or by a label.
+        return self.has_running_pods and not self._shared_labels
 
-    def shows_pod_is_gone(self, namespace: str, refused_at: Instant) -> bool:
+    def shows_pod_is_gone(self, app: str, namespace: str, refused_at: Instant) -> bool:
         """Return whether a pod of which only an event tells is gone. An event outlives its pod by an hour."""
         listing = self.last_of_pods
         if not (listing and listing.extent):
             return self.has_pods and namespace in self.namespaces
         extent = listing.extent
-        if extent.is_dated and listing.source.snapshot and refused_at > listing.at > NEVER:
+        if extent.is_dated and refused_at > listing.at > NEVER and listing.source.snapshot:
             return False
-        if extent.scope == () and "Node" in self.kinds and namespace in self.namespaces:
-            return self.shows_all_pods()
-        return would_list(extent, namespace, None) and refused_at <= (listing.at or refused_at)
+        if extent.scope == ():
+            # A label that picks one pod of a workload picks them all.
+            return "Node" in self.kinds and namespace in self.namespaces and (app in self.apps or self.shows_all_pods())
+        is_picked = app in self.apps or would_list(extent, namespace, None)
+        return is_picked and holds_namespace(extent, namespace) and refused_at <= (listing.at or refused_at)

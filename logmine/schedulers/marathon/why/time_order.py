@@ -107,7 +107,7 @@ class Replay:
             return
         index = max(self._next_listing, bisect_right(listings, history.last_change, key=attrgetter("at")))
         while index < len(listings) and listings[index].at < before and history.current_wait():
-            extent = listings[index].extent
+            extent = listings[index].extent or None
             is_listed = extent is not None and self._app in extent.members
             if is_listed or (extent and extent.scope is None):
                 history.take_listing(listings[index], is_listed)

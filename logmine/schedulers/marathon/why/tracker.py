@@ -237,7 +237,7 @@ class MarathonTracker(Tracker):
         # What is left of a reply from after the time that is asked about only confirms waits.
         if extent and extent.scope is not None:
             return
-        is_dated = notice.time and (extent is None or extent.is_dated)
+        is_dated = notice.time and (not extent or extent.is_dated)
         self._queue_shown_at = max(self._queue_shown_at, notice.at if is_dated else FOREVER)
         self._has_whole_reply = self._has_whole_reply or notice.in_snapshot
         # A file can be overwritten by a later reply that has no time. A server tells of each removal by itself.
