@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from logmine.model.plans import AppFit, ClusterRoom, Fit, Headroom
     from logmine.model.waits import WaitReport
 
-__version__ = "1.1.0"
+__version__ = "1.3.0"
 __all__ = [
     "Agent",
     "AppDiagnosis",

@@ -17,10 +17,10 @@ from logmine.model.diagnosis import AppDiagnosis
 from logmine.model.hosts import Host, NodeResources
 from logmine.model.plans import Amounts, ClusterRoom, Growth, Headroom, Largest, Loss, Stock, Stranded, Unhelped, Wanted
 from logmine.model.terms import Terms
-from logmine.schedulers.registry import SCHEDULERS
 from logmine.model.words import counted, listed, natural
 from logmine.placement.growth import PendingWorkload, commonest, copies, hosts_needed, useful_kinds
 from logmine.placement.matcher import Matcher
+from logmine.schedulers.registry import SCHEDULERS
 from logmine.schedulers.shared.tracker import Demand, Tracker
 
 # With less than this of one, a host's other resource is of no use.

@@ -1,6 +1,6 @@
 """What is known of one app at one time. Each scheduler gathers it, `classify` judges it, and `sentence` words it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
@@ -11,20 +11,8 @@ from logmine.model.causes import WaitCause
 from logmine.model.diagnosis import State
 from logmine.model.events import Counters, NodeCount, Rejection
 from logmine.model.hosts import Host
-from logmine.model.words import with_unit
 from logmine.placement.app import App, NodeFailure, Quota
 from logmine.placement.filters import Filter
-
-
-class Vocabulary(NamedTuple):
-    """What one scheduler calls things."""
-
-    scheduler: str
-    host: str = "node"
-    task: str = "pod"
-    constraint: str = "placement rule"
-    # Words an amount of a resource.
-    quantity: Callable[[str, float], str] = lambda name, value: f"{with_unit(name, value)} {name}"
 
 
 class Offers(Struct, frozen=True):

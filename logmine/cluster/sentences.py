@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from logmine.cluster.classify import LONGEST_WITHOUT_OFFERS, group_hosts
-from logmine.cluster.evidence import Basis, Ending, Evidence, Finding, HostGroup, Vocabulary
+from logmine.cluster.evidence import Basis, Ending, Evidence, Finding, HostGroup
 from logmine.cluster.waits import Wait
 from logmine.model import reasons as reason
 from logmine.model.causes import WaitCause
 from logmine.model.events import NodeCount, Rejection
+from logmine.model.terms import Terms
 from logmine.model.time import format_span
 from logmine.model.words import amount, counted, listed
 from logmine.placement.app import App, Quota
@@ -19,10 +20,10 @@ LONG_WAIT_SECONDS = 60
 _MOST_GROUPS = 6
 
 
-def sentence(finding: Finding, evidence: Evidence, words: Vocabulary) -> str:
+def sentence(finding: Finding, evidence: Evidence, terms: Terms) -> str:
     """Return the verdict."""
-    asides = [f"also, {_lowered(_statement(each, evidence, words))}" for each in finding.also]
-    return "; ".join([_statement(finding, evidence, words), *asides, *filter(None, evidence.remarks)]) + "."
+    asides = [f"also, {_lowered(_statement(each, evidence, terms))}" for each in finding.also]
+    return "; ".join([_statement(finding, evidence, terms), *asides, *filter(None, evidence.remarks)]) + "."
 
 
 def words_of(said: Rejection) -> str:
@@ -34,32 +35,32 @@ def _lowered(text: str) -> str:
     return text if text.startswith("GPU") else text[0].lower() + text[1:]
 
 
-def _statement(finding: Finding, evidence: Evidence, words: Vocabulary) -> str:
-    opening = finding.cause.opening.format(host=words.host, tasks=f"{words.task}s", constraint=words.constraint)
+def _statement(finding: Finding, evidence: Evidence, terms: Terms) -> str:
+    opening = finding.cause.opening.format(host=terms.host, instances=f"{terms.instance}s", constraint=terms.constraint)
     word = _OF_FACT.get(finding.cause) if finding.basis is Basis.FACT else _OF_BASIS[finding.basis]
-    detail = word(finding, evidence, words) if word else ""
+    detail = word(finding, evidence, terms) if word else ""
     return f"{opening}: {detail}" if detail else opening
 
 
-def _hosts(finding: Finding, evidence: Evidence, words: Vocabulary) -> str:
+def _hosts(finding: Finding, evidence: Evidence, terms: Terms) -> str:
     assert evidence.app
     if finding.cause is WaitCause.FITS_NOW:
-        return _clause(evidence.app, finding.groups[0], words)
-    clauses = [_clause(evidence.app, group, words) for group in finding.groups[:_MOST_GROUPS]]
+        return _clause(evidence.app, finding.groups[0], terms)
+    clauses = [_clause(evidence.app, group, terms) for group in finding.groups[:_MOST_GROUPS]]
     if rest := sum(len(group.failures) for group in finding.groups[_MOST_GROUPS:]):
-        clauses.append(f"other rules keep it off {counted(rest, f'more {words.host}')}")
+        clauses.append(f"other rules keep it off {counted(rest, f'more {terms.host}')}")
     if finding.cause is WaitCause.TOO_BIG:
-        clauses.insert(0, _size(evidence.app, evidence, words))
+        clauses.insert(0, _size(evidence.app, evidence, terms))
     elif finding.cause is WaitCause.VOLUME and evidence.unmet_volumes:
-        clauses.insert(0, f"no {words.host} with room has the disks for {evidence.unmet_volumes}")
+        clauses.insert(0, f"no {terms.host} with room has the disks for {evidence.unmet_volumes}")
     return "; ".join(clauses)
 
 
-def _clause(app: App, group: HostGroup, words: Vocabulary) -> str:
+def _clause(app: App, group: HostGroup, terms: Terms) -> str:
     if group.filter:
         return group.filter.describe(app, group.failures)
     names = [each.host for each in group.failures if each.host]
-    which = listed(names, 3) if len(names) == len(group.failures) else counted(len(group.failures), words.host)
+    which = listed(names, 3) if len(names) == len(group.failures) else counted(len(group.failures), terms.host)
     if not group.failures[0].reasons:
         return f"{which} {'has' if len(group.failures) == 1 else 'have'} room for it"
     if named := reason.in_order(name for each in group.failures for name in each.reasons if name != reason.NO_REASON):
@@ -67,16 +68,16 @@ def _clause(app: App, group: HostGroup, words: Vocabulary) -> str:
     return f"it was refused on {which} with no reason given, which a missing log line, a region or a plugin can cause"
 
 
-def _size(app: App, evidence: Evidence, words: Vocabulary) -> str:
+def _size(app: App, evidence: Evidence, terms: Terms) -> str:
     sizes = [host.total.summed() for host in evidence.all_hosts if host.total]
     needs = {name: need for name, need in app.amounts.items() if need}
     largest = {name: max((size.get(name, 0.0) for size in sizes), default=0.0) for name in needs}
     if over := [name for name, need in needs.items() if need > largest[name]]:
-        return f"the largest has {listed([words.quantity(name, largest[name]) for name in over])}"
-    return f"none has {listed([words.quantity(name, need) for name, need in needs.items()])} together"
+        return f"the largest has {listed([terms.quantity(name, largest[name]) for name in over])}"
+    return f"none has {listed([terms.quantity(name, need) for name, need in needs.items()])} together"
 
 
-def _message(finding: Finding, evidence: Evidence, words: Vocabulary) -> str:
+def _message(finding: Finding, evidence: Evidence, terms: Terms) -> str:
     assert evidence.said
     counts = [count for _, count in evidence.counts]
     if any(each.nodes for each in counts):
@@ -84,7 +85,7 @@ def _message(finding: Finding, evidence: Evidence, words: Vocabulary) -> str:
     if counts:
         return f"the scheduler says: {'; '.join(each.detail for each in counts)}"
     final = ", which is final" if finding.cause is WaitCause.REJECTED else ""
-    return f"{words.scheduler} said “{words_of(evidence.said)}”{final}"
+    return f"{terms.scheduler} said “{words_of(evidence.said)}”{final}"
 
 
 def _count(count: NodeCount) -> str:
@@ -93,13 +94,13 @@ def _count(count: NodeCount) -> str:
     return f"{counted(count.nodes or 0, 'node')} {re.sub('^were', 'was', said) if count.nodes == 1 else said}"
 
 
-def _creation(finding: Finding, evidence: Evidence, words: Vocabulary) -> str:
+def _creation(finding: Finding, evidence: Evidence, terms: Terms) -> str:
     assert evidence.not_created
     said = words_of(evidence.not_created)
     return f"its controller could not create its pods ({said.partition('is forbidden: ')[2] or said})"
 
 
-def _quota(finding: Finding, evidence: Evidence, words: Vocabulary) -> str:
+def _quota(finding: Finding, evidence: Evidence, terms: Terms) -> str:
     quota, app = finding.quota, evidence.app
     assert quota and app
     if quota.free is None:
@@ -114,15 +115,15 @@ def _usage(quota: Quota, name: str, need: float) -> str:
     return f"{name} (needs {amount(need)}, {left})"
 
 
-def _counters(finding: Finding, evidence: Evidence, words: Vocabulary) -> str:
+def _counters(finding: Finding, evidence: Evidence, terms: Terms) -> str:
     counters = evidence.counters
     assert counters
     declined = Counter({step.reason: step.declined for step in counters.funnel_all_offers if step.declined})
-    offers = f"{words.scheduler} declined {counters.unused_offers:,} of {counted(counters.processed_offers, 'offer')}"
+    offers = f"{terms.scheduler} declined {counters.unused_offers:,} of {counted(counters.processed_offers, 'offer')}"
     return f"{offers}, for {listed([name for name, _ in declined.most_common()])}" if declined else offers
 
 
-def _no_offers(finding: Finding, evidence: Evidence, words: Vocabulary) -> str:
+def _no_offers(finding: Finding, evidence: Evidence, terms: Terms) -> str:
     offers = evidence.offers
     assert offers
     duration = f" for {format_span(offers.quiet_seconds)}" if offers.quiet_seconds else ""
@@ -134,45 +135,45 @@ def _no_offers(finding: Finding, evidence: Evidence, words: Vocabulary) -> str:
     return f"it has had none at all{duration}, as when the cluster is full, a quota is reached or others hold them"
 
 
-def _offers_held(finding: Finding, evidence: Evidence, words: Vocabulary) -> str:
-    which = f"{counted(len(evidence.unoffered), words.host)} with room for it ({listed(evidence.unoffered, 3)})"
-    return f"the master lists {which}, but another framework, a quota or a role keeps the room from {words.scheduler}"
+def _offers_held(finding: Finding, evidence: Evidence, terms: Terms) -> str:
+    which = f"{counted(len(evidence.unoffered), terms.host)} with room for it ({listed(evidence.unoffered, 3)})"
+    return f"the master lists {which}, but another framework, a quota or a role keeps the room from {terms.scheduler}"
 
 
-def _backoff(finding: Finding, evidence: Evidence, words: Vocabulary) -> str:
+def _backoff(finding: Finding, evidence: Evidence, terms: Terms) -> str:
     length = f" for {format_span(evidence.backoff_seconds)}" if evidence.backoff_seconds else " for now"
-    return f"{words.scheduler} does not try to place it{length}"
+    return f"{terms.scheduler} does not try to place it{length}"
 
 
-def _trouble(finding: Finding, evidence: Evidence, words: Vocabulary) -> str:
+def _trouble(finding: Finding, evidence: Evidence, terms: Terms) -> str:
     if not evidence.trouble:
-        return f"{words.scheduler} has backed off {counted(evidence.crashes, 'time')} in a row; their own logs say why"
+        return f"{terms.scheduler} has backed off {counted(evidence.crashes, 'time')} in a row; their own logs say why"
     state, count = evidence.trouble
-    return f"{counted(count, words.task)} {'is' if count == 1 else 'are'} in {state}, so it does not wait for room"
+    return f"{counted(count, terms.instance)} {'is' if count == 1 else 'are'} in {state}, so it does not wait for room"
 
 
-def _preempted(finding: Finding, evidence: Evidence, words: Vocabulary) -> str:
+def _preempted(finding: Finding, evidence: Evidence, terms: Terms) -> str:
     lost = f"{evidence.preempted:,} of its pods" if evidence.preempted else "its pods"
     return f"{lost} {'was' if evidence.preempted == 1 else 'were'} preempted for another app, and not replaced"
 
 
-def _gang_timeout(finding: Finding, evidence: Evidence, words: Vocabulary) -> str:
+def _gang_timeout(finding: Finding, evidence: Evidence, terms: Terms) -> str:
     is_refused = all(each.reasons for each in evidence.failures)
-    late = f"{words.scheduler} could not place all its placeholders in time"
-    return "; ".join([late, *(_refusals(evidence, words) if is_refused else ())])
+    late = f"{terms.scheduler} could not place all its placeholders in time"
+    return "; ".join([late, *(_refusals(evidence, terms) if is_refused else ())])
 
 
-def _refusals(evidence: Evidence, words: Vocabulary) -> Iterator[str]:
+def _refusals(evidence: Evidence, terms: Terms) -> Iterator[str]:
     if app := evidence.app:
         for group in group_hosts(app, [each for each in evidence.failures if each.reasons])[:_MOST_GROUPS]:
-            yield _clause(app, group, words)
+            yield _clause(app, group, terms)
 
 
 def _length(wait: Wait) -> str:
     return ("" if wait.start_known else "at least ") + format_span(wait.seconds or 0)
 
 
-def _placed(finding: Finding, evidence: Evidence, words: Vocabulary) -> str:
+def _placed(finding: Finding, evidence: Evidence, terms: Terms) -> str:
     if evidence.ending is Ending.CANDIDATES_ENDED:
         return "none of the apps that these rejections can belong to waits any more"
     wait = evidence.last_wait
@@ -180,19 +181,21 @@ def _placed(finding: Finding, evidence: Evidence, words: Vocabulary) -> str:
         seconds, placed, length = wait.seconds, "it was placed", _length(wait)
     else:
         seconds, length = evidence.longest_wait, f"at most {format_span(evidence.longest_wait or 0)}"
-        placed = f"{counted(evidence.placed, words.task)} got a {words.host}" if evidence.placed else "it was placed"
+        placed = (
+            f"{counted(evidence.placed, terms.instance)} got a {terms.host}" if evidence.placed else "it was placed"
+        )
     if (seconds or 0) <= LONG_WAIT_SECONDS:
         after = f" after {length}" if seconds and (not wait or wait.start_known) else ""
         declined = f", having turned down {counted(evidence.rejections, 'offer')}, which is normal"
         return placed + after + (declined if evidence.rejections else "")
-    if refusals := "; ".join(_refusals(evidence, words)):
+    if refusals := "; ".join(_refusals(evidence, terms)):
         return f"{placed} after waiting {length}. Until then: {refusals}"
     if evidence.said:
         return f"{placed} after waiting {length}. The scheduler last said “{words_of(evidence.said)}”"
     return f"{placed} after waiting {length}, and the input does not show why it waited"
 
 
-def _gone(finding: Finding, evidence: Evidence, words: Vocabulary) -> str:
+def _gone(finding: Finding, evidence: Evidence, terms: Terms) -> str:
     if evidence.ending is Ending.NOT_REFUSED_SINCE:
         return "the scheduler has long been at work without refusing it again, so it was placed or stopped"
     if evidence.ending is Ending.BACKOFF_OVER:
@@ -200,14 +203,14 @@ def _gone(finding: Finding, evidence: Evidence, words: Vocabulary) -> str:
     return "it left the queue, and the input does not show it placed"
 
 
-def _leader_gone(finding: Finding, evidence: Evidence, words: Vocabulary) -> str:
+def _leader_gone(finding: Finding, evidence: Evidence, terms: Terms) -> str:
     wait = evidence.last_wait
     assert wait
     what = "restarted" if wait.outcome == "restart" else "lost its leadership"
-    return f"it had waited {_length(wait)} when {words.scheduler} {what}"
+    return f"it had waited {_length(wait)} when {terms.scheduler} {what}"
 
 
-_Wording = Callable[[Finding, Evidence, Vocabulary], str]
+_Wording = Callable[[Finding, Evidence, Terms], str]
 _OF_BASIS: dict[Basis, _Wording] = {
     Basis.HOSTS: _hosts,
     Basis.MESSAGE: _message,
@@ -229,7 +232,7 @@ _OF_FACT: dict[WaitCause, _Wording] = {
     WaitCause.GONE: _gone,
     WaitCause.LEADER_GONE: _leader_gone,
     WaitCause.GATED: lambda _, evidence, __: f"it is not tried until the gate {listed(evidence.gates)} is removed",
-    WaitCause.NO_NODES: lambda _, __, words: f"none has registered with {words.scheduler}",
+    WaitCause.NO_NODES: lambda _, __, terms: f"none has registered with {terms.scheduler}",
     WaitCause.CLUSTER_FULL: lambda _, evidence, __: f"it has too little {listed(evidence.lacking_in_all)} in all",
     WaitCause.UNKNOWN: lambda _, evidence, __: evidence.if_unknown,
 }

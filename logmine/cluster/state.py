@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from logmine.cluster.classify import classify
 from logmine.cluster.coverage import AsOf
-from logmine.cluster.evidence import Evidence, Vocabulary
+from logmine.cluster.evidence import Evidence
 from logmine.cluster.recent_keys import RecentKeys
 from logmine.cluster.sentences import sentence
 from logmine.cluster.stats import Lengths
@@ -15,6 +15,7 @@ from logmine.cluster.waits import AppHistory, Wait
 from logmine.model.diagnosis import KEPT_WAITS, AppDiagnosis
 from logmine.model.events import Event
 from logmine.model.filters import Filter
+from logmine.model.terms import Terms
 from logmine.model.time import Instant, instant
 
 
@@ -43,9 +44,9 @@ class Verdict(NamedTuple):
     sentence: str
 
 
-def verdict_on(evidence: Evidence, words: Vocabulary) -> Verdict:
+def verdict_on(evidence: Evidence, terms: Terms) -> Verdict:
     finding = classify(evidence)
-    return Verdict(finding.cause.key, sentence(finding, evidence, words))
+    return Verdict(finding.cause.key, sentence(finding, evidence, terms))
 
 
 class ClusterState(ABC):

@@ -6,7 +6,7 @@ from enum import Enum
 class WaitCause(Enum):
     """Each row has the value of `cause`, the words that open its verdict, and whether it leaves an all-clear in doubt.
 
-    The words can name what a scheduler calls a `host`, its `tasks` and a `constraint`.
+    The words can name what a scheduler calls a `host`, its `instances` and a `constraint`.
     """
 
     RESOURCES = "resources", "Short of resources"
@@ -18,7 +18,7 @@ class WaitCause(Enum):
     RESOURCES_AND_CONSTRAINT = "resources_and_constraint", "Both a {constraint} and resources block it"
     ROLE = "role", "Wrong role"
     FIXED_PORT = "fixed_port", "Blocked by a port"
-    OWN_TASKS = "own_tasks", "Its own running {tasks} are in the way"
+    OWN_TASKS = "own_tasks", "Its own running {instances} are in the way"
     GPU_POLICY = "gpu_policy", "GPU agents are held back"
     MAINTENANCE = "maintenance", "Blocked by maintenance"
     CORDONED = "cordoned", "Blocked by a cordon"
@@ -31,9 +31,9 @@ class WaitCause(Enum):
     GROUP_QUOTA = "group_quota", "Its group's quota holds it back"
     APPLICATION_LIMIT = "application_limit", "Too many applications run"
     BACKOFF = "backoff", "It is held back after failures"
-    CRASH_LOOP = "crash_loop", "Its {tasks} keep failing after they start", True
+    CRASH_LOOP = "crash_loop", "Its {instances} keep failing after they start", True
     IMAGE_PULL = "image_pull", "Its image cannot be pulled", True
-    NOT_STARTING = "not_starting", "Its {tasks} have a {host} and do not start", True
+    NOT_STARTING = "not_starting", "Its {instances} have a {host} and do not start", True
     GATED = "gated", "A scheduling gate holds it"
     PREEMPTED = "preempted", "It lost its room", True
     GANG_TIMEOUT = "gang_timeout", "Its gang timed out"

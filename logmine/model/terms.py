@@ -1,14 +1,21 @@
 """What a scheduler's users call things."""
 
+from collections.abc import Callable
 from typing import NamedTuple
+
+from logmine.model.words import with_unit
 
 
 class Terms(NamedTuple):
     host: str
     instance: str
+    constraint: str
     # Whether it works from offers of resources, which have roles.
     has_offers: bool
+    scheduler: str = "the scheduler"
+    # Words an amount of a resource.
+    quantity: Callable[[str, float], str] = lambda name, value: f"{with_unit(name, value)} {name}"
 
 
-OFFER_TERMS = Terms("host", "instance", has_offers=True)
-POD_TERMS = Terms("node", "pod", has_offers=False)
+OFFER_TERMS = Terms("host", "instance", "constraint", has_offers=True)
+POD_TERMS = Terms("node", "pod", "placement rule", has_offers=False)

@@ -64,7 +64,7 @@ def render_report(report: WaitReport) -> RenderableType:
     )
     if len(report.days) > 1:
         days, most = report.days, max(each.seconds for each in report.days) or 1
-        title = "Days, in UTC" if len(days) <= _MOST_DAYS else "The worst days, in UTC"
+        title = f"{'Days' if len(days) <= _MOST_DAYS else 'The worst days'}, in {report.timezone}"
         days = days if len(days) <= _MOST_DAYS else sorted(days, key=lambda each: -each.seconds)
         parts += _first(
             title, ("date", "waits", "in all", "", "mostly"), [_day(each, most) for each in days], numbers, _MOST_DAYS

@@ -1,12 +1,13 @@
 """A toy scheduler, whole: `{"toy": {"hosts": {NAME: CPUS}, "waiting": {NAME: CPUS}}}`."""
 
-from logmine.cluster.evidence import Evidence, Vocabulary
+from logmine.cluster.evidence import Evidence
 from logmine.cluster.state import verdict_on
 from logmine.cluster.waits import Wait, show_waits
 from logmine.model.diagnosis import AppDiagnosis
 from logmine.model.events import Capacity, Queued
 from logmine.model.hosts import Host, NodeResources
 from logmine.model.needs import Needs
+from logmine.model.terms import POD_TERMS
 from logmine.placement.app import App
 from logmine.placement.matcher import Matcher
 from logmine.placement.search import find_fixes
@@ -50,7 +51,7 @@ class ToyTracker(Tracker):
     def diagnose(self, as_of, detail):
         for name, queued in self._waiting.items():
             app, matcher = App(amounts=queued.needs.amounts()), Matcher(self.hosts())
-            verdict = verdict_on(Evidence(state="waiting", app=app, failures=matcher.failures(app)), Vocabulary("Toy"))
+            verdict = verdict_on(Evidence(state="waiting", app=app, failures=matcher.failures(app)), POD_TERMS)
             entry = AppDiagnosis(
                 app_id=name, scheduler="toy", state="waiting", cause=verdict.cause, verdict=verdict.sentence
             )

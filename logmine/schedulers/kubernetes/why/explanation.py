@@ -25,7 +25,7 @@ from logmine.schedulers.kubernetes.read.specs import needs_of
 from logmine.schedulers.kubernetes.rooms import without_pod
 from logmine.schedulers.kubernetes.why.contexts import Contexts
 from logmine.schedulers.kubernetes.why.inventory import NOT_CREATED
-from logmine.schedulers.kubernetes.why.messages import WORDS, ranked_counts
+from logmine.schedulers.kubernetes.why.messages import TERMS, ranked_counts
 from logmine.schedulers.kubernetes.why.nodes import Nodes
 from logmine.schedulers.kubernetes.why.patches import kubernetes_fix, with_commands
 from logmine.schedulers.kubernetes.why.workloads import kind_of, pending_app
@@ -99,7 +99,7 @@ class Explanation:
         if app and app.rollout and any(change.what == "upgrade_strategy" for fix in fixes for change in fix.changes):
             evidence.is_own_rollout = [change.what for change in fixes[0].changes] == ["upgrade_strategy"]
             evidence.remarks.append("it is a rollout, and its old pods keep their room until new ones run")
-        return verdict_on(evidence, WORDS), fixes
+        return verdict_on(evidence, TERMS), fixes
 
     def diagnosis(self, as_of: AsOf, with_fixes: bool) -> AppDiagnosis:
         situation, app = self._situation, self._app

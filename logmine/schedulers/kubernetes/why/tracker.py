@@ -27,7 +27,7 @@ from logmine.schedulers.kubernetes.selectors import widest
 from logmine.schedulers.kubernetes.why.contexts import Contexts
 from logmine.schedulers.kubernetes.why.explanation import Explanation, Situation, message_evidence
 from logmine.schedulers.kubernetes.why.inventory import Inventory
-from logmine.schedulers.kubernetes.why.messages import WORDS
+from logmine.schedulers.kubernetes.why.messages import TERMS
 from logmine.schedulers.kubernetes.why.nodes import Nodes
 from logmine.schedulers.kubernetes.why.patches import kubernetes_fix, with_commands
 from logmine.schedulers.kubernetes.why.workloads import kind_of, proposed_app, running_app
@@ -77,7 +77,7 @@ class KubernetesTracker(Tracker):
         if refusal.reasons == (reason.PREEMPTED,):
             return
         if refusal.source.snapshot or not isinstance(pods.pending.get(refusal.ask or ""), Queued):
-            pods.note_verdict(verdict_on(message_evidence(refusal), WORDS), refusal.at, refusal.at, refusal)
+            pods.note_verdict(verdict_on(message_evidence(refusal), TERMS), refusal.at, refusal.at, refusal)
         elif self._judged.get(name) != (said := (refusal.ask, refusal.message)):
             self._judged[name] = said
             pods.note_verdict(self._verdict(name), refusal.at, refusal.at, refusal)
@@ -140,7 +140,7 @@ class KubernetesTracker(Tracker):
             evidence = pods.settled()
             troubles = Counter(pod.manifest.trouble for _, pod in self._nodes.pods_of.get(name, ()))
             evidence.trouble = next(((state, count) for state, count in troubles.most_common() if state), None)
-            yield pods.diagnosis(name or None, "kubernetes", evidence.state, verdict_on(evidence, WORDS), as_of)
+            yield pods.diagnosis(name or None, "kubernetes", evidence.state, verdict_on(evidence, TERMS), as_of)
 
     def wait_history(self, as_of: AsOf) -> Iterator[AppHistory]:
         self._situations(as_of)

@@ -20,7 +20,7 @@ from logmine.placement.failures import NodeFailure
 from logmine.placement.matcher import Matcher
 from logmine.schedulers.marathon.why.agents import STALE_SECONDS, KnownAgents
 from logmine.schedulers.marathon.why.host_rows import HostRows
-from logmine.schedulers.marathon.why.obstacles import WORDS, Obstacles, backoff_evidence
+from logmine.schedulers.marathon.why.obstacles import TERMS, Obstacles, backoff_evidence
 from logmine.schedulers.marathon.why.queue_history import QueueHistory
 from logmine.schedulers.marathon.why.refusals import Refusals, funnel
 from logmine.schedulers.shared.fixes import lack_of_room
@@ -75,7 +75,7 @@ class Explanation:
         refusals, history, obstacles, now = self._refusals, self._history, self._obstacles, self._as_of.now
         self.demand.app = replace(self.demand.app, name=app)
         evidence, fixes = self._waiting(detail) if self.state == "waiting" else (self._not_waiting(), [])
-        verdict, counts, counters = verdict_on(evidence, WORDS), refusals.counts(), obstacles.counters
+        verdict, counts, counters = verdict_on(evidence, TERMS), refusals.counts(), obstacles.counters
         last_offers, blocked = Counter[str](), Counter[str]()
         for reasons, hosts in Counter([each.reasons for each in obstacles.latest]).items():
             last_offers[charge_of(reasons)] += hosts

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from logmine.cluster.classify import LONGEST_WITHOUT_OFFERS
-from logmine.cluster.evidence import Evidence, Offers, Vocabulary
+from logmine.cluster.evidence import Evidence, Offers
 from logmine.model import reasons as reason
 from logmine.model.diagnosis import Fix
 from logmine.model.events import Definition, Rejection
 from logmine.model.reasons import INACTIVE
+from logmine.model.terms import OFFER_TERMS
 from logmine.model.time import NEVER, Instant, format_span, span_between
 from logmine.model.words import amount, listed, natural
 from logmine.placement.failures import NodeFailure
@@ -24,7 +25,7 @@ from logmine.schedulers.marathon.why.refusals import Refusals
 from logmine.schedulers.marathon.why.spread import assumed
 from logmine.schedulers.shared.fixes import with_cluster_fixes
 
-WORDS = Vocabulary("Marathon", host="host", task="task", constraint="constraint")
+TERMS = OFFER_TERMS._replace(scheduler="Marathon")
 
 
 def backoff_evidence(history: QueueHistory, now: Instant) -> Evidence:

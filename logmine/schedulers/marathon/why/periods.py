@@ -14,7 +14,7 @@ from logmine.model import reasons as reason
 from logmine.model.events import Definition, Notice
 from logmine.model.time import NEVER, SECOND, Instant, instant, instant_at
 from logmine.schedulers.marathon.why.agents import STALE_SECONDS, KnownAgents
-from logmine.schedulers.marathon.why.obstacles import WORDS, Obstacles, backoff_evidence
+from logmine.schedulers.marathon.why.obstacles import TERMS, Obstacles, backoff_evidence
 from logmine.schedulers.marathon.why.queue_history import QueueHistory
 from logmine.schedulers.marathon.why.refusals import Refusals
 from logmine.schedulers.marathon.why.runs import Run
@@ -104,14 +104,14 @@ class PeriodFinder:
     def _verdict(self, wait: Wait, at: Instant, history: QueueHistory, own: list[Run], shared: list[Run]) -> Verdict:
         is_refused = any(at - run.last <= _LONGEST_QUIET and run.last >= history.backing_off_since for run in own)
         if history.state_at(at) == "backoff" or (history.keeps_crashing(at) and not is_refused):
-            return verdict_on(backoff_evidence(history, at), WORDS)
+            return verdict_on(backoff_evidence(history, at), TERMS)
         kinds = [kind for run in own for kind in run.kinds]
         is_plain = not self._agents.listed and all(reason.PORTS not in reasons for reasons, _, _ in kinds)
         is_quiet = all(at - run.last > _LONGEST_QUIET for run in (*own, *shared))
         key = frozenset([(run.size, run.kinds) for run in own]), bool(shared), wait.start
         if is_plain and not is_quiet and key in self._verdicts:
             return self._verdicts[key]
-        verdict = verdict_on(self._obstacles(wait, at, history, own, shared).evidence(), WORDS)
+        verdict = verdict_on(self._obstacles(wait, at, history, own, shared).evidence(), TERMS)
         if not is_quiet:
             self._verdicts[key] = verdict
         return verdict

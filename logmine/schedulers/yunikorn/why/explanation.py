@@ -2,13 +2,14 @@
 
 from logmine.cluster.classify import classify
 from logmine.cluster.coverage import AsOf
-from logmine.cluster.evidence import Evidence, Vocabulary
+from logmine.cluster.evidence import Evidence
 from logmine.cluster.sentences import words_of
 from logmine.cluster.state import verdict_on
 from logmine.model import reasons as reason
 from logmine.model.causes import WaitCause
 from logmine.model.diagnosis import Agent, AppDiagnosis, Fix
 from logmine.model.events import Capacity
+from logmine.model.terms import POD_TERMS
 from logmine.model.time import Instant, span_between
 from logmine.model.words import listed
 from logmine.placement.app import NodeFailure
@@ -21,7 +22,7 @@ from logmine.schedulers.yunikorn.why.demand import Situation
 from logmine.schedulers.yunikorn.why.fixes import describe
 
 _SHOWN_ASIDES = 10
-WORDS = Vocabulary("YuniKorn")
+TERMS = POD_TERMS._replace(scheduler="YuniKorn")
 
 
 class Explanation:
@@ -39,7 +40,7 @@ class Explanation:
         fixes = self._fixes() if with_fixes and is_fixable else []
         if cause in (WaitCause.CLUSTER_FULL, WaitCause.FRAGMENTED):
             evidence.remarks.append(lack_of_room(fixes, self._failures) or "")
-        entry = self._pods.diagnosis(app, "yunikorn", evidence.state, verdict_on(evidence, WORDS), as_of)
+        entry = self._pods.diagnosis(app, "yunikorn", evidence.state, verdict_on(evidence, TERMS), as_of)
         if entry.is_stuck:
             entry.instances_waiting = situation.asks[0].count if situation.is_sum else len(situation.asks) or None
         shows_nodes = entry.is_stuck or cause is WaitCause.GANG_TIMEOUT
@@ -112,5 +113,5 @@ class Explanation:
         evidence.lacking_in_all = [name for name, need in self._app.amounts.items() if free.get(name, need) < need]
         evidence.if_unknown = "add the nodes and queues to the input"
         if situation.is_sum:
-            wants = listed([WORDS.quantity(name, need) for name, need in situation.needs.amounts().items() if need])
+            wants = listed([TERMS.quantity(name, need) for name, need in situation.needs.amounts().items() if need])
             evidence.if_unknown = f"it asks for {wants} in all, and this reply lists neither its pods nor a cause"

@@ -25,7 +25,7 @@ from logmine.schedulers.shared.pods import IN_ALL, PendingPods, size_of
 from logmine.schedulers.shared.tracker import Demand, Loan, Settings, Tracker
 from logmine.schedulers.yunikorn.context import SUM_SUFFIX
 from logmine.schedulers.yunikorn.why.demand import Situation
-from logmine.schedulers.yunikorn.why.explanation import WORDS, Explanation
+from logmine.schedulers.yunikorn.why.explanation import TERMS, Explanation
 from logmine.schedulers.yunikorn.why.fixes import describe
 from logmine.schedulers.yunikorn.why.nodes import KnownNodes, Partition, host_of, is_queue
 
@@ -96,7 +96,7 @@ class YunikornTracker(Tracker):
 
     def _judge(self, apps: list[str]) -> None:
         for _, situation in self._situations([app for app in apps if app in self.pods and self.pods[app].pending]):
-            verdict, pods = verdict_on(Explanation(situation, False).evidence(self._reached), WORDS), situation.pods
+            verdict, pods = verdict_on(Explanation(situation, False).evidence(self._reached), TERMS), situation.pods
             if verdict.cause != WaitCause.UNKNOWN.key:
                 event = situation.cause or next(iter(pods.pending.values()))
                 pods.note_verdict(verdict, self._reached, self._reached, event)
