@@ -124,7 +124,7 @@ def report(
     from logmine.answers.report import report_on
 
     history = History(make_filter(apps=apps, since=since, until=until, zone=timezone))
-    return report_on(history, _read_all(source, timezone, None, history)[1], find_zone(timezone))
+    return report_on(history, _read_all(source, timezone, None, history)[1], timezone)
 
 
 def read_definitions(source: Input) -> list[Definition]:

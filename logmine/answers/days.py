@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from datetime import date, datetime, time, timedelta, tzinfo
 from typing import NamedTuple
 
-from logmine.model.time import SECOND, Instant, Stretch
+from logmine.model.time import SECOND, Instant, Stretch, day_of
 from logmine.model.waits import Day, PastWait
 
 
@@ -18,7 +18,7 @@ class Charge(NamedTuple):
 
 def _by_day(start: int, end: int, zone: tzinfo) -> Iterator[tuple[date, int]]:
     """Yield each day of a stretch, and the nanoseconds that fall on it."""
-    day = datetime.fromtimestamp(start // SECOND, zone).date()
+    day = day_of(start, zone)
     while True:
         is_last = day == date.max
         midnight = end if is_last else int(datetime.combine(day + timedelta(days=1), time(), zone).timestamp()) * SECOND

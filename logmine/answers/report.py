@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from datetime import tzinfo
+from datetime import datetime, tzinfo
 from itertools import pairwise
 from operator import attrgetter, itemgetter
 from typing import TypeVar
@@ -17,7 +17,7 @@ from logmine.cluster.waits import UNKNOWN, WAITING, AppHistory, Wait
 from logmine.model import reasons as reason
 from logmine.model.causes import WaitCause
 from logmine.model.reasons import charge_of
-from logmine.model.time import FOREVER, NEVER, SECOND, Instant, Stretch, instant, instant_at, span_between, zone_name
+from logmine.model.time import FOREVER, NEVER, SECOND, Instant, Stretch, find_zone, instant, instant_at, span_between
 from logmine.model.waits import AppTotal, CauseTotal, Gap, HostTotal, PastWait, WaitReport
 from logmine.model.words import listed, natural
 from logmine.schedulers.registry import titles
@@ -31,9 +31,9 @@ _ONLY_REJECTIONS = (
 )
 
 
-def report_on(history: History, present: Present, zone: tzinfo) -> WaitReport:
-    """Return the report, with its days in this zone."""
-    wanted = history.wanted
+def report_on(history: History, present: Present, timezone: str | tzinfo | None) -> WaitReport:
+    """Return the report, with its days in this zone, or else in this machine's."""
+    wanted, zone = history.wanted, find_zone(timezone)
     since = instant_at(wanted.since) if wanted.since else NEVER
     until = instant_at(wanted.until) if wanted.until else history.latest_time(present)
     timed = [(cluster, history.as_of(cluster, present)) for cluster in history.all()]
@@ -54,7 +54,7 @@ def report_on(history: History, present: Present, zone: tzinfo) -> WaitReport:
     return WaitReport(
         since=since.text,
         until=until.text,
-        timezone=zone_name(zone),
+        timezone=timezone if isinstance(timezone, str) else datetime.now(zone).tzname() or "UTC",
         waits=waits,
         apps=_longest_first(_apps(waits)),
         causes=_longest_first(_causes(charged)),

@@ -52,7 +52,7 @@ def report(as_json: bool, rows: str | None, html: Path | None, **flags: Any) -> 
     rows = rows or next((each for each in FORMATS if stem.endswith(f".{each}") and not as_json), None)
     run, collector = collect(options, None, html, history)
     with working(options):
-        answer = report_on(history, present_of(run.report), find_zone(options.timezone))
+        answer = report_on(history, present_of(run.report), options.timezone)
     answer.cannot_tell[:0] = collector.failures()
 
     def render() -> Any:
@@ -64,7 +64,8 @@ def report(as_json: bool, rows: str | None, html: Path | None, **flags: Any) -> 
         if html:
             from logmine.views.report_page import render_report_page
 
-            run.write_result(str(html), "page", [render_report_page(answer).encode()])
+            page = render_report_page(answer, find_zone(options.timezone))
+            run.write_result(str(html), "page", [page.encode()])
         if rows:
             from logmine.outputs.csv_table import as_rows
 

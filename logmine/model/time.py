@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from functools import lru_cache
 from typing import Annotated
 
@@ -110,10 +110,13 @@ def find_zone(name: str | tzinfo | None) -> tzinfo:
     return zone
 
 
-def zone_name(zone: tzinfo) -> str:
-    """Return a zone's name, such as `Europe/Berlin`, or else its abbreviation."""
-    path = re.search(r"zoneinfo/([^']+)|tzfile\('([^/'][^']*)", repr(zone))
-    return getattr(zone, "key", None) or (path and (path[1] or path[2])) or datetime.now(zone).tzname() or "UTC"
+def day_of(time: int, zone: tzinfo) -> date:
+    """Return the date in this zone at a time in nanoseconds."""
+    try:
+        return datetime.fromtimestamp(time // SECOND, zone).date()
+    except (OverflowError, ValueError):
+        # The last hours of the year 9999 are in the next year further east.
+        return date.max
 
 
 def parse_span(text: str) -> float:

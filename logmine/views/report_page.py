@@ -1,16 +1,17 @@
 """The report of a period as one self-contained page."""
 
-from datetime import date, timedelta
+from datetime import date, tzinfo
 from functools import partial
 from typing import NamedTuple
 
-from logmine.model.time import clock, instant, instant_at
+from logmine.model.time import clock, day_of, instant, instant_at
 from logmine.model.waits import Day, WaitReport
 from logmine.views import phrases
 from logmine.views.templates import filled
 
 # Causes past so many share the last colour.
 _COLOURS = 7
+_MOST_EMPTY_DAYS = 62
 _MOST_LANES = 40
 _MOST_ROWS = 200
 _MOST_TICKS = 4
@@ -25,18 +26,31 @@ class Mark(NamedTuple):
     title: str
 
 
-def _calendar(report: WaitReport) -> list[tuple[str, Day | None]]:
-    """Every day of the period, with None where nothing is known."""
+def _calendar(report: WaitReport, zone: tzinfo) -> list[tuple[str, Day | None]]:
+    """Return the columns of the chart: each day of the period, with None where nothing is known.
+
+    A long run of such days is one column, so that a stray date or a far `--until` does not flatten the chart.
+    """
     if not (report.since and report.until):
         return []
-    ends = instant(report.since), instant(report.until).later(-0.001)
-    first, last = (date.fromisoformat((at.text or "")[:10]) for at in ends)
-    known = {day.date: day for day in report.days}
-    names = (str(first + timedelta(days)) for days in range(max((last - first).days, 0) + 1))
-    return [(name, known.get(name)) for name in names]
+    first, last = day_of(instant(report.since), zone), day_of(instant(report.until).later(-0.001), zone)
+    columns: list[tuple[str, Day | None]] = []
+    following = first.toordinal()
+    for day in report.days:
+        number = date.fromisoformat(day.date).toordinal()
+        columns += [(name, None) for name in _names_of_days(following, number - 1)]
+        columns.append((day.date, day))
+        following = number + 1
+    return columns + [(name, None) for name in _names_of_days(following, last.toordinal())]
 
 
-def render_report_page(report: WaitReport) -> str:
+def _names_of_days(first: int, last: int) -> list[str]:
+    if last - first >= _MOST_EMPTY_DAYS:
+        return [f"{date.fromordinal(first)} to {date.fromordinal(last)}"]
+    return [str(date.fromordinal(number)) for number in range(first, last + 1)]
+
+
+def render_report_page(report: WaitReport, zone: tzinfo) -> str:
     since, until = instant(report.since), instant(report.until)
     length = max(until - since, 1)
 
@@ -56,7 +70,7 @@ def render_report_page(report: WaitReport) -> str:
         live=False,
         named=partial(phrases.name_in, report.has_clusters),
         colour={each.cause: min(rank, _COLOURS) for rank, each in enumerate(report.causes)},
-        calendar=_calendar(report),
+        calendar=_calendar(report, zone),
         worst=max((day.seconds for day in report.days), default=0),
         lanes=lanes if since and until else {},
         gaps=[

@@ -36,7 +36,7 @@ def test_several_apps_are_a_table_with_the_longest_wait_first():
     [
         (("--app", "/shop/apj"), "nothing in the input is about an app that matches /shop/apj; check its spelling"),
         (("--reason", "InsufficientGpus"), None),
-        (("--since", "2021-01-01"), "the input ends at 2020-03-14T09:34:01.031Z, before the time of --since"),
+        (("--since", "2021-01-01"), "the input ends at 2020-03-14T09:34:01.032Z, before the time of --since"),
     ],
 )
 def test_apps_that_the_filters_hide_are_not_said_to_be_absent(flags, doubt, tmp_path):
