@@ -11,6 +11,7 @@ from pathlib import Path
 import logmine
 from logmine.decoding.decoder import Decoder
 from logmine.run_report import Report
+from tests.forking import run_forked
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "samples"
@@ -64,11 +65,15 @@ def explain(data):
     return {app["app_id"]: app for app in diagnosis["apps"]}
 
 
-def run(*args, stdin=b"", env=None, **options):
+def run(*args, stdin=b"", env=None, preexec_fn=None, **options):
+    """Runs the command to its end. Only what Python reads as it starts needs a new Python."""
     environment = {**os.environ, "TZ": "UTC", "COLUMNS": "80", **(env or {})}
-    done = subprocess.run(
-        [*LOGMINE, *map(str, args)], input=stdin, capture_output=True, env=environment, timeout=120, **options
-    )
+    words = list(map(str, args))
+    if preexec_fn or any(name.startswith(("PYTHON", "LC_", "LANG")) for name in env or ()):
+        options |= {"capture_output": True, "timeout": 120, "preexec_fn": preexec_fn}
+        done = subprocess.run([*LOGMINE, *words], input=stdin, env=environment, **options)
+    else:
+        done = run_forked(words, stdin, environment, **options)
     done.stderr = done.stderr.decode()
     assert "Traceback" not in done.stderr, done.stderr
     return done

@@ -1,8 +1,9 @@
-"""What releases 1.0 and 1.1 wrote opens, whole, and resumes."""
+"""What releases 1.0 to 1.2 wrote opens, whole, and resumes."""
 
 import json
 import shutil
 import zlib
+from datetime import timedelta
 
 import jsonschema
 import pytest
@@ -13,6 +14,7 @@ from tests.journals import append_to_journal, needs_journal, path_with_journal
 from tests.servers import Yunikorn, serving
 from tests.simulator import simulate
 from tests.simulator.envelopes import render
+from tests.simulator.histories import START, YunikornHistory
 
 STORED = ROOT / "tests" / "stored"
 
@@ -24,7 +26,12 @@ def holds(new, old):
     return len(new) == len(old) and all(map(holds, new, old)) if isinstance(old, list) else new == old
 
 
-@pytest.mark.parametrize("name", ["events-1.jsonl", "events-1-of-1.1.jsonl"])
+def waiting(source):
+    apps = json.loads(run("why", "--json", source).stdout)["apps"]
+    return {app["app_id"]: app["cause"] for app in apps if app["state"] == "waiting"}
+
+
+@pytest.mark.parametrize("name", ["events-1.jsonl", "events-1-of-1.1.jsonl", "events-1-of-1.2.jsonl"])
 def test_events_read_back_whole_and_are_explained(name):
     stored = json_lines((STORED / name).read_bytes())
     assert len({event["type"] for event in stored}) >= 7
@@ -51,7 +58,27 @@ def test_a_batch_folder_is_read_and_goes_on_with_a_new_input(tmp_path, name):
     assert holds([event for event in now if event["id"] in ids(stored)], stored)
 
 
-@pytest.mark.parametrize("name", ["state-1.json", "state-2.json"])
+def test_an_archive_of_dumps_that_were_stored_as_differences_is_read_and_goes_on(tmp_path):
+    """It holds a Marathon log, four dumps of Kubernetes and three of YuniKorn, in the last of which `api` waits."""
+    folder = shutil.copytree(STORED / "batch-2", tmp_path / "events")
+    stored = json_lines(b"".join(part.read_bytes() for part in sorted(folder.glob("part-*"))))
+    assert holds(json_lines(run("--type", "all", "--strict", folder).stdout), stored)
+    assert waiting(folder) == {"/shop/search": "resources", "/shop/proxy": "fixed_port", "api": "queue_quota"}
+    idle = YunikornHistory(1, "y", START + timedelta(minutes=20))
+    (tmp_path / "idle.json").write_bytes(idle.dump())
+    assert run("--type", "all", tmp_path / "idle.json", "--output-dir", folder).returncode == 0
+    assert waiting(folder) == {"/shop/search": "resources", "/shop/proxy": "fixed_port"}
+    assert holds(json_lines(run("--type", "all", folder).stdout)[: len(stored)], stored)
+
+
+@pytest.mark.parametrize("name", ["batch-1", "batch-1-of-1.1"])
+def test_a_slip_of_type_does_not_bind_an_archive_that_noted_no_filters(tmp_path, name):
+    folder, log = shutil.copytree(STORED / name, tmp_path / "events"), SAMPLES / "stuck-app.log"
+    assert run(log, "--output-dir", folder).returncode == 2
+    assert run("--type", "all", log, "--output-dir", folder).returncode == 0
+
+
+@pytest.mark.parametrize("name", ["state-1.json", "state-2.json", "state-2-of-1.2.json"])
 def test_the_state_of_a_file_resumes(tmp_path, name):
     """It was saved after 29 lines of this sample, then at another path, with two offers open."""
     sample = SAMPLES / "eras" / "marathon-1.6.590.log"

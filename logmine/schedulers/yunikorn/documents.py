@@ -43,7 +43,8 @@ def as_dump(document: Any, context: Context) -> Snapshot | None:
     elif isinstance(document, list) or len(_OF_A_DUMP & dump.keys()) < 2:
         return None
     snapshot: Snapshot = convert(dump, Snapshot, context.on_odd)
-    if ("applications" in dump or "timestamp" in dump) and all(map(_is_idle, snapshot.applications or ())):
+    lists_applications = ("applications" in dump or "timestamp" in dump) and not snapshot.lacks_applications
+    if lists_applications and all(map(_is_idle, snapshot.applications or ())):
         context.report.notices.append(notice(EMPTY_QUEUE, context.source, "yunikorn", scheduler="yunikorn"))
     return snapshot
 

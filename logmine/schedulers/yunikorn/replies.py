@@ -95,6 +95,7 @@ class Queue(Entry):
     partition: str | None = None
     max_resource: Resources = None
     allocated_resource: Resources = None
+    pending_resource: Resources = None
     running_apps: int | None = None
     max_running_apps: int | None = None
     children: "list[Queue] | None" = None
@@ -169,3 +170,12 @@ class Snapshot(_Json):
     queues: list[Queue] | None = None
     usage: list[Usage] | None = None
     config: Config | None = None
+
+    @property
+    def lacks_applications(self) -> bool:
+        """Return whether it has pods of applications that it does not list. An idle cluster's dump lists none too."""
+        if self.applications:
+            return False
+        nodes = (node for partition in self.nodes or () for node in partition.nodes_info or ())
+        is_pending = any(any((queue.pending_resource or {}).values()) for queue in self.queues or ())
+        return is_pending or any(node.allocations for node in nodes)

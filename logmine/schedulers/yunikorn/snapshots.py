@@ -72,7 +72,7 @@ def read_saved(context: Context, snapshot: Snapshot) -> list[Event]:
     events = _distinct_events(context, snapshot)
     if not (snapshot.timestamp or snapshot.applications or snapshot.nodes):
         return events
-    extent = _extent(context, snapshot, is_whole=snapshot.timestamp is not None)
+    extent = _extent(context, snapshot, is_whole=snapshot.timestamp is not None and not snapshot.lacks_applications)
     return as_snapshot(events, "yunikorn", context.source, context.time(snapshot.timestamp), extent)
 
 
