@@ -35,12 +35,12 @@ def _server():
 
 
 def _write(descriptor, data):
-    with suppress(BrokenPipeError), open(descriptor, "wb") as pipe:
+    with suppress(BrokenPipeError), os.fdopen(descriptor, "wb") as pipe:
         pipe.write(data)
 
 
 def _read(descriptor):
-    with open(descriptor, "rb") as pipe:
+    with os.fdopen(descriptor, "rb") as pipe:
         return pipe.read()
 
 

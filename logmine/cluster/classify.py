@@ -144,7 +144,7 @@ def group_hosts(app: App, failures: Sequence[NodeFailure]) -> list[HostGroup]:
     by_stage: dict[int, list[NodeFailure]] = {}
     stage_of: dict[object, int] = {}
     for failure in failures:
-        kind = failure.reasons, failure.constraints, bool(failure.short)
+        kind = failure.reasons, failure.constraints, failure.rules, bool(failure.short), bool(failure.missing_ports)
         if (stage := stage_of.get(kind)) is None:
             refusing = (at for at, each in enumerate(filters) if each.refuses(app, failure))
             stage = stage_of[kind] = next(refusing, unclaimed if failure.reasons else has_room)

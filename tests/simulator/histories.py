@@ -65,7 +65,7 @@ class KubernetesHistory(_History):
 
     def _workload(self, app, created, spec, status):
         namespace, _, name = app.split("/")
-        digest = f"5f6d7c8b{ord(name[0]) % 6 + 4}"
+        digest = "5f6d7c8b" + "bcdfghjklmnpqrstvwxz"[sum(name.encode()) % 20]
         own = pod(f"{name}-{digest}-x{created:%H%M}", spec, namespace, app=name, **{"pod-template-hash": digest})
         own["metadata"] |= {
             "uid": f"{self.hosts[0]}-{name}-{created:%d%H%M}",

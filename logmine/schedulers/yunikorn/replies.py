@@ -177,5 +177,6 @@ class Snapshot(_Json):
         if self.applications:
             return False
         nodes = (node for partition in self.nodes or () for node in partition.nodes_info or ())
-        is_pending = any(any((queue.pending_resource or {}).values()) for queue in self.queues or ())
+        amounts = (queue.pending_resource for queue in self.queues or ())
+        is_pending = any(any(each.values()) for each in amounts if isinstance(each, dict))
         return is_pending or any(node.allocations for node in nodes)

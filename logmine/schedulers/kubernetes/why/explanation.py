@@ -163,7 +163,7 @@ class Explanation:
                 fix.unchecked += (reason.OFFER_ORDER,) * self._is_contested(remedy.app.rollout)
         kinds = [matcher.hosts[matcher.index_of()[kind.name]] for kind in situation.nodes.kinds]
         fixes = with_commands(with_cluster_fixes(fixes, app, matcher, kinds, cordons=True), self._contexts)
-        for fix in (fix for fix in fixes if fix.changes[0].what in ("hosts", "uncordon")):
+        for fix in (fix for fix in fixes if fix.changes[0].what in ("hosts", "larger_hosts", "uncordon")):
             empty = [copy_of(matcher.hosts[matcher.index_of()[name]], 0) for name in fix.hosts[:3]]
             if reason.OFFER_ORDER not in fix.unchecked and self._has_rival(empty or copies(kinds, len(kinds))):
                 fix.unchecked += (reason.OFFER_ORDER,)

@@ -71,7 +71,7 @@ class Explanation:
         kinds = [hosts[at] for at in situation.partition.kinds if hosts]
         fixes = with_cluster_fixes(fixes, self._app, Matcher(hosts), kinds, cordons=True)
         for fix in fixes:
-            if self._has_rivals and fix.changes[0].what in ("hosts", "uncordon"):
+            if self._has_rivals and fix.changes[0].what in ("hosts", "larger_hosts", "uncordon"):
                 fix.unchecked += (reason.OFFER_ORDER,)
         return fixes
 
