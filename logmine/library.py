@@ -12,13 +12,13 @@ from typing import IO, TYPE_CHECKING, Any, Literal, TypedDict, Unpack, overload
 from logmine.decoding.decoder import Decoder, flushing_when_quiet
 from logmine.decoding.reading import Inputs, Reading
 from logmine.errors import InputError, SettingError
-from logmine.inputs.arrivals import Arrival, Document, Opened
+from logmine.inputs.items import Document, InputItem, Opened
 from logmine.inputs.streams import as_stream, read_open_file
 from logmine.model.events import Definition, Event, Rejection, in_cluster
 from logmine.model.filters import as_list, make_filter
 from logmine.model.time import NEVER, Instant, find_zone, parse_moment
 from logmine.model.words import counted
-from logmine.run_report import Report
+from logmine.run_report import RunReport
 from logmine.schedulers.registry import SCHEDULERS
 
 if TYPE_CHECKING:
@@ -166,7 +166,7 @@ def _read_all(
     """Return the clusters of an input, and the present if a server was asked."""
     from logmine.answers.clusters import present_of
 
-    report, zone = Report(), None if timezone is None else find_zone(timezone)
+    report, zone = RunReport(), None if timezone is None else find_zone(timezone)
     clusters = _clusters_of(chain.from_iterable(_batches(source, zone, False, apps, report)), into=into)
     return clusters, present_of(report)
 
@@ -176,7 +176,7 @@ def _batches(
     zone: tzinfo | None,
     strict: bool,
     tasks_of: list[str] | None = None,
-    report: Report | None = None,
+    report: RunReport | None = None,
     warns: bool = True,
 ) -> Iterator[list[Event]]:
     failures = []
@@ -187,7 +187,7 @@ def _batches(
         else:
             warnings.warn(text, LogmineWarning, stacklevel=2)
 
-    report = report or Report()
+    report = report or RunReport()
     report.on_warning = on_warning
     content = _content_of(source)
     reader: Reading | Decoder
@@ -211,7 +211,7 @@ def _is_name(text: object) -> bool:
     return "\n" not in text and (os.path.exists(text) or bool(_NAME.fullmatch(text)))  # noqa: PTH110
 
 
-def _content_of(source: Any) -> list[str] | Iterator[Arrival]:
+def _content_of(source: Any) -> list[str] | Iterator[InputItem]:
     """The names of inputs, or what was passed as if an input had yielded it."""
     name = getattr(source, "name", None)
     name = name if isinstance(name, str) else "-"

@@ -67,7 +67,7 @@ class Health(Struct):
     cause: str | None = None
 
 
-class Report:
+class RunReport:
     """Collects the counts, and hands warnings and unreadable text to whoever wants them."""
 
     def __init__(

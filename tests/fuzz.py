@@ -21,7 +21,7 @@ from logmine.decoding.splitter import Unsupported
 from logmine.errors import OutputError
 from logmine.model.events import from_json, to_json_lines
 from logmine.outputs.state_file import decode_state, encode_state
-from logmine.run_report import Report
+from logmine.run_report import RunReport
 from logmine.schedulers.yunikorn.messages import REQUEST_MEANINGS, read_rejected
 from logmine.views.page import render_page
 from logmine.views.terminal import render as render_terminal
@@ -78,11 +78,11 @@ def state(data):
     with suppress(OutputError):
         decode_state(data, "test")
     with suppress(Unsupported):
-        first = Decoder("UTC", Report())
+        first = Decoder("UTC", RunReport())
         first.start("test")
         events, place = first.feed(halves(data)[0]), first.place()
         saved = decode_state(encode_state(Progress(decoders={"": first.state()})), "test")
-        second = Decoder("UTC", Report(), saved.decoders[""])
+        second = Decoder("UTC", RunReport(), saved.decoders[""])
         second.resume("test", place)
         events += second.feed(data[place.offset :]) + second.end_input() + second.flush()
         assert to_json_lines(events) == to_json_lines(Reading(data).typed)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import logmine
 from logmine.decoding.decoder import Decoder
-from logmine.run_report import Report
+from logmine.run_report import RunReport
 from tests.forking import run_forked
 
 ROOT = Path(__file__).parent.parent
@@ -33,7 +33,7 @@ class Reading:
 
     def __init__(self, *reads, zone="UTC"):
         self.warnings, self.unparsed = [], []
-        self.report = Report(lambda kind, text: self.warnings.append(text), self.unparsed.append)
+        self.report = RunReport(lambda kind, text: self.warnings.append(text), self.unparsed.append)
         decoder = Decoder(zone, self.report)
         decoder.start("test")
         self.typed = []

@@ -21,7 +21,7 @@ from logmine.model.words import counted, listed, natural
 from logmine.placement.growth import PendingWorkload, commonest, copies, hosts_needed, useful_kinds
 from logmine.placement.matcher import Matcher
 from logmine.schedulers.registry import SCHEDULERS
-from logmine.schedulers.shared.tracker import Demand, Tracker
+from logmine.schedulers.shared.state import PlacementRequest, SchedulerState
 
 # With less than this of one, a host's other resource is of no use.
 _LEAST = {"cpus": 0.1, "mem": 32.0}
@@ -37,12 +37,12 @@ def headroom(
     every = known.all(not present.is_followed)
     clusters, lost = [], chosen_hosts([each.state for each in every], without or ())
     for cluster in every:
-        tracker, as_of = cluster.state, known.as_of(cluster, present)
-        if not tracker.defers() and tracker.hosts():
+        state, as_of = cluster.state, known.as_of(cluster, present)
+        if not state.has_better_source() and state.hosts():
             apps = cluster.diagnose(as_of, Detail(with_fixes=False, in_full=False))
             stuck = sorted((app for app in apps if app.is_stuck), key=longest_wait_first)
-            drain = None if without is None else Drain(tracker, lost)
-            clusters.append(_of_cluster(cluster.name, cluster.scheduler, tracker, drain, stuck, as_of, by))
+            drain = None if without is None else Drain(state, lost)
+            clusters.append(_of_cluster(cluster.name, cluster.scheduler, state, drain, stuck, as_of, by))
     if by and clusters and not any(group.name is not None for each in clusters for group in each.groups):
         hosts = (host for cluster in every for host in cluster.state.hosts())
         names = sorted({name for host in hosts for name in host.attributes or ()})
@@ -74,19 +74,19 @@ def _stock(name: str | None, hosts: Sequence[Host], role: str | None = None) -> 
 def _of_cluster(
     cluster: str | None,
     scheduler: str,
-    tracker: Tracker,
+    state: SchedulerState,
     drain: Drain | None,
     stuck: list[AppDiagnosis],
     as_of: AsOf,
     by: str | None,
 ) -> ClusterRoom:
-    has_totals, terms = bool(tracker.hosts()[0].total), SCHEDULERS[scheduler].terms
-    every = drain.left_of(tracker.hosts()) if drain else tracker.hosts()
+    has_totals, terms = bool(state.hosts()[0].total), SCHEDULERS[scheduler].terms
+    every = drain.left_of(state.hosts()) if drain else state.hosts()
     hosts = [host for host in every if not host.hard_failures]
-    notes = [] if has_totals else [f"Totals are unknown: {tracker.totals_advice}."]
+    notes = [] if has_totals else [f"Totals are unknown: {state.totals_advice}."]
     if closed := [host.name or "" for host in every if host.hard_failures]:
-        state = "inactive or in maintenance" if terms.has_offers else "cordoned"
-        notes.append(f"Left out, as {state}: {counted(len(closed), terms.host)} ({listed(closed)}).")
+        closed_as = "inactive or in maintenance" if terms.has_offers else "cordoned"
+        notes.append(f"Left out, as {closed_as}: {counted(len(closed), terms.host)} ({listed(closed)}).")
     of_role: defaultdict[str, list[Host]] = defaultdict(list)
     of_value: defaultdict[str | None, list[Host]] = defaultdict(list)
     for host in hosts:
@@ -96,7 +96,7 @@ def _of_cluster(
             of_value[host.attribute(by)].append(host)
     each_host, overall = [_stock(host.name, [host]) for host in hosts], _stock(None, hosts)
     waiting = [Wanted(app.app_id, app.instances_waiting or 1, app.needs) for app in stuck]
-    displaced = drain.demands() if drain else {}
+    displaced = drain.placement_requests() if drain else {}
     waiting += [Wanted(name, each.app.waiting, needs_of(each.app)) for name, each in displaced.items()]
     wanted = _added(
         {name: need * app.instances for name, need in app.needs.amounts().items() if need} for app in waiting
@@ -110,10 +110,12 @@ def _of_cluster(
     if unsized := [app.app_id for app in waiting if app.app_id and not app.needs.amounts()]:
         notes.append(f"The input does not show the needs of {listed(unsized)}.")
     named = {app.app_id for app in stuck if has_totals}
-    demands = {app: demand for app, demand in tracker.demands(as_of).items() if app in named} if named else {}
+    requests = (
+        {app: request for app, request in state.placement_requests(as_of).items() if app in named} if named else {}
+    )
     for name, each in displaced.items():
-        more = demands[name].app.waiting if name in demands else 0
-        demands[name] = replace(each, app=replace(each.app, waiting=each.app.waiting + more))
+        more = requests[name].app.waiting if name in requests else 0
+        requests[name] = replace(each, app=replace(each.app, waiting=each.app.waiting + more))
     values = sorted(of_value, key=lambda value: (value is None, natural(value)))
     losses = _losses(drain, every, by, terms, notes) if drain and has_totals else None
     return ClusterRoom(
@@ -123,13 +125,13 @@ def _of_cluster(
         roles=[_stock(role, members, role) for role, members in sorted(of_role.items())],
         by=by,
         groups=[_stock(value, of_value[value]) for value in values],
-        queues=[Stock(queue.queue, 0, queue.free or {}, queue.total or {}) for queue in tracker.queues()],
+        queues=[Stock(queue.queue, 0, queue.free or {}, queue.total or {}) for queue in state.queues()],
         largest=list(_largest(hosts)),
         stranded=list(_stranded(each_host)),
         waiting=waiting,
         wanted=wanted,
         runs_out_first=next((name for name, _ in pressure.most_common(1)), None),
-        more_agents=_growth(every, demands) if demands and every else None,
+        more_agents=_growth(every, requests) if requests and every else None,
         hosts=each_host,
         without=drain.lost if drain else [],
         losses=losses,
@@ -177,17 +179,20 @@ def _stranded(hosts: Sequence[Stock]) -> Iterator[Stranded]:
             yield Stranded(resource, round(sum(left[name] for name in names), 3), len(names), other, names)
 
 
-def _growth(hosts: list[Host], demands: Mapping[str, Demand]) -> Growth:
+def _growth(hosts: list[Host], requests: Mapping[str, PlacementRequest]) -> Growth:
     """Return how many more hosts of the commonest size would start the waiting apps."""
     size, indices = commonest(hosts)
-    kinds, views = [hosts[index] for index in indices], {name: each.viewer() for name, each in demands.items()}
-    useful = {at for name, each in demands.items() for at in useful_kinds(each.app, list(map(views[name], kinds)))}
+    kinds, views = (
+        [hosts[index] for index in indices],
+        {name: each.apply_scheduler_results for name, each in requests.items()},
+    )
+    useful = {at for name, each in requests.items() for at in useful_kinds(each.app, list(map(views[name], kinds)))}
     kinds = [kinds[at] for at in sorted(useful)] or kinds[:1]
     helped, unhelped, unchecked, shared = [], [], set[str](), Matcher(hosts)
-    for name, demand in demands.items():
-        app, view = demand.app, views[name]
+    for name, request in requests.items():
+        app, view = request.app, views[name]
         new = copies(list(map(view, kinds)), app.waiting * len(kinds))
-        matcher = (Matcher(list(map(view, hosts))) if demand.hosts else shared).with_more(new)
+        matcher = (Matcher(list(map(view, hosts))) if request.hosts else shared).with_more(new)
         placement = matcher.place(app)
         if app.amounts and placement.total >= app.waiting:
             helped.append(PendingWorkload(app, view, kinds))

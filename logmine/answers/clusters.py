@@ -15,16 +15,16 @@ from logmine.model.diagnosis import SignOfLife
 from logmine.model.events import EMPTY_QUEUE, INCOMPLETE, LISTING, UNREADABLE, Event, Heartbeat, Notice
 from logmine.model.time import NEVER, SECOND, Instant, ends_of, instant_at
 from logmine.model.words import counted, listed
-from logmine.run_report import Report
+from logmine.run_report import RunReport
 from logmine.schedulers.registry import SCHEDULERS
-from logmine.schedulers.shared.tracker import Tracker
+from logmine.schedulers.shared.state import SchedulerState
 
 LIVE = Retention(window=50_000, running=False)
 # A live run forgets an app that has waited no more for so long, and a host that has been silent.
 GONE_APP_SECONDS = 3_600
 SILENT_HOST_SECONDS = 86_400
 
-AnyCluster = Cluster[Tracker]
+AnyCluster = Cluster[SchedulerState]
 _Key = tuple[str | None, str]
 
 
@@ -41,7 +41,7 @@ class Present(NamedTuple):
         return max((at for name, at in self.polled.items() if name in cluster.sources), default=NEVER)
 
 
-def present_of(report: Report, is_followed: bool = False) -> Present:
+def present_of(report: RunReport, is_followed: bool = False) -> Present:
     """Return what a run's inputs show of the present. A server that fails is as old as its last answer."""
     if not (is_followed or report.totals.server_polls):
         return Present()
@@ -87,7 +87,7 @@ class Clusters:
         self.mixed.add(events)
 
     def _begin(self, key: _Key) -> AnyCluster:
-        state = SCHEDULERS[key[1]].tracker(self._retention)
+        state = SCHEDULERS[key[1]].new_state(self._retention)
         for (name, scheduler), peer in self._latest.items():
             if name == key[0] and scheduler != key[1]:
                 peer.state.peers.append(state)

@@ -17,15 +17,15 @@ from logmine.placement.crowding import may_be_crowded_out
 from logmine.placement.growth import common_hosts
 from logmine.placement.matcher import Matcher
 from logmine.placement.moves import Move, Mover
-from logmine.schedulers.shared.tracker import Demand, Tracker
+from logmine.schedulers.shared.state import PlacementRequest, SchedulerState
 
 # Hosts that the matcher may look at, over all losses: some ten seconds.
 _MOST_EFFORT = 2_000_000
 
 
-def chosen_hosts(trackers: Iterable[Tracker], patterns: Sequence[str]) -> set[str]:
+def chosen_hosts(states: Iterable[SchedulerState], patterns: Sequence[str]) -> set[str]:
     """Return the names of the hosts that the patterns of `--without` match."""
-    hosts = [host for each in trackers for host in each.hosts() if host.name] if patterns else []
+    hosts = [host for each in states for host in each.hosts() if host.name] if patterns else []
     chosen: set[str] = set()
     for pattern in patterns if hosts else ():
         field, _, wanted = pattern.partition("=") if "=" in pattern else ("hostname", "", pattern)
@@ -43,9 +43,9 @@ def chosen_hosts(trackers: Iterable[Tracker], patterns: Sequence[str]) -> set[st
 class Drain:
     """One cluster, once the instances of the `lost` hosts have moved. The apps in `staying` are left to the caller."""
 
-    def __init__(self, tracker: Tracker, chosen: Collection[str], staying: Collection[str] = ()) -> None:
-        hosts = tracker.hosts()
-        self._tracker, self.mover = tracker, Mover(hosts, tracker.tenants())
+    def __init__(self, state: SchedulerState, chosen: Collection[str], staying: Collection[str] = ()) -> None:
+        hosts = state.hosts()
+        self._state, self.mover = state, Mover(hosts, state.running_workloads())
         self.lost = [host.name for host in hosts if host.name and host.name in chosen]
         changed: dict[int, Host] = {}
         self.moves = list(self.mover.move(self.lost, changed, staying))
@@ -65,7 +65,7 @@ class Drain:
                 used.update(each)
             which = listed([f"{with_unit(name, amount)} {name}" for name, amount in used.items()])
             what = f"what uses {which}" if which else "what runs"
-            yield f"the input does not show {what} on {listed(unknown)}; {self._tracker.tenants_advice}"
+            yield f"the input does not show {what} on {listed(unknown)}; {self._state.running_advice}"
 
     def notes(self) -> Iterator[str]:
         if local := [each.name for each in self.mover.workloads(self.lost) if each.is_local]:
@@ -77,7 +77,7 @@ class Drain:
     def fits(self, cluster: str | None, scheduler: str, is_live: bool) -> Iterator[AppFit]:
         """Yield, for each app that must move, how many of its instances find room."""
         lost = set(self.lost)
-        before = Matcher([host for host in self._tracker.hosts() if host.name not in lost])
+        before = Matcher([host for host in self._state.hosts() if host.name not in lost])
         after = Matcher(self.left_of(before.hosts))
         kinds, oldest = common_hosts(after.hosts), oldest_evidence(before.hosts)
         apps = [each.app for each in self.moves if not each.fixed]
@@ -102,7 +102,7 @@ class Drain:
                 blockers=list(map(obstacle_of, after.failures(rest))) if is_open else [],
                 unchecked=reason.in_order(unchecked | (app.unknowns_that_may_help(after) if is_open else set())),
                 # A change of the app would restart the instances that stay, so only the cluster is changed.
-                fixes=self._tracker.cluster_fixes([], rest, after, kinds) if is_open else [],
+                fixes=self._state.cluster_fixes([], rest, after, kinds) if is_open else [],
                 oldest_evidence_at=oldest,
                 evidence_is_live=is_live,
                 notes=[],
@@ -113,9 +113,9 @@ class Drain:
         takers = Matcher([self.mover.hosts[index] for index in move.to])
         return takers.after(move.app, dict(enumerate(move.to.values())))[0]
 
-    def demands(self) -> dict[str, Demand]:
+    def placement_requests(self) -> dict[str, PlacementRequest]:
         """Return the demand of each app's instances that have found no room."""
-        return {move.name: Demand(self._unplaced(move)) for move in self.homeless() if not move.fixed}
+        return {move.name: PlacementRequest(self._unplaced(move)) for move in self.homeless() if not move.fixed}
 
     def losses(self, groups: Mapping[tuple[str, str], Sequence[str]]) -> tuple[list[Loss], int]:
         """Return the losses that would leave something without room, and how many there was no time to try."""

@@ -21,7 +21,7 @@ from logmine.placement.placements import Placement
 from logmine.placement.search import find_fixes
 from logmine.placement.updates import without_old_tasks
 from logmine.schedulers.registry import SCHEDULERS
-from logmine.schedulers.shared.tracker import Demand, Settings, Tracker
+from logmine.schedulers.shared.state import PlacementRequest, SchedulerState, Settings
 
 NO_AGENT = f"the input shows no agent or node; give {', or '.join(each.shows_hosts for each in SCHEDULERS.values())}"
 
@@ -49,46 +49,46 @@ def fit_apps(
     lost = chosen_hosts([each.state for each in every], without)
     fit.without = sorted(lost, key=natural)
     for taker in takers:
-        cluster, scheduler, tracker = taker.name, taker.scheduler, taker.state
-        if len(takers) > 1 and tracker.defers():
+        cluster, scheduler, state = taker.name, taker.scheduler, taker.state
+        if len(takers) > 1 and state.has_better_source():
             continue
         if without and not (definitions or named.apps or settings != Settings()):
-            drain, saw_hosts = Drain(tracker, lost), saw_hosts or bool(lost)
-            _add(fit, drain.fits(cluster, scheduler, is_live), tracker)
+            drain, saw_hosts = Drain(state, lost), saw_hosts or bool(lost)
+            _add(fit, drain.fits(cluster, scheduler, is_live), state)
             fit.notes += drain.notes()
             fit.cannot_tell += drain.doubts()
             continue
         left_of: Callable[[Iterable[Host]], list[Host]] = (
-            _drained(fit, tracker, lost, named, definitions) if lost else list
+            _drained(fit, state, lost, named, definitions) if lost else list
         )
-        live = tracker.demands(clusters.as_of(taker, present)) if definitions or named.apps else {}
+        live = state.placement_requests(clusters.as_of(taker, present)) if definitions or named.apps else {}
         asked = {each.app_id: each for each in definitions} or dict.fromkeys(live if named.apps else [None])
-        demands = {
-            name: tracker.proposal(definition, live.get(name or ""), settings)
+        requests = {
+            name: state.proposal(definition, live.get(name or ""), settings)
             for name, definition in asked.items()
             if named.has_app(name)
         }
-        for name, demand in demands.items():
-            demand.app = replace(demand.app, name=name)
-            _note_meaningless(demand, asked[name])
-        hosts = _shared_hosts(tracker.hosts(), demands.values())
-        has_hosts = bool(hosts or tracker.drained)
+        for name, request in requests.items():
+            request.app = replace(request.app, name=name)
+            _note_meaningless(request, asked[name])
+        hosts = _shared_hosts(state.hosts(), requests.values())
+        has_hosts = bool(hosts or state.drained)
         saw_hosts, hosts = saw_hosts or has_hosts, left_of(hosts)
-        found.update(demands)
-        if demands and not has_hosts:
+        found.update(requests)
+        if requests and not has_hosts:
             blind.append(cluster or scheduler)
-        for name in [name for name, demand in demands.items() if has_hosts and not demand.app.amounts]:
-            del demands[name]
+        for name in [name for name, request in requests.items() if has_hosts and not request.app.amounts]:
+            del requests[name]
             fit.cannot_tell.append(
                 f"the input does not show what {name or 'the app'} needs; add --set cpus= and --set mem="
             )
-        if has_hosts and demands:
-            _add(fit, _Together(tracker, hosts, demands).fits(cluster, scheduler, is_live), tracker)
+        if has_hosts and requests:
+            _add(fit, _Together(state, hosts, requests).fits(cluster, scheduler, is_live), state)
     fit.cannot_tell += clusters.incomplete_input_warnings()
     if not saw_hosts:
         fit.cannot_tell.append(NO_AGENT)
     elif unknown := [glob for glob in named.apps if not any(map(Filter(apps=(glob,)).has_app, found))]:
-        known = [app for each in every for app in each.state.demands(clusters.as_of(each, present))]
+        known = [app for each in every for app in each.state.placement_requests(clusters.as_of(each, present))]
         known = [each.app_id or "" for each in definitions] or known
         there = f"there are {listed(known, 10)}" if known else "the input has none"
         raise SettingError(f"no app matches --app {listed(unknown)}; {there}")
@@ -97,9 +97,9 @@ def fit_apps(
     return fit
 
 
-def _note_meaningless(demand: Demand, definition: Definition | None) -> None:
+def _note_meaningless(request: PlacementRequest, definition: Definition | None) -> None:
     """Mark as unchecked what a definition asks of offers, where the cluster's scheduler has none."""
-    if definition is None or definition.manifest or demand.app.terms.has_offers:
+    if definition is None or definition.manifest or request.app.terms.has_offers:
         return
     needs, policies = definition.needs, definition.policies
     dropped = {}
@@ -108,20 +108,20 @@ def _note_meaningless(demand: Demand, definition: Definition | None) -> None:
     if policies.volumes or policies.persistent:
         dropped[reason.VOLUME] = "its persistent volumes"
     if dropped:
-        demand.app = replace(demand.app, unchecked=demand.app.unchecked.union(dropped))
+        request.app = replace(request.app, unchecked=request.app.unchecked.union(dropped))
         which = listed(list(dropped.values()))
-        demand.notes.append(f"The definition is for another scheduler, and {which} have no meaning on these nodes.")
+        request.notes.append(f"The definition is for another scheduler, and {which} have no meaning on these nodes.")
 
 
 def _drained(
-    fit: Fit, tracker: Tracker, lost: set[str], named: Filter, definitions: Sequence[Definition]
+    fit: Fit, state: SchedulerState, lost: set[str], named: Filter, definitions: Sequence[Definition]
 ) -> Callable[[Iterable[Host]], list[Host]]:
     """Move the other apps off the lost hosts. Return a function that gives what is then left of some hosts."""
     asked = {each.app_id or "" for each in definitions} or {
-        each.name for each in tracker.tenants() if named.apps and named.has_app(each.name)
+        each.name for each in state.running_workloads() if named.apps and named.has_app(each.name)
     }
-    drain = Drain(tracker, lost, asked)
-    tracker.drain(drain.lost)
+    drain = Drain(state, lost, asked)
+    state.drain(drain.lost)
     if moved := sum(each.places for each in drain.moves):
         others = counted(moved, drain.moves[0].app.terms.instance)
         fit.notes.append(f"{others} of other apps must move too, and got room first.")
@@ -131,27 +131,27 @@ def _drained(
     return drain.left_of
 
 
-def _add(fit: Fit, apps: Iterable[AppFit], tracker: Tracker) -> None:
+def _add(fit: Fit, apps: Iterable[AppFit], state: SchedulerState) -> None:
     for app in apps:
         fit.apps.append(app)
-        fit.cannot_tell += _doubts(app, tracker) if app.places >= app.instances else ()
+        fit.cannot_tell += _doubts(app, state) if app.places >= app.instances else ()
 
 
-def _doubts(app: AppFit, tracker: Tracker) -> Iterator[str]:
+def _doubts(app: AppFit, state: SchedulerState) -> Iterator[str]:
     """Say why an app that seems to fit may not, and what would settle that."""
     for name in app.unchecked:
-        advice = tracker.advice(name) or _ADVICE.get(name, "no input shows it")
+        advice = state.advice(name) or _ADVICE.get(name, "no input shows it")
         if name == reason.ROLE and not SCHEDULERS[app.scheduler].terms.has_offers:
             advice = "nodes have no such roles, so give a definition that is written for this cluster"
         yield f"whether {app.app_id or 'the app'} fits rests on {name}, which is unchecked; {advice}"
 
 
-def _shared_hosts(hosts: list[Host], demands: Iterable[Demand]) -> list[Host]:
+def _shared_hosts(hosts: list[Host], requests: Iterable[PlacementRequest]) -> list[Host]:
     """Return the hosts, with those that only an app's refusals show, and with what those correct of an offer."""
     if hosts and hosts[0].listed:
         return hosts
     by_name = {host.name: host for host in hosts}
-    for host in (host for demand in demands for host in demand.hosts if host.name):
+    for host in (host for request in requests for host in request.hosts if host.name):
         if host.name not in by_name or (host.room.is_complete and host.at >= by_name[host.name].at):
             by_name[host.name] = replace(
                 by_name.get(host.name, host),
@@ -168,72 +168,72 @@ class _Left(NamedTuple):
     hosts: list[Host]
     quotas: dict[str, Mapping[str, float] | None]
 
-    def app(self, demand: Demand) -> App:
-        quotas = (replace(each, free=self.quotas.get(each.name, each.free)) for each in demand.app.quotas)
-        return replace(demand.app, quotas=tuple(quotas))
+    def app(self, request: PlacementRequest) -> App:
+        quotas = (replace(each, free=self.quotas.get(each.name, each.free)) for each in request.app.quotas)
+        return replace(request.app, quotas=tuple(quotas))
 
-    def matcher(self, demand: Demand) -> Matcher:
-        return Matcher(list(map(demand.viewer(), self.hosts)))
+    def matcher(self, request: PlacementRequest) -> Matcher:
+        return Matcher(list(map(request.apply_scheduler_results, self.hosts)))
 
-    def less(self, demand: Demand, placement: Placement) -> "_Left":
-        app, hosts = Matcher(self.hosts).after(self.app(demand), placement.counts)
+    def less(self, request: PlacementRequest, placement: Placement) -> "_Left":
+        app, hosts = Matcher(self.hosts).after(self.app(request), placement.counts)
         return _Left(hosts, self.quotas | {quota.name: quota.free for quota in app.quotas})
 
 
 class _Together:
     """Apps are placed in the order given, each on what those before it have left."""
 
-    def __init__(self, tracker: Tracker, hosts: list[Host], demands: dict[str | None, Demand]) -> None:
-        self._tracker, self._demands = tracker, demands
-        for demand in demands.values():
-            hosts = _restarted(demand, hosts)
+    def __init__(self, state: SchedulerState, hosts: list[Host], requests: dict[str | None, PlacementRequest]) -> None:
+        self._state, self._requests = state, requests
+        for request in requests.values():
+            hosts = _restarted(request, hosts)
         self._all = _Left(hosts, {})
 
     def _place(self, names: Iterable[str | None]) -> Iterator[tuple[str | None, Matcher, Placement]]:
         left = self._all
         for name in names:
-            demand = self._demands[name]
-            placement = (matcher := left.matcher(demand)).place(left.app(demand))
+            request = self._requests[name]
+            placement = (matcher := left.matcher(request)).place(left.app(request))
             yield name, matcher, placement
-            if len(self._demands) > 1:
-                left = left.less(demand, placement)
+            if len(self._requests) > 1:
+                left = left.less(request, placement)
 
     def fits(self, cluster: str | None, scheduler: str, is_live: bool) -> Iterator[AppFit]:
-        placed = list(self._place(self._demands))
-        backwards = self._place(reversed(self._demands)) if len(placed) > 1 else ()
+        placed = list(self._place(self._requests))
+        backwards = self._place(reversed(self._requests)) if len(placed) > 1 else ()
         reordered = {name: each.total for name, _, each in backwards}
         for name, matcher, placement in placed:
-            demand = self._demands[name]
-            app, is_short = demand.app, placement.total < demand.app.waiting
+            request = self._requests[name]
+            app, is_short = request.app, placement.total < request.app.waiting
             if is_short and len(placed) > 1:
                 left = self._all
                 for other, _, theirs in (each for each in placed if each[0] != name):
-                    left = left.less(self._demands[other], theirs)
-                app, matcher = left.app(demand), left.matcher(demand)
-            unchecked = matcher.unchecked(app, placement, ()) | _unseen_instances(demand, matcher, placement)
+                    left = left.less(self._requests[other], theirs)
+                app, matcher = left.app(request), left.matcher(request)
+            unchecked = matcher.unchecked(app, placement, ()) | _unseen_instances(request, matcher, placement)
             if is_short:
                 unchecked |= app.unknowns_that_may_help(matcher)
             elif not app.waiting:
                 unchecked &= {reason.UPGRADE}
             if reordered.get(name, placement.total) < placement.total:
                 unchecked.add(reason.OFFER_ORDER)
-                demand.notes.append(f"If the other apps are placed first, only {reordered[name]:,} fit.")
+                request.notes.append(f"If the other apps are placed first, only {reordered[name]:,} fit.")
             candidates = find_fixes(app, matcher) if is_short else []
             after, hosts = matcher.after(app, placement.counts) if is_short else (app, [])
             failures = Matcher(hosts).failures(after)
-            notes = [*demand.notes, *(f"{said[0].upper()}{said[1:]}." for said in app.unmatched(hosts))]
+            notes = [*request.notes, *(f"{said[0].upper()}{said[1:]}." for said in app.unmatched(hosts))]
             by_release = placement.by_release or any(each.by_release for each in candidates)
-            notes += self._tracker.remarks(demand, failures, by_release)
-            fixes = [self._tracker.fix(candidate, app) for candidate in candidates]
+            notes += self._state.remarks(request, failures, by_release)
+            fixes = [self._state.fix(candidate, app) for candidate in candidates]
             if is_short and not app.restart:
-                fixes = self._tracker.cluster_fixes(fixes, app, matcher, common_hosts(matcher.hosts))
+                fixes = self._state.cluster_fixes(fixes, app, matcher, common_hosts(matcher.hosts))
             yield AppFit(
                 app_id=name,
                 cluster=cluster,
                 scheduler=scheduler,
                 instances=app.waiting,
                 places=placement.total,
-                running=demand.running or 0,
+                running=request.running or 0,
                 needs=needs_of(app),
                 hosts=[HostShare(matcher.hosts[at].name, count) for at, count in sorted(placement.counts.items())],
                 blockers=list(map(obstacle_of, failures)),
@@ -245,21 +245,21 @@ class _Together:
             )
 
 
-def _restarted(demand: Demand, hosts: list[Host]) -> list[Host]:
+def _restarted(request: PlacementRequest, hosts: list[Host]) -> list[Host]:
     """Return the hosts without the app's old tasks, if its restart may kill one first or can start one beside them."""
-    app, restart = demand.app, demand.app.restart
+    app, restart = request.app, request.app.restart
     if restart is None or restart.unchecked:
         return hosts
     if restart.blocks_constraints:
-        demand.app = app = replace(app, spread={"hostname": dict.fromkeys(filter(None, restart.hosts), 1)})
+        request.app = app = replace(app, spread={"hostname": dict.fromkeys(filter(None, restart.hosts), 1)})
     if not (restart.may_kill_first or Matcher(hosts).open_hosts(app)):
         return hosts
-    demand.app = replace(app, restart=None, spread={})
+    request.app = replace(app, restart=None, spread={})
     return without_old_tasks(app, hosts)
 
 
-def _unseen_instances(demand: Demand, matcher: Matcher, placement: Placement) -> set[str]:
+def _unseen_instances(request: PlacementRequest, matcher: Matcher, placement: Placement) -> set[str]:
     """Return what is unchecked because the app may already run on a host, and the input lacks its tasks."""
-    counting = [each for each in demand.app.constraints if each.counts_instances]
+    counting = [each for each in request.app.constraints if each.counts_instances]
     is_unknown = any(rule not in matcher.hosts[index].verdicts for index in placement.counts for rule in counting)
-    return {reason.CONSTRAINT} if is_unknown and demand.app.running and demand.tasks is None else set()
+    return {reason.CONSTRAINT} if is_unknown and request.app.running and request.tasks is None else set()

@@ -11,7 +11,7 @@ from logmine.model.needs import OPERATORS, Constraint
 from logmine.model.words import members
 from logmine.schedulers.base import Setting
 from logmine.schedulers.registry import SCHEDULERS
-from logmine.schedulers.shared.tracker import Settings
+from logmine.schedulers.shared.state import Settings
 
 MOST_INSTANCES = 100_000
 _AMOUNT = re.compile(r"(\d{1,12}(?:\.\d*)?|\.\d+) ?(?:([MGT])i?B?)?", re.IGNORECASE)

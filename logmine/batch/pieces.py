@@ -12,11 +12,11 @@ from xxhash import xxh3_128, xxh3_128_hexdigest
 from logmine.decoding.decoder import Decoder
 from logmine.decoding.splitter import Splitter
 from logmine.errors import InputError
-from logmine.inputs.arrivals import BLOCK, Place
+from logmine.inputs.items import BLOCK, ReadPosition
 from logmine.inputs.paths import File, archive_kind, read_file
 from logmine.inputs.streams import decompressed, reading
 from logmine.model.events import Event
-from logmine.run_report import Report
+from logmine.run_report import RunReport
 
 # Fixed, so that the parts of a batch do not depend on how many workers made them.
 PIECE_BYTES = 16 << 20
@@ -68,7 +68,7 @@ def _cuts(file: File, size: int, piece_bytes: int) -> list[int]:
 
 def _log_begins_by(raw: IO[bytes]) -> int | None:
     """An offset by which the file has shown itself to be a log."""
-    decoder = Decoder("UTC", Report())
+    decoder = Decoder("UTC", RunReport())
     if archive_kind(raw.read(512)):
         return None
     raw.seek(0)
@@ -130,7 +130,7 @@ def read_piece(decoder: Splitter, piece: Piece) -> Iterator[list[Event]]:
         yield from map(decoder.take, read_file(decoder.report, piece.file))
         return
     if piece.start:
-        decoder.resume(piece.file.name, Place(piece.start, decoder.place().line, "log"))
+        decoder.resume(piece.file.name, ReadPosition(piece.start, decoder.place().line, "log"))
     else:
         decoder.start(piece.file.name, piece.file.found)
     try:

@@ -16,7 +16,7 @@ from logmine.decoding.decoder import DecoderState
 from logmine.decoding.splitter import Splitter
 from logmine.logs.blocks import FIRST_LINE, count_lines
 from logmine.model.events import Event
-from logmine.run_report import Report
+from logmine.run_report import RunReport
 from logmine.schedulers.registry import LOG_FORMAT
 
 
@@ -65,7 +65,7 @@ class _Surveyor:
         while self._room + len(self._recent[0].text) < 0:
             step = self._recent.popleft()
             self._room += len(step.text)
-            speaker = LOG_FORMAT.only_speaker(step.text) if self._skimmed else None
+            speaker = LOG_FORMAT.single_process_key(step.text) if self._skimmed else None
             if speaker is None or speaker != self._speaker:
                 self._skim_held()
             self._held, self._speaker = step, speaker
@@ -73,7 +73,7 @@ class _Surveyor:
 
     def _skim_held(self) -> None:
         if step := self._held:
-            skimmed = step._replace(action="skim", text=LOG_FORMAT.lasting_lines(step.text)) if step.text else step
+            skimmed = step._replace(action="skim", text=LOG_FORMAT.stateful_lines(step.text)) if step.text else step
             self._skimmed.append(skimmed)
         self._held = None
 
@@ -88,7 +88,7 @@ class _Surveyor:
 def survey(piece: Piece, lead_in: int) -> Survey:
     """Runs on a worker. Line numbers count from the start of the piece."""
     surveyor = _Surveyor(lead_in)
-    splitter = Splitter(surveyor, {}, Report())
+    splitter = Splitter(surveyor, {}, RunReport())
     for _ in read_piece(splitter, piece):
         pass
     return Survey(surveyor.steps(), splitter.place().line)
@@ -96,7 +96,7 @@ def survey(piece: Piece, lead_in: int) -> Survey:
 
 def predict(start_state: bytes, found: Survey, zone: str | tzinfo | None) -> bytes:
     state = msgspec.json.decode(start_state, type=DecoderState)
-    log = LOG_FORMAT.reader(zone, Report(), state.log)
+    log = LOG_FORMAT.reader(zone, RunReport(), state.log)
     base = state.line
     for action, line, text, name in found.steps:
         if action == "next_input":

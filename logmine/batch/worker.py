@@ -14,7 +14,7 @@ from logmine.model.events import Event, Notice, in_cluster
 from logmine.model.filters import Filter
 from logmine.model.spliced import as_json_lines
 from logmine.model.time import ends_of
-from logmine.run_report import WARNINGS_OF_A_KIND, Report, Totals
+from logmine.run_report import WARNINGS_OF_A_KIND, RunReport, Totals
 from logmine.schedulers.shared.splicing import Splicer
 from logmine.storage.files import AnyPath, writing
 
@@ -52,7 +52,7 @@ class Outcome(Struct):
     is_dump: bool = False
 
 
-class _Notes(Report):
+class _Notes(RunReport):
     """Keeps warnings for the parent, which says them in order."""
 
     def __init__(self) -> None:
@@ -140,7 +140,7 @@ def run_job(job: Job, output: AnyPath, archives: bool) -> Outcome:
     return outcome
 
 
-def replay(outcome: Outcome, report: Report) -> None:
+def replay(outcome: Outcome, report: RunReport) -> None:
     report.totals.add(outcome.totals)
     for kind, text, most in outcome.warnings:
         report.warn(kind, text, most)

@@ -29,7 +29,7 @@ from logmine.outputs.forms import sealed_text
 from logmine.outputs.own_files import is_stream
 from logmine.outputs.sink import Sink
 from logmine.outputs.text_file import TextFile, split_compression
-from logmine.run_report import Report
+from logmine.run_report import RunReport
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -80,7 +80,7 @@ def write_page(run: Run, path: Path, diagnosis: Diagnosis, room: Headroom, opens
 class Collector(Sink):
     """Keeps what an answer needs of the events."""
 
-    def __init__(self, report: Report, clusters: Clusters) -> None:
+    def __init__(self, report: RunReport, clusters: Clusters) -> None:
         self.report = report
         self.clusters = clusters
 

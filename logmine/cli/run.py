@@ -20,7 +20,7 @@ from logmine.model.filters import Filter
 from logmine.outputs.forms import Kind
 from logmine.outputs.sink import Sink
 from logmine.outputs.text_file import TextFile, write_result
-from logmine.run_report import Report
+from logmine.run_report import RunReport
 from logmine.schedulers.shared.splicing import Splicer
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class Run:
         self._has_kept_a_file = False
         self._signal: int | None = None
         self.inputs = options.inputs(tasks_of)
-        self.report = Report(say_warning)
+        self.report = RunReport(say_warning)
         # The input has had nothing more to give for a moment, so it is a live one.
         self.caught_up = False
         self.has_waited = False
@@ -167,7 +167,7 @@ class Run:
             if options.jobs or _cores() == 1:
                 return None
             # A store is not listed twice just to learn its size.
-            if not (options.objects or _is_worth_splitting(list_files(options.names, Report(), self.inputs.ours))):
+            if not (options.objects or _is_worth_splitting(list_files(options.names, RunReport(), self.inputs.ours))):
                 return None
         return list_files(options.names, self.report, self.inputs.ours)
 

@@ -9,7 +9,7 @@ from functools import partial
 from logmine.model.filters import Filter
 from logmine.model.time import SECOND, format_span, format_time, to_nanoseconds
 from logmine.model.words import counted, visible, without_logins
-from logmine.run_report import Report, Totals
+from logmine.run_report import RunReport, Totals
 from logmine.schedulers.registry import LOG_FORMAT
 
 # Smaller inputs are done before a bar could be read.
@@ -49,7 +49,7 @@ def spinner(doing: str, wanted: bool) -> AbstractContextManager[object]:
     return _progress(wanted, doing)
 
 
-def status_line(report: Report, unacknowledged: int, caught_up: bool) -> str:
+def status_line(report: RunReport, unacknowledged: int, caught_up: bool) -> str:
     totals = report.totals
     newest = to_nanoseconds(totals.newest)
     lag = "0s" if caught_up else "unknown" if newest is None else format_span(max(time.time() - newest / SECOND, 0))

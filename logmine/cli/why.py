@@ -8,11 +8,11 @@ from typing import Any
 
 import click
 
+from logmine.cache import BoundedCache
 from logmine.cli.options import SETTINGS, Grouped, Options, Written, shared_options, span
 from logmine.cli.run import Run
 from logmine.cli.stderr import say
 from logmine.errors import SettingError
-from logmine.memo import Memo
 from logmine.model.events import EVENT_TYPES
 from logmine.model.filters import Filter
 from logmine.model.time import NEVER, SECOND, find_zone, format_span, instant, parse_moment
@@ -58,7 +58,7 @@ def why(
     live = run.inputs.live or bool(run.service)
     if at and live:
         raise SettingError("--at answers for the past; leave out --follow, --journal and --listen")
-    Memo.thrift = _LIVE_THRIFT if live else 1
+    BoundedCache.budget_divisor = _LIVE_THRIFT if live else 1
     views = Views(str(options.output or "-"), as_json, html, options.filter(), verbose)
     at = at or (None if live else options.until)
     moment = NEVER if at is None else parse_moment(at, find_zone(options.timezone))

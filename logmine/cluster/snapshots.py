@@ -32,14 +32,14 @@ class SnapshotAssembler:
         self._finished: set[str] = set()
 
     def add(self, events: list[Event]) -> Iterator[Batch]:
-        loose: list[Event] = []
+        unlisted: list[Event] = []
         for event in events:
             name = event.source.snapshot
             if not name or (type(event) is Notice and event.id != name):
-                if loose and loose[-1].source.input != event.source.input:
-                    yield Batch(loose)
-                    loose = []
-                loose.append(event)
+                if unlisted and unlisted[-1].source.input != event.source.input:
+                    yield Batch(unlisted)
+                    unlisted = []
+                unlisted.append(event)
                 continue
             if type(event) is Notice:
                 self._listings[name] = event
@@ -47,13 +47,13 @@ class SnapshotAssembler:
                 self._events[name][event.id] = event
             listing = self._listings.get(name)
             if listing and listing.extent and len(self._events[name]) >= listing.extent.events:
-                if loose:
-                    yield Batch(loose)
-                    loose = []
+                if unlisted:
+                    yield Batch(unlisted)
+                    unlisted = []
                 self._finished.add(name)
                 yield Batch(list(self._events.pop(name).values()), self._listings.pop(name))
-        if loose:
-            yield Batch(loose)
+        if unlisted:
+            yield Batch(unlisted)
 
     def unfinished(self) -> Iterator[tuple[str, Batch]]:
         """Yield each list that lacks some events, with its input, and give up on it. It shows nothing to be gone."""

@@ -12,11 +12,11 @@ from logmine.decoding.documents import unexpected_shapes
 from logmine.decoding.splitter import Splitter
 from logmine.decoding.unopened_log import UnopenedLog
 from logmine.errors import InputError
-from logmine.inputs.arrivals import Arrival, Document, Messages, Opened, Paused, Poll, only_new
+from logmine.inputs.items import Document, InputItem, Messages, Opened, Paused, Poll, only_new
 from logmine.model.events import Event, Heartbeat, Source, event_id
 from logmine.model.time import format_time
-from logmine.run_report import Report
-from logmine.schedulers.base import Memory
+from logmine.run_report import RunReport
+from logmine.schedulers.base import ReaderState
 from logmine.schedulers.registry import LOG_FORMAT
 from logmine.schedulers.shared.splicing import Splicer
 
@@ -27,7 +27,7 @@ HEARTBEAT_SECONDS = 60.0
 
 class DecoderState(Struct):
     log: Any = None
-    documents: Memory = field(default_factory=dict)
+    documents: ReaderState = field(default_factory=dict)
     # Of the input read last.
     line: int = 0
 
@@ -38,7 +38,7 @@ class Decoder(Splitter):
     def __init__(
         self,
         zone: str | tzinfo | None,
-        report: Report,
+        report: RunReport,
         state: DecoderState | None = None,
         splicer: Splicer | None = None,
     ) -> None:
@@ -54,7 +54,7 @@ class Decoder(Splitter):
         """A view of the live state, to be serialised at once."""
         return DecoderState(self.log.state(self._line), self._documents, self._line)
 
-    def take(self, arrival: Arrival) -> list[Event]:
+    def take(self, arrival: InputItem) -> list[Event]:
         if isinstance(arrival, Messages):
             self.report.totals.lines += len(arrival.records)
             messages = ((value, Source(f"{arrival.name}[{part}]@{at}")) for part, at, value in arrival.records)
@@ -114,7 +114,7 @@ class Decoder(Splitter):
 
 
 def flushing_when_quiet(
-    decoder: Decoder, arrivals: Iterable[Arrival], name: str = "-", sharers: int = 1
+    decoder: Decoder, arrivals: Iterable[InputItem], name: str = "-", sharers: int = 1
 ) -> Iterator[tuple[list[Event], bool]]:
     """Each batch, and whether the input is idle. A failure is reported, and ends it.
 

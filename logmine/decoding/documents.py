@@ -11,8 +11,8 @@ import orjson
 from logmine.errors import InputError
 from logmine.model.events import EVENT_TYPES, INCOMPLETE, AnyEvent, Event, Source, notice
 from logmine.model.time import format_time, to_nanoseconds
-from logmine.run_report import Report
-from logmine.schedulers.base import Memory
+from logmine.run_report import RunReport
+from logmine.schedulers.base import ReaderState
 from logmine.schedulers.registry import SCHEDULERS
 from logmine.schedulers.shared.grammar import Unreadable
 
@@ -51,7 +51,7 @@ def unexpected_shapes() -> Iterator[None]:
         raise InputError("the JSON has resources in a form that logmine does not know") from None
 
 
-def read_document(document: Any, source: Source, memory: Memory, report: Report) -> list[Event]:
+def read_document(document: Any, source: Source, reader_state: ReaderState, report: RunReport) -> list[Event]:
     """Raises InputError, which says what is wrong and leaves it to the caller to say where."""
     items = document if isinstance(document, list) else [document]
     report.notices.clear()
@@ -61,7 +61,7 @@ def read_document(document: Any, source: Source, memory: Memory, report: Report)
         elif isinstance(document, dict) and document.get("format") == "logmine-batch":
             events = [] if document.get("complete") else [notice(INCOMPLETE, source, message=_UNFINISHED)]
         else:
-            results = (each.read_document(document, source, memory, report) for each in SCHEDULERS.values())
+            results = (each.read_document(document, source, reader_state, report) for each in SCHEDULERS.values())
             events = next((each for each in results if each is not None), None)
     if events is None:
         raise InputError(_describe_stranger(items[0]))

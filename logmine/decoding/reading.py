@@ -14,19 +14,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from msgspec import Struct, field
 
 from logmine.decoding.decoder import Decoder, DecoderState, flushing_when_quiet
-from logmine.inputs.arrivals import POLL_SECONDS, Arrivals, FileMark, JournalMark, ServerMark
+from logmine.inputs.items import POLL_SECONDS, FileCheckpoint, InputItems, JournalCheckpoint, ServerCheckpoint
 from logmine.inputs.paths import File, list_files, printable, read_file
 from logmine.inputs.rotation import series_and_age
 from logmine.inputs.streams import read_open_file
 from logmine.model.events import Event
 from logmine.model.filters import Typed
-from logmine.run_report import Health, Report
+from logmine.run_report import Health, RunReport
 from logmine.schedulers.registry import SCHEDULERS
 from logmine.schedulers.shared.splicing import Splicer
 from logmine.storage.files import AnyPath
 
 if TYPE_CHECKING:
-    from logmine.inputs.follow import EarlierMarks
+    from logmine.inputs.follow import EarlierCheckpoints
 
 # How long one busy live input may keep the others waiting.
 _TURN_SECONDS = 0.5
@@ -72,9 +72,9 @@ class Progress(Struct):
     """How far each input has been read, and what is open there. A state file holds this."""
 
     decoders: dict[str, DecoderState] = field(default_factory=dict)
-    files: dict[str, FileMark] = field(default_factory=dict)
-    journals: dict[str, JournalMark] = field(default_factory=dict)
-    servers: dict[str, ServerMark] = field(default_factory=dict)
+    files: dict[str, FileCheckpoint] = field(default_factory=dict)
+    journals: dict[str, JournalCheckpoint] = field(default_factory=dict)
+    servers: dict[str, ServerCheckpoint] = field(default_factory=dict)
     topics: dict[str, dict[int, int]] = field(default_factory=dict)
     # What the runs so far have let through, and where to. None if that was not noted.
     filters: Typed | None = None
@@ -86,7 +86,7 @@ class Progress(Struct):
 
 class _Source(NamedTuple):
     decoder: Decoder
-    arrivals: Arrivals
+    arrivals: InputItems
     name: str
 
 
@@ -98,7 +98,7 @@ class Reading:
     """With `progress`, inputs are read from where it says, and it is kept up to date."""
 
     def __init__(
-        self, inputs: Inputs, report: Report, progress: Progress | None = None, splicer: Splicer | None = None
+        self, inputs: Inputs, report: RunReport, progress: Progress | None = None, splicer: Splicer | None = None
     ) -> None:
         self._splicer = splicer
         self._inputs = inputs
@@ -170,13 +170,13 @@ class Reading:
             if kind == "url":
                 from logmine.decoding.servers import read_server
                 from logmine.inputs.http import Server
-                from logmine.inputs.visits import Visit
+                from logmine.inputs.sessions import ServerSession
 
-                manners = [each.manners for each in SCHEDULERS.values()]
-                server = Server(name, inputs.ca_file, inputs.header_file, manners, inputs.has_one_host)
-                mark = progress.servers.setdefault(server.name, ServerMark())
-                visit = Visit(report, server, mark, inputs.follow, inputs.tasks_of)
-                yield _Source(self._decoder(server.name), read_server(visit, inputs.poll_seconds), server.name)
+                http_quirks = [each.http_quirks for each in SCHEDULERS.values()]
+                server = Server(name, inputs.ca_file, inputs.header_file, http_quirks, inputs.has_one_host)
+                mark = progress.servers.setdefault(server.name, ServerCheckpoint())
+                session = ServerSession(report, server, mark, inputs.follow, inputs.tasks_of)
+                yield _Source(self._decoder(server.name), read_server(session, inputs.poll_seconds), server.name)
             elif kind == "cluster":
                 owner = next(each for each in SCHEDULERS.values() if name.lower().startswith(f"{each.scheme}://"))
                 yield _Source(self._decoder(name), owner.read_cluster(name, report, inputs.follow), name)
@@ -196,14 +196,14 @@ class Reading:
                 arrivals = read_file(self._report, file, lambda count: self.on_bytes(count))
                 yield _Source(self._decoder(""), arrivals, file.name)
             return
-        from logmine.inputs.follow import EarlierMarks
+        from logmine.inputs.follow import EarlierCheckpoints
 
-        by_series, earlier = _by_series(files), EarlierMarks(self._earlier_marks)
+        by_series, earlier = _by_series(files), EarlierCheckpoints(self._earlier_marks)
         self._track_moves(by_series, earlier)
         for series, members in by_series.items():
             yield self._follow(series, members, earlier)
 
-    def _follow(self, series: str, members: list[File], earlier: "EarlierMarks") -> _Source:
+    def _follow(self, series: str, members: list[File], earlier: "EarlierCheckpoints") -> _Source:
         from logmine.inputs.series import read_series
 
         marks, follow = self._progress.files, self._inputs.follow
@@ -214,9 +214,9 @@ class Reading:
 
     def _newcomers(self) -> Iterator[_Source]:
         """Logs that have appeared in a followed directory: a new one, or the next of those that are named by date."""
-        from logmine.inputs.follow import EarlierMarks
+        from logmine.inputs.follow import EarlierCheckpoints
 
-        for series, members in _by_series(list_files(self._folders, Report(), self._inputs.ours)).items():
+        for series, members in _by_series(list_files(self._folders, RunReport(), self._inputs.ours)).items():
             followed, age = self._series.get(series, (None, ()))
             if series_and_age(members[-1].key)[1] <= age:
                 continue
@@ -224,10 +224,10 @@ class Reading:
                 followed.arrivals.close()
                 self._sources.remove(followed)
                 self._report.health.pop(followed.name, None)
-            self._sources.append(self._follow(series, members, EarlierMarks(self._progress.files)))
+            self._sources.append(self._follow(series, members, EarlierCheckpoints(self._progress.files)))
             yield self._sources[-1]
 
-    def _track_moves(self, by_series: dict[str, list[File]], earlier: "EarlierMarks") -> None:
+    def _track_moves(self, by_series: dict[str, list[File]], earlier: "EarlierCheckpoints") -> None:
         """What was open in a log goes with it to a new path."""
         decoders = self._progress.decoders
         for new in [series for series in by_series if series not in decoders] if decoders else ():
@@ -238,5 +238,8 @@ class Reading:
     def _journal(self, unit: str) -> _Source:
         from logmine.inputs.journal import read_journal
 
-        name, mark = f"journal:{printable(unit)}", self._progress.journals.setdefault(printable(unit), JournalMark())
+        name, mark = (
+            f"journal:{printable(unit)}",
+            self._progress.journals.setdefault(printable(unit), JournalCheckpoint()),
+        )
         return _Source(self._decoder(name), read_journal(self._report, name, unit, mark), name)

@@ -4,7 +4,7 @@ import mmap
 import re
 from tempfile import SpooledTemporaryFile
 
-from logmine.inputs.arrivals import MAX_DEPTH, MAX_DOCUMENT
+from logmine.inputs.items import MAX_DEPTH, MAX_DOCUMENT
 from logmine.schedulers.base import LargeReader
 from logmine.schedulers.registry import SCHEDULERS
 

@@ -3,40 +3,40 @@
 from contextlib import closing
 
 from logmine.errors import InputError
-from logmine.inputs.arrivals import Arrivals, pause
 from logmine.inputs.http import Fetch, HttpError
-from logmine.inputs.visits import Poller, Visit
+from logmine.inputs.items import InputItems, pause
+from logmine.inputs.sessions import Poller, ServerSession
 from logmine.schedulers.registry import SCHEDULERS, titles
 
 
-def read_server(visit: Visit, interval: float) -> Arrivals:
+def read_server(session: ServerSession, interval: float) -> InputItems:
     poll, reached = None, False
-    with closing(visit.server):
+    with closing(session.server):
         while True:
             try:
-                poll = poll or (yield from _discover(visit))
+                poll = poll or (yield from _discover(session))
                 yield from poll()
                 reached = True
             except InputError as error:
                 hopeless = isinstance(error, HttpError) and error.status in (200, 401, 403, 404) and not reached
-                if hopeless or not visit.follow:
+                if hopeless or not session.follow:
                     raise
-                visit.report.retrying(visit.server.name, error)
-            if not visit.follow:
+                session.report.retrying(session.server.name, error)
+            if not session.follow:
                 return
             yield from pause(interval)
 
 
-def _discover(visit: Visit) -> Fetch[Poller]:
+def _discover(session: ServerSession) -> Fetch[Poller]:
     for scheduler in SCHEDULERS.values():
-        if poll := scheduler.by_address(visit):
-            visit.alive = scheduler.name
+        if poll := scheduler.poller_for_url(session):
+            session.alive = scheduler.name
             return poll
     for scheduler in SCHEDULERS.values():
-        if poll := (yield from scheduler.by_asking(visit)):
-            visit.alive = scheduler.name
+        if poll := (yield from scheduler.probe_server(session)):
+            session.alive = scheduler.name
             return poll
-    if not visit.path:
-        tried = ", ".join(visit.tried)
-        raise HttpError(f"{visit.server.name}: this is no server of {titles()}; none of {tried} is there", 404)
-    return visit.download
+    if not session.path:
+        tried = ", ".join(session.tried)
+        raise HttpError(f"{session.server.name}: this is no server of {titles()}; none of {tried} is there", 404)
+    return session.download

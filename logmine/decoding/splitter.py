@@ -10,17 +10,17 @@ from datetime import tzinfo
 import msgspec
 from stringzilla import contains
 
-from logmine.decoding.buried_json import BuriedJson
 from logmine.decoding.documents import BrokenJson, is_event, load, read_document, unexpected_shapes
+from logmine.decoding.json_after_log import JsonAfterLog
 from logmine.decoding.scanner import OPENING, Broken, DocumentScanner, TooDeep, TooLarge, Torn
 from logmine.errors import InputError
-from logmine.inputs.arrivals import BLOCK, Arrival, Ended, Opened, Place
+from logmine.inputs.items import BLOCK, Ended, InputItem, Opened, ReadPosition
 from logmine.logs.journal_export import SIGNATURES, ExportCutter
 from logmine.logs.layouts import as_typed, is_log_entry, to_plain_layout
 from logmine.logs.lines import LineCutter
 from logmine.model.events import UNSUITABLE, Event, Source, from_json, notice
-from logmine.run_report import Report
-from logmine.schedulers.base import LargeReader, Memory, TextReader
+from logmine.run_report import RunReport
+from logmine.schedulers.base import LargeReader, ReaderState, TextReader
 from logmine.schedulers.registry import SCHEDULERS
 
 # An input that has gone this many lines without a document is a log.
@@ -46,7 +46,12 @@ class Unsupported(InputError):
 
 class Splitter:
     def __init__(
-        self, log: TextReader, documents: Memory, report: Report, line: int = 0, zone: str | tzinfo | None = None
+        self,
+        log: TextReader,
+        documents: ReaderState,
+        report: RunReport,
+        line: int = 0,
+        zone: str | tzinfo | None = None,
     ) -> None:
         self._zone = zone
         self.report = report
@@ -54,9 +59,9 @@ class Splitter:
         self._documents = documents
         self._opened = Opened("")
         self._line = line
-        self.resume("", Place(line=line))
+        self.resume("", ReadPosition(line=line))
 
-    def take(self, arrival: Arrival) -> list[Event]:
+    def take(self, arrival: InputItem) -> list[Event]:
         """The events of a stream's start, bytes or end."""
         opened = self._opened = arrival if isinstance(arrival, Opened) else self._opened
         events: list[Event] = []
@@ -80,17 +85,17 @@ class Splitter:
     def start(self, name: str, found: bool = False, offset: int = 0) -> None:
         """`found`: it lay in a directory or an archive, and may well be nothing of ours."""
         self._log.next_input(self._line)
-        self.resume(name, Place(offset))
+        self.resume(name, ReadPosition(offset))
         self._found = found
 
-    def resume(self, name: str, place: Place) -> None:
+    def resume(self, name: str, place: ReadPosition) -> None:
         self._name = name
         self._found, self._failures_before = False, self.report.totals.failed_inputs
         self._fed, self._line, self._mode = place.offset, place.line, place.mode
         self._cutter = (ExportCutter if place.mode == "export" else LineCutter)(self._warn_of_long_line, place.skipping)
         owner = SCHEDULERS.get(place.mode)
         self._blocks = owner and owner.text_reader(None, self._documents, self.report)
-        self._buried = BuriedJson(self.report)
+        self._buried = JsonAfterLog(self.report)
         self._undecided = b""
         self._in_prose = place.skipping
         self._scanner: DocumentScanner | None = None
@@ -102,9 +107,9 @@ class Splitter:
         self._opening = self._go_lines = 0
         self._blocks_spoke = bool(self._blocks)
 
-    def place(self) -> Place:
+    def place(self) -> ReadPosition:
         held = self._cutter.held + len(self._undecided) + (self._scanner.size if self._scanner else 0)
-        return Place(self._fed - held, self._line, self._mode, self._cutter.skipping)
+        return ReadPosition(self._fed - held, self._line, self._mode, self._cutter.skipping)
 
     @property
     def is_in_long_document(self) -> bool:
@@ -176,7 +181,7 @@ class Splitter:
             self._count_lines(self._log.last_line - before)
             events += self._buried.look(text, self._name, before) if self._mode == "log" else ()
             for each in SCHEDULERS.values():
-                if any(contains(text, clue) for clue in each.log_clues):
+                if any(contains(text, clue) for clue in each.log_markers):
                     events += each.read_log(text, Source(self._name, before), self._zone, self._documents, self.report)
             return events
         self._count_lines(text.count("\n") + (not text.endswith("\n")))
@@ -234,11 +239,11 @@ class Splitter:
                 raise Unsupported(f"{self._name}: {why}")
         if _VERBOSE_JOURNAL.match(line):
             raise Unsupported(f"{self._name}: journalctl's verbose mode is not read; use -o json, or no -o at all")
-        if objection := next(filter(None, (each.objection(line) for each in SCHEDULERS.values())), None):
+        if hint := next(filter(None, (each.unsupported_format_hint(line) for each in SCHEDULERS.values())), None):
             self.report.totals.cli_tables += 1
             source = Source(self._name, self._line + 1)
-            self.report.warn("table", f"{source.where}: {objection}", most=1)
-            return [notice(UNSUITABLE, source, line, message=objection)]
+            self.report.warn("table", f"{source.where}: {hint}", most=1)
+            return [notice(UNSUITABLE, source, line, message=hint)]
         self._go_lines += b".go:" in line
         is_long = self._line >= _LONGEST_PREAMBLE or self._go_lines >= _MOST_GO_LINES
         if line.removeprefix(b"\xef\xbb\xbf").startswith(SIGNATURES):

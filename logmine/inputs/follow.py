@@ -15,11 +15,11 @@ from pathlib import Path
 from xxhash import xxh3_128_hexdigest as _digest
 
 from logmine.errors import InputError
-from logmine.inputs.arrivals import BLOCK, POLL_SECONDS, Arrivals, Ended, FileMark, Opened, Paused, Place
+from logmine.inputs.items import BLOCK, POLL_SECONDS, Ended, FileCheckpoint, InputItems, Opened, Paused, ReadPosition
 from logmine.inputs.paths import File, archive_kind, printable
 from logmine.inputs.rotation import neighbours, rotated_from
 from logmine.inputs.streams import decompressed, open_nameless, reading
-from logmine.run_report import Report
+from logmine.run_report import RunReport
 
 _SAMPLE = 1024
 # No offer is open for longer, so a file that has stood still for this long is not in the middle of one.
@@ -38,7 +38,7 @@ class _OpenFile:
         self.plain = self._stream is self._raw
         self.size = 0
         self._head = self._tail = b""
-        self.resumed: FileMark | None = None
+        self.resumed: FileCheckpoint | None = None
 
     def stat(self) -> os.stat_result:
         return os.fstat(self._raw.fileno())
@@ -59,7 +59,7 @@ class _OpenFile:
             return self._read_at(0, _SAMPLE)
         return b""
 
-    def resume_at(self, mark: FileMark) -> bool:
+    def resume_at(self, mark: FileCheckpoint) -> bool:
         """Go to the mark, if this is the file that it was made in."""
         with suppress(InputError), reading(self.name):
             # The head first: reaching the tail of a compressed file is slow.
@@ -83,21 +83,21 @@ class _OpenFile:
         self._tail = (self._tail + data[-_SAMPLE:])[-_SAMPLE:]
         return data
 
-    def move(self, mark: FileMark, finished: bool = False) -> None:
+    def move(self, mark: FileCheckpoint, finished: bool = False) -> None:
         mark.modified_ns, mark.size, mark.finished = self.stat().st_mtime_ns, self.size, finished
         mark.head, mark.tail = _digest(self._head), _digest(self._tail)
 
 
-class EarlierMarks:
+class EarlierCheckpoints:
     """Those of all inputs, by how their files begin, so that a file finds its own under any name."""
 
-    def __init__(self, marks: Mapping[str, FileMark]) -> None:
-        self._by_head: defaultdict[str, list[tuple[str, FileMark]]] = defaultdict(list)
+    def __init__(self, marks: Mapping[str, FileCheckpoint]) -> None:
+        self._by_head: defaultdict[str, list[tuple[str, FileCheckpoint]]] = defaultdict(list)
         for path, mark in marks.items():
             self._by_head[mark.head].append((path, mark))
         self._lengths = {min(mark.size, _SAMPLE) for mark in marks.values()} - {0}
 
-    def like(self, file: _OpenFile) -> list[tuple[str, FileMark]]:
+    def like(self, file: _OpenFile) -> list[tuple[str, FileCheckpoint]]:
         head = file.head() if self._lengths else b""
         return [pair for length in self._lengths for pair in self._by_head.get(_digest(head[:length]), ())]
 
@@ -110,7 +110,7 @@ class EarlierMarks:
         return []
 
 
-def holds(path: Path, mark: FileMark) -> bool:
+def holds(path: Path, mark: FileCheckpoint) -> bool:
     """Whether the mark was made in this file, under whatever name."""
     with suppress(OSError, InputError), ExitStack() as closing:
         return path.is_file() and _OpenFile(path, path.name, closing).resume_at(mark)
@@ -121,7 +121,12 @@ class Follower:
     """`earlier`: the marks of every input at start-up. `alone`: this file's rotated ones are no inputs themselves."""
 
     def __init__(
-        self, report: Report, file: File, marks: dict[str, FileMark], earlier: EarlierMarks | None, alone: bool
+        self,
+        report: RunReport,
+        file: File,
+        marks: dict[str, FileCheckpoint],
+        earlier: EarlierCheckpoints | None,
+        alone: bool,
     ) -> None:
         self._report = report
         self._file = file
@@ -132,14 +137,14 @@ class Follower:
         self._refused = False
         self._seen_at = time.monotonic()
 
-    def read(self, follow: bool, growing: bool, from_oldest: bool) -> Arrivals:
+    def read(self, follow: bool, growing: bool, from_oldest: bool) -> InputItems:
         """`growing`: a last line without a newline may be half written. `from_oldest`: of the files rotated so far."""
         name = self._file.name
         if not self._path.exists():
             if not follow and self._file.key not in self._marks:
                 raise InputError(f"{name}: No such file or directory")
             self._report.warn("absent", f"{name} does not exist yet" + "; waiting for it" * follow)
-        self._marks.setdefault(self._file.key, FileMark(0 if from_oldest else time.time_ns(), finished=True))
+        self._marks.setdefault(self._file.key, FileCheckpoint(0 if from_oldest else time.time_ns(), finished=True))
         while True:
             with ExitStack() as closing:
                 listing = self._listing()
@@ -203,7 +208,7 @@ class Follower:
             self._report.warn("replaced", f"{self._file.name} was replaced, and {said}")
         return [file for file in newer if file.stat().st_mtime_ns > mark.modified_ns], live
 
-    def _read_file(self, file: _OpenFile, is_open: bool, follow: bool, listing: object, renamed: bool) -> Arrivals:
+    def _read_file(self, file: _OpenFile, is_open: bool, follow: bool, listing: object, renamed: bool) -> InputItems:
         """Until its first line is read, the mark stays at the end of the file before."""
         opened = mark = None
         size_before = file.resumed.size if file.resumed else 0
@@ -218,7 +223,9 @@ class Follower:
                 return
             # copytruncate leaves a hole if the writer does not append, and all holes look alike.
             if data and (opened or data.strip(b"\0")):
-                mark = self._marks[self._file.key] = mark or FileMark(0, place=Place(file.size - len(data)))
+                mark = self._marks[self._file.key] = mark or FileCheckpoint(
+                    0, place=ReadPosition(file.size - len(data))
+                )
                 file.move(mark)
                 if not opened:
                     yield (opened := Opened(file.name, self._file.found, mark))

@@ -13,9 +13,9 @@ import httpx
 import orjson
 
 from logmine.errors import InputError, SettingError, cause_of
-from logmine.inputs.arrivals import BLOCK, MAX_DOCUMENT, Manners
 from logmine.inputs.background import in_background
 from logmine.inputs.credentials import Credentials, proxy_for, same_origin
+from logmine.inputs.items import BLOCK, MAX_DOCUMENT, HttpQuirks
 from logmine.inputs.streams import decompressed, read_blocks, reading
 
 T = TypeVar("T")
@@ -55,7 +55,12 @@ class HttpError(InputError):
 
 class Server:
     def __init__(
-        self, url: str, ca_file: str | None, header_file: Path | None, manners: Sequence[Manners], is_only_host: bool
+        self,
+        url: str,
+        ca_file: str | None,
+        header_file: Path | None,
+        http_quirks: Sequence[HttpQuirks],
+        is_only_host: bool,
     ) -> None:
         """`is_only_host`: the run names no other host, so the credentials can only be meant for this one."""
         try:
@@ -66,7 +71,7 @@ class Server:
         except OSError as error:
             raise SettingError(f"cannot load the CA file {ca_file}: {cause_of(error)}") from None
         self.url = parsed.copy_with(userinfo=b"")
-        self.name, self._manners = _public(self.url), manners
+        self.name, self._manners = _public(self.url), http_quirks
         self._credentials = Credentials(parsed, header_file, unasked=is_only_host)
         self._clients: dict[str | None, httpx.Client] = {}
 

@@ -10,16 +10,16 @@ from contextlib import suppress
 from tempfile import TemporaryFile
 
 from logmine.errors import InputError, cause_of
-from logmine.inputs.arrivals import BLOCK, Arrivals, JournalMark, Opened
+from logmine.inputs.items import BLOCK, InputItems, JournalCheckpoint, Opened
 from logmine.inputs.streams import wait_for
-from logmine.run_report import Report
+from logmine.run_report import RunReport
 
 _CURSOR = re.compile(rb'[{,] ?"__CURSOR" ?: ?"([^"]+)"')
 _SUPPRESSED = "MESSAGE_ID=a596d6fe7bfa4994828e72309e95d61e"
 _NOTICE_SECONDS = 10
 
 
-def read_journal(report: Report, name: str, unit: str, mark: JournalMark) -> Arrivals:
+def read_journal(report: RunReport, name: str, unit: str, mark: JournalCheckpoint) -> InputItems:
     """--follow shows only the last boot, so a run without it catches up first."""
     yield Opened(name, mark=mark, resumed=True)
     notices_due = 0.0
@@ -51,10 +51,10 @@ def read_journal(report: Report, name: str, unit: str, mark: JournalMark) -> Arr
             yield bytes(entries)
 
 
-def _warn_of_suppression(report: Report, name: str, unit: str, mark: JournalMark) -> None:
+def _warn_of_suppression(report: RunReport, name: str, unit: str, mark: JournalCheckpoint) -> None:
     """In systemd 219, journald's notice belongs to no unit and names a control group, so --unit does not show it."""
     start = [f"--after-cursor={mark.notice_cursor}"] * bool(mark.notice_cursor)
-    replies = _journalctl(Report(), ["--output=json", "--lines=all", "--no-pager", *start, _SUPPRESSED])
+    replies = _journalctl(RunReport(), ["--output=json", "--lines=all", "--no-pager", *start, _SUPPRESSED])
     with suppress(InputError):
         for entry in b"".join(data for data in replies if isinstance(data, bytes)).splitlines():
             if cursor := _CURSOR.search(entry):
@@ -71,7 +71,7 @@ def _entry_of(cursor: str) -> set[str]:
     return {part for part in cursor.split(";") if not part.startswith(("s=", "i="))}
 
 
-def _journalctl(report: Report, flags: list[str]) -> Generator[bytes | float, None, None]:
+def _journalctl(report: RunReport, flags: list[str]) -> Generator[bytes | float, None, None]:
     with TemporaryFile() as complaints:
         try:
             # In a session of its own, so that Ctrl-C reaches logmine alone, which then stops it.

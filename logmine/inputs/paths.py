@@ -11,10 +11,10 @@ from typing import IO, Any
 from msgspec import Struct
 
 from logmine.errors import InputError, cause_of
-from logmine.inputs.arrivals import BLOCK, Arrivals, Opened
+from logmine.inputs.items import BLOCK, InputItems, Opened
 from logmine.inputs.rotation import oldest_first, series_and_age
 from logmine.inputs.streams import as_stream, decompressed, open_nameless, read_blocks, read_open_file, reading
-from logmine.run_report import Report
+from logmine.run_report import RunReport
 from logmine.storage.files import AnyPath
 from logmine.storage.objects import Listed, ObjectPath, is_object, object_at
 
@@ -53,7 +53,7 @@ def printable(name: str) -> str:
     return os.fsencode(name).decode(errors="replace")
 
 
-def list_files(names: Iterable[str], report: Report, ours: Collection[AnyPath] = ()) -> list[File]:
+def list_files(names: Iterable[str], report: RunReport, ours: Collection[AnyPath] = ()) -> list[File]:
     """Every file to read, each series oldest first. `ours` are this run's outputs, which it must not read back."""
 
     def fail(error: OSError) -> None:
@@ -80,7 +80,7 @@ def list_files(names: Iterable[str], report: Report, ours: Collection[AnyPath] =
     return oldest_first(files, lambda file: file.name)
 
 
-def _check_archives(files: list[File], report: Report) -> None:
+def _check_archives(files: list[File], report: RunReport) -> None:
     """Report each part that is lost from an output directory among the inputs."""
     for manifest in (file for file in files if file.found and file.path.endswith("/manifest.json")):
         from logmine.storage.manifest import lost_parts
@@ -105,7 +105,7 @@ def _is_ours(path: Path, ours: Collection[AnyPath]) -> bool:
     return False
 
 
-def _list_objects(top: ObjectPath, report: Report, ours: Collection[AnyPath]) -> list[File]:
+def _list_objects(top: ObjectPath, report: RunReport, ours: Collection[AnyPath]) -> list[File]:
     """As a directory is walked: a folder's own objects before those of its folders, and none that are hidden."""
     listing: dict[ObjectPath, Listed] = {}
     try:
@@ -130,7 +130,7 @@ def archive_kind(head: bytes) -> str | None:
     return "zip" if head.startswith((b"PK\x03\x04", b"PK\x05\x06")) else "tar" if head[257:262] == b"ustar" else None
 
 
-def read_file(report: Report, file: File, on_bytes: Callable[[int], object] = lambda count: None) -> Arrivals:
+def read_file(report: RunReport, file: File, on_bytes: Callable[[int], object] = lambda count: None) -> InputItems:
     """A failure is reported, not raised, so that the other files are still read."""
     try:
         with file.open() as raw:
@@ -147,7 +147,7 @@ def read_file(report: Report, file: File, on_bytes: Callable[[int], object] = la
         report.fail(error)
 
 
-def _read_seekable(report: Report, raw: IO[bytes], file: File) -> Arrivals:
+def _read_seekable(report: RunReport, raw: IO[bytes], file: File) -> InputItems:
     with reading(file.name):
         stream = decompressed(raw)
         kind = archive_kind(stream.peek(512))

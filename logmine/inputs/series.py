@@ -3,20 +3,20 @@
 from pathlib import Path
 
 from logmine.errors import InputError
-from logmine.inputs.arrivals import Arrivals, FileMark
-from logmine.inputs.follow import EarlierMarks, Follower
+from logmine.inputs.follow import EarlierCheckpoints, Follower
+from logmine.inputs.items import FileCheckpoint, InputItems
 from logmine.inputs.paths import File, read_file
-from logmine.run_report import Report
+from logmine.run_report import RunReport
 
 
 def read_series(
-    report: Report,
+    report: RunReport,
     files: list[File],
-    marks: dict[str, FileMark],
-    earlier: EarlierMarks | None,
+    marks: dict[str, FileCheckpoint],
+    earlier: EarlierCheckpoints | None,
     follow: bool,
     from_oldest: bool,
-) -> Arrivals:
+) -> InputItems:
     """`files` are oldest first. `earlier` are the marks of every input at start-up."""
     last_written = next((file for file in reversed(files) if file.size()), files[-1])
     alone = len(files) == 1

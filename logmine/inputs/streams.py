@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from logmine.errors import InputError, cause_of
-from logmine.inputs.arrivals import BLOCK, POLL_SECONDS, Arrival, Arrivals, Ended, Opened
+from logmine.inputs.items import BLOCK, POLL_SECONDS, Ended, InputItem, InputItems, Opened
 
 # The most that Linux gives an ordinary user.
 _PIPE_BYTES = 1 << 20
@@ -59,7 +59,7 @@ def read_blocks(stream: Any, name: str) -> Iterator[bytes]:
         yield block
 
 
-def as_stream(opened: Opened, blocks: Iterable[Arrival]) -> Arrivals:
+def as_stream(opened: Opened, blocks: Iterable[InputItem]) -> InputItems:
     """Even a broken stream ends, and so gives its last, unfinished line."""
     yield opened
     try:
@@ -87,7 +87,7 @@ def wait_for(pipe: IO[bytes]) -> Iterator[float]:
         yield time.monotonic() - started
 
 
-def read_open_file(file: IO[bytes], name: str) -> Arrivals:
+def read_open_file(file: IO[bytes], name: str) -> InputItems:
     """Standard input and its like, which may stay open and fall silent."""
     live = is_pipe(file)
     if live:
@@ -96,7 +96,7 @@ def read_open_file(file: IO[bytes], name: str) -> Arrivals:
     with reading(name):
         stream = decompressed(file)
 
-    def blocks() -> Arrivals:
+    def blocks() -> InputItems:
         for block in read_blocks(stream, name):
             yield block
             # A decompressor can hold data back, so only a plain pipe shows its silence.

@@ -10,11 +10,11 @@ from kafka import KafkaConsumer, TopicPartition, errors
 from msgspec import Struct
 
 from logmine.errors import InputError, SettingError
-from logmine.inputs.arrivals import POLL_SECONDS, Arrivals, Messages
 from logmine.inputs.background import TICK_SECONDS, in_background
+from logmine.inputs.items import POLL_SECONDS, InputItems, Messages
 from logmine.inputs.kafka_client import Diagnostics, brokers_of, checked_topic
 from logmine.inputs.kafka_patches import Consumer
-from logmine.run_report import Report
+from logmine.run_report import RunReport
 
 _BUFFERED_RECORDS = 2_000
 _DEFAULTS = {
@@ -45,7 +45,7 @@ class TopicReader:
     """Reads one topic. `offsets` and `ids` are the checkpoint, which moves only as records are handed on."""
 
     def __init__(
-        self, report: Report, url: str, settings: Mapping[str, Any], offsets: dict[int, int], ids: dict[str, str]
+        self, report: RunReport, url: str, settings: Mapping[str, Any], offsets: dict[int, int], ids: dict[str, str]
     ) -> None:
         self._ids = ids
         brokers, _, topic = url.removeprefix("kafka://").partition("/")
@@ -65,7 +65,7 @@ class TopicReader:
         # For each partition whose log was cut back, the first offset that differs from what was read.
         self._truncated_at: dict[int, int] = {}
 
-    def read(self, follow: bool, timeout: float | None) -> Arrivals:
+    def read(self, follow: bool, timeout: float | None) -> InputItems:
         name, heard_at, idle, warned = self._name, time.monotonic(), False, False
         with closing(in_background(self._batches(follow))) as batches:
             for batch in batches:

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 
 from stringzilla import contains, count
 
+from logmine.cache import BoundedCache
 from logmine.logs.records import AFTER_STAMP, HEADER, LONGEST_PREFIX, STAMP
-from logmine.memo import Memo
 
 # Short, because a run that fails is tried again from its next line.
 _LONGEST_RUN = 1 << 12
@@ -20,7 +20,9 @@ MAYBE_HEADER = r"\] (?<=:..[,.][0-9][0-9][0-9]\] )([^ \n]*+ *+(?:[#^\\][^ \n]*+ 
 _STAMP = re.compile(rf"\[{STAMP}")
 _AFTER_STAMP = re.compile(AFTER_STAMP)
 # From that group to the level, if it is a header's.
-LEVELS: Memo[str, str | None] = Memo(lambda mark: level[1] if (level := _AFTER_STAMP.fullmatch(f"] {mark}")) else None)
+LEVELS: BoundedCache[str, str | None] = BoundedCache(
+    lambda mark: level[1] if (level := _AFTER_STAMP.fullmatch(f"] {mark}")) else None
+)
 _LAST_LINE_END = re.compile(r"\)[ \t]*+(?=\n)")
 # A line that starts like no field, bracket or sentence, and so may be another writer's.
 _ODD_LINE = re.compile(r"\n *+(?![a-z_]++(?:: | \{)|[}\](,]|[A-Z][a-z]++:? [a-z\[])")
@@ -60,7 +62,7 @@ def _without_prefix(lines: str, prefix: str) -> tuple[str, int]:
 
 
 # An offer's dump is written once for each app that turns it down.
-_BARE: Memo[tuple[str, str], tuple[str, int]] = Memo(
+_BARE: BoundedCache[tuple[str, str], tuple[str, int]] = BoundedCache(
     lambda key: _without_prefix(*key), weigh=lambda key: 2 * len(key[0])
 )
 

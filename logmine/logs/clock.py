@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta, tzinfo
 
 from msgspec import Struct
 
+from logmine.cache import BoundedCache
 from logmine.logs.state import FramerState
-from logmine.memo import Memo
 from logmine.model.time import SECOND, find_zone, format_time
 
 _QUARTER_HOUR = 900
@@ -59,8 +59,8 @@ def _wall_seconds(stamp: str) -> int | None:
         return None
 
 
-_MOMENTS = Memo(_moment, weigh=lambda _: 0)
-_WALL_SECONDS = Memo(_wall_seconds)
+_MOMENTS = BoundedCache(_moment, weigh=lambda _: 0)
+_WALL_SECONDS = BoundedCache(_wall_seconds)
 
 
 def _instant(envelope_stamp: str) -> tuple[int, str] | None:
@@ -82,7 +82,7 @@ class Clock:
 
     def __init__(self, zone: str | tzinfo | None, state: FramerState) -> None:
         self._zone = zone
-        self._readings = Memo(self._read_in_zone, weigh=lambda _: 0)
+        self._readings = BoundedCache(self._read_in_zone, weigh=lambda _: 0)
         self._state = state
 
     def of_record(self, stamp_to_the_second: str, envelope_stamp: str | None) -> UtcSecond | None:

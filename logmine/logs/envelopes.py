@@ -4,7 +4,7 @@ import re
 
 from msgspec import Struct
 
-from logmine.memo import Memo
+from logmine.cache import BoundedCache
 
 
 class Origin(Struct, frozen=True, gc=False):
@@ -67,7 +67,7 @@ def _origin(parts: tuple[str | None, str | None, str | None, str | None]) -> Ori
     return Origin(f"{program}[{pid}]" if pid else program, program, host, int(pid) if pid else None)
 
 
-_ORIGINS = Memo(_origin)
+_ORIGINS = BoundedCache(_origin)
 
 
 def read_envelope(line: str) -> Envelope:
@@ -88,4 +88,4 @@ def read_envelope(line: str) -> Envelope:
     )
 
 
-PREFIXES = Memo(read_envelope)
+PREFIXES = BoundedCache(read_envelope)

@@ -7,6 +7,7 @@ goes line by line through `_line`, which defines the behaviour; both ways give t
 import re
 from datetime import tzinfo
 
+from logmine.cache import BoundedCache
 from logmine.logs.blocks import (
     FIRST_LINE,
     LEVELS,
@@ -20,7 +21,7 @@ from logmine.logs.blocks import (
 )
 from logmine.logs.clock import Clock
 from logmine.logs.envelopes import PREFIXES, Envelope, read_envelope
-from logmine.logs.intruders import LOSSES, NOISE
+from logmine.logs.foreign_lines import LOSSES, NOISE
 from logmine.logs.records import (
     AUTHORS,
     LONGEST_PREFIX,
@@ -31,9 +32,8 @@ from logmine.logs.records import (
     without_cut_suffix,
 )
 from logmine.logs.state import FramerState, OpenRecord, Skipped
-from logmine.memo import Memo
 from logmine.model.events import Notice, Source
-from logmine.run_report import Report
+from logmine.run_report import RunReport
 
 MAX_RECORD = 4 << 20
 MAX_STREAMS = 256
@@ -49,13 +49,15 @@ _LONGEST_PASTE = 2000
 _UNKNOWN = "?"
 
 _LEVEL = re.compile(r"\s*+(?:\[?(?:INFO|WARN|DEBUG)\]? ++)?")
-_LEADS: Memo[str, re.Pattern[str]] = Memo(
+_LEADS: BoundedCache[str, re.Pattern[str]] = BoundedCache(
     lambda lead: re.compile(re.sub(r"\d+", r"\\d+", re.escape(lead.rstrip())) + " ?")
 )
 
 
 class Framer:
-    def __init__(self, vocabulary: Vocabulary, zone: str | tzinfo | None, report: Report, state: FramerState) -> None:
+    def __init__(
+        self, vocabulary: Vocabulary, zone: str | tzinfo | None, report: RunReport, state: FramerState
+    ) -> None:
         self._vocabulary = vocabulary
         self._first_lines = re.compile(f"{MAYBE_HEADER}(?:{vocabulary.keyed}|)(.*+)")
         self._clues = (*vocabulary.clues, *LOSSES)

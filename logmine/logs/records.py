@@ -4,8 +4,8 @@ import re
 
 from msgspec import Struct
 
+from logmine.cache import BoundedCache
 from logmine.logs.envelopes import Origin
-from logmine.memo import Memo
 
 
 class Record(Struct, gc=False, omit_defaults=True):
@@ -77,7 +77,7 @@ def _author(suffix: str) -> tuple[str, str | None] | None:
 
 
 # From what follows a record's last " (" to its logger and thread.
-AUTHORS = Memo(_author)
+AUTHORS = BoundedCache(_author)
 
 
 def split_suffix(text: str) -> tuple[str, str, str | None] | None:

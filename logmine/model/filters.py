@@ -95,8 +95,8 @@ def make_filter(
 Typed = dict[str, list[str]]
 
 
-def check_same_filters(then: Typed | None, now: Typed, what: str, remedy: str) -> None:
+def check_same_filters(then: Typed | None, now: Typed, what: str, candidate: str) -> None:
     """What one filter has passed over, another would never get. `then` is None if it was not noted."""
     if then is not None and then != now:
         said = " ".join(f"{flag} {shlex.quote(value)}" for flag, values in sorted(then.items()) for value in values)
-        raise SettingError(f"{what} was made with other filters ({said}); give the same, or {remedy}")
+        raise SettingError(f"{what} was made with other filters ({said}); give the same, or {candidate}")

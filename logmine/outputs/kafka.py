@@ -21,7 +21,7 @@ from logmine.inputs.kafka_client import Diagnostics, brokers_of, checked_topic
 from logmine.model.events import Event, Rejection
 from logmine.outputs.kafka_producer import Headers, OrderedProducer
 from logmine.outputs.sink import Sink
-from logmine.run_report import Report
+from logmine.run_report import RunReport
 
 MAX_UNACKNOWLEDGED_BYTES = 8 << 20
 # How long a run without a timeout goes on trying once it has been told to stop.
@@ -106,7 +106,7 @@ class KafkaSink(Sink):
         topic: str,
         settings: Mapping[str, Any],
         timeout: float | None,
-        report: Report,
+        report: RunReport,
         stopping: Callable[[], bool] = lambda: False,
     ) -> None:
         self._settings = {**producer_settings(settings), "bootstrap_servers": brokers_of(brokers)}

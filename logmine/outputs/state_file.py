@@ -15,7 +15,7 @@ from logmine.decoding.reading import Progress
 from logmine.errors import OutputError, SettingError, cause_of
 from logmine.model.filters import Typed, check_same_filters
 from logmine.outputs.own_files import is_stream
-from logmine.run_report import Report
+from logmine.run_report import RunReport
 from logmine.schedulers.registry import LOG_FORMAT
 from logmine.storage.files import locked, remove_leftovers, write_whole
 
@@ -79,7 +79,7 @@ class StateFile:
             raise OutputError(f"cannot read the state file {self._path}: {cause_of(error)}") from error
         return decode_state(self._saved, self._path)
 
-    def resume(self, filters: Typed, topic: str | None, report: Report) -> Progress:
+    def resume(self, filters: Typed, topic: str | None, report: RunReport) -> Progress:
         """The state moves past whatever is read, so a slip in the flags would leave a hole for good."""
         progress, what = self.load(), f"the state file {self._path}"
         check_same_filters(progress.filters, filters, what, "delete it to read all again")

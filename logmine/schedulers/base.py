@@ -9,26 +9,27 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
-from logmine.inputs.arrivals import Arrivals, Manners
+from logmine.inputs.items import HttpQuirks, InputItems
 from logmine.model.events import Definition, Event, Source
 from logmine.model.terms import POD_TERMS, Terms
 from logmine.model.time import Instant
-from logmine.run_report import Report, Totals
+from logmine.run_report import RunReport, Totals
 from logmine.schedulers.shared.splicing import Splicer
 
 if TYPE_CHECKING:
     from logmine.cluster.state import Retention
     from logmine.inputs.http import Fetch
-    from logmine.inputs.visits import Poller, Visit
-    from logmine.schedulers.shared.tracker import Tracker
+    from logmine.inputs.sessions import Poller, ServerSession
+    from logmine.schedulers.shared.state import SchedulerState
 
 T = TypeVar("T")
-# What one reply teaches about the next, by scheduler. A state file holds it.
-Memory = dict[str, Any]
+# What the readers keep from one reply to the next, by scheduler. A state file holds it.
+ReaderState = dict[str, Any]
 
 
-def recall(memory: Memory, name: str, kind: type[T]) -> T:
-    memory[name] = kept = msgspec.convert(memory.get(name, {}), kind, str_keys=True)
+def load_state(reader_state: ReaderState, name: str, kind: type[T]) -> T:
+    """Return one scheduler's part of the state as its own type, and keep it there in that form."""
+    reader_state[name] = kept = msgspec.convert(reader_state.get(name, {}), kind, str_keys=True)
     return kept
 
 
@@ -40,7 +41,7 @@ class Setting(NamedTuple):
 
 
 # Reads a document straight from its bytes.
-LargeReader = Callable[[Any, Source, Memory, Report], list[Event]]
+LargeReader = Callable[[Any, Source, ReaderState, RunReport], list[Event]]
 
 
 class TextOutput(NamedTuple):
@@ -73,60 +74,63 @@ class Scheduler(Protocol):
     # Of the inputs that `read_cluster` takes, such as `kube` for kube://.
     scheme: str | None = None
     # A stretch of log that has one of these goes to `read_log`.
-    log_clues: tuple[str, ...] = ()
+    log_markers: tuple[str, ...] = ()
     # A pattern for what follows the first brace of its replies, by which one is noticed inside a log.
     reply_start: str = "(?!)"
     text_output: TextOutput | None = None
-    manners: Manners = Manners()
+    http_quirks: HttpQuirks = HttpQuirks()
 
-    def read_document(self, document: Any, source: Source, memory: Memory, report: Report) -> list[Event] | None:
-        """None if the JSON is not this scheduler's."""
+    def read_document(
+        self, document: Any, source: Source, reader_state: ReaderState, report: RunReport
+    ) -> list[Event] | None:
+        """Return the events of a JSON document, or None if it is not this scheduler's."""
 
     def large_reader(self, head: bytes) -> LargeReader | None:
-        """For a document that begins so, and may be too large to load whole."""
+        """Return a reader for a document that begins so, and may be too large to load whole."""
         return None
 
-    def text_reader(self, first_line: bytes | None, memory: Memory, report: Report) -> BlockReader | None:
-        """For a text that begins with this line, or that an earlier run found to be this scheduler's."""
+    def text_reader(self, first_line: bytes | None, reader_state: ReaderState, report: RunReport) -> BlockReader | None:
+        """Return a reader for a text that begins with this line, or with None for one that is resumed."""
         return None
 
-    def objection(self, line: bytes) -> str | None:
-        """To a line that heads a table which leaves out too much to be read."""
+    def unsupported_format_hint(self, line: bytes) -> str | None:
+        """Return what to give instead, if the line heads a table that leaves out too much to be read."""
         return None
 
     def read_log(
-        self, text: str, source: Source, zone: str | tzinfo | None, memory: Memory, report: Report
+        self, text: str, source: Source, zone: str | tzinfo | None, reader_state: ReaderState, report: RunReport
     ) -> list[Event]:
-        """Whole lines, each a record. `source` has the number of the line before them."""
+        """Return the events of whole lines, each a record. `source` has the number of the line before them."""
         return []
 
-    def read_cluster(self, name: str, report: Report, follow: bool) -> Arrivals:
+    def read_cluster(self, name: str, report: RunReport, follow: bool) -> InputItems:
         yield from ()
 
-    def tracker(self, retention: "Retention") -> "Tracker": ...
+    def new_state(self, retention: "Retention") -> "SchedulerState": ...
 
     def settings(self) -> Mapping[str, Setting]:
         return {}
 
     def check(self, definition: Definition) -> None:
-        """Raises InputError for one that the scheduler would refuse."""
+        """Raise InputError if the scheduler would refuse the definition."""
         return
 
-    def by_address(self, visit: "Visit") -> "Poller | None":
-        """How to poll a server whose URL shows that it is this scheduler's."""
+    def poller_for_url(self, session: "ServerSession") -> "Poller | None":
+        """Return a poller if the URL alone shows that the server is this scheduler's."""
         return None
 
-    def by_asking(self, visit: "Visit") -> "Fetch[Poller | None]":
+    def probe_server(self, session: "ServerSession") -> "Fetch[Poller | None]":
+        """Ask the server, and return a poller if it is this scheduler's."""
         yield from ()
         return None
 
     def leaders(self, events: list[Event]) -> Iterable[tuple[Instant, str, str]]:
-        """When a process of some kind and name was in charge. Two at once are two clusters."""
+        """Return the time, kind and name of each process that was in charge. Two at once are two clusters."""
         return ()
 
 
 class TextReader(Protocol):
-    """Takes whole lines."""
+    """Turns whole lines of a log into events."""
 
     @property
     def last_line(self) -> int: ...
@@ -139,7 +143,7 @@ class TextReader(Protocol):
 
 
 class LogReader(TextReader, Protocol):
-    """Its work can be saved, and cut into pieces."""
+    """A reader of a log whose state can be saved, so that a log can be resumed or cut into pieces."""
 
     def state(self, line: int) -> Any: ...
 
@@ -153,22 +157,22 @@ class LogReader(TextReader, Protocol):
 
 
 class LogFormat(Protocol):
-    """Of the scheduler whose multi-line log is read from syslog and the journal."""
+    """What the decoder needs of the scheduler whose multi-line log is read from syslog and the journal."""
 
     def reader(
-        self, zone: str | tzinfo | None, report: Report, state: Any, splicer: Splicer | None = None
+        self, zone: str | tzinfo | None, report: RunReport, state: Any, splicer: Splicer | None = None
     ) -> LogReader: ...
 
-    def lasting_lines(self, text: str) -> str:
-        """The few that a reader must see, to be ready for what follows."""
+    def stateful_lines(self, text: str) -> str:
+        """Return the few lines that change a reader's state for what follows."""
 
-    def only_speaker(self, text: str) -> Hashable:
-        """The same for two stretches of which the later makes the earlier moot. None if something in it lasts."""
+    def single_process_key(self, text: str) -> Hashable:
+        """Return the process that wrote this block, or None if several did or the block changes the queue."""
 
     def why_no_events(self, totals: Totals) -> str:
-        """Of a log that gave none."""
+        """Return the likely reason why a log gave no events."""
 
     def to_stored(self, decoder: dict[str, Any]) -> None:
-        """Respell a decoder's state for a state file."""
+        """Rewrite a decoder's state into the form of a state file."""
 
     def from_stored(self, decoder: dict[str, Any], version: int) -> None: ...

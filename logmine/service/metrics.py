@@ -15,7 +15,7 @@ from logmine.model.events import Event, Heartbeat, Queued, Rejection
 from logmine.model.reasons import charge_of
 from logmine.model.time import NEVER, SECOND, Instant, instant, span_between
 from logmine.outputs.sink import Sink
-from logmine.run_report import Report
+from logmine.run_report import RunReport
 
 # Of each metric. Rejections past it are counted under OTHER, and of waiting apps the longest waits are kept.
 MAX_SERIES = 5_000
@@ -25,7 +25,7 @@ _LONGEST_LABEL = 200
 
 
 class Metrics:
-    def __init__(self, report: Report, sinks: Callable[[], Sequence[Sink]]) -> None:
+    def __init__(self, report: RunReport, sinks: Callable[[], Sequence[Sink]]) -> None:
         self._report = report
         self._sinks = sinks
         self._ids = RecentKeys(LIVE.window)

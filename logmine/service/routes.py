@@ -14,7 +14,7 @@ from logmine.model.plans import Headroom
 from logmine.model.time import format_span
 from logmine.model.words import visible
 from logmine.outputs.sink import Sink
-from logmine.run_report import Report
+from logmine.run_report import RunReport
 from logmine.service.metrics import Metrics
 from logmine.service.server import Reply
 from logmine.views.page import render_page
@@ -26,7 +26,7 @@ _METRICS = "text/plain; version=0.0.4; charset=utf-8"
 
 
 class Service:
-    def __init__(self, report: Report, sinks: Callable[[], Sequence[Sink]]) -> None:
+    def __init__(self, report: RunReport, sinks: Callable[[], Sequence[Sink]]) -> None:
         self._report = report
         self._sinks = sinks
         self.metrics = Metrics(report, sinks)

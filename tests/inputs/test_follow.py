@@ -16,7 +16,7 @@ import pytest
 from logmine.decoding import reading
 from logmine.model.events import to_json_lines
 from logmine.outputs.state_file import encode_state
-from logmine.run_report import Report
+from logmine.run_report import RunReport
 from tests.brokers import read_topic
 from tests.helpers import PATIENT_LOGMINE, Reading, facts, ids, run, wait_until, whole_lines
 from tests.simulator import simulate
@@ -115,7 +115,7 @@ def test_the_very_first_state_already_knows_the_file(batches, files, tmp_path):
     log, output, flags = files
     log.write_bytes(LOG)
     os.utime(log, (0, 0))
-    first = reading.Reading(reading.Inputs([str(log)], "UTC"), Report(), reading.Progress())
+    first = reading.Reading(reading.Inputs([str(log)], "UTC"), RunReport(), reading.Progress())
     with closing(first.batches()) as source:
         output.write_bytes(b"".join(map(to_json_lines, islice(source, batches))))
         (tmp_path / "state").write_bytes(encode_state(first.progress()))

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from logmine.logs.framer import Framer
 from logmine.logs.state import FramerState
-from logmine.run_report import Report
+from logmine.run_report import RunReport
 from logmine.schedulers.marathon.syntax.wordings import VOCABULARY
 from tests.simulator import ERAS, simulate
 from tests.simulator.envelopes import render
@@ -43,7 +43,7 @@ def test_damaged_logs_are_framed_alike_both_ways(release, envelope, seed):
     for _ in range(rng.choice([0, 5, 40])):
         at = rng.randrange(len(text) - 1)
         text = text[:at] + rng.choice(DAMAGE) + text[at:]
-    fast, slow = (Framer(VOCABULARY, "UTC", Report(), FramerState()) for _ in range(2))
+    fast, slow = (Framer(VOCABULARY, "UTC", RunReport(), FramerState()) for _ in range(2))
     slow._input = "log"
     for number, line in enumerate(text.split("\n")[:-1], 1):
         slow._line(line, number)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from logmine.decoding.decoder import Decoder
 from logmine.model.events import in_cluster, to_json_lines
 from logmine.model.spliced import Spliced, as_json_lines
-from logmine.run_report import Report
+from logmine.run_report import RunReport
 from logmine.schedulers.shared.splicing import Splicer
 from tests.helpers import ROOT, SAMPLES, ids, json_lines, run
 from tests.simulator import ENVELOPES, RELEASES, render, simulate
@@ -17,7 +17,7 @@ ODD = st.text('"\\é\u2028😀\x7f\x01%{}', max_size=3)
 
 
 def written(reads, name, cluster, splicer):
-    decoder = Decoder("UTC", report := Report(), None, splicer)
+    decoder = Decoder("UTC", report := RunReport(), None, splicer)
     decoder.start(name)
     events = [event for read in reads for event in decoder.feed(read)] + decoder.end_input() + decoder.flush()
     report.totals.count(events := in_cluster(events, cluster), events)

@@ -13,7 +13,7 @@ import logmine
 from logmine import SettingError
 from logmine.inputs.kafka_client import read_settings
 from logmine.outputs.kafka import KafkaSink
-from logmine.run_report import Report
+from logmine.run_report import RunReport
 from tests.brokers import free_port, proxy, read_topic
 from tests.helpers import (
     PATIENT_LOGMINE,
@@ -182,7 +182,7 @@ def test_no_batch_overtakes_one_that_failed(error, option, mock):
     settings = read_settings(["api_version=2.3", "batch_size=1", option], None)
     mock.delay_answers(10)
     mock.fail_next_writes(0, error)
-    with closing(KafkaSink(mock.address, "logmine.events", settings, 60, Report())) as sink:
+    with closing(KafkaSink(mock.address, "logmine.events", settings, 60, RunReport())) as sink:
         sink.write(events)
         # As while the next block of log is being parsed, only the producer's own thread sees the failure.
         wait_until(

@@ -10,12 +10,12 @@ from msgspec.structs import replace
 
 import logmine
 from logmine.errors import InputError, OutputError
-from logmine.inputs.arrivals import Messages
+from logmine.inputs.items import Messages
 from logmine.inputs.kafka_client import read_settings
 from logmine.inputs.topic import TopicReader
 from logmine.model.words import without_logins
 from logmine.outputs.kafka import KafkaSink
-from logmine.run_report import Report
+from logmine.run_report import RunReport
 from tests.fake_kafka import CORRUPT_MESSAGE, INVALID_RECORD, PRODUCER_RIGHTS, fake_kafka
 from tests.helpers import SAMPLES, ids, run, wait_until
 
@@ -31,7 +31,7 @@ def kafka():
 
 
 def writer(kafka, *options, report=None):
-    return closing(KafkaSink(kafka.address, "t", read_settings(options, None), 20, report or Report()))
+    return closing(KafkaSink(kafka.address, "t", read_settings(options, None), 20, report or RunReport()))
 
 
 def deliver(sink, events=EVENTS):
@@ -51,7 +51,7 @@ class Reader:
         self.offsets, self.topic_ids, self.values, self.warnings = {}, {}, [], []
 
     def _arrivals(self, follow):
-        report = Report(lambda kind, text: self.warnings.append(text))
+        report = RunReport(lambda kind, text: self.warnings.append(text))
         for arrival in TopicReader(report, self.url, self.settings, self.offsets, self.topic_ids).read(follow, 20):
             if isinstance(arrival, Messages):
                 self.values += [value for _, _, value in arrival.records]
@@ -165,7 +165,7 @@ def test_a_first_event_that_is_too_large_does_not_hide_compaction(kafka):
 @pytest.mark.parametrize("has_topic_ids", [True, False])
 def test_a_writer_goes_on_in_a_topic_that_was_made_anew_with_fewer_partitions(has_topic_ids, kafka):
     kafka.has_topic_ids, old, warnings = has_topic_ids, kafka.create("t", 16), []
-    with writer(kafka, report=Report(lambda kind, text: warnings.append(kind))) as sink:
+    with writer(kafka, report=RunReport(lambda kind, text: warnings.append(kind))) as sink:
         deliver(sink)
         assert any(partition.batches for partition in old.partitions[1:])
         new = kafka.create("t", 1)

@@ -8,7 +8,7 @@ from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from logmine.model.events import Heartbeat, Rejection, Source
-from logmine.run_report import Report
+from logmine.run_report import RunReport
 from logmine.service import metrics
 from tests.helpers import SAMPLES, listening, run, wait_until
 from tests.servers import serving
@@ -87,7 +87,7 @@ def test_a_port_in_use_and_a_wrong_address_are_clear_errors():
 def test_series_are_capped_add_up_and_go_when_their_app_is_long_gone(monkeypatch):
     monkeypatch.setattr(metrics, "MAX_SERIES", 10)
     monkeypatch.setattr(metrics, "_SWEEP_SECONDS", -1)
-    kept, keys = metrics.Metrics(Report(), list), {"source": Source("-"), "time": "2020-01-01T00:00:00.000Z"}
+    kept, keys = metrics.Metrics(RunReport(), list), {"source": Source("-"), "time": "2020-01-01T00:00:00.000Z"}
     kept.add([Rejection(id=str(number), app_id=f"/{number}", **keys) for number in range(50)] * 2)
     series = samples(generate_latest(kept).decode(), "logmine_rejections_total")
     assert (len(series), sum(series.values())) == (10, 50)

@@ -12,7 +12,7 @@ from logmine.placement.app import App
 from logmine.placement.matcher import Matcher
 from logmine.placement.search import find_fixes
 from logmine.schedulers.base import Scheduler
-from logmine.schedulers.shared.tracker import Tracker
+from logmine.schedulers.shared.state import SchedulerState
 
 SINCE, NOW = "2024-01-01T10:00:00.000Z", "2024-01-01T10:20:00.000Z"
 
@@ -32,11 +32,11 @@ class Toy(Scheduler):
             for name, cpus in document["toy"]["waiting"].items()
         ]
 
-    def tracker(self, retention):
+    def new_state(self, retention):
         return ToyTracker(retention)
 
 
-class ToyTracker(Tracker):
+class ToyTracker(SchedulerState):
     def __init__(self, retention):
         super().__init__(retention)
         self._free, self._waiting = {}, {}

@@ -13,7 +13,7 @@ from logmine.cluster.recent_keys import RecentKeys
 from logmine.model.events import Source
 from logmine.model.time import ends_of, is_before
 from logmine.schedulers.marathon.why import latest as latest_module
-from logmine.schedulers.marathon.why.accounts import Accounts
+from logmine.schedulers.marathon.why.duplicates import DuplicateAttempts
 from logmine.schedulers.marathon.why.latest import LatestRefusals
 from logmine.views.terminal import render as render_answer
 from logmine.views.widgets import as_text
@@ -42,7 +42,7 @@ def test_an_attempt_has_one_first_account_whichever_comes_first(app):
         app_id = "/web" if line is None else app
         return logmine.Rejection(id="", time=None, app_id=app_id, source=source, offer_id=f"O{offer}", needs=needs)
 
-    accounts = Accounts(window=100)
+    accounts = DuplicateAttempts(window=100)
     assert not any([accounts.is_second(told(offer, line=1)) for offer in range(1_000)])
     assert [accounts.is_second(told(offer, line=None)) for offer in (900, 999, 1_000, 0)] == [True, True, False, False]
     assert [accounts.is_second(told(offer, line=1)) for offer in (1_000, 1_001)] == [True, False]

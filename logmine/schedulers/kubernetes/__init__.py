@@ -5,15 +5,15 @@ from datetime import tzinfo
 from typing import TYPE_CHECKING, Any
 
 from logmine.errors import InputError
-from logmine.inputs.arrivals import Arrivals
+from logmine.inputs.items import InputItems
 from logmine.model.events import Definition, Event, Source
-from logmine.run_report import Report
-from logmine.schedulers.base import BlockReader, LargeReader, Memory, Scheduler, TextOutput
+from logmine.run_report import RunReport
+from logmine.schedulers.base import BlockReader, LargeReader, ReaderState, Scheduler, TextOutput
 from logmine.schedulers.kubernetes.read.prefixes import STRAY_DUMP, STRAY_LINE, without_prefix
 
 if TYPE_CHECKING:
     from logmine.cluster.state import Retention
-    from logmine.schedulers.shared.tracker import Tracker
+    from logmine.schedulers.shared.state import SchedulerState
 
 _OPENS_TEXT = re.compile(
     r"[\s>\ufeff]*(?:(?:- )?(?:apiVersion|kind|metadata):\s|Name:\s+\S+\s*$|(?:NAMESPACE +)?LAST SEEN +TYPE)"
@@ -43,7 +43,7 @@ class Kubernetes(Scheduler):
     reads = "Kubernetes' objects"
     shows_hosts, shows_waits = "kubectl get nodes,pods -A -o json", "Kubernetes' pods"
     scheme = "kube"
-    log_clues = ("nable to schedule ", "ound pod to node", "is bound successfully")
+    log_markers = ("nable to schedule ", "ound pod to node", "is bound successfully")
     reply_start = r'"apiVersion" ?:|"kind" ?: ?"\w*List"'
     # A line of a dump, of a description or of a table of events, behind whatever a CI log has put before it.
     text_output = TextOutput(
@@ -52,10 +52,12 @@ class Kubernetes(Scheduler):
         "kubectl's output inside a log is not read; give it as an input of its own, with no prefix",
     )
 
-    def read_document(self, document: Any, source: Source, memory: Memory, report: Report) -> list[Event] | None:
+    def read_document(
+        self, document: Any, source: Source, reader_state: ReaderState, report: RunReport
+    ) -> list[Event] | None:
         from logmine.schedulers.kubernetes.read.documents import read_kubernetes
 
-        return read_kubernetes(document, source, memory, report)
+        return read_kubernetes(document, source, reader_state, report)
 
     def large_reader(self, head: bytes) -> LargeReader | None:
         if not _LIST.match(head):
@@ -64,30 +66,30 @@ class Kubernetes(Scheduler):
 
         return read_large
 
-    def text_reader(self, first_line: bytes | None, memory: Memory, report: Report) -> BlockReader | None:
+    def text_reader(self, first_line: bytes | None, reader_state: ReaderState, report: RunReport) -> BlockReader | None:
         if first_line is not None and not _opens_text(first_line[:1000].decode(errors="replace")):
             return None
         from logmine.schedulers.kubernetes.read.text import KubectlText
 
-        return KubectlText(memory, report)
+        return KubectlText(reader_state, report)
 
     def read_log(
-        self, text: str, source: Source, zone: str | tzinfo | None, memory: Memory, report: Report
+        self, text: str, source: Source, zone: str | tzinfo | None, reader_state: ReaderState, report: RunReport
     ) -> list[Event]:
         from logmine.schedulers.kubernetes.read.log import read_log
 
-        return read_log(text, source.input, source.line or 0, zone, memory, report)
+        return read_log(text, source.input, source.line or 0, zone, reader_state, report)
 
-    def read_cluster(self, name: str, report: Report, follow: bool) -> Arrivals:
+    def read_cluster(self, name: str, report: RunReport, follow: bool) -> InputItems:
         from logmine.schedulers.kubernetes.read.cluster import read_cluster
 
         return read_cluster(name, report, follow)
 
-    def tracker(self, retention: "Retention") -> "Tracker":
+    def new_state(self, retention: "Retention") -> "SchedulerState":
 
-        from logmine.schedulers.kubernetes.why.tracker import KubernetesTracker
+        from logmine.schedulers.kubernetes.why.state import KubernetesState
 
-        return KubernetesTracker(retention)
+        return KubernetesState(retention)
 
     def check(self, definition: Definition) -> None:
         if definition.instances < 0 or min(definition.needs.amounts().values(), default=0) < 0:

@@ -5,20 +5,20 @@ from collections.abc import Hashable, Iterator, Mapping
 from datetime import tzinfo
 from typing import TYPE_CHECKING, Any
 
-from logmine.inputs.arrivals import Manners
+from logmine.inputs.items import HttpQuirks
 from logmine.model.events import Definition, Event, Rejection, Source
 from logmine.model.terms import OFFER_TERMS
 from logmine.model.time import Instant, instant
-from logmine.run_report import Report, Totals
-from logmine.schedulers.base import LogFormat, LogReader, Memory, Scheduler, Setting
+from logmine.run_report import RunReport, Totals
+from logmine.schedulers.base import LogFormat, LogReader, ReaderState, Scheduler, Setting
 from logmine.schedulers.marathon import stored
 from logmine.schedulers.shared.splicing import Splicer
 
 if TYPE_CHECKING:
     from logmine.cluster.state import Retention
     from logmine.inputs.http import Fetch
-    from logmine.inputs.visits import Poller, Visit
-    from logmine.schedulers.shared.tracker import Tracker
+    from logmine.inputs.sessions import Poller, ServerSession
+    from logmine.schedulers.shared.state import SchedulerState
 
 
 _CLI_TABLE = re.compile(
@@ -34,27 +34,29 @@ class Marathon(Scheduler):
     shows_hosts, shows_waits = "the Mesos master, Marathon's queue or log", "Marathon's log or queue"
     hosts_heading = "Hosts, as last seen"
     reply_start = r'"(?:queue|apps?|slaves)" ?: ?[\[{]'
-    manners = Manners(
+    http_quirks = HttpQuirks(
         r"/(?:master/)?(?:slaves|state|state\.json|state-summary|maintenance/schedule)$",
         {b"current leader": "Marathon has no leader at the moment; try again once one is elected"},
     )
 
-    def objection(self, line: bytes) -> str | None:
+    def unsupported_format_hint(self, line: bytes) -> str | None:
         return _ADD_JSON if _CLI_TABLE.match(line) else None
 
-    def read_document(self, document: Any, source: Source, memory: Memory, report: Report) -> list[Event] | None:
+    def read_document(
+        self, document: Any, source: Source, reader_state: ReaderState, report: RunReport
+    ) -> list[Event] | None:
         from logmine.schedulers.marathon.api.documents import read_marathon
 
-        return read_marathon(document, source, memory, report)
+        return read_marathon(document, source, reader_state, report)
 
-    def tracker(self, retention: "Retention") -> "Tracker":
+    def new_state(self, retention: "Retention") -> "SchedulerState":
         if retention.waits is None:
-            from logmine.schedulers.marathon.why.history import HistoryTracker
+            from logmine.schedulers.marathon.why.history import MarathonHistoryState
 
-            return HistoryTracker(retention)
-        from logmine.schedulers.marathon.why.tracker import MarathonTracker
+            return MarathonHistoryState(retention)
+        from logmine.schedulers.marathon.why.state import MarathonState
 
-        return MarathonTracker(retention)
+        return MarathonState(retention)
 
     def settings(self) -> Mapping[str, Setting]:
         from logmine.schedulers.marathon.settings import SETTINGS
@@ -66,15 +68,15 @@ class Marathon(Scheduler):
 
         check_definition(definition)
 
-    def by_address(self, visit: "Visit") -> "Poller | None":
-        from logmine.schedulers.marathon.api.server import by_address
+    def poller_for_url(self, session: "ServerSession") -> "Poller | None":
+        from logmine.schedulers.marathon.api.server import poller_for_url
 
-        return by_address(visit)
+        return poller_for_url(session)
 
-    def by_asking(self, visit: "Visit") -> "Fetch[Poller | None]":
-        from logmine.schedulers.marathon.api.server import by_asking
+    def probe_server(self, session: "ServerSession") -> "Fetch[Poller | None]":
+        from logmine.schedulers.marathon.api.server import probe_server
 
-        return by_asking(visit)
+        return probe_server(session)
 
     def leaders(self, events: list[Event]) -> Iterator[tuple[Instant, str, str]]:
         # One rejection of each offer is enough.
@@ -92,21 +94,21 @@ class MarathonLogFormat(LogFormat):
     to_stored, from_stored = staticmethod(stored.to_stored), staticmethod(stored.from_stored)
 
     def reader(
-        self, zone: str | tzinfo | None, report: Report, state: Any, splicer: Splicer | None = None
+        self, zone: str | tzinfo | None, report: RunReport, state: Any, splicer: Splicer | None = None
     ) -> LogReader:
         from logmine.schedulers.marathon.join.log import MarathonLog
 
         return MarathonLog(zone, report, state, splicer)
 
-    def lasting_lines(self, text: str) -> str:
-        from logmine.schedulers.marathon.join.skimming import lasting_lines
+    def stateful_lines(self, text: str) -> str:
+        from logmine.schedulers.marathon.join.skimming import stateful_lines
 
-        return lasting_lines(text)
+        return stateful_lines(text)
 
-    def only_speaker(self, text: str) -> Hashable:
-        from logmine.schedulers.marathon.join.skimming import only_speaker
+    def single_process_key(self, text: str) -> Hashable:
+        from logmine.schedulers.marathon.join.skimming import single_process_key
 
-        return only_speaker(text)
+        return single_process_key(text)
 
     def why_no_events(self, totals: Totals) -> str:
         if not totals.log_records:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from logmine.memo import Memo
+from logmine.cache import BoundedCache
 from logmine.model import reasons as reason
 from logmine.model.events import NodeCount
 from logmine.model.needs import Constraint
@@ -77,4 +77,4 @@ def _read_message(message: str) -> dict[str, Any]:
     }
 
 
-REFUSALS = Memo(_read_message, 4_000_000)
+REFUSALS = BoundedCache(_read_message, 4_000_000)

@@ -10,7 +10,7 @@ from pathlib import Path
 from pkgutil import get_data
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from logmine.memo import Memo
+from logmine.cache import BoundedCache
 
 if TYPE_CHECKING:
     from lark import Lark
@@ -87,7 +87,7 @@ class Reader:
         self._grammar = grammar
         self._builders = builders
         self._literals = re.compile(f"({literals})")
-        self._recipes = Memo(self._recipe_of_shape, weigh=lambda key: 20 * sum(map(len, key)))
+        self._recipes = BoundedCache(self._recipe_of_shape, weigh=lambda key: 20 * sum(map(len, key)))
 
     def parse(self, start: str, text: str) -> Any:
         parts = self._literals.split(text)

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Raw
 from msgspec.structs import replace
 
-from logmine.memo import Memo
+from logmine.cache import BoundedCache
 from logmine.model.events import Event, Rejection, Source, to_json
 from logmine.model.spliced import Spliced
 
@@ -42,11 +42,13 @@ class Splicer:
         text = json_of(replace(BLANK, id=_STRING, time=_STRING, cluster=cluster, source=source, **values))
         self.opening, self.before_time, *self._joints = text[: text.rindex(_FIRST_OF_FINDING)].split("\0")
         # By the app, and the input, host and pid of the source.
-        self.speakers = Memo(self._speaker, weigh=_size)
-        self._candidates: Memo[tuple[Any, ...], str] = Memo(
+        self.speakers = BoundedCache(self._speaker, weigh=_size)
+        self._candidates: BoundedCache[tuple[Any, ...], str] = BoundedCache(
             lambda key: self._filled(5, *key), weigh=lambda key: 2 * _size(key[0])
         )
-        self._agents: Memo[tuple[Any, ...], str] = Memo(lambda key: self._filled(8, *key), 4_000_000, _size)
+        self._agents: BoundedCache[tuple[Any, ...], str] = BoundedCache(
+            lambda key: self._filled(8, *key), 4_000_000, _size
+        )
         self.place = lru_cache(OFFERS_AT_ONCE)(self._place)
 
     def _filled(self, first: int, *values: object) -> str:

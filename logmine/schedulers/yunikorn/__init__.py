@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from logmine.model.events import Event, Source
-from logmine.run_report import Report
-from logmine.schedulers.base import Memory, Scheduler, Setting
+from logmine.run_report import RunReport
+from logmine.schedulers.base import ReaderState, Scheduler, Setting
 
 if TYPE_CHECKING:
     from logmine.cluster.state import Retention
     from logmine.inputs.http import Fetch
-    from logmine.inputs.visits import Poller, Visit
-    from logmine.schedulers.shared.tracker import Tracker
+    from logmine.inputs.sessions import Poller, ServerSession
+    from logmine.schedulers.shared.state import SchedulerState
 
 
 def _queue(text: str) -> str:
@@ -26,25 +26,27 @@ class Yunikorn(Scheduler):
     shows_hosts, shows_waits = "YuniKorn's nodes", "YuniKorn's applications"
     reply_start = r'"[tT]imestamp" ?: ?\d+,(?:\n| ?"[pP]artitions")|"(?:InstanceUUID|applicationID|nodeID)"'
 
-    def read_document(self, document: Any, source: Source, memory: Memory, report: Report) -> list[Event] | None:
+    def read_document(
+        self, document: Any, source: Source, reader_state: ReaderState, report: RunReport
+    ) -> list[Event] | None:
         from logmine.schedulers.yunikorn.documents import read_yunikorn
 
-        return read_yunikorn(document, source, memory, report)
+        return read_yunikorn(document, source, reader_state, report)
 
-    def tracker(self, retention: "Retention") -> "Tracker":
-        from logmine.schedulers.yunikorn.why.tracker import YunikornTracker
+    def new_state(self, retention: "Retention") -> "SchedulerState":
+        from logmine.schedulers.yunikorn.why.state import YunikornState
 
-        return YunikornTracker(retention)
+        return YunikornState(retention)
 
     def settings(self) -> Mapping[str, Setting]:
         return {"queue": Setting("a YuniKorn queue, such as root.batch", _queue)}
 
-    def by_address(self, visit: "Visit") -> "Poller | None":
-        from logmine.schedulers.yunikorn.server import by_address
+    def poller_for_url(self, session: "ServerSession") -> "Poller | None":
+        from logmine.schedulers.yunikorn.server import poller_for_url
 
-        return by_address(visit)
+        return poller_for_url(session)
 
-    def by_asking(self, visit: "Visit") -> "Fetch[Poller | None]":
-        from logmine.schedulers.yunikorn.server import by_asking
+    def probe_server(self, session: "ServerSession") -> "Fetch[Poller | None]":
+        from logmine.schedulers.yunikorn.server import probe_server
 
-        return by_asking(visit)
+        return probe_server(session)

@@ -7,11 +7,11 @@ from logmine.model import reasons as reason
 from logmine.model.events import Capacity, Dequeued, Placed, Queued, Rejection, Source, event_id
 from logmine.model.needs import Shortfall
 from logmine.model.time import SECOND, format_time
-from logmine.run_report import Report
-from logmine.schedulers.base import Memory, recall
+from logmine.run_report import RunReport
+from logmine.schedulers.base import ReaderState, load_state
 from logmine.schedulers.shared.quantities import as_needs
 from logmine.schedulers.yunikorn.messages import Meaning
-from logmine.schedulers.yunikorn.state import Amounts, Ask, KnownApp, YunikornState, remember
+from logmine.schedulers.yunikorn.state import Amounts, Ask, KnownApp, YunikornReaderState, remember
 
 # YuniKorn's clock is a signed 64-bit count of nanoseconds.
 _POSSIBLE_TIMES = range(946_684_800 * SECOND, 2**63)
@@ -25,8 +25,8 @@ def identify(*parts: object) -> str:
 
 
 class Context:
-    def __init__(self, memory: Memory, source: Source, report: Report) -> None:
-        self.state = recall(memory, "yunikorn", YunikornState)
+    def __init__(self, reader_state: ReaderState, source: Source, report: RunReport) -> None:
+        self.state = load_state(reader_state, "yunikorn", YunikornReaderState)
         self.source = source
         self.report = report
         # An entry was unreadable, so what is not listed need not be gone.

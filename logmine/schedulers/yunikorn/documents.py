@@ -5,8 +5,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from logmine.model.events import EMPTY_QUEUE, Event, Source, notice
-from logmine.run_report import Report
-from logmine.schedulers.base import Memory
+from logmine.run_report import RunReport
+from logmine.schedulers.base import ReaderState
 from logmine.schedulers.shared.lenient import convert
 from logmine.schedulers.yunikorn.context import Context
 from logmine.schedulers.yunikorn.records import read_record, restarted
@@ -49,9 +49,9 @@ def as_dump(document: Any, context: Context) -> Snapshot | None:
     return snapshot
 
 
-def read_yunikorn(document: Any, source: Source, memory: Memory, report: Report) -> list[Event] | None:
+def read_yunikorn(document: Any, source: Source, reader_state: ReaderState, report: RunReport) -> list[Event] | None:
     """None if the document is not YuniKorn's. Raises msgspec.ValidationError if a field has the wrong type."""
-    context = Context(memory, replace(source), report)
+    context = Context(reader_state, replace(source), report)
     if snapshot := as_dump(document, context):
         return read_saved(context, snapshot)
     items = document if isinstance(document, list) else [document]

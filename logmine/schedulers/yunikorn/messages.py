@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from logmine.cache import BoundedCache
 from logmine.logs.layouts import as_typed
-from logmine.memo import Memo
 from logmine.model import reasons as reason
 from logmine.model.needs import Constraint
 from logmine.schedulers.shared.filters import findings_in
@@ -80,7 +80,7 @@ def _read_request(message: str) -> Meaning:
     return meaning_of(_REASON_OF_RULE[rule], cleared=rule != meaning, **details)
 
 
-REQUEST_MEANINGS = Memo(_read_request)
+REQUEST_MEANINGS = BoundedCache(_read_request)
 
 
 def read_rejected(message: str) -> Meaning:

@@ -10,9 +10,9 @@ import msgspec
 from msgspec import Struct, field
 
 from logmine.errors import InputError
-from logmine.inputs.arrivals import Arrivals
 from logmine.inputs.http import Fetch, HttpError
-from logmine.inputs.visits import Poller, Visit
+from logmine.inputs.items import InputItems
+from logmine.inputs.sessions import Poller, ServerSession
 from logmine.schedulers.yunikorn.polls import read_poll
 
 _LARGEST_PAGE = 10_000
@@ -29,35 +29,35 @@ class _Page(Struct):
     records: list[Any] | None = field(name="EventRecords", default=None)
 
 
-def by_address(visit: Visit) -> Poller | None:
-    url = visit.server.url
-    prefix, is_ours, route = visit.path.partition("/ws/v1")
+def poller_for_url(session: ServerSession) -> Poller | None:
+    url = session.server.url
+    prefix, is_ours, route = session.path.partition("/ws/v1")
     if is_ours and route in ("", "/events/batch", "/events/stream"):
         # The stream never ends, cannot be resumed and drops slow readers, so its records come from the batch route.
-        count = url.params.get("count", "0" if visit.follow else "")
+        count = url.params.get("count", "0" if session.follow else "")
         last = int(count) if route == "/events/stream" and count.isdecimal() else None
-        return YunikornServer(visit, url.copy_with(path=prefix or "/", query=None), bool(route), last).poll
-    return partial(visit.one_reply, url) if is_ours or visit.path.endswith("/fullstatedump") else None
+        return YunikornServer(session, url.copy_with(path=prefix or "/", query=None), bool(route), last).poll
+    return partial(session.one_reply, url) if is_ours or session.path.endswith("/fullstatedump") else None
 
 
-def by_asking(visit: Visit) -> Fetch[Poller | None]:
+def probe_server(session: ServerSession) -> Fetch[Poller | None]:
     for route in ("/ws/v1/partitions", "/ws/v1/nodes"):
-        if isinstance((yield from visit.probe(visit.server.below(route))), list):
-            return YunikornServer(visit, visit.server.url, False, None).poll
+        if isinstance((yield from session.probe(session.server.below(route))), list):
+            return YunikornServer(session, session.server.url, False, None).poll
     return None
 
 
 class YunikornServer:
     """`last`: how many of the records before the first poll are wanted, if not all."""
 
-    def __init__(self, visit: Visit, base: httpx.URL, events_only: bool, last: int | None) -> None:
-        self._visit, self._report, self._server, self._mark = visit, visit.report, visit.server, visit.mark
+    def __init__(self, session: ServerSession, base: httpx.URL, events_only: bool, last: int | None) -> None:
+        self._session, self._report, self._server, self._mark = session, session.report, session.server, session.mark
         self._base = base
         self._events_only = events_only
         self._last = last
         self._page_size = _LARGEST_PAGE
 
-    def poll(self) -> Arrivals:
+    def poll(self) -> InputItems:
         """The mark moves only if the whole poll succeeds."""
         try:
             # Records first: a snapshot older than they are would undo them.
@@ -66,7 +66,7 @@ class YunikornServer:
         except msgspec.ValidationError as error:
             raise InputError(f"{self._server.name}: the JSON has an unexpected shape ({error})") from None
         self._mark.instance, self._mark.next_record = instance, next_record
-        yield self._visit.polled(partial(read_poll, records, dump, self._visit))
+        yield self._session.polled(partial(read_poll, records, dump, self._session))
 
     def _get(self, path: str, **query: int) -> Fetch[Any]:
         url = self._base.copy_with(path=f"{self._base.path.rstrip('/')}/ws/v1/{path}")

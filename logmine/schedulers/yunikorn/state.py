@@ -51,7 +51,7 @@ class NodeAccount(Struct):
     schedulable: bool = True
 
 
-class YunikornState(Struct):
+class YunikornReaderState(Struct):
     apps: dict[str, KnownApp] = field(default_factory=dict)
     asks: dict[str, Ask] = field(default_factory=dict)
     nodes: dict[str, NodeAccount] = field(default_factory=dict)

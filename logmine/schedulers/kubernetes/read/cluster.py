@@ -13,11 +13,11 @@ import msgspec
 from msgspec import Raw, Struct
 
 from logmine.errors import InputError
-from logmine.inputs.arrivals import POLL_SECONDS, Arrivals, Poll, ServerMark
+from logmine.inputs.items import POLL_SECONDS, InputItems, Poll, ServerCheckpoint
 from logmine.model.events import EMPTY_QUEUE, INCOMPLETE, Event, Source, notice
 from logmine.model.time import format_time
-from logmine.run_report import Health, Report
-from logmine.schedulers.base import Memory
+from logmine.run_report import Health, RunReport
+from logmine.schedulers.base import ReaderState
 from logmine.schedulers.kubernetes.read.api_server import ApiError, ApiServer
 from logmine.schedulers.kubernetes.read.documents import Page, decoded
 from logmine.schedulers.kubernetes.read.kubeconfig import choose
@@ -48,7 +48,7 @@ class _Change(Struct):
     object: Raw
 
 
-class _News(NamedTuple):
+class WatchUpdate(NamedTuple):
     """`what` is `list`, `own list` (of one namespace), `changed`, `deleted`, `forbidden`, `failed` or `no login`."""
 
     what: str
@@ -66,13 +66,13 @@ class _Watcher(threading.Thread):
         api: ApiServer,
         namespace: str,
         follow: bool,
-        news: "queue.Queue[_News]",
+        updates: "queue.Queue[WatchUpdate]",
         source: Source,
-        report: Report,
+        report: RunReport,
     ) -> None:
         super().__init__(daemon=True)
         self._kind, self._api, self._namespace = kind, api, namespace
-        self._follow, self._news, self._source, self._report = follow, news, source, report
+        self._follow, self._updates, self._source, self._report = follow, updates, source, report
         self._is_narrowed = False
         self.stopped = api.stopped
         self.is_watching = False
@@ -94,7 +94,9 @@ class _Watcher(threading.Thread):
                 page = msgspec.json.decode(reply.read(), type=Page)
             objects += self._objects(page.items)
             if not page.metadata.next_page:
-                self._news.put(_News("own list" if self._is_narrowed else "list", self._kind, objects, self._namespace))
+                self._updates.put(
+                    WatchUpdate("own list" if self._is_narrowed else "list", self._kind, objects, self._namespace)
+                )
                 return page.metadata.resource_version
             query["continue"] = page.metadata.next_page
 
@@ -114,7 +116,9 @@ class _Watcher(threading.Thread):
                 objects = self._objects([change.object])
                 version = objects[0][0].metadata.resource_version if objects else version
                 if change.type != "BOOKMARK":
-                    self._news.put(_News("deleted" if change.type == "DELETED" else "changed", self._kind, objects))
+                    self._updates.put(
+                        WatchUpdate("deleted" if change.type == "DELETED" else "changed", self._kind, objects)
+                    )
         return version
 
     def run(self) -> None:
@@ -131,10 +135,10 @@ class _Watcher(threading.Thread):
                     continue
                 if status == 410:
                     continue
-                news = _failure(self._kind, error)
-                self._news.put(news)
+                updates = _failure(self._kind, error)
+                self._updates.put(updates)
                 if self._follow:
-                    self.stopped.wait(_RETRY_SECONDS * (30 if news.what == "forbidden" else 1))
+                    self.stopped.wait(_RETRY_SECONDS * (30 if updates.what == "forbidden" else 1))
             if not self._follow:
                 return
 
@@ -146,28 +150,30 @@ def _changes(reply: httpx.Response) -> Iterator[_Change]:
         yield from (msgspec.json.decode(line, type=_Change) for line in lines if line)
 
 
-def _failure(kind: str, error: Exception) -> _News:
+def _failure(kind: str, error: Exception) -> WatchUpdate:
     if isinstance(error, LoginError):
-        return _News("no login", kind, error=str(error))
+        return WatchUpdate("no login", kind, error=str(error))
     if isinstance(error, ApiError) and error.status == 403:
         if b"cannot impersonate" in error.body:
-            return _News("no login", kind, error="this user may not act as the one in the kubeconfig's `as`")
+            return WatchUpdate("no login", kind, error="this user may not act as the one in the kubeconfig's `as`")
         if b"system:anonymous" in error.body and kind in _ESSENTIAL:
-            return _News("no login", kind, error="the API server got no credentials that it knows; log in again")
-        return _News("forbidden", kind)
+            return WatchUpdate("no login", kind, error="the API server got no credentials that it knows; log in again")
+        return WatchUpdate("forbidden", kind)
     if isinstance(error, InputError):
-        return _News("failed", kind, error=str(error))
-    return _News("failed", kind, error=f"the API server's reply cannot be read ({type(error).__name__})")
+        return WatchUpdate("failed", kind, error=str(error))
+    return WatchUpdate("failed", kind, error=f"the API server's reply cannot be read ({type(error).__name__})")
 
 
-def _events(news: list[_News], name: str, report: Report, memory: Memory) -> list[Event]:
+def _events(updates: list[WatchUpdate], name: str, report: RunReport, reader_state: ReaderState) -> list[Event]:
     source, events = Source(name), list[Event]()
-    lists = [each for each in news if each.what.endswith("list")]
+    lists = [each for each in updates if each.what.endswith("list")]
     namespaces = {each.kind: None if each.what == "list" else each.error for each in lists}
     objects = (one for each in lists for one in each.objects)
-    events += ObjectReader(memory, source, report).read_live_lists(objects, namespaces, format_time(time.time_ns()))
-    for each in news:
-        reader = ObjectReader(memory, source, report)
+    events += ObjectReader(reader_state, source, report).read_live_lists(
+        objects, namespaces, format_time(time.time_ns())
+    )
+    for each in updates:
+        reader = ObjectReader(reader_state, source, report)
         if each.what in ("forbidden", "own list"):
             beyond = f" outside the namespace {each.error}" * (each.what == "own list")
             said = f"this user may not list {each.kind.lower()}s{beyond}; docs/kubernetes.md has the role to grant"
@@ -182,14 +188,16 @@ def _events(news: list[_News], name: str, report: Report, memory: Memory) -> lis
     return report.with_notices(events)
 
 
-def _events_of_context(news: list[_News], name: str, report: Report, memory: Memory) -> list[Event]:
+def _events_of_context(
+    updates: list[WatchUpdate], name: str, report: RunReport, reader_state: ReaderState
+) -> list[Event]:
     """One saved state can see several contexts as `kube://`, and what it knows of one says nothing of another."""
-    if memory.setdefault("first context", name) != name:
-        memory = memory.setdefault(name, {})
-    return _events(news, name, report, memory)
+    if reader_state.setdefault("first context", name) != name:
+        reader_state = reader_state.setdefault(name, {})
+    return _events(updates, name, report, reader_state)
 
 
-def read_cluster(typed: str, report: Report, follow: bool) -> Arrivals:
+def read_cluster(typed: str, report: RunReport, follow: bool) -> InputItems:
     """Its events name the context that is read, whether or not it was typed."""
     try:
         target = choose(context=typed.partition("://")[2].rstrip("/"))
@@ -198,12 +206,12 @@ def read_cluster(typed: str, report: Report, follow: bool) -> Arrivals:
         raise InputError(f"{typed}: {error}") from None
     name = f"kube://{target.context}"
     report.health[name] = report.health.pop(typed, Health())
-    news: queue.Queue[_News] = queue.Queue(10_000)
-    watchers = [_Watcher(kind, api, target.namespace, follow, news, Source(name), report) for kind in _LISTS]
+    updates: queue.Queue[WatchUpdate] = queue.Queue(10_000)
+    watchers = [_Watcher(kind, api, target.namespace, follow, updates, Source(name), report) for kind in _LISTS]
     try:
         for watcher in watchers:
             watcher.start()
-        yield from _polls(news, name, report, follow)
+        yield from _polls(updates, name, report, follow)
     except InputError:
         # The caller notes the failure under the name that it knows.
         report.health[typed] = report.health.pop(name, Health())
@@ -224,14 +232,14 @@ def _stop(watchers: list[_Watcher], api: ApiServer) -> None:
         api.close()
 
 
-def _polls(news: "queue.Queue[_News]", name: str, report: Report, follow: bool) -> Arrivals:
+def _polls(updates: "queue.Queue[WatchUpdate]", name: str, report: RunReport, follow: bool) -> InputItems:
     """Gathers the watchers' news. The first poll waits until every kind has been heard of."""
-    unheard, failing, batch, reached = set(_LISTS), dict[str, _News](), list[_News](), False
+    unheard, failing, batch, reached = set(_LISTS), dict[str, WatchUpdate](), list[WatchUpdate](), False
     while unheard or follow:
         arrived = []
         with suppress(queue.Empty):
-            arrived.append(news.get(timeout=POLL_SECONDS))
-            arrived += [news.get_nowait() for _ in range(news.qsize())]
+            arrived.append(updates.get(timeout=POLL_SECONDS))
+            arrived += [updates.get_nowait() for _ in range(updates.qsize())]
         for each in arrived:
             if each.what in ("failed", "no login"):
                 failing[each.kind] = each
@@ -243,7 +251,7 @@ def _polls(news: "queue.Queue[_News]", name: str, report: Report, follow: bool) 
             if not follow or (each.what == "no login" and not reached):
                 raise InputError(f"{name}: {each.error}")
         if not unheard and (batch or not failing):
-            yield Poll(name, ServerMark(), partial(_events_of_context, batch, name, report), follow, "kubernetes")
+            yield Poll(name, ServerCheckpoint(), partial(_events_of_context, batch, name, report), follow, "kubernetes")
         if failing and not report.health[name].failing_since:
             report.retrying(name, InputError(f"{name}: {min(each.error for each in failing.values())}"))
         yield POLL_SECONDS if follow and (failing or not (unheard or batch)) else None

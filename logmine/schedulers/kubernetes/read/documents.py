@@ -10,8 +10,8 @@ from msgspec import Raw, Struct, field
 
 from logmine.errors import InputError
 from logmine.model.events import EMPTY_QUEUE, INCOMPLETE, UNSUITABLE, Event, Source, notice
-from logmine.run_report import Report
-from logmine.schedulers.base import Memory
+from logmine.run_report import RunReport
+from logmine.schedulers.base import ReaderState
 from logmine.schedulers.kubernetes.read.log import read_json_entry
 from logmine.schedulers.kubernetes.read.objects import KIND_IN_LOWER_CASE, KINDS, KubeObject, Metadata
 from logmine.schedulers.kubernetes.read.reader import NAME, ObjectReader
@@ -31,12 +31,12 @@ class Page(Struct):
 _OBJECT = msgspec.json.Decoder(KubeObject, strict=False)
 
 
-def read_kubernetes(document: Any, source: Source, memory: Memory, report: Report) -> list[Event] | None:
+def read_kubernetes(document: Any, source: Source, reader_state: ReaderState, report: RunReport) -> list[Event] | None:
     items = document if isinstance(document, list) else [document]
     first = items[0] if items and isinstance(items[0], dict) else {}
     if first.keys() >= {"ts", "msg"}:
-        return [event for each in items for event in read_json_entry(each, source, memory)]
-    reader = ObjectReader(memory, source, report)
+        return [event for each in items for event in read_json_entry(each, source, reader_state)]
+    reader = ObjectReader(reader_state, source, report)
     if first.get("type") in _CHANGES and isinstance(first.get("object"), dict):
         changed = list(_objects([first["object"]], None, source, report))
         if first["type"] == "DELETED":
@@ -64,13 +64,13 @@ def _kind_asked_for(list_kind: str) -> set[str]:
     return {list_kind.removesuffix("List")}.intersection(KINDS) if list_kind.endswith("List") else set()
 
 
-def _note_first_page(next_page: object, source: Source, report: Report) -> None:
+def _note_first_page(next_page: object, source: Source, report: RunReport) -> None:
     if next_page:
         said = f"{source.input} is only the first page of a list; fetch it with kubectl, which reads every page"
         report.notices.append(notice(INCOMPLETE, source, next_page, scheduler=NAME, message=said))
 
 
-def _objects(items: Any, kind: str | None, source: Source, report: Report) -> Iterator[tuple[KubeObject, Any]]:
+def _objects(items: Any, kind: str | None, source: Source, report: RunReport) -> Iterator[tuple[KubeObject, Any]]:
     """The API server leaves the kind out of the items of a list."""
     if not isinstance(items, list) or len(items) > MOST_ENTRIES:
         raise InputError(f"the items of a list must be an array of at most {MOST_ENTRIES:,}")
@@ -92,7 +92,7 @@ def _is_foreign(version: object) -> bool:
     return "." in group and group != "events.k8s.io"
 
 
-def decoded(page: Page, source: Source, report: Report) -> Iterator[tuple[KubeObject, Any]]:
+def decoded(page: Page, source: Source, report: RunReport) -> Iterator[tuple[KubeObject, Any]]:
     """Nodes, pods and events, which can be many, go straight from their bytes to their types."""
     kind = page.kind.removesuffix("List")
     for raw in page.items or ():
@@ -105,8 +105,8 @@ def decoded(page: Page, source: Source, report: Report) -> Iterator[tuple[KubeOb
         yield from _objects([orjson.loads(bytes(raw))], kind, source, report)
 
 
-def read_large(raw: Any, source: Source, memory: Memory, report: Report) -> list[Event]:
+def read_large(raw: Any, source: Source, reader_state: ReaderState, report: RunReport) -> list[Event]:
     page = msgspec.json.decode(raw, type=Page)
     _note_first_page(page.metadata.next_page, source, report)
-    reader = ObjectReader(memory, source, report)
+    reader = ObjectReader(reader_state, source, report)
     return reader.read_saved_list(decoded(page, source, report), _kind_asked_for(page.kind))

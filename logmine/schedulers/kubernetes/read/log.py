@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from logmine.model.events import Event, Placed, Rejection, Source
 from logmine.model.time import find_zone, format_time
-from logmine.run_report import Report
-from logmine.schedulers.base import Memory, recall
-from logmine.schedulers.kubernetes.read.reader import NAME, KubeMemory, event_keys, in_utc
+from logmine.run_report import RunReport
+from logmine.schedulers.base import ReaderState, load_state
+from logmine.schedulers.kubernetes.read.reader import NAME, KubernetesReaderState, event_keys, in_utc
 from logmine.schedulers.kubernetes.read.specs import guessed_app
 from logmine.schedulers.kubernetes.read.wording import COUNTED, leading_message, message_within
 from logmine.schedulers.shared.filters import REFUSALS
@@ -29,11 +29,11 @@ _EPOCH = re.compile(r"\d{10}\.\d+(?= )")
 
 
 def _events(
-    pod: object, keys: Mapping[str, Any], time: str | None, stamp: object, source: Source, memory: Memory
+    pod: object, keys: Mapping[str, Any], time: str | None, stamp: object, source: Source, reader_state: ReaderState
 ) -> list[Event]:
     path = f"{pod.get('namespace')}/{pod.get('name')}" if isinstance(pod, dict) else str(pod)
     namespace, _, name = path.rpartition("/")
-    known = recall(memory, NAME, KubeMemory).pods.get(f"{namespace}/{name}")
+    known = load_state(reader_state, NAME, KubernetesReaderState).pods.get(f"{namespace}/{name}")
     app = known[0] if known else guessed_app(namespace, name)
     shared = event_keys(source, app, time, "log", stamp, f"{namespace}/{name}")
     if "err" in keys:
@@ -42,7 +42,7 @@ def _events(
     return [Placed(pod=name, hostname=str(keys["node"]), **shared)] if "node" in keys else []
 
 
-def read_json_entry(entry: Any, source: Source, memory: Memory) -> list[Event]:
+def read_json_entry(entry: Any, source: Source, reader_state: ReaderState) -> list[Event]:
     if not (isinstance(entry, dict) and "pod" in entry and _TELLS.search(str(entry.get("msg")))):
         return []
     stamp = entry.get("ts")
@@ -50,7 +50,7 @@ def read_json_entry(entry: Any, source: Source, memory: Memory) -> list[Event]:
     if isinstance(stamp, int | float) and 0 < stamp < 1e14:
         # Some releases count seconds, and some milliseconds.
         time = format_time(round(stamp * (1000 if stamp < 1e11 else 1) * 1000) * 1000)
-    return _events(entry["pod"], entry, time, stamp, source, memory)
+    return _events(entry["pod"], entry, time, stamp, source, reader_state)
 
 
 def _time(header: re.Match[str], prefix: str, zone: tzinfo, now: datetime) -> tuple[str | None, bool]:
@@ -74,7 +74,9 @@ def _own_part(header: re.Match[str]) -> str:
     return f"{opening}{found} {message.text}" if message else opening + found
 
 
-def read_log(text: str, name: str, line: int, zone: str | tzinfo | None, memory: Memory, report: Report) -> list[Event]:
+def read_log(
+    text: str, name: str, line: int, zone: str | tzinfo | None, reader_state: ReaderState, report: RunReport
+) -> list[Event]:
     events: list[Event] = []
     now, its_zone = datetime.now(UTC), UTC if zone is None else find_zone(zone)
     for number, each in enumerate(text.split("\n"), line + 1):
@@ -90,7 +92,7 @@ def read_log(text: str, name: str, line: int, zone: str | tzinfo | None, memory:
                 # A line that was cut can run on into other text.
                 keys["err"] = leading_message(keys["err"], len(keys["err"]), in_column=False).text
             time, is_guessed = _time(header, each[: header.start()], its_zone, now)
-            if "pod" in keys and (found := _events(keys["pod"], keys, time, header[0][:21], source, memory)):
+            if "pod" in keys and (found := _events(keys["pod"], keys, time, header[0][:21], source, reader_state)):
                 events += [
                     replace(e, inferred=(*e.inferred, "time")) if is_guessed and isinstance(e, Rejection) else e
                     for e in found
@@ -99,5 +101,5 @@ def read_log(text: str, name: str, line: int, zone: str | tzinfo | None, memory:
                 events.append(report.unreadable(source, "what may be a rejection is cut off", _own_part(header)))
         elif '"ts"' in each:
             with suppress(orjson.JSONDecodeError):
-                events += read_json_entry(orjson.loads(each[each.find("{") :]), Source(name, number), memory)
+                events += read_json_entry(orjson.loads(each[each.find("{") :]), Source(name, number), reader_state)
     return events

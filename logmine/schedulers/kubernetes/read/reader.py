@@ -23,8 +23,8 @@ from logmine.model.events import (
 )
 from logmine.model.pods import Manifest, PodSpec
 from logmine.model.time import format_time, instant, span_between, to_nanoseconds
-from logmine.run_report import Report
-from logmine.schedulers.base import Memory, recall
+from logmine.run_report import RunReport
+from logmine.schedulers.base import ReaderState, load_state
 from logmine.schedulers.kubernetes.read.extent import ByKind, newest_time, saved_extent
 from logmine.schedulers.kubernetes.read.objects import (
     KINDS,
@@ -56,7 +56,7 @@ _WAITS_NO_MORE = re.compile(rf"{_IS_DELETED.pattern}|is already assigned to node
 _QUOTA_NAMES = {"requests.cpu": "cpu", "requests.memory": "memory", "count/pods": "pods"}
 
 
-class KubeMemory(Struct):
+class KubernetesReaderState(Struct):
     # By `namespace/name`: each pod's app, its uid, and what was last told of it.
     pods: dict[str, tuple[str, str | None, str]] = field(default_factory=dict)
     # By pod and message, the count of each event object. The pod's own condition is under "".
@@ -83,15 +83,15 @@ def _by_kind(objects: Iterable[tuple[KubeObject, Any]]) -> ByKind:
     return by_kind
 
 
-def _trim(memory: KubeMemory) -> None:
-    for known in (memory.pods, memory.tries):
+def _trim(reader_state: KubernetesReaderState) -> None:
+    for known in (reader_state.pods, reader_state.tries):
         for key in list(known)[: _MOST_REMEMBERED // 10] if len(known) > _MOST_REMEMBERED else ():
             del known[key]
 
 
 class ObjectReader:
-    def __init__(self, memory: Memory, source: Source, report: Report) -> None:
-        self._memory = recall(memory, NAME, KubeMemory)
+    def __init__(self, reader_state: ReaderState, source: Source, report: RunReport) -> None:
+        self._reader_state = load_state(reader_state, NAME, KubernetesReaderState)
         self._source, self._report, self._keys = source, report, partial(event_keys, source)
         self._specs: dict[bytes, tuple[PodSpec, dict[str, Any]]] = {}
         self._conditions: list[tuple[str, str | None, str | None, Condition]] = []
@@ -107,17 +107,17 @@ class ObjectReader:
 
     def read_saved_list(self, objects: Iterable[tuple[KubeObject, Any]], kinds: Collection[str] = ()) -> list[Event]:
         """Return all the events of a saved list, whatever was read before it. `kinds` were asked for by name."""
-        by_kind, earlier = _by_kind(objects), self._memory
-        self._memory, self._earlier_pods = KubeMemory(), earlier.pods
+        by_kind, earlier = _by_kind(objects), self._reader_state
+        self._reader_state, self._earlier_pods = KubernetesReaderState(), earlier.pods
         self._source = replace(self._source)
         self._keys = partial(event_keys, self._source)
         events = self._read(by_kind)
         # A watch can go on from the list.
         if by_kind["Node"] and by_kind["Pod"]:
             earlier.pods, earlier.tries, earlier.told = {}, {}, {}
-        earlier.pods |= self._memory.pods
-        earlier.tries |= self._memory.tries
-        earlier.told |= self._memory.told
+        earlier.pods |= self._reader_state.pods
+        earlier.tries |= self._reader_state.tries
+        earlier.told |= self._reader_state.told
         _trim(earlier)
         extent = saved_extent(by_kind, kinds, self._pending)
         if self._report.notices:
@@ -160,31 +160,31 @@ class ObjectReader:
         # An event object tells of the same try as a pod's condition, with a better time.
         for app, pod, uid, condition in self._conditions:
             events += self.refusal(app, pod, uid, condition.message or "", condition.last_transition_time)
-        _trim(self._memory)
+        _trim(self._reader_state)
         return events
 
     def _missing(self, kind: str, namespace: str | None, listed: list[KubeObject]) -> Iterator[Event]:
         """Yield the removal of each object of this kind that was known, and that a new list lacks."""
         prefix = "" if namespace is None else f"{namespace}/"
         if kind == "Pod":
-            for key in [key for key in self._memory.pods if key.startswith(prefix) and key not in self._listed]:
+            for key in [key for key in self._reader_state.pods if key.startswith(prefix) and key not in self._listed]:
                 yield from self._gone(key, "deleted")
             return
         names = set(map(self._name_of, listed))
-        for name in [name for name in self._memory.told if name.startswith(prefix) and name not in names]:
+        for name in [name for name in self._reader_state.told if name.startswith(prefix) and name not in names]:
             if name.split("/")[1] == kind.lower():
                 yield from self._removed(name)
 
     def deleted(self, gone: KubeObject) -> list[Event]:
         if gone.kind == "Pod":
             return self._gone(f"{gone.metadata.namespace or 'default'}/{gone.metadata.name}", "deleted")
-        return self._removed(self._name_of(gone)) if self._name_of(gone) in self._memory.told else []
+        return self._removed(self._name_of(gone)) if self._name_of(gone) in self._reader_state.told else []
 
     def _name_of(self, each: KubeObject) -> str:
         return f"{each.metadata.namespace or 'default'}/{(each.kind or '').lower()}/{each.metadata.name}"
 
     def _removed(self, name: str) -> list[Event]:
-        (namespace, kind, own), identity = name.split("/", 2), ("removed", self._memory.told.pop(name))
+        (namespace, kind, own), identity = name.split("/", 2), ("removed", self._reader_state.told.pop(name))
         if kind == "node":
             return [Capacity(hostname=own, total={}, free={}, schedulable=False, **self._keys(None, None, *identity))]
         if kind == "resourcequota":
@@ -193,7 +193,7 @@ class ObjectReader:
 
     def _if_new(self, of: KubeObject, event: Event) -> list[Event]:
         name = self._name_of(of)
-        is_new, self._memory.told[name] = self._memory.told.get(name) != event.id, event.id
+        is_new, self._reader_state.told[name] = self._reader_state.told.get(name) != event.id, event.id
         return [event] * is_new
 
     def node(self, node: KubeObject, used: Quantities = None) -> list[Event]:
@@ -245,12 +245,12 @@ class ObjectReader:
             # It is a manifest, and no pod yet.
             keys = {"needs": needs["needs"], "manifest": Manifest(pinned(spec, node), meta.labels)}
             return [Definition(**keys, **self._keys(app, None, app, msgspec.json.encode(keys)))]
-        status, before = status or Status(), self._memory.pods.get(key)
+        status, before = status or Status(), self._reader_state.pods.get(key)
         self._listed.add(key)
         if status.phase in ("Succeeded", "Failed") or (meta.deletion_timestamp and not node):
             if self._earlier_pods is not None:
                 # Another list may show it waiting.
-                self._memory.pods[key] = app, meta.uid, ""
+                self._reader_state.pods[key] = app, meta.uid, ""
             return self._gone(key, "deleted" if meta.deletion_timestamp else "finished")
         events = self._gone(key, "deleted") if before and before[1] and meta.uid and before[1] != meta.uid else []
         spec = replace(spec, unjudged=spec.unjudged + unjudged) if unjudged else spec
@@ -261,7 +261,7 @@ class ObjectReader:
         unusual = manifest.trouble, manifest.terminating, manifest.nominated, not node and spec.gates
         bound = in_utc(scheduled.last_transition_time) if scheduled else None
         keys = self._keys(app, bound if node else created, "placed" if node else "queued", who, *filter(None, unusual))
-        self._memory.pods[key] = app, meta.uid, keys["id"]
+        self._reader_state.pods[key] = app, meta.uid, keys["id"]
         if not node:
             self._pending.append(who)
         if not node and scheduled and scheduled.message:
@@ -275,7 +275,7 @@ class ObjectReader:
         return [*events, Placed(hostname=node, requested_at=created, wait_seconds=wait, **keys)]
 
     def _gone(self, key: str, cause: str) -> list[Event]:
-        if not (known := self._memory.pods.pop(key, None)):
+        if not (known := self._reader_state.pods.pop(key, None)):
             return []
         app, uid, _ = known
         return [Dequeued(pod=key.partition("/")[2], ask=uid, cause=cause, **self._keys(app, None, "gone", uid or key))]
@@ -296,7 +296,7 @@ class ObjectReader:
         if about.kind != "Pod":
             return []
         key = f"{about.namespace or 'default'}/{about.name}"
-        known = self._memory.pods.get(key) or (self._earlier_pods or {}).get(key)
+        known = self._reader_state.pods.get(key) or (self._earlier_pods or {}).get(key)
         app = known[0] if known else guessed_app(about.namespace, about.name) if about.name else None
         uid = about.uid or (known and known[1])
         if why == "FailedScheduling" and about.name and _IS_DELETED.search(said):
@@ -307,15 +307,15 @@ class ObjectReader:
             return [each if known or not app else replace(each, inferred=("app_id",)) for each in found]
         if why == "Scheduled" and (assigned := _ASSIGNED.match(said)):
             keys = self._keys(app, in_utc(time), "placed", uid or f"{key} {time}")
-            if key not in self._memory.pods:
+            if key not in self._reader_state.pods:
                 return self._once(Placed(pod=about.name or None, ask=uid, hostname=assigned[1], **keys))
         return []
 
     def _once(self, event: Event) -> list[Event]:
         """Return an event unless it was given before. An event object outlives its pod, and each new list has it."""
-        if event.id in self._memory.tries:
+        if event.id in self._reader_state.tries:
             return []
-        self._memory.tries[event.id] = {}
+        self._reader_state.tries[event.id] = {}
         return [event]
 
     def refusal(
@@ -331,7 +331,7 @@ class ObjectReader:
         """`count` is all that this teller has seen, and the event has those that are new."""
         # A replica set names the pod that it could not make, anew for each try.
         who, said_alike = uid or f"{app} {pod}", said if pod else said.partition("forbidden")[2] or said
-        counts = self._memory.tries.setdefault(event_id(f"{who} {said_alike}"), {})
+        counts = self._reader_state.tries.setdefault(event_id(f"{who} {said_alike}"), {})
         before = max(sum(counts.values()), bool(counts))
         counts[teller or ""] = max(count * bool(teller), counts.get(teller or "", 0))
         if (total := max(sum(counts.values()), 1)) > before:

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from logmine.errors import InputError
 from logmine.model import reasons as reason
 from logmine.model.events import Event, Placed, Queued, Rejection, Source, event_id
-from logmine.run_report import Report
-from logmine.schedulers.base import Memory
+from logmine.run_report import RunReport
+from logmine.schedulers.base import ReaderState
 from logmine.schedulers.kubernetes.read.describe import (
     described_metadata,
     described_node,
@@ -53,8 +53,8 @@ def _with_sure_host(placed: Placed, lines: list[str]) -> Placed:
 
 
 class KubectlText:
-    def __init__(self, memory: Memory, report: Report) -> None:
-        self._memory, self._report = memory, report
+    def __init__(self, reader_state: ReaderState, report: RunReport) -> None:
+        self._reader_state, self._report = reader_state, report
         self._kind = self._margin = ""
         self._lines: list[str] = []
         self._size = self._strays = 0
@@ -143,7 +143,7 @@ class KubectlText:
     def _close(self) -> list[Event]:
         kind, lines, size, source = self._kind, self._lines, self._size, self._source
         self._kind, self._lines, self._size = "", [], 0
-        reader = ObjectReader(self._memory, source, self._report)
+        reader = ObjectReader(self._reader_state, source, self._report)
         try:
             if size > _LARGEST_BLOCK:
                 raise InputError("this text is past the limit of 64 MiB; give it as JSON, with -o json")
@@ -172,7 +172,7 @@ class KubectlText:
     def _documents(self, documents: list[Any]) -> list[Event]:
         source = Source(self._source.input)
         self._report.totals.documents += len(documents)
-        found = (read_kubernetes(each, source, self._memory, self._report) for each in documents)
+        found = (read_kubernetes(each, source, self._reader_state, self._report) for each in documents)
         return [event for events in found for event in events or ()]
 
     def _described(self, lines: list[str], reader: ObjectReader) -> list[Event]:

@@ -11,7 +11,7 @@ from logmine.model import reasons as reason
 from logmine.model.events import Capacity, Event, Extent, Source, event_id
 from logmine.model.offers import Attribute, Disk, Maintenance, Offer, Range, Reservation, Resource
 from logmine.model.time import format_time
-from logmine.run_report import Report
+from logmine.run_report import RunReport
 from logmine.schedulers.marathon.api.definitions import Finite
 from logmine.schedulers.marathon.api.state import QueueState
 from logmine.schedulers.marathon.api.stock import AgentStock, less
@@ -240,7 +240,7 @@ def _from_dcos(node: dict[str, Any]) -> dict[str, Any]:
     return {"domain": {"fault_domain": domain}, **node}
 
 
-def read_agents(document: dict[str, Any], source: Source, state: QueueState, report: Report) -> list[Event]:
+def read_agents(document: dict[str, Any], source: Source, state: QueueState, report: RunReport) -> list[Event]:
     master: _Master = convert({k: v for k, v in document.items() if v is not None}, _Master, report.odd_entry(source))
     listed: list[_Agent | _OperatorAgent] = [*master.slaves, *master.agents]
     stocks = [each.stock() for each in listed]

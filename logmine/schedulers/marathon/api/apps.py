@@ -11,7 +11,7 @@ from logmine.errors import InputError
 from logmine.model.events import Definition, Event, Source, event_id
 from logmine.model.needs import OPERATORS
 from logmine.model.time import format_time, to_nanoseconds
-from logmine.run_report import Report
+from logmine.run_report import RunReport
 from logmine.schedulers.marathon.api.definitions import AppJson, PodJson, PodStatus
 from logmine.schedulers.marathon.api.revisions import misspelt_keys, revision_of
 from logmine.schedulers.marathon.java_regex import is_pattern
@@ -47,12 +47,12 @@ def is_definition(document: object) -> bool:
     return all(map(_kind_of, document if isinstance(document, list) and document else [document]))
 
 
-def read_definitions(document: Any, source: Source, report: Report) -> list[Event]:
+def read_definitions(document: Any, source: Source, report: RunReport) -> list[Event]:
     listed = [(f"$[{n}]", each) for n, each in enumerate(document)] if isinstance(document, list) else [("$", document)]
     return [event for path, each in listed for event in _events(each, _kind_of(each), "/", path, source, report)]
 
 
-def _events(raw: Any, kind: Any, parent: str, path: str, source: Source, report: Report) -> Iterator[Definition]:
+def _events(raw: Any, kind: Any, parent: str, path: str, source: Source, report: RunReport) -> Iterator[Definition]:
     on_odd = report.odd_entry(source)
     if kind is dict:
         group = convert(raw, _Group, on_odd, path)

@@ -3,17 +3,17 @@
 from typing import Any
 
 from logmine.model.events import Event, Source
-from logmine.run_report import Report
-from logmine.schedulers.base import Memory, recall
+from logmine.run_report import RunReport
+from logmine.schedulers.base import ReaderState, load_state
 from logmine.schedulers.marathon.api.agents import as_agent_list, read_agents
 from logmine.schedulers.marathon.api.apps import is_definition, read_definitions
 from logmine.schedulers.marathon.api.queue import is_queue, read_queue
 from logmine.schedulers.marathon.api.state import QueueState
 
 
-def read_marathon(document: Any, source: Source, memory: Memory, report: Report) -> list[Event] | None:
+def read_marathon(document: Any, source: Source, reader_state: ReaderState, report: RunReport) -> list[Event] | None:
     """None if the document is not theirs. Raises msgspec.ValidationError if it has the wrong shape as a whole."""
-    state = recall(memory, "marathon", QueueState)
+    state = load_state(reader_state, "marathon", QueueState)
     if is_queue(document):
         return read_queue(document, source, state, report)
     if agents := as_agent_list(document):

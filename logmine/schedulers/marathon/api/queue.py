@@ -25,7 +25,7 @@ from logmine.model.events import (
 from logmine.model.needs import Needs, Shortfall
 from logmine.model.offers import Offer
 from logmine.model.time import ends_of, format_time, to_nanoseconds
-from logmine.run_report import Report
+from logmine.run_report import RunReport
 from logmine.schedulers.marathon.api.definitions import AppJson, Finite, PodJson
 from logmine.schedulers.marathon.api.state import QueueState
 from logmine.schedulers.marathon.hosts import failed_constraints
@@ -75,7 +75,7 @@ def is_queue(document: object) -> bool:
     return _is_item(document) or (isinstance(document, dict) and isinstance(document.get("queue"), list))
 
 
-def read_queue(document: Any, source: Source, state: QueueState, report: Report) -> list[Event]:
+def read_queue(document: Any, source: Source, state: QueueState, report: RunReport) -> list[Event]:
     whole = not _is_item(document)
     listed, path = (document, "$") if isinstance(document, list) or not whole else (document["queue"], "$.queue")
     items = convert(listed, list[_Item] if whole else _Item, report.odd_entry(source), path)

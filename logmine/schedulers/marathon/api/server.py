@@ -10,9 +10,9 @@ from typing import Any
 import httpx
 import orjson
 
-from logmine.inputs.arrivals import Arrivals
 from logmine.inputs.http import Fetch, HttpError
-from logmine.inputs.visits import Poller, Visit
+from logmine.inputs.items import InputItems
+from logmine.inputs.sessions import Poller, ServerSession
 from logmine.model.filters import Filter
 from logmine.model.time import SECOND, format_time
 
@@ -43,84 +43,84 @@ def _has_id(definition: Any) -> bool:
     return isinstance(definition, dict) and isinstance(definition.get("id"), str)
 
 
-def by_address(visit: Visit) -> Poller | None:
-    url = visit.server.url
-    if visit.path.endswith("/v2/queue"):
-        return partial(visit.one_reply, url.copy_merge_params(_EMBED))
-    if visit.path.endswith("/v2/apps"):
-        return partial(visit.one_reply, url.copy_add_param("embed", "apps.tasks"))
-    return partial(_mesos, visit, url) if _ONE_REPLY.search(visit.path) else None
+def poller_for_url(session: ServerSession) -> Poller | None:
+    url = session.server.url
+    if session.path.endswith("/v2/queue"):
+        return partial(session.one_reply, url.copy_merge_params(_EMBED))
+    if session.path.endswith("/v2/apps"):
+        return partial(session.one_reply, url.copy_add_param("embed", "apps.tasks"))
+    return partial(_mesos, session, url) if _ONE_REPLY.search(session.path) else None
 
 
-def by_asking(visit: Visit) -> Fetch[Poller | None]:
-    if (yield from _find(visit, ["/v2/queue"], "queue")):
-        return partial(_marathon, visit, "", None)
-    if not visit.path and (yield from _find(visit, [f"{_ON_DCOS}/v2/queue"], "queue", optional=True)):
-        agents = yield from _find(visit, _MESOS_ROUTES[1:2], "slaves", optional=True)
-        return partial(_marathon, visit, _ON_DCOS, agents)
-    agents = yield from _find(visit, _MESOS_ROUTES, "slaves")
-    return partial(_mesos, visit, agents) if agents else None
+def probe_server(session: ServerSession) -> Fetch[Poller | None]:
+    if (yield from _find(session, ["/v2/queue"], "queue")):
+        return partial(_marathon, session, "", None)
+    if not session.path and (yield from _find(session, [f"{_ON_DCOS}/v2/queue"], "queue", optional=True)):
+        agents = yield from _find(session, _MESOS_ROUTES[1:2], "slaves", optional=True)
+        return partial(_marathon, session, _ON_DCOS, agents)
+    agents = yield from _find(session, _MESOS_ROUTES, "slaves")
+    return partial(_mesos, session, agents) if agents else None
 
 
-def _find(visit: Visit, routes: Sequence[str], key: str, optional: bool = False) -> Fetch[httpx.URL | None]:
+def _find(session: ServerSession, routes: Sequence[str], key: str, optional: bool = False) -> Fetch[httpx.URL | None]:
     """The first route whose reply has this key."""
-    for url in map(visit.server.below, routes):
+    for url in map(session.server.below, routes):
         url = url.copy_merge_params(_EMBED) if key == "queue" else url
-        if isinstance(reply := (yield from visit.probe(url, optional)), dict) and key in reply:
+        if isinstance(reply := (yield from session.probe(url, optional)), dict) and key in reply:
             return url
     return None
 
 
-def _marathon(visit: Visit, prefix: str, agents: httpx.URL | None) -> Arrivals:
-    documents = [(yield from visit.get(visit.server.below(f"{prefix}/v2/queue").copy_merge_params(_EMBED)))]
+def _marathon(session: ServerSession, prefix: str, agents: httpx.URL | None) -> InputItems:
+    documents = [(yield from session.get(session.server.below(f"{prefix}/v2/queue").copy_merge_params(_EMBED)))]
     waiting = {item["app"]["id"] for item in _listed(documents[0], "queue") if _has_id(item.get("app"))}
-    wanted = Filter(apps=() if visit.apps is None else (*waiting, *visit.apps))
+    wanted = Filter(apps=() if session.apps is None else (*waiting, *session.apps))
     # The route's filter takes one text, and matches any id that contains it.
     parts = sorted({re.split(r"[*?\[]", glob)[0] for glob in wanted.apps})
     found: dict[str, Any] = {}
     for query in [{"id": part} for part in parts] if len(parts) <= _MOST_SINGLE_REQUESTS else [{}]:
         try:
-            url = visit.server.below(f"{prefix}/v2/apps").copy_merge_params({"embed": "apps.tasks", **query})
-            apps = _listed((yield from visit.get(url)), "apps")
+            url = session.server.below(f"{prefix}/v2/apps").copy_merge_params({"embed": "apps.tasks", **query})
+            apps = _listed((yield from session.get(url)), "apps")
         except HttpError as error:
-            visit.report.warn("no tasks", f"{error}; where instances run is not known", most=1)
+            session.report.warn("no tasks", f"{error}; where instances run is not known", most=1)
             break
         found |= {app["id"]: app for app in apps if _has_id(app) and wanted.has_app(app["id"])}
     documents += [{"apps": list(found.values())}] * bool(found)
-    if visit.apps is not None and (visit.apps or any("pod" in item for item in _listed(documents[0], "queue"))):
-        pods = yield from _optional(visit, visit.server.below(f"{prefix}/v2/pods/::status"))
+    if session.apps is not None and (session.apps or any("pod" in item for item in _listed(documents[0], "queue"))):
+        pods = yield from _optional(session, session.server.below(f"{prefix}/v2/pods/::status"))
         queued = (item["pod"]["id"] for item in _listed(documents[0], "queue") if _has_id(item.get("pod")))
-        names = Filter(apps=(*visit.apps, *queued))
+        names = Filter(apps=(*session.apps, *queued))
         pods = [pod for pod in _listed({"pods": pods}, "pods") if _has_id(pod) and names.has_app(pod["id"])]
         documents += [pods] * bool(pods)
     if agents:
-        documents.append((yield from _agents(visit, agents)))
-    yield visit.documents(*documents)
+        documents.append((yield from _agents(session, agents)))
+    yield session.documents(*documents)
 
 
-def _optional(visit: Visit, url: httpx.URL) -> Fetch[Any]:
+def _optional(session: ServerSession, url: httpx.URL) -> Fetch[Any]:
     """An old release lacks the route, and a narrow login may not reach it."""
     with suppress(HttpError):
-        return (yield from visit.get(url))
+        return (yield from session.get(url))
 
 
-def _mesos(visit: Visit, url: httpx.URL) -> Arrivals:
+def _mesos(session: ServerSession, url: httpx.URL) -> InputItems:
     # Mesos answers whether or not Marathon runs.
-    visit.alive = None
-    yield visit.documents((yield from _agents(visit, url)))
+    session.alive = None
+    yield session.documents((yield from _agents(session, url)))
 
 
-def _agents(visit: Visit, url: httpx.URL) -> Fetch[Any]:
+def _agents(session: ServerSession, url: httpx.URL) -> Fetch[Any]:
     """With what the list leaves out: the master's own region, and the maintenance schedule."""
-    reply = yield from visit.get(url)
+    reply = yield from session.get(url)
     if not _listed(reply, "slaves"):
         return reply
     folder = url.path.rstrip("/").rpartition("/")[0]
     if "domain" not in reply and any(agent.get("domain") for agent in _listed(reply, "slaves")):
-        flags = yield from _optional(visit, url.copy_with(path=f"{folder}/flags", query=None))
+        flags = yield from _optional(session, url.copy_with(path=f"{folder}/flags", query=None))
         with suppress(TypeError, LookupError, ValueError):
             reply["domain"] = orjson.loads(flags["flags"]["domain"])
-    schedule = yield from _optional(visit, url.copy_with(path=f"{folder}/maintenance/schedule", query=None))
+    schedule = yield from _optional(session, url.copy_with(path=f"{folder}/maintenance/schedule", query=None))
     reply["in_maintenance"] = closed = dict[str, Any]()
     now = time.time_ns()
     for window in _listed(schedule, "windows"):

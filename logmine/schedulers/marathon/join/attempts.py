@@ -1,16 +1,16 @@
 """Joins the records of each failed attempt.
 
-Reason lines collect on their offer, or on the process's `loose` stand-in if they name none.
+Reason lines collect on their offer, or on the process's `lines_without_offer` stand-in if they name none.
 Up to 1.3 a closer has all that is needed, so the rejection leaves at once. From 1.4 the host, and the count of
 answers that can name the app, come only when the offer is finished.
 """
 
 from msgspec.structs import replace
 
+from logmine.cache import BoundedCache
 from logmine.logs.records import Record
-from logmine.memo import Memo
 from logmine.model.events import Source
-from logmine.run_report import Report
+from logmine.run_report import RunReport
 from logmine.schedulers.marathon import releases
 from logmine.schedulers.marathon.join.attribution import merge
 from logmine.schedulers.marathon.join.closing import Closing, on_thread, take_turn
@@ -58,7 +58,7 @@ def _releases_of(said: tuple[str, int, str, str | None]) -> int:
     return known
 
 
-_RELEASES = Memo(_releases_of, weigh=lambda said: len(said[3] or ""))
+_RELEASES = BoundedCache(_releases_of, weigh=lambda said: len(said[3] or ""))
 
 
 def _fits_closer(attempt: Attempt, closer: Fact) -> bool:
@@ -90,16 +90,16 @@ def _rejoined(pending: list[Attempt], index: int) -> int:
 def _adopt_loose(process: Process, offer: OpenOffer, record: Record, fact: Fact) -> None:
     """Reason lines that name no offer belong to the next closer on their thread."""
     has_room = fact.kind != "insufficient" or not any(on_thread(each, record.thread) for each in offer.pending)
-    loose, process.loose.pending = process.loose.pending, []
-    for attempt in loose:
+    lines_without_offer, process.lines_without_offer.pending = process.lines_without_offer.pending, []
+    for attempt in lines_without_offer:
         first = attempt.facts[0]
         adoptable = (first.fragment or first.kind == "reservation") and attempt.app in (None, fact.app)
-        holder = offer if has_room and adoptable and on_thread(attempt, record.thread) else process.loose
+        holder = offer if has_room and adoptable and on_thread(attempt, record.thread) else process.lines_without_offer
         holder.pending.append(attempt)
 
 
 class Attempts:
-    def __init__(self, closing: Closing, report: Report, processes: dict[str, Process]) -> None:
+    def __init__(self, closing: Closing, report: RunReport, processes: dict[str, Process]) -> None:
         self._processes = processes
         self._closing = closing
         self._report = report
@@ -120,7 +120,7 @@ class Attempts:
         """Close what has outlived its time, as of a record from `second`."""
         process.just_finished = None
         old = 0
-        for attempt in process.loose.pending:
+        for attempt in process.lines_without_offer.pending:
             attempt.second = second if attempt.second is None else attempt.second
             if not (abs(second - attempt.second) > _ATTEMPT_LIFE or (old and attempt.paired)):
                 break
@@ -135,14 +135,14 @@ class Attempts:
 
     def close_all(self, process: Process, keep: bool = False) -> None:
         """`keep`: the input has only gone quiet, so late records must find their attempts and make no second event."""
-        for offer in (process.loose, *process.offers.values()):
+        for offer in (process.lines_without_offer, *process.offers.values()):
             self._closing.close_offer(process, offer, keep=keep)
         if not keep:
             process.offers.clear()
 
     def _offer(self, process: Process, record: Record, offer_id: str | None) -> OpenOffer:
         if offer_id is None:
-            return process.loose
+            return process.lines_without_offer
         offer = process.offers.get(offer_id)
         if offer is None:
             offer = process.just_finished
@@ -164,7 +164,11 @@ class Attempts:
                     self._closing.close_offer(process, process.offers.pop(oldest))
 
     def _limit_attempts(self, record: Record, on_this_offer: int) -> None:
-        offers = [(each, offer) for each in self._processes.values() for offer in (each.loose, *each.offers.values())]
+        offers = [
+            (each, offer)
+            for each in self._processes.values()
+            for offer in (each.lines_without_offer, *each.offers.values())
+        ]
         if on_this_offer > MAX_ATTEMPTS_PER_OFFER:
             self._warn_of_limit(record, f"{MAX_ATTEMPTS_PER_OFFER:,} attempts are open on one offer")
         elif sum([len(offer.pending) + len(offer.closed) for _, offer in offers]) > MAX_OPEN_ATTEMPTS:
@@ -224,8 +228,8 @@ class Attempts:
     def _closer(self, process: Process, record: Record, fact: Fact, offer_id: str | None) -> None:
         """The closers that have the app's needs and the whole offer."""
         process.closes = True
-        offer = process.loose if fact.kind == "nomatch" else self._offer(process, record, offer_id)
-        if process.loose.pending and offer is not process.loose:
+        offer = process.lines_without_offer if fact.kind == "nomatch" else self._offer(process, record, offer_id)
+        if process.lines_without_offer.pending and offer is not process.lines_without_offer:
             _adopt_loose(process, offer, record, fact)
         pending, release = offer.pending, _RELEASES[fact.kind, fact.releases, record.level, record.logger]
         index = len(pending) - 1
@@ -241,7 +245,7 @@ class Attempts:
             attempt = self._new_attempt(process, offer, record, fact, offer_id)
             index = len(offer.pending)
             offer.pending.append(attempt)
-        if offer is process.loose:
+        if offer is process.lines_without_offer:
             del offer.pending[index]
             if offer.pending:
                 self._closing.release_loose(process)
@@ -266,7 +270,7 @@ class Attempts:
             self._closing.events.append(damage)
             return
         offer = process.offers.get(offer_id or "") or self._offer(process, record, offer_id)
-        if process.loose.pending:
+        if process.lines_without_offer.pending:
             _adopt_loose(process, offer, record, fact)
         attempt = take_turn(offer, record.thread, fact.app) if offer.pending else None
         # An attempt keeps its id with and without DEBUG lines.

@@ -35,17 +35,19 @@ def attribute(
         if attempt.facts[0].on_reservation:
             countable = False
     candidates = process.candidates
-    if offer.passers_by or not named.issubset(candidates):
-        candidates = tuple(sorted({*candidates, *offer.passers_by, *named}))
+    if offer.apps_changed_during_offer or not named.issubset(candidates):
+        candidates = tuple(sorted({*candidates, *offer.apps_changed_during_offer, *named}))
     passes = finished.passes if finished and not offer.overdue else None
     launched = bool(finished and finished.ops)
     known_to_be_asked = process.listeners + sum([not _is_listening(process, app) for app in named])
 
     # Lines can be lost, so more answers than known matchers outweigh having seen the start.
     complete = (
-        process.seen_from_start and offer.id is not None and named.issubset((*process.candidates, *offer.passers_by))
+        process.seen_from_start
+        and offer.id is not None
+        and named.issubset((*process.candidates, *offer.apps_changed_during_offer))
     )
-    if passes is not None and not launched and not offer.passers_by:
+    if passes is not None and not launched and not offer.apps_changed_during_offer:
         complete = passes == known_to_be_asked or (complete and passes <= len(candidates) + process.other_matchers)
 
     if pairs:

@@ -46,11 +46,14 @@ class Closing:
 
     def release_loose(self, process: Process, count: int | None = None) -> None:
         """Write the first `count` attempts that name no offer, or all of them."""
-        loose = process.loose
-        if loose.pending and count != 0:
-            loose.pending, rest = loose.pending[:count], loose.pending[count:] if count else []
-            self.close_offer(process, loose)
-            loose.pending = rest
+        stand_in = process.lines_without_offer
+        if stand_in.pending and count != 0:
+            stand_in.pending, rest = (
+                stand_in.pending[:count],
+                stand_in.pending[count:] if count else [],
+            )
+            self.close_offer(process, stand_in)
+            stand_in.pending = rest
 
     def close_offer(self, process: Process, offer: OpenOffer, finished: Fact | None = None, keep: bool = False) -> None:
         """Write the offer's rejections. With `keep` the unfinished ones stay, marked as sent."""

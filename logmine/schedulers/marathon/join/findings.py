@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from logmine.memo import Memo
+from logmine.cache import BoundedCache
 from logmine.model import reasons as reason
 from logmine.model.events import Rejection
 from logmine.model.needs import Needs, Shortfall
@@ -243,7 +243,7 @@ def _find(key: tuple[Any, ...]) -> _Finding:
     outcomes = tuple([(each.resource, each.satisfied, each.needed, bool(each.offered)) for each in results])
     if not (judge := _JUDGES.get(outline := (release, doubtful, outcomes, *outlines))):
         judge = _Judge(release, doubtful, outcomes, *map(_of_the_app, facts))
-        if len(_JUDGES) * Memo.thrift >= _MOST_JUDGES:
+        if len(_JUDGES) * BoundedCache.budget_divisor >= _MOST_JUDGES:
             _JUDGES.clear()
         if sum([fact.size for fact in facts]) < _LARGEST_KEPT:
             _JUDGES[outline] = judge
@@ -279,6 +279,6 @@ def _weigh(key: tuple[Any, ...]) -> int:
 
 # A rejection with all but its who, where and when. A key holds the releases, the doubt, whether the app is inferred,
 # the fact that describes the offer, and then the attempt's own facts.
-FINDINGS: Memo[tuple[Any, ...], Rejection] = Memo(_typed, _BUDGET, _weigh)
+FINDINGS: BoundedCache[tuple[Any, ...], Rejection] = BoundedCache(_typed, _BUDGET, _weigh)
 # The same as JSON. One that was cut off has none, so that it is counted as an event.
-ENCODED_FINDINGS: Memo[tuple[Any, ...], str | None] = Memo(_encoded, _BUDGET, _weigh)
+ENCODED_FINDINGS: BoundedCache[tuple[Any, ...], str | None] = BoundedCache(_encoded, _BUDGET, _weigh)

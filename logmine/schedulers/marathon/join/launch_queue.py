@@ -7,7 +7,7 @@ from typing import Any
 from logmine.logs.records import Record
 from logmine.model.events import AppEvent, Backoff, Dequeued, Event, Placed, Queued, event_id
 from logmine.model.time import SECOND, to_nanoseconds
-from logmine.run_report import Report
+from logmine.run_report import RunReport
 from logmine.schedulers.marathon import releases
 from logmine.schedulers.marathon.join.state import Process, QueueEntry, source_of
 from logmine.schedulers.marathon.syntax.facts import Fact
@@ -18,14 +18,14 @@ _FIRST_STATES = ("TASK_STAGING", "TASK_STARTING", "TASK_RUNNING")
 
 
 class LaunchQueue:
-    def __init__(self, emit: Callable[[Event], object], report: Report) -> None:
+    def __init__(self, emit: Callable[[Event], object], report: RunReport) -> None:
         self._emit = emit
         self._report = report
         self._handlers: dict[str, Callable[[Process, Record, Fact, QueueEntry], None]] = {
             "queue": self._queue,
             "lacking": self._queue,
             "listening": self._listening,
-            "deaf": self._deaf,
+            "deaf": self._matcher_removed,
             "idle": self._end("launched"),
             "stopped": self._end("stopped"),
             "running": self._running,
@@ -95,7 +95,7 @@ class LaunchQueue:
             wait.since = record.time
         wait.listening = True
 
-    def _deaf(self, process: Process, record: Record, fact: Fact, wait: QueueEntry) -> None:
+    def _matcher_removed(self, process: Process, record: Record, fact: Fact, wait: QueueEntry) -> None:
         wait.listening = False
         if wait.state == "waiting":
             self._dequeue(process, record, fact, wait, None)
@@ -189,5 +189,5 @@ def _update_candidates(process: Process, app: str, wait: QueueEntry, was_listeni
     apps, itself = process.candidates, (app,) if wait.listening or wait.state == "waiting" else ()
     process.candidates = apps[: bisect_left(apps, app)] + itself + apps[bisect_right(apps, app) :]
     for offer in process.offers.values():
-        if app not in offer.passers_by:
-            offer.passers_by.append(app)
+        if app not in offer.apps_changed_during_offer:
+            offer.apps_changed_during_offer.append(app)

@@ -6,12 +6,12 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from logmine.inputs.arrivals import MAX_DEPTH
+from logmine.inputs.items import MAX_DEPTH
 from logmine.logs.framer import Framer
 from logmine.logs.records import Record
 from logmine.logs.state import FramerState
 from logmine.model.events import EMPTY_QUEUE, Event, Heartbeat, event_id, notice
-from logmine.run_report import Report
+from logmine.run_report import RunReport
 from logmine.schedulers.marathon import releases
 from logmine.schedulers.marathon.join.attempts import Attempts
 from logmine.schedulers.marathon.join.closing import Closing
@@ -55,7 +55,7 @@ class LogState(Struct):
 
 class MarathonLog:
     def __init__(
-        self, zone: str | tzinfo | None, report: Report, saved: Any = None, splicer: Splicer | None = None
+        self, zone: str | tzinfo | None, report: RunReport, saved: Any = None, splicer: Splicer | None = None
     ) -> None:
         self._state = state = msgspec.convert(saved or {}, LogState, str_keys=True)
         self._report = report
@@ -99,7 +99,9 @@ class MarathonLog:
 
     def expects_more(self) -> bool:
         """The log has stopped in the middle of a record or of an offer."""
-        offers = [offer for p in self._processes.values() if p.closes for offer in (p.loose, *p.offers.values())]
+        offers = [
+            offer for p in self._processes.values() if p.closes for offer in (p.lines_without_offer, *p.offers.values())
+        ]
         unsent = any(not attempt.sent for offer in offers for attempt in (*offer.pending, *offer.closed))
         return unsent or bool(self._state.framer.open) or any(offer.launches for offer in offers)
 
@@ -128,7 +130,7 @@ class MarathonLog:
         for key in {record.origin.key for record in records} & self._processes.keys():
             process = self._processes[key]
             process.offers, process.just_finished = {}, None
-            process.loose = OpenOffer(ordinals=process.loose.ordinals)
+            process.lines_without_offer = OpenOffer(ordinals=process.lines_without_offer.ordinals)
 
     def _take(self) -> list[Event]:
         events = self._splicer.bundled(self._events) if self._splicer else self._events.copy()

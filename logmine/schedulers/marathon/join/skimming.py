@@ -22,7 +22,7 @@ _ABOUT_AN_OFFER = re.compile(rf"{AFTER_STAMP}(?:{BEFORE_OFFER_ID})")
 _LASTING = re.compile(rf"{AFTER_STAMP}(?:{LASTING})")
 
 
-def lasting_lines(text: str) -> str:
+def stateful_lines(text: str) -> str:
     kept: set[int] = set()
     latest = {}
     for match in _HEADS.finditer(text):
@@ -37,7 +37,7 @@ def lasting_lines(text: str) -> str:
     return "".join(ended[start : ended.index("\n", start) + 1] for start in sorted(kept.union(of_process.values())))
 
 
-def only_speaker(text: str) -> tuple[str, bool] | None:
+def single_process_key(text: str) -> tuple[str, bool] | None:
     """If one process wrote every record here and said nothing that lasts: which, and whether it named an offer."""
     header = FIRST_LINE.search(text)
     if not header or _LASTING.search(text):

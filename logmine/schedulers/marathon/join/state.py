@@ -59,7 +59,7 @@ class OpenOffer(Struct, gc=False):
     matched: str | None = None
     launches: list[Placed] = field(default_factory=list)
     # The apps that began or ceased to wait during its life.
-    passers_by: list[str] = field(default_factory=list)
+    apps_changed_during_offer: list[str] = field(default_factory=list, name="passers_by")
     in_turns: bool = False
     overdue: bool = False
     ordinals: Ordinals = field(default_factory=Ordinals)
@@ -86,7 +86,7 @@ class Process(Struct, gc=False):
 
     offers: dict[str, OpenOffer] = field(default_factory=dict)
     # Holds the reason lines that name no offer.
-    loose: OpenOffer = field(default_factory=OpenOffer)
+    lines_without_offer: OpenOffer = field(default_factory=OpenOffer, name="loose")
     just_finished: OpenOffer | None = None
     # A closer or a finished offer has been seen, so what is open can expect one too.
     closes: bool = False

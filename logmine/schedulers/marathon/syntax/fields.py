@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from logmine.memo import Memo
+from logmine.cache import BoundedCache
 from logmine.model.needs import Constraint
 from logmine.model.offers import Disk, Offer, Range, Reservation, Resource
 from logmine.schedulers.marathon import releases
@@ -104,10 +104,10 @@ def _read_leftovers(text: str) -> tuple[Any, ...]:
     return (read_resource(parse_fields(text)),) if text.startswith("name:") else _PARTS.parse("leftovers", text)
 
 
-_RESULTS = Memo(partial(_or_none, partial(_PARTS.parse, "results")), 6_000_000)
-_LEFTOVERS = Memo(partial(_or_none, _read_leftovers), 6_000_000)
-_SELECTORS: Memo[str, Fields] = Memo(lambda text: _PARTS.parse("selector", text))
-_DUMPS: Memo[str, Dump] = Memo(lambda text: read_dump(text, cut=False), 4_000_000)
+_RESULTS = BoundedCache(partial(_or_none, partial(_PARTS.parse, "results")), 6_000_000)
+_LEFTOVERS = BoundedCache(partial(_or_none, _read_leftovers), 6_000_000)
+_SELECTORS: BoundedCache[str, Fields] = BoundedCache(lambda text: _PARTS.parse("selector", text))
+_DUMPS: BoundedCache[str, Dump] = BoundedCache(lambda text: read_dump(text, cut=False), 4_000_000)
 
 
 def _app_of(safe_id: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from logmine.memo import Memo
+from logmine.cache import BoundedCache
 from logmine.model.events import event_id
 from logmine.schedulers.marathon.syntax.facts import Fact
 from logmine.schedulers.marathon.syntax.fields import READ_FIELD, READ_TAIL, Fields
@@ -240,10 +240,10 @@ def without_unread_text(text: str) -> str:
 
 # By how a message starts, what stood before the tail of the last such one. That is quicker to find than any.
 _WORDS_BEFORE_TAIL: dict[str, str] = {}
-_JOINED = Memo(_joined)
-_HEADS = Memo(_read_head, 4_000_000)
-SHAPES: Memo[str, Fact] = Memo(lambda shape: _read_shape(shape, cut=False), 24_000_000)
-_CUT_SHAPES: Memo[str, Fact] = Memo(lambda shape: _read_shape(shape, cut=True))
-_OPENINGS = Memo(_read_opening)
-_TAILS = Memo(_read_whole_dump, weigh=lambda key: len(key[2]))
-_WITH_DUMP = Memo(_read_with_dump, 24_000_000, lambda key: len(key[0]) + len(key[1]))
+_JOINED = BoundedCache(_joined)
+_HEADS = BoundedCache(_read_head, 4_000_000)
+SHAPES: BoundedCache[str, Fact] = BoundedCache(lambda shape: _read_shape(shape, cut=False), 24_000_000)
+_CUT_SHAPES: BoundedCache[str, Fact] = BoundedCache(lambda shape: _read_shape(shape, cut=True))
+_OPENINGS = BoundedCache(_read_opening)
+_TAILS = BoundedCache(_read_whole_dump, weigh=lambda key: len(key[2]))
+_WITH_DUMP = BoundedCache(_read_with_dump, 24_000_000, lambda key: len(key[0]) + len(key[1]))

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from logmine.memo import Memo
+from logmine.cache import BoundedCache
 from logmine.model.offers import Attribute, Disk, Maintenance, Offer, Range, Reservation, Resource
 from logmine.model.time import SECOND, format_time
 from logmine.schedulers.marathon.syntax.protobuf import Message, parse_fields, split_fields
@@ -108,7 +108,7 @@ def _read_piece(text: str) -> list[tuple[str, Any]] | None:
         return None
 
 
-_PIECES = Memo(_read_piece, 6_000_000)
+_PIECES = BoundedCache(_read_piece, 6_000_000)
 
 
 def read_dump(text: str, cut: bool) -> Dump:

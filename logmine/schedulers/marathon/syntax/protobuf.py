@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any, TypeVar
 
-from logmine.inputs.arrivals import MAX_DEPTH
+from logmine.inputs.items import MAX_DEPTH
 from logmine.schedulers.shared.grammar import Grammar, Reader, Unreadable, grammar_text
 
 T = TypeVar("T")

@@ -12,7 +12,7 @@ from logmine.model.time import SECOND, Instant
 from logmine.schedulers.marathon.why.agents import STALE_SECONDS
 from logmine.schedulers.marathon.why.periods import PeriodFinder
 from logmine.schedulers.marathon.why.runs import Run, RunFinder
-from logmine.schedulers.marathon.why.tracker import MarathonTracker
+from logmine.schedulers.marathon.why.state import MarathonState
 from logmine.schedulers.marathon.why.unnamed import logged_size
 
 # Whole offers show whose the unnamed rejections are. So many are taken each minute, and after a change of the queue.
@@ -20,7 +20,7 @@ _OFFERS_A_MINUTE, _OFFERS_AFTER_A_CHANGE = 2, 12
 _SAMPLING_SLACK_SECONDS = 180
 
 
-class HistoryTracker(MarathonTracker):
+class MarathonHistoryState(MarathonState):
     def __init__(self, retention: Retention) -> None:
         super().__init__(retention)
         self._finders: defaultdict[str | Needs, RunFinder] = defaultdict(RunFinder)

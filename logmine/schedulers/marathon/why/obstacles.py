@@ -18,10 +18,10 @@ from logmine.placement.matcher import Matcher
 from logmine.placement.search import find_fixes
 from logmine.schedulers.marathon.why.agents import KnownAgents
 from logmine.schedulers.marathon.why.counters import counted_refusals
-from logmine.schedulers.marathon.why.demand import DemandBuilder
 from logmine.schedulers.marathon.why.fixes import BY_RELEASE, marathon_fix
 from logmine.schedulers.marathon.why.queue_history import QueueHistory
 from logmine.schedulers.marathon.why.refusals import Refusals
+from logmine.schedulers.marathon.why.request import RequestBuilder
 from logmine.schedulers.marathon.why.spread import assumed
 from logmine.schedulers.shared.fixes import with_cluster_fixes
 
@@ -64,10 +64,10 @@ class Obstacles:
             current = [each for each in current if (each.at or self._since) >= self._since]
         if since is not None and counters and history.queued and not self.latest:
             current = counted_refusals(counters, history.queued.needs)
-        builder = DemandBuilder(agents, refusals, history, definition, current)
-        self.demand, self.matcher, self.failures = builder.build()
-        self.refused, self.needs, self.notes = builder.refusals, builder.needs, self.demand.notes
-        self.demand.is_waiting = since is not None
+        builder = RequestBuilder(agents, refusals, history, definition, current)
+        self.request, self.matcher, self.failures = builder.build()
+        self.refused, self.needs, self.notes = builder.refusals, builder.needs, self.request.notes
+        self.request.is_waiting = since is not None
         # The hosts that the fixes are tried on, and whether the master lists room that was not offered.
         self._to_fix, self._has_unoffered_room = self.matcher, False
 
@@ -87,7 +87,7 @@ class Obstacles:
         return stale
 
     def evidence(self) -> Evidence:
-        app, refused = self.demand.app, self._on_all_alike(self.failures)
+        app, refused = self.request.app, self._on_all_alike(self.failures)
         evidence = Evidence(state="waiting", app=app, failures=refused, counters=self.counters, offers=self._offers())
         evidence.shares_rejections = bool(self.shared_until)
         evidence.all_hosts = self._agents.listed_hosts() if app.amounts else ()
@@ -110,7 +110,7 @@ class Obstacles:
 
     def _add_unoffered(self, evidence: Evidence) -> None:
         """Judge the listed hosts that were not offered to it, or all of them if its offers have stopped."""
-        app, offers = self.demand.app, evidence.offers
+        app, offers = self.request.app, evidence.offers
         is_silent = offers is not None and (not offers.had_any or (offers.quiet_seconds or 0) > LONGEST_WITHOUT_OFFERS)
         offered = set() if is_silent else {each.host for each in evidence.failures}
         if self.shared_until:
@@ -163,7 +163,7 @@ class Obstacles:
         """Return, in words, the volumes of a resident app that only the disks hold back."""
         if not any(each.reasons == {reason.DISK} for each in failures):
             return ""
-        app = self.demand.app
+        app = self.request.app
         wanted = {(each.type, each.size) for each in getattr(app, "volumes", ()) if each.type != "root"}
         wanted = wanted or set(_short_volumes(self.refused))
         volumes = listed([f"a {kind.upper()} volume of {amount(size)} MiB" for kind, size in sorted(wanted)])
@@ -171,7 +171,7 @@ class Obstacles:
         return volumes and volumes + more
 
     def _ports_in_other_roles(self) -> Iterator[str]:
-        app, hosts = self.demand.app, self._to_fix.hosts
+        app, hosts = self.request.app, self._to_fix.hosts
         if any(not host.room.missing(app.ports, app.roles) for host in hosts):
             return
         for host in hosts:
@@ -185,16 +185,16 @@ class Obstacles:
 
         It is called after `evidence`, which settles the hosts to try them on.
         """
-        app, agents = self.demand.app, self._agents
+        app, agents = self.request.app, self._agents
         candidates = find_fixes(app, self._to_fix)
         if any(each.by_release for each in candidates):
             self.notes.append(BY_RELEASE)
         fixes = [marathon_fix(each, app) for each in candidates]
         if not (app.amounts and agents.listed) or self._has_unoffered_room or app.restart:
             return fixes, fixes
-        view, every = self.demand.viewer(), agents.listed_hosts()
+        view, every = self.request.apply_scheduler_results, agents.listed_hosts()
         kinds, hosts = [view(every[index]) for index in agents.kinds()], list(map(view, every))
-        located = app if self.demand.tasks else assumed(app, hosts)
+        located = app if self.request.tasks else assumed(app, hosts)
         return fixes, with_cluster_fixes(fixes, located, Matcher(hosts), kinds, cordons=False)
 
 

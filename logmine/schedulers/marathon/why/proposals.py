@@ -17,7 +17,7 @@ from logmine.schedulers.marathon.app import MarathonApp, app_of
 from logmine.schedulers.marathon.java_regex import is_pattern
 from logmine.schedulers.marathon.why.agents import KnownAgents
 from logmine.schedulers.marathon.why.spread import from_tasks
-from logmine.schedulers.shared.tracker import Demand, Settings
+from logmine.schedulers.shared.state import PlacementRequest, Settings
 
 _GPUS_RESTRICTED_FROM = (1, 8)
 _LACKS = "The agent list lacks"
@@ -29,11 +29,11 @@ _UNSEEN_INSTANCES = f"The input does not show how many instances run, so all are
 
 def propose(
     definition: Definition | None,
-    live: Demand | None,
+    live: PlacementRequest | None,
     settings: Settings,
     agents: KnownAgents,
     drained: Collection[str] = (),
-) -> Demand:
+) -> PlacementRequest:
     live = live and _surviving(live, agents, drained)
     is_recent = (settings.last("release") or _GPUS_RESTRICTED_FROM) >= _GPUS_RESTRICTED_FROM
     if definition:
@@ -46,16 +46,16 @@ def propose(
             app = replace(app, unchecked=app.unchecked | {reason.CONSTRAINT})
             notes.append(_ONLY_AMOUNTS)
         app = replace(app, is_deployed=False)
-        demand = Demand(app, notes=notes, min_health=policies.min_health, revision=definition.revision)
-        return _settled(demand, live, agents, settings)
+        request = PlacementRequest(app, notes=notes, min_health=policies.min_health, revision=definition.revision)
+        return _settled(request, live, agents, settings)
     if live:
         wanted = replace(live.app, waiting=live.app.waiting + (live.running or 0))
         return _settled(replace(live, app=wanted, notes=[*live.notes]), live, agents, settings)
     app = MarathonApp(amounts={"cpus": 1.0, "mem": 128.0}, dynamic_ports=1, gpu_restricted=is_recent)
-    return _settled(Demand(app), None, agents, settings)
+    return _settled(PlacementRequest(app), None, agents, settings)
 
 
-def _surviving(live: Demand, agents: KnownAgents, drained: Collection[str]) -> Demand:
+def _surviving(live: PlacementRequest, agents: KnownAgents, drained: Collection[str]) -> PlacementRequest:
     """Return the demand without the tasks whose hosts are gone, which need room again."""
     missing = sorted({host for host in live.tasks or () if agents.listed and not agents.as_listed(host)})
     tasks = tuple(host for host in live.tasks or () if host not in missing and host not in drained)
@@ -101,9 +101,11 @@ def _at_home(app: MarathonApp, hosts: Sequence[Host], given: str | None) -> Mara
     return replace(app, home=min(counts, key=counts.__getitem__), unchecked=app.unchecked | doubt)
 
 
-def _settled(demand: Demand, live: Demand | None, agents: KnownAgents, settings: Settings) -> Demand:
+def _settled(
+    request: PlacementRequest, live: PlacementRequest | None, agents: KnownAgents, settings: Settings
+) -> PlacementRequest:
     """Apply the settings, and reduce `waiting` from all the instances wanted to those that need room."""
-    app, notes = _with_settings(demand.app, settings), demand.notes
+    app, notes = _with_settings(request.app, settings), request.notes
     if isinstance(app, MarathonApp):
         app = _with_roles(app, agents, settings.last("role"), notes)
         app = _at_home(app, agents.hosts(), settings.last("region"))
@@ -113,15 +115,15 @@ def _settled(demand: Demand, live: Demand | None, agents: KnownAgents, settings:
     old = replace(live.app, roles=live.app.roles or app.roles) if live else app
     anew = replace(app, running=0, spread={}, estimated=frozenset(), restart=None)
     restarts = f"The change restarts its {counted(running, 'running instance')}, so all need room anew."
-    is_revised = live and live.revision not in (None, demand.revision)
+    is_revised = live and live.revision not in (None, request.revision)
     if live and live.tasks and (is_revised or _configuration(app) != _configuration(old)):
         hosts = (*live.tasks, *(old.restart.hosts if old.restart else ()))
-        restart = Restart(hosts, app.waiting, old.amounts, old.ports, demand.min_health, not app.is_from(1, 1))
-        return replace(demand, app=replace(anew, restart=restart), hosts=[], running=0, notes=[*notes, restarts])
-    if live and running >= app.waiting > 0 and demand.revision and not live.revision:
+        restart = Restart(hosts, app.waiting, old.amounts, old.ports, request.min_health, not app.is_from(1, 1))
+        return replace(request, app=replace(anew, restart=restart), hosts=[], running=0, notes=[*notes, restarts])
+    if live and running >= app.waiting > 0 and request.revision and not live.revision:
         app = replace(app, unchecked=app.unchecked | {reason.UPGRADE})
     if running and _asks_more(app, old):
-        return replace(demand, app=anew, hosts=[], running=0, notes=[*notes, restarts, _UNSEEN_TASKS])
+        return replace(request, app=anew, hosts=[], running=0, notes=[*notes, restarts, _UNSEEN_TASKS])
     if live and (running or live.hosts):
         counted_by = {rule.field for rule in live.app.constraints if rule.counts_instances}
         new_fields = {rule.field for rule in app.constraints if rule.counts_instances} - counted_by
@@ -135,7 +137,7 @@ def _settled(demand: Demand, live: Demand | None, agents: KnownAgents, settings:
         )
     app = replace(app, waiting=max(app.waiting - running, 0))
     return replace(
-        demand, app=app, hosts=live.hosts if live else [], running=running, tasks=live.tasks if live else None
+        request, app=app, hosts=live.hosts if live else [], running=running, tasks=live.tasks if live else None
     )
 
 

@@ -13,7 +13,7 @@ from logmine.placement.matcher import Matcher
 from logmine.schedulers.marathon import operators
 from logmine.schedulers.marathon.app import MarathonApp
 from logmine.schedulers.marathon.filters.constraints import counter_for
-from logmine.schedulers.shared.tracker import AnyApp
+from logmine.schedulers.shared.state import AnyApp
 
 _LAST_WITH_OLD_GROUPS = (1, 10, 26)
 

@@ -32,17 +32,17 @@ from logmine.model.words import listed
 from logmine.placement.app import App, NodeFailure
 from logmine.placement.moves import RunningWorkload
 from logmine.placement.search import FixCandidate
-from logmine.schedulers.marathon.why.accounts import Accounts
 from logmine.schedulers.marathon.why.agents import STALE_SECONDS, KnownAgents
+from logmine.schedulers.marathon.why.app_diagnoses import AppDiagnoses
+from logmine.schedulers.marathon.why.duplicates import DuplicateAttempts
 from logmine.schedulers.marathon.why.fixes import BY_RELEASE, marathon_fix
 from logmine.schedulers.marathon.why.proposals import propose
 from logmine.schedulers.marathon.why.queue_history import QueueHistory
 from logmine.schedulers.marathon.why.refusals import Refusals
-from logmine.schedulers.marathon.why.roster import Roster
 from logmine.schedulers.marathon.why.spread import from_tasks
 from logmine.schedulers.marathon.why.time_order import TimeOrder
 from logmine.schedulers.marathon.why.unnamed import Groups
-from logmine.schedulers.shared.tracker import Demand, Settings, Tracker
+from logmine.schedulers.shared.state import PlacementRequest, SchedulerState, Settings
 
 _GPU_DEFAULT = (
     "From Marathon 1.8, agents with GPUs are kept for apps that need them. The release is unknown, "
@@ -82,8 +82,8 @@ def _may_be_of(listing: Notice, app: str, hosts: Collection[str | None]) -> bool
     )
 
 
-class MarathonTracker(Tracker):
-    tenants_advice = "give Marathon's URL or its /v2/apps?embed=apps.tasks, and look for other frameworks' tasks"
+class MarathonState(SchedulerState):
+    running_advice = "give Marathon's URL or its /v2/apps?embed=apps.tasks, and look for other frameworks' tasks"
     totals_advice = "this is what was last offered to Marathon. Add the Mesos master for every agent"
 
     def __init__(self, retention: Retention) -> None:
@@ -94,7 +94,7 @@ class MarathonTracker(Tracker):
         self.definitions: dict[str, Definition] = {}
         self.groups = Groups(keeps_all=retention.waits is None)
         self.cluster = KnownAgents()
-        self._accounts = Accounts(retention.window)
+        self._accounts = DuplicateAttempts(retention.window)
         self._heard, self._wanted_at = False, NEVER
         # The dated replies of the queue in order, and by file the apps of its last reply.
         self._listings: list[Notice] = []
@@ -137,11 +137,13 @@ class MarathonTracker(Tracker):
     def diagnose(self, as_of: AsOf, detail: Detail) -> Iterator[AppDiagnosis]:
         return self._roster(as_of).diagnoses(detail)
 
-    def demands(self, as_of: AsOf) -> Mapping[str, Demand]:
-        return self._roster(as_of).demands()
+    def placement_requests(self, as_of: AsOf) -> Mapping[str, PlacementRequest]:
+        return self._roster(as_of).placement_requests()
 
-    def _roster(self, as_of: AsOf) -> Roster:
-        return Roster(as_of, self.cluster, self.histories, self.evidence, self.definitions, self.groups, self._heard)
+    def _roster(self, as_of: AsOf) -> AppDiagnoses:
+        return AppDiagnoses(
+            as_of, self.cluster, self.histories, self.evidence, self.definitions, self.groups, self._heard
+        )
 
     def why_nothing_is_listed(self, as_of: AsOf) -> str | None:
         """A leader's log shows what waits while it shows offers or changes of the queue. So does a whole reply."""
@@ -165,11 +167,13 @@ class MarathonTracker(Tracker):
         is_alike = any(get_close_matches(glob, list(self._orders), 1, _ALIKE) for glob in wanted.apps)
         return self._has_whole_reply and not (is_alike or as_of.was_asked)
 
-    def proposal(self, definition: Definition | None, live: Demand | None, settings: Settings) -> Demand:
+    def proposal(
+        self, definition: Definition | None, live: PlacementRequest | None, settings: Settings
+    ) -> PlacementRequest:
         return propose(definition, live, settings, self.cluster, self.drained)
 
-    def remarks(self, demand: Demand, stops: Sequence[NodeFailure], by_release: bool) -> Iterable[str]:
-        is_guess = demand.app.release is None and not demand.hosts
+    def remarks(self, request: PlacementRequest, stops: Sequence[NodeFailure], by_release: bool) -> Iterable[str]:
+        is_guess = request.app.release is None and not request.hosts
         scarce = is_guess and any(stop.reasons == {reason.SCARCE} for stop in stops)
         more = [BY_RELEASE] * by_release + [_GPU_DEFAULT] * scarce + [_FROM_OFFERS] * (not self.cluster.listed)
         away = [each.hostname or "" for each in self.cluster.listed.values() if each.schedulable is None]
@@ -189,7 +193,7 @@ class MarathonTracker(Tracker):
     def hosts(self) -> list[Host]:
         return self.cluster.hosts()
 
-    def tenants(self) -> Iterator[RunningWorkload]:
+    def running_workloads(self) -> Iterator[RunningWorkload]:
         hosts = {host.name: host for host in self.hosts()}
 
         def placed(definition: Definition, on: Counter[str]) -> App:
@@ -201,8 +205,8 @@ class MarathonTracker(Tracker):
                 fixed = "its persistent volume is there" if definition.policies.volumes else None
                 yield RunningWorkload(name, partial(placed, definition, on), definition.needs.amounts(), on, fixed)
 
-    def fix(self, remedy: FixCandidate, app: App) -> Fix:
-        return marathon_fix(remedy, app)
+    def fix(self, candidate: FixCandidate, app: App) -> Fix:
+        return marathon_fix(candidate, app)
 
     def forget(self, apps_before: Instant, hosts_before: Instant) -> None:
         def is_settled(history: QueueHistory) -> bool:

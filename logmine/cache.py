@@ -9,11 +9,11 @@ V = TypeVar("V")
 _ENTRY_WEIGHT = 600
 
 
-class Memo(dict[K, V]):
+class BoundedCache(dict[K, V]):
     """`memo[key]` computes once. Unlike `lru_cache`, a hit is a bare dict lookup and huge keys cannot pile up."""
 
     # Divides every budget. Where a log is read as it is written, memory matters more than speed.
-    thrift: ClassVar[int] = 1
+    budget_divisor: ClassVar[int] = 1
 
     def __init__(self, compute: Callable[[K], V], budget: int = 1_000_000, weigh: Callable[[Any], int] = len) -> None:
         self._compute = compute
@@ -22,7 +22,7 @@ class Memo(dict[K, V]):
 
     def __missing__(self, key: K) -> V:
         value = self._compute(key)
-        self._left -= (self._weigh(key) + _ENTRY_WEIGHT) * self.thrift
+        self._left -= (self._weigh(key) + _ENTRY_WEIGHT) * self.budget_divisor
         if self._left < 0:
             self.clear()
             self._left = self._budget

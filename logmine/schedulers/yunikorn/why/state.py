@@ -22,12 +22,12 @@ from logmine.placement.moves import RunningWorkload
 from logmine.placement.search import FixCandidate
 from logmine.schedulers.shared.fixes import fix_of
 from logmine.schedulers.shared.pods import IN_ALL, PendingPods, size_of
-from logmine.schedulers.shared.tracker import Demand, Loan, Settings, Tracker
+from logmine.schedulers.shared.state import PlacementRequest, QueueLimits, SchedulerState, Settings
 from logmine.schedulers.yunikorn.context import SUM_SUFFIX
-from logmine.schedulers.yunikorn.why.demand import Situation
-from logmine.schedulers.yunikorn.why.explanation import TERMS, Explanation
+from logmine.schedulers.yunikorn.why.diagnosis import TERMS, DiagnosisBuilder
 from logmine.schedulers.yunikorn.why.fixes import describe
 from logmine.schedulers.yunikorn.why.nodes import KnownNodes, Partition, host_of, is_queue
+from logmine.schedulers.yunikorn.why.request import WaitingApp
 
 _JUDGED_EVERY_SECONDS = 60
 
@@ -38,7 +38,7 @@ def _can_recur(event: Event) -> bool:
     return is_change and bool(getattr(event, "ask", None) or event.source.snapshot)
 
 
-class YunikornTracker(Tracker):
+class YunikornState(SchedulerState):
     has_snapshots = has_exact_dump_times = has_cordons = True
 
     def __init__(self, retention: Retention) -> None:
@@ -95,10 +95,13 @@ class YunikornTracker(Tracker):
         self._after_nodes = is_capacity
 
     def _judge(self, apps: list[str]) -> None:
-        for _, situation in self._situations([app for app in apps if app in self.pods and self.pods[app].pending]):
-            verdict, pods = verdict_on(Explanation(situation, False).evidence(self._reached), TERMS), situation.pods
+        for _, waiting_app in self._waiting_apps([app for app in apps if app in self.pods and self.pods[app].pending]):
+            verdict, pods = (
+                verdict_on(DiagnosisBuilder(waiting_app, False).evidence(self._reached), TERMS),
+                waiting_app.pods,
+            )
             if verdict.cause != WaitCause.UNKNOWN.key:
-                event = situation.cause or next(iter(pods.pending.values()))
+                event = waiting_app.cause or next(iter(pods.pending.values()))
                 pods.note_verdict(verdict, self._reached, self._reached, event)
         for app in apps:
             if app in self.pods and self.pods[app].pending:
@@ -107,17 +110,20 @@ class YunikornTracker(Tracker):
                 del self._judged[app]
 
     def wait_history(self, as_of: AsOf) -> Iterator[AppHistory]:
-        for app, situation in self._situations(self._own_apps()):
-            waits = situation.pods.history(as_of)
+        for app, waiting_app in self._waiting_apps(self._own_apps()):
+            waits = waiting_app.pods.history(as_of)
             # An application can be held as a whole, with no pod.
-            if not situation.pods.pending and Explanation(situation, False).evidence(as_of.now).state == "waiting":
-                waits.append(Wait(situation.pods.last, False))
+            if (
+                not waiting_app.pods.pending
+                and DiagnosisBuilder(waiting_app, False).evidence(as_of.now).state == "waiting"
+            ):
+                waits.append(Wait(waiting_app.pods.last, False))
             yield AppHistory(app, waits)
 
-    def _situations(self, apps: Iterable[str]) -> Iterator[tuple[str, Situation]]:
+    def _waiting_apps(self, apps: Iterable[str]) -> Iterator[tuple[str, WaitingApp]]:
         own = {app: self.pods[app] for app in apps}
         views = {name: Partition(self.cluster.of_partition(name)) for name in {pods.partition for pods in own.values()}}
-        return ((app, Situation(pods, views[pods.partition])) for app, pods in own.items())
+        return ((app, WaitingApp(pods, views[pods.partition])) for app, pods in own.items())
 
     def _own_apps(self) -> list[str]:
         described = {uid for peer in self.peers for uid in peer.described_pods()}
@@ -126,22 +132,22 @@ class YunikornTracker(Tracker):
     def diagnose(self, as_of: AsOf, detail: Detail) -> Iterator[AppDiagnosis]:
         has_rivals = sum(bool(pods.pending) for pods in self.pods.values()) > 1
         return (
-            Explanation(situation, has_rivals).diagnosis(app, as_of, detail.with_fixes)
-            for app, situation in self._situations(self._own_apps())
+            DiagnosisBuilder(waiting_app, has_rivals).diagnosis(app, as_of, detail.with_fixes)
+            for app, waiting_app in self._waiting_apps(self._own_apps())
         )
 
     def why_nothing_is_listed(self, as_of: AsOf) -> str | None:
-        if self._lists_applications or self.defers():
+        if self._lists_applications or self.has_better_source():
             return None
         return "the input has no list of YuniKorn's applications; add its full state dump, or give its URL"
 
-    def demands(self, as_of: AsOf) -> Mapping[str, Demand]:
-        return {app: each.demand for app, each in self._situations(self._own_apps()) if each.demand.is_waiting}
+    def placement_requests(self, as_of: AsOf) -> Mapping[str, PlacementRequest]:
+        return {app: each.request for app, each in self._waiting_apps(self._own_apps()) if each.request.is_waiting}
 
     def hosts(self) -> list[Host]:
         return [host_of(each) for each in self.cluster.of_partition() if each.hostname and each.total]
 
-    def tenants(self) -> Iterator[RunningWorkload]:
+    def running_workloads(self) -> Iterator[RunningWorkload]:
         by_app: defaultdict[str, list[Placed]] = defaultdict(list)
         for each in self._allocations.values():
             by_app[each.app_id or ""].append(each)
@@ -155,18 +161,20 @@ class YunikornTracker(Tracker):
     def queues(self) -> list[Capacity]:
         return [each for each in self.cluster.of_partition() if is_queue(each)]
 
-    def lend(self, pods: Collection[str]) -> Loan | None:
+    def queue_limits_for(self, pods: Collection[str]) -> QueueLimits | None:
         for own in (each for each in self.pods.values() if not each.pending.keys().isdisjoint(pods)):
             partition = Partition(self.cluster.of_partition(own.partition))
-            return Loan(own.queue, Situation(own, partition).demand.app.quotas)
+            return QueueLimits(own.queue, WaitingApp(own, partition).request.app.quotas)
         return None
 
-    def defers(self) -> bool:
+    def has_better_source(self) -> bool:
         return any(peer.described_pods() for peer in self.peers)
 
-    def proposal(self, definition: Definition | None, live: Demand | None, settings: Settings) -> Demand:
-        demand, queue = super().proposal(definition, live, settings), settings.last("queue")
-        app = replace(demand.app, roles=("*",), dynamic_ports=0)
+    def proposal(
+        self, definition: Definition | None, live: PlacementRequest | None, settings: Settings
+    ) -> PlacementRequest:
+        request, queue = super().proposal(definition, live, settings), settings.last("queue")
+        app = replace(request.app, roles=("*",), dynamic_ports=0)
         if not live and any("pods" in host.room.amounts["*"] for host in self.hosts()):
             app = replace(app, amounts={**app.amounts, "pods": 1.0})
         unchecked = set() if live else {reason.QUEUE_QUOTA, reason.USER_QUOTA}
@@ -176,10 +184,10 @@ class YunikornTracker(Tracker):
                 raise SettingError(f"--set queue={queue}: there is no such queue; there are {listed(known, 20)}")
             app = replace(app, quotas=tuple(Partition(self.queues()).quotas(queue, None, (), is_new=True)))
             unchecked = {reason.USER_QUOTA} if known else {reason.USER_QUOTA, reason.QUEUE_QUOTA}
-        return replace(demand, app=replace(app, unchecked=app.unchecked | unchecked), running=0)
+        return replace(request, app=replace(app, unchecked=app.unchecked | unchecked), running=0)
 
-    def fix(self, remedy: FixCandidate, app: App) -> Fix:
-        return fix_of(remedy, app, describe, inferred=True)
+    def fix(self, candidate: FixCandidate, app: App) -> Fix:
+        return fix_of(candidate, app, describe, inferred=True)
 
     def advice(self, unchecked: str) -> str | None:
         if unchecked in (reason.CONSTRAINT, reason.PORTS):

@@ -23,7 +23,7 @@ MAX_DEPTH = 64
 Mode = str
 
 
-class Place(Struct):
+class ReadPosition(Struct):
     """How far a stream has been decoded. To resume, it is read again from `offset`."""
 
     offset: int = 0
@@ -32,25 +32,25 @@ class Place(Struct):
     skipping: bool = False
 
 
-class FileMark(Struct):
+class FileCheckpoint(Struct):
     """Knows a file by digests of its first bytes, and of the last ones before `size`."""
 
     modified_ns: int
     size: int = 0
     head: str = ""
     tail: str = ""
-    place: Place = field(default_factory=Place)
+    place: ReadPosition = field(default_factory=ReadPosition)
     finished: bool = False
 
 
-class JournalMark(Struct):
+class JournalCheckpoint(Struct):
     cursor: str = ""
     # Of journald's last notice that it dropped messages.
     notice_cursor: str = ""
-    place: Place = field(default_factory=lambda: Place(mode="log"))
+    place: ReadPosition = field(default_factory=lambda: ReadPosition(mode="log"))
 
 
-class ServerMark(Struct):
+class ServerCheckpoint(Struct):
     # The ids that the last poll found, so that the next writes only what is new.
     seen: set[str] = field(default_factory=set)
     instance: str | None = None
@@ -59,7 +59,7 @@ class ServerMark(Struct):
     written_at: dict[str, int] = field(default_factory=dict)
 
 
-class Manners(NamedTuple):
+class HttpQuirks(NamedTuple):
     """How one scheduler's servers answer, beyond plain HTTP."""
 
     # A pattern for the routes on which one that does not lead redirects to one that takes the same login.
@@ -68,7 +68,7 @@ class Manners(NamedTuple):
     errors: Mapping[bytes, str] = {}
 
 
-def only_new(events: list[Event], mark: ServerMark) -> list[Event]:
+def only_new(events: list[Event], mark: ServerCheckpoint) -> list[Event]:
     seen, mark.seen = mark.seen, {event.id for event in events}
     return [event for event in events if event.id not in seen]
 
@@ -79,7 +79,7 @@ class Opened(Struct):
     name: str
     # It lay in a directory or an archive, and may well be nothing of ours.
     found: bool = False
-    mark: FileMark | JournalMark | None = None
+    mark: FileCheckpoint | JournalCheckpoint | None = None
     resumed: bool = False
     # Set by the reader: the rest of the stream need not be read.
     refused: bool = False
@@ -114,20 +114,20 @@ class Poll(Struct):
     """All that a server gave at one time. Most of it may have come before."""
 
     name: str
-    mark: ServerMark
+    mark: ServerCheckpoint
     # What was fetched, or what makes events of it, given what is remembered of earlier replies.
-    content: "list[Arrival] | Callable[[dict[str, Any]], list[Event]]"
+    content: "list[InputItem] | Callable[[dict[str, Any]], list[Event]]"
     repeats: bool
     # The scheduler that its answer shows to be alive.
     alive: str | None = None
 
 
 # A float is the seconds just spent with nothing to read. None: an answer is on its way.
-Arrival = bytes | Opened | Ended | Paused | Document | Messages | Poll | float | None
-Arrivals = Generator[Arrival, None, None]
+InputItem = bytes | Opened | Ended | Paused | Document | Messages | Poll | float | None
+InputItems = Generator[InputItem, None, None]
 
 
-def pause(seconds: float) -> Arrivals:
+def pause(seconds: float) -> InputItems:
     end = time.monotonic() + seconds
     while (left := end - time.monotonic()) > 0:
         time.sleep(min(left, POLL_SECONDS))

@@ -1,6 +1,7 @@
-"""What a scheduler keeps of one cluster's events, and tells the answers."""
+"""What a scheduler keeps of one cluster's hosts and apps, for `fit` and `capacity`."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from msgspec import Struct, field
@@ -22,7 +23,7 @@ from logmine.schedulers.shared.fixes import fix_of, with_cluster_fixes
 AnyApp = TypeVar("AnyApp", bound=App)
 
 
-class Demand(Struct):
+class PlacementRequest(Struct, dict=True):
     """One app as the matcher takes it, and the hosts that the scheduler has tried it on."""
 
     app: App
@@ -35,32 +36,30 @@ class Demand(Struct):
     min_health: float | None = None
     revision: str | None = None
 
-    def viewer(self) -> Callable[[Host], Host]:
-        """Gives a host with what the scheduler said of this app there."""
-        judged = (
-            host
+    @cached_property
+    def _judged_hosts(self) -> dict[str, Host]:
+        return {
+            host.name: host
             for host in self.hosts
-            if host.verdicts or host.hard_failures or host.known_sufficient or host.unchecked
+            if host.name and (host.verdicts or host.hard_failures or host.known_sufficient or host.unchecked)
+        }
+
+    def apply_scheduler_results(self, host: Host) -> Host:
+        """Return a host with what the scheduler said of this app there."""
+        judged = self._judged_hosts.get(host.name or "")
+        if judged is None or judged is host:
+            return host
+        return replace(
+            host,
+            verdicts=judged.verdicts,
+            hard_failures=host.hard_failures | judged.hard_failures,
+            known_sufficient=judged.known_sufficient,
+            unchecked=host.unchecked | judged.unchecked,
         )
-        own = {host.name: host for host in judged if host.name}
-
-        def view(host: Host) -> Host:
-            if not (said := own.get(host.name or "")) or said is host:
-                return host
-            hard_failures, unchecked = host.hard_failures | said.hard_failures, host.unchecked | said.unchecked
-            return replace(
-                host,
-                verdicts=said.verdicts,
-                hard_failures=hard_failures,
-                known_sufficient=said.known_sufficient,
-                unchecked=unchecked,
-            )
-
-        return view
 
 
-class Loan(NamedTuple):
-    """What one scheduler holds against pods that another describes."""
+class QueueLimits(NamedTuple):
+    """The YuniKorn queue and quotas that apply to a Kubernetes pod."""
 
     queue: str | None
     quotas: tuple[Quota, ...]
@@ -94,30 +93,32 @@ class Settings(Struct):
         )
 
 
-class Tracker(ClusterState):
+class SchedulerState(ClusterState):
+    """Adds what planning needs to what the answers about waits need. Each scheduler has a subclass."""
+
     # An operator can lift what keeps a host from taking instances with one command.
     has_cordons = False
     # Which input shows what runs on each host, and what each would have if it were empty.
-    tenants_advice = "add the applications that run"
+    running_advice = "add the applications that run"
     totals_advice = "the input shows only what is free"
 
     def __init__(self, retention: Retention) -> None:
         super().__init__(retention)
         # Those of the other schedulers in its cluster.
-        self.peers: list[Tracker] = []
+        self.peers: list[SchedulerState] = []
         self.drained: set[str] = set()
 
     def hosts(self) -> list[Host]:
-        """Each host, with what it has free now."""
+        """Return each host, with what it has free now."""
         return []
 
-    def demands(self, as_of: AsOf) -> Mapping[str, Demand]:
+    def placement_requests(self, as_of: AsOf) -> Mapping[str, PlacementRequest]:
         return {}
 
     def queues(self) -> list[Capacity]:
         return []
 
-    def tenants(self) -> Iterable[RunningWorkload]:
+    def running_workloads(self) -> Iterable[RunningWorkload]:
         return ()
 
     def drain(self, hosts: Collection[str]) -> None:
@@ -125,36 +126,38 @@ class Tracker(ClusterState):
         self.drained.update(hosts)
 
     def described_pods(self) -> Collection[str]:
-        """The uids of the pods that it knows the nodes and the rules for. A peer leaves those to it."""
+        """Return the uids of the pods whose nodes and rules it knows. A peer leaves those to it."""
         return ()
 
-    def lend(self, pods: Collection[str]) -> Loan | None:
+    def queue_limits_for(self, pods: Collection[str]) -> QueueLimits | None:
         return None
 
-    def defers(self) -> bool:
-        """A peer knows more of the same hosts."""
+    def has_better_source(self) -> bool:
+        """Return whether a peer knows more of the same hosts."""
         return False
 
-    def proposal(self, definition: Definition | None, live: Demand | None, settings: Settings) -> Demand:
-        """What `fit` is asked about: a definition, an app of the input, one in place of the other, or neither."""
+    def proposal(
+        self, definition: Definition | None, live: PlacementRequest | None, settings: Settings
+    ) -> PlacementRequest:
+        """Return what `fit` is asked about: a definition, a live app, the one in place of the other, or neither."""
         app = App(amounts={})
         if definition:
             needs, constraints = definition.needs, definition.constraints
             app = App(amounts=needs.amounts(), waiting=definition.instances, ports=needs.ports, constraints=constraints)
-        demand = replace(live, notes=[*live.notes]) if live and not definition else Demand(app)
-        return replace(demand, app=settings.applied(demand.app))
+        request = replace(live, notes=[*live.notes]) if live and not definition else PlacementRequest(app)
+        return replace(request, app=settings.applied(request.app))
 
-    def remarks(self, demand: Demand, stops: Sequence[NodeFailure], by_release: bool) -> Iterable[str]:
-        """For the reader of a count. There are `stops` if it is short."""
+    def remarks(self, request: PlacementRequest, failures: Sequence[NodeFailure], by_release: bool) -> Iterable[str]:
+        """Return notes on a count of places. There are `failures` if it is too low."""
         return ()
 
     def advice(self, unchecked: str) -> str | None:
-        """Which input would settle it."""
+        """Return which input would settle what is unchecked."""
         return None
 
-    def fix(self, remedy: FixCandidate, app: App) -> Fix:
-        """In the scheduler's own terms."""
-        return fix_of(remedy, app, lambda change: f"{change.what} {change.from_} → {change.to}")
+    def fix(self, candidate: FixCandidate, app: App) -> Fix:
+        """Return a fix, worded in the scheduler's own terms."""
+        return fix_of(candidate, app, lambda change: f"{change.what} {change.from_} → {change.to}")
 
     def cluster_fixes(self, fixes: list[Fix], app: App, matcher: Matcher, kinds: Sequence[Host]) -> list[Fix]:
         return with_cluster_fixes(fixes, app, matcher, kinds, self.has_cordons)

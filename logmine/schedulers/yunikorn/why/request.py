@@ -15,7 +15,7 @@ from logmine.model.words import counted
 from logmine.placement.app import App, NodeFailure, Quota
 from logmine.placement.matcher import Matcher
 from logmine.schedulers.shared.pods import IN_ALL, PendingPods, size_of
-from logmine.schedulers.shared.tracker import Demand
+from logmine.schedulers.shared.state import PlacementRequest
 from logmine.schedulers.yunikorn.why.nodes import ANY_NODE, Partition
 
 # A failed remedy, another pod's doing, or what the present state shows better.
@@ -25,7 +25,7 @@ _NO_PREDICATES = {
 }
 
 
-class Situation:
+class WaitingApp:
     """The oldest pending pod stands for those of its size."""
 
     def __init__(self, pods: PendingPods, partition: Partition) -> None:
@@ -53,15 +53,15 @@ class Situation:
         predicates = [each for each in real if _NO_PREDICATES.isdisjoint(each.reasons) and not each.hostname]
         self.predicates = list({(each.reasons, each.constraints): each for each in predicates}.values())
         self._app = app
-        self.demand = self.refused_by(next(iter(self.predicates), None))
+        self.request = self.refused_by(next(iter(self.predicates), None))
         if wanted and (others := len(self.asks) - alike):
-            self.demand.notes.append(
+            self.request.notes.append(
                 f"Fixes count the pods of this size, and leave out {counted(others, 'other pod')}."
             )
 
     @cached_property
     def stops(self) -> list[NodeFailure]:
-        return Matcher(self.demand.hosts).failures(replace(self.demand.app, quotas=()))
+        return Matcher(self.request.hosts).failures(replace(self.request.app, quotas=()))
 
     def _still_holds(self, cause: Rejection) -> bool:
         """A cause of the application as a whole holds until one of its pods gets room, or it is submitted again."""
@@ -75,7 +75,7 @@ class Situation:
         )
         return not asked_anew and (not self.pods.last_placed_at or self.pods.last_placed_at < cause.at)
 
-    def refused_by(self, predicate: Rejection | None) -> Demand:
+    def refused_by(self, predicate: Rejection | None) -> PlacementRequest:
         """Predicates run only on nodes with room, so those are the ones that failed."""
         app, constraints = self._app, predicate.constraints if predicate else ()
         hard_failures = frozenset(predicate.reasons if predicate else ()) - (
@@ -94,7 +94,7 @@ class Situation:
             if node.reserved_for and self.pods.pending.keys().isdisjoint(node.reserved_for):
                 hosts[index] = replace(hosts[index], hard_failures=hosts[index].hard_failures | {reason.NODE_RESERVED})
         app = replace(app, constraints=app.constraints + constraints, quotas=tuple(self._quotas()))
-        return Demand(app, hosts or [refused(ANY_NODE)], is_waiting=bool(self.pods.pending))
+        return PlacementRequest(app, hosts or [refused(ANY_NODE)], is_waiting=bool(self.pods.pending))
 
     def _quotas(self) -> Iterator[Quota]:
         """As they stand. YuniKorn's own words count only for a limit that the input does not show."""

@@ -5,7 +5,7 @@ import re
 from stringzilla import contains
 
 from logmine.model.events import INCOMPLETE, Event, Source, notice
-from logmine.run_report import Report
+from logmine.run_report import RunReport
 from logmine.schedulers.registry import SCHEDULERS
 
 _EVENT_START = r'"type":"\w+","schema":'
@@ -19,10 +19,10 @@ def _opens_json(text: str) -> bool:
     return bool(opens_list or contains(text, "\n{"))
 
 
-class BuriedJson:
+class JsonAfterLog:
     """Of one input. It speaks once."""
 
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: RunReport) -> None:
         self._report = report
         self._has_spoken = False
         # The end of the last text, since a read can end between a reply's brackets and its first key.

@@ -25,13 +25,13 @@ from logmine.schedulers.marathon.why.latest import merged_needs
 from logmine.schedulers.marathon.why.queue_history import QueueHistory
 from logmine.schedulers.marathon.why.refusals import Refusals
 from logmine.schedulers.marathon.why.seen_hosts import MODELLED, HostsAsSeen
-from logmine.schedulers.shared.tracker import Demand
+from logmine.schedulers.shared.state import PlacementRequest
 
 # MAX_PER came after it, and needs for GPUs.
 _OLD_RELEASE = (1, 1)
 
 
-class DemandBuilder:
+class RequestBuilder:
     """`refusals` are the latest on each host that is not stale, in the present wait."""
 
     def __init__(
@@ -82,7 +82,7 @@ class DemandBuilder:
                 times += [each.at] if any(offer.total(name) < amounts[name] for name in passed) else []
         return min((at for at in times if evidence is None or at > evidence.sized_at), default=NEVER)
 
-    def build(self) -> tuple[Demand, Matcher, list[NodeFailure]]:
+    def build(self) -> tuple[PlacementRequest, Matcher, list[NodeFailure]]:
         self._app = app = self._completed(self._app)
         knows_ports = bool(self._told) or self.needs.dynamic_ports is not None
         seen = HostsAsSeen(self._cluster, app, bool(self._told), knows_ports, self._is_resident)
@@ -106,7 +106,7 @@ class DemandBuilder:
         app = replace(app, restart=self._restart(app, failures))
         running = self._running if current is None else len(current)
         health, revision = self._policies.min_health, self._revision
-        return Demand(app, amended, self._notes, False, running, current, health, revision), matcher, failures
+        return PlacementRequest(app, amended, self._notes, False, running, current, health, revision), matcher, failures
 
     def _completed(self, app: MarathonApp) -> MarathonApp:
         needs, waiting = self.needs, self._history.instances_waiting or 1

@@ -25,14 +25,14 @@ from logmine.schedulers.kubernetes.app import PodApp
 from logmine.schedulers.kubernetes.edits import resized
 from logmine.schedulers.kubernetes.selectors import widest
 from logmine.schedulers.kubernetes.why.contexts import Contexts
-from logmine.schedulers.kubernetes.why.explanation import Explanation, Situation, message_evidence
+from logmine.schedulers.kubernetes.why.diagnosis import DiagnosisBuilder, WaitingApp, message_evidence
 from logmine.schedulers.kubernetes.why.inventory import Inventory
 from logmine.schedulers.kubernetes.why.messages import TERMS
 from logmine.schedulers.kubernetes.why.nodes import Nodes
 from logmine.schedulers.kubernetes.why.patches import kubernetes_fix, with_commands
 from logmine.schedulers.kubernetes.why.workloads import kind_of, proposed_app, running_app
 from logmine.schedulers.shared.pods import recency
-from logmine.schedulers.shared.tracker import Demand, Settings, Tracker
+from logmine.schedulers.shared.state import PlacementRequest, SchedulerState, Settings
 
 _IN_FULL = "give kubectl get nodes,pods,deployments -A -o json{}, or kube://"
 _ADVICE = {
@@ -44,9 +44,9 @@ _ADVICE = {
 }
 
 
-class KubernetesTracker(Tracker):
+class KubernetesState(SchedulerState):
     has_snapshots = has_cordons = True
-    tenants_advice = _IN_FULL.format("")
+    running_advice = _IN_FULL.format("")
 
     def __init__(self, retention: Retention) -> None:
         super().__init__(retention)
@@ -69,7 +69,7 @@ class KubernetesTracker(Tracker):
             self._inventory.add(event)
             if self.retention.waits is None and type(event) is Notice and event.source.snapshot:
                 self._on_list(event.at)
-        self.tenants_advice = _IN_FULL.format(self._contexts.flag(()) or "")
+        self.running_advice = _IN_FULL.format(self._contexts.flag(()) or "")
 
     def _on_refusal(self, name: str, refusal: Rejection) -> None:
         """Note the cause at this time. The nodes are looked at only when the scheduler says something new."""
@@ -90,7 +90,7 @@ class KubernetesTracker(Tracker):
         self._listed_at = at
 
     def _verdict(self, name: str) -> Verdict:
-        return Explanation(self._situation(name, self._current_nodes()), (), {}, self._contexts).verdict()[0]
+        return DiagnosisBuilder(self._waiting_app(name, self._current_nodes()), (), {}, self._contexts).verdict()[0]
 
     @property
     def nodes(self) -> Nodes:
@@ -120,22 +120,24 @@ class KubernetesTracker(Tracker):
     def described_pods(self) -> Collection[str]:
         return self._inventory.described_pods() if self.nodes.hosts else ()
 
-    def _situation(self, name: str, nodes: Nodes) -> Situation:
+    def _waiting_app(self, name: str, nodes: Nodes) -> WaitingApp:
         pods = self._apps[name]
-        lent = next(filter(None, (peer.lend(pods.pending.keys()) for peer in self.peers)), None)
-        return Situation(name, pods, self._definitions.get(name), nodes, lent)
+        lent = next(filter(None, (peer.queue_limits_for(pods.pending.keys()) for peer in self.peers)), None)
+        return WaitingApp(name, pods, self._definitions.get(name), nodes, lent)
 
-    def _situations(self, as_of: AsOf) -> dict[str, Situation]:
+    def _waiting_apps(self, as_of: AsOf) -> dict[str, WaitingApp]:
         nodes = self.nodes
         self._inventory.end_lapsed(as_of, lambda name: len(nodes.pods_of.get(name, ())))
-        return {name: self._situation(name, nodes) for name, pods in self._apps.items() if pods.pending}
+        return {name: self._waiting_app(name, nodes) for name, pods in self._apps.items() if pods.pending}
 
     def diagnose(self, as_of: AsOf, detail: Detail) -> Iterator[AppDiagnosis]:
-        situations, agents = self._situations(as_of), dict[object, Agent]()
+        situations, agents = self._waiting_apps(as_of), dict[object, Agent]()
         rivals = list(situations.values())
         for name, pods in self._apps.items():
             if name in situations:
-                yield Explanation(situations[name], rivals, agents, self._contexts).diagnosis(as_of, detail.with_fixes)
+                yield DiagnosisBuilder(situations[name], rivals, agents, self._contexts).diagnosis(
+                    as_of, detail.with_fixes
+                )
                 continue
             evidence = pods.settled()
             troubles = Counter(pod.manifest.trouble for _, pod in self._nodes.pods_of.get(name, ()))
@@ -143,13 +145,13 @@ class KubernetesTracker(Tracker):
             yield pods.diagnosis(name or None, "kubernetes", evidence.state, verdict_on(evidence, TERMS), as_of)
 
     def wait_history(self, as_of: AsOf) -> Iterator[AppHistory]:
-        self._situations(as_of)
+        self._waiting_apps(as_of)
         return (AppHistory(name or None, pods.history(as_of)) for name, pods in self._apps.items())
 
     def why_nothing_is_listed(self, as_of: AsOf) -> str | None:
         lists = self._inventory.lists
         if not lists.has_pods:
-            return f"the input has no list of pods; {self.tenants_advice}"
+            return f"the input has no list of pods; {self.running_advice}"
         last = lists.last_of_pods
         is_dated = last and last.extent and last.extent.is_dated and last.source.snapshot
         if last and is_dated and as_of.now - last.at > LONGEST_SILENCE and not as_of.is_current:
@@ -164,10 +166,10 @@ class KubernetesTracker(Tracker):
         if not lists.has_pods:
             return
         if unseen := [name for name in self._definitions if wanted.has_app(name) and self._lacks_pods(name)]:
-            yield f"{listed(unseen)} should have more pods than the input shows; {self.tenants_advice}"
+            yield f"{listed(unseen)} should have more pods than the input shows; {self.running_advice}"
         owned = [each.name for each in apps if kind_of(each.app_id) == "deployment" and each.state == "placed"]
         if owned and lists.kinds and lists.kinds.isdisjoint(("Deployment", "Event")):
-            yield f"without the deployments, it does not show whether {listed(owned)} lacks pods; {self.tenants_advice}"
+            yield f"without the deployments, it does not show whether {listed(owned)} lacks pods; {self.running_advice}"
 
     def _lacks_pods(self, name: str) -> bool:
         if kind_of(name) not in ("deployment", "statefulset") or (name in self._apps and self._apps[name].pending):
@@ -177,12 +179,12 @@ class KubernetesTracker(Tracker):
     def is_shown_not_to_wait(self, wanted: Filter, as_of: AsOf) -> bool:
         return any(map(wanted.has_app, self._definitions))
 
-    def demands(self, as_of: AsOf) -> Mapping[str, Demand]:
-        waiting = {name: each.demand() for name, each in self._situations(as_of).items()}
+    def placement_requests(self, as_of: AsOf) -> Mapping[str, PlacementRequest]:
+        waiting = {name: each.request() for name, each in self._waiting_apps(as_of).items()}
         known = (*self._definitions, *self.nodes.pods_of)
-        return {name: Demand(App(name=name, amounts={})) for name in known} | waiting
+        return {name: PlacementRequest(App(name=name, amounts={})) for name in known} | waiting
 
-    def tenants(self) -> Iterator[RunningWorkload]:
+    def running_workloads(self) -> Iterator[RunningWorkload]:
         for name, pods in self.nodes.pods_of.items():
             # During a rollout, the larger pod stands for all.
             _, pod = max(pods, key=lambda pair: (pair[1].amounts.get("cpus", 0), pair[1].amounts.get("mem", 0)))
@@ -193,7 +195,9 @@ class KubernetesTracker(Tracker):
                 name, partial(running_app, name, pod, self.nodes, len(pods)), pod.amounts, on, fixed, is_local
             )
 
-    def proposal(self, definition: Definition | None, live: Demand | None, settings: Settings) -> Demand:
+    def proposal(
+        self, definition: Definition | None, live: PlacementRequest | None, settings: Settings
+    ) -> PlacementRequest:
         name = definition.app_id if definition else live.app.name if live else None
         stored, own = self._definitions.get(name or ""), self.nodes.pods_of.get(name or "", [])
         source, pending = definition or stored, len(self._apps[name].pending) if name and name in self._apps else 0
@@ -225,7 +229,7 @@ class KubernetesTracker(Tracker):
         )
         app = replace(app, imposed=imposed, surroundings=around, quotas=tuple(self._quotas(app, pending))).compiled()
         self._applied |= {name} if name and is_unchanged else set()
-        return Demand(app, running=app.running, tasks=tuple(host for host, _ in own))
+        return PlacementRequest(app, running=app.running, tasks=tuple(host for host, _ in own))
 
     def _quotas(self, app: PodApp, pending: int) -> Iterator[Quota]:
         """What its own pending pods and its old ones hold of a quota is there for the new."""
@@ -236,14 +240,14 @@ class KubernetesTracker(Tracker):
             free = {name: left + back * amounts.get(name, 0.0) for name, left in (each.free or {}).items()}
             yield Quota(f"the ResourceQuota {each.queue}", reason.QUEUE_QUOTA, free, each.total)
 
-    def fix(self, remedy: FixCandidate, app: App) -> Fix:
-        return kubernetes_fix(remedy, app, self._contexts, is_applied=app.name in self._applied)
+    def fix(self, candidate: FixCandidate, app: App) -> Fix:
+        return kubernetes_fix(candidate, app, self._contexts, is_applied=app.name in self._applied)
 
     def cluster_fixes(self, fixes: list[Fix], app: App, matcher: Matcher, kinds: Sequence[Host]) -> list[Fix]:
         return with_commands(super().cluster_fixes(fixes, app, matcher, kinds), self._contexts)
 
     def advice(self, unchecked: str) -> str | None:
-        return _ADVICE.get(unchecked, self.tenants_advice)
+        return _ADVICE.get(unchecked, self.running_advice)
 
     def forget(self, apps_before: Instant, hosts_before: Instant) -> None:
         running = self.nodes.pods_of

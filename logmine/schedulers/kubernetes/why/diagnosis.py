@@ -32,7 +32,7 @@ from logmine.schedulers.kubernetes.why.workloads import kind_of, pending_app
 from logmine.schedulers.shared.fixes import with_cluster_fixes
 from logmine.schedulers.shared.host_rows import judged_host
 from logmine.schedulers.shared.pods import PendingPods, add_messages_and_nodes, recency
-from logmine.schedulers.shared.tracker import Demand, Loan
+from logmine.schedulers.shared.state import PlacementRequest, QueueLimits
 
 _MORE = "For the rest: kubectl get nodes,pods,deploy -A -o json{} | logmine why"
 # What nodes and pods do not show, so that only the scheduler's word does.
@@ -42,11 +42,11 @@ _UNFIXABLE = (WaitCause.GATED, WaitCause.FITS_NOW, WaitCause.UNKNOWN)
 _OF_A_DAEMON = "its controller pins each pod to one node, so room on another does not help"
 
 
-class Situation:
+class WaitingApp:
     """`lent`: what the scheduler that has queues holds against these pods."""
 
     def __init__(
-        self, name: str, pods: PendingPods, definition: Definition | None, nodes: Nodes, lent: Loan | None
+        self, name: str, pods: PendingPods, definition: Definition | None, nodes: Nodes, lent: QueueLimits | None
     ) -> None:
         self.name, self.pods, self.nodes, self.lent = name, pods, nodes, lent
         asks = sorted(pods.pending.values(), key=attrgetter("at"), reverse=True)
@@ -67,9 +67,11 @@ class Situation:
                 hosts[index] = replace(hosts[index], hard_failures=hosts[index].hard_failures | hard_failures)
             self.matcher = Matcher(hosts)
 
-    def demand(self) -> Demand:
+    def request(self) -> PlacementRequest:
         app = self.app or App(amounts={})
-        return Demand(app, [] if self.matcher is self.nodes.matcher else list(self.matcher.hosts), is_waiting=True)
+        return PlacementRequest(
+            app, [] if self.matcher is self.nodes.matcher else list(self.matcher.hosts), is_waiting=True
+        )
 
 
 def message_evidence(said: Rejection) -> Evidence:
@@ -79,13 +81,13 @@ def message_evidence(said: Rejection) -> Evidence:
     return Evidence(state="waiting", said=said, counts=ranked_counts(said))
 
 
-class Explanation:
+class DiagnosisBuilder:
     def __init__(
-        self, situation: Situation, rivals: Sequence[Situation], agents: dict[object, Agent], contexts: Contexts
+        self, waiting_app: WaitingApp, rivals: Sequence[WaitingApp], agents: dict[object, Agent], contexts: Contexts
     ) -> None:
         """`agents` are shared between workloads, which mostly fail alike on a node."""
-        self._situation, self._rivals, self._agents = situation, rivals, agents
-        self._app, self._matcher = situation.app, situation.matcher
+        self._waiting_app, self._rivals, self._agents = waiting_app, rivals, agents
+        self._app, self._matcher = waiting_app.app, waiting_app.matcher
         self._contexts = contexts
         self._notes: list[str] = []
         self._failures = self._matcher.failures(replace(self._app, quotas=())) if self._app else []
@@ -102,13 +104,15 @@ class Explanation:
         return verdict_on(evidence, TERMS), fixes
 
     def diagnosis(self, as_of: AsOf, with_fixes: bool) -> AppDiagnosis:
-        situation, app = self._situation, self._app
+        waiting_app, app = self._waiting_app, self._app
         verdict, fixes = self.verdict(with_fixes)
-        entry = situation.pods.diagnosis(situation.name or None, "kubernetes", "waiting", verdict, as_of)
-        entry.instances_waiting = len(situation.pods.pending.keys() - {NOT_CREATED}) or None
-        add_messages_and_nodes(entry, situation.causes, list(map(self._agent, situation.nodes.events, self._failures)))
-        if situation.lent:
-            entry.queue = situation.lent.queue
+        entry = waiting_app.pods.diagnosis(waiting_app.name or None, "kubernetes", "waiting", verdict, as_of)
+        entry.instances_waiting = len(waiting_app.pods.pending.keys() - {NOT_CREATED}) or None
+        add_messages_and_nodes(
+            entry, waiting_app.causes, list(map(self._agent, waiting_app.nodes.events, self._failures))
+        )
+        if waiting_app.lent:
+            entry.queue = waiting_app.lent.queue
         entry.needs = needs_of(app.spec)["needs"] if app else Needs()
         entry.fixes, entry.notes = fixes, self._notes
         return entry
@@ -124,19 +128,19 @@ class Explanation:
         return free if isinstance(free, dict) else dict(free)
 
     def _evidence(self) -> Evidence:
-        situation, app, said, hosts = self._situation, self._app, self._situation.said, self._matcher.hosts
-        evidence = Evidence(state="waiting", app=app, said=said, not_created=situation.not_created)
+        waiting_app, app, said, hosts = self._waiting_app, self._app, self._waiting_app.said, self._matcher.hosts
+        evidence = Evidence(state="waiting", app=app, said=said, not_created=waiting_app.not_created)
         evidence.if_unknown = "it is pending, and no scheduler has said why"
         roomy = [each.host or "" for each in self._failures if not each.reasons]
         is_partial = not self._failures or (app and reason.CONSTRAINT in app.spec.unjudged) or hosts[0].guessed
         if is_partial and (app or said) and (roomy or not self._failures):
-            self._notes.append(_MORE.format(self._contexts.flag([situation.name]) or ""))
+            self._notes.append(_MORE.format(self._contexts.flag([waiting_app.name]) or ""))
         # The scheduler's word outranks the matcher, where the matcher finds room or cannot judge.
         if said and roomy and not (app and app.quotas and classify(replace(evidence, said=None)).quota):
             doubt = "Either that is new, or the input lacks some pods or rules."
             self._notes.append(f"The input shows room on {listed(roomy, 3)}. {doubt}")
             self._failures = []
-        if said and (not self._failures or self._matcher is not situation.nodes.matcher):
+        if said and (not self._failures or self._matcher is not waiting_app.nodes.matcher):
             evidence.counts = ranked_counts(said)
         elif app and not (roomy and is_partial):
             evidence.failures = self._failures
@@ -151,17 +155,17 @@ class Explanation:
         return evidence
 
     def _fixes(self, app: PodApp) -> list[Fix]:
-        matcher, situation = self._matcher, self._situation
+        matcher, waiting_app = self._matcher, self._waiting_app
         remedies = find_fixes(app, matcher)
-        fixes = [kubernetes_fix(remedy, app, self._contexts, is_applied=True) for remedy in remedies]
-        for fix, remedy in zip(fixes, remedies, strict=True):
+        fixes = [kubernetes_fix(candidate, app, self._contexts, is_applied=True) for candidate in remedies]
+        for fix, candidate in zip(fixes, remedies, strict=True):
             # Without its deployment, the pace of a rollout is taken to be the default.
-            if remedy.app.rollout and kind_of(app.name) == "deployment" and not situation.has_definition:
-                beside = replace(remedy.app, rollout=None, waiting=app.waiting + remedy.app.rollout.kept)
+            if candidate.app.rollout and kind_of(app.name) == "deployment" and not waiting_app.has_definition:
+                beside = replace(candidate.app, rollout=None, waiting=app.waiting + candidate.app.rollout.kept)
                 fix.unchecked += (reason.UPGRADE,) * (matcher.place(beside).total < beside.waiting)
-            if remedy.app.rollout and reason.OFFER_ORDER not in fix.unchecked:
-                fix.unchecked += (reason.OFFER_ORDER,) * self._is_contested(remedy.app.rollout)
-        kinds = [matcher.hosts[matcher.index_of()[kind.name]] for kind in situation.nodes.kinds]
+            if candidate.app.rollout and reason.OFFER_ORDER not in fix.unchecked:
+                fix.unchecked += (reason.OFFER_ORDER,) * self._is_contested(candidate.app.rollout)
+        kinds = [matcher.hosts[matcher.index_of()[kind.name]] for kind in waiting_app.nodes.kinds]
         fixes = with_commands(with_cluster_fixes(fixes, app, matcher, kinds, cordons=True), self._contexts)
         for fix in (fix for fix in fixes if fix.changes[0].what in ("hosts", "larger_hosts", "uncordon")):
             empty = [copy_of(matcher.hosts[matcher.index_of()[name]], 0) for name in fix.hosts[:3]]
@@ -179,5 +183,5 @@ class Explanation:
         return self._has_rival(list(freed.values()))
 
     def _has_rival(self, hosts: Sequence[Host]) -> bool:
-        others = [each.app for each in self._rivals[: _MOST_RIVALS + 1] if each is not self._situation and each.app]
+        others = [each.app for each in self._rivals[: _MOST_RIVALS + 1] if each is not self._waiting_app and each.app]
         return len(self._rivals) > _MOST_RIVALS or any(map(Matcher(hosts).with_room, others))

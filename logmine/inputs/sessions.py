@@ -5,18 +5,18 @@ from typing import Any
 
 import httpx
 
-from logmine.inputs.arrivals import Arrivals, Document, Ended, Opened, Poll, ServerMark
 from logmine.inputs.http import Fetch, HttpError, Server
+from logmine.inputs.items import Document, Ended, InputItems, Opened, Poll, ServerCheckpoint
 from logmine.inputs.streams import as_stream
-from logmine.run_report import Report
+from logmine.run_report import RunReport
 
 # Reads a server once.
-Poller = Callable[[], Arrivals]
+Poller = Callable[[], InputItems]
 
 
-class Visit:
+class ServerSession:
     def __init__(
-        self, report: Report, server: Server, mark: ServerMark, follow: bool, apps: Sequence[str] | None
+        self, report: RunReport, server: Server, mark: ServerCheckpoint, follow: bool, apps: Sequence[str] | None
     ) -> None:
         """`apps`: unless None, the server is also asked where these and the waiting apps run."""
         self.report, self.server, self.mark, self.follow, self.apps = report, server, mark, follow, apps
@@ -46,10 +46,10 @@ class Visit:
     def documents(self, *documents: Any) -> Poll:
         return self.polled([Document(self.server.name, each) for each in documents])
 
-    def one_reply(self, url: httpx.URL) -> Arrivals:
+    def one_reply(self, url: httpx.URL) -> InputItems:
         yield self.documents((yield from self.get(url)))
 
-    def download(self) -> Arrivals:
+    def download(self) -> InputItems:
         name, blocks = self.server.name, self.server.get(self.server.url)
         if self.follow:
             yield self.polled([Opened(name), (yield from self.server.whole(blocks)), Ended()])

@@ -26,7 +26,7 @@ from logmine.schedulers.marathon.why.refusals import Refusals, funnel
 from logmine.schedulers.shared.fixes import lack_of_room
 
 
-class Explanation:
+class DiagnosisBuilder:
     """`shared_until`: the time of the last unassigned rejection that could be this app's."""
 
     def __init__(
@@ -65,7 +65,7 @@ class Explanation:
         if current:
             until = current.end or max(until, min(current.confirmed_until, as_of.now))
         self._obstacles = Obstacles(agents, refusals, history, definition, since, until, shared_until)
-        self.demand, self._notes = self._obstacles.demand, self._obstacles.notes
+        self.request, self._notes = self._obstacles.request, self._obstacles.notes
 
     def end_with_its_candidates(self, were_placed: bool) -> None:
         """Note that it is a group of unnamed rejections, and that none of the apps behind it waits."""
@@ -73,7 +73,7 @@ class Explanation:
 
     def diagnosis(self, app: str | None, detail: Detail) -> AppDiagnosis:
         refusals, history, obstacles, now = self._refusals, self._history, self._obstacles, self._as_of.now
-        self.demand.app = replace(self.demand.app, name=app)
+        self.request.app = replace(self.request.app, name=app)
         evidence, fixes = self._waiting(detail) if self.state == "waiting" else (self._not_waiting(), [])
         verdict, counts, counters = verdict_on(evidence, TERMS), refusals.counts(), obstacles.counters
         last_offers, blocked = Counter[str](), Counter[str]()
@@ -126,7 +126,7 @@ class Explanation:
             self._notes.append(f"No fix counts on the last offer from {listed(names)}. Each such agent {why}.")
 
     def _other_hosts(self, rows: HostRows) -> list[Agent]:
-        app, agents, obstacles = self.demand.app, self._agents, self._obstacles
+        app, agents, obstacles = self.request.app, self._agents, self._obstacles
         if self.state != "waiting" or not app.amounts:
             return []
         changed = []
@@ -177,7 +177,7 @@ class Explanation:
             evidence.ending = self._ending
         elif self.state == "placed":
             evidence.crashes = history.crashes if history.keeps_crashing(now) else 0
-            evidence.app, evidence.rejections = self.demand.app, self._refusals.count
+            evidence.app, evidence.rejections = self.request.app, self._refusals.count
             since = evidence.last_wait.start if evidence.last_wait else NEVER
             evidence.failures = [
                 NodeFailure(

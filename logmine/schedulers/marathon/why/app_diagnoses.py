@@ -13,12 +13,12 @@ from logmine.model.needs import Needs
 from logmine.model.time import NEVER
 from logmine.model.words import counted, listed
 from logmine.schedulers.marathon.why.agents import KnownAgents
-from logmine.schedulers.marathon.why.explanation import Explanation
+from logmine.schedulers.marathon.why.diagnosis import DiagnosisBuilder
 from logmine.schedulers.marathon.why.queue_history import QueueHistory
 from logmine.schedulers.marathon.why.refusals import Refusals
 from logmine.schedulers.marathon.why.spread import assumed
 from logmine.schedulers.marathon.why.unnamed import Group, Groups, rejoin
-from logmine.schedulers.shared.tracker import Demand
+from logmine.schedulers.shared.state import PlacementRequest
 
 
 class _Unassigned:
@@ -30,7 +30,7 @@ class _Unassigned:
         self.complete = True
 
 
-class Roster:
+class AppDiagnoses:
     def __init__(
         self,
         as_of: AsOf,
@@ -55,7 +55,7 @@ class Roster:
                 rest.complete = rest.complete and bool(group.candidates and apps)
         self._rest = list(unassigned.values())
 
-    def _explanation(self, app: str) -> Explanation:
+    def _explanation(self, app: str) -> DiagnosisBuilder:
         refusals = self._refusals.get(app) or Refusals()
         if app in self._assigned:
             own, refusals = refusals, Refusals()
@@ -68,20 +68,20 @@ class Roster:
             # Rejections that name no app also show that it waits again after a gap.
             groups = [refusals, *(e.evidence for e in self._rest if e.complete and app in e.candidates)]
             wait.resumed = tuple({*wait.resumed, *(at for each in groups for at in each.resumed())})
-        return Explanation(
+        return DiagnosisBuilder(
             self._agents, self._as_of, refusals, history, self._definitions.get(app), shared, self._has_heartbeats
         )
 
-    def demands(self) -> dict[str, Demand]:
-        demands = {
-            app: self._explanation(app).demand for app in {**self._histories, **self._assigned, **self._definitions}
+    def placement_requests(self) -> dict[str, PlacementRequest]:
+        requests = {
+            app: self._explanation(app).request for app in {**self._histories, **self._assigned, **self._definitions}
         }
         for app, definition in self._definitions.items():
-            if not (demand := demands[app]).is_waiting:
-                demand.app = replace(demand.app, waiting=max(definition.instances - demand.app.running, 0))
-        for demand in (each for each in demands.values() if each.is_waiting and each.running and each.tasks is None):
-            demand.app = assumed(demand.app, list(map(demand.viewer(), self._agents.listed_hosts())))
-        return demands
+            if not (request := requests[app]).is_waiting:
+                request.app = replace(request.app, waiting=max(definition.instances - request.app.running, 0))
+        for request in (each for each in requests.values() if each.is_waiting and each.running and each.tasks is None):
+            request.app = assumed(request.app, list(map(request.apply_scheduler_results, self._agents.listed_hosts())))
+        return requests
 
     def diagnoses(self, detail: Detail) -> Iterator[AppDiagnosis]:
         if len({*self._histories, *self._assigned}) + len(self._rest) == 1:
@@ -96,7 +96,9 @@ class Roster:
 
     def _unnamed(self, rest: _Unassigned, detail: Detail) -> AppDiagnosis:
         history = _implied_history(rest.evidence)
-        explanation = Explanation(self._agents, self._as_of, rest.evidence, history, None, NEVER, self._has_heartbeats)
+        explanation = DiagnosisBuilder(
+            self._agents, self._as_of, rest.evidence, history, None, NEVER, self._has_heartbeats
+        )
         histories = [self._histories[app] for app in rest.candidates if app in self._histories]
         states = {history.state for history in histories}
         if rest.complete and states and states <= {"placed", "gone"}:

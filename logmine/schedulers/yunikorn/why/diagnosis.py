@@ -18,23 +18,23 @@ from logmine.placement.search import find_fixes
 from logmine.schedulers.shared.fixes import fix_of, lack_of_room, with_cluster_fixes
 from logmine.schedulers.shared.host_rows import judged_host
 from logmine.schedulers.shared.pods import add_messages_and_nodes
-from logmine.schedulers.yunikorn.why.demand import Situation
 from logmine.schedulers.yunikorn.why.fixes import describe
+from logmine.schedulers.yunikorn.why.request import WaitingApp
 
 _SHOWN_ASIDES = 10
 TERMS = POD_TERMS._replace(scheduler="YuniKorn")
 
 
-class Explanation:
+class DiagnosisBuilder:
     """`has_rivals`: other applications wait for room too."""
 
-    def __init__(self, situation: Situation, has_rivals: bool) -> None:
-        self._situation, self._has_rivals = situation, has_rivals
-        self._pods, self._cause, self._app = situation.pods, situation.cause, situation.demand.app
-        self._failures, self._notes = situation.stops if situation.nodes else [], situation.demand.notes
+    def __init__(self, waiting_app: WaitingApp, has_rivals: bool) -> None:
+        self._waiting_app, self._has_rivals = waiting_app, has_rivals
+        self._pods, self._cause, self._app = waiting_app.pods, waiting_app.cause, waiting_app.request.app
+        self._failures, self._notes = waiting_app.stops if waiting_app.nodes else [], waiting_app.request.notes
 
     def diagnosis(self, app: str, as_of: AsOf, with_fixes: bool) -> AppDiagnosis:
-        situation, evidence = self._situation, self.evidence(as_of.now)
+        waiting_app, evidence = self._waiting_app, self.evidence(as_of.now)
         cause = classify(evidence).cause
         is_fixable = evidence.state == "waiting" and cause not in (WaitCause.GANG_TIMEOUT, WaitCause.UNKNOWN)
         fixes = self._fixes() if with_fixes and is_fixable else []
@@ -42,16 +42,16 @@ class Explanation:
             evidence.remarks.append(lack_of_room(fixes, self._failures) or "")
         entry = self._pods.diagnosis(app, "yunikorn", evidence.state, verdict_on(evidence, TERMS), as_of)
         if entry.is_stuck:
-            entry.instances_waiting = situation.asks[0].count if situation.is_sum else len(situation.asks) or None
+            entry.instances_waiting = waiting_app.asks[0].count if waiting_app.is_sum else len(waiting_app.asks) or None
         shows_nodes = entry.is_stuck or cause is WaitCause.GANG_TIMEOUT
-        agents = list(map(self._agent, situation.nodes, self._failures)) if shows_nodes else []
-        add_messages_and_nodes(entry, situation.causes, agents)
+        agents = list(map(self._agent, waiting_app.nodes, self._failures)) if shows_nodes else []
+        add_messages_and_nodes(entry, waiting_app.causes, agents)
         if agents and cause is not WaitCause.GANG_TIMEOUT:
             entry.inferred.append("verdict")
-        asides = dict.fromkeys(words_of(each) for each in situation.causes if reason.OTHER in each.reasons)
+        asides = dict.fromkeys(words_of(each) for each in waiting_app.causes if reason.OTHER in each.reasons)
         untold = [said for said in asides if said not in entry.verdict]
         self._notes += [f"YuniKorn also said: {said}." for said in untold[:_SHOWN_ASIDES]]
-        entry.needs, entry.fixes, entry.notes = situation.needs, fixes, self._notes
+        entry.needs, entry.fixes, entry.notes = waiting_app.needs, fixes, self._notes
         return entry
 
     def _agent(self, node: Capacity, stop: NodeFailure) -> Agent:
@@ -59,16 +59,16 @@ class Explanation:
         return judged_host(stop, node.time, () if stop.constraints else (reason.CONSTRAINT,), offered, node.source)
 
     def _fixes(self) -> list[Fix]:
-        situation, fixes = self._situation, list[Fix]()
-        if situation.is_sum or not (self._app.amounts or self._cause) or situation.partition.is_empty:
+        waiting_app, fixes = self._waiting_app, list[Fix]()
+        if waiting_app.is_sum or not (self._app.amounts or self._cause) or waiting_app.partition.is_empty:
             return []
         # Each predicate is the first to fail on some node, so lifting any one may do.
-        for demand in (situation.demand, *map(situation.refused_by, situation.predicates[1:])):
-            remedies = find_fixes(demand.app, Matcher(demand.hosts))
-            found = [fix_of(each, demand.app, describe, inferred=bool(situation.nodes)) for each in remedies]
+        for request in (waiting_app.request, *map(waiting_app.refused_by, waiting_app.predicates[1:])):
+            remedies = find_fixes(request.app, Matcher(request.hosts))
+            found = [fix_of(each, request.app, describe, inferred=bool(waiting_app.nodes)) for each in remedies]
             fixes += [fix for fix in found if not any(all(c in fix.changes for c in each.changes) for each in fixes)]
-        hosts = situation.demand.hosts if situation.nodes else []
-        kinds = [hosts[at] for at in situation.partition.kinds if hosts]
+        hosts = waiting_app.request.hosts if waiting_app.nodes else []
+        kinds = [hosts[at] for at in waiting_app.partition.kinds if hosts]
         fixes = with_cluster_fixes(fixes, self._app, Matcher(hosts), kinds, cordons=True)
         for fix in fixes:
             if self._has_rivals and fix.changes[0].what in ("hosts", "larger_hosts", "uncordon"):
@@ -76,7 +76,7 @@ class Explanation:
         return fixes
 
     def evidence(self, now: Instant) -> Evidence:
-        situation, pods, said = self._situation, self._pods, self._cause
+        waiting_app, pods, said = self._waiting_app, self._pods, self._cause
         if not pods.pending and not said:
             return pods.settled()
         evidence = Evidence(state="waiting", app=self._app, failures=self._failures, said=said)
@@ -87,31 +87,31 @@ class Explanation:
         backoff = pods.backoff
         if backoff and (left := (backoff.delay_seconds or 0) - (span_between(backoff.at, now) or 0)) > 0:
             evidence.state, evidence.is_backing_off, evidence.backoff_seconds = "backoff", True, left
-        evidence.has_no_hosts = situation.partition.is_empty
-        evidence.said = next(iter(situation.predicates), said if said and said.hostname else None)
-        evidence.remarks = [f"YuniKorn also said “{words_of(each)}”" for each in situation.predicates[1:3]]
-        if situation.nodes:
+        evidence.has_no_hosts = waiting_app.partition.is_empty
+        evidence.said = next(iter(waiting_app.predicates), said if said and said.hostname else None)
+        evidence.remarks = [f"YuniKorn also said “{words_of(each)}”" for each in waiting_app.predicates[1:3]]
+        if waiting_app.nodes:
             self._add_nodes(evidence)
         else:
             self._add_what_is_known_without_nodes(evidence)
         return evidence
 
     def _add_nodes(self, evidence: Evidence) -> None:
-        if not self._situation.required:
-            evidence.all_hosts = self._situation.demand.hosts
+        if not self._waiting_app.required:
+            evidence.all_hosts = self._waiting_app.request.hosts
         # YuniKorn shows no taints or selectors, so a node with room need not take it.
         if any(not each.reasons for each in self._failures):
             evidence.failures = ()
             evidence.if_unknown = "some nodes have room, so it may be about to start"
 
     def _add_what_is_known_without_nodes(self, evidence: Evidence) -> None:
-        situation, root = self._situation, self._situation.partition.queues.get("root")
+        waiting_app, root = self._waiting_app, self._waiting_app.partition.queues.get("root")
         if any(each.reason == reason.QUEUE_QUOTA and not each.limit for each in self._app.quotas):
             self._notes.append("A full cluster gives the same message. Add the nodes and queues to the input to tell.")
-        evidence.failures = [each for each in situation.stops if each.reasons] if situation.predicates else ()
+        evidence.failures = [each for each in waiting_app.stops if each.reasons] if waiting_app.predicates else ()
         free = (root.free if root else None) or {}
         evidence.lacking_in_all = [name for name, need in self._app.amounts.items() if free.get(name, need) < need]
         evidence.if_unknown = "add the nodes and queues to the input"
-        if situation.is_sum:
-            wants = listed([TERMS.quantity(name, need) for name, need in situation.needs.amounts().items() if need])
+        if waiting_app.is_sum:
+            wants = listed([TERMS.quantity(name, need) for name, need in waiting_app.needs.amounts().items() if need])
             evidence.if_unknown = f"it asks for {wants} in all, and this reply lists neither its pods nor a cause"

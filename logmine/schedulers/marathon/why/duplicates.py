@@ -6,7 +6,7 @@ from logmine.cluster.recent_keys import RecentKeys
 from logmine.model.events import Rejection
 
 
-class Accounts:
+class DuplicateAttempts:
     def __init__(self, window: int) -> None:
         self._window = window
         # By offer, and by app or size: the log's accounts less the snapshots'.
