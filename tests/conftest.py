@@ -14,6 +14,16 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# Each starts a program that is not logmine: a broker, an object store, Dask, Chromium or a control plane.
+_OUTSIDE_PROGRAMS = {"broker", "mock", "endpoint", "dask_cluster", "browser", "running_plane"}
+
+
+def pytest_collection_modifyitems(items):
+    """Marks the tests that need an outside program. A test is skipped only for the lack of one."""
+    for item in items:
+        if _OUTSIDE_PROGRAMS.intersection(item.fixturenames) or item.get_closest_marker("skipif"):
+            item.add_marker(pytest.mark.program)
+
 
 @pytest.fixture
 def start():

@@ -111,6 +111,7 @@ def test_the_python_in_the_readme_gives_what_it_shows(monkeypatch):
     assert attempted and not failed
 
 
+@pytest.mark.program
 def test_the_python_examples_pass_mypy(tmp_path):
     api = pytest.importorskip("mypy.api", reason="mypy comes with the lint extra")
     [block], [planning] = blocks("README.md", "pycon"), blocks("docs/planning.md", "python")

@@ -2,18 +2,15 @@
 
 import contextlib
 import gzip
-import os
 import re
-import subprocess
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.helpers import LOGMINE, ids, json_lines, rejections, run
+from tests.helpers import ids, json_lines, rejections, run
 from tests.simulator import simulate
 from tests.simulator.envelopes import render
 
@@ -112,10 +109,8 @@ def test_no_sequence_of_commands_slips_kills_rotations_and_expiries_loses_anythi
                 files = [*logs, *sorted(Path("out").glob("part-*"))]
                 eater = EATERS[number % len(EATERS)].format(files[number % len(files)])
                 words = {"slip": f"{SLIPS[number % len(SLIPS)]} --output-dir out", "eat": eater}
-                command = [*LOGMINE, *words.get(step, "logs --output-dir out").split()]
-                with suppress(subprocess.TimeoutExpired):
-                    limit = 0.1 + number / 4000 if step == "kill" else 60
-                    subprocess.run(command, capture_output=True, timeout=limit, env={**os.environ, "TZ": "UTC"})
+                killed_at = 1 + number % 12 if step == "kill" else None
+                run(*words.get(step, "logs --output-dir out").split(), killed_at=killed_at)
                 assert {path: path.read_bytes() for path in logs} == inputs
             assert before <= set(stored()) and len(stored()) == len(set(stored()))
         assert set(stored()) >= IDS[days - 1]

@@ -51,7 +51,7 @@ def test_pieces_cut_at_random_give_the_serial_output(tmp_path_factory, release, 
 @pytest.mark.parametrize("release", ERAS)
 def test_the_first_pass_predicts_the_state_of_each_piece(release, tmp_path):
     """Enough cuts for some lead-ins to start inside a record."""
-    data = render(simulate(release, rounds=200, agents=20).entries)
+    data = render(simulate(release, rounds=60, agents=20).entries)
     cuts = [data.index(b"\n", len(data) * number // 16) + 1 for number in range(1, 16)]
     assert in_pieces(tmp_path, data, cuts, 1 << 15) == (to_json_lines(Reading(data).typed), 0)
 

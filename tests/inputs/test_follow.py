@@ -181,7 +181,7 @@ def test_a_full_disk_leaves_the_state_file_as_it_was(files):
     assert log.with_name("state").read_bytes() == saved
 
 
-@pytest.mark.parametrize("to_kafka", [False, True], ids=["file", "kafka"])
+@pytest.mark.parametrize("to_kafka", [False, pytest.param(True, marks=pytest.mark.program)], ids=["file", "kafka"])
 def test_twenty_kills_with_rotations_between_lose_nothing(to_kafka, start, files, request, topic):
     log, output, flags = files
     data, rng = render(simulate("1.6.590", rounds=200).entries), random.Random(20)

@@ -53,7 +53,7 @@ def test_a_full_disk_under_a_compressed_file_is_an_error(tmp_path):
 
 def test_csv_has_a_row_for_each_event_of_any_type():
     events, table = json_lines(run(*EVERY_TYPE).stdout), run(*EVERY_TYPE, "--format", "csv").stdout
-    assert len({event["type"] for event in events}) == 8
+    assert len({event["type"] for event in events}) == 9
     assert [(row["type"], row["id"]) for row in rows(table)] == [(event["type"], event["id"]) for event in events]
     rare = {"cluster": "a", "other_needs": {"fpga": 1}, "free": {"gpus": 1}, "total": {"gpus": 2}}
     rare["last_offer_at"] = "2016-05-02T10:15:30Z"

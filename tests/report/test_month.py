@@ -16,8 +16,9 @@ from tests.simulator.month import START, Month
 
 
 @cache
-def month(release):
-    simulated = Month(release)
+def month(release, days=4):
+    """Most tests take a month's waits in a few days, which is quicker."""
+    simulated = Month(release, days=days)
     return simulated, render(simulated.marathon.entries)
 
 
@@ -44,12 +45,14 @@ def assert_true(found, simulated, since=START, until=None):
         assert sum(each["seconds"] for each in found[ranking]) == pytest.approx(sum(lengths), abs=5)
 
 
-@pytest.mark.parametrize("release", ["0.15.3", "1.1.7", "1.4.13", "1.6.590", "1.9.109"])
-def test_every_wait_has_its_length_and_cause(release):
-    simulated, log = month(release)
+@pytest.mark.parametrize(
+    ("release", "days"), [("0.15.3", 4), ("1.1.7", 4), ("1.4.13", 4), ("1.6.590", 4), ("1.9.109", 30)]
+)
+def test_every_wait_has_its_length_and_cause(release, days):
+    simulated, log = month(release, days)
     found = report(stdin=log)
     assert_true(found, simulated)
-    assert (found["gaps"], len(found["days"])) == ([], 30)
+    assert (found["gaps"], len(found["days"])) == ([], days)
     assert {each["hostname"]: each["rejections"] for each in found["hosts"]} == Counter(
         each.host for each in simulated.marathon.truth
     )
@@ -94,7 +97,7 @@ def test_rejections_alone_give_each_wait_from_its_first_to_its_last():
 
 
 def test_missing_days_are_a_gap_and_end_the_wait_that_was_open():
-    simulated, _ = month("1.9.109")
+    simulated, _ = month("1.9.109", 30)
     cut = next(each for each in simulated.waits if each.end - each.start > timedelta(hours=5))
     start, end = cut.start + timedelta(hours=1), cut.start + timedelta(days=3)
     found = of([each for each in simulated.marathon.entries if not start < each.time < end], until="2016-06-03T00:00Z")

@@ -9,6 +9,8 @@ from tests.simulator.marathon import Marathon
 
 START = datetime(2016, 5, 1, tzinfo=UTC)
 ROUND_SECONDS = 240
+# About so many waits begin, however many days there are.
+WAITS = 130
 NEEDS_OF_CAUSE = {
     "resources": {"cpus": 16.0},
     "constraint": {"constraints": (("rack", "CLUSTER", "moon"),)},
@@ -35,7 +37,10 @@ class Month:
         self.waits, self._open = [], {}
         marathon.start()
         while marathon.now < START + timedelta(days=days, seconds=-2 * ROUND_SECONDS):
-            if rng.random() < 0.012 and (name := f"/team/app{rng.randrange(9)}") not in self._open:
+            if (
+                rng.random() < WAITS / (days * 86_400 / ROUND_SECONDS)
+                and (name := f"/team/app{rng.randrange(9)}") not in self._open
+            ):
                 self._begin(name)
             self._round()
 

@@ -44,7 +44,7 @@ SCENARIOS = {
     ),
     "role": ({}, {"role": "edge"}, "Wrong role: n0, n1 and n2", "roles"),
     "fixed_port": ({"fixed_ports": (80,)}, {}, "port 80 is not free on n0, n1 and n2", "ports"),
-    "own_tasks": ({"instances": 4, "constraints": UNIQUE}, {}, "own running tasks", "constraint"),
+    "own_tasks": ({"instances": 4, "constraints": UNIQUE}, {}, "own running instances", "constraint"),
     "gpu_policy": ({}, {"gpus": 2.0}, "GPU agents are held back", "gpu_policy"),
     "maintenance": ({}, {"maintenance": True}, "maintenance: n0, n1 and n2", None),
     "none": ({}, {}, "It does not wait: it was placed", None),
