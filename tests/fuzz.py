@@ -80,7 +80,7 @@ def state(data):
     with suppress(Unsupported):
         first = Decoder("UTC", RunReport())
         first.start("test")
-        events, place = first.feed(halves(data)[0]), first.place()
+        events, place = first.feed(halves(data)[0]), first.position()
         saved = decode_state(encode_state(Progress(decoders={"": first.state()})), "test")
         second = Decoder("UTC", RunReport(), saved.decoders[""])
         second.resume("test", place)

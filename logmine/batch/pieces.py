@@ -74,7 +74,7 @@ def _log_begins_by(raw: IO[bytes]) -> int | None:
     raw.seek(0)
     while raw.tell() < 16 * BLOCK and (line := raw.readline(BLOCK)):
         decoder.feed(line)
-        if decoder.place().mode == "log":
+        if decoder.position().mode == "log":
             return raw.tell()
         if decoder.is_in_long_document:
             break
@@ -130,7 +130,7 @@ def read_piece(decoder: Splitter, piece: Piece) -> Iterator[list[Event]]:
         yield from map(decoder.take, read_file(decoder.report, piece.file))
         return
     if piece.start:
-        decoder.resume(piece.file.name, ReadPosition(piece.start, decoder.place().line, "log"))
+        decoder.resume(piece.file.name, ReadPosition(piece.start, decoder.position().line, "log"))
     else:
         decoder.start(piece.file.name, piece.file.found)
     try:

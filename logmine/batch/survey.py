@@ -91,7 +91,7 @@ def survey(piece: Piece, lead_in: int) -> Survey:
     splitter = Splitter(surveyor, {}, RunReport())
     for _ in read_piece(splitter, piece):
         pass
-    return Survey(surveyor.steps(), splitter.place().line)
+    return Survey(surveyor.steps(), splitter.position().line)
 
 
 def predict(start_state: bytes, found: Survey, zone: str | tzinfo | None) -> bytes:

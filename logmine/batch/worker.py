@@ -135,7 +135,7 @@ def run_job(job: Job, output: AnyPath, archives: bool) -> Outcome:
     outcome = Outcome(end_state, notes.totals, notes.warnings, notes.failures)
     if archives:
         outcome.settled, outcome.unflushed = settled if job.piece.ends_file else unflushed, unflushed
-        outcome.reached = decoder.place().offset
+        outcome.reached = decoder.position().offset
         inventory.describe(outcome, job.piece)
     return outcome
 

@@ -33,7 +33,7 @@ class DecoderState(Struct):
 
 
 class Decoder(Splitter):
-    """One decoder reads a series of inputs, so that an attempt can span two files."""
+    """Decodes a series of inputs, so that an attempt can span two files."""
 
     def __init__(
         self,
@@ -51,21 +51,21 @@ class Decoder(Splitter):
         super().__init__(self.log, state.documents, report, state.line, zone)
 
     def state(self) -> DecoderState:
-        """A view of the live state, to be serialised at once."""
+        """Return a view of the live state, to be serialised at once."""
         return DecoderState(self.log.state(self._line), self._documents, self._line)
 
-    def take(self, arrival: InputItem) -> list[Event]:
-        if isinstance(arrival, Messages):
-            self.report.totals.lines += len(arrival.records)
-            messages = ((value, Source(f"{arrival.name}[{part}]@{at}")) for part, at, value in arrival.records)
+    def take(self, item: InputItem) -> list[Event]:
+        if isinstance(item, Messages):
+            self.report.totals.lines += len(item.records)
+            messages = ((value, Source(f"{item.name}[{part}]@{at}")) for part, at, value in item.records)
             return [event for message in messages for event in self.read_event(*message)]
-        if isinstance(arrival, Document):
-            return self.read_document(arrival.content, arrival.name)
-        if isinstance(arrival, Poll):
-            return self._poll(arrival)
-        if isinstance(arrival, Paused):
-            self._pause(arrival.size, arrival.fresh)
-        return super().take(arrival)
+        if isinstance(item, Document):
+            return self.read_document(item.content, item.name)
+        if isinstance(item, Poll):
+            return self._poll(item)
+        if isinstance(item, Paused):
+            self._pause(item.size, item.fresh)
+        return super().take(item)
 
     def _poll(self, poll: Poll) -> list[Event]:
         try:
@@ -73,7 +73,9 @@ class Decoder(Splitter):
                 with unexpected_shapes():
                     events = poll.content(self._documents)
             else:
-                events = only_new([*(e for each in poll.content for e in self.take(each)), *self.flush()], poll.mark)
+                events = only_new(
+                    [*(e for each in poll.content for e in self.take(each)), *self.flush()], poll.checkpoint
+                )
         except InputError as error:
             named = InputError(f"{poll.name}: {error}")
             if not poll.repeats or self.report.health[poll.name].read_at is None:
@@ -88,7 +90,7 @@ class Decoder(Splitter):
         return events + self._heartbeat(poll)
 
     def _heartbeat(self, poll: Poll) -> list[Event]:
-        """A quiet cluster gives no events, and a reader of them must be able to tell it from a dead one."""
+        """Return a heartbeat when one is due, so that a quiet cluster can be told from a dead one."""
         if not (poll.repeats and poll.alive) or time.monotonic() < self._heartbeat_due:
             return []
         self._heartbeat_due, now = time.monotonic() + HEARTBEAT_SECONDS, format_time(time.time_ns())
@@ -96,25 +98,25 @@ class Decoder(Splitter):
         return [Heartbeat(id=identity, time=now, scheduler=poll.alive, app_id=None, source=Source(poll.name))]
 
     def _pause(self, size: int, fresh: bool) -> None:
-        """A file that is being written ends anywhere. The next run then has the rest of what is open."""
-        half_a_line = self.place().offset < size
+        """Note that a file which is being written ends in mid-line or mid-attempt. The next run finishes that."""
+        half_a_line = self.position().offset < size
         self.leaves_open = fresh and (half_a_line or self.log.expects_more())
         if half_a_line or self.leaves_open:
             what = "line" if half_a_line else "attempt"
             self.report.warn("unfinished", f"{self._name}: its last {what} is unfinished, and waits for the next run")
 
     def flush(self, ended: bool = True) -> list[Event]:
-        """No more is coming, for now or for good."""
+        """Return the events of all that is open, since no more is coming, for now or for good."""
         return self.log.flush() + (self._blocks.flush(ended) if self._blocks else [])
 
     def activity(self) -> object:
-        """Changes whenever the scheduler says more, and not when other daemons do."""
+        """Return a value that changes whenever the scheduler says more, and not when other daemons do."""
         records = self.report.totals.log_records
         return records, self.log.unfinished_size(), self._cutter.held, self._blocks and self._line
 
 
 def flushing_when_quiet(
-    decoder: Decoder, arrivals: Iterable[InputItem], name: str = "-", sharers: int = 1
+    decoder: Decoder, items: Iterable[InputItem], name: str = "-", sharers: int = 1
 ) -> Iterator[tuple[list[Event], bool]]:
     """Each batch, and whether the input is idle. A failure is reported, and ends it.
 
@@ -124,15 +126,15 @@ def flushing_when_quiet(
     report = decoder.report
     quiet, activity = 0.0, decoder.activity()
     try:
-        for arrival in arrivals:
-            if isinstance(arrival, bytes):
+        for item in items:
+            if isinstance(item, bytes):
                 report.reached(name)
-            if not isinstance(arrival, float):
-                yield decoder.take(arrival), False
+            if not isinstance(item, float):
+                yield decoder.take(item), False
                 continue
             if activity != (activity := decoder.activity()):
                 quiet = 0.0
-            was_quiet, quiet = quiet >= QUIET_SECONDS, quiet + arrival * sharers
+            was_quiet, quiet = quiet >= QUIET_SECONDS, quiet + item * sharers
             yield decoder.flush(ended=False) if quiet >= QUIET_SECONDS and not was_quiet else [], True
     except InputError as error:
         report.lost(name, str(error))

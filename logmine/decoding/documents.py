@@ -52,7 +52,7 @@ def unexpected_shapes() -> Iterator[None]:
 
 
 def read_document(document: Any, source: Source, reader_state: ReaderState, report: RunReport) -> list[Event]:
-    """Raises InputError, which says what is wrong and leaves it to the caller to say where."""
+    """Return a document's events. InputError says what is wrong, and the caller adds where."""
     items = document if isinstance(document, list) else [document]
     report.notices.clear()
     with unexpected_shapes():
@@ -64,7 +64,7 @@ def read_document(document: Any, source: Source, reader_state: ReaderState, repo
             results = (each.read_document(document, source, reader_state, report) for each in SCHEDULERS.values())
             events = next((each for each in results if each is not None), None)
     if events is None:
-        raise InputError(_describe_stranger(items[0]))
+        raise InputError(_describe_unknown(items[0]))
     report.totals.documents += 1
     return report.with_notices(events)
 
@@ -76,7 +76,7 @@ def _saved_events(items: list[dict[str, Any]]) -> list[Event]:
 
 
 def _in_utc(value: Any, key: str = "") -> Any:
-    """A database or a script that an event has passed through may have respelt its times."""
+    """Respell all times in UTC, since a database or a script may have changed them."""
     if isinstance(value, dict):
         return {name: _in_utc(each, name) for name, each in value.items()}
     is_time = isinstance(value, str) and (key in ("time", "start") or key.endswith("_at"))
@@ -85,7 +85,7 @@ def _in_utc(value: Any, key: str = "") -> Any:
     return format_time(nanoseconds, 9 if re.search(r"\.\d{7}", value) or nanoseconds % 10**6 else 3)
 
 
-def _describe_stranger(document: Any) -> str:
+def _describe_unknown(document: Any) -> str:
     keys = document.keys() if isinstance(document, dict) else set()
     if "__CURSOR" in keys:
         return _OTHER_MODES

@@ -14,23 +14,23 @@ _ADVICE = "JSON that follows a log is not read; give it as an input of its own"
 
 
 def _opens_json(text: str) -> bool:
-    """Each search is a pass over the input, and in most logs no line starts with a bracket."""
+    """Say whether a line starts with a bracket. In most logs none does, which spares the slower search."""
     opens_list = contains(text, "\n[") and (contains(text, "\n[{") or contains(text, "\n[\n"))
     return bool(opens_list or contains(text, "\n{"))
 
 
 class JsonAfterLog:
-    """Of one input. It speaks once."""
+    """Watches one input, and warns once."""
 
     def __init__(self, report: RunReport) -> None:
         self._report = report
-        self._has_spoken = False
+        self._has_warned = False
         # The end of the last text, since a read can end between a reply's brackets and its first key.
         self._above = "\n"
 
     def look(self, text: str, name: str, lines_before: int) -> list[Event]:
         above, self._above = self._above, (self._above + text[-_OVERLAP:])[-_OVERLAP:]
-        if self._has_spoken:
+        if self._has_warned:
             return []
         found, advice = None, _ADVICE
         if _opens_json(above + text[:_OVERLAP]) or _opens_json(text):
@@ -42,6 +42,6 @@ class JsonAfterLog:
         if not found:
             return []
         source = Source(name, lines_before - above.count("\n") + found.string.count("\n", 0, found.start() + 1) + 1)
-        self._has_spoken = True
+        self._has_warned = True
         self._report.warn("buried", f"{source.where}: {advice}")
         return [notice(INCOMPLETE, source, found[0], message=advice)]

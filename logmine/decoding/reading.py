@@ -63,7 +63,7 @@ def kind_of(name: str) -> str:
 
 
 def has_one_host(names: Iterable[str]) -> bool:
-    """Whether the URLs among these all have the same host and port."""
+    """Say whether the URLs among these all have the same host and port."""
     authorities = [re.split(r"[/?#]", name.partition("://")[2])[0] for name in names if kind_of(name) == "url"]
     return len({each.rpartition("@")[2].lower() for each in authorities}) == 1
 
@@ -86,7 +86,7 @@ class Progress(Struct):
 
 class _Source(NamedTuple):
     decoder: Decoder
-    arrivals: InputItems
+    items: InputItems
     name: str
 
 
@@ -95,7 +95,7 @@ def _by_series(files: list[File]) -> dict[str, list[File]]:
 
 
 class Reading:
-    """With `progress`, inputs are read from where it says, and it is kept up to date."""
+    """Reads all inputs. With `progress`, it starts where that says, and keeps it up to date."""
 
     def __init__(
         self, inputs: Inputs, report: RunReport, progress: Progress | None = None, splicer: Splicer | None = None
@@ -105,7 +105,7 @@ class Reading:
         self._report = report
         self._resumable = progress is not None
         self._progress = progress or Progress()
-        self._earlier_marks = dict(self._progress.files)
+        self._earlier_checkpoints = dict(self._progress.files)
         self._decoders: dict[str, Decoder] = {}
         # The source of each rotated series, and the age of the file that it follows.
         self._series: dict[str, tuple[_Source, tuple[int, ...]]] = {}
@@ -121,14 +121,14 @@ class Reading:
         report.health |= {source.name: Health() for source in self._sources}
 
     def batches(self) -> Generator[list[Event], None, None]:
-        """Yields at least every fraction of a second."""
+        """Yield batches of events, at least every fraction of a second."""
         sharers = len(self._sources) if self._inputs.live else 1
         turns = deque(flushing_when_quiet(*source, sharers) for source in self._sources)
         listing_due = time.monotonic() + _LISTING_SECONDS
         try:
             while turns or self._folders:
                 if self._folders and time.monotonic() > listing_due:
-                    turns += [flushing_when_quiet(*source, len(turns) + 1) for source in self._newcomers()]
+                    turns += [flushing_when_quiet(*source, len(turns) + 1) for source in self._new_files()]
                     listing_due = time.monotonic() + _LISTING_SECONDS
                 if not turns:
                     time.sleep(POLL_SECONDS)
@@ -143,19 +143,19 @@ class Reading:
                         break
         finally:
             for each in self._sources:
-                each.arrivals.close()
+                each.items.close()
 
     def flush(self) -> list[Event]:
         ending = [each for each in self._decoders.values() if not (each.leaves_open and self._resumable)]
         return [event for each in ending for event in each.flush()]
 
     def progress(self) -> Progress:
-        """A view of the live state, to be serialised at once."""
+        """Return a view of the live state, to be serialised at once."""
         self._progress.decoders |= {key: decoder.state() for key, decoder in self._decoders.items()}
         return self._progress
 
     def _decoder(self, key: str) -> Decoder:
-        """Inputs that are read side by side have one each; those read in turn share one."""
+        """Return the decoder of this key. Inputs read side by side have one each; those read in turn share one."""
         if key not in self._decoders:
             state = self._progress.decoders.get(key)
             self._decoders[key] = Decoder(self._inputs.zone, self._report, state, self._splicer)
@@ -174,8 +174,8 @@ class Reading:
 
                 http_quirks = [each.http_quirks for each in SCHEDULERS.values()]
                 server = Server(name, inputs.ca_file, inputs.header_file, http_quirks, inputs.has_one_host)
-                mark = progress.servers.setdefault(server.name, ServerCheckpoint())
-                session = ServerSession(report, server, mark, inputs.follow, inputs.tasks_of)
+                checkpoint = progress.servers.setdefault(server.name, ServerCheckpoint())
+                session = ServerSession(report, server, checkpoint, inputs.follow, inputs.tasks_of)
                 yield _Source(self._decoder(server.name), read_server(session, inputs.poll_seconds), server.name)
             elif kind == "cluster":
                 owner = next(each for each in SCHEDULERS.values() if name.lower().startswith(f"{each.scheme}://"))
@@ -193,12 +193,12 @@ class Reading:
         self.total_bytes += sum(file.size() for file in files)
         if not (self._resumable or self._inputs.live):
             for file in files:
-                arrivals = read_file(self._report, file, lambda count: self.on_bytes(count))
-                yield _Source(self._decoder(""), arrivals, file.name)
+                items = read_file(self._report, file, lambda count: self.on_bytes(count))
+                yield _Source(self._decoder(""), items, file.name)
             return
         from logmine.inputs.follow import EarlierCheckpoints
 
-        by_series, earlier = _by_series(files), EarlierCheckpoints(self._earlier_marks)
+        by_series, earlier = _by_series(files), EarlierCheckpoints(self._earlier_checkpoints)
         self._track_moves(by_series, earlier)
         for series, members in by_series.items():
             yield self._follow(series, members, earlier)
@@ -206,14 +206,14 @@ class Reading:
     def _follow(self, series: str, members: list[File], earlier: "EarlierCheckpoints") -> _Source:
         from logmine.inputs.series import read_series
 
-        marks, follow = self._progress.files, self._inputs.follow
-        arrivals = read_series(self._report, members, marks, earlier, follow, from_oldest=self._resumable)
-        source = _Source(self._decoder(series), arrivals, members[-1].name)
+        checkpoints, follow = self._progress.files, self._inputs.follow
+        items = read_series(self._report, members, checkpoints, earlier, follow, from_oldest=self._resumable)
+        source = _Source(self._decoder(series), items, members[-1].name)
         self._series[series] = source, series_and_age(members[-1].key)[1]
         return source
 
-    def _newcomers(self) -> Iterator[_Source]:
-        """Logs that have appeared in a followed directory: a new one, or the next of those that are named by date."""
+    def _new_files(self) -> Iterator[_Source]:
+        """Yield the logs that have appeared in a followed directory: new ones, or the next of those named by date."""
         from logmine.inputs.follow import EarlierCheckpoints
 
         for series, members in _by_series(list_files(self._folders, RunReport(), self._inputs.ours)).items():
@@ -221,14 +221,14 @@ class Reading:
             if series_and_age(members[-1].key)[1] <= age:
                 continue
             if followed:
-                followed.arrivals.close()
+                followed.items.close()
                 self._sources.remove(followed)
                 self._report.health.pop(followed.name, None)
             self._sources.append(self._follow(series, members, EarlierCheckpoints(self._progress.files)))
             yield self._sources[-1]
 
     def _track_moves(self, by_series: dict[str, list[File]], earlier: "EarlierCheckpoints") -> None:
-        """What was open in a log goes with it to a new path."""
+        """Move a decoder's state to the new path of a log that was renamed."""
         decoders = self._progress.decoders
         for new in [series for series in by_series if series not in decoders] if decoders else ():
             for path in (path for file in by_series[new] for path in earlier.paths_of(Path(file.path))):
@@ -238,8 +238,6 @@ class Reading:
     def _journal(self, unit: str) -> _Source:
         from logmine.inputs.journal import read_journal
 
-        name, mark = (
-            f"journal:{printable(unit)}",
-            self._progress.journals.setdefault(printable(unit), JournalCheckpoint()),
-        )
-        return _Source(self._decoder(name), read_journal(self._report, name, unit, mark), name)
+        name = f"journal:{printable(unit)}"
+        checkpoint = self._progress.journals.setdefault(printable(unit), JournalCheckpoint())
+        return _Source(self._decoder(name), read_journal(self._report, name, unit, checkpoint), name)

@@ -16,7 +16,7 @@ _SMALLEST_OBJECT = 16
 _LARGE = 4 << 20
 _LARGEST_LIST = 8 << 30
 _AS_BRACES = bytes.maketrans(b"[]", b"{}")
-_NO_MARKS = bytes(set(range(256)) - set(b'{}[]"'))
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'{}[]"'))
 _NO_BREAK_SPACE = "\u00a0".encode()
 _CURLY_QUOTE = "\u201c".encode()
 
@@ -67,7 +67,7 @@ class DocumentScanner:
         self.newlines = 0
 
     def feed(self, data: bytes) -> int | None:
-        """How many of these bytes end the document, or None if it goes on."""
+        """Return how many of these bytes end the document, or None if it goes on."""
         shift = len(self._reopen)
         text, at, self._reopen = self._reopen + data, 0, b""
         self._objects += data.count(b"{")
@@ -108,16 +108,17 @@ class DocumentScanner:
         return None
 
     def _passes(self, text: bytes) -> bool:
-        """Takes a block whole if the document cannot end in it. What is wrong inside it is left to the parser."""
+        """Skip a whole block if the document cannot end in it. What is wrong inside is left to the parser."""
         plain = text.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in text else text
-        parts = plain.translate(_AS_BRACES, _NO_MARKS).replace(b'""', b"").split(b'"')
+        parts = plain.translate(_AS_BRACES, _NOT_STRUCTURE).replace(b'""', b"").split(b'"')
         braces, before = b"".join(parts[::2]), b""
         while braces != before:
             braces, before = braces.replace(b"{}", b""), braces
         if (closed := braces.count(b"}")) >= self._depth or len(braces) > 2 * MAX_DEPTH:
             return False
         self._depth += len(braces) - 2 * closed
-        self._reopen = b"" if len(parts) % 2 else b'"' + b"\\" * plain.endswith(b"\\")
+        if len(parts) % 2 == 0:
+            self._reopen = b'"\\' if plain.endswith(b"\\") else b'"'
         return True
 
     def _keep(self, data: bytes) -> None:
@@ -138,7 +139,7 @@ class DocumentScanner:
         return raw.replace(_NO_BREAK_SPACE, b" ") if self._from_web_page else raw
 
     def mapped(self) -> mmap.mmap:
-        """It is closed once nothing refers to it."""
+        """Map the document into memory. The map is closed once nothing refers to it."""
         with self._spool:
             self._spool.flush()
             return mmap.mmap(self._spool.fileno(), 0, access=mmap.ACCESS_READ)

@@ -61,19 +61,19 @@ class Splitter:
         self._line = line
         self.resume("", ReadPosition(line=line))
 
-    def take(self, arrival: InputItem) -> list[Event]:
-        """The events of a stream's start, bytes or end."""
-        opened = self._opened = arrival if isinstance(arrival, Opened) else self._opened
+    def take(self, item: InputItem) -> list[Event]:
+        """Return the events of a stream's start, bytes or end."""
+        opened = self._opened = item if isinstance(item, Opened) else self._opened
         events: list[Event] = []
         try:
-            if arrival is opened and opened.mark and opened.resumed:
-                self.resume(opened.name, opened.mark.place)
-            elif arrival is opened:
-                self.start(opened.name, opened.found, opened.mark.place.offset if opened.mark else 0)
-            elif isinstance(arrival, bytes | Ended) and not opened.refused:
-                events = self.feed(arrival) if isinstance(arrival, bytes) else self.end_input(arrival.broken)
-                if opened.mark:
-                    opened.mark.place = self.place()
+            if item is opened and opened.checkpoint and opened.resumed:
+                self.resume(opened.name, opened.checkpoint.position)
+            elif item is opened:
+                self.start(opened.name, opened.found, opened.checkpoint.position.offset if opened.checkpoint else 0)
+            elif isinstance(item, bytes | Ended) and not opened.refused:
+                events = self.feed(item) if isinstance(item, bytes) else self.end_input(item.broken)
+                if opened.checkpoint:
+                    opened.checkpoint.position = self.position()
         except Unsupported as error:
             opened.refused = True
             if opened.found:
@@ -83,31 +83,33 @@ class Splitter:
         return events
 
     def start(self, name: str, found: bool = False, offset: int = 0) -> None:
-        """`found`: it lay in a directory or an archive, and may well be nothing of ours."""
+        """Begin an input. One that was `found` lay in a directory or an archive, and may be nothing of ours."""
         self._log.next_input(self._line)
         self.resume(name, ReadPosition(offset))
         self._found = found
 
-    def resume(self, name: str, place: ReadPosition) -> None:
+    def resume(self, name: str, position: ReadPosition) -> None:
         self._name = name
         self._found, self._failures_before = False, self.report.totals.failed_inputs
-        self._fed, self._line, self._mode = place.offset, place.line, place.mode
-        self._cutter = (ExportCutter if place.mode == "export" else LineCutter)(self._warn_of_long_line, place.skipping)
-        owner = SCHEDULERS.get(place.mode)
+        self._fed, self._line, self._mode = position.offset, position.line, position.mode
+        self._cutter = (ExportCutter if position.mode == "export" else LineCutter)(
+            self._warn_of_long_line, position.skipping
+        )
+        owner = SCHEDULERS.get(position.mode)
         self._blocks = owner and owner.text_reader(None, self._documents, self.report)
-        self._buried = JsonAfterLog(self.report)
+        self._json_after_log = JsonAfterLog(self.report)
         self._undecided = b""
-        self._in_prose = place.skipping
+        self._in_prose = position.skipping
         self._scanner: DocumentScanner | None = None
-        self._complaint: InputError | None = None
+        self._deferred_error: InputError | None = None
         # What is read as text below a broken dump is the rest of that dump, and does not excuse it.
         self._broke_in_dump = False
         # After a broken document, its inner objects must not pass for documents.
         self._deepest_opening = _ENOUGH_TO_TELL
         self._opening = self._go_lines = 0
-        self._blocks_spoke = bool(self._blocks)
+        self._blocks_gave_events = bool(self._blocks)
 
-    def place(self) -> ReadPosition:
+    def position(self) -> ReadPosition:
         held = self._cutter.held + len(self._undecided) + (self._scanner.size if self._scanner else 0)
         return ReadPosition(self._fed - held, self._line, self._mode, self._cutter.skipping)
 
@@ -129,18 +131,18 @@ class Splitter:
         if self._scanner:
             self._scanner.close()
             self._scanner = None
-            self._complain("the JSON is broken: it is cut off")
+            self._defer_error("the JSON is broken: it is cut off")
         if rest := self._cutter.rest():
             events += self._text(rest)
             if not rest.endswith("\n"):
                 events += self._log.end_records(self._line)
         events += self._blocks.flush(ended=True) if self._blocks else ()
-        if self._complaint and (self._mode == "new" or (self._blocks and self._broke_in_dump)):
+        if self._deferred_error and (self._mode == "new" or (self._blocks and self._broke_in_dump)):
             if not self._found:
-                self.report.fail(self._complaint)
-            elif self._name.endswith(".json") and "is broken" in str(self._complaint):
-                self.report.warn("skipped", f"{self._complaint}; skipped")
-        self._complaint = None
+                self.report.fail(self._deferred_error)
+            elif self._name.endswith(".json") and "is broken" in str(self._deferred_error):
+                self.report.warn("skipped", f"{self._deferred_error}; skipped")
+        self._deferred_error = None
         totals = self.report.totals
         totals.whole_inputs += not broken and self._mode != "new" and totals.failed_inputs == self._failures_before
         return events
@@ -149,7 +151,7 @@ class Splitter:
         return read_document(document, Source(name), self._documents, self.report)
 
     def read_event(self, text: bytes | str, source: Source) -> list[Event]:
-        """One line of a file of events, or one message of a topic."""
+        """Decode one line of a file of events, or one message of a topic."""
         try:
             return [from_json(text)]
         except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
@@ -174,12 +176,12 @@ class Splitter:
     def _text(self, text: str) -> list[Event]:
         before = self._line
         # What was taken for another text can be the prose above a log.
-        if self._blocks and not self._blocks_spoke and _LOG_LINE.search(text.encode(errors="replace")):
+        if self._blocks and not self._blocks_gave_events and _LOG_LINE.search(text.encode(errors="replace")):
             self._mode, self._blocks = "log", None
         if self._mode != "events" and not self._blocks:
             events = self._log.feed(text := to_plain_layout(text), self._name, before)
             self._count_lines(self._log.last_line - before)
-            events += self._buried.look(text, self._name, before) if self._mode == "log" else ()
+            events += self._json_after_log.look(text, self._name, before) if self._mode == "log" else ()
             for each in SCHEDULERS.values():
                 if any(contains(text, clue) for clue in each.log_markers):
                     events += each.read_log(text, Source(self._name, before), self._zone, self._documents, self.report)
@@ -187,7 +189,7 @@ class Splitter:
         self._count_lines(text.count("\n") + (not text.endswith("\n")))
         if self._blocks:
             events = self._blocks.feed(as_typed(text), self._name, before)
-            self._blocks_spoke |= bool(events)
+            self._blocks_gave_events |= bool(events)
             return events
         events = []
         for number, line in enumerate(text.split("\n"), before + 1):
@@ -248,7 +250,9 @@ class Splitter:
         is_long = self._line >= _LONGEST_PREAMBLE or self._go_lines >= _MOST_GO_LINES
         if line.removeprefix(b"\xef\xbb\xbf").startswith(SIGNATURES):
             self._mode, self._cutter = "export", ExportCutter(self._warn_of_long_line)
-        elif _LOG_LINE.search(line, 0, _ENOUGH_TO_TELL) or (self._mode == "new" and is_long and not self._complaint):
+        elif _LOG_LINE.search(line, 0, _ENOUGH_TO_TELL) or (
+            self._mode == "new" and is_long and not self._deferred_error
+        ):
             self._mode = "log"
         for each in SCHEDULERS.values() if self._mode in ("new", "documents") else ():
             if blocks := each.text_reader(line.replace("\u00a0".encode(), b" "), self._documents, self.report):
@@ -261,7 +265,7 @@ class Splitter:
             end = scanner.feed(data)
         except TooLarge as limit:
             self._scanner = None
-            self._complain(f"the JSON document is past the limit of {limit}", now=True)
+            self._defer_error(f"the JSON document is past the limit of {limit}", now=True)
             self._count_lines(scanner.newlines - data.count(b"\n"))
             self._deepest_opening, self._in_prose, self._cutter.skipping = self._opening, True, True
             return 0
@@ -273,7 +277,7 @@ class Splitter:
             # The line that broke it may be the next document, or a log line.
             line_start = data.rfind(b"\n", 0, broken.at) + 1
             below = 0 if isinstance(broken, TooDeep | Torn) else scanner.newlines + data.count(b"\n", 0, line_start)
-            self._complain(f"the JSON is broken: {broken}", now=isinstance(broken, TooDeep), below=below)
+            self._defer_error(f"the JSON is broken: {broken}", now=isinstance(broken, TooDeep), below=below)
             self._count_lines(scanner.newlines + data.count(b"\n", 0, line_start))
             self._deepest_opening = self._opening
             self._in_prose = not line_start and (not scanner.newlines or scanner.open_line is None)
@@ -285,7 +289,7 @@ class Splitter:
         try:
             events += self._document(scanner)
         except InputError as error:
-            self._complain(str(error), below=error.lines_before if isinstance(error, BrokenJson) else 0)
+            self._defer_error(str(error), below=error.lines_before if isinstance(error, BrokenJson) else 0)
         self._count_lines(scanner.newlines)
         return end
 
@@ -298,9 +302,9 @@ class Splitter:
             return [event for start in range(0, len(raw), BLOCK) for event in self._lines(raw[start : start + BLOCK])]
         events = self.read_document(document, self._name)
         self._mode = "events" if one_line and is_event(document) else "documents"
-        if self._complaint:
-            self.report.fail(self._complaint)
-            self._complaint = None
+        if self._deferred_error:
+            self.report.fail(self._deferred_error)
+            self._deferred_error = None
         return events
 
     def _large(self, read: LargeReader, raw: object) -> list[Event]:
@@ -309,10 +313,10 @@ class Splitter:
         with unexpected_shapes():
             return self.report.with_notices(read(raw, Source(self._name), self._documents, self.report))
 
-    def _complain(self, why: str, now: bool = False, below: int = 0) -> None:
-        """JSON above a log is part of a paste, so a complaint waits until the input has shown what it is."""
+    def _defer_error(self, why: str, now: bool = False, below: int = 0) -> None:
+        """Keep an error until the input has shown what it is, since JSON above a log is only part of a paste."""
         error = InputError(f"{self._name}:{self._line + below + 1}: {why}")
         if (now and not self._found) or self._mode == "documents":
             self.report.fail(error)
         else:
-            self._complaint = self._complaint or error
+            self._deferred_error = self._deferred_error or error

@@ -13,7 +13,7 @@ _END = object()
 
 
 def in_background(items: Generator[T, None, None]) -> Generator[T | None, None, None]:
-    """The items, with None for each tick in which none came. A call that never returns is left behind."""
+    """Yield the items from a thread, with None for each tick in which none came. A call that hangs is left behind."""
     ready: queue.Queue[Any] = queue.Queue(4)
     abandoned = threading.Event()
 

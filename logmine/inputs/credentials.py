@@ -19,7 +19,7 @@ _PASSWORD, _HEADERS = "password", "headers"
 
 
 def same_origin(url: httpx.URL, named: httpx.URL) -> bool:
-    """Or the same host over TLS."""
+    """Say whether the URL has the named origin, or the same host over TLS."""
     upgraded = (url.scheme, url.port, named.port) == ("https", None, None)
     return url.host == named.host and (upgraded or (url.scheme, url.port) == (named.scheme, named.port))
 
@@ -63,7 +63,7 @@ class Credentials:
         return {"Authorization": f"Basic {base64.b64encode(pair).decode()}"} if user else {}
 
     def headers(self, url: httpx.URL, is_leader: bool = False) -> dict[str, str]:
-        """What to send to `url`. `is_leader`: it is the leader that the named server redirected to, and has refused."""
+        """Return the headers for `url`. `is_leader` means that the named server redirected there, and it refused."""
         if not (is_leader or same_origin(url, self._named)):
             return {}
         # Tokens expire, and their file is written anew. For a moment it can then be empty or gone.
@@ -88,7 +88,7 @@ class Credentials:
         return any(name in request.headers for name in ("Authorization", *self._given))
 
     def advice(self, request: httpx.Request) -> str:
-        """After a refusal."""
+        """Return what to do about a refusal."""
         if self.were_sent(request):
             return f"the credentials were refused or have expired; {_HOW}"
         if not same_origin(request.url, self._named):
@@ -110,7 +110,7 @@ def _kind(name: str, value: str) -> str:
 
 
 def _asked_for(response: httpx.Response) -> set[str]:
-    """A Basic challenge asks for the password. Headers have no challenge, so any other refusal asks for them."""
+    """Return what a refusal asks for: the password for a Basic challenge, and the headers for any other."""
     if response.status_code != 401:
         return {_HEADERS}
     challenges = re.sub(r'"(?:\\.|[^"\\])*"', "", response.headers.get("WWW-Authenticate", ""))
@@ -121,7 +121,7 @@ def _asked_for(response: httpx.Response) -> set[str]:
 
 
 def _given_headers(file: Path | None) -> dict[str, str]:
-    """No message repeats one, since they hold tokens."""
+    """Read the user's headers. No message repeats one, since they hold tokens."""
     text = read_setting_file(file) if file else os.environ.get("LOGMINE_HTTP_HEADER", "")
     headers = [re.fullmatch(r"([A-Za-z0-9_-]+): *([ -~]+)", line.strip()) for line in text.splitlines() if line.strip()]
     if not all(headers):

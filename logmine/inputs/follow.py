@@ -1,6 +1,6 @@
 """Following a file through rotation, and resuming it after a stop.
 
-Both are one problem: given a mark, find the file that holds the marked content now, wherever rotation has put it,
+Both are one problem: given a checkpoint, find the file that holds its content now, wherever rotation has put it,
 and read on from there through every newer file of the series.
 """
 
@@ -54,24 +54,24 @@ class _OpenFile:
         return self._read_at(0, count), self._read_at(size - count, count)
 
     def head(self) -> bytes:
-        """Reading goes on from `size` afterwards."""
+        """Return the first bytes, without moving the read position."""
         with suppress(InputError), reading(self.name):
             return self._read_at(0, _SAMPLE)
         return b""
 
-    def resume_at(self, mark: FileCheckpoint) -> bool:
-        """Go to the mark, if this is the file that it was made in."""
+    def resume_at(self, checkpoint: FileCheckpoint) -> bool:
+        """Go to the checkpoint, if this is the file that it was made in."""
         with suppress(InputError), reading(self.name):
             # The head first: reaching the tail of a compressed file is slow.
-            same_head = mark.size and _digest(self._read_at(0, min(mark.size, _SAMPLE))) == mark.head
-            if same_head and _digest(self._samples(mark.size)[1]) == mark.tail:
-                self.size, self.resumed = mark.place.offset, mark
+            same_head = checkpoint.size and _digest(self._read_at(0, min(checkpoint.size, _SAMPLE))) == checkpoint.head
+            if same_head and _digest(self._samples(checkpoint.size)[1]) == checkpoint.tail:
+                self.size, self.resumed = checkpoint.position.offset, checkpoint
                 self._head, self._tail = self._samples(self.size)
                 return True
         return False
 
     def read(self) -> bytes | None:
-        """The next bytes, or None if the file has been truncated under us."""
+        """Return the next bytes, or None if the file has been truncated under us."""
         with reading(self.name):
             data = self._read_at(self.size, BLOCK)
             if self.plain and self._samples(self.size) != (self._head, self._tail):
@@ -83,68 +83,78 @@ class _OpenFile:
         self._tail = (self._tail + data[-_SAMPLE:])[-_SAMPLE:]
         return data
 
-    def move(self, mark: FileCheckpoint, finished: bool = False) -> None:
-        mark.modified_ns, mark.size, mark.finished = self.stat().st_mtime_ns, self.size, finished
-        mark.head, mark.tail = _digest(self._head), _digest(self._tail)
+    def move(self, checkpoint: FileCheckpoint, finished: bool = False) -> None:
+        checkpoint.modified_ns, checkpoint.size, checkpoint.finished = self.stat().st_mtime_ns, self.size, finished
+        checkpoint.head, checkpoint.tail = _digest(self._head), _digest(self._tail)
 
 
 class EarlierCheckpoints:
-    """Those of all inputs, by how their files begin, so that a file finds its own under any name."""
+    """Indexes the checkpoints of all inputs by how their files begin, so that a renamed file finds its own."""
 
-    def __init__(self, marks: Mapping[str, FileCheckpoint]) -> None:
+    def __init__(self, checkpoints: Mapping[str, FileCheckpoint]) -> None:
         self._by_head: defaultdict[str, list[tuple[str, FileCheckpoint]]] = defaultdict(list)
-        for path, mark in marks.items():
-            self._by_head[mark.head].append((path, mark))
-        self._lengths = {min(mark.size, _SAMPLE) for mark in marks.values()} - {0}
+        for path, checkpoint in checkpoints.items():
+            self._by_head[checkpoint.head].append((path, checkpoint))
+        self._lengths = {min(checkpoint.size, _SAMPLE) for checkpoint in checkpoints.values()} - {0}
 
     def like(self, file: _OpenFile) -> list[tuple[str, FileCheckpoint]]:
         head = file.head() if self._lengths else b""
         return [pair for length in self._lengths for pair in self._by_head.get(_digest(head[:length]), ())]
 
     def paths_of(self, path: Path) -> list[str]:
-        """Where this file lay when a mark was made in it."""
+        """Return the paths that this file had when checkpoints were made in it."""
         with suppress(OSError, InputError), ExitStack() as closing:
             if path.is_file():
                 file = _OpenFile(path, path.name, closing)
-                return [old for old, mark in self.like(file) if file.resume_at(mark)]
+                return [old for old, checkpoint in self.like(file) if file.resume_at(checkpoint)]
         return []
 
 
-def holds(path: Path, mark: FileCheckpoint) -> bool:
-    """Whether the mark was made in this file, under whatever name."""
+def holds(path: Path, checkpoint: FileCheckpoint) -> bool:
+    """Say whether the checkpoint was made in this file, under whatever name."""
     with suppress(OSError, InputError), ExitStack() as closing:
-        return path.is_file() and _OpenFile(path, path.name, closing).resume_at(mark)
+        return path.is_file() and _OpenFile(path, path.name, closing).resume_at(checkpoint)
     return False
 
 
 class Follower:
-    """`earlier`: the marks of every input at start-up. `alone`: this file's rotated ones are no inputs themselves."""
+    """Reads one file and those that it is rotated into.
+
+    `earlier` has the checkpoints of every input at start-up. `alone` means that the rotated files are no inputs.
+    """
 
     def __init__(
         self,
         report: RunReport,
         file: File,
-        marks: dict[str, FileCheckpoint],
+        checkpoints: dict[str, FileCheckpoint],
         earlier: EarlierCheckpoints | None,
         alone: bool,
     ) -> None:
         self._report = report
         self._file = file
         self._path = Path(file.path)
-        self._marks = marks
+        self._checkpoints = checkpoints
         self._earlier = earlier
         self._alone = alone
         self._refused = False
         self._seen_at = time.monotonic()
 
     def read(self, follow: bool, growing: bool, from_oldest: bool) -> InputItems:
-        """`growing`: a last line without a newline may be half written. `from_oldest`: of the files rotated so far."""
+        """Yield the file from its checkpoint.
+
+        If it is `growing`, a last line without a newline may be half written. `from_oldest` starts a first run at the
+        oldest rotated file.
+        """
         name = self._file.name
         if not self._path.exists():
-            if not follow and self._file.key not in self._marks:
+            if not follow and self._file.key not in self._checkpoints:
                 raise InputError(f"{name}: No such file or directory")
-            self._report.warn("absent", f"{name} does not exist yet" + "; waiting for it" * follow)
-        self._marks.setdefault(self._file.key, FileCheckpoint(0 if from_oldest else time.time_ns(), finished=True))
+            waiting = "; waiting for it" if follow else ""
+            self._report.warn("absent", f"{name} does not exist yet{waiting}")
+        self._checkpoints.setdefault(
+            self._file.key, FileCheckpoint(0 if from_oldest else time.time_ns(), finished=True)
+        )
         while True:
             with ExitStack() as closing:
                 listing = self._listing()
@@ -176,7 +186,7 @@ class Follower:
             self._report.reached(name)
 
     def _listing(self) -> list[tuple[Path, int]] | None:
-        """Changes when the series rotates."""
+        """List the rotated files, to notice when the series rotates."""
         try:
             return [(path, path.stat().st_ino) for path in rotated_from(self._path)] if self._alone else []
         except FileNotFoundError:
@@ -186,35 +196,35 @@ class Follower:
         def open_beside(path: Path) -> _OpenFile:
             return _OpenFile(path, str(Path(self._file.name).with_name(printable(path.name))), closing)
 
-        mark = self._marks[self._file.key]
+        checkpoint = self._checkpoints[self._file.key]
         live = _OpenFile(self._path, self._file.name, closing) if self._path.exists() else None
         earlier = [each for _, each in self._earlier.like(live)] if live and self._earlier else []
-        furthest_first = sorted((mark, *earlier), key=lambda each: -each.size)
+        furthest_first = sorted((checkpoint, *earlier), key=lambda each: -each.size)
         if (live and any(map(live.resume_at, furthest_first))) or not self._alone:
             return [], live
         series = rotated_from(self._path)
-        if mark.size and not any(holds(path, mark) for path in reversed(series)):
-            moved = next((path for path in neighbours(self._path) if holds(path, mark)), None)
+        if checkpoint.size and not any(holds(path, checkpoint) for path in reversed(series)):
+            moved = next((path for path in neighbours(self._path) if holds(path, checkpoint)), None)
             series = rotated_from(self._path, like=moved)
         newer: list[_OpenFile] = []
         for file in map(open_beside, reversed(series)):
-            if file.resume_at(mark):
+            if file.resume_at(checkpoint):
                 return [file, *newer], live
-            if mark.size or file.stat().st_mtime_ns > mark.modified_ns:
+            if checkpoint.size or file.stat().st_mtime_ns > checkpoint.modified_ns:
                 newer.insert(0, file)
         # A rotation in mid-search proves nothing.
-        if not mark.finished and not any(holds(path, mark) for path in neighbours(self._path)):
+        if not checkpoint.finished and not any(holds(path, checkpoint) for path in neighbours(self._path)):
             said = "no file beside it holds what was read of it; anything that it got after that is lost"
             self._report.warn("replaced", f"{self._file.name} was replaced, and {said}")
-        return [file for file in newer if file.stat().st_mtime_ns > mark.modified_ns], live
+        return [file for file in newer if file.stat().st_mtime_ns > checkpoint.modified_ns], live
 
     def _read_file(self, file: _OpenFile, is_open: bool, follow: bool, listing: object, renamed: bool) -> InputItems:
-        """Until its first line is read, the mark stays at the end of the file before."""
-        opened = mark = None
+        """Yield one file. Until its first line is read, the checkpoint stays at the end of the file before."""
+        opened = checkpoint = None
         size_before = file.resumed.size if file.resumed else 0
         if file.resumed:
-            mark = self._marks[self._file.key] = copy(file.resumed)
-            yield (opened := Opened(file.name, mark=mark, resumed=True))
+            checkpoint = self._checkpoints[self._file.key] = copy(file.resumed)
+            yield (opened := Opened(file.name, checkpoint=checkpoint, resumed=True))
         while not self._refused:
             complete = not is_open or self._is_replaced(file)
             data = file.read()
@@ -223,20 +233,20 @@ class Follower:
                 return
             # copytruncate leaves a hole if the writer does not append, and all holes look alike.
             if data and (opened or data.strip(b"\0")):
-                mark = self._marks[self._file.key] = mark or FileCheckpoint(
-                    0, place=ReadPosition(file.size - len(data))
+                checkpoint = self._checkpoints[self._file.key] = checkpoint or FileCheckpoint(
+                    0, position=ReadPosition(file.size - len(data))
                 )
-                file.move(mark)
+                file.move(checkpoint)
                 if not opened:
-                    yield (opened := Opened(file.name, self._file.found, mark))
+                    yield (opened := Opened(file.name, self._file.found, checkpoint))
                 self._seen_at = time.monotonic()
                 yield data
                 self._refused = opened.refused
             elif data:
                 yield None
             elif complete:
-                if mark:
-                    file.move(mark, finished=True)
+                if checkpoint:
+                    file.move(checkpoint, finished=True)
                     yield Ended()
                 return
             elif not follow:
@@ -252,7 +262,7 @@ class Follower:
                 yield POLL_SECONDS
 
     def _note_presence(self) -> None:
-        """An open file reads as quiet after it was deleted. Rotation takes its name away only for a moment."""
+        """Report a deleted file, which would only seem quiet. Rotation takes the name away just for a moment."""
         name, now = self._file.name, time.monotonic()
         if self._path.exists():
             self._seen_at = now
@@ -261,7 +271,7 @@ class Follower:
             self._report.lost(name, f"{name} does not exist")
 
     def _is_replaced(self, file: _OpenFile) -> bool:
-        """The writer has moved on only once the new file holds something."""
+        """Say whether the writer has moved on, which shows only once the new file holds something."""
         try:
             current = self._path.stat()
         except FileNotFoundError:

@@ -62,7 +62,7 @@ class Server:
         http_quirks: Sequence[HttpQuirks],
         is_only_host: bool,
     ) -> None:
-        """`is_only_host`: the run names no other host, so the credentials can only be meant for this one."""
+        """Prepare the client. If it `is_only_host` of the run, the credentials can only be meant for it."""
         try:
             parsed = httpx.URL(url)
             self._tls = ssl.create_default_context(cafile=ca_file)
@@ -71,7 +71,7 @@ class Server:
         except OSError as error:
             raise SettingError(f"cannot load the CA file {ca_file}: {cause_of(error)}") from None
         self.url = parsed.copy_with(userinfo=b"")
-        self.name, self._manners = _public(self.url), http_quirks
+        self.name, self._quirks = _public(self.url), http_quirks
         self._credentials = Credentials(parsed, header_file, unasked=is_only_host)
         self._clients: dict[str | None, httpx.Client] = {}
 
@@ -87,7 +87,7 @@ class Server:
         return client.send(client.build_request("GET", url, headers=accepted | headers), stream=True)
 
     def _send_with_login(self, url: httpx.URL, to_leader: bool) -> httpx.Response:
-        """Asks again as long as a refusal calls for credentials that have not been sent."""
+        """Send the request, and again while a refusal calls for credentials that have not been sent."""
         sent = self._credentials.headers(url)
         response = self._send(url, sent)
         # A gateway can ask for a header, and the server behind it for the password.
@@ -103,7 +103,7 @@ class Server:
         return response
 
     def _reply(self, url: httpx.URL) -> httpx.Response:
-        """Redirects are followed here, because httpx reads their bodies whole."""
+        """Return the final response. Redirects are followed here, because httpx reads their bodies whole."""
         to_leader = False
         for _ in range(_MOST_REDIRECTS):
             response = self._send_with_login(url, to_leader)
@@ -113,17 +113,17 @@ class Server:
             # A master that does not lead names the one that does, which takes the same login.
             same_route = following.url.path == url.path and following.url.scheme in (url.scheme, "https")
             is_trusted = to_leader or same_origin(url, self.url)
-            names_leader = any(re.search(each.leader_routes, url.path) for each in self._manners)
+            names_leader = any(re.search(each.leader_routes, url.path) for each in self._quirks)
             to_leader = is_trusted and same_route and response.status_code == 307 and names_leader
             url = following.url.copy_with(userinfo=b"")
         raise HttpError(f"{self.name}: it redirects more than {_MOST_REDIRECTS} times")
 
     def below(self, path: str) -> httpx.URL:
-        """A route under this URL, whose own path is a prefix to keep."""
+        """Return a route under this URL, whose own path is a prefix to keep."""
         return self.url.copy_with(path=self.url.path.rstrip("/") + path)
 
     def get(self, url: httpx.URL) -> Blocks:
-        """The body, decompressed, with None now and then while it is awaited."""
+        """Yield the body, decompressed, with None now and then while it is awaited."""
         patience = TIMEOUT
         with closing(in_background(self._receive(url))) as blocks:
             asked_at = time.monotonic()
@@ -182,7 +182,7 @@ class Server:
         has_secret = self._credentials.were_sent(response.request)
         if response.status_code in (401, 403):
             return f"{status}: {self._credentials.advice(response.request)}"
-        if known := [meaning for each in self._manners for words, meaning in each.errors.items() if words in body]:
+        if known := [meaning for each in self._quirks for words, meaning in each.errors.items() if words in body]:
             return f"{status}: {known[0]}"
         # A page can repeat the request in any encoding, so after a secret nothing of it is shown.
         if has_secret or self.url.query or response.status_code == 404:
@@ -203,5 +203,5 @@ def _unpacked(chunks: Iterator[bytes], url: httpx.URL) -> Iterator[bytes]:
 
 
 def _public(url: httpx.URL) -> str:
-    """A query can hold a token."""
+    """Return the URL without its query, which can hold a token."""
     return str(url.copy_with(query=None, fragment=None))

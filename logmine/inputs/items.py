@@ -1,7 +1,7 @@
-"""What an input yields, and the marks by which it goes on in a later run.
+"""What an input yields, and the checkpoints by which it goes on in a later run.
 
-An input moves its mark before it yields what the mark stands for. So once an arrival has been decoded, the marks
-account for exactly the events made so far.
+An input moves its checkpoint before it yields what that stands for. So once an item has been decoded, the
+checkpoints account for exactly the events made so far.
 """
 
 import time
@@ -39,7 +39,7 @@ class FileCheckpoint(Struct):
     size: int = 0
     head: str = ""
     tail: str = ""
-    place: ReadPosition = field(default_factory=ReadPosition)
+    position: ReadPosition = field(name="place", default_factory=ReadPosition)
     finished: bool = False
 
 
@@ -47,7 +47,7 @@ class JournalCheckpoint(Struct):
     cursor: str = ""
     # Of journald's last notice that it dropped messages.
     notice_cursor: str = ""
-    place: ReadPosition = field(default_factory=lambda: ReadPosition(mode="log"))
+    position: ReadPosition = field(name="place", default_factory=lambda: ReadPosition(mode="log"))
 
 
 class ServerCheckpoint(Struct):
@@ -68,18 +68,18 @@ class HttpQuirks(NamedTuple):
     errors: Mapping[bytes, str] = {}
 
 
-def only_new(events: list[Event], mark: ServerCheckpoint) -> list[Event]:
-    seen, mark.seen = mark.seen, {event.id for event in events}
+def only_new(events: list[Event], checkpoint: ServerCheckpoint) -> list[Event]:
+    seen, checkpoint.seen = checkpoint.seen, {event.id for event in events}
     return [event for event in events if event.id not in seen]
 
 
 class Opened(Struct):
-    """The bytes that follow are a new stream, or the rest of a `resumed` one. The reader keeps `mark.place`."""
+    """Starts a stream, or the rest of a `resumed` one. The reader keeps `checkpoint.position` up to date."""
 
     name: str
     # It lay in a directory or an archive, and may well be nothing of ours.
     found: bool = False
-    mark: FileCheckpoint | JournalCheckpoint | None = None
+    checkpoint: FileCheckpoint | JournalCheckpoint | None = None
     resumed: bool = False
     # Set by the reader: the rest of the stream need not be read.
     refused: bool = False
@@ -114,7 +114,7 @@ class Poll(Struct):
     """All that a server gave at one time. Most of it may have come before."""
 
     name: str
-    mark: ServerCheckpoint
+    checkpoint: ServerCheckpoint
     # What was fetched, or what makes events of it, given what is remembered of earlier replies.
     content: "list[InputItem] | Callable[[dict[str, Any]], list[Event]]"
     repeats: bool

@@ -19,18 +19,20 @@ _SUPPRESSED = "MESSAGE_ID=a596d6fe7bfa4994828e72309e95d61e"
 _NOTICE_SECONDS = 10
 
 
-def read_journal(report: RunReport, name: str, unit: str, mark: JournalCheckpoint) -> InputItems:
-    """--follow shows only the last boot, so a run without it catches up first."""
-    yield Opened(name, mark=mark, resumed=True)
+def read_journal(report: RunReport, name: str, unit: str, checkpoint: JournalCheckpoint) -> InputItems:
+    """Yield a unit's entries. --follow shows only the last boot, so a run without it catches up first."""
+    yield Opened(name, checkpoint=checkpoint, resumed=True)
     notices_due = 0.0
     for follow in (False, True):
         # --after-cursor would skip an unread entry if the cursor's own is gone, or is of another boot.
-        start = f"--cursor={mark.cursor}" if mark.cursor else "--since=@1"
+        start = f"--cursor={checkpoint.cursor}" if checkpoint.cursor else "--since=@1"
         flags = [f"--unit={unit}", "--output=json", "--all", "--lines=all", "--no-pager", start]
-        read_before, unfinished = mark.cursor, bytearray()
-        for data in _journalctl(report, [*flags, *["--follow"] * follow]):
+        if follow:
+            flags.append("--follow")
+        read_before, unfinished = checkpoint.cursor, bytearray()
+        for data in _journalctl(report, flags):
             if time.monotonic() > notices_due:
-                _warn_of_suppression(report, name, unit, mark)
+                _warn_of_suppression(report, name, unit, checkpoint)
                 notices_due = time.monotonic() + _NOTICE_SECONDS
             if not isinstance(data, bytes):
                 yield data if follow else None
@@ -47,18 +49,18 @@ def read_journal(report: RunReport, name: str, unit: str, mark: JournalCheckpoin
                 said = "the journal no longer has the last entry that was read; entries after it may be lost"
                 report.warn("vacuumed", f"{name}: {said}")
             if cursors:
-                read_before, mark.cursor = "", cursors[-1]
+                read_before, checkpoint.cursor = "", cursors[-1]
             yield bytes(entries)
 
 
-def _warn_of_suppression(report: RunReport, name: str, unit: str, mark: JournalCheckpoint) -> None:
-    """In systemd 219, journald's notice belongs to no unit and names a control group, so --unit does not show it."""
-    start = [f"--after-cursor={mark.notice_cursor}"] * bool(mark.notice_cursor)
+def _warn_of_suppression(report: RunReport, name: str, unit: str, checkpoint: JournalCheckpoint) -> None:
+    """Warn of messages that journald dropped. In systemd 219, --unit does not show journald's notice of that."""
+    start = [f"--after-cursor={checkpoint.notice_cursor}"] if checkpoint.notice_cursor else []
     replies = _journalctl(RunReport(), ["--output=json", "--lines=all", "--no-pager", *start, _SUPPRESSED])
     with suppress(InputError):
         for entry in b"".join(data for data in replies if isinstance(data, bytes)).splitlines():
             if cursor := _CURSOR.search(entry):
-                mark.notice_cursor = cursor[1].decode(errors="replace")
+                checkpoint.notice_cursor = cursor[1].decode(errors="replace")
             notice = re.search(rb'Suppressed (\d+) messages from [^"]*/([^"/]+)"', entry)
             of_unit = notice[2].decode(errors="replace") if notice else ""
             if notice and any(fnmatch.fnmatch(of_unit, unit + end) for end in ("", ".service")):
@@ -67,16 +69,16 @@ def _warn_of_suppression(report: RunReport, name: str, unit: str, mark: JournalC
 
 
 def _entry_of(cursor: str) -> set[str]:
-    """An entry gets a new sequence number when it is moved from /run to /var."""
+    """Return the parts of a cursor that stay the same when its entry is moved from /run to /var."""
     return {part for part in cursor.split(";") if not part.startswith(("s=", "i="))}
 
 
 def _journalctl(report: RunReport, flags: list[str]) -> Generator[bytes | float, None, None]:
-    with TemporaryFile() as complaints:
+    with TemporaryFile() as stderr:
         try:
             # In a session of its own, so that Ctrl-C reaches logmine alone, which then stops it.
             process = subprocess.Popen(
-                ["journalctl", *flags], stdout=subprocess.PIPE, stderr=complaints, start_new_session=True
+                ["journalctl", *flags], stdout=subprocess.PIPE, stderr=stderr, start_new_session=True
             )
         except OSError as error:
             raise InputError(f"cannot run journalctl: {cause_of(error)}") from error
@@ -86,7 +88,7 @@ def _journalctl(report: RunReport, flags: list[str]) -> Generator[bytes | float,
             try:
                 while True:
                     for waited in wait_for(process.stdout):
-                        if said := os.pread(complaints.fileno(), 1000, heard):
+                        if said := os.pread(stderr.fileno(), 1000, heard):
                             heard += len(said)
                             report.warn("journalctl", f"journalctl says: {_one_line(said)}")
                         yield waited
@@ -97,7 +99,7 @@ def _journalctl(report: RunReport, flags: list[str]) -> Generator[bytes | float,
                 process.terminate()
                 raise
         if process.returncode:
-            said = os.pread(complaints.fileno(), 1000, 0)
+            said = os.pread(stderr.fileno(), 1000, 0)
             raise InputError(f"journalctl ended with status {process.returncode}: {_one_line(said)}")
 
 

@@ -74,7 +74,7 @@ def checked_topic(topic: str) -> str:
 
 
 def read_settings(options: Iterable[str], file: Path | None) -> dict[str, Any]:
-    """The file's KEY=VALUE lines, then the options over them. No message repeats a value that could be a secret."""
+    """Read the file's KEY=VALUE lines, then the options over them. No message repeats a possible secret."""
     text = read_setting_file(file) if file else ""
     lines = [(f"{file}:{number}", line.strip()) for number, line in enumerate(text.splitlines(), 1)]
     known = KafkaConsumer.DEFAULT_CONFIG | KafkaProducer.DEFAULT_CONFIG
@@ -156,7 +156,7 @@ def _check_security(settings: dict[str, Any]) -> None:
 
 
 def _tls_context(settings: Mapping[str, Any]) -> ssl.SSLContext:
-    """Made here, because kafka-python cannot load a list of revoked certificates."""
+    """Build the TLS context, because kafka-python cannot load a list of revoked certificates."""
     for key in ("ssl_cafile", "ssl_certfile", "ssl_keyfile", "ssl_crlfile"):
         if key in settings and not Path(settings[key]).is_file():
             raise SettingError(f"{key}: there is no file {settings[key]}")
@@ -175,7 +175,7 @@ def _tls_context(settings: Mapping[str, Any]) -> ssl.SSLContext:
 
 
 def unreachable(brokers: Iterable[Any]) -> str | None:
-    """The first broker names the others as they know themselves, which may not be as this machine does."""
+    """Describe an advertised broker that this machine cannot reach, if there is one."""
     for broker in brokers:
         try:
             socket.create_connection((broker.host, broker.port), _PROBE_SECONDS).close()

@@ -32,7 +32,7 @@ class File(Struct, frozen=True):
 
     @property
     def key(self) -> str:
-        """The path as JSON can hold it."""
+        """Return the path in a form that JSON can hold."""
         return os.fsencode(self.path).decode(errors="backslashreplace")
 
     def size(self) -> int:
@@ -41,7 +41,7 @@ class File(Struct, frozen=True):
         return Path(self.path).stat().st_size if os.path.isfile(self.path) else 0  # noqa: PTH113
 
     def open(self, skips: bool = False) -> IO[bytes]:
-        """`skips`: only a little is read at each place."""
+        """Open the file. `skips` means that only a little is read at each position."""
         with reading(self.name):
             if not self.listed:
                 return open_nameless(Path(self.path))
@@ -49,12 +49,12 @@ class File(Struct, frozen=True):
 
 
 def printable(name: str) -> str:
-    """A file's name need not be valid UTF-8, and JSON must be."""
+    """Return a file's name as valid UTF-8, which JSON needs."""
     return os.fsencode(name).decode(errors="replace")
 
 
 def list_files(names: Iterable[str], report: RunReport, ours: Collection[AnyPath] = ()) -> list[File]:
-    """Every file to read, each series oldest first. `ours` are this run's outputs, which it must not read back."""
+    """List every file to read, each series oldest first. `ours` are this run's outputs, which are left out."""
 
     def fail(error: OSError) -> None:
         report.fail(InputError(f"{error.filename}: {cause_of(error)}"))
@@ -94,7 +94,7 @@ def _check_archives(files: list[File], report: RunReport) -> None:
 
 
 def _is_ours(path: Path, ours: Collection[AnyPath]) -> bool:
-    """An output of this run, or what that has been rotated into."""
+    """Say whether this is an output of this run, or what that has been rotated into."""
     path = path.resolve()
     if path in ours:
         return True
@@ -106,12 +106,15 @@ def _is_ours(path: Path, ours: Collection[AnyPath]) -> bool:
 
 
 def _list_objects(top: ObjectPath, report: RunReport, ours: Collection[AnyPath]) -> list[File]:
-    """As a directory is walked: a folder's own objects before those of its folders, and none that are hidden."""
+    """List objects as a directory is walked: a folder's own before those of its folders, and no hidden ones."""
     listing: dict[ObjectPath, Listed] = {}
     try:
         listing |= top.itself()
-        with suppress(*[PermissionError] * bool(listing)):
+        try:
             listing |= top.below()
+        except PermissionError:
+            if not listing:
+                raise
         if not listing:
             raise FileNotFoundError("there is no such object, and none under it")
     except OSError as error:
@@ -131,15 +134,15 @@ def archive_kind(head: bytes) -> str | None:
 
 
 def read_file(report: RunReport, file: File, on_bytes: Callable[[int], object] = lambda count: None) -> InputItems:
-    """A failure is reported, not raised, so that the other files are still read."""
+    """Yield one file or archive. A failure is reported, not raised, so that the other files are still read."""
     try:
         with file.open() as raw:
             if not raw.seekable():
                 yield from read_open_file(raw, file.name)
                 return
             position = 0
-            for arrival in _read_seekable(report, raw, file):
-                yield arrival
+            for item in _read_seekable(report, raw, file):
+                yield item
                 reached = max(raw.tell(), position)
                 on_bytes(reached - position)
                 position = reached

@@ -26,7 +26,7 @@ _PACKED = re.compile(r"\.(?:gz|bz2|xz|zst)$")
 
 
 def series_and_age(name: str) -> tuple[str, tuple[int, ...]]:
-    """The name of the live file, and a key that sorts its series oldest first."""
+    """Return the name of the live file, and a key that sorts its series oldest first."""
     match = _ROTATED.fullmatch(name)
     if not match:
         return name, (2,)
@@ -41,7 +41,7 @@ def uncompressed_name(name: str) -> str:
 
 
 def oldest_first(items: Iterable[T], name: Callable[[T], str] = str) -> list[T]:
-    """Each series stands where its first file was given."""
+    """Sort each series oldest first, and put it where its first file was given."""
     by_series: dict[str, list[T]] = {}
     for item in items:
         by_series.setdefault(series_and_age(name(item))[0], []).append(item)
@@ -55,7 +55,7 @@ def _settled_names(folder: Path, changed_at: int) -> list[str]:
 
 
 def _names_in(folder: Path) -> list[str]:
-    """A folder of many logs is listed once for all of them, if it has stood still for longer than any clock's tick."""
+    """List a folder. The list is cached once the folder has stood still for longer than any clock's tick."""
     with suppress(OSError):
         if time.time_ns() - (changed_at := folder.stat().st_ctime_ns) > _SETTLED_NANOSECONDS:
             return _settled_names(folder, changed_at)
@@ -64,7 +64,7 @@ def _names_in(folder: Path) -> list[str]:
 
 
 def neighbours(path: Path, prefix: str = "") -> list[Path]:
-    """The other files of a log's directory that begin so, those named after it first."""
+    """List the other files of a log's directory that begin with `prefix`, those named after it first."""
     names = _names_in(path.parent)
     beside = set(takewhile(lambda name: name.startswith(prefix), names[bisect_left(names, prefix) :])) - {path.name}
     # While a file is being compressed both exist, and only the plain one is whole.
@@ -74,7 +74,7 @@ def neighbours(path: Path, prefix: str = "") -> list[Path]:
 
 
 def rotated_from(path: Path, like: Path | None = None) -> list[Path]:
-    """The earlier files of a live log, oldest first. `like` is known to be one, whatever it is called."""
+    """List the earlier files of a live log, oldest first. `like` is known to be one, whatever it is called."""
     shapes = [re.escape(path.name) + r"[._-]\d[\d._T:-]*"]
     if like:
         name = _PACKED.sub("", like.name)

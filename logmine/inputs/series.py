@@ -1,4 +1,4 @@
-"""The files of one rotated series, read from their marks."""
+"""The files of one rotated series, read from their checkpoints."""
 
 from pathlib import Path
 
@@ -12,12 +12,12 @@ from logmine.run_report import RunReport
 def read_series(
     report: RunReport,
     files: list[File],
-    marks: dict[str, FileCheckpoint],
+    checkpoints: dict[str, FileCheckpoint],
     earlier: EarlierCheckpoints | None,
     follow: bool,
     from_oldest: bool,
 ) -> InputItems:
-    """`files` are oldest first. `earlier` are the marks of every input at start-up."""
+    """Yield `files`, which are oldest first. `earlier` has the checkpoints of every input at start-up."""
     last_written = next((file for file in reversed(files) if file.size()), files[-1])
     alone = len(files) == 1
     for file in files:
@@ -25,11 +25,11 @@ def read_series(
         if path.exists() and not path.is_file():
             yield from read_file(report, file)
             continue
-        if newest and file is not last_written and last_written.key in marks:
+        if newest and file is not last_written and last_written.key in checkpoints:
             # The writer has not moved on yet, so the newest file goes on from where the renamed one was left.
-            marks[file.key], earlier, alone = marks[last_written.key], None, True
+            checkpoints[file.key], earlier, alone = checkpoints[last_written.key], None, True
         try:
-            follower = Follower(report, file, marks, earlier, alone)
+            follower = Follower(report, file, checkpoints, earlier, alone)
             yield from follower.read(follow and newest, newest or file is last_written, from_oldest)
         except InputError as error:
             report.lost(files[-1].name, str(error))

@@ -16,10 +16,10 @@ Poller = Callable[[], InputItems]
 
 class ServerSession:
     def __init__(
-        self, report: RunReport, server: Server, mark: ServerCheckpoint, follow: bool, apps: Sequence[str] | None
+        self, report: RunReport, server: Server, checkpoint: ServerCheckpoint, follow: bool, apps: Sequence[str] | None
     ) -> None:
-        """`apps`: unless None, the server is also asked where these and the waiting apps run."""
-        self.report, self.server, self.mark, self.follow, self.apps = report, server, mark, follow, apps
+        """Begin a session. Unless `apps` is None, the server is also asked where these and the waiting apps run."""
+        self.report, self.server, self.checkpoint, self.follow, self.apps = report, server, checkpoint, follow, apps
         self.path = server.url.path.rstrip("/")
         # The scheduler that an answer of this server shows to be alive.
         self.alive: str | None = None
@@ -27,21 +27,22 @@ class ServerSession:
         self._probed: dict[httpx.URL, Any] = {}
 
     def probe(self, url: httpx.URL, optional: bool = False) -> Fetch[Any]:
-        """None if there is no such route. `optional`: the login need not reach that far."""
+        """Return a route's JSON, or None if there is no such route. An `optional` one may also refuse the login."""
         self.tried[url.path] = None
         try:
             self._probed[url] = yield from self.server.get_json(url)
         except HttpError as error:
-            if error.status not in (200, 400, 404, 405, *(401, 403) * optional):
+            is_excused = optional and error.status in (401, 403)
+            if error.status not in (200, 400, 404, 405) and not is_excused:
                 raise
         return self._probed.get(url)
 
     def get(self, url: httpx.URL) -> Fetch[Any]:
-        """A reply that was just probed is not asked for again."""
+        """Return a route's JSON. A reply that was just probed is not asked for again."""
         return self._probed.pop(url, None) or (yield from self.server.get_json(url))
 
     def polled(self, content: Any) -> Poll:
-        return Poll(self.server.name, self.mark, content, self.follow, self.alive)
+        return Poll(self.server.name, self.checkpoint, content, self.follow, self.alive)
 
     def documents(self, *documents: Any) -> Poll:
         return self.polled([Document(self.server.name, each) for each in documents])

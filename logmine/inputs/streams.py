@@ -35,7 +35,7 @@ def reading(name: str) -> Iterator[None]:
 
 
 def open_nameless(path: Path) -> IO[bytes]:
-    """xopen trusts a file's extension over its content, so it is not told the name."""
+    """Open a file without its name, since xopen trusts an extension over the content."""
     return os.fdopen(os.open(path, os.O_RDONLY), "rb")
 
 
@@ -49,7 +49,7 @@ def decompressed(raw: IO[bytes]) -> Any:
 
 
 def read_blocks(stream: Any, name: str) -> Iterator[bytes]:
-    """Up to the damage, if there is any."""
+    """Yield the blocks of a stream, up to any damage."""
     read = getattr(stream, "read1", stream.read)
     while True:
         with reading(name):
@@ -60,7 +60,7 @@ def read_blocks(stream: Any, name: str) -> Iterator[bytes]:
 
 
 def as_stream(opened: Opened, blocks: Iterable[InputItem]) -> InputItems:
-    """Even a broken stream ends, and so gives its last, unfinished line."""
+    """Yield the start, the blocks and the end. Even a broken stream ends, and so gives its unfinished line."""
     yield opened
     try:
         for block in blocks:
@@ -88,7 +88,7 @@ def wait_for(pipe: IO[bytes]) -> Iterator[float]:
 
 
 def read_open_file(file: IO[bytes], name: str) -> InputItems:
-    """Standard input and its like, which may stay open and fall silent."""
+    """Yield standard input or its like, which may stay open and fall silent."""
     live = is_pipe(file)
     if live:
         _widen(file)
@@ -107,6 +107,6 @@ def read_open_file(file: IO[bytes], name: str) -> InputItems:
 
 
 def _widen(pipe: IO[bytes]) -> None:
-    """A roomy pipe lets the writer run ahead, so that reads are full."""
+    """Enlarge a pipe's buffer, so that the writer runs ahead and reads are full."""
     with suppress(OSError, AttributeError):
         fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)

@@ -59,7 +59,7 @@ class TopicReader:
         self._offsets = offsets
         self._diagnostics = Diagnostics(settings)
         self._error: Exception | None = None
-        # The place of the fetching thread, which is ahead of the checkpoint.
+        # The position of the fetching thread, which is ahead of the checkpoint.
         self._next = dict(offsets)
         self._topic_id = ids.get(url, "")
         # For each partition whose log was cut back, the first offset that differs from what was read.
@@ -96,7 +96,7 @@ class TopicReader:
         return Messages(self._name, records)
 
     def _batches(self, follow: bool) -> Generator[_Batch | None, None, None]:
-        """Runs in a thread of its own, and starts a new consumer whenever the topic has changed under the last."""
+        """Fetch batches, in a thread of its own. A new consumer is started whenever the topic has changed."""
         given = {key: value for key, value in self._settings.items() if key in KafkaConsumer.DEFAULT_CONFIG}
         while True:
             consumer = None
@@ -132,7 +132,7 @@ class TopicReader:
                     consumer.close(autocommit=False, timeout_ms=3_000)
 
     def _find_partitions(self, consumer: Consumer, follow: bool) -> Generator[None, None, list[Any]]:
-        """The topic's partitions. A follower waits for a topic that does not exist."""
+        """Return the topic's partitions. A follower waits for a topic that does not exist."""
         while True:
             consumer.refresh_metadata(self._topic)
             self._diagnostics.brokers = consumer.cluster.brokers()
@@ -212,7 +212,7 @@ class TopicReader:
         return True
 
     def _has_changed(self, consumer: Consumer, partitions: list[Any]) -> bool:
-        """Whether the topic was deleted, made anew or given more partitions."""
+        """Say whether the topic was deleted, made anew or given more partitions."""
         numbers = consumer.cluster.partitions_for_topic(self._topic) or ()
         topic_id = str(consumer.cluster.topic_id(self._topic) or self._topic_id)
         return len(numbers) != len(partitions) or topic_id != self._topic_id
@@ -228,7 +228,7 @@ class TopicReader:
         return self._next != before
 
     def _probe(self, consumer: Consumer, partitions: list[Any]) -> _Batch | None:
-        """An empty batch, if the leader of each partition answers."""
+        """Return an empty batch, if the leader of each partition answers."""
         try:
             consumer.end_offsets(partitions)
         except errors.LeaderNotAvailableError as error:
@@ -243,6 +243,6 @@ class TopicReader:
 
 
 def _merged(buffers: dict[Any, deque[Any]], behind: set[Any]) -> Iterator[Any]:
-    """In the order of sending, as far as it can be known: a partition that is behind may yet hold older ones."""
+    """Yield records in the order of sending, as far as it is known: a partition that is behind may hold older ones."""
     while all(buffers[partition] for partition in behind) and (ready := list(filter(None, buffers.values()))):
         yield min(ready, key=lambda buffer: buffer[0].timestamp).popleft()

@@ -21,7 +21,7 @@ _STAMP = re.compile(rf"\[{STAMP}")
 _AFTER_STAMP = re.compile(AFTER_STAMP)
 # From that group to the level, if it is a header's.
 LEVELS: BoundedCache[str, str | None] = BoundedCache(
-    lambda mark: level[1] if (level := _AFTER_STAMP.fullmatch(f"] {mark}")) else None
+    lambda level_text: level[1] if (level := _AFTER_STAMP.fullmatch(f"] {level_text}")) else None
 )
 _LAST_LINE_END = re.compile(r"\)[ \t]*+(?=\n)")
 # A line that starts like no field, bracket or sentence, and so may be another writer's.
@@ -43,7 +43,7 @@ def has_escapes(text: str) -> bool:
 
 
 def find_clues(clues: Iterable[str], text: str, start: int) -> list[int]:
-    """Most blocks hold none, which StringZilla shows several times faster than `in`."""
+    """Return the index of each clue. Most blocks hold none, which StringZilla shows faster than `in`."""
     hits = []
     for clue in clues:
         at = start if contains(text, clue) else len(text)
@@ -54,7 +54,7 @@ def find_clues(clues: Iterable[str], text: str, start: int) -> list[int]:
 
 
 def _without_prefix(lines: str, prefix: str) -> tuple[str, int]:
-    """The lines and their number, if all have the prefix and nothing is odd."""
+    """Return the lines without the prefix, and their number, if all have it and none is odd."""
     # Faster than `replace`, which searches twice.
     parts = lines.split(prefix)
     bare, number = "\n".join(parts), len(parts) - 1
@@ -68,7 +68,7 @@ _BARE: BoundedCache[tuple[str, str], tuple[str, int]] = BoundedCache(
 
 
 def further_lines(gap: str, prefix: str) -> tuple[str, int, str, str] | None:
-    """All of a record's lines after its first, up to the suffix; their number; the suffix; and the rest of the gap."""
+    """Return a record's lines between its first and its suffix, their number, the suffix, and the rest of the gap."""
     end = gap.find(")") + 1
     if end and gap[end : end + 1] != "\n":
         close = _LAST_LINE_END.search(gap, end - 1)
@@ -79,7 +79,7 @@ def further_lines(gap: str, prefix: str) -> tuple[str, int, str, str] | None:
 
 
 def middle_lines(text: str, start: int, prefix: str) -> tuple[list[str], int]:
-    """Some lines of a record that cannot end it, and their end; or none."""
+    """Return the next lines of a record that cannot end it, and the index after them."""
     bracket = text.find(")", start, start + _LONGEST_RUN)
     end = max(text.rfind("\n", start, start + _LONGEST_RUN if bracket < 0 else bracket), start)
     bare, number = _without_prefix(text[start:end], prefix)

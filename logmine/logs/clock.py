@@ -46,25 +46,25 @@ class UtcSecond(Struct, frozen=True, gc=False):
     text: str
 
 
-def _moment(second: int) -> UtcSecond | None:
+def _utc_second(second: int) -> UtcSecond | None:
     text = format_time(second * SECOND)
     return UtcSecond(second, text[:20]) if text else None
 
 
 def _wall_seconds(stamp: str) -> int | None:
-    """A wall-clock reading as if it were UTC."""
+    """Read a wall-clock stamp as if it were UTC."""
     try:
         return int(datetime.fromisoformat(stamp).replace(tzinfo=UTC).timestamp())
     except ValueError:
         return None
 
 
-_MOMENTS = BoundedCache(_moment, weigh=lambda _: 0)
+_UTC_SECONDS = BoundedCache(_utc_second, weigh=lambda _: 0)
 _WALL_SECONDS = BoundedCache(_wall_seconds)
 
 
 def _instant(envelope_stamp: str) -> tuple[int, str] | None:
-    """The second and its fraction, if the envelope's stamp names an instant."""
+    """Return the second and its fraction, if the envelope's stamp names an instant."""
     dated = _DATED.search(envelope_stamp)
     if not dated:
         second, _, fraction = envelope_stamp.partition(".")
@@ -94,16 +94,16 @@ class Clock:
             self._state.last_second = wall - offset
         else:
             self._state.last_second = self._from_wall(wall)
-        return _MOMENTS[self._state.last_second]
+        return _UTC_SECONDS[self._state.last_second]
 
     def of_envelope(self, stamp: str | None) -> tuple[int, str] | None:
-        """The second and the time of a record that has no stamp of its own."""
+        """Return the second and the time of a record that has no stamp of its own."""
         if stamp is None:
             return None
         instant = _instant(stamp)
         if instant is None and (wall := self._wall_of_envelope(stamp)):
             instant = self._from_wall(wall[0]), wall[1]
-        moment = _MOMENTS[instant[0]] if instant else None
+        moment = _UTC_SECONDS[instant[0]] if instant else None
         return (moment.second, f"{moment.text}{instant[1][:3]:0<3}Z") if instant and moment else None
 
     def _wall_of_envelope(self, stamp: str) -> tuple[int, str] | None:
@@ -111,7 +111,7 @@ class Clock:
             wall = _WALL_SECONDS[dated[1]]
             return None if wall is None else (wall, dated[2])
         yearless, last = _YEARLESS.fullmatch(stamp), self._state.last_second
-        neighbour = _MOMENTS[last] if last is not None else None
+        neighbour = _UTC_SECONDS[last] if last is not None else None
         if not yearless or not neighbour or yearless[1] not in _MONTHS:
             return None
         month, year = _MONTHS.index(yearless[1]) // 4 + 1, int(neighbour.text[:4])
@@ -125,7 +125,7 @@ class Clock:
         return second if last is not None and first < last - _DISORDER <= second else first
 
     def _read_in_zone(self, wall_minute: int) -> tuple[int, int]:
-        """The zone's offset the first and the second time that its clocks show this minute."""
+        """Return the zone's offset for the first and the second time that its clocks show this minute."""
         self._zone = zone = find_zone(self._zone)
         try:
             naive = datetime(1970, 1, 1) + timedelta(minutes=wall_minute)

@@ -71,7 +71,7 @@ _ORIGINS = BoundedCache(_origin)
 
 
 def read_envelope(line: str) -> Envelope:
-    """The envelope at the start of a line. A bare line has an empty one."""
+    """Parse the envelope at the start of a line. A bare line has an empty one."""
     match = _ENVELOPE.match(line)
     assert match, "every part is optional"
     indent, service, stamp, tagged, pipe, flag, host, tag, pid, host2, tag2, pid2, tag3, pid3, repeats = match.groups()

@@ -40,7 +40,7 @@ MAX_STREAMS = 256
 # Lines that are equal to the millisecond come in twos and threes.
 MAX_REPEATS = 100
 # A stream that has been silent for this many lines will not finish its record.
-_PATIENCE = 2000
+_MOST_SILENT_LINES = 2000
 # A first line this short may have been wrapped before it says what it is.
 _SHORT_LINE = 48
 # An input that has had no headless record by this line is no paste.
@@ -80,7 +80,7 @@ class Framer:
             del self._skipped[key]
 
     def feed(self, text: str, name: str, line: int) -> list[Record]:
-        """The records that these lines complete. `line` lines of the input `name` came before them."""
+        """Return the records that these lines complete. `line` lines of the input `name` came before them."""
         self._input = name
         records = self._records
         unfinished, skipped, authors, levels = self._open, self._skipped, AUTHORS, LEVELS
@@ -90,7 +90,7 @@ class Framer:
         gap = next(parts)
         known_gap = to_the_second = _UNKNOWN
         moment = time = None
-        for mark, lead, key, body, next_gap in zip(parts, parts, parts, parts, parts, strict=True):
+        for level_text, lead, key, body, next_gap in zip(parts, parts, parts, parts, parts, strict=True):
             if gap != known_gap:
                 if gap[:-4] != to_the_second:
                     if own_line := gap.rfind("\n"):
@@ -118,8 +118,8 @@ class Framer:
                 message, author = body + message, authors[suffix]
             else:
                 author = None
-            if not (author and (level := levels[mark])) or (skipped and origin.key in skipped):
-                self._line(f"{known_gap[1:]}] {mark}{lead + key if key else ''}{body}", line)
+            if not (author and (level := levels[level_text])) or (skipped and origin.key in skipped):
+                self._line(f"{known_gap[1:]}] {level_text}{lead + key if key else ''}{body}", line)
                 gap, known_gap, to_the_second = next_gap, _UNKNOWN, _UNKNOWN
                 continue
             if unfinished:
@@ -150,7 +150,7 @@ class Framer:
         return records
 
     def next_input(self, lines_read: int) -> None:
-        """Line numbers start again, and a record can go on in the next file."""
+        """Restart the line numbers. An open record can go on in the next file."""
         for unfinished in self._open.values():
             unfinished.last_line -= lines_read
         for skipped in self._skipped.values():
@@ -160,7 +160,7 @@ class Framer:
         return self._paste_clues if self._state.saw_headless or line <= _LONGEST_PASTE else self._clues
 
     def _gap(self, text: str, line: int) -> int:
-        """Lines without a header: other daemons', as a rule, and dropped unseen."""
+        """Read the lines between two headers, mostly other daemons', and return the last one's number."""
         at = 0
         while at < len(text):
             clues = self._clues_at(line + 1)
@@ -178,11 +178,13 @@ class Framer:
                 envelope = self._line(text[start + 1 : at], line)
                 # An empty line can end early, and so does not show the whole prefix.
                 if envelope and envelope.origin.key in self._open and start + 1 + envelope.end < at:
-                    at, line = self._run_on(envelope, text, text[start : start + 1 + envelope.end], at, line)
+                    at, line = self._append_middle_lines(
+                        envelope, text, text[start : start + 1 + envelope.end], at, line
+                    )
         return line
 
-    def _run_on(self, envelope: Envelope, text: str, prefix: str, at: int, line: int) -> tuple[int, int]:
-        """Where a read or another daemon has cut a record in two, each half is still taken as a whole."""
+    def _append_middle_lines(self, envelope: Envelope, text: str, prefix: str, at: int, line: int) -> tuple[int, int]:
+        """Append many lines at once to a record that a read or another daemon has cut in two."""
         unfinished = self._open[envelope.origin.key]
         plain = unfinished.record.stamp and not (unfinished.lead or unfinished.continued or envelope.repeats)
         if plain and unfinished.last_line == line and unfinished.size < MAX_RECORD // 2:
@@ -193,7 +195,7 @@ class Framer:
         return at, line
 
     def _next_of_open_record(self, text: str, at: int, line: int, limit: int) -> int:
-        """The first place from `at` at which an unfinished record can go on."""
+        """Return the first index from `at` at which an unfinished record can go on."""
         for unfinished in self._open.values():
             found = at if unfinished.last_line == line else text.find(unfinished.tag, at, limit)
             limit = limit if found < 0 else found
@@ -264,7 +266,7 @@ class Framer:
         return _LEVEL.sub("", body, 1).startswith(self._vocabulary.opening)
 
     def _headless(self, envelope: Envelope, body: str, line: int) -> None:
-        """A line that belongs to no record that we saw begin."""
+        """Read a line that belongs to no record that we saw begin."""
         key = envelope.origin.key
         # The indented lines of a journal entry name no stream.
         keys = [key] if envelope.end else list(self._skipped)
@@ -301,7 +303,7 @@ class Framer:
         if unfinished.size > MAX_RECORD:
             where = f"{record.input}:{record.line}"
             self._report.warn("long record", f"{where}: the record is past the limit of 4 MiB; skipped the rest of it")
-            del parts[_PATIENCE:]
+            del parts[_MOST_SILENT_LINES:]
             self._cut(key)
             self._skip(key, line)
             return
@@ -318,8 +320,8 @@ class Framer:
                 return
 
     def _interrupt(self, key: str, line: int) -> None:
-        """A new record ends the unfinished one of its stream, and those of streams long silent."""
-        while self._open and line - self._open[oldest := next(iter(self._open))].last_line > _PATIENCE:
+        """Cut the unfinished record of this stream, and those of streams that have long been silent."""
+        while self._open and line - self._open[oldest := next(iter(self._open))].last_line > _MOST_SILENT_LINES:
             self._cut(oldest)
         if key in self._open:
             self._cut(key)
@@ -338,4 +340,4 @@ class Framer:
 
     def _skipping(self, key: str, line: int) -> Skipped | None:
         skipped = self._skipped.get(key)
-        return skipped if skipped and line - skipped.line <= _PATIENCE else None
+        return skipped if skipped and line - skipped.line <= _MOST_SILENT_LINES else None

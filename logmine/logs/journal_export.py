@@ -47,7 +47,7 @@ class ExportCutter:
 
 
 def _read_entry(data: bytes, at: int) -> tuple[dict[str, str], int] | None:
-    """The fields of the entry at `at` and its end, once all of it is there."""
+    """Return the fields of the entry at `at` and its end, or None until all of it is there."""
     fields: dict[str, str] = {}
     while (line_end := data.find(b"\n", at)) >= 0:
         line, at = data[at:line_end].rstrip(b"\r"), line_end + 1

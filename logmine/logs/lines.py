@@ -18,7 +18,7 @@ class LineCutter:
         return len(self._held)
 
     def feed(self, data: bytes) -> str:
-        """`data` must be no longer than MAX_LINE, so that only its first line can be past the limit."""
+        """Return the whole lines so far. `data` is at most MAX_LINE long, so only its first can be past the limit."""
         # copytruncate and crashes leave runs of NULs, which can be longer than any line.
         data = (self._held + data).lstrip(b"\0")
         # A final CR may be half of a CRLF.
@@ -34,7 +34,7 @@ class LineCutter:
         return _decode(data[:end])
 
     def rest(self) -> str:
-        """The last line of an input that does not end with a newline."""
+        """Return the last line of an input that does not end with a newline."""
         held, self._held, self.skipping = self._held, b"", False
         return _decode(held)
 

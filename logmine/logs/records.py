@@ -81,7 +81,7 @@ AUTHORS = BoundedCache(_author)
 
 
 def split_suffix(text: str) -> tuple[str, str, str | None] | None:
-    """The message, logger and thread of a finished record, even if a paste has wrapped its suffix."""
+    """Return the message, logger and thread of a finished record, even if a paste has wrapped its suffix."""
     match = _WRAPPED_SUFFIX.search(text, max(len(text) - _LONGEST_SUFFIX, 0))
     author = AUTHORS[re.sub(r"\s*\n\s*", "", match[1])] if match else None
     return (text[: match.start()].removesuffix(" "), *author) if match and author else None

@@ -31,8 +31,8 @@ class _Stored(Struct):
 
 
 def _from_version_1(progress: dict[str, Any]) -> None:
-    for mark in progress["journals"].values():
-        mark["place"] = {"line": mark["line"], "mode": "log"}
+    for checkpoint in progress["journals"].values():
+        checkpoint["place"] = {"line": checkpoint["line"], "mode": "log"}
 
 
 def decode_state(data: bytes, name: object) -> Progress:

@@ -19,7 +19,7 @@ _RECURRENCE = 60 * SECOND
 
 def read_poll(raw_records: list[Any], dump: Any, session: ServerSession, reader_state: ReaderState) -> list[Event]:
     """The event records since the last poll, and the state dump unless only events are wanted."""
-    context, mark = Context(reader_state, Source(session.server.name), session.report), session.mark
+    context, mark = Context(reader_state, Source(session.server.name), session.report), session.checkpoint
     records = convert(raw_records, list[Record], context.on_odd)
     snapshot = (dump and as_dump(dump, context)) or Snapshot()
     learn_names(context, snapshot)

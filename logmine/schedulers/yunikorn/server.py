@@ -51,7 +51,12 @@ class YunikornServer:
     """`last`: how many of the records before the first poll are wanted, if not all."""
 
     def __init__(self, session: ServerSession, base: httpx.URL, events_only: bool, last: int | None) -> None:
-        self._session, self._report, self._server, self._mark = session, session.report, session.server, session.mark
+        self._session, self._report, self._server, self._mark = (
+            session,
+            session.report,
+            session.server,
+            session.checkpoint,
+        )
         self._base = base
         self._events_only = events_only
         self._last = last
