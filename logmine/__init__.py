@@ -82,7 +82,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """The answers' classes load on first use, since writing events needs none of them."""
+    """Load the answers' classes on first use, since writing events needs none of them."""
     for module in ("logmine.model.diagnosis", "logmine.model.plans", "logmine.model.waits") if name in __all__ else ():
         if found := getattr(import_module(module), name, None):
             return found

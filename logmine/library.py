@@ -69,7 +69,7 @@ def parse(
     strict: bool = False,
     cluster: str | None = None,
 ) -> Iterator[Event]:
-    """The events of paths or URLs, an open file, log text or its lines, or a JSON document, as they are read.
+    """Yield the events of paths or URLs, an open file, log text or its lines, or a JSON document.
 
     The options are the command's. Pass `types="all"` to feed `explain`. What the command warns of is a
     LogmineWarning. InputError comes after the events that could be read; with `strict`, also for unreadable records.
@@ -95,7 +95,7 @@ def fit(
     timezone: Zone = None,
     **settings: object,
 ) -> "Fit":
-    """How many instances would fit. `source` is what `parse` takes, or events; `settings` are those of `--set`."""
+    """Say how many instances would fit. `source` is what `parse` takes, or events; `settings` are as in `--set`."""
     from logmine.answers.fit import fit_apps
     from logmine.answers.settings import read_settings
 
@@ -110,7 +110,7 @@ def fit(
 
 
 def capacity(source: Input, *, by: str | None = None, without: Names = (), timezone: Zone = None) -> "Headroom":
-    """What is free, what is stranded, and what the waiting apps lack. `source` is what `parse` takes, or events."""
+    """Say what is free, what is stranded, and what waiting apps lack. `source` is what `parse` takes, or events."""
     from logmine.answers.capacity import headroom
 
     return headroom(*_read_all(source, timezone, ["*"]), by, as_list(without))
@@ -205,14 +205,14 @@ def _batches(
 
 
 def _is_name(text: object) -> bool:
-    """Not log text or JSON. No line of a log is one word that ends like a file."""
+    """Return whether a string names an input, and is not log text or JSON."""
     if not isinstance(text, str):
         return isinstance(text, os.PathLike)
     return "\n" not in text and (os.path.exists(text) or bool(_NAME.fullmatch(text)))  # noqa: PTH110
 
 
 def _content_of(source: Any) -> list[str] | Iterator[InputItem]:
-    """The names of inputs, or what was passed as if an input had yielded it."""
+    """Return the names of inputs, or what was passed as if an input had yielded it."""
     name = getattr(source, "name", None)
     name = name if isinstance(name, str) else "-"
     if isinstance(source, os.PathLike) or (isinstance(source, str) and (_is_name(source) or not _TEXT.search(source))):

@@ -7,6 +7,7 @@ from datetime import timedelta
 
 import pytest
 
+from logmine.model.causes import WaitCause
 from tests.helpers import ROOT, listening, run, wait_until
 from tests.simulator.histories import KubernetesHistory
 
@@ -68,3 +69,9 @@ def test_a_new_kubernetes_filter(source, start, tmp_path):
     insert(filters / "__init__.py", "    PodOs(),\n", "    NodePorts(),\n")
     path = dump(tmp_path, tolerations=[{"key": "linux-only", "operator": "Exists"}])
     assert_shown_everywhere(source, start, path, "constraint", "its need for linux rules out n0, n1 and n2")
+
+
+def test_the_manual_has_a_row_for_every_cause():
+    rows = [line for line in (ROOT / "docs/why.md").read_text().splitlines() if line.startswith("| `")]
+    described = " ".join(row.split("|")[1] for row in rows)
+    assert [cause.key for cause in WaitCause if f"`{cause.key}`" not in described] == []

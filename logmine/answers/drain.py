@@ -133,7 +133,7 @@ class Drain:
         return found, 0
 
     def _outweighs(self, members: Sequence[str], free: Counter[str]) -> bool:
-        """Whether more is in use there than is free on all the others together."""
+        """Return whether more is in use there than is free on all the others together."""
         left = free.copy()
         for name in members:
             left.subtract(self.mover.unexplained(name) or {})

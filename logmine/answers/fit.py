@@ -143,7 +143,7 @@ def _doubts(app: AppFit, state: SchedulerState) -> Iterator[str]:
         advice = state.advice(name) or _ADVICE.get(name, "no input shows it")
         if name == reason.ROLE and not SCHEDULERS[app.scheduler].terms.has_offers:
             advice = "nodes have no such roles, so give a definition that is written for this cluster"
-        yield f"whether {app.app_id or 'the app'} fits rests on {name}, which is unchecked; {advice}"
+        yield f"whether {app.app_id or 'the app'} fits depends on {reason.in_words(name)}, which is unchecked; {advice}"
 
 
 def _shared_hosts(hosts: list[Host], requests: Iterable[PlacementRequest]) -> list[Host]:

@@ -60,7 +60,7 @@ def _of_event(event: Event) -> Iterator[tuple[str, str]]:
 
 
 def _changes(known: dict[str, str], event: Event) -> Iterator[tuple[str, str]]:
-    """Each event tells a part of the definition."""
+    """Yield what an event changes of the known definition. Each event tells a part of the definition."""
     told = {name: amount(need) for name, need in getattr(event, "needs", Needs()).amounts().items()}
     if isinstance(event, Definition | Queued) and told and event.policies:
         told["constraints"] = ", ".join(map(str, event.constraints)) or "none"

@@ -44,7 +44,7 @@ _LONGEST_WITHOUT_REDRAW = 5.0
 def answer_bytes(
     answer: Answer, output: str, render: "Callable[[], RenderableType] | None", live: bool
 ) -> Iterable[bytes]:
-    """As JSON, without `render`."""
+    """Return the answer as `render` shows it, or else as JSON."""
     if not render:
         return [answer.to_json() + b"\n"] if live else _indented(answer)
     from logmine.views.widgets import as_text
@@ -91,7 +91,7 @@ class Collector(Sink):
             self.report.warn("leaders", warning)
 
     def failures(self) -> list[str]:
-        """Of the inputs. One that has stopped is as old as its last read, however late that was noticed."""
+        """Return a doubt for each input that fails. One that has stopped is as old as its last read."""
         said = []
         for name, noticed in self.report.failing().items():
             health = self.report.health[name]
@@ -103,7 +103,7 @@ class Collector(Sink):
 def collect(
     options: Options, tasks_of: Sequence[str] | None, html: Path | None = None, clusters: Clusters | None = None
 ) -> tuple[Run, Collector]:
-    """Reads inputs that end. It exits if there is nothing to answer from."""
+    """Read inputs that end, and exit if there is nothing to answer from."""
     options.check_answer_files(html)
     run = Run(options, Filter(EVENT_TYPES), tasks_of)
     collector = Collector(run.report, clusters or Clusters())
@@ -131,7 +131,7 @@ class Views(Struct, frozen=True):
 
     @property
     def is_overview(self) -> bool:
-        """Of several apps, only the verdict and the best fix are shown."""
+        """Whether there are several apps, of which only the verdict and the best fix are shown."""
         return not (self.as_json or self.html or self.verbose) and self.shown == Filter(self.shown.types)
 
 

@@ -95,8 +95,11 @@ def fit(
         print_answer(run, answer, str(options.output or "-"), None if as_json else render)
     for doubt in answer.cannot_tell if as_json else ():
         say(f"cannot tell: {doubt}")
-    short = any(app.places < app.instances for app in answer.apps)
-    sys.exit(run.conclude(advises=False) or (3 if short else 4 * bool(answer.cannot_tell)))
+    if status := run.conclude(advises=False):
+        sys.exit(status)
+    if any(app.places < app.instances for app in answer.apps):
+        sys.exit(3)
+    sys.exit(4 if answer.cannot_tell else 0)
 
 
 @click.command(cls=Grouped, context_settings=SETTINGS, epilog=_CAPACITY_EXAMPLES)
@@ -106,7 +109,7 @@ def fit(
 @click.option("--html", type=Written(), help="Also write the page, which pictures each host's room.")
 @shared_options(without=_NO_FILTERS)
 def capacity(by: str | None, without: tuple[str, ...], as_json: bool, html: Path | None, **flags: Any) -> None:
-    """Say what is free, what is stranded, and how many more agents the waiting apps need.
+    """Say what is free, what is stranded, and how many more hosts the waiting apps need.
 
     Give the Mesos master for the totals, and Marathon's queue or log for the waiting apps.
     YuniKorn and Kubernetes show both. Where the input shows what runs, each host whose loss would hurt is named.
@@ -133,4 +136,5 @@ def capacity(by: str | None, without: tuple[str, ...], as_json: bool, html: Path
     status = run.conclude(advises=False)
     if not (status or answer.clusters):
         say(f"cannot tell: {NO_AGENT}")
-    sys.exit(status or 4 * (not answer.clusters))
+        status = 4
+    sys.exit(status)

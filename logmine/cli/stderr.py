@@ -65,7 +65,9 @@ def _by_type(counts: dict[str, int]) -> str:
 
 
 def summary(totals: Totals, wanted: Filter) -> list[str]:
-    read = counted(totals.lines, "line") + f" ({counted(totals.documents, 'JSON document')})" * bool(totals.documents)
+    read = counted(totals.lines, "line")
+    if totals.documents:
+        read += f" ({counted(totals.documents, 'JSON document')})"
     events = _by_type(totals.written) or "no events"
     lines = [f"read {read}: {events}; {totals.truncated:,} truncated, {totals.unreadable:,} unreadable"]
     if not totals.written and not totals.failed_inputs:

@@ -66,7 +66,7 @@ def why(
     run.logs_status = not view.redraws
 
     def on_update(caught_up: bool) -> None:
-        """An alert check on a live input ends as soon as it has something to say."""
+        """Show the answer, and end a live check as soon as it has something to say."""
         if run.service:
             run.service.publish(view.diagnosis, view.headroom())
         if fail_after is not None and run.inputs.live:

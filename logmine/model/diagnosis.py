@@ -79,6 +79,8 @@ class Agent(Struct, gc=False):
     # Roles that the app does not accept, and that hold some of what it lacks.
     other_roles: tuple[str, ...] = ()
     has_room: bool = False
+    # The placement rules that it fails, in words, where logmine has judged them itself.
+    rules: tuple[str, ...] = ()
 
 
 class Blocker(Struct):

@@ -322,14 +322,14 @@ digest_of = xxh3_128_hexdigest
 
 
 def in_cluster(events: list[Event], cluster: str | None) -> list[Event]:
-    """An event that has a cluster keeps it."""
+    """Return the events with this cluster set. An event that has a cluster keeps it."""
     if cluster is None:
         return events
     return [event if event.cluster else msgspec.structs.replace(event, cluster=cluster) for event in events]
 
 
 def event_id(identity: str) -> str:
-    """A stable id for whatever `identity` spells out."""
+    """Return a stable id for whatever `identity` spells out."""
     return digest_of(identity.encode())
 
 

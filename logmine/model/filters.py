@@ -48,7 +48,7 @@ class Filter(Struct, frozen=True):
         return not self.reasons or any(reason in self.reasons for reason in reasons)
 
     def overlaps(self, first: str | None, last: str | None) -> bool:
-        """What has no time cannot be ruled out."""
+        """Return whether a stretch of time reaches into the period. What has no time cannot be ruled out."""
         start, end = instant(first) or None, instant(last) or None
         too_early = self.since is not None and end is not None and end < self.since
         return not too_early and not (self.until is not None and start is not None and start > self.until)
@@ -56,7 +56,7 @@ class Filter(Struct, frozen=True):
 
 @lru_cache(maxsize=256)
 def _app_pattern(globs: tuple[str, ...]) -> re.Pattern[str]:
-    """An id can start with a slash, which people leave out."""
+    """Compile the globs of --app. An id can start with a slash, which people leave out."""
     return re.compile("|".join("/?" + translate(glob) for glob in globs))
 
 
@@ -81,7 +81,7 @@ def make_filter(
     until: str | datetime | None = None,
     zone: str | tzinfo | None = None,
 ) -> Filter:
-    """A filter from what people type. Raises SettingError."""
+    """Return a filter from what people type. Raises SettingError."""
     chosen = [_known(name, (*EVENT_TYPES, "all"), "type") for typed in as_list(types) for name in typed.split(",")]
     named = [_known(name, CATEGORY, "reason") for typed in as_list(reasons) for name in typed.split(",")]
     start, end = (None if typed is None else int(parse_moment(typed, find_zone(zone))) for typed in (since, until))
@@ -95,8 +95,8 @@ def make_filter(
 Typed = dict[str, list[str]]
 
 
-def check_same_filters(then: Typed | None, now: Typed, what: str, candidate: str) -> None:
-    """What one filter has passed over, another would never get. `then` is None if it was not noted."""
+def check_same_filters(then: Typed | None, now: Typed, what: str, remedy: str) -> None:
+    """Raise SettingError if the filters have changed, since what one has passed over another would never get."""
     if then is not None and then != now:
         said = " ".join(f"{flag} {shlex.quote(value)}" for flag, values in sorted(then.items()) for value in values)
-        raise SettingError(f"{what} was made with other filters ({said}); give the same, or {candidate}")
+        raise SettingError(f"{what} was made with other filters ({said}); give the same, or {remedy}")

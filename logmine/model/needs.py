@@ -21,7 +21,7 @@ class Needs(Value, frozen=True, cache_hash=True):
     roles: tuple[str, ...] | None = None
 
     def amounts(self) -> dict[str, float]:
-        """The scalar needs that are known."""
+        """Return the scalar needs that are known."""
         named = {"cpus": self.cpus, "mem": self.mem, "disk": self.disk, "gpus": self.gpus}
         return {name: amount for name, amount in named.items() if amount is not None}
 
@@ -44,7 +44,7 @@ class Constraint(Value, frozen=True, cache_hash=True):
 
     @property
     def is_limit(self) -> bool:
-        """Once it refuses a value, no further instance makes it relent."""
+        """Whether a value that it refuses stays refused as more instances are placed."""
         return self.operator in ("UNIQUE", "MAX_PER")
 
     @property

@@ -57,7 +57,7 @@ class Offer(Value, frozen=True, omit_defaults=True):
     partial: bool = False
 
     def entries(self, name: str, roles: Container[str | None] | None = None) -> list[Resource]:
-        """The entries of one resource in the given roles, or in any."""
+        """Return the entries of one resource in the given roles, or in any."""
         return [entry for entry in self.resources if entry.name == name and (roles is None or entry.role in roles)]
 
     def total(self, name: str, roles: Container[str | None] | None = None) -> float:
@@ -65,7 +65,7 @@ class Offer(Value, frozen=True, omit_defaults=True):
         return round(sum([entry.scalar or 0.0 for entry in self.entries(name, roles)], 0.0), 3)
 
     def lacking_ports(self, ports: Iterable[int], roles: Container[str | None] | None = None) -> list[int]:
-        """Those of `ports` that are known not to be on offer."""
+        """Return those of `ports` that are known not to be on offer."""
         entries = self.entries("ports", roles)
         if self.partial or any(entry.omitted_ranges for entry in entries):
             return []

@@ -78,7 +78,7 @@ _RANK = {reason: rank for rank, reason in enumerate(CATEGORY)}
 
 
 def in_order(reasons: Iterable[str]) -> tuple[str, ...]:
-    """Each reason once, in Marathon's funnel order; names from the future come last."""
+    """Return each reason once, in Marathon's funnel order; names from the future come last."""
     return _sorted(frozenset(reasons))
 
 
@@ -97,5 +97,39 @@ def short_of(resource: str) -> str:
 
 
 def charge_of(reasons: tuple[str, ...]) -> str:
-    """An attempt is charged to its first reason only."""
+    """Return the reason that an attempt is charged to, which is its first."""
     return reasons[0] if reasons else NO_REASON
+
+
+_IN_WORDS = {
+    ROLE: "role",
+    CONSTRAINT: "constraint",
+    RESERVATION: "reservation",
+    MAINTENANCE: "maintenance",
+    **{name: resource for resource, name in SHORT_OF.items()},
+    PORTS: "ports",
+    SCARCE: "GPU policy",
+    OTHER_RESOURCES: "other resources",
+    VOLUME: "volumes",
+    QUEUE_QUOTA: "queue quota",
+    USER_QUOTA: "user quota",
+    APPLICATION_LIMIT: "application limit",
+    REMOTE_REGION: "remote region",
+    NO_REASON: "no reason given",
+    INACTIVE: "inactive",
+    OFFER_ORDER: "the order of placing",
+    IN_USE: "which resources are in use",
+    UPGRADE: "room for an upgrade",
+    NODE_RESERVED: "reserved for another app",
+    GROUP_QUOTA: "group quota",
+    DEVICE_CLAIM: "device claims",
+    PREEMPTION: "preemption",
+    OTHER_SCHEDULER: "its scheduler's own rules",
+    GATED: "scheduling gates",
+    "UnknownNeeds": "its needs are unknown",
+}
+
+
+def in_words(name: str) -> str:
+    """Return the name of a reason or of an unchecked thing as a sentence has it."""
+    return _IN_WORDS.get(name, name)

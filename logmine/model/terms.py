@@ -15,6 +15,8 @@ class Terms(NamedTuple):
     scheduler: str = "the scheduler"
     # Words an amount of a resource.
     quantity: Callable[[str, float], str] = lambda name, value: f"{with_unit(name, value)} {name}"
+    # Words what is left of a resource, rounded down.
+    free_quantity: Callable[[str, float], str] = lambda name, value: with_unit(name, value)
 
 
 OFFER_TERMS = Terms("host", "instance", "constraint", has_offers=True)

@@ -36,7 +36,7 @@ class ConstraintRule(Rule, frozen=True):
     constraint: Constraint
 
     def check(self, host: Host) -> Outcome:
-        """What the scheduler itself found on the host outranks the model."""
+        """Judge the constraint on a host. What the scheduler itself found on the host outranks the model."""
         verdict = host.verdicts.get(self.constraint)
         return self.evaluate(host) if verdict is None else verdict
 
@@ -71,7 +71,7 @@ class ConstraintFilter(Filter[AnyRequest]):
     cause = "constraint"
 
     def owns(self, constraint: Constraint) -> bool:
-        """Whether the constraint is this filter's, where a scheduler has several such filters."""
+        """Return whether the constraint is this filter's, where a scheduler has several such filters."""
         return True
 
     def rules(self, app: AnyRequest) -> Iterable[Rule]:

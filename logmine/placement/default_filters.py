@@ -28,7 +28,7 @@ class RequiredNode(ConstraintFilter[Request]):
         return f"it must run on {listed(list(required))}, which rules out {self.nodes(failures)}"
 
     def relaxations(self, app: Request, rule: ConstraintRule, nodes: Nodes) -> Iterator[Edit]:
-        """There are none: a pod that must run on one node is of no use on another."""
+        """Yield no edit, since a pod that must run on one node is of no use on another."""
         yield from ()
 
 

@@ -47,7 +47,7 @@ class Filter(Editor[AnyRequest]):
     # The words.
 
     def refuses(self, app: AnyRequest, failure: NodeFailure) -> bool:
-        """Whether this filter is among those that keep the app off that node."""
+        """Return whether this filter is among those that keep the app off that node."""
         if not self.reasons.isdisjoint(failure.reasons):
             return True
         return any(isinstance(rule, self.rule_types) for rule in failure.rules)

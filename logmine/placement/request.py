@@ -92,7 +92,7 @@ class Request(Struct, frozen=True, kw_only=True):
     unchecked: frozenset[str] = frozenset()
 
     def is_from(self, *release: int) -> bool:
-        """Whether its scheduler is this release or a later one. An unknown release counts as recent."""
+        """Return whether its scheduler is this release or a later one. An unknown release counts as recent."""
         return self.release is None or self.release >= release
 
     def free(self, host: Host, resource: str) -> float:

@@ -76,7 +76,7 @@ class Metrics:
         self._sweep_due = now + _SWEEP_SECONDS
 
     def collect(self) -> Iterator[Metric]:
-        """Each dict is copied in one step, since the reading goes on meanwhile."""
+        """Yield every metric. Each dict is copied in one step, since the reading goes on meanwhile."""
         rejections = CounterMetricFamily(
             "logmine_rejections", "Rejections, by their first reason.", labels=["cluster", "app", "reason"]
         )
@@ -118,7 +118,7 @@ def _gauge(name: str, about: str, labels: list[str], values: Mapping[Any, float 
 
 
 def _waiting(diagnosis: Diagnosis) -> Iterator[Metric]:
-    """Groups of unnamed rejections share the empty name."""
+    """Yield the gauges of the waiting apps. Groups of unnamed rejections share the empty name."""
     seconds: dict[tuple[str, ...], float | None] = {}
     instances: Counter[tuple[str, ...]] = Counter()
     for app in [app for app in diagnosis.apps if app.is_stuck][:MAX_SERIES]:

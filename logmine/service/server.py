@@ -36,7 +36,10 @@ def address_of(text: str) -> tuple[str, int]:
 
 
 def _is_own_name(host: str) -> bool:
-    """A web page can make its own name lead to loopback, and would then be let in as if it ran here."""
+    """Return whether a Host header names this machine.
+
+    A web page can make its own name lead to loopback, and would then be let in as if it ran here.
+    """
     name = re.sub(r":\d*$", "", host).strip("[]").lower().rstrip(".")
     with suppress(ValueError):
         return bool(ipaddress.ip_address(name))
@@ -75,7 +78,7 @@ class _Handler(BaseHTTPRequestHandler):
     do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_OPTIONS = do_GET
 
     def log_message(self, *_: Any) -> None:
-        """Requests are not logged."""
+        """Log no request."""
 
 
 class _Server(ThreadingTCPServer):
@@ -103,7 +106,7 @@ class _Server(ThreadingTCPServer):
 
 @contextmanager
 def serving(address: tuple[str, int], routes: Routes) -> Iterator[str]:
-    """The base URL."""
+    """Serve the routes, and yield the base URL."""
     host, port = address
     try:
         server = _Server(address, routes)

@@ -27,8 +27,8 @@ class Bar(NamedTuple):
 
 
 def anchor_of(app: AppDiagnosis) -> str:
-    """The same in every page. A group of unnamed rejections is known by its needs."""
-    name = app.app_id or f"unnamed {phrases.needs(app.needs)}"
+    """Return an app's anchor, which is the same in every page. Unnamed rejections are known by their needs."""
+    name = app.app_id or f"unnamed {phrases.needs(app.needs, app.scheduler)}"
     scheduler = "" if app.scheduler == next(iter(SCHEDULERS)) else f":{app.scheduler}"
     return f"app:{quote(app.cluster or '', safe='')}:{quote(name)}{scheduler}"
 
@@ -72,10 +72,13 @@ def _groups(app: AppDiagnosis, table: HostTable) -> list[Group]:
         needed |= {each.resource: each.needed for each in first.shortfalls}
         # A taint is no attribute, and some schedulers show no attributes.
         shown = [c for c in first.constraints if c.operator != "TAINT" and (first.attributes or "hostname" in c.field)]
+        short = [each.resource for each in first.shortfalls]
+        if reason.SCARCE in first.reasons:
+            short.append("gpus")
         data = {
             "hosts": table.numbers(agents),
             "needs": needed | ({"gpus": 0} if reason.SCARCE in first.reasons else {}),
-            "short": [each.resource for each in first.shortfalls] + ["gpus"] * (reason.SCARCE in first.reasons),
+            "short": short,
             "ports": list(app.needs.ports) if reason.PORTS in first.reasons else None,
             "constraints": [[each.field, visible(str(each))] for each in shown],
             "words": " ".join(first.reasons),
@@ -89,7 +92,7 @@ def _groups(app: AppDiagnosis, table: HostTable) -> list[Group]:
                 phrases.failures(agents, phrases.terms_of(app.scheduler)),
                 listed([agent.hostname or agent.agent_id or "(not logged)" for agent in agents], 3),
                 phrases.unchecked(newest.unchecked),
-                f"{clock(newest.time)}, " * bool(newest.time) + newest.source.where,
+                f"{clock(newest.time)}, {newest.source.where}" if newest.time else newest.source.where,
                 data,
             )
         )
@@ -97,7 +100,7 @@ def _groups(app: AppDiagnosis, table: HostTable) -> list[Group]:
 
 
 def _timeline(app: AppDiagnosis) -> list[tuple[str, int, list[Bar]]]:
-    """A labelled row for each reason, so that no colour has to tell them apart."""
+    """Return a labelled row for each reason, so that no colour has to tell them apart."""
     starts = [instant(bucket.time) / SECOND for bucket in app.timeline]
     width = app.timeline[0].seconds
     span = starts[-1] - starts[0] + width
@@ -114,7 +117,7 @@ def _timeline(app: AppDiagnosis) -> list[tuple[str, int, list[Bar]]]:
 
 
 def _meters(room: ClusterRoom) -> list[tuple[str, str, list[tuple[str, str, int]]]]:
-    """Each host, what is stranded there, and how full it is. The largest offer stands for an unknown total."""
+    """Return each host, what is stranded there, and how full it is. The largest offer stands for an unknown total."""
     most = {name: max([host.free.get(name, 0.0) for host in room.hosts], default=0.0) for name in _METERED}
 
     def meters(host: Stock) -> Iterator[tuple[str, str, int]]:
@@ -129,7 +132,7 @@ def _meters(room: ClusterRoom) -> list[tuple[str, str, list[tuple[str, str, int]
 
 
 def render_page(diagnosis: Diagnosis, room: Headroom | None = None, live: bool = False, opens_on: str = "") -> str:
-    """`live`: it is served, and fetches itself again every few seconds."""
+    """Return the page. If it is `live`, it is served, and fetches itself again every few seconds."""
     table = HostTable()
     groups = [_groups(app, table) for app in diagnosis.apps]
     return filled(

@@ -8,6 +8,7 @@ from logmine.model import reasons as reason
 from logmine.model.diagnosis import Agent, AppDiagnosis, Diagnosis, Fix, WaitStats
 from logmine.model.needs import Needs
 from logmine.model.plans import Fit, Headroom, Obstacle
+from logmine.model.reasons import in_words
 from logmine.model.terms import Terms
 from logmine.model.time import clock, format_span, instant, span_between
 from logmine.model.waits import Day, Gap, Happening, HostTotal, WaitReport
@@ -17,41 +18,10 @@ from logmine.schedulers.registry import SCHEDULERS
 Refused = TypeVar("Refused", Agent, Obstacle)
 
 NO_APPS = "No app waits, and none was rejected, in this input."
-CHECKS = {
-    reason.ROLE: "role",
-    reason.CONSTRAINT: "constraint",
-    reason.RESERVATION: "reservation",
-    reason.MAINTENANCE: "maintenance",
-    **{name: resource for resource, name in reason.SHORT_OF.items()},
-    reason.PORTS: "ports",
-    reason.SCARCE: "GPU policy",
-    reason.OTHER_RESOURCES: "other resources",
-    reason.VOLUME: "volumes",
-    reason.QUEUE_QUOTA: "queue quota",
-    reason.USER_QUOTA: "user quota",
-    reason.APPLICATION_LIMIT: "application limit",
-    reason.REMOTE_REGION: "remote region",
-    reason.NO_REASON: "no reason given",
-    reason.INACTIVE: "inactive",
-    reason.OFFER_ORDER: "the order of placing",
-    reason.IN_USE: "which resources are in use",
-    reason.UPGRADE: "room for an upgrade",
-    reason.NODE_RESERVED: "reserved for another app",
-    reason.GROUP_QUOTA: "group quota",
-    reason.DEVICE_CLAIM: "device claims",
-    reason.PREEMPTION: "preemption",
-    reason.OTHER_SCHEDULER: "its scheduler's own rules",
-    reason.GATED: "scheduling gates",
-    "UnknownNeeds": "its needs are unknown",
-}
 
 
 def terms_of(scheduler: str) -> Terms:
     return SCHEDULERS[scheduler].terms
-
-
-def check_name(name: str) -> str:
-    return CHECKS.get(name, name)
 
 
 def span(seconds: float | None) -> str:
@@ -63,13 +33,15 @@ def waited(app: AppDiagnosis) -> str:
 
 
 def length(seconds: float | None, start_known: bool) -> str:
-    return "unknown" if seconds is None or not (seconds or start_known) else "≥ " * (not start_known) + span(seconds)
+    if seconds is None or not (seconds or start_known):
+        return "unknown"
+    return span(seconds) if start_known else f"≥ {span(seconds)}"
 
 
 def headline(app: AppDiagnosis) -> str:
     parts = [f"{app.state} {waited(app)}" if waited(app) not in ("-", "unknown") else app.state]
     if (app.instances_waiting or 0) > 1:
-        parts.append(counted(app.instances_waiting or 0, "instance"))
+        parts.append(counted(app.instances_waiting or 0, terms_of(app.scheduler).instance))
     if app.queue:
         parts.append(f"queue {app.queue}")
     if app.seconds_since_last_offer is not None:
@@ -77,29 +49,37 @@ def headline(app: AppDiagnosis) -> str:
     hosts = sum([agent.hostname is not None for agent in app.agents]) if "agents" not in app.inferred else 0
     on = f" on {counted(hosts, 'host')}" if hosts else ""
     if app.marathon_counters and app.marathon_counters.unused_offers > app.rejections:
-        return ", ".join([*parts, f"{counted(app.marathon_counters.unused_offers, 'offer')} declined{on}"])
-    if app.times_refused:
-        return ", ".join([*parts, f"refused {counted(app.times_refused, 'time')}"])
-    return ", ".join([*parts, *[counted(app.rejections, "rejection") + on] * bool(app.rejections)])
+        parts.append(f"{counted(app.marathon_counters.unused_offers, 'offer')} declined{on}")
+    elif app.times_refused:
+        parts.append(f"refused {counted(app.times_refused, 'time')}")
+    elif app.rejections:
+        parts.append(counted(app.rejections, "rejection") + on)
+    return ", ".join(parts)
 
 
 def amounts(named: dict[str, float]) -> str:
     return ", ".join(f"{with_unit(name, value)} {name}" for name, value in named.items() if value)
 
 
-def needs(wanted: Needs) -> str:
-    parts = [amounts(wanted.amounts()), *(f"port {port}" for port in wanted.ports)]
+def needs(wanted: Needs, scheduler: str) -> str:
+    quantity = terms_of(scheduler).quantity
+    parts = [quantity(name, value) for name, value in wanted.amounts().items() if value]
+    parts += [f"port {port}" for port in wanted.ports]
     return ", ".join(filter(None, [*parts, f"roles {' '.join(wanted.roles)}" if wanted.roles else ""]))
 
 
 def unchecked(names: Iterable[str]) -> str:
-    return ", ".join(map(check_name, names))
+    return ", ".join(map(in_words, names))
 
 
 def outcome(fix: Fix) -> str:
-    """No view shows a fix without this."""
-    said = f"starts {fix.places:,} of {fix.instances:,}" + ", a deep cut" * fix.deep_cut
-    return said + (f"; unchecked: {unchecked(fix.unchecked)}" if fix.unchecked else "")
+    """Say how many instances a fix starts, and what is unchecked. No view shows a fix without this."""
+    said = f"starts {fix.places:,} of {fix.instances:,}"
+    if fix.deep_cut:
+        said += ", a deep cut"
+    if fix.unchecked:
+        said += f"; unchecked: {unchecked(fix.unchecked)}"
+    return said
 
 
 def fix_details(fix: Fix, as_of: str | None, terms: Terms, most_hosts: int = 5) -> list[str]:
@@ -108,7 +88,7 @@ def fix_details(fix: Fix, as_of: str | None, terms: Terms, most_hosts: int = 5) 
         return lines
     age, hosts = span_between(instant(fix.offer_time), instant(as_of)), listed(fix.hosts, most_hosts)
     opens = f"opens {counted(len(fix.hosts), terms.host)}: {hosts}" if fix.hosts else f"the input names no {terms.host}"
-    if age is not None:
+    if age:
         opens += f" (as {'offered' if terms.has_offers else 'seen'} {span(age)} ago)"
     lines.append(f"{opens}, inferred" if fix.inferred else opens)
     for step in fix.more:
@@ -122,24 +102,28 @@ def doubts(answer: Diagnosis | Fit | Headroom | WaitReport) -> list[str]:
 
 
 def alike(hosts: Sequence[Refused]) -> list[list[Refused]]:
-    """The hosts that fail in the same way, those closest to fitting first."""
+    """Group the hosts that fail in the same way, with those closest to fitting first."""
     groups: defaultdict[object, list[Refused]] = defaultdict(list)
     for host in hosts:
         more = (host.stale, host.has_room, host.other_roles) if type(host) is Agent else ()
         needed = tuple([each.needed for each in host.shortfalls])
-        groups[host.reasons, host.constraints, host.missing_ports, needed, more].append(host)
+        groups[host.reasons, host.constraints, host.rules, host.missing_ports, needed, more].append(host)
     return sorted(
         groups.values(), key=lambda group: (getattr(group[0], "stale", False), len(group[0].reasons), -len(group))
     )
 
 
 def failures(group: Sequence[Refused], terms: Terms) -> list[str]:
-    """What is known of each failed check. Amounts are a range over the group."""
+    """Say what is known of each failed check. Amounts are a range over the group."""
     said = [_failed_check(group, name, terms) for name in group[0].reasons]
     roles = getattr(group[0], "other_roles", ())
-    said += [f"more is in the role {listed(roles)}"] * bool(roles and reason.ROLE not in group[0].reasons)
-    nothing = "has room" if getattr(group[0], "has_room", True) else "no reason given"
-    return (said or [nothing]) + ["stale"] * getattr(group[0], "stale", False)
+    if roles and reason.ROLE not in group[0].reasons:
+        said.append(f"more is in the role {listed(roles)}")
+    if not said:
+        said.append("has room" if getattr(group[0], "has_room", True) else "no reason given")
+    if getattr(group[0], "stale", False):
+        said.append("not offered lately")
+    return said
 
 
 def _failed_check(group: Sequence[Refused], name: str, terms: Terms) -> str:
@@ -149,9 +133,22 @@ def _failed_check(group: Sequence[Refused], name: str, terms: Terms) -> str:
             return "cordoned"
         if name == reason.PORTS and first.missing_ports:
             return f"host ports: {listed([str(port) for port in first.missing_ports])} taken"
-        if name == reason.CONSTRAINT and isinstance(first, Obstacle) and first.rules:
+        if name == reason.CONSTRAINT and first.rules:
             return ", ".join(first.rules)
-    return ": ".join(filter(None, (check_name(name), _failure(group, name))))
+        if name in reason.SHORT_OF.values() or name == reason.OTHER_RESOURCES:
+            return _shortage(group, name, terms) or in_words(name)
+    return ": ".join(filter(None, (in_words(name), _failure(group, name))))
+
+
+def _shortage(group: Sequence[Refused], name: str, terms: Terms) -> str:
+    parts = []
+    for short in group[0].shortfalls:
+        if reason.short_of(short.resource) == name and short.needed is not None:
+            free = [s.offered or 0.0 for each in group for s in each.shortfalls if s.resource == short.resource]
+            most = "at most " if min(free) < max(free) else ""
+            left = f"{most}{terms.free_quantity(short.resource, max(free))}" if max(free) > 0 else "none"
+            parts.append(f"needs {terms.quantity(short.resource, short.needed)}, {left} free")
+    return "; ".join(parts)
 
 
 def _failure(group: Sequence[Refused], name: str) -> str:
@@ -162,8 +159,8 @@ def _failure(group: Sequence[Refused], name: str) -> str:
         return f"its resources are in {listed(roles)}"
     if name == reason.SCARCE and (gpus := {getattr(each, "offered", {}).get("gpus", 0) for each in group} - {0}):
         return f"has {' to '.join(map(amount, sorted({min(gpus), max(gpus)})))} gpus"
-    if name == reason.PORTS:
-        return ", ".join(map(str, first.missing_ports)) + " not offered" * bool(first.missing_ports)
+    if name == reason.PORTS and first.missing_ports:
+        return f"{', '.join(map(str, first.missing_ports))} not offered"
     for short in (short for short in first.shortfalls if reason.short_of(short.resource) == name):
         seen = [s.offered or 0.0 for each in group for s in each.shortfalls if s.resource == short.resource]
         offered = " to ".join(map(amount, sorted({min(seen), max(seen)})))
@@ -182,13 +179,14 @@ def wait_stats(stats: WaitStats) -> str:
 
 
 def name_in(has_clusters: bool, cluster: str | None, name: str | None) -> str:
-    return f"{cluster}: " * bool(cluster and has_clusters) + (name or "unnamed")
+    name = name or "unnamed"
+    return f"{cluster}: {name}" if cluster and has_clusters else name
 
 
 def period(report: WaitReport) -> str:
     total = format_span(sum(each.seconds for each in report.apps))
     waits = f"{counted(len(report.waits), 'wait')} of {counted(len(report.apps), 'app')}, {total} in all"
-    during = f", {clock(report.since)[:16]} to {clock(report.until)[:16]} UTC" * bool(report.since and report.until)
+    during = f", {clock(report.since)[:16]} to {clock(report.until)[:16]} UTC" if report.since and report.until else ""
     return f"{waits if report.waits else 'The input shows no wait'}{during}."
 
 
@@ -197,15 +195,15 @@ def gap_length(gap: Gap) -> str:
 
 
 def unseen(day: Day) -> str:
-    return f"{format_span(day.gap_seconds)} unseen" * bool(day.gap_seconds)
+    return f"{format_span(day.gap_seconds)} unseen" if day.gap_seconds else ""
 
 
 def charges(host: HostTotal) -> str:
-    return ", ".join(f"{check_name(name)} {count:,}" for name, count in Counter(host.by_reason).most_common())
+    return ", ".join(f"{in_words(name)} {count:,}" for name, count in Counter(host.by_reason).most_common())
 
 
 def timelines(report: WaitReport) -> dict[tuple[str | None, str], list[Happening]]:
-    """An election is in that of every app of its cluster."""
+    """Return each app's timeline. An election is in that of every app of its cluster."""
     apps = dict.fromkeys((each.cluster, each.app_id) for each in report.timeline if each.app_id)
     return {
         (cluster, app): [each for each in report.timeline if each.cluster == cluster and each.app_id in (None, app)]

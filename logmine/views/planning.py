@@ -56,7 +56,7 @@ def _of_app(app: AppFit, as_of: str | None, names_cluster: bool) -> Iterator[Ren
     style = "bold green" if app.places >= app.instances else "bold red"
     yield Text.assemble(text(f"{name}  " if name else "", "bold"), text(said, style))
     needs = app.needs if terms.has_offers else replace(app.needs, roles=None)
-    yield text(f"each needs {phrases.needs(needs) or 'nothing'}", "dim")
+    yield text(f"each needs {phrases.needs(needs, app.scheduler) or 'nothing'}", "dim")
     if app.immovable:
         yield text(f"It cannot move: {app.immovable}.")
         return

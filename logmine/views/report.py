@@ -34,8 +34,10 @@ def _day(day: Day, most: float) -> tuple[object, ...]:
 
 
 def _detail(each: Happening) -> Text:
-    source = [text(each.source.where, "dim")] if each.source else []
-    return Text("\n").join([*[text(each.detail)] * bool(each.detail), *source])
+    lines = [text(each.detail)] if each.detail else []
+    if each.source:
+        lines.append(text(each.source.where, "dim"))
+    return Text("\n").join(lines)
 
 
 def render_report(report: WaitReport) -> RenderableType:
@@ -74,5 +76,6 @@ def render_report(report: WaitReport) -> RenderableType:
         parts += section(
             f"Timeline of {named(cluster, app)}", table(("at (UTC)", "what", "detail, and its input line"), rows)
         )
-    closing = closing_lines(report)
-    return Group(*parts, *[Text()] * bool(closing), *closing)
+    if closing := closing_lines(report):
+        parts += [Text(), *closing]
+    return Group(*parts)

@@ -27,7 +27,7 @@ def render(diagnosis: Diagnosis, in_detail: bool, verbose: bool = False) -> Rend
     apps = diagnosis.apps
     doubts = doubt_lines(diagnosis)
     if not apps:
-        return Group(*doubts, *map(text, diagnosis.notes or [phrases.NO_APPS] * (not doubts)))
+        return Group(*doubts, *map(text, diagnosis.notes)) if doubts or diagnosis.notes else text(phrases.NO_APPS)
     one_by_one = in_detail or verbose or len(apps) == 1
     hint = " --verbose has the rest." if one_by_one else " Add --app ID for one app's fixes and evidence."
     last_line = f"As of {clock(diagnosis.as_of)}.{'' if verbose else hint}"
@@ -47,7 +47,7 @@ def render(diagnosis: Diagnosis, in_detail: bool, verbose: bool = False) -> Rend
 
 
 def render_live(diagnosis: Diagnosis, in_detail: bool, verbose: bool) -> RenderableType:
-    """For a screen that is drawn again and again, and cannot scroll. The doubts come first."""
+    """Fit the diagnosis to a screen that is drawn again and again, and cannot scroll. The doubts come first."""
     lines = shutil.get_terminal_size().lines - 1
     if len(diagnosis.apps) < lines and _height([whole := render(diagnosis, in_detail, verbose)]) <= lines:
         return whole
@@ -62,7 +62,7 @@ def render_live(diagnosis: Diagnosis, in_detail: bool, verbose: bool) -> Rendera
     for row in rows:
         row.truncate(shutil.get_terminal_size().columns, overflow="ellipsis")
     rest = diagnosis.apps[len(rows) // 2 :]
-    more = f"and {counted(len(rest), 'more app')}, of which {sum(app.is_stuck for app in rest):,} wait" * bool(rest)
+    more = f"and {counted(len(rest), 'more app')}, of which {sum(app.is_stuck for app in rest):,} wait" if rest else ""
     return Group(*head, *rows, text(more, "dim"), *foot)
 
 
@@ -86,7 +86,8 @@ def _overview(diagnosis: Diagnosis) -> Iterator[RenderableType]:
         if app.wait_stats.count:
             why.append(text(f"Waits: {phrases.wait_stats(app.wait_stats)}", "dim"))
         state = [text(app.state, _STATE_STYLES[app.state])]
-        state += [text(phrases.waited(app))] * (app.waited_seconds is not None)
+        if app.waited_seconds is not None:
+            state.append(text(phrases.waited(app)))
         grid.add_row(text(diagnosis.name_of(app), "bold"), Text("\n").join(state), Text("\n").join(why))
     yield grid
     if len(shown) < len(apps):
@@ -99,14 +100,14 @@ def _title(app: AppDiagnosis, diagnosis: Diagnosis, style: str) -> Text:
 
 def _heading(app: AppDiagnosis, diagnosis: Diagnosis) -> Iterator[RenderableType]:
     yield _title(app, diagnosis, _STATE_STYLES[app.state].removeprefix("bold "))
-    if needs := phrases.needs(app.needs):
+    if needs := phrases.needs(app.needs, app.scheduler):
         yield text(f"needs {needs}", "dim")
     yield Text()
     yield text(app.verdict, "bold")
 
 
 def _in_brief(app: AppDiagnosis, diagnosis: Diagnosis, lines: int) -> list[RenderableType]:
-    """The verdict and the best fix, then as much of the rest as the screen takes."""
+    """Return the verdict and the best fix, then as much of the rest as the screen takes."""
     parts, as_of, terms = list(_heading(app, diagnosis)), diagnosis.as_of, phrases.terms_of(app.scheduler)
     if app.fixes:
         parts += section("Fixes, best first", *fix_lines(app.fixes[:1], as_of, terms, brief=True))

@@ -164,6 +164,7 @@ def test_a_followed_log_counts_the_present_only_while_its_scheduler_shows_signs_
     assert app.waited_seconds == pytest.approx(waited, abs=1)
     assert ("no sign of life" in " ".join(diagnosis.cannot_tell)) == (minutes == 600)
     assert app.cause == "resources"
+    assert (diagnosis.as_of == now.text) == (minutes == 8)
 
 
 @pytest.mark.parametrize(("until", "state"), [(50, "waiting"), (80, "gone")])

@@ -10,6 +10,7 @@ from logmine.model.events import Definition, Event, Source
 from logmine.run_report import RunReport
 from logmine.schedulers.base import BlockReader, LargeReader, ReaderState, Scheduler, TextOutput
 from logmine.schedulers.kubernetes.read.prefixes import STRAY_DUMP, STRAY_LINE, without_prefix
+from logmine.schedulers.kubernetes.terms import TERMS
 
 if TYPE_CHECKING:
     from logmine.cluster.state import Retention
@@ -42,6 +43,7 @@ class Kubernetes(Scheduler):
     name, title = "kubernetes", "Kubernetes"
     reads = "Kubernetes' objects"
     shows_hosts, shows_waits = "kubectl get nodes,pods -A -o json", "Kubernetes' pods"
+    terms = TERMS
     scheme = "kube"
     log_markers = ("nable to schedule ", "ound pod to node", "is bound successfully")
     reply_start = r'"apiVersion" ?:|"kind" ?: ?"\w*List"'

@@ -22,7 +22,7 @@ class PodApp(PodRequest, frozen=True, kw_only=True):
     other_editors: ClassVar[tuple[Editor[Any], ...]] = (MaxUnavailableEditor(), QuotaEditor())
 
     def node_orders(self, indices: list[int]) -> Iterator[list[int]]:
-        """The scheduler's scores and ties pick the node. That matters for an affinity, and where rules cross."""
+        """Yield more orders of the nodes, since scores and ties matter for an affinity and where rules cross."""
         own = [rule for rule in self.rules.counted if not isinstance(rule, ExistingAntiAffinity)]
         if self.waiting > 1 and (len(own) > 1 or self.spec.affinity):
             for seed in range(1, _SHUFFLES + 1):

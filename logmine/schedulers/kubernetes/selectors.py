@@ -30,7 +30,7 @@ def expressions_of(term: NodeTerm) -> list[Expression]:
 
 
 def is_pinned(spec: PodSpec) -> bool:
-    """Whether its node affinity only names nodes, as that of a daemon's pod does."""
+    """Return whether its node affinity only names nodes, as that of a daemon's pod does."""
     expressions = [each for term in spec.node_terms for each in expressions_of(term)]
     return bool(expressions) and all((each.key, each.operator) == (NODE_NAME, "In") for each in expressions)
 

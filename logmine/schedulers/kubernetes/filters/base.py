@@ -114,7 +114,7 @@ class PodFilter(Filter[PodRequest]):
     cause = "constraint"
 
     def is_reported_as(self, constraint: Constraint) -> bool:
-        """Whether this is how a scheduler's message names a failure of this filter."""
+        """Return whether this is how a scheduler's message names a failure of this filter."""
         return False
 
     def refuses(self, app: PodRequest, failure: NodeFailure) -> bool:

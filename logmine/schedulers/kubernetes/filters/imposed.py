@@ -16,11 +16,11 @@ class ImposedConstraints(ConstraintFilter[PodRequest]):
         return constraint.operator in OPERATORS
 
     def refuses(self, app: PodRequest, failure: NodeFailure) -> bool:
-        """It also takes a failed constraint of which nothing more is known."""
+        """Return whether it refuses the node. It also takes a failed constraint of which nothing more is known."""
         if failure.constraints:
             return any(each in app.constraints for each in failure.constraints)
         return reason.CONSTRAINT in failure.reasons and not failure.rules
 
     def relaxations(self, app: PodRequest, rule: ConstraintRule, nodes: Nodes) -> Iterator[Edit]:
-        """There are none, since no patch could change them."""
+        """Yield no edit, since no patch could change these constraints."""
         yield from ()

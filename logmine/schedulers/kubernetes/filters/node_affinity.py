@@ -73,7 +73,7 @@ def _values(nodes: Nodes, key: str) -> list[str]:
 
 
 def _matches_nothing(rule: LabelRule, nodes: Nodes) -> bool:
-    """Whether it asks for a label or a value that no node has."""
+    """Return whether it asks for a label or a value that no node has."""
     asks_for_label = rule.expression.operator == "In" and rule.expression.key != NODE_NAME
     return asks_for_label and bool(nodes.hosts) and not any(map(rule.check, nodes.hosts))
 

@@ -100,7 +100,7 @@ def _matching_by_domain(nodes: Nodes, topology_key: str, *selections: Pods) -> C
 
 
 def _affinity_counters(app: PodRequest, rules: Sequence[PodAffinity], nodes: Nodes) -> Iterator[RuleCounter]:
-    """A pod counts only if it matches every term."""
+    """Yield a counter for each term of its affinity. A pod counts only if it matches every term."""
     namespace, labels = app.namespace, app.manifest.labels
     selections = [pods_of(rule.term, namespace, labels) for rule in rules]
     running = [_matching_by_domain(nodes, rule.term.topology_key, *selections) for rule in rules]

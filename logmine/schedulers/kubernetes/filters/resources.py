@@ -39,7 +39,7 @@ class NodeResourcesFit(PodFilter, ResourceFilter[PodRequest]):
         return f"{self.nodes_have(failures)} too little {listed(parts) or 'room'}"
 
     def edit_spec(self, spec: PodSpec, edit: Edit) -> PodSpec:
-        """A cut that would leave some container with none of the resource is not made."""
+        """Return the spec with a smaller request, unless that leaves a container with none of the resource."""
         smaller = resized(spec, edit.what, edit.new)
         return smaller if all(now for _, _, now in _resizes(spec, smaller, edit.what)) else spec
 

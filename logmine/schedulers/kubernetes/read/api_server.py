@@ -60,7 +60,7 @@ class ApiServer:
 
     @contextmanager
     def get(self, path: str, query: Mapping[str, Any], patience: float) -> Iterator[httpx.Response]:
-        """A reply of 200 whose body is still to be read. `patience` is how long the server may be silent."""
+        """Yield a reply of 200 whose body is still to be read. `patience` is how long the server may be silent."""
         url = self._url.copy_with(path=self._url.path.rstrip("/") + path, params=query)
         try:
             with closing(self._reply(url, patience)) as reply:
@@ -75,7 +75,7 @@ class ApiServer:
             raise InputError(f"the API server cannot be reached ({cause_of(error)[-160:]})") from None
 
     def _reply(self, url: httpx.URL, patience: float) -> httpx.Response:
-        """Asks again with renewed credentials after a 401, and after the wait that a busy server asks for."""
+        """Send a request. It is repeated with renewed credentials after a 401, or when a busy server says so."""
         credential = self._login.credential()
         reply = self._send(url, credential, patience)
         if reply.status_code == 401:
@@ -102,7 +102,10 @@ class ApiServer:
         return client.send(client.build_request("GET", url, headers=encoded, timeout=timeout), stream=True)
 
     def _client(self, credential: Credential) -> httpx.Client:
-        """A certificate belongs to a connection, so a new one needs a new client."""
+        """Return the client for these credentials.
+
+        A certificate belongs to a connection, so a new one needs a new client.
+        """
         with self._lock:
             if credential.certificate not in self._clients:
                 tls = _tls(self._cluster, credential)
@@ -133,7 +136,7 @@ def _is_loopback(host: str) -> bool:
 
 
 def _retry_after(reply: httpx.Response) -> int | None:
-    """The seconds that a busy server asks us to wait."""
+    """Return the seconds that a busy server asks us to wait."""
     seconds = reply.headers.get("Retry-After", "")
     if (reply.status_code == 429 or reply.is_server_error) and seconds.isdecimal():
         return min(int(seconds), _LONGEST_WAIT_SECONDS)

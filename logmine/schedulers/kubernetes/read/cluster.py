@@ -101,7 +101,7 @@ class _Watcher(threading.Thread):
             query["continue"] = page.metadata.next_page
 
     def _watch(self, version: str | None) -> str | None:
-        """The version to go on from, or None if that has expired."""
+        """Watch for changes, and return the version to go on from, or None if that has expired."""
         query = {
             "watch": True,
             "resourceVersion": version,
@@ -175,10 +175,11 @@ def _events(updates: list[WatchUpdate], name: str, report: RunReport, reader_sta
     for each in updates:
         reader = ObjectReader(reader_state, source, report)
         if each.what in ("forbidden", "own list"):
-            beyond = f" outside the namespace {each.error}" * (each.what == "own list")
+            beyond = f" outside the namespace {each.error}" if each.what == "own list" else ""
             said = f"this user may not list {each.kind.lower()}s{beyond}; docs/kubernetes.md has the role to grant"
             report.warn(f"forbidden {each.kind}", f"{name}: {said}", most=1)
-            events += [notice(INCOMPLETE, source, said, scheduler=NAME, message=said)] * (each.kind in _ESSENTIAL)
+            if each.kind in _ESSENTIAL:
+                events.append(notice(INCOMPLETE, source, said, scheduler=NAME, message=said))
         elif each.what == "deleted":
             events += [event for gone, _ in each.objects for event in reader.deleted(gone)]
         elif each.what == "changed":
@@ -191,14 +192,17 @@ def _events(updates: list[WatchUpdate], name: str, report: RunReport, reader_sta
 def _events_of_context(
     updates: list[WatchUpdate], name: str, report: RunReport, reader_state: ReaderState
 ) -> list[Event]:
-    """One saved state can see several contexts as `kube://`, and what it knows of one says nothing of another."""
+    """Return the events of one context. A saved state can see several as `kube://`, and keeps them apart."""
     if reader_state.setdefault("first context", name) != name:
         reader_state = reader_state.setdefault(name, {})
     return _events(updates, name, report, reader_state)
 
 
 def read_cluster(typed: str, report: RunReport, follow: bool) -> InputItems:
-    """Its events name the context that is read, whether or not it was typed."""
+    """List the cluster, and watch it if `follow` is set.
+
+    Its events name the context that is read, whether or not it was typed.
+    """
     try:
         target = choose(context=typed.partition("://")[2].rstrip("/"))
         api = ApiServer(target)
@@ -233,7 +237,7 @@ def _stop(watchers: list[_Watcher], api: ApiServer) -> None:
 
 
 def _polls(updates: "queue.Queue[WatchUpdate]", name: str, report: RunReport, follow: bool) -> InputItems:
-    """Gathers the watchers' news. The first poll waits until every kind has been heard of."""
+    """Gather the watchers' updates into polls. The first waits until every kind has been heard of."""
     unheard, failing, batch, reached = set(_LISTS), dict[str, WatchUpdate](), list[WatchUpdate](), False
     while unheard or follow:
         arrived = []

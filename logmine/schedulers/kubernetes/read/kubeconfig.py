@@ -102,7 +102,7 @@ class Target(NamedTuple):
 
 
 def choose(files: Sequence[Path] = (), context: str = "", namespace: str = "") -> Target:
-    """The arguments are kubectl's --kubeconfig, --context and --namespace, and each defaults as it does there."""
+    """Choose the cluster, user and namespace as kubectl does with its --kubeconfig, --context and --namespace."""
     paths = files or [path for path in _default_files() if os.path.exists(path)]  # noqa: PTH110
     configs = [_load(path) for path in paths]
     # The first file that sets a value or defines a name wins, and an entry is taken whole.
@@ -165,7 +165,7 @@ def _parse(data: bytes) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    """Drops nulls, which kubectl writes for what is unset, and turns dates back into text."""
+    """Drop nulls, which kubectl writes for what is unset, and turn dates back into text."""
     if isinstance(value, dict):
         return {key: _plain(member) for key, member in value.items() if member is not None}
     if isinstance(value, list):
@@ -174,7 +174,7 @@ def _plain(value: Any) -> Any:
 
 
 def _resolve_paths(config: _File, folder: Path) -> None:
-    """A relative path starts at the file that holds it."""
+    """Make each path absolute. A relative path starts at the file that holds it."""
 
     def resolved(path: str) -> str:
         return os.path.normpath(folder / path) if path else ""
@@ -226,7 +226,7 @@ def _service_account(namespace: str) -> Target:
 
 
 def _default_namespace() -> str:
-    """In a pod it is the pod's own, also for a context that names none."""
+    """Return the namespace of a context that names none, which in a pod is the pod's own."""
     if _is_in_a_pod():
         with suppress(OSError):
             return os.environ.get("POD_NAMESPACE") or (SERVICE_ACCOUNT / "namespace").read_text().strip() or "default"

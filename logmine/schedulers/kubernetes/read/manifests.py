@@ -20,7 +20,7 @@ _Loader.add_constructor("tag:yaml.org,2002:value", lambda _, node: node.value)
 
 
 def _check_message(key: Any, value: Any, text_lines: list[str]) -> None:
-    """A message that was cut would take in the lines that follow it. The parser lets that pass."""
+    """Refuse a message that was cut, since it would take in the lines that follow it."""
     if value.style in ("|", ">"):
         return
     for line in text_lines[value.start_mark.line + 1 : value.end_mark.line + 1]:
@@ -30,7 +30,7 @@ def _check_message(key: Any, value: Any, text_lines: list[str]) -> None:
 
 
 def _check(text: str) -> None:
-    """Checks the size and the messages from the parser's events, before anything is built."""
+    """Check the size and the messages from the parser's events, before anything is built."""
     sizes: dict[str | None, int] = {}
     open_ones: list[tuple[str | None, int]] = []
     values, lines = 0, text.splitlines()
@@ -55,14 +55,17 @@ def _check(text: str) -> None:
 
 
 def load_yaml(text: str) -> list[Any]:
-    """Raises InputError. Its message quotes nothing, since the text can hold secrets."""
+    """Return the documents, or raise InputError. Its message quotes nothing, since the text can hold secrets."""
     try:
         _check(text)
         return [each for each in yaml.load_all(text, _Loader) if each is not None]
     except (yaml.YAMLError, ValueError, LookupError) as error:
         mark = getattr(error, "problem_mark", None)
-        hint = "; render a chart with helm template first" * ("{{" in text)
-        hint = hint or "; it is indented with tabs" * ("\n\t" in text)
+        hint = ""
+        if "{{" in text:
+            hint = "; render a chart with helm template first"
+        elif "\n\t" in text:
+            hint = "; it is indented with tabs"
         raise BrokenYaml(f"the YAML is broken{hint}", mark.line if mark else 0) from None
 
 

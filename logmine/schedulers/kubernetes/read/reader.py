@@ -194,7 +194,7 @@ class ObjectReader:
     def _if_new(self, of: KubeObject, event: Event) -> list[Event]:
         name = self._name_of(of)
         is_new, self._reader_state.told[name] = self._reader_state.told.get(name) != event.id, event.id
-        return [event] * is_new
+        return [event] if is_new else []
 
     def node(self, node: KubeObject, used: Quantities = None) -> list[Event]:
         spec, total = node.spec or Spec(), amounts_in(node.status.allocatable if node.status else None)
@@ -231,7 +231,7 @@ class ObjectReader:
         return self._if_new(workload, Definition(**keys, **self._keys(app, None, app, msgspec.json.encode(keys))))
 
     def _spec(self, spec: Spec) -> tuple[PodSpec, dict[str, Any]]:
-        """The pods of one workload mostly share theirs."""
+        """Return a pod's spec and needs from a cache, since the pods of one workload mostly share theirs."""
         spec.node_name = None
         if not (known := self._specs.get(key := msgspec.json.encode(spec))):
             known = self._specs[key] = (read := pod_spec(spec)), needs_of(read)
@@ -289,7 +289,7 @@ class ObjectReader:
     def happening(
         self, about: Reference, why: str, said: str, time: str | None, count: int = 1, teller: str | None = None
     ) -> list[Event]:
-        """One of Kubernetes' own events. `teller` tells apart those that have the same message."""
+        """Return the events for one of Kubernetes' own. `teller` tells apart those that have the same message."""
         if why == "FailedCreate" and about.kind in WORKLOADS:
             owner = app_named(about.namespace, about.kind, about.name)
             return list(self.refusal(owner, None, None, said, time, count, teller))
@@ -328,12 +328,12 @@ class ObjectReader:
         count: int = 1,
         teller: str | None = None,
     ) -> Iterator[Rejection]:
-        """`count` is all that this teller has seen, and the event has those that are new."""
+        """Yield a rejection for the tries that are new. `count` is all that this teller has seen."""
         # A replica set names the pod that it could not make, anew for each try.
         who, said_alike = uid or f"{app} {pod}", said if pod else said.partition("forbidden")[2] or said
         counts = self._reader_state.tries.setdefault(event_id(f"{who} {said_alike}"), {})
         before = max(sum(counts.values()), bool(counts))
-        counts[teller or ""] = max(count * bool(teller), counts.get(teller or "", 0))
+        counts[teller or ""] = max(count if teller else 0, counts.get(teller or "", 0))
         if (total := max(sum(counts.values()), 1)) > before:
             keys = self._keys(app, in_utc(time), "refused", who, said_alike, total)
             yield Rejection(pod=pod, ask=uid, count=total - before, **REFUSALS[said], **keys)

@@ -24,7 +24,7 @@ def amounts_in(quantities: Quantities) -> dict[str, float]:
 
 
 def _requests(resources: Resources | None) -> dict[str, float] | None:
-    """A limit with no request is the request."""
+    """Return a container's requests. A limit with no request is the request."""
     return (amounts_in(resources.limits) | amounts_in(resources.requests) or None) if resources else None
 
 
@@ -38,7 +38,7 @@ def _container(container: ContainerJson, role: str | None, on_host: bool) -> Pod
 
 
 def pod_spec(spec: Spec) -> PodSpec:
-    """Raises ValueError for an amount that is none."""
+    """Return what bears on placing a pod, or raise ValueError for an amount that is none."""
     on_host, affinity = bool(spec.host_network), spec.affinity or Affinity()
     containers = [_container(each, None, on_host) for each in spec.containers or ()]
     for each in spec.init_containers or ():
@@ -73,14 +73,14 @@ def pod_spec(spec: Spec) -> PodSpec:
 
 
 def needs_of(spec: PodSpec) -> dict[str, Any]:
-    """The `needs` and `other_needs` of an event."""
+    """Return the `needs` and `other_needs` of an event."""
     keys = as_needs(spec.amounts())
     return keys | {"needs": replace(keys["needs"], ports=tuple(dict.fromkeys(each.port for each in spec.host_ports())))}
 
 
 @lru_cache(maxsize=20_000)
 def app_named(namespace: str | None, kind: str, name: str, template_hash: str | None = None) -> str:
-    """A replica set stands for its deployment, and a job for its cron job. Their names show that."""
+    """Return the id of an app. A replica set stands for its deployment, and a job for its cron job."""
     if kind == "ReplicaSet" and template_hash and name.endswith(f"-{template_hash}"):
         kind, name = "Deployment", name.removesuffix(f"-{template_hash}")
     elif kind == "ReplicaSet" and (made := _OF_A_DEPLOYMENT.fullmatch(name)):
@@ -98,7 +98,7 @@ def app_of_pod(pod: Metadata) -> str:
 
 
 def guessed_app(namespace: str | None, pod: str) -> str:
-    """Only a deployment's pods have names that give their owner away."""
+    """Return the app of a pod that is known only by name. Only a deployment's pods give their owner away."""
     made = _GENERATED.fullmatch(pod)
     if made and _OF_A_DEPLOYMENT.fullmatch(made[1]):
         return app_named(namespace, "ReplicaSet", made[1])

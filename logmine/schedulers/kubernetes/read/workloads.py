@@ -35,7 +35,7 @@ _REWRITTEN = ("resources", "serviceAccount", "kubectl.kubernetes.io/restartedAt"
 
 
 def pinned(spec: PodSpec, *nodes: str | None) -> PodSpec:
-    """To the nodes that are named, if any are."""
+    """Return the spec with an affinity for the nodes that are named, if any are."""
     if not (named := tuple(filter(None, nodes))):
         return spec
     return replace(spec, node_terms=(NodeTerm(match_fields=(Expression("metadata.name", "In", named),)),))
@@ -52,7 +52,7 @@ def _pace(kind: str | None, strategy: Strategy) -> dict[str, Any]:
 
 
 def template_keys(workload: KubeObject, raw: Any) -> dict[str, Any]:
-    """Of its `definition` event. Raises ValueError."""
+    """Return the keys of a workload's `definition` event, or raise ValueError."""
     spec = workload.spec or Spec()
     if spec.job_template:
         spec, raw = spec.job_template.spec or Spec(), raw["spec"]["jobTemplate"]

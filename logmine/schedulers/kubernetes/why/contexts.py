@@ -27,7 +27,10 @@ class Contexts:
         self._of_object.pop(name, None)
 
     def flag(self, names: Iterable[str | None]) -> str | None:
-        """The option to append for these objects: empty for a dump or in a pod, and None if no one context has all."""
+        """Return the option to append for these objects.
+
+        It is empty for a dump or in a pod, and None if no one context has all.
+        """
         contexts = {self._of_object[name] for name in names if name in self._of_object} or self._all
         if len(contexts) > 1:
             return None

@@ -23,9 +23,10 @@ from logmine.placement.search import find_fixes
 from logmine.schedulers.kubernetes.app import PodApp
 from logmine.schedulers.kubernetes.read.specs import needs_of
 from logmine.schedulers.kubernetes.rooms import without_pod
+from logmine.schedulers.kubernetes.terms import TERMS
 from logmine.schedulers.kubernetes.why.contexts import Contexts
 from logmine.schedulers.kubernetes.why.inventory import NOT_CREATED
-from logmine.schedulers.kubernetes.why.messages import TERMS, ranked_counts
+from logmine.schedulers.kubernetes.why.messages import ranked_counts
 from logmine.schedulers.kubernetes.why.nodes import Nodes
 from logmine.schedulers.kubernetes.why.patches import kubernetes_fix, with_commands
 from logmine.schedulers.kubernetes.why.workloads import kind_of, pending_app
@@ -162,9 +163,11 @@ class DiagnosisBuilder:
             # Without its deployment, the pace of a rollout is taken to be the default.
             if candidate.app.rollout and kind_of(app.name) == "deployment" and not waiting_app.has_definition:
                 beside = replace(candidate.app, rollout=None, waiting=app.waiting + candidate.app.rollout.kept)
-                fix.unchecked += (reason.UPGRADE,) * (matcher.place(beside).total < beside.waiting)
-            if candidate.app.rollout and reason.OFFER_ORDER not in fix.unchecked:
-                fix.unchecked += (reason.OFFER_ORDER,) * self._is_contested(candidate.app.rollout)
+                if matcher.place(beside).total < beside.waiting:
+                    fix.unchecked += (reason.UPGRADE,)
+            rollout = candidate.app.rollout
+            if rollout and reason.OFFER_ORDER not in fix.unchecked and self._is_contested(rollout):
+                fix.unchecked += (reason.OFFER_ORDER,)
         kinds = [matcher.hosts[matcher.index_of()[kind.name]] for kind in waiting_app.nodes.kinds]
         fixes = with_commands(with_cluster_fixes(fixes, app, matcher, kinds, cordons=True), self._contexts)
         for fix in (fix for fix in fixes if fix.changes[0].what in ("hosts", "larger_hosts", "uncordon")):
@@ -174,7 +177,7 @@ class DiagnosisBuilder:
         return fixes
 
     def _is_contested(self, plan: Rollout) -> bool:
-        """Another pending pod could take the room that the old pods free."""
+        """Return whether another pending pod could take the room that the old pods free."""
         hosts, indices = self._matcher.hosts, self._matcher.index_of()
         freed = {name: hosts[indices[name]] for name, _ in plan.old[:_MOST_RIVALS] if name in indices}
         for name, pod in plan.old:

@@ -5,12 +5,6 @@ import re
 from logmine.model import reasons as reason
 from logmine.model.causes import WaitCause
 from logmine.model.events import NodeCount, Rejection
-from logmine.model.terms import POD_TERMS
-from logmine.schedulers.shared.quantities import POD_NAMES, quantity
-
-TERMS = POD_TERMS._replace(
-    scheduler="Kubernetes", quantity=lambda name, value: f"{quantity(name, value)} {POD_NAMES.get(name, name)}"
-)
 
 # The stage at which the scheduler finds each failure. The last that a node reaches is the cause.
 _STAGES = {

@@ -24,10 +24,10 @@ from logmine.placement.search import FixCandidate
 from logmine.schedulers.kubernetes.app import PodApp
 from logmine.schedulers.kubernetes.edits import resized
 from logmine.schedulers.kubernetes.selectors import widest
+from logmine.schedulers.kubernetes.terms import TERMS
 from logmine.schedulers.kubernetes.why.contexts import Contexts
 from logmine.schedulers.kubernetes.why.diagnosis import DiagnosisBuilder, WaitingApp, message_evidence
 from logmine.schedulers.kubernetes.why.inventory import Inventory
-from logmine.schedulers.kubernetes.why.messages import TERMS
 from logmine.schedulers.kubernetes.why.nodes import Nodes
 from logmine.schedulers.kubernetes.why.patches import kubernetes_fix, with_commands
 from logmine.schedulers.kubernetes.why.workloads import kind_of, proposed_app, running_app

@@ -1,0 +1,11 @@
+"""What Kubernetes' users call things, and how they spell amounts."""
+
+from logmine.model.terms import POD_TERMS
+from logmine.schedulers.shared.quantities import POD_NAMES, free_quantity, quantity
+
+
+def _with_name(resource: str, value: float) -> str:
+    return f"{quantity(resource, value)} {POD_NAMES.get(resource, resource)}"
+
+
+TERMS = POD_TERMS._replace(scheduler="Kubernetes", quantity=_with_name, free_quantity=free_quantity)
