@@ -10,7 +10,10 @@ _ENTRY_WEIGHT = 600
 
 
 class BoundedCache(dict[K, V]):
-    """`memo[key]` computes once. Unlike `lru_cache`, a hit is a bare dict lookup and huge keys cannot pile up."""
+    """A dict that computes a missing value, and is emptied when its keys outweigh the budget.
+
+    Unlike with `lru_cache`, a hit is a bare dict lookup and huge keys cannot pile up.
+    """
 
     # Divides every budget. Where a log is read as it is written, memory matters more than speed.
     budget_divisor: ClassVar[int] = 1

@@ -18,5 +18,5 @@ class SettingError(LogmineError, ValueError):
 
 
 def cause_of(error: BaseException) -> str:
-    """The system's words for a failure, without errno and file name."""
+    """Return the system's words for a failure, without errno and file name."""
     return getattr(error, "strerror", None) or str(error) or type(error).__name__

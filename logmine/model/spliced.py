@@ -6,7 +6,7 @@ from logmine.model.events import Event, Rejection, to_json_lines
 
 
 class Spliced(Event, frozen=True, kw_only=True):
-    """Rejections in a row that are only to be written."""
+    """A run of rejections that are already encoded as JSON lines, and can only be written."""
 
     type: ClassVar[str] = Rejection.type
 

@@ -21,7 +21,7 @@ _DAYS_BACK = {"today": 0, "yesterday": 1}
 
 
 def format_time(nanoseconds: int, digits: int = 3) -> str | None:
-    """RFC 3339 in UTC, or None for an instant that the calendar cannot hold."""
+    """Return an instant as RFC 3339 in UTC, or None if the calendar cannot hold it."""
     seconds, fraction = divmod(nanoseconds, SECOND)
     try:
         moment = _EPOCH + timedelta(seconds=seconds)
@@ -31,7 +31,7 @@ def format_time(nanoseconds: int, digits: int = 3) -> str | None:
 
 
 def to_nanoseconds(time: str | None) -> int | None:
-    """The instant of an RFC 3339 time, exactly; None if it is none."""
+    """Return the exact instant of an RFC 3339 time, or None if the text is no such time."""
     if time is None:
         return None
     try:
@@ -56,6 +56,7 @@ class Instant(int):
         return self
 
     def later(self, seconds: float) -> "Instant":
+        """Return the instant so many seconds later. NEVER stays NEVER."""
         return self and instant_at(self + int(seconds * SECOND))
 
 
@@ -72,7 +73,7 @@ def _fraction(digits: str) -> int:
 
 @lru_cache(maxsize=4096)
 def instant(time: str | None) -> Instant:
-    """Of an event's time."""
+    """Return the instant of an event's time, or NEVER if it has none."""
     if not time or not (whole := _whole_second(time[:19])):
         return NEVER
     found = Instant(whole + _fraction(time[20:-1]))
@@ -87,16 +88,17 @@ def instant_at(nanoseconds: int) -> Instant:
 
 
 def span_between(start: Instant, end: Instant) -> float | None:
+    """Return the seconds from `start` to `end`, at least 0, or None if either is unknown."""
     return max(end - start, 0) / SECOND if start and end else None
 
 
 def is_before(time: str | None, other: str | None) -> bool:
-    """Times that have as many digits sort as text, which is far quicker than reading them."""
+    """Return whether one time is before another. Those of one length are compared as text, which is far quicker."""
     return time < other if time and other and len(time) == len(other) else instant(time) < instant(other)
 
 
 def find_zone(name: str | tzinfo | None) -> tzinfo:
-    """The named zone, or this machine's."""
+    """Return the named time zone, or this machine's."""
     if isinstance(name, tzinfo):
         return name
     from dateutil import tz
@@ -120,7 +122,7 @@ def day_of(time: int, zone: tzinfo) -> date:
 
 
 def parse_span(text: str) -> float:
-    """Seconds from `90`, `2h`, `1h30m` or `10 minutes`."""
+    """Return the seconds in a text such as `90`, `2h`, `1h30m` or `10 minutes`."""
     text = text.strip().lower()
     if re.fullmatch(r"\d{1,12}(\.\d+)?", text):
         return float(text)
@@ -130,10 +132,11 @@ def parse_span(text: str) -> float:
 
 
 def parse_moment(typed: str | datetime, zone: tzinfo) -> Instant:
-    """From a date as people type it, or from a span back from now."""
+    """Return the instant of a date as people type it, or of a span back from now."""
     try:
         moment = typed if isinstance(typed, datetime) else _read_moment(typed.strip(), datetime.now(zone))
-        return instant_at((moment.replace(tzinfo=moment.tzinfo or zone) - _EPOCH) // timedelta(microseconds=1) * 1000)
+        since_epoch = moment.replace(tzinfo=moment.tzinfo or zone) - _EPOCH
+        return instant_at(since_epoch // timedelta(microseconds=1) * 1000)
     except SettingError:
         raise
     except (ValueError, OverflowError, Warning) as error:
@@ -171,7 +174,7 @@ def _read_moment(text: str, now: datetime) -> datetime:
 
 
 def format_span(seconds: float) -> str:
-    """The two largest units: `3h 5m`, `42s`, `1.9s`."""
+    """Return a span in its two largest units, such as `3h 5m`, `42s` or `1.9s`."""
     if seconds < 10:
         return f"{round(seconds, 1):g}s"
     whole = round(seconds)
@@ -181,8 +184,9 @@ def format_span(seconds: float) -> str:
 
 
 def ends_of(times: Iterable[str | None]) -> Stretch:
-    """The earliest and the latest, without reading every one. Up to the second, they sort as text."""
-    if not (known := list(filter(None, times))):
+    """Return the earliest and the latest time without parsing every one. Up to the second, they sort as text."""
+    known = list(filter(None, times))
+    if not known:
         return NEVER, NEVER
     first, last = min(known), max(known)
     if len(set(map(len, known))) == 1:
@@ -192,4 +196,5 @@ def ends_of(times: Iterable[str | None]) -> Stretch:
 
 
 def clock(time: str | None) -> str:
+    """Return an event's time as it is shown to people, to the second."""
     return f"{time[:10]} {time[11:19]} UTC" if time else "an unknown time"

@@ -18,39 +18,42 @@ _ADDRESS = re.compile(f"{_TOPIC_OFFSET}|{_KUBE_CONTEXT}|{_LOGIN}")
 
 
 def visible(text: str) -> str:
+    """Return text with its control characters escaped."""
     return _INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def counted(count: int, noun: str) -> str:
+    """Return a count with its noun, such as `1 host` or `3 hosts`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def listed(items: Sequence[str], most: int = 4, word: str = "and") -> str:
-    """`a, b and c`, or `a, b, c, d and 3 more`."""
+    """Return a list in words, such as `a, b and c` or `a, b, c, d and 3 more`."""
     if len(items) > most:
         items = [*items[:most], f"{len(items) - most:,} more"]
     return f" {word} ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
 
 
 def amount(value: float | None) -> str:
+    """Return a number with at most three decimals, or `?` for None."""
     return "?" if value is None else f"{value:.3f}".rstrip("0").rstrip(".")
 
 
 def with_unit(resource: str, value: float | None) -> str:
-    return f"{amount(value)}{' MiB' * (resource in ('mem', 'disk'))}"
+    return f"{amount(value)} MiB" if resource in ("mem", "disk") else amount(value)
 
 
 @lru_cache(maxsize=20_000)
 def natural(name: str | None) -> str:
-    """A key that sorts `node2` before `node10`."""
+    """Return a key that sorts `node2` before `node10`."""
     return _NUMBER.sub(lambda number: number[0].zfill(12), name or "")
 
 
 def without_logins(text: str) -> str:
-    """Masks the password of each address. One can be given also where none belongs."""
+    """Mask the password of each address in a text. One can be given also where none belongs."""
     return _ADDRESS.sub(lambda match: f"{match['user']}***@" if match["user"] else match[0], text)
 
 
 def members(text: str) -> list[str]:
-    """Of a list as people type it."""
+    """Return the members of a list as people type it."""
     return re.findall(r"""[^\s,\[\]"']+""", text)

@@ -49,7 +49,10 @@ class Grammar:
         return Lark(self._text, parser="lalr", start=self._starts, cache=self._cache_file())
 
     def _cache_file(self) -> str | bool:
-        """lark checks that its tables are this grammar's. They are a pickle, so they stay out of the shared /tmp."""
+        """Return the path of lark's cached tables, or False if there is no place for them.
+
+        lark checks that the tables are this grammar's. They are a pickle, so they stay out of the shared /tmp.
+        """
         try:
             directory = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "logmine")
             directory.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -69,7 +72,7 @@ class Grammar:
             raise Unreadable from None
 
     def tokens(self, start: str, text: str) -> Iterator[Any]:
-        """As far as the text follows the grammar."""
+        """Yield the tokens of a text, as far as it follows the grammar."""
         from lark import UnexpectedInput
 
         with suppress(UnexpectedInput):
@@ -95,16 +98,18 @@ class Reader:
         parts[1::2] = ['""' if each[0] == '"' else "0.0" if "." in each else "0" for each in literals]
         recipe = self._recipes[start, *parts]
         if recipe is None:
-            recipe, literals = self._recipe(self._grammar.tree(start, text), {}), []
+            recipe = self._recipe(self._grammar.tree(start, text), {})
+            literals = []
         values = literals + recipe.tokens
         for build, pick in recipe.steps:
             values.append(build(pick(values)))
         return values[-1]
 
     def _recipe_of_shape(self, key: tuple[str, ...]) -> _Recipe | None:
-        """None unless each stand-in is a whole token of the tree."""
+        """Return the recipe for a shape, or None unless each stand-in is a whole token of its tree."""
         start, *parts = key
-        slots, end = {}, 0
+        slots = {}
+        end = 0
         for index, part in enumerate(parts):
             end += len(part)
             if index % 2:
@@ -113,16 +118,21 @@ class Reader:
         return None if slots else recipe
 
     def _recipe(self, tree: Any, slots: dict[tuple[int, int], int]) -> _Recipe:
-        """Takes the slots that it uses."""
-        rules, recipe, count = list(tree.iter_subtrees()), _Recipe([], []), len(slots)
+        """Compile a tree into a recipe, and remove the slots that it uses from `slots`."""
+        rules = list(tree.iter_subtrees())
+        recipe = _Recipe([], [])
+        count = len(slots)
         places = {}
         for token in (child for rule in rules for child in rule.children if child is None or isinstance(child, str)):
             slot = slots.pop((token.start_pos, token.end_pos), None) if token else None  # type: ignore[attr-defined]
             places[id(token)] = count + len(recipe.tokens) if slot is None else slot
             recipe.tokens.append(token)
         for place, rule in enumerate(rules, count + len(recipe.tokens)):
-            places[id(rule)], at = place, [places[id(child)] for child in rule.children]
+            places[id(rule)] = place
+            at = [places[id(child)] for child in rule.children]
             # With one index, itemgetter gives no sequence.
             pick = itemgetter(*at) if len(at) > 1 else itemgetter(slice(at[0], at[0] + 1) if at else slice(0))
-            recipe.steps.append((self._builders.get(name := str(rule.data)) or partial(_named, name), pick))
+            name = str(rule.data)
+            build = self._builders.get(name) or partial(_named, name)
+            recipe.steps.append((build, pick))
         return recipe

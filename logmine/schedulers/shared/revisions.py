@@ -8,7 +8,7 @@ from xxhash import xxh3_64_hexdigest
 
 
 def revision(settings: object, defaults: Mapping[str, Collection[object]], ignored: Collection[str]) -> str:
-    """Four digits, so that a password among the settings cannot be found from it."""
+    """Return a hash of the settings that are not defaults. It has four digits, so no password can be found from it."""
 
     def plain(value: Any) -> Any:
         if isinstance(value, dict):

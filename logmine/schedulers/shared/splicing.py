@@ -27,49 +27,55 @@ def json_of(value: object) -> str:
 
 
 def around_amounts(finding: Rejection) -> list[str]:
-    """The end of its line, from its reasons on, cut where the shortfalls, the missing ports and the offer go."""
+    """Return a rejection's JSON from its reasons on, cut where the shortfalls, missing ports and offer go."""
     text = json_of(replace(finding, shortfalls=_VALUE, missing_ports=_VALUE, offer=_VALUE))
     return f"{text[text.index(_FIRST_OF_FINDING) :]}\n".split("\0")
 
 
 class Splicer:
-    """A line is `opening`, id, `before_time`, time, the halves of a speaker around the line, `place` and finding."""
+    """Encodes and caches the pieces of a rejection's line.
+
+    A line is `opening`, the id, `before_time`, the time, the two halves from `sources` with the line number between
+    them, `offer_json`, and the finding.
+    """
 
     def __init__(self, cluster: str | None) -> None:
         self._cluster = cluster
         keys = ("app_id", "app_candidates", "app_candidates_complete", "offer_id", "agent_id", "hostname")
-        source, values = Source(*[_VALUE] * 4), dict.fromkeys(keys, _VALUE)
+        source = Source(*[_VALUE] * 4)
+        values = dict.fromkeys(keys, _VALUE)
         text = json_of(replace(BLANK, id=_STRING, time=_STRING, cluster=cluster, source=source, **values))
-        self.opening, self.before_time, *self._joints = text[: text.rindex(_FIRST_OF_FINDING)].split("\0")
+        self.opening, self.before_time, *self._separators = text[: text.rindex(_FIRST_OF_FINDING)].split("\0")
         # By the app, and the input, host and pid of the source.
-        self.speakers = BoundedCache(self._speaker, weigh=_size)
+        self.sources = BoundedCache(self._source_halves, weigh=_size)
         self._candidates: BoundedCache[tuple[Any, ...], str] = BoundedCache(
             lambda key: self._filled(5, *key), weigh=lambda key: 2 * _size(key[0])
         )
         self._agents: BoundedCache[tuple[Any, ...], str] = BoundedCache(
             lambda key: self._filled(8, *key), 4_000_000, _size
         )
-        self.place = lru_cache(OFFERS_AT_ONCE)(self._place)
+        self.offer_json = lru_cache(OFFERS_AT_ONCE)(self._offer_json)
 
     def _filled(self, first: int, *values: object) -> str:
-        """The values, with the joint that follows each."""
-        return "".join([json_of(value) + self._joints[at] for at, value in enumerate(values, first + 1)])
+        """Return the values as JSON, each with the text that follows it in a line."""
+        return "".join([json_of(value) + self._separators[at] for at, value in enumerate(values, first + 1)])
 
-    def _speaker(self, key: tuple[str | None, str, str | None, int | None]) -> tuple[str, str]:
-        return self._joints[0] + self._filled(0, *key[:2]), self._joints[3] + self._filled(3, *key[2:])
+    def _source_halves(self, key: tuple[str | None, str, str | None, int | None]) -> tuple[str, str]:
+        return self._separators[0] + self._filled(0, *key[:2]), self._separators[3] + self._filled(3, *key[2:])
 
-    def _place(
+    def _offer_json(
         self, candidates: tuple[str, ...], complete: bool | None, offer: str | None, agent: str | None, host: str | None
     ) -> str:
         before, after = self._candidates[candidates, complete], self._agents[agent, host]
-        return f"{before}{to_json(offer).decode()}{self._joints[8]}{after}"
+        return f"{before}{to_json(offer).decode()}{self._separators[8]}{after}"
 
     def bundled(self, mixed: list[Any]) -> list[Event]:
-        """Typed events, with lists of pieces among them."""
+        """Return the events, with each list of pieces among them joined into one `Spliced` event."""
         return [self._bundle(each) if type(each) is list else each for each in mixed if each]
 
     def _bundle(self, pieces: list[str]) -> Spliced:
-        lines, count = "".join(pieces).encode(), len(pieces) // _PIECES_OF_A_LINE
+        lines = "".join(pieces).encode()
+        count = len(pieces) // _PIECES_OF_A_LINE
         return Spliced(
             id="", time=None, app_id=None, cluster=self._cluster, source=BLANK.source, lines=lines, count=count
         )

@@ -1,4 +1,4 @@
-"""Whose rejection was it? From 1.4 to 1.7 a shortage names no app, and only counting can tell.
+"""Finds the app behind a rejection. From 1.4 to 1.7 a shortage names no app, and only counting can tell.
 
 An app turns an offer down at most once, and each answer is one of the offer's "passes". So the passes,
 and the number of waiting apps, both bound the number of attempts.
@@ -23,9 +23,13 @@ def merge(first: Attempt, second: Attempt) -> Attempt:
 def attribute(
     process: Process, offer: OpenOffer, attempts: list[Attempt], finished: Fact | None
 ) -> tuple[list[Attempt], tuple[str, ...], bool]:
-    """The attempts, merged and named where the log proves it; who was waiting; and whether that was everyone."""
+    """Merge and name the attempts where the log proves it.
+
+    Return the attempts, the apps that were waiting, and whether that list is complete.
+    """
     named: set[str] = set()
-    pairs, countable = 0, True
+    pairs = 0
+    countable = True
     for attempt in attempts:
         if attempt.app:
             named.add(attempt.app)
@@ -39,7 +43,7 @@ def attribute(
         candidates = tuple(sorted({*candidates, *offer.apps_changed_during_offer, *named}))
     passes = finished.passes if finished and not offer.overdue else None
     launched = bool(finished and finished.ops)
-    known_to_be_asked = process.listeners + sum([not _is_listening(process, app) for app in named])
+    known_to_be_asked = process.listeners + len([app for app in named if not _is_listening(process, app)])
 
     # Lines can be lost, so more answers than known matchers outweigh having seen the start.
     complete = (
@@ -51,7 +55,10 @@ def attribute(
         complete = passes == known_to_be_asked or (complete and passes <= len(candidates) + process.other_matchers)
 
     if pairs:
-        bounds = (None if passes is None else passes - launched, len(candidates) if complete else None)
+        refusals = passes
+        if refusals is not None and launched:
+            refusals -= 1
+        bounds = (refusals, len(candidates) if complete else None)
         attempts = _settle_pairs(attempts, proven=countable and len(attempts) - pairs in bounds)
 
     if complete and countable:
@@ -65,6 +72,7 @@ def _is_listening(process: Process, app: str) -> bool:
 
 
 def _settle_pairs(attempts: list[Attempt], proven: bool) -> list[Attempt]:
+    """Merge each pair if it is proven to be one attempt. Otherwise mark both halves as doubtful."""
     settled: list[Attempt] = []
     for attempt in attempts:
         if attempt.paired and settled:
@@ -76,9 +84,10 @@ def _settle_pairs(attempts: list[Attempt], proven: bool) -> list[Attempt]:
     return settled
 
 
-def _name_by_elimination(attempts: list[Attempt], unheard: list[str]) -> None:
-    if len(unheard) != 1:
+def _name_by_elimination(attempts: list[Attempt], unaccounted: list[str]) -> None:
+    """Name the only unnamed attempt after the only waiting app that no attempt names."""
+    if len(unaccounted) != 1:
         return
     unnamed = [attempt for attempt in attempts if attempt.app is None and not attempt.doubtful]
     if len(unnamed) == 1:
-        unnamed[0].app, unnamed[0].app_inferred = unheard[0], True
+        unnamed[0].app, unnamed[0].app_inferred = unaccounted[0], True

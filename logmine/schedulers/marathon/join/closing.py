@@ -15,43 +15,50 @@ from logmine.schedulers.shared.splicing import Splicer
 
 
 def on_thread(attempt: Attempt, thread: str | None) -> bool:
+    """Return whether an attempt can be this thread's. An unknown thread matches any."""
     return attempt.thread == thread or thread is None or attempt.thread is None
 
 
 def take_turn(offer: OpenOffer, thread: str | None, app: str | None = None) -> Attempt | None:
-    """One app's turn on an offer. From 1.8 it repeats its reason lines for each instance; the last run counts."""
+    """Remove the attempts of one app's turn from an offer, and return them as one.
+
+    From 1.8 an app repeats its reason lines for each instance, and the last run of them counts.
+    """
     pending = offer.pending
     if len(pending) == 1 and pending[0].thread == thread and pending[0].app in (None, app):
         return pending.pop()
     turn: list[Attempt] = []
     offer.pending = []
     for attempt in pending:
-        mine = on_thread(attempt, thread) and (app is None or attempt.app in (None, app))
-        (turn if mine else offer.pending).append(attempt)
+        if on_thread(attempt, thread) and (app is None or attempt.app in (None, app)):
+            turn.append(attempt)
+        else:
+            offer.pending.append(attempt)
     if not turn:
         return None
     first, last = turn[0], turn[-1]
     sent = any([attempt.sent for attempt in turn])
     if len(turn) > 1 and (last.paired or last.facts[0].fragment):
         last = merge(turn[-2], last)
-    first.facts, first.app, first.sent, first.paired = last.facts, last.app, sent, False
+    first.facts, first.app = last.facts, last.app
+    first.sent = sent
+    first.paired = False
     return first
 
 
 class Closing:
-    """With a `splicer`, most rejections join the `events` as lists of pieces of JSON."""
+    """Appends rejections to `events`. With a `splicer`, most are appended as lists of pieces of JSON."""
 
     def __init__(self, events: list[Any], splicer: Splicer | None) -> None:
-        self.events, self._splicer = events, splicer
+        self.events = events
+        self._splicer = splicer
 
-    def release_loose(self, process: Process, count: int | None = None) -> None:
+    def send_lines_without_offer(self, process: Process, count: int | None = None) -> None:
         """Write the first `count` attempts that name no offer, or all of them."""
         stand_in = process.lines_without_offer
         if stand_in.pending and count != 0:
-            stand_in.pending, rest = (
-                stand_in.pending[:count],
-                stand_in.pending[count:] if count else [],
-            )
+            rest = stand_in.pending[count:] if count else []
+            stand_in.pending = stand_in.pending[:count]
             self.close_offer(process, stand_in)
             stand_in.pending = rest
 
@@ -78,7 +85,11 @@ class Closing:
     def send(
         self, attempts: Iterable[Attempt], offer: OpenOffer, candidates: tuple[str, ...] = (), complete: bool = False
     ) -> None:
-        events, splicer, named, unnamed = self.events, self._splicer, "", ""
+        """Write a rejection for each attempt that has not been sent yet."""
+        events = self.events
+        splicer = self._splicer
+        # The JSON about the offer, for attempts with and without an app. Each is made when it is first needed.
+        named = unnamed = ""
         pieces = events[-1] if events and type(events[-1]) is list else None
         key: tuple[Any, ...]
         for attempt in attempts:
@@ -90,15 +101,18 @@ class Closing:
                 key = release, attempt.doubtful, attempt.app_inferred, offer.described, facts[0]
             else:
                 key = release, attempt.doubtful, attempt.app_inferred, offer.described, *facts
-            identity, time = digest_of(attempt.identity.encode()), attempt.time
+            identity = digest_of(attempt.identity.encode())
+            time = attempt.time
             if splicer and time and (finding := ENCODED_FINDINGS[key]):
                 if app:
-                    place = named = named or splicer.place((), None, offer.id, offer.agent, offer.host)
+                    place = named = named or splicer.offer_json((), None, offer.id, offer.agent, offer.host)
                 else:
-                    place = unnamed = unnamed or splicer.place(candidates, complete, offer.id, offer.agent, offer.host)
-                before, after = splicer.speakers[app, source.input, source.host, source.pid]
+                    unnamed = unnamed or splicer.offer_json(candidates, complete, offer.id, offer.agent, offer.host)
+                    place = unnamed
+                before, after = splicer.sources[app, source.input, source.host, source.pid]
                 if pieces is None:
-                    events.append(pieces := [])
+                    pieces = []
+                    events.append(pieces)
                 line = repr(source.line)
                 pieces += splicer.opening, identity, splicer.before_time, time, before, line, after, place, finding
                 continue

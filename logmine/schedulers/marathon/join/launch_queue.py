@@ -18,6 +18,8 @@ _FIRST_STATES = ("TASK_STAGING", "TASK_STARTING", "TASK_RUNNING")
 
 
 class LaunchQueue:
+    """Handles the records about the launch queue, and emits `queued`, `backoff`, `placed` and `dequeued` events."""
+
     def __init__(self, emit: Callable[[Event], object], report: RunReport) -> None:
         self._emit = emit
         self._report = report
@@ -41,9 +43,10 @@ class LaunchQueue:
         process.releases = releases.narrow(process.releases, fact.releases)
         app = fact.app
         if app is None:
-            if not fact.cut:
-                change = (fact.kind == "listening") - (fact.kind == "deaf")
-                process.other_matchers = max(process.other_matchers + change, 0)
+            if fact.kind == "listening" and not fact.cut:
+                process.other_matchers += 1
+            elif fact.kind == "deaf" and not fact.cut:
+                process.other_matchers = max(process.other_matchers - 1, 0)
             return
         wait = process.waits.get(app) or QueueEntry()
         before = wait.state, wait.listening
@@ -58,17 +61,18 @@ class LaunchQueue:
             process.waits = dict(list(process.waits.items())[MAX_APPS // 10 :])
             process.seen_from_start = False
             process.candidates = tuple(sorted(filter(process.waits.__contains__, process.candidates)))
-            process.listeners = sum(each.listening for each in process.waits.values())
+            process.listeners = len([each for each in process.waits.values() if each.listening])
         if before != (wait.state, wait.listening):
             _update_candidates(process, app, wait, was_listening=before[1])
 
     def empty_queue(self, process: Process, record: Record, fact: Fact, cause: str) -> None:
-        """The queue lives in the leader's memory."""
+        """End every wait of a process, since the queue lives only in the leader's memory."""
         for app, wait in process.waits.items():
             if wait.state != "idle":
                 self._emit(_event(Dequeued, process, record, fact, app, cause=cause))
         process.waits = {}
-        process.candidates, process.listeners, process.other_matchers = (), 0, 0
+        process.candidates = ()
+        process.listeners = process.other_matchers = 0
 
     def _start(self, process: Process, record: Record, fact: Fact, wait: QueueEntry) -> None:
         # A wait counts from when the app can be placed, and a repeating message does not say when that was.
@@ -101,6 +105,8 @@ class LaunchQueue:
             self._dequeue(process, record, fact, wait, None)
 
     def _end(self, cause: str) -> Callable[[Process, Record, Fact, QueueEntry], None]:
+        """Return a handler that ends a wait with this cause."""
+
         def end(process: Process, record: Record, fact: Fact, wait: QueueEntry) -> None:
             # The log may have begun after the wait did, but "no tasks left" proves that there was one.
             if wait.state != "idle" or (cause == "launched" and wait.since is None and not wait.listening):
@@ -112,7 +118,8 @@ class LaunchQueue:
 
     def _dequeue(self, process: Process, record: Record, fact: Fact, wait: QueueEntry, cause: str | None) -> None:
         # `since` stays: from 1.4 to 1.7 the last launch is logged after the wait's end.
-        wait.state, wait.count, wait.delay = "idle", None, None
+        wait.state = "idle"
+        wait.count = wait.delay = None
         self._emit(_event(Dequeued, process, record, fact, fact.app, cause=cause))
 
     def _running(self, process: Process, record: Record, fact: Fact, wait: QueueEntry) -> None:
@@ -123,7 +130,9 @@ class LaunchQueue:
 
     def _delay(self, process: Process, record: Record, fact: Fact, wait: QueueEntry) -> None:
         if fact.seconds != 0 and (wait.state != "backoff" or fact.seconds not in (None, wait.delay)):
-            wait.state, wait.since, wait.delay = "backoff", None, fact.seconds
+            wait.state = "backoff"
+            wait.since = None
+            wait.delay = fact.seconds
             self._emit(_event(Backoff, process, record, fact, fact.app, delay_seconds=fact.seconds))
 
     def _undelay(self, process: Process, record: Record, fact: Fact, wait: QueueEntry) -> None:
@@ -135,15 +144,15 @@ class LaunchQueue:
         if fact.task is None:
             return
         requested = process.instances.get(fact.task)
-        _remember(process, fact.task, requested=fact.kind == "launch")
+        _remember_instance(process, fact.task, requested=fact.kind == "launch")
         if fact.kind == "launch" or not requested:
             self._place(process, record, fact, wait)
 
     def _status(self, process: Process, record: Record, fact: Fact, wait: QueueEntry) -> None:
-        """Some releases log no launch. There a waiting app's first word from a new task stands for it."""
+        """Take the first status of a waiting app's new task as its launch, in the releases that log no launch."""
         if fact.task is None or fact.task in process.instances or not process.releases & releases.SILENT_LAUNCH:
             return
-        _remember(process, fact.task, requested=False)
+        _remember_instance(process, fact.task, requested=False)
         awaited = wait.state != "idle" or wait.since is not None
         if awaited and fact.task_state in _FIRST_STATES and not (fact.reconciled or fact.cut):
             self._place(process, record, fact, wait)
@@ -167,10 +176,11 @@ class LaunchQueue:
 
 
 def doubt_listeners(process: Process) -> None:
-    """Some log is missing. The apps that waited before it stay candidates, but no longer prove anything."""
+    """Stop counting on the waiting apps to get offers, because some log is missing. They stay candidates."""
     for wait in process.waits.values():
         wait.listening = False
-    process.listeners, process.other_matchers, process.seen_from_start = 0, 0, False
+    process.listeners = process.other_matchers = 0
+    process.seen_from_start = False
 
 
 def _event(kind: type[AppEvent], process: Process, record: Record, fact: Fact, app: str | None, **keys: Any) -> Any:
@@ -178,15 +188,19 @@ def _event(kind: type[AppEvent], process: Process, record: Record, fact: Fact, a
     return kind(id=event_id(identity), time=record.time, app_id=app, source=source_of(record), **keys)
 
 
-def _remember(process: Process, task: str, requested: bool) -> None:
+def _remember_instance(process: Process, task: str, requested: bool) -> None:
     process.instances[task] = requested
     if len(process.instances) > _REMEMBERED_INSTANCES:
         del process.instances[next(iter(process.instances))]
 
 
 def _update_candidates(process: Process, app: str, wait: QueueEntry, was_listening: bool) -> None:
-    process.listeners += wait.listening - was_listening
-    apps, itself = process.candidates, (app,) if wait.listening or wait.state == "waiting" else ()
+    if wait.listening and not was_listening:
+        process.listeners += 1
+    elif was_listening and not wait.listening:
+        process.listeners -= 1
+    apps = process.candidates
+    itself = (app,) if wait.listening or wait.state == "waiting" else ()
     process.candidates = apps[: bisect_left(apps, app)] + itself + apps[bisect_right(apps, app) :]
     for offer in process.offers.values():
         if app not in offer.apps_changed_during_offer:

@@ -54,6 +54,8 @@ class LogState(Struct):
 
 
 class MarathonLog:
+    """Turns the text of a Marathon log into events. Its state can be saved, and passed back as `saved`."""
+
     def __init__(
         self, zone: str | tzinfo | None, report: RunReport, saved: Any = None, splicer: Splicer | None = None
     ) -> None:
@@ -65,30 +67,32 @@ class MarathonLog:
         self._splicer = splicer
         closing = Closing(self._events, splicer)
         self._attempts = Attempts(closing, report, state.processes)
-        self._waits = LaunchQueue(self._events.append, report)
+        self._launch_queue = LaunchQueue(self._events.append, report)
         self._handlers = {
             **self._attempts.handlers,
-            **dict.fromkeys(self._waits.kinds, self._waits.handle),
-            "batch": self._batch,
+            **dict.fromkeys(self._launch_queue.kinds, self._launch_queue.handle),
+            "batch": self._on_batch,
             "revive": lambda process, record, *_: note_want(process, record),
-            "banner": self._banner,
-            "elected": self._leadership,
-            "defeated": self._leadership,
+            "banner": self._on_banner,
+            "elected": self._on_leadership,
+            "defeated": self._on_leadership,
             "aside": lambda *_: None,
         }
 
     def state(self, line: int) -> LogState:
-        """A view of the live state, to be serialised at once. `line` lines of the input have been fed."""
+        """Return the live state after `line` lines of the input. It is no copy, so serialise it at once."""
         self._framer.forget_before(line)
         for unfinished in self._state.framer.open.values():
-            if (needed := without_unread_text(text := "\n".join(unfinished.parts))) != text:
+            text = "\n".join(unfinished.parts)
+            needed = without_unread_text(text)
+            if needed != text:
                 unfinished.parts = needed.split("\n")
         return self._state
 
     def feed(self, text: str, name: str, line: int) -> list[Event]:
-        """`text` is whole lines in the plain layout, after `line` earlier lines of the input `name`."""
+        """Read whole lines in the plain layout, which follow `line` lines of the input `name`, and return events."""
         self._read(self._framer.feed(text, name, line))
-        return self._take()
+        return self._take_events()
 
     @property
     def last_line(self) -> int:
@@ -98,10 +102,9 @@ class MarathonLog:
         return sum(record.size for record in self._state.framer.open.values())
 
     def expects_more(self) -> bool:
-        """The log has stopped in the middle of a record or of an offer."""
-        offers = [
-            offer for p in self._processes.values() if p.closes for offer in (p.lines_without_offer, *p.offers.values())
-        ]
+        """Return whether the log has stopped in the middle of a record or of an offer."""
+        processes = [each for each in self._processes.values() if each.expects_closers]
+        offers = [offer for each in processes for offer in (each.lines_without_offer, *each.offers.values())]
         unsent = any(not attempt.sent for offer in offers for attempt in (*offer.pending, *offer.closed))
         return unsent or bool(self._state.framer.open) or any(offer.launches for offer in offers)
 
@@ -110,19 +113,19 @@ class MarathonLog:
         self._state.new_input = True
 
     def flush(self, torn_line: int | None = None) -> list[Event]:
-        """The input is quiet, and may go on: write all that is open, without forgetting it."""
+        """Return the events of all that is open, without forgetting it. The input is quiet, and may go on."""
         self._read(self._framer.flush(torn_line))
         for process in self._processes.values():
             self._attempts.close_all(process, keep=True)
-        return self._take()
+        return self._take_events()
 
     def end_records(self, torn_line: int) -> list[Event]:
-        """The input ended in mid-line, so no record goes on in the next."""
+        """End the open records and return their events. The input ended in mid-line, so none goes on in the next."""
         self._read(self._framer.flush(torn_line))
-        return self._take()
+        return self._take_events()
 
     def skim(self, text: str, name: str, line: int) -> None:
-        """Learn what lasts from a selection of lines. The offers of the processes that wrote them are forgotten."""
+        """Update the lasting state from selected lines, and forget the offers of the processes that wrote them."""
         records = [*self._framer.feed(text, name, line), *self._framer.flush()]
         self._read(records)
         self._events.clear()
@@ -132,12 +135,13 @@ class MarathonLog:
             process.offers, process.just_finished = {}, None
             process.lines_without_offer = OpenOffer(ordinals=process.lines_without_offer.ordinals)
 
-    def _take(self) -> list[Event]:
+    def _take_events(self) -> list[Event]:
         events = self._splicer.bundled(self._events) if self._splicer else self._events.copy()
         self._events.clear()
         return events
 
     def _read(self, records: list[Record]) -> None:
+        """Join the records, and put the framer's `unreadable` events in their places among them."""
         start = 0
         while self._framer.damaged:
             before, damage = self._framer.damaged.pop(0)
@@ -147,47 +151,54 @@ class MarathonLog:
         self._join(records[start:] if start else records)
 
     def _join(self, records: list[Record]) -> None:
+        """Parse each record, and pass its fact to the handler of its kind. This is the hot loop."""
         processes, handlers, state = self._processes, self._handlers, self._state
-        strangers = offers = 0
+        foreign = offers = 0
         origin = second = process = None
         fact: Fact | None
         for record in records:
             shape, offer_id = record.message, record.key
             if len(shape) > LONGEST_WITHOUT_DUMP:
                 fact = read_long_shape(shape, offer_id) if offer_id else None
+            elif offer_id:
+                fact = SHAPES[shape]
             else:
-                fact = SHAPES[shape] if offer_id else None if record.cut or "?" in shape else SHAPES.get(shape)
+                fact = None if record.cut or "?" in shape else SHAPES.get(shape)
             if fact is None or fact.cut or not fact.releases:
                 fact, offer_id = self._read_whole(record)
             if record.origin is not origin or record.second != second or process is None:
                 if state.new_input and record.stamp:
                     self._begin_input(record)
-                process = processes.get(record.origin.key) or self._meet(record, fact)
+                process = processes.get(record.origin.key) or self._new_process(record, fact)
                 if process is None:
-                    strangers += 1
+                    foreign += 1
                     continue
                 if record.second != process.second:
-                    process = self._anew_if_earlier(process, record)
+                    process = self._reset_on_time_jump(process, record)
                     self._tick(process, record)
-                origin, second = None if state.new_input else record.origin, record.second
+                origin = None if state.new_input else record.origin
+                second = record.second
             if fact is not None:
                 if offer_id or fact.kind in REJECTION_KINDS:
                     offers += 1
                     process.last_offer_at = record.time or process.last_offer_at
                 handlers[fact.kind](process, record, fact, offer_id)
-        self._report.totals.log_records += len(records) - strangers
+        self._report.totals.log_records += len(records) - foreign
         self._report.totals.offer_records += offers
 
     def _read_whole(self, record: Record) -> tuple[Fact | None, str | None]:
+        """Return the fact and the offer id of a record that the quick lookup did not settle."""
         if record.key:
             record.message, record.key = record.text, None
         fact, offer_id = read_message(record.message, record.cut)
         if fact is None and record.stamp and record.logger not in _REJECTING_LOGGERS:
             return None, None
-        return self._screen(record, fact) if fact is None or not fact.releases or fact.fragment else fact, offer_id
+        if fact is None or not fact.releases or fact.fragment:
+            fact = self._screen(record, fact)
+        return fact, offer_id
 
     def _screen(self, record: Record, fact: Fact | None) -> Fact | None:
-        """Report a record without a fact if it looks like a rejection."""
+        """Return the fact of a fragment that Marathon wrote. Report any other record that looks like a rejection."""
         rejecting = record.logger in _REJECTING_LOGGERS
         if fact and fact.fragment:
             from_marathon = rejecting or record.logger in _DUMPING_LOGGERS or (record.cut and len(record.message) > 1)
@@ -205,11 +216,15 @@ class MarathonLog:
             self._events.append(self._report.unreadable(source_of(record), f"what may be a rejection {why}", text))
         return None
 
-    def _meet(self, record: Record, fact: Fact | None) -> Process | None:
-        """A process is Marathon once it says something that only Marathon says."""
-        speaks_of_offers = fact and (fact.kind in REJECTION_KINDS or fact.kind == "stump")
-        ours = record.logger and record.logger.startswith(("mesosphere.marathon.", "akka.actor"))
-        if not (speaks_of_offers or ours or (fact and (record.logger or "mesosphere.").startswith("mesosphere."))):
+    def _new_process(self, record: Record, fact: Fact | None) -> Process | None:
+        """Add and return the record's process, if the record says something that only Marathon says."""
+        is_about_offers = fact and (fact.kind in REJECTION_KINDS or fact.kind == "stump")
+        has_marathon_logger = record.logger and record.logger.startswith(("mesosphere.marathon.", "akka.actor"))
+        if not (
+            is_about_offers
+            or has_marathon_logger
+            or (fact and (record.logger or "mesosphere.").startswith("mesosphere."))
+        ):
             return None
         if len(self._processes) >= MAX_PROCESSES:
             where = f"{record.input}:{record.line}"
@@ -219,7 +234,7 @@ class MarathonLog:
         return process
 
     def _begin_input(self, record: Record) -> None:
-        """A file that goes back in time is another log, or the same one again, and not the next of a series."""
+        """Take the first record of an input. If it goes back in time, the input starts anew and continues no series."""
         state, process = self._state, self._processes.get(record.origin.key)
         if process and process.second is not None and record.second is not None:
             starts_over = record.stamp <= (state.input_began or "") and record.second <= process.second
@@ -231,8 +246,11 @@ class MarathonLog:
                 doubt_listeners(process)
         state.input_began, state.new_input = record.stamp, False
 
-    def _anew_if_earlier(self, process: Process, record: Record) -> Process:
-        """`zcat syslog.*` joins the newest file first, and who waited later says nothing of who waited before."""
+    def _reset_on_time_jump(self, process: Process, record: Record) -> Process:
+        """Return the process, or a fresh one if its time has jumped.
+
+        `zcat syslog.*` joins the newest file first, and who waited later says nothing of who waited before.
+        """
         step = record.second - process.second if record.stamp and record.second and process.second else 0
         if -_STEP_BACK <= step <= _STEP_AHEAD:
             return process
@@ -241,12 +259,14 @@ class MarathonLog:
         return process
 
     def _tick(self, process: Process, record: Record) -> None:
+        """Move a process on to the record's second: expire old attempts, and emit a heartbeat each minute."""
         second = record.second
         if second is None:
             return
         process.second = second
         self._attempts.expire(process, second)
-        minute, last = second // 60, process.heartbeat_minute
+        minute = second // 60
+        last = process.heartbeat_minute
         if record.stamp and (last is None or minute not in (last, last - 1)):
             process.heartbeat_minute = minute
             # Only the message's start: the rest may be a command line, and an id must not be a hash of a password.
@@ -262,25 +282,27 @@ class MarathonLog:
                 )
             )
 
-    def _batch(self, process: Process, record: Record, fact: Fact, offer_id: str | None) -> None:
+    def _on_batch(self, process: Process, record: Record, fact: Fact, offer_id: str | None) -> None:
         process.releases = releases.narrow(process.releases, fact.releases)
         process.last_offer_at = record.time or process.last_offer_at
         self._attempts.close_all(process)
 
-    def _banner(self, process: Process, record: Record, fact: Fact, offer_id: str | None) -> None:
+    def _on_banner(self, process: Process, record: Record, fact: Fact, offer_id: str | None) -> None:
         for key, earlier in list(self._processes.items()):
             if earlier.program == process.program:
                 self._attempts.close_all(earlier)
-                self._waits.empty_queue(earlier, record, fact, "restart")
+                self._launch_queue.empty_queue(earlier, record, fact, "restart")
                 if earlier is not process:
                     del self._processes[key]
-        process.releases, process.seen_from_start, process.last_offer_at = fact.releases, True, None
+        process.releases = fact.releases
+        process.seen_from_start = True
+        process.last_offer_at = None
 
-    def _leadership(self, process: Process, record: Record, fact: Fact, offer_id: str | None) -> None:
+    def _on_leadership(self, process: Process, record: Record, fact: Fact, offer_id: str | None) -> None:
         process.releases = releases.narrow(process.releases, fact.releases)
         if fact.kind == "defeated":
             self._attempts.close_all(process)
-            self._waits.empty_queue(process, record, fact, "leadership_lost")
+            self._launch_queue.empty_queue(process, record, fact, "leadership_lost")
         else:
             self._events.append(notice(EMPTY_QUEUE, source_of(record), record.stamp, time=record.time))
         process.seen_from_start = True

@@ -1,4 +1,4 @@
-"""The few lines of a log that leave lasting state: a wait, a launch, a restart, and each process's last words."""
+"""Picks the lines of a log that leave lasting state: a wait, a launch, a restart, and each process's last lines."""
 
 import re
 from operator import itemgetter
@@ -11,24 +11,20 @@ from logmine.logs.records import AFTER_STAMP, HEADER, LONGEST_PREFIX
 from logmine.schedulers.marathon.syntax.wordings import BEFORE_OFFER_ID, LASTING
 
 _HEADS = re.compile(rf"{HEADER}(?:(?:{BEFORE_OFFER_ID})()|(?:{LASTING})())?.*+")
-
-
-_LASTS = 4
-
-
+# The number of the empty group in _HEADS that marks a lasting message.
+_LASTING_GROUP = 4
 _ABOUT_AN_OFFER = re.compile(rf"{AFTER_STAMP}(?:{BEFORE_OFFER_ID})")
-
-
 _LASTING = re.compile(rf"{AFTER_STAMP}(?:{LASTING})")
 
 
 def stateful_lines(text: str) -> str:
+    """Return the first record's line, those with lasting messages, and each process's last line of each kind."""
     kept: set[int] = set()
     latest = {}
     for match in _HEADS.finditer(text):
         start, kind = match.start(), match.lastindex
         line_start = text.rfind("\n", 0, start) + 1
-        if kind == _LASTS or not kept:
+        if kind == _LASTING_GROUP or not kept:
             kept.add(line_start)
         latest[text[line_start:start], kind] = line_start
     in_order = sorted(latest.items(), key=itemgetter(1))
@@ -38,13 +34,17 @@ def stateful_lines(text: str) -> str:
 
 
 def single_process_key(text: str) -> tuple[str, bool] | None:
-    """If one process wrote every record here and said nothing that lasts: which, and whether it named an offer."""
+    """Return the process that wrote this block, and whether it named an offer.
+
+    Return None if several processes wrote it, or if it has a message that leaves lasting state.
+    """
     header = FIRST_LINE.search(text)
     if not header or _LASTING.search(text):
         return None
     prefix = text[text.rfind("\n", 0, header.start()) + 1 : header.start()]
     stamp = PREFIXES[prefix[:LONGEST_PREFIX]].stamp
-    speaker, year = prefix.partition(stamp)[2] if stamp else prefix, header[0][: len("[2016-")]
-    if count(text, speaker + year) != count(text, year):
+    writer = prefix.partition(stamp)[2] if stamp else prefix
+    year = header[0][: len("[2016-")]
+    if count(text, writer + year) != count(text, year):
         return None
-    return speaker, _ABOUT_AN_OFFER.search(text) is not None
+    return writer, _ABOUT_AN_OFFER.search(text) is not None

@@ -35,6 +35,7 @@ class Ordinals(Struct, gc=False):
     seen: dict[str, int] = field(default_factory=dict)
 
     def identify(self, stamp: str, what: str) -> str:
+        """Return a text that identifies a record: its stamp, its content, and how many equal ones came before it."""
         if stamp != self.stamp or len(self.seen) > 10_000:
             self.stamp = stamp
             self.seen = {what: 0}
@@ -66,6 +67,8 @@ class OpenOffer(Struct, gc=False):
 
 
 class QueueEntry(Struct):
+    """One app's state in the launch queue."""
+
     state: str = "idle"
     # Only if the log shows the start.
     since: str | None = None
@@ -77,6 +80,8 @@ class QueueEntry(Struct):
 
 
 class Process(Struct, gc=False):
+    """One running Marathon, with its open offers and its launch queue."""
+
     program: str
     releases: int = releases.ANY
     second: int | None = None
@@ -89,7 +94,7 @@ class Process(Struct, gc=False):
     lines_without_offer: OpenOffer = field(default_factory=OpenOffer, name="loose")
     just_finished: OpenOffer | None = None
     # A closer or a finished offer has been seen, so what is open can expect one too.
-    closes: bool = False
+    expects_closers: bool = field(default=False, name="closes")
 
     waits: dict[str, QueueEntry] = field(default_factory=dict)
     # The log goes back to when the queue was empty.
@@ -108,6 +113,6 @@ def source_of(record: Record) -> Source:
 
 
 def note_want(process: Process, record: Record) -> None:
-    """Something wants offers. That matters only in a log that begins too late to say what."""
+    """Note that Marathon wants offers. That matters only in a log that begins too late to say for which app."""
     unknown = not (process.candidates or process.seen_from_start)
     process.wanted_offers_at = record.time if unknown else None

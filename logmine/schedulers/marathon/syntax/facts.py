@@ -18,13 +18,13 @@ class Result(Struct, frozen=True, gc=False):
 
 
 class Fact(Struct, frozen=True, eq=False, omit_defaults=True, gc=False):
-    """Shared by all messages that differ only in their offer id, and compared by identity."""
+    """The fields of one message. All messages that differ only in their offer id share one, compared by identity."""
 
     kind: str
     releases: int
-    # Of the message less what envelopes and cuts change: its offer id, dump, list of constraints and white space.
+    # A digest of the message, less what envelopes and cuts change: its offer id, dump, constraints and white space.
     digest: str = ""
-    # Of a whole message whose tail tells only of the agent: the digest of the text before that.
+    # The digest of the text before the tail, if the message is whole and its tail tells only of the agent.
     head: str = ""
     size: int = 0
     cut: bool = False

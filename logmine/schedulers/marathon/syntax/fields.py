@@ -1,4 +1,4 @@
-"""From each terminal of grammars/messages.lark to the fields of a fact."""
+"""Reads each terminal of grammars/messages.lark into the fields of a fact."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -39,7 +39,7 @@ def _too_little_disk(children: list[Any]) -> Result:
     return Result("disk", False, needed, offered, wanted_type if of_volume else None)
 
 
-def _holder(children: list[Any]) -> Fields:
+def _reservation_fields(children: list[Any]) -> Fields:
     role, principal, disk_id = children
     return {
         "role": str(role),
@@ -76,7 +76,7 @@ _PARTS = Reader(
         "disks": list,
         "scalar_left": lambda c: Resource(str(c[0]), scalar=float(c[2]), **c[1] or {}),
         "ranges_left": lambda c: Resource(str(c[0]), ranges=c[2], omitted_ranges=int(c[3] or 0), **c[1] or {}),
-        "holder": _holder,
+        "holder": _reservation_fields,
         "ranges": tuple,
         "range": lambda c: Range(int(c[0]), int(c[1])),
         "port_need": lambda c: {"ports": c[0] or (), "dynamic_ports": int(c[1] or 0)},
@@ -115,7 +115,7 @@ def _app_of(safe_id: str) -> str:
 
 
 def _task(task_id: str) -> Fields:
-    """The app, and the instance in a form that its task and its instance id share."""
+    """Return the app of a task, and its instance in a form that the task id and the instance id share."""
     match = _TASK_ID.fullmatch(task_id)
     if not match:
         return {"app": None}
@@ -124,6 +124,7 @@ def _task(task_id: str) -> Fields:
 
 
 def _matcher(text: str) -> Fields:
+    """Return the app that an offer matcher works for, if its name shows one."""
     launcher = _LAUNCHER.search(text)
     if launcher:
         return {"app": _app_of(launcher[1])}
@@ -132,12 +133,16 @@ def _matcher(text: str) -> Fields:
     return {}
 
 
-def _list(read: Mapping[str, tuple[Any, ...] | None], text: str, separator: str, cut: bool) -> tuple[Any, ...]:
-    """Cached item by item. A piece that is no item had the separator inside it, and is read with those after it."""
+def _parse_list(read: Mapping[str, tuple[Any, ...] | None], text: str, separator: str, cut: bool) -> tuple[Any, ...]:
+    """Parse a list, with a cache for each item.
+
+    A piece that is no item had the separator inside it, and is read together with those after it.
+    """
     items: list[Any] = []
     pieces = text.split(separator)
     for index, piece in enumerate(pieces):
-        if (more := read[piece]) is None:
+        more = read[piece]
+        if more is None:
             ends = range(min(len(pieces), index + _LONGEST_CUT_LIST), index + 1, -1) if cut else [len(pieces)]
             more = next(filter(None, (read[separator.join(pieces[index:end])] for end in ends)), None)
             if more is None and not cut:
@@ -151,14 +156,14 @@ def _results(text: str, cut: bool) -> Fields:
     # A list of disks has no mark at its end.
     if cut and not text.endswith((")", "not in offer")):
         text = text.rpartition(", ")[0]
-    return {"results": _list(_RESULTS, text, ", ", cut)}
+    return {"results": _parse_list(_RESULTS, text, ", ", cut)}
 
 
-def _left(text: str, cut: bool) -> Fields:
+def _leftovers(text: str, cut: bool) -> Fields:
     cut = cut and not text.endswith("left.")
     text = text.rpartition("; ")[0] if cut else text.removesuffix("left.").rstrip()
     try:
-        return {"offer": Offer(_list(_LEFTOVERS, text, "; ", cut) if text else (), (), partial=cut)}
+        return {"offer": Offer(_parse_list(_LEFTOVERS, text, "; ", cut) if text else (), (), partial=cut)}
     except Unreadable:
         # The host and the passes in front are what attempts wait for.
         return {}
@@ -200,45 +205,46 @@ def _reasons(text: str, cut: bool) -> Fields:
     return {} if cut and not text.endswith(")") else {"reasons": _PARTS.parse("reasons", text)}
 
 
-def _as(name: str, convert: Callable[[str], Any] = str) -> Callable[[str], Fields]:
+def _into(name: str, convert: Callable[[str], Any] = str) -> Callable[[str], Fields]:
+    """Return a reader that converts a terminal's text and stores it in the field `name`."""
     return lambda text: {name: convert(text)}
 
 
 READ_FIELD: dict[str, Callable[[str], Fields]] = {
     "OFFER": lambda _: {},
-    "APP": _as("app"),
-    "AGENT": _as("agent"),
-    "HOST": _as("host"),
+    "APP": _into("app"),
+    "AGENT": _into("agent"),
+    "HOST": _into("host"),
     "TASK": _task,
     "MATCHER": _matcher,
     "SELECTOR": lambda text: _SELECTORS[text],
     "JOINED_ROLES": lambda text: {"joined_roles": text[1:-1], "roles": ("*",) if text == "[*]" else None},
     "PORT_NEED": lambda text: _PARTS.parse("port_need", text),
-    "PORTS": _as("ports", lambda text: _PARTS.parse("port_list", text)),
-    "PORT": _as("missing_port", int),
-    "DYNAMIC_PORTS": _as("dynamic_ports", int),
-    "CPUS": _as("cpus", float),
-    "MEM": _as("mem", float),
-    "DISK": _as("disk", float),
-    "GPUS": _as("gpus", float),
-    "OPS": _as("ops", int),
-    "PASSES": _as("passes", int),
+    "PORTS": _into("ports", lambda text: _PARTS.parse("port_list", text)),
+    "PORT": _into("missing_port", int),
+    "DYNAMIC_PORTS": _into("dynamic_ports", int),
+    "CPUS": _into("cpus", float),
+    "MEM": _into("mem", float),
+    "DISK": _into("disk", float),
+    "GPUS": _into("gpus", float),
+    "OPS": _into("ops", int),
+    "PASSES": _into("passes", int),
     # The parts of a count add up.
-    "COUNT": _as("count", int),
-    "MORE": _as("count", int),
-    "RUNNING": _as("count", lambda text: -int(text)),
-    "SECONDS": _as("seconds", float),
-    "DURATION": _as("seconds", lambda text: round(float(_PARTS.parse("duration", text)), 9)),
-    "RELEASE": _as("releases", lambda text: releases.between(text, text)),
-    "TASK_STATE": _as("task_state"),
-    "STATUS_TEXT": _as("reconciled", lambda text: text.startswith("Reconciliation")),
+    "COUNT": _into("count", int),
+    "MORE": _into("count", int),
+    "RUNNING": _into("count", lambda text: -int(text)),
+    "SECONDS": _into("seconds", float),
+    "DURATION": _into("seconds", lambda text: round(float(_PARTS.parse("duration", text)), 9)),
+    "RELEASE": _into("releases", lambda text: releases.between(text, text)),
+    "TASK_STATE": _into("task_state"),
+    "STATUS_TEXT": _into("reconciled", lambda text: text.startswith("Reconciliation")),
 }
 READ_TAIL: dict[str, Callable[[str, bool], Fields]] = {
     "RESULTS": _results,
     "CONSTRAINTS": _constraints,
     "MAPPINGS": _mappings,
     "REASONS": _reasons,
-    "LEFT": _left,
+    "LEFT": _leftovers,
     "DUMP": _dump,
     "BRACKETED_DUMP": lambda text, cut: _dump(text.removesuffix("]"), cut or not text.endswith("]")),
     "OPENED_DUMP": lambda text, cut: _dump("id {" + text, cut),

@@ -1,7 +1,7 @@
-"""From a record's message to its fact.
+"""Parses a record's message into its fact.
 
-The offer id is cut out first, because it alone makes most messages unique; the rest is parsed once and cached.
-A message that is new is cut again, into a head and a tail, each with a cache of its own.
+The offer id is cut out first, because it alone makes most messages unique. The rest, its shape, is parsed once and
+cached. A new shape is cut again, into a head and a tail, each with a cache of its own.
 """
 
 import re
@@ -33,12 +33,14 @@ TOO_DEEP = Fact("unreadable", 0)
 # Only a message with a dump, which repeats the offer id, is longer.
 LONGEST_WITHOUT_DUMP = 260
 
-_FOR_TAIL = "…"
+# Stands in for the tail while a head is parsed.
+_TAIL_PLACEHOLDER = "…"
 _DUMPS = ("DUMP", "BRACKETED_DUMP", "OPENED_DUMP")
-_OF_THE_AGENT = ("RESULTS", *_DUMPS)
+_AGENT_TAILS = ("RESULTS", *_DUMPS)
 # So much of a message is its wording, and holds nothing that a user wrote.
 HARMLESS_START = 20
-_TELLING_START, _MOST_STARTS = 18, 1_000
+_START_LENGTH = 18
+_MOST_CACHED_STARTS = 1_000
 _WHOLE_STRINGS = re.compile(r'(?:[^"]++|"(?:[^"\\\n]++|\\.)*+")*+')
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
@@ -51,12 +53,15 @@ class _Head(NamedTuple):
 
 
 def read_message(message: str, cut: bool) -> tuple[Fact | None, str | None]:
-    """The fact and the offer id. A message that starts like no wording has no fact."""
-    offer_id, shape = None, message
-    if not (route := ABOUT_AN_OFFER.match(message)) and not message.startswith(OTHER_LEADS):
+    """Return a message's fact and offer id. A message that starts like no wording has no fact."""
+    offer_id = None
+    shape = message
+    route = ABOUT_AN_OFFER.match(message)
+    if not route and not message.startswith(OTHER_LEADS):
         return _read_rewrapped(message, cut, None) if "\n" in message else (None, None)
     if route:
-        (lead, offer_id), rest = route.groups(), message[route.end() :]
+        lead, offer_id = route.groups()
+        rest = message[route.end() :]
         if len(rest) > LONGEST_WITHOUT_DUMP:
             rest = rest.replace(f'"{offer_id}"', '"?"', 1)
         elif cut and not rest:
@@ -69,7 +74,7 @@ def read_message(message: str, cut: bool) -> tuple[Fact | None, str | None]:
 
 
 def read_long_shape(shape: str, offer_id: str) -> Fact:
-    """Of a whole message with a `?` for its first mention of the offer."""
+    """Return the fact of a long, whole message that has a `?` for its first mention of the offer."""
     before, again, after = shape.partition(f'"{offer_id}"')
     if again and len(shape) - shape.index("?") > LONGEST_WITHOUT_DUMP + 1:
         return _WITH_DUMP[before, after]
@@ -77,7 +82,10 @@ def read_long_shape(shape: str, offer_id: str) -> Fact:
 
 
 def _read_with_dump(around_id: tuple[str, str]) -> Fact:
-    """A dump begins with the offer's id. What stands before that is of the app, and what follows is of the agent."""
+    """Return the fact of a message with a dump, from its text before and after the offer's id.
+
+    A dump begins with that id. What stands before it is about the app, and what follows is about the agent.
+    """
     before, after = around_id
     head = _OPENINGS[before]
     if head and (tail := _TAILS[head.tail, before[head.tail_start :], after]):
@@ -86,12 +94,13 @@ def _read_with_dump(around_id: tuple[str, str]) -> Fact:
 
 
 def _read_opening(text: str) -> _Head | None:
+    """Return the head of a message that ends in a dump, from the text up to the dump's offer id."""
     head = None if "\n" in text else _guessed_head(text)
     return head if head and head.tail in _DUMPS and not head.fact.cut else None
 
 
 def _read_whole_dump(key: tuple[Any, str, str]) -> tuple[int, Fields] | None:
-    """Its size and its fields, unless anything is odd."""
+    """Return a dump's size and fields, or None if it is wrapped, cut off or unreadable."""
     terminal, before_id, after_id = key
     if "\n" in after_id:
         return None
@@ -104,7 +113,10 @@ def _read_whole_dump(key: tuple[Any, str, str]) -> tuple[int, Fields] | None:
 
 
 def _read_rewrapped(message: str, cut: bool, as_is: tuple[Fact, str | None] | None) -> tuple[Fact | None, str | None]:
-    """A paste may have broken lines inside words, with or without trailing spaces, or between them."""
+    """Read a message whose lines a paste has wrapped, or else return `as_is`.
+
+    The breaks may be inside words, with or without trailing spaces, or between them.
+    """
     lines = message.split("\n")
     stripped = [line.strip() for line in lines]
     for joined in dict.fromkeys(("".join(lines), "".join(stripped), " ".join(stripped))):
@@ -131,16 +143,21 @@ def _joined(shape: str) -> str:
 
 
 def _guessed_head(text: str) -> _Head | None:
-    """A field can hold the same words as stand before the tail, so the grammar has to agree."""
-    words = _WORDS_BEFORE_TAIL.get(start := text[:_TELLING_START])
+    """Return the head, found by the words that stand before a tail.
+
+    A field can hold the same words, so the grammar has to agree.
+    """
+    start = text[:_START_LENGTH]
+    words = _WORDS_BEFORE_TAIL.get(start)
     # The remembered words can be the start of longer ones.
-    if not (found := BEFORE_TAIL.search(text, max(text.find(words), 0) if words else 0)):
+    found = BEFORE_TAIL.search(text, max(text.find(words), 0) if words else 0)
+    if not found:
         return None
     at, words = found.start(), found[0]
-    head = _HEADS[text[: at + len(words)] + _FOR_TAIL]
+    head = _HEADS[text[: at + len(words)] + _TAIL_PLACEHOLDER]
     if not (head and head.tail and head.tail_start == at + len(words)):
         return None
-    if len(_WORDS_BEFORE_TAIL) < _MOST_STARTS:
+    if len(_WORDS_BEFORE_TAIL) < _MOST_CACHED_STARTS:
         _WORDS_BEFORE_TAIL[start] = words
     return head
 
@@ -152,7 +169,7 @@ def _read_shape(shape: str, cut: bool) -> Fact:
         if head is None:
             head = _read_head(text)
             if head and head.tail:
-                head = _HEADS[text[: head.tail_start] + _FOR_TAIL]
+                head = _HEADS[text[: head.tail_start] + _TAIL_PLACEHOLDER]
         if head and head.tail:
             return _with_tail(head.fact, head.tail, text[head.tail_start :].lstrip(), cut)
         if cut:
@@ -168,7 +185,7 @@ def _with_tail(head: Fact, terminal: str, tail: str, cut: bool) -> Fact:
     fields = {"cut": cut or head.cut, "size": head.size + len(tail), **READ_TAIL[terminal](tail, cut)}
     if terminal in ("RESULTS", "MAPPINGS") or (terminal == "CONSTRAINTS" and not head.app):
         fields["digest"] = _digest(head.digest + tail)
-    if terminal in _OF_THE_AGENT and not fields["cut"]:
+    if terminal in _AGENT_TAILS and not fields["cut"]:
         fields["head"] = head.digest
     return replace(head, **fields)
 
@@ -206,15 +223,16 @@ def _fact(wordings: list[Wording], tokens: list[Any], text: str, cut: bool = Fal
 
 
 def _read_cut(text: str) -> Fact:
-    """A message that ends early still counts if only one kind starts that way. It keeps the fields that are whole."""
+    """Return the fact of a message that ends early, with its whole fields. Only one kind may start that way."""
     tokens = list(MESSAGES.tokens("message", text))
     read = [token.type for token in tokens]
     left_over = bool(tokens) and tokens[-1].end_pos != len(text)
+    fewest_terminals = len(read) + 1 if left_over else len(read)
     wordings = [
         wording
         for wording in WORDINGS.values()
         for expansion in wording.expansions
-        if expansion[: len(read)] == read and len(expansion) >= len(read) + left_over
+        if expansion[: len(read)] == read and len(expansion) >= fewest_terminals
     ]
     if not tokens or len({wording.kind for wording in wordings}) != 1:
         raise Unreadable
@@ -224,7 +242,10 @@ def _read_cut(text: str) -> Fact:
 
 
 def without_unread_text(text: str) -> str:
-    """An unfinished message, less what no field is read from. That can be a command line, and must not be stored."""
+    """Return an unfinished message without the text that no field is read from.
+
+    That text can be a command line, and must not be stored.
+    """
     if not (ABOUT_AN_OFFER.match(text) or text.startswith(OTHER_LEADS)):
         is_a_start = any(each.lead.replace(" ", "").startswith("".join(text.split())) for each in WORDINGS.values())
         is_telling = TELLTALE.search(text) or text.startswith(VOCABULARY.fragment)

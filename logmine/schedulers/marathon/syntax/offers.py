@@ -35,16 +35,17 @@ class OfferJson(Struct, rename="camel"):
             raise ValueError("Expected a finite `scalar`")
 
     def offer(self) -> Offer:
-        return Offer(tuple(map(_tidied, self.resources)), tuple(map(_tidied, self.attributes)))
+        return Offer(tuple(map(_normalized, self.resources)), tuple(map(_normalized, self.attributes)))
 
 
-def _tidied(entry: Any) -> Any:
-    """Marathon's serialiser can write empty lists for the kinds of value that an entry is not."""
+def _normalized(entry: Any) -> Any:
+    """Return an entry without the empty lists that Marathon can write for the kinds of value that it is not."""
     changes = {"role": entry.role or "*"} if isinstance(entry, Resource) else {}
     return replace(entry, ranges=entry.ranges or None, set=entry.set or None, **changes)
 
 
 def _values(message: Message) -> dict[str, Any]:
+    """Return the name and the value of a resource or an attribute."""
     ranges, items = message.get("ranges", Message), message.get("set", Message)
     bounds = [(span.get("begin", int), span.get("end", int)) for span in ranges.all("range", Message)] if ranges else []
     name = message.get("name", str)
@@ -98,7 +99,7 @@ _READERS = {"resources": read_resource, "attributes": _attribute, "unavailabilit
 
 
 def _read_piece(text: str) -> list[tuple[str, Any]] | None:
-    """Top-level fields, with resources and attributes ready for the event."""
+    """Return the top-level fields of a piece of a dump, with resources and attributes converted, or None."""
     try:
         return [
             (name, _READERS[name](value) if name in _READERS and isinstance(value, Message) else value)
@@ -112,7 +113,7 @@ _PIECES = BoundedCache(_read_piece, 6_000_000)
 
 
 def read_dump(text: str, cut: bool) -> Dump:
-    """A dump that is cut off or broken keeps the fields before the damage."""
+    """Parse an offer's dump. One that is cut off or broken keeps the fields before the damage."""
     pieces, rest = split_fields(text)
     fields = Message()
     for piece in pieces if cut else (*pieces, rest):

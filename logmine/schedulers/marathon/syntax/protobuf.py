@@ -25,7 +25,7 @@ class TooDeep(Unreadable):
 
 
 class Message(list[tuple[str, Any]]):
-    """Fields in order. Asking for one that is absent, or of another type, gives nothing."""
+    """A protobuf message's fields, in order. A field that is absent or of another type is read as None."""
 
     def all(self, name: str, kind: type[T]) -> list[T]:
         return [value for key, value in self if key == name and isinstance(value, kind)]
@@ -101,7 +101,8 @@ def split_fields(text: str) -> tuple[list[str], str]:
             if depth > MAX_DEPTH:
                 raise TooDeep
             continue
-        depth -= match[0] == "}"
+        if match[0] == "}":
+            depth -= 1
         if depth == 0 and match[1] != "":
             pieces.append(text[start : match.end()])
             start = match.end()

@@ -13,20 +13,20 @@ from logmine.schedulers.marathon import releases
 from logmine.schedulers.marathon.syntax.fields import READ_FIELD, READ_TAIL
 from logmine.schedulers.shared.grammar import Grammar, grammar_text
 
-_Rejecting = Literal[
+_RejectionKind = Literal[
     "scalar", "constraints", "maintenance", "reservation", "ports", "noports", "nomatch", "insufficient", "failed"
 ]
-_OfAnOffer = Literal["stump", "begin", "matched", "offered", "overdue", "finished", "aside"]
-_OfAWait = Literal[
+_OfferKind = Literal["stump", "begin", "matched", "offered", "overdue", "finished", "aside"]
+_QueueKind = Literal[
     "queue", "lacking", "listening", "deaf", "idle", "stopped", "running", "delay", "undelay", "launch", "stored",
     "status",
 ]  # fmt: skip
-_OfAProcess = Literal["batch", "revive", "banner", "elected", "defeated"]
-REJECTION_KINDS = frozenset(get_args(_Rejecting))
+_ProcessKind = Literal["batch", "revive", "banner", "elected", "defeated"]
+REJECTION_KINDS = frozenset(get_args(_RejectionKind))
 
 
 class _Meaning(Struct, forbid_unknown_fields=True):
-    kind: _Rejecting | _OfAnOffer | _OfAWait | _OfAProcess
+    kind: _RejectionKind | _OfferKind | _QueueKind | _ProcessKind
     first: str
     last: str = ""
     fragment: bool = False
@@ -34,6 +34,8 @@ class _Meaning(Struct, forbid_unknown_fields=True):
 
 
 class Wording(_Meaning, kw_only=True):
+    """One way in which Marathon words a message: its rule in the grammar, and its entry in wordings.toml."""
+
     releases: int
     lead: str
     # The names of its terminals, in each way that its optional parts allow.
@@ -45,7 +47,7 @@ class Wording(_Meaning, kw_only=True):
 
     @property
     def before_offer_id(self) -> str | None:
-        """A pattern for the text in front of the offer's id."""
+        """Return a pattern for the text in front of the offer's id, if the wording has one."""
         inside = "" if self.names_offer else _ID_IN_TAIL.get(self.expansions[0][-1])
         return None if inside is None else re.escape(self.lead) + inside
 
@@ -54,7 +56,10 @@ _ID_IN_TAIL = {"DUMP": r'[^{]*+\{\s*+value: "', "OPENED_DUMP": r'\s*+value: "', 
 
 
 def load_wordings(grammar: Grammar, meanings: str) -> dict[str, Wording]:
-    entries, literals, wordings = msgspec.toml.decode(meanings), grammar.literals(), {}
+    """Pair each rule of the grammar with its entry in the TOML text `meanings`, and check that they agree."""
+    entries = msgspec.toml.decode(meanings)
+    literals = grammar.literals()
+    wordings = {}
     rules: dict[str, list[list[str]]] = {}
     for rule in grammar.lark.rules:
         rules.setdefault(str(rule.alias or rule.origin.name), []).append([each.name for each in rule.expansion])
@@ -62,7 +67,8 @@ def load_wordings(grammar: Grammar, meanings: str) -> dict[str, Wording]:
         try:
             if name not in rules or name not in entries:
                 raise ValueError(f"it is missing from {'this file' if name in rules else 'messages.lark'}")
-            meaning, terminals = msgspec.convert(entries[name], _Meaning), rules[name][0]
+            meaning = msgspec.convert(entries[name], _Meaning)
+            terminals = rules[name][0]
             if terminals[0] not in literals:
                 raise ValueError("its rule must start with a literal")
             if unread := {each for each in terminals if each[0] != "_"} - {*literals, *READ_FIELD, *READ_TAIL}:
@@ -76,23 +82,25 @@ def load_wordings(grammar: Grammar, meanings: str) -> dict[str, Wording]:
 
 
 def _any_of(patterns: Iterable[str | None]) -> str:
+    """Return one pattern for all these, with the longest first."""
     return "|".join(sorted(filter(None, set(patterns)), key=lambda pattern: (-len(pattern), pattern)))
 
 
 def _leads(wordings: Iterable[Wording]) -> tuple[str, ...]:
-    """In the grammar's order, which has the commonest first."""
+    """Return the literals that the wordings start with, in the grammar's order, which has the commonest first."""
     return tuple(dict.fromkeys(wording.lead for wording in wordings))
 
 
 MESSAGES = Grammar(grammar_text("messages.lark"), ["message"])
 WORDINGS = load_wordings(MESSAGES, grammar_text("wordings.toml"))
-_ALL, _LITERALS = WORDINGS.values(), MESSAGES.literals()
+_ALL = WORDINGS.values()
+_LITERALS = MESSAGES.literals()
 _REJECTIONS = [wording for wording in _ALL if wording.kind in REJECTION_KINDS and not wording.fragment]
 _OFFER_ID = MESSAGES.lark.get_terminal("OFFER").pattern.value
 
 BEFORE_OFFER_ID = _any_of(wording.before_offer_id for wording in _ALL)
 # Messages that change what is remembered about a process for longer than one offer's life.
-LASTING = _any_of(re.escape(each.lead) for each in _ALL if each.kind in get_args(_OfAWait) + get_args(_OfAProcess))
+LASTING = _any_of(re.escape(each.lead) for each in _ALL if each.kind in get_args(_QueueKind) + get_args(_ProcessKind))
 # Groups: the text before an offer's id, and the id.
 ABOUT_AN_OFFER = re.compile(f"({BEFORE_OFFER_ID})({_OFFER_ID})")
 OTHER_LEADS = _leads(each for each in _ALL if not each.names_offer)
