@@ -43,9 +43,14 @@ def test_an_attempt_has_one_first_account_whichever_comes_first(app):
         return logmine.Rejection(id="", time=None, app_id=app_id, source=source, offer_id=f"O{offer}", needs=needs)
 
     accounts = DuplicateAttempts(window=100)
-    assert not any([accounts.is_second(told(offer, line=1)) for offer in range(1_000)])
-    assert [accounts.is_second(told(offer, line=None)) for offer in (900, 999, 1_000, 0)] == [True, True, False, False]
-    assert [accounts.is_second(told(offer, line=1)) for offer in (1_000, 1_001)] == [True, False]
+    assert not any([accounts.is_duplicate(told(offer, line=1)) for offer in range(1_000)])
+    assert [accounts.is_duplicate(told(offer, line=None)) for offer in (900, 999, 1_000, 0)] == [
+        True,
+        True,
+        False,
+        False,
+    ]
+    assert [accounts.is_duplicate(told(offer, line=1)) for offer in (1_000, 1_001)] == [True, False]
 
 
 FRACTIONS = st.sampled_from(["", ".5", ".500", ".499", ".000000001"])

@@ -28,10 +28,12 @@ _ADD_JSON = "this is the table of the dcos CLI, which leaves out the amounts; ad
 
 
 class Marathon(Scheduler):
-    name, title = "marathon", "Marathon"
+    name = "marathon"
+    title = "Marathon"
     terms = OFFER_TERMS
     reads = "Marathon's queue and definitions, Mesos's agent list"
-    shows_hosts, shows_waits = "the Mesos master, Marathon's queue or log", "Marathon's log or queue"
+    shows_hosts = "the Mesos master, Marathon's queue or log"
+    shows_waits = "Marathon's log or queue"
     hosts_heading = "Hosts, as last seen"
     reply_start = r'"(?:queue|apps?|slaves)" ?: ?[\[{]'
     http_quirks = HttpQuirks(
@@ -91,7 +93,8 @@ class Marathon(Scheduler):
 
 
 class MarathonLogFormat(LogFormat):
-    to_stored, from_stored = staticmethod(stored.to_stored), staticmethod(stored.from_stored)
+    to_stored = staticmethod(stored.to_stored)
+    from_stored = staticmethod(stored.from_stored)
 
     def reader(
         self, zone: str | tzinfo | None, report: RunReport, state: Any, splicer: Splicer | None = None

@@ -12,7 +12,9 @@ _MOST_INSTANCES = 1_000
 
 
 def _suits(volume: Volume, disk: DiskRoom) -> bool:
-    fits = volume.size <= disk.size <= (volume.max_size or UNMEASURED if volume.type == "mount" else UNMEASURED)
+    """Return whether a volume can go on a disk, by its type, size and path."""
+    largest = volume.max_size if volume.type == "mount" and volume.max_size else UNMEASURED
+    fits = volume.size <= disk.size <= largest
     paths = (each for each in volume.constraints if each.field == "path")
     on_path = (matches(each.value or "", disk.path) == (each.operator == "LIKE") for each in paths)
     return fits and disk.type == volume.type and all(on_path)
@@ -51,16 +53,19 @@ def usable_disk(room: NodeResources, need: float, volumes: Sequence[Volume], rol
 
     The kinds of disk do not add up, so this is a multiple of `need`, or else the part of it that the host can give.
     """
-    root, others = room.free("disk", roles), off_root(room, volumes)
+    root = room.free("disk", roles)
+    others = off_root(room, volumes)
     if not others:
         return root
     on_root = need - sum(each.size for each in others)
-    disks, count = room.disks or (), 0
+    disks = room.disks or ()
+    count = 0
     while (count + 1) * on_root <= root and count < _MOST_INSTANCES:
         left = _less_volumes(disks, others)
         if left is None:
             break
-        disks, count = left, count + 1
+        disks = left
+        count += 1
     if count * need:
         return count * need
     usable = min(root, on_root)

@@ -1,4 +1,4 @@
-"""Offers and constraints, as the matcher takes them."""
+"""Converts Mesos offers to the hosts that the matcher takes."""
 
 from collections.abc import Iterable
 
@@ -13,7 +13,7 @@ from logmine.schedulers.marathon import operators
 
 
 def is_open(entry: Resource) -> bool:
-    """Whether any task may use it, as it is not kept for one task of some Marathon."""
+    """Return whether any task may use a resource, because it is not kept for one task of some Marathon."""
     labels = (entry.reservation and entry.reservation.labels) or {}
     return not (
         "marathon_framework_id" in labels or "marathon_task_id" in labels or (entry.disk and entry.disk.persistence_id)
@@ -25,7 +25,9 @@ def room_of(resources: Iterable[Resource]) -> tuple[NodeResources, bool]:
     amounts: dict[str, dict[str, float]] = {}
     ports: dict[str, Spans] | None = {}
     largest: dict[str, float] = {}
-    disks, mixed, reservations = [], False, set()
+    disks = []
+    mixed = False
+    reservations = set()
     for entry in filter(is_open, resources):
         name, role = entry.name, entry.role or "*"
         held = amounts.setdefault(role, {})
@@ -34,9 +36,11 @@ def room_of(resources: Iterable[Resource]) -> tuple[NodeResources, bool]:
             held.setdefault(name, 0.0)
         elif name == "disk" and (key := (role, str(entry.reservation))) in reservations:
             # Of two disks in one role at most one is the root disk, so the smaller counts.
-            held[name], mixed = min(held[name], entry.scalar or 0.0), True
+            held[name] = min(held[name], entry.scalar or 0.0)
+            mixed = True
         elif entry.scalar is not None:
-            held[name], largest[name] = held.get(name, 0.0) + entry.scalar, max(largest.get(name, 0.0), entry.scalar)
+            held[name] = held.get(name, 0.0) + entry.scalar
+            largest[name] = max(largest.get(name, 0.0), entry.scalar)
             if name == "disk":
                 reservations.add(key)
         elif name == "ports" and ports is not None:

@@ -20,16 +20,16 @@ _READ_DIFFERENTLY = re.compile(r"\[[^\]]*(?:--|\|\||~~|\[:)|\(\?#|\(\?[a-zA-Z]*x
 # A count after a group or another count repeats those too.
 _COUNTED = re.compile(r"((?<=[)}?*+])\{|)(?:(?<=\{)|\{)0*(\d{1,9})")
 
-
 _ONLY_JAVA = re.compile(r"\\[pPhHvVRXGceEkx]|\(\?[a-zA-Z<]")
 
 
 class _Pattern:
-    def __init__(self, text: str) -> None:
+    """A compiled pattern with a budget of time. One that cannot be run as Java would run it matches as None."""
 
-        self._left = _SECONDS
+    def __init__(self, text: str) -> None:
+        self._seconds_left = _SECONDS
         self._compiled: Any = None
-        self.is_wrong = False
+        self.is_invalid = False
         if len(text) > _LONGEST or _READ_DIFFERENTLY.search(text):
             return
         counts = [(before, int(count) or 1) for before, count in _COUNTED.findall(text)]
@@ -40,31 +40,31 @@ class _Pattern:
         try:
             self._compiled = regex.compile(text, regex.V1 | regex.ASCII)
         except regex.error:
-            self.is_wrong = not _ONLY_JAVA.search(text)
+            self.is_invalid = not _ONLY_JAVA.search(text)
         except (OverflowError, RecursionError, ValueError, KeyError):
             return
 
     def matches(self, value: str) -> bool | None:
-        if self._compiled is None or self._left <= 0:
+        if self._compiled is None or self._seconds_left <= 0:
             return None
         started = time.thread_time()
         try:
-            return self._compiled.fullmatch(value, timeout=self._left) is not None
+            return self._compiled.fullmatch(value, timeout=self._seconds_left) is not None
         except (TimeoutError, MemoryError):
-            self._left = 0
+            self._seconds_left = 0
             return None
         finally:
-            self._left -= max(time.thread_time() - started - _ORDINARY_MATCH_SECONDS, 0)
+            self._seconds_left -= max(time.thread_time() - started - _ORDINARY_MATCH_SECONDS, 0)
 
 
 _pattern = lru_cache(maxsize=1024)(_Pattern)
 
 
 def matches(pattern: str, value: str) -> bool | None:
-    """Whether the whole value matches. None if the pattern is not understood, or takes too long."""
+    """Return whether the whole value matches, or None if the pattern is not understood or takes too long."""
     return _pattern(pattern).matches(value)
 
 
 def is_pattern(pattern: str) -> bool:
-    """False only if Java would refuse it too."""
-    return not _pattern(pattern).is_wrong
+    """Return whether a pattern may be valid. It is False only if Java would refuse it too."""
+    return not _pattern(pattern).is_invalid

@@ -18,7 +18,7 @@ def is_hostname(field: str, release: Release | None = None) -> bool:
 
 
 def knows(host: Host, field: str) -> bool:
-    """Whether the input shows if the host has this field, and its value."""
+    """Return whether the input shows if the host has this field, and its value."""
     if is_hostname(field):
         return bool(host.name)
     return host.attributes is not None and (host.listed or field in host.attributes or not field.startswith("@"))

@@ -15,7 +15,7 @@ def _period(version: str) -> int:
 
 
 def between(first: str, last: str = "") -> int:
-    """The releases from `first` to `last`, or to the newest."""
+    """Return the set of releases from `first` to `last`, or to the newest."""
     end = _period(last) + 1 if last else len(_PERIODS)
     if end <= _period(first):
         raise ValueError(f"{first} is later than {last}")
@@ -23,22 +23,24 @@ def between(first: str, last: str = "") -> int:
 
 
 def to_names(known: int, periods: Sequence[tuple[int, ...]] = _PERIODS) -> list[list[str]]:
-    """Spans of a first release and the one after the last, which keep their meaning when periods are added."""
+    """Return a set as pairs of a first release and the one after the last, which stay valid as periods are added."""
     starts = [*(".".join(map(str, period)) for period in periods), ""]
     edges = [start for index, start in enumerate(starts) if (known ^ known << 1) >> index & 1]
     return [edges[index : index + 2] for index in range(0, len(edges), 2)]
 
 
 def from_names(spans: Iterable[Sequence[str]]) -> int:
+    """Return the set of releases that `to_names` wrote."""
     return sum(between(first) & ~(between(after) if after else 0) for first, after in spans)
 
 
 def narrow(known: int, evidence: int) -> int:
-    """Untagged builds mix wordings, so on a contradiction the newer evidence stands alone."""
+    """Return the releases that both sets allow. Untagged builds mix wordings, so on a conflict the evidence wins."""
     return known & evidence or evidence
 
 
 def within(known: int, releases: int) -> bool:
+    """Return whether every release in `known` is among `releases`."""
     return not known & ~releases
 
 

@@ -6,13 +6,15 @@ from logmine.schedulers.base import Setting
 
 
 def _roles(text: str) -> tuple[str, ...]:
-    if not (roles := members(text)):
+    roles = members(text)
+    if not roles:
         raise ValueError(text)
     return tuple(roles)
 
 
 def _release(text: str) -> Release:
-    if not (0, 7) <= (release := tuple(map(int, text.removeprefix("v").split(".")))) < (1, 12):
+    release = tuple(map(int, text.removeprefix("v").split(".")))
+    if not (0, 7) <= release < (1, 12):
         raise ValueError(text)
     return release
 

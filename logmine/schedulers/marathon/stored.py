@@ -1,4 +1,4 @@
-"""In memory a set of releases is a bit mask, and in a state file it is names."""
+"""Converts the sets of releases in a saved state: in memory they are bit masks, and in a state file names."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,21 +12,25 @@ _PERIODS_1 = (
 )
 
 
-def _respell(decoder: dict[str, Any], kind: type, respell: Callable[[Any], object]) -> None:
+def _convert_releases(decoder: dict[str, Any], kind: type, convert: Callable[[Any], object]) -> None:
+    """Convert, in place, each `releases` value of this type in the log reader's state."""
     pending = [decoder["log"]]
     while pending:
         value = pending.pop()
         if isinstance(value, dict) and type(value.get("releases")) is kind:
-            value["releases"] = respell(value["releases"])
-        pending += value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+            value["releases"] = convert(value["releases"])
+        if isinstance(value, dict):
+            pending += value.values()
+        elif isinstance(value, list | tuple):
+            pending += value
 
 
 def to_stored(decoder: dict[str, Any]) -> None:
-    _respell(decoder, int, releases.to_names)
+    _convert_releases(decoder, int, releases.to_names)
 
 
 def from_stored(decoder: dict[str, Any], version: int) -> None:
     if version == 1:
         decoder["documents"]["marathon"] = decoder["documents"].pop("queue")
-        _respell(decoder, int, lambda bits: releases.to_names(bits, _PERIODS_1))
-    _respell(decoder, list, releases.from_names)
+        _convert_releases(decoder, int, lambda bits: releases.to_names(bits, _PERIODS_1))
+    _convert_releases(decoder, list, releases.from_names)

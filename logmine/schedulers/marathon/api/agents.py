@@ -13,8 +13,8 @@ from logmine.model.offers import Attribute, Disk, Maintenance, Offer, Range, Res
 from logmine.model.time import format_time
 from logmine.run_report import RunReport
 from logmine.schedulers.marathon.api.definitions import Finite
+from logmine.schedulers.marathon.api.inventory import AgentInventory, subtract
 from logmine.schedulers.marathon.api.state import QueueState
-from logmine.schedulers.marathon.api.stock import AgentStock, less
 from logmine.schedulers.shared.lenient import Entry, convert
 from logmine.schedulers.shared.listings import listing
 
@@ -56,7 +56,7 @@ class _Labels(Struct):
     labels: list[_Value] = []
 
 
-class _Holder(Struct):
+class _Reservation(Struct):
     role: str | None = None
     labels: _Labels | None = None
 
@@ -73,7 +73,7 @@ class _Disk(Struct):
     source: _Source | None = None
 
 
-class _Full(Struct):
+class _ProtobufEntry(Struct):
     """A resource or an attribute, in the shape of Mesos's protobuf."""
 
     name: str
@@ -82,20 +82,23 @@ class _Full(Struct):
     ranges: _Ranges | None = None
     text: _Value | None = None
     set: dict[str, list[str]] | None = None
-    reservation: _Holder | None = None
-    reservations: list[_Holder] = []
+    reservation: _Reservation | None = None
+    reservations: list[_Reservation] = []
     disk: _Disk | None = None
     revocable: Any = None
 
     def entry(self) -> Resource:
-        holder = self.reservations[-1] if self.reservations else self.reservation or _Holder()
-        labels = {each.key or "": "" for each in holder.labels.labels} if holder.labels else {}
-        disk, source = self.disk or _Disk(), (self.disk and self.disk.source) or _Source()
-        kind = "PROFILE" if source.profile else None if source.type == "root" else source.type
+        reservation = self.reservations[-1] if self.reservations else self.reservation or _Reservation()
+        labels = {each.key or "": "" for each in reservation.labels.labels} if reservation.labels else {}
+        disk = self.disk or _Disk()
+        source = disk.source or _Source()
+        kind = None if source.type == "root" else source.type
+        if source.profile:
+            kind = "PROFILE"
         where = (source.path or source.mount or _Value()).root
         return Resource(
             self.name,
-            holder.role or self.role,
+            reservation.role or self.role,
             self.scalar.value if self.scalar else None,
             tuple(self.ranges.range) if self.ranges else None,
             reservation=Reservation(labels=labels) if labels else None,
@@ -103,12 +106,13 @@ class _Full(Struct):
         )
 
     def attribute(self) -> Attribute:
-        entry, items = self.entry(), self.set and tuple(self.set.get("item", ()))
+        entry = self.entry()
+        items = self.set and tuple(self.set.get("item", ()))
         text = str(self.text.value) if self.text else None
         return Attribute(self.name, text, entry.scalar, entry.ranges, items or None)
 
 
-def _entries(full: list[_Full]) -> list[Resource]:
+def _entries(full: list[_ProtobufEntry]) -> list[Resource]:
     return [each.entry() for each in full if each.revocable is None]
 
 
@@ -122,7 +126,7 @@ class _Domain(Struct):
 class _Info(Struct):
     hostname: str
     id: _Value | str = ""
-    attributes: list[_Full] | dict[str, Any] = field(default_factory=dict)
+    attributes: list[_ProtobufEntry] | dict[str, Any] = field(default_factory=dict)
     domain: _Domain | None = None
 
     def key(self) -> str:
@@ -130,7 +134,7 @@ class _Info(Struct):
 
 
 class _Agent(Entry, rename=None):
-    """As /slaves, /state and /state-summary list one."""
+    """An agent as /slaves, /state and /state-summary list it."""
 
     hostname: str
     resources: _Amounts
@@ -143,13 +147,13 @@ class _Agent(Entry, rename=None):
     offered_resources: _Amounts = field(default_factory=_Amounts)
     unreserved_resources: _Amounts | None = None
     reserved_resources: dict[str, _Amounts] = field(default_factory=dict)
-    used_resources_full: list[_Full] | None = None
-    unreserved_resources_full: list[_Full] | None = None
-    reserved_resources_full: dict[str, list[_Full]] = field(default_factory=dict)
+    used_resources_full: list[_ProtobufEntry] | None = None
+    unreserved_resources_full: list[_ProtobufEntry] | None = None
+    reserved_resources_full: dict[str, list[_ProtobufEntry]] = field(default_factory=dict)
     registered_time: Any = None
     reregistered_time: Any = None
 
-    def stock(self) -> AgentStock:
+    def inventory(self) -> AgentInventory:
         reserved = [entry for role, each in self.reserved_resources.items() for entry in each.entries(role)]
         # Reservations that the caller may not see are left out of the list, and are no less reserved.
         if self.unreserved_resources_full is not None:
@@ -157,13 +161,13 @@ class _Agent(Entry, rename=None):
         elif self.unreserved_resources:
             total = self.unreserved_resources.entries("*")
         else:
-            total = less(self.resources.entries("*"), reserved, by_role=False)
+            total = subtract(self.resources.entries("*"), reserved, by_role=False)
         for role, amounts in self.reserved_resources.items():
             # What the detailed list leaves over is plain.
             listed = [replace(each, role=role) for each in _entries(self.reserved_resources_full.get(role, []))]
-            total += listed + less(amounts.entries(role), [replace(each, disk=None) for each in listed])
+            total += listed + subtract(amounts.entries(role), [replace(each, disk=None) for each in listed])
         used = self.used_resources.entries(None) if self.used_resources else None
-        return AgentStock(
+        return AgentInventory(
             self.id,
             self.hostname,
             self.active and not self.deactivated,
@@ -179,27 +183,38 @@ class _Agent(Entry, rename=None):
 
 
 class _OperatorAgent(Entry, rename=None):
-    """As GET_AGENTS lists one. It leaves out a list that is empty."""
+    """An agent as GET_AGENTS lists it. That call leaves out a list that is empty."""
 
     agent_info: _Info
-    total_resources: list[_Full]
+    total_resources: list[_ProtobufEntry]
     active: bool = True
     deactivated: bool = False
-    allocated_resources: list[_Full] = field(default_factory=list)
-    offered_resources: list[_Full] = field(default_factory=list)
+    allocated_resources: list[_ProtobufEntry] = field(default_factory=list)
+    offered_resources: list[_ProtobufEntry] = field(default_factory=list)
     registered_time: Any = None
     reregistered_time: Any = None
 
-    def stock(self) -> AgentStock:
-        info, total, used = self.agent_info, _entries(self.total_resources), _entries(self.allocated_resources)
-        attributes = [each.attribute() for each in info.attributes if isinstance(each, _Full)]
-        active, offered = self.active and not self.deactivated, _entries(self.offered_resources)
-        identity = info.key(), info.hostname, active, attributes, (info.domain or _Domain()).names()
-        return AgentStock(*identity, total, total, used, used, offered, shows_disks=True)
+    def inventory(self) -> AgentInventory:
+        info = self.agent_info
+        total = _entries(self.total_resources)
+        used = _entries(self.allocated_resources)
+        return AgentInventory(
+            id=info.key(),
+            hostname=info.hostname,
+            active=self.active and not self.deactivated,
+            attributes=[each.attribute() for each in info.attributes if isinstance(each, _ProtobufEntry)],
+            domain=(info.domain or _Domain()).names(),
+            whole=total,
+            total=total,
+            used=used,
+            used_by_role=used,
+            offered=_entries(self.offered_resources),
+            shows_disks=True,
+        )
 
 
 def _attribute(name: str, value: str | float) -> Attribute:
-    """Mesos prints ranges and sets as text, with spaces that Marathon does not use."""
+    """Return an agent's attribute. Mesos prints ranges and sets as text, with spaces that Marathon does not use."""
     if not isinstance(value, str):
         return Attribute(name, scalar=value)
     if re.fullmatch(r"\[[\d\s,-]+\]", value):
@@ -219,6 +234,7 @@ class _Master(Struct):
 
 
 def as_agent_list(document: object) -> dict[str, Any] | None:
+    """Return any kind of agent list in the shape of `_Master`, or None if the document is none."""
     if isinstance(document, list):
         # `dcos node --json`, which lists the masters too.
         agents = [_from_dcos(each) for each in document if isinstance(each, dict) and each.get("type") == "agent"]
@@ -243,21 +259,22 @@ def _from_dcos(node: dict[str, Any]) -> dict[str, Any]:
 def read_agents(document: dict[str, Any], source: Source, state: QueueState, report: RunReport) -> list[Event]:
     master: _Master = convert({k: v for k, v in document.items() if v is not None}, _Master, report.odd_entry(source))
     listed: list[_Agent | _OperatorAgent] = [*master.slaves, *master.agents]
-    stocks = [each.stock() for each in listed]
-    regions = {stock.domain.get("region") for stock in stocks} - {None}
+    inventories = [each.inventory() for each in listed]
+    regions = {inventory.domain.get("region") for inventory in inventories} - {None}
     home = master.domain.names().get("region") if master.domain else min(regions, default=None, key=str)
     events: list[Event] = []
-    for stock in stocks:
+    for inventory in inventories:
         # Only /state names the master's own region.
-        region = stock.domain.get("region")
+        region = inventory.domain.get("region")
         remote = region not in (None, home) if master.domain or len(regions) < 2 or region is None else None
-        events.append(_event(source, remote=remote, **stock.keys(master.in_maintenance.get(stock.hostname))))
+        keys = inventory.event_keys(master.in_maintenance.get(inventory.hostname))
+        events.append(_event(source, remote=remote, **keys))
     # They have not come back since a failover, and may yet.
     away = {each.key(): each.hostname for each in master.recovered}
     for key, host in away.items():
         events.append(_event(source, agent_id=key, hostname=host, offer=Offer((), (), partial=True)))
-    hosts = {stock.id or stock.hostname: stock.hostname for stock in stocks} | away
-    if len(stocks) == len(document.get("slaves") or document.get("agents") or ()):
+    hosts = {inventory.id or inventory.hostname: inventory.hostname for inventory in inventories} | away
+    if len(inventories) == len(document.get("slaves") or document.get("agents") or ()):
         for key, host in sorted(state.agents.get(source.input, {}).items() - hosts.items()):
             events.append(_event(source, agent_id=key, hostname=host, total={}, free={}, schedulable=False))
         state.agents = {source.input: hosts}

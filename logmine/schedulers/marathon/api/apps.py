@@ -17,7 +17,7 @@ from logmine.schedulers.marathon.api.revisions import misspelt_keys, revision_of
 from logmine.schedulers.marathon.java_regex import is_pattern
 from logmine.schedulers.shared.lenient import convert
 
-_OF_AN_APP = {"cpus", "mem", "instances", "cmd", "args", "container", "constraints", "portDefinitions"}
+_APP_KEYS = {"cpus", "mem", "instances", "cmd", "args", "container", "constraints", "portDefinitions"}
 
 _MEMBERS: dict[str, type] = {"apps": AppJson, "pods": PodJson, "groups": dict}
 
@@ -31,7 +31,7 @@ class _Group(Struct):
 
 
 def _kind_of(document: object) -> type[AppJson | PodJson | PodStatus | dict[str, Any]] | None:
-    """`dict` is a group, or a reply that wraps definitions."""
+    """Return the type to read a definition as, or None. `dict` is a group, or a reply that wraps definitions."""
     if not isinstance(document, dict) or "schema" in document:
         return None
     if isinstance(document.get("app"), dict) or any(isinstance(document.get(key), list) for key in _MEMBERS):
@@ -40,7 +40,9 @@ def _kind_of(document: object) -> type[AppJson | PodJson | PodStatus | dict[str,
         return None
     if isinstance(document.get("spec"), dict):
         return PodStatus
-    return PodJson if "containers" in document else None if _OF_AN_APP.isdisjoint(document) else AppJson
+    if "containers" in document:
+        return PodJson
+    return None if _APP_KEYS.isdisjoint(document) else AppJson
 
 
 def is_definition(document: object) -> bool:
@@ -53,11 +55,14 @@ def read_definitions(document: Any, source: Source, report: RunReport) -> list[E
 
 
 def _events(raw: Any, kind: Any, parent: str, path: str, source: Source, report: RunReport) -> Iterator[Definition]:
+    """Yield the definitions in an app, a pod or a group. `parent` is the group's id, and `path` its place in JSON."""
     on_odd = report.odd_entry(source)
     if kind is dict:
         group = convert(raw, _Group, on_odd, path)
         name = posixpath.normpath(posixpath.join(parent, group.id))
-        members: list[tuple[str, Any, Any]] = [(f"{path}.app", group.app, AppJson)] * (group.app is not None)
+        members: list[tuple[str, Any, Any]] = []
+        if group.app is not None:
+            members.append((f"{path}.app", group.app, AppJson))
         for key, usual in _MEMBERS.items():
             for number, each in enumerate(getattr(group, key) or ()):
                 members.append((f"{path}.{key}[{number}]", each, PodStatus if _kind_of(each) is PodStatus else usual))
@@ -69,9 +74,13 @@ def _events(raw: Any, kind: Any, parent: str, path: str, source: Source, report:
         return
     member = convert(raw, kind, on_odd, path)
     tasks = None if kind is PodJson else member.running()
-    member, raw = (member.spec, raw["spec"]) if kind is PodStatus else (member, raw)
-    member = member.with_defaults() if kind is AppJson else member
-    name, target = posixpath.normpath(posixpath.join(parent, member.id)), member.target()
+    if kind is PodStatus:
+        member = member.spec
+        raw = raw["spec"]
+    elif kind is AppJson:
+        member = member.with_defaults()
+    name = posixpath.normpath(posixpath.join(parent, member.id))
+    target = member.target()
     for key, meant in misspelt_keys(raw):
         report.warn("key", f"{source.input}: {name} has the key {key[:40]!r}, which Marathon ignores; is it {meant}?")
     keys: dict[str, Any] = {
@@ -96,7 +105,7 @@ def _changed_at(raw: dict[str, Any]) -> str | None:
 
 
 def check_definition(definition: Definition) -> None:
-    """What Marathon would refuse must not be said to fit."""
+    """Raise InputError for a definition that Marathon would refuse, so that it is never said to fit."""
     where = f"{definition.source.input}: {definition.app_id}"
     for name, value in {**definition.needs.amounts(), "instances": definition.instances}.items():
         if value < 0:

@@ -19,7 +19,7 @@ _ACTIVE = ("TASK_STAGING", "TASK_STARTING", "TASK_RUNNING", "TASK_KILLING")
 _MODES: dict[str | None, str | None] = {"BRIDGE": "container/bridge", "USER": "container"}
 
 
-def _given(value: float | None, default: float) -> float:
+def _or_default(value: float | None, default: float) -> float:
     return default if value is None else value
 
 
@@ -176,8 +176,8 @@ class AppJson(_Amounts, Entry, kw_only=True):
         return replace(policies, maps_ports=bool(self._mappings()), has_limits=has_limits)
 
     def with_defaults(self) -> "AppJson":
-        """As Marathon would store a definition that a person wrote."""
-        app = replace(self, cpus=_given(self.cpus, 1.0), mem=_given(self.mem, 128.0))
+        """Return the app as Marathon would store it, with the defaults that a person can leave out."""
+        app = replace(self, cpus=_or_default(self.cpus, 1.0), mem=_or_default(self.mem, 128.0))
         container = self.container or _Container()
         modes: set[str | None] = {each.mode for each in self.networks or ()}
         modes = modes or {_MODES.get((container.docker or _Docker()).network)}
@@ -186,13 +186,16 @@ class AppJson(_Amounts, Entry, kw_only=True):
         if modes & {None, "host"}:
             ports = [0] if self.ports is None and self.port_definitions is None else self.ports
             return replace(app, ports=ports, container=_Container(volumes=container.volumes))
-        mappings = [_Port()] if (given := self._mappings()) is None else given
+        mappings = self._mappings()
+        if mappings is None:
+            mappings = [_Port()]
         if "container/bridge" in modes:
             mappings = [_Port(host_port=each.host_port or 0) for each in mappings]
         container = _Container(port_mappings=mappings, volumes=container.volumes)
         return replace(app, ports=None, port_definitions=None, container=container)
 
     def running(self) -> tuple[Task, ...] | None:
+        """Return its active tasks, or None if the reply does not list them."""
         changed = to_nanoseconds(self.version_info.last_config_change_at if self.version_info else None) or 0
         tasks = (
             Task(task.host, task.slave_id, (to_nanoseconds(task.version) or changed) >= changed)
@@ -245,7 +248,9 @@ class PodJson(Entry):
         containers = self.containers or []
         parts = [each.resources for each in containers if each.resources]
         given = self.executor_resources or _Amounts()
-        executor = _Amounts(_given(given.cpus, 0.1), _given(given.mem, 32), _given(given.disk, 10), given.gpus)
+        executor = _Amounts(
+            _or_default(given.cpus, 0.1), _or_default(given.mem, 32), _or_default(given.disk, 10), given.gpus
+        )
         own_address = any(each.mode == "container" for each in self.networks or ())
         endpoints = [port.host_port for each in containers for port in each.endpoints or ()]
         ports = [port or 0 for port in endpoints if port is not None or not own_address]
@@ -269,7 +274,7 @@ class _PodInstance(_Json):
 
 
 class PodStatus(Entry):
-    """How /v2/pods/::status and /v2/groups list a pod."""
+    """A pod as /v2/pods/::status and /v2/groups list it."""
 
     id: str
     spec: PodJson

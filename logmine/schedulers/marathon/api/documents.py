@@ -12,7 +12,10 @@ from logmine.schedulers.marathon.api.state import QueueState
 
 
 def read_marathon(document: Any, source: Source, reader_state: ReaderState, report: RunReport) -> list[Event] | None:
-    """None if the document is not theirs. Raises msgspec.ValidationError if it has the wrong shape as a whole."""
+    """Return the events of a reply of Marathon or Mesos, or None if the document is not theirs.
+
+    Raise msgspec.ValidationError if it has the wrong shape as a whole.
+    """
     state = load_state(reader_state, "marathon", QueueState)
     if is_queue(document):
         return read_queue(document, source, state, report)

@@ -77,7 +77,10 @@ def is_queue(document: object) -> bool:
 
 def read_queue(document: Any, source: Source, state: QueueState, report: RunReport) -> list[Event]:
     whole = not _is_item(document)
-    listed, path = (document, "$") if isinstance(document, list) or not whole else (document["queue"], "$.queue")
+    if whole and not isinstance(document, list):
+        listed, path = document["queue"], "$.queue"
+    else:
+        listed, path = document, "$"
     items = convert(listed, list[_Item] if whole else _Item, report.odd_entry(source), path)
     if listed and not items:
         raise InputError("no item of the queue could be read")
@@ -126,7 +129,9 @@ def _counters(summary: _Summary) -> Counters:
 
 
 def _read_item(item: _Item, definition: AppJson | PodJson, source: Source) -> Iterator[Event]:
-    app, needs, summary = definition.id, definition.needs(), item.processed_offers_summary
+    app = definition.id
+    needs = definition.needs()
+    summary = item.processed_offers_summary
     unused = item.last_unused_offers or []
     seconds_left = item.delay.time_left_seconds if item.delay else 0.0
     counters = _counters(summary) if summary else None
@@ -135,6 +140,7 @@ def _read_item(item: _Item, definition: AppJson | PodJson, source: Source) -> It
         needs = replace(needs, roles=_default_roles(item.role, needs, unused))
     target = definition.target()
     running = None if target is None or item.count is None else max(target - item.count, 0)
+    policies = definition.policies()
     yield Queued(
         id=event_id(f"queue queued {identity}"),
         time=_time(item.since),
@@ -146,7 +152,7 @@ def _read_item(item: _Item, definition: AppJson | PodJson, source: Source) -> It
         needs=needs,
         constraints=definition.placement(),
         counters=counters,
-        policies=replace(policies := definition.policies(), role=policies.role or item.role),
+        policies=replace(policies, role=policies.role or item.role),
     )
     for each in unused:
         yield _rejection(each, definition, needs, running, source)
@@ -164,7 +170,10 @@ def _shortfalls(needs: Needs, offer: Offer, listed: list[str]) -> Iterator[Short
 
 
 def _default_roles(role: str | None, needs: Needs, unused: list[_UnusedOffer]) -> tuple[str, ...]:
-    """`*` and Marathon's own role, which is the only other that Mesos offers it, unless its answers say otherwise."""
+    """Return the roles of an app that names none: `*` and Marathon's own, unless its refusals say otherwise.
+
+    Marathon's own role is the only other that Mesos offers it.
+    """
     offered = {entry.role for each in unused for entry in each.offer.resources if entry.role}
     wide = replace(needs, roles=tuple(sorted({"*", role} if role else {"*", *offered})))
     for each in unused:
@@ -182,7 +191,8 @@ def _rejection(
     listed, offer = unused.reason or [], unused.offer.offer()
     reasons = reason.in_order(listed)
     # Maintenance brings one UnfulfilledConstraint of its own.
-    constrained = listed.count(reason.CONSTRAINT) > (reason.MAINTENANCE in listed)
+    from_maintenance = 1 if reason.MAINTENANCE in listed else 0
+    constrained = listed.count(reason.CONSTRAINT) > from_maintenance
     constraints = (
         failed_constraints(definition.placement(), unused.offer.hostname, offer, running) if constrained else ()
     )

@@ -7,17 +7,17 @@ from typing import Any
 from logmine.schedulers.shared.revisions import revision
 
 # Marathon restarts an app when one of these changes. The keys that bear on placing are compared as needs.
-_RESTARTING = (
+_RESTART_KEYS = (
     *("cmd", "args", "user", "env", "executor", "fetch", "uris", "container", "healthChecks", "check", "labels"),
     *("readinessChecks", "dependencies", "secrets", "tty", "taskKillGracePeriodSeconds", "upgradeStrategy"),
     *("backoffSeconds", "backoffFactor", "maxLaunchDelaySeconds", "killSelection", "resourceLimits"),
     *("containers", "environment", "volumes", "networks"),
 )
-_OF_PLACING = (
+_PLACEMENT_KEYS = (
     *("cpus", "mem", "disk", "gpus", "instances", "constraints", "acceptedResourceRoles", "requirePorts"),
     *("portDefinitions", "upgradeStrategy", "scaling", "scheduling", "executorResources", "container"),
 )
-_KNOWN = {*_RESTARTING, *_OF_PLACING, "ports", "role", "id", "ipAddress", "unreachableStrategy"}
+_KNOWN = {*_RESTART_KEYS, *_PLACEMENT_KEYS, "ports", "role", "id", "ipAddress", "unreachableStrategy"}
 _MISNAMED = {
     "memory": "mem",
     "ram": "mem",
@@ -51,12 +51,14 @@ _REWRITTEN = ("servicePort", "portMappings", "network")
 
 
 def revision_of(definition: dict[str, Any]) -> str:
-    return revision({key: definition.get(key) for key in _RESTARTING}, _DEFAULTS, _REWRITTEN)
+    """Return a hash of the keys whose change restarts an app."""
+    return revision({key: definition.get(key) for key in _RESTART_KEYS}, _DEFAULTS, _REWRITTEN)
 
 
 def misspelt_keys(definition: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    """Marathon ignores a key that it does not know, and takes the default for the one that was meant."""
+    """Yield each unknown key with the one that it may stand for. Marathon ignores it, and takes the default."""
     for key in definition.keys() - _KNOWN:
-        near = [each for each in _OF_PLACING if SequenceMatcher(None, key.lower(), each.lower()).ratio() >= 0.8]
-        if (meant := _MISNAMED.get(key.lower()) or next(iter(near), None)) and meant not in definition:
+        near = [each for each in _PLACEMENT_KEYS if SequenceMatcher(None, key.lower(), each.lower()).ratio() >= 0.8]
+        meant = _MISNAMED.get(key.lower()) or next(iter(near), None)
+        if meant and meant not in definition:
             yield key, meant

@@ -1,4 +1,4 @@
-"""What one reply of Marathon teaches about the next."""
+"""What is remembered of Marathon's last replies, to tell what the next one lacks."""
 
 from msgspec import Struct, field
 

@@ -20,12 +20,14 @@ _AMOUNTS = frozenset((reason.CPUS, reason.MEMORY, reason.DISK))
 
 
 class KnownAgents:
+    """The latest that is known of each agent, from its offers and from the master's list."""
+
     def __init__(self) -> None:
         self.last_offer_at = NEVER
         # By host: the latest rejection, the latest with a whole offer, and the latest whose offer had attributes.
         self.refusals: dict[str, Rejection] = {}
         self.offers: dict[str, Rejection] = {}
-        self._described: dict[str, Rejection] = {}
+        self._with_attributes: dict[str, Rejection] = {}
         # When an instance last got room on each host, or on one that the log does not name.
         self.launches: dict[str | None, Instant] = {}
         self.listed: dict[str, Capacity] = {}
@@ -41,7 +43,7 @@ class KnownAgents:
         self._by_name: dict[str | None, Host] = {}
         self._sources: dict[str | None, Source] = {}
         # By the offer's identity. The offer is kept, so that no other can take that.
-        self._seen: dict[int, tuple[Offer, Host]] = {}
+        self._host_by_offer: dict[int, tuple[Offer, Host]] = {}
 
     def add(self, rejections: list[tuple[Instant, Rejection]]) -> None:
         self._listed_hosts = self._offered_hosts = None
@@ -60,39 +62,44 @@ class KnownAgents:
                 continue
             if time >= self.offers.get(host, event).at:
                 self.offers[host] = event
-            if (offer.attributes or event.in_snapshot) and time >= self._described.get(host, event).at:
-                self._described[host] = event
+            if (offer.attributes or event.in_snapshot) and time >= self._with_attributes.get(host, event).at:
+                self._with_attributes[host] = event
 
     def forget(self, before: Instant) -> None:
         self._offered_hosts = None
         self.shared_hosts.clear()
         for host in [host for host, event in self.refusals.items() if NEVER < event.at < before]:
-            for known in (self.refusals, self.offers, self._described, self.launches):
+            for known in (self.refusals, self.offers, self._with_attributes, self.launches):
                 known.pop(host, None)
 
     def stale_before(self) -> Instant:
+        """Return the time before which an offer is too old to count on."""
         return self.last_offer_at.later(-STALE_SECONDS)
 
-    def seen(self, offer: Offer) -> Host:
-        if not (known := self._seen.get(id(offer))):
-            if len(self._seen) > min(_KEPT_OFFERS, 100 + 8 * (len(self.refusals) + len(self.listed))):
-                self._seen.clear()
-            known = self._seen[id(offer)] = offer, host_of(offer)
+    def host_of_offer(self, offer: Offer) -> Host:
+        """Return the host that an offer describes, without its name. It is cached by the offer's identity."""
+        known = self._host_by_offer.get(id(offer))
+        if not known:
+            if len(self._host_by_offer) > min(_KEPT_OFFERS, 100 + 8 * (len(self.refusals) + len(self.listed))):
+                self._host_by_offer.clear()
+            known = self._host_by_offer[id(offer)] = offer, host_of(offer)
         return known[1]
 
     def amounts(self, room: NodeResources, names: tuple[str, ...], roles: tuple[str, ...] | None) -> dict[str, float]:
-        """Shared by the apps that ask for the same resources."""
-        if not (known := self._amounts.get(key := (id(room), names, roles))):
+        """Return the free amounts of these resources. The apps that ask for the same ones share the result."""
+        key = (id(room), names, roles)
+        known = self._amounts.get(key)
+        if not known:
             known = self._amounts[key] = room, {name: round(room.free(name, roles), 3) for name in names}
         return known[1]
 
-    def described(self, host: str | None) -> Host | None:
-        """What is left of an offer is logged without its attributes."""
-        event = self._described.get(host or "")
-        return self.seen(event.offer) if event and event.offer else None
+    def with_attributes(self, host: str | None) -> Host | None:
+        """Return a host by its latest offer that had attributes. What is left of an offer is logged without them."""
+        event = self._with_attributes.get(host or "")
+        return self.host_of_offer(event.offer) if event and event.offer else None
 
-    def doubts_of(self, host: str | None, offered_at: Instant) -> frozenset[str]:
-        """A launch since the offer has taken some of it."""
+    def unchecked_after_launch(self, host: str | None, offered_at: Instant) -> frozenset[str]:
+        """Return the checks that an offer no longer settles, because a later launch has taken some of it."""
         launched = max(self.launches.get(host, NEVER), self.launches.get(None, NEVER))
         return _AMOUNTS if offered_at and launched > offered_at else frozenset()
 
@@ -112,26 +119,32 @@ class KnownAgents:
         return self._by_name.get(name) if self.listed_hosts() else None
 
     def source_of(self, name: str | None) -> Source:
-        """Of what `hosts` says of one."""
+        """Return the source of what `hosts` says about this host."""
         return self._sources[name] if self.listed_hosts() else self.offers[name or ""].source
 
     def kinds(self) -> list[int]:
-        """Indices of the listed hosts that more could be ordered like."""
+        """Return the indices of the listed hosts that more could be ordered like."""
         return self._kinds if self.listed_hosts() else []
 
     def _listed_host(self, agent: Capacity) -> Host:
         offer = agent.offer or Offer((), ())
-        refusal, host = self.refusals.get(agent.hostname or ""), host_of(offer)
+        refusal = self.refusals.get(agent.hostname or "")
+        host = host_of(offer)
         closed = offer.maintenance or (refusal and reason.MAINTENANCE in refusal.reasons)
         totals = {role: dict(amounts) for role, amounts in (agent.total_by_role or {}).items()}
         disks = None if agent.total_disks is None else room_of(agent.total_disks)[0].disks or ()
         for disk in disks or ():
             totals[disk.role]["disk"] -= disk.size
+        hard_failures = []
+        if not agent.schedulable:
+            hard_failures.append(INACTIVE)
+        elif closed:
+            hard_failures.append(reason.MAINTENANCE)
         return replace(
             host,
             name=agent.hostname,
             room=replace(host.room, disks=host.room.disks or (None if disks is None else ())),
-            hard_failures=frozenset(([reason.MAINTENANCE] if closed else []) if agent.schedulable else [INACTIVE]),
+            hard_failures=frozenset(hard_failures),
             unchecked=frozenset([reason.IN_USE] if agent.free is None else []),
             guessed=bool(agent.inferred),
             listed=True,
@@ -149,7 +162,8 @@ class KnownAgents:
         """Let the newer of two lists win, once its agents have been noted. It is dated by its newest agent."""
         before = self.listed if self._before_list is None else self._before_list
         self._before_list = self._listed_hosts = None
-        hosts, ids, name = set(extent.hosts), set(extent.members), listing.source.input
+        hosts, ids = set(extent.hosts), set(extent.members)
+        name = listing.source.input
         missing = {key: each for key, each in before.items() if key not in ids}
         is_older = NEVER < listing.at < self._listed_at and any(each.source.input != name for each in missing.values())
         self._listed_at = max(self._listed_at, listing.at)
@@ -162,35 +176,38 @@ class KnownAgents:
                 if len(ids) > 1 or each.hostname in hosts or each.source.input == name:
                     self.listed.pop(key, None)
 
-    def note(self, agent: Capacity) -> None:
+    def add_listed(self, agent: Capacity) -> None:
+        """Add an agent of the master's list, or drop one that has gone from it."""
         if self._before_list is None:
             self._before_list = dict(self.listed)
-        key, self._listed_hosts = agent.agent_id or agent.hostname or "", None
+        self._listed_hosts = None
+        key = agent.agent_id or agent.hostname or ""
         if agent.offer:
             self.listed[key] = agent
         else:
             self.listed.pop(key, None)
 
     def offered_roles(self) -> list[str]:
-        """Mesos offers Marathon no role but its own, so these are the ones that it is known to get."""
+        """Return the roles that Marathon is known to get. Mesos offers it no role but its own."""
         return list(dict.fromkeys(role for host in self.offered_hosts() for role in host.room.amounts))
 
     def offered_hosts(self) -> list[Host]:
-        """Those whose latest offer is known, and not stale."""
+        """Return the hosts whose latest offer is known, and is not stale."""
         if self._offered_hosts is not None:
             return self._offered_hosts
-        hosts, stale_before = [], self.stale_before()
+        hosts = []
+        stale_before = self.stale_before()
         for name in sorted(self.offers, key=natural):
-            event, described, refusal = self.offers[name], self.described(name), self.refusals[name]
+            event, described, refusal = self.offers[name], self.with_attributes(name), self.refusals[name]
             if event.offer and (event.at or stale_before) >= stale_before:
                 hosts.append(
                     Host(
                         name,
-                        self.seen(event.offer).room,
+                        self.host_of_offer(event.offer).room,
                         event.at,
                         described.attributes if described else None,
                         frozenset({reason.MAINTENANCE}.intersection(refusal.reasons)),
-                        self.doubts_of(name, event.at) | self.seen(event.offer).unchecked,
+                        self.unchecked_after_launch(name, event.at) | self.host_of_offer(event.offer).unchecked,
                         numeric=described.numeric if described else frozenset(),
                         remote=False if refusal.reasons else None,
                     )

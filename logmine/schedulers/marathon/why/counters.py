@@ -8,7 +8,7 @@ _MOST_COUNTED_HOSTS = 10_000
 
 
 def counted_refusals(counters: Counters, needs: Needs) -> list[Rejection]:
-    """A queue without its offers still counts the hosts by their first reason."""
+    """Return a rejection for each host that the queue counts. Without its offers it still has their first reasons."""
     refusals = []
     for index, step in enumerate(counters.funnel_last_offers):
         later = tuple(each.reason for each in counters.funnel_last_offers[index + 1 :] if each.reason in MODELLED)

@@ -27,7 +27,10 @@ from logmine.schedulers.shared.fixes import lack_of_room
 
 
 class DiagnosisBuilder:
-    """`shared_until`: the time of the last unassigned rejection that could be this app's."""
+    """Builds one app's diagnosis.
+
+    `shared_until` is the time of the last unassigned rejection that could be this app's.
+    """
 
     def __init__(
         self,
@@ -53,7 +56,8 @@ class DiagnosisBuilder:
         passed_by = as_of.coverage.observed_seconds(last_sign, offers_until)
         self._ending = None
         if self.state == "waiting" and not is_followed and passed_by > STALE_SECONDS:
-            self.state, self._ending = "gone", Ending.NOT_REFUSED_SINCE
+            self.state = "gone"
+            self._ending = Ending.NOT_REFUSED_SINCE
             if self._waits and self._waits[-1].outcome == WAITING:
                 self._waits[-1] = replace(self._waits[-1], end=refusals.last, outcome=UNKNOWN)
         is_stuck = self.state in ("waiting", "backoff")
@@ -65,17 +69,21 @@ class DiagnosisBuilder:
         if current:
             until = current.end or max(until, min(current.confirmed_until, as_of.now))
         self._obstacles = Obstacles(agents, refusals, history, definition, since, until, shared_until)
-        self.request, self._notes = self._obstacles.request, self._obstacles.notes
+        self.request = self._obstacles.request
+        self._notes = self._obstacles.notes
 
     def end_with_its_candidates(self, were_placed: bool) -> None:
         """Note that it is a group of unnamed rejections, and that none of the apps behind it waits."""
-        self.state, self._ending = "placed" if were_placed else "gone", Ending.CANDIDATES_ENDED
+        self.state = "placed" if were_placed else "gone"
+        self._ending = Ending.CANDIDATES_ENDED
 
     def diagnosis(self, app: str | None, detail: Detail) -> AppDiagnosis:
         refusals, history, obstacles, now = self._refusals, self._history, self._obstacles, self._as_of.now
         self.request.app = replace(self.request.app, name=app)
         evidence, fixes = self._waiting(detail) if self.state == "waiting" else (self._not_waiting(), [])
-        verdict, counts, counters = verdict_on(evidence, TERMS), refusals.counts(), obstacles.counters
+        verdict = verdict_on(evidence, TERMS)
+        counts = refusals.counts()
+        counters = obstacles.counters
         last_offers, blocked = Counter[str](), Counter[str]()
         for reasons, hosts in Counter([each.reasons for each in obstacles.latest]).items():
             last_offers[charge_of(reasons)] += hosts
@@ -113,7 +121,8 @@ class DiagnosisBuilder:
         if detail.in_full:
             rows = HostRows(self._agents, obstacles.needs)
             entry.agents = [rows.as_logged(each, id(each) in obstacles.stale) for each in obstacles.latest]
-            entry.other_hosts, entry.timeline = self._other_hosts(rows), counts.timeline.buckets()
+            entry.other_hosts = self._other_hosts(rows)
+            entry.timeline = counts.timeline.buckets()
         if entry.is_stuck:
             self._note_stale(fixes)
         return entry
@@ -121,11 +130,13 @@ class DiagnosisBuilder:
     def _note_stale(self, fixes: list[Fix]) -> None:
         in_fixes = {host for fix in fixes for host in fix.hosts}
         stale = (each for each in self._obstacles.latest if id(each) in self._obstacles.stale)
-        if names := [each.hostname or "an agent" for each in stale if each.hostname not in in_fixes]:
+        names = [each.hostname or "an agent" for each in stale if each.hostname not in in_fixes]
+        if names:
             why = f"is inactive, has been replaced, or has made no offer for {format_span(STALE_SECONDS)}"
             self._notes.append(f"No fix counts on the last offer from {listed(names)}. Each such agent {why}.")
 
     def _other_hosts(self, rows: HostRows) -> list[Agent]:
+        """Return rows for the hosts that have not refused the app, or whose refusal no longer holds."""
         app, agents, obstacles = self.request.app, self._agents, self._obstacles
         if self.state != "waiting" or not app.amounts:
             return []
@@ -140,6 +151,7 @@ class DiagnosisBuilder:
         return changed + [rows.as_judged(host, failure, agents.source_of(host.name)) for host, failure in judged]
 
     def _waiting(self, detail: Detail) -> tuple[Evidence, list[Fix]]:
+        """Return the evidence and the fixes for an app that waits."""
         obstacles, history, now = self._obstacles, self._history, self._as_of.now
         evidence = obstacles.evidence()
         offers = evidence.offers
@@ -167,6 +179,7 @@ class DiagnosisBuilder:
         return evidence, fixes
 
     def _not_waiting(self) -> Evidence:
+        """Return the evidence for an app that backs off, was placed or is gone."""
         history, now = self._history, self._as_of.now
         if self.state == "backoff":
             ends = "DELETE /v2/queue/<id>/delay ends the back-off at once"

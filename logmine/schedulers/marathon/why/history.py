@@ -1,4 +1,4 @@
-"""Every wait of a long input, with its periods. Few rejections change anything, so most are only glanced at."""
+"""Keeps every wait of a long input, with its periods. Few rejections change anything, so most get a quick check."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -21,23 +21,29 @@ _SAMPLING_SLACK_SECONDS = 180
 
 
 class MarathonHistoryState(MarathonState):
+    """The state for `report`. It cuts rejections into runs, and passes only a sample of them to its base class."""
+
     def __init__(self, retention: Retention) -> None:
         super().__init__(retention)
         self._finders: defaultdict[str | Needs, RunFinder] = defaultdict(RunFinder)
-        self._busy: set[RunFinder] = set()
+        self._active: set[RunFinder] = set()
         self._offer: str | None = None
-        self._minute, self._offers_to_take = "", 0
+        self._minute = ""
+        self._offers_to_take = 0
 
     def add(self, events: list[Event]) -> None:
         taken: list[Event] = []
         finders, offer, minute = self._finders, self._offer, self._minute
         for event in events:
             if type(event) is not Rejection:
-                taken += self._interruption(event)
+                taken += self._with_last_rejection(event)
                 continue
             if event.offer_id != offer or offer is None:
-                offer, self._offers_to_take = event.offer_id, self._offers_to_take - 1
-                if minute != (minute := (event.time or "")[:16]):
+                offer = event.offer_id
+                self._offers_to_take -= 1
+                offer_minute = (event.time or "")[:16]
+                if offer_minute != minute:
+                    minute = offer_minute
                     self._next_minute(event.at)
             finder = finders[event.app_id or event.needs]
             old = finder.latest.get(event.hostname)
@@ -55,7 +61,7 @@ class MarathonHistoryState(MarathonState):
                     taken.append(event)
                 finder.note(event)
                 finder.minute = minute
-                self._busy.add(finder)
+                self._active.add(finder)
             finder.latest[event.hostname] = finder.newest = event
             if self._offers_to_take >= 0:
                 taken.append(event)
@@ -64,10 +70,10 @@ class MarathonHistoryState(MarathonState):
 
     def _next_minute(self, now: Instant) -> None:
         self._offers_to_take = max(self._offers_to_take, _OFFERS_A_MINUTE - 1)
-        idle = [each for each in self._busy if not each.newest or abs(now - each.newest.at) > STALE_SECONDS * SECOND]
+        idle = [each for each in self._active if not each.newest or abs(now - each.newest.at) > STALE_SECONDS * SECOND]
         for each in idle:
             self._pause(each)
-        self._busy.difference_update(idle)
+        self._active.difference_update(idle)
 
     def _pause(self, finder: RunFinder) -> None:
         """End a run. Its samples may be the last rejections of a wait that goes on, so the state takes them in."""
@@ -76,18 +82,19 @@ class MarathonHistoryState(MarathonState):
         if had_run:
             super().add([sample.refusal for sample in finder.runs[-1].samples])
 
-    def _interruption(self, event: Event) -> list[Event]:
+    def _with_last_rejection(self, event: Event) -> list[Event]:
         """Return an event that is no rejection, after its app's last rejection, which the queue's history needs."""
         if not event.app_id:
             return [event]
-        self._offers_to_take, finder = _OFFERS_AFTER_A_CHANGE, self._finders.get(event.app_id)
+        self._offers_to_take = _OFFERS_AFTER_A_CHANGE
+        finder = self._finders.get(event.app_id)
         last = finder and finder.newest
         if finder and isinstance(event, Queued | Dequeued | Backoff) and not event.in_snapshot:
             finder.pause()
         return [last, event] if last else [event]
 
     def wait_history(self, as_of: AsOf) -> Iterator[AppHistory]:
-        for finder in self._busy:
+        for finder in self._active:
             finder.close()
         # With the latest on each host, the present waits are judged as `why` judges them.
         latest = [event for finder in self._finders.values() for event in finder.latest.values()]
@@ -96,24 +103,27 @@ class MarathonHistoryState(MarathonState):
         shared, orphans = self._share_unnamed(own)
         for app in dict.fromkeys([*self._orders, *own]):
             periods = PeriodFinder(
-                self.cluster, self._orders[app], self.definitions.get(app), as_of, self._listings_of(app)
+                self.agents, self._orders[app], self.definitions.get(app), as_of, self._listings_of(app)
             )
             sizes = [run.event for run in own[app] if not run.event.app_id]
             yield AppHistory(app, periods.waits(app, own[app], shared.get(app, [])), sizes)
         for runs in orphans.values():
-            yield AppHistory(None, PeriodFinder(self.cluster, None, None, as_of, []).waits("", runs, []))
+            yield AppHistory(None, PeriodFinder(self.agents, None, None, as_of, []).waits("", runs, []))
 
     def _share_unnamed(self, own: dict[str, list[Run]]) -> tuple[dict[str, list[Run]], dict[Needs, list[Run]]]:
         """Add the runs that are proven to be one app's. Return those that may be an app's, and those that are left."""
         groups: defaultdict[Needs, list[tuple[Instant, Instant, tuple[str, ...], bool]]] = defaultdict(list)
         for group, apps, proven in self.groups.assign():
-            first = group.evidence.first.later(-_SAMPLING_SLACK_SECONDS)
-            groups[group.size].append((first, group.evidence.last.later(_SAMPLING_SLACK_SECONDS), apps, proven))
+            first = group.refusals.first.later(-_SAMPLING_SLACK_SECONDS)
+            groups[group.size].append((first, group.refusals.last.later(_SAMPLING_SLACK_SECONDS), apps, proven))
         shared: defaultdict[str, list[Run]] = defaultdict(list)
         orphans: defaultdict[Needs, list[Run]] = defaultdict(list)
         for run in (run for key, each in self._finders.items() if isinstance(key, Needs) for run in each.runs):
-            size, candidates = logged_size(run.event.needs), list(run.event.app_candidates)
-            near = [(apps, proven) for a, b, apps, proven in groups[size] if a <= run.last and run.start <= b]
+            size = logged_size(run.event.needs)
+            candidates = list(run.event.app_candidates)
+            near = [
+                (apps, proven) for first, last, apps, proven in groups[size] if first <= run.last and run.start <= last
+            ]
             suspects = [app for app in candidates if any(app in apps for apps, _ in near)] or candidates
             waiting = [app for app in suspects if app in self.histories and self.histories[app].queued]
             if len(suspects) == 1 and ((suspects[0],), True) in near:

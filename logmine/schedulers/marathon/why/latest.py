@@ -19,13 +19,15 @@ _Place = tuple[str | None, str | None, str | None, Offer | None, str, str | None
 _PLACES: dict[object, _Place] = {}
 _MOST_PLACES = 2_000
 # Of one app. Packing takes time, and pays only in a large cluster.
-_MOST_WHOLE = 300
+_MOST_UNPACKED = 300
 _verdict_of = attrgetter("reasons", "unchecked", "inferred", "needs", "constraints", "missing_ports", "truncated")
 _pack_into = msgpack.Encoder().encode_into
 _unpack = msgpack.Decoder(tuple[str | None, int | None, list[list[Any]]]).decode
 
 
 class _Packed(Struct, gc=False):
+    """A rejection in little memory. It shares its verdict and its offer with others."""
+
     # Another rejection with the same verdict.
     like: Rejection
     place: _Place
@@ -37,10 +39,11 @@ class _Packed(Struct, gc=False):
         return self.place[0]
 
 
-def _whole(kept: Rejection | _Packed) -> Rejection:
+def _unpacked(kept: Rejection | _Packed) -> Rejection:
     if isinstance(kept, Rejection):
         return kept
-    (time, line, shortfalls), (offer_id, agent, host, offer, name, writer, pid) = _unpack(kept.own), kept.place
+    time, line, shortfalls = _unpack(kept.own)
+    offer_id, agent, host, offer, name, writer, pid = kept.place
     return replace(
         kept.like,
         time=time,
@@ -54,7 +57,7 @@ def _whole(kept: Rejection | _Packed) -> Rejection:
 
 
 def merged_needs(newer: Needs, older: Needs) -> Needs:
-    """Each message of a log gives only a part."""
+    """Return the newer needs with their gaps filled from the older. Each message of a log gives only a part."""
     if newer.cpus is None and newer.mem is None:
         newer = replace(newer, cpus=older.cpus, mem=older.mem, disk=older.disk, gpus=older.gpus)
     # Up to 1.6.0 the need for disk is logged only where it is not met.
@@ -66,7 +69,7 @@ def merged_needs(newer: Needs, older: Needs) -> Needs:
 
 
 def _combined(first: Rejection, second: Rejection) -> Rejection:
-    """One attempt, of which each tells a part."""
+    """Return one rejection from two that each tell a part of one attempt."""
     reasons = reason.in_order((*first.reasons, *second.reasons))
     return replace(
         first,
@@ -84,6 +87,7 @@ def _combined(first: Rejection, second: Rejection) -> Rejection:
 
 
 def _later(old: Rejection | None, new: Rejection) -> Rejection:
+    """Return the later of two rejections, or both combined if they are of one offer."""
     if old is None:
         return new
     if new.offer_id == old.offer_id is not None:
@@ -97,39 +101,42 @@ class LatestRefusals:
         self._verdicts: dict[object, Rejection] = {}
 
     def add(self, new: Rejection, is_newest: bool = False) -> None:
-        """`is_newest`: no rejection so far is later."""
+        """Keep a rejection if it is its agent's latest. `is_newest` says that no rejection so far is later."""
         key = new.agent_id or new.hostname or (new.reasons, new.constraints)
-        if not (old := self._kept.get(key)):
-            if len(self._kept) == _MOST_WHOLE - 1:
-                self._kept = {known: self._packed(known, _whole(each)) for known, each in self._kept.items()}
+        old = self._kept.get(key)
+        if not old:
+            if len(self._kept) == _MOST_UNPACKED - 1:
+                self._kept = {known: self._packed(known, _unpacked(each)) for known, each in self._kept.items()}
         elif not (is_newest and old.offer_id != new.offer_id):
-            new = _later(_whole(old), new)
-        self._kept[key] = new if len(self._kept) < _MOST_WHOLE else self._packed(key, new)
+            new = _later(_unpacked(old), new)
+        self._kept[key] = new if len(self._kept) < _MOST_UNPACKED else self._packed(key, new)
 
     def _packed(self, key: object, new: Rejection) -> _Packed:
         source = new.source
         place = new.offer_id, new.agent_id, new.hostname, new.offer, source.input, source.host, source.pid
-        if place != (shared := _PLACES.get(key)):
+        shared = _PLACES.get(key)
+        if shared is None or place != shared:
             if len(_PLACES) >= _MOST_PLACES:
                 _PLACES.clear()
             shared = _PLACES[key] = place
         like = self._verdicts.setdefault(_verdict_of(new), new)
         # `encode` would leave spare room behind each.
-        _pack_into((new.time, source.line, [*map(astuple, new.shortfalls)]), own := bytearray())
+        own = bytearray()
+        _pack_into((new.time, source.line, [*map(astuple, new.shortfalls)]), own)
         return _Packed(like, shared, bytes(own))
 
     def absorb(self, other: "LatestRefusals") -> None:
         for key, kept in other._kept.items():
             if self._kept.setdefault(key, kept) is not kept:
-                self.add(_whole(kept))
+                self.add(_unpacked(kept))
 
     def forget(self, before: Instant) -> None:
         self._verdicts.clear()
-        self._kept = {key: each for key, each in self._kept.items() if (_whole(each).at or before) >= before}
+        self._kept = {key: each for key, each in self._kept.items() if (_unpacked(each).at or before) >= before}
 
     def by_agent(self) -> list[Rejection]:
-        """One for each agent. Some accounts give only its host, and some only its id."""
-        latest = {key: _whole(each) for key, each in self._kept.items()}
+        """Return one rejection for each agent. Some rejections give only its host, and some only its id."""
+        latest = {key: _unpacked(each) for key, each in self._kept.items()}
         if all([each.agent_id for each in latest.values()]):
             return list(latest.values())
         agents = {key: each for key, each in latest.items() if each.agent_id or not each.hostname}

@@ -22,7 +22,7 @@ from logmine.schedulers.marathon.why.fixes import BY_RELEASE, marathon_fix
 from logmine.schedulers.marathon.why.queue_history import QueueHistory
 from logmine.schedulers.marathon.why.refusals import Refusals
 from logmine.schedulers.marathon.why.request import RequestBuilder
-from logmine.schedulers.marathon.why.spread import assumed
+from logmine.schedulers.marathon.why.spread import with_assumed_spread
 from logmine.schedulers.shared.fixes import with_cluster_fixes
 
 TERMS = OFFER_TERMS._replace(scheduler="Marathon")
@@ -36,6 +36,8 @@ def backoff_evidence(history: QueueHistory, now: Instant) -> Evidence:
 
 
 class Obstacles:
+    """Gathers the evidence about one wait from Marathon's rejections and the matcher, and finds its fixes."""
+
     def __init__(
         self,
         agents: KnownAgents,
@@ -66,14 +68,18 @@ class Obstacles:
             current = counted_refusals(counters, history.queued.needs)
         builder = RequestBuilder(agents, refusals, history, definition, current)
         self.request, self.matcher, self.failures = builder.build()
-        self.refused, self.needs, self.notes = builder.refusals, builder.needs, self.request.notes
+        self.refused = builder.refusals
+        self.needs = builder.needs
+        self.notes = self.request.notes
         self.request.is_waiting = since is not None
         # The hosts that the fixes are tried on, and whether the master lists room that was not offered.
-        self._to_fix, self._has_unoffered_room = self.matcher, False
+        self._matcher_for_fixes = self.matcher
+        self._has_unoffered_room = False
 
     def _stale_refusals(self) -> set[int]:
         """Return the identities of the rejections from agents that are inactive, silent, or back under a new id."""
-        before, refusals, listed_agents = self._agents.stale_before(), self._agents.refusals, self._agents.listed
+        before = self._agents.stale_before()
+        refusals, listed_agents = self._agents.refusals, self._agents.listed
         inactive = {agent.hostname for agent in listed_agents.values() if not agent.schedulable}
         inactive -= {agent.hostname for agent in listed_agents.values() if agent.schedulable}
         stale = set()
@@ -81,13 +87,15 @@ class Obstacles:
             last = refusals.get(each.hostname or "", each)
             is_former = None not in (last.agent_id, each.agent_id) and last.agent_id != each.agent_id
             if is_former and each.agent_id in listed_agents:
-                is_former, last = False, each
+                is_former = False
+                last = each
             if is_former or (last.at or before) < before or each.hostname in inactive:
                 stale.add(id(each))
         return stale
 
     def evidence(self) -> Evidence:
-        app, refused = self.request.app, self._on_all_alike(self.failures)
+        app = self.request.app
+        refused = self._on_all_alike(self.failures)
         evidence = Evidence(state="waiting", app=app, failures=refused, counters=self.counters, offers=self._offers())
         evidence.shares_rejections = bool(self.shared_until)
         evidence.all_hosts = self._agents.listed_hosts() if app.amounts else ()
@@ -103,6 +111,7 @@ class Obstacles:
         return evidence
 
     def _on_all_alike(self, failures: list[NodeFailure]) -> list[NodeFailure]:
+        """Return the failures, with a copy for each other host that a sampled one stands for."""
         if not self._alike:
             return failures
         others = (replace(f, host=host) for f in failures for host in self._alike.get(f.host, ()) if host != f.host)
@@ -127,11 +136,14 @@ class Obstacles:
             return
         if is_silent or not evidence.failures:
             # No host has room, which is why none is offered.
-            self._to_fix, evidence.failures, evidence.offers = unoffered, unoffered.failures(app), None
+            self._matcher_for_fixes = unoffered
+            evidence.failures = unoffered.failures(app)
+            evidence.offers = None
         else:
             evidence.failures = [*evidence.failures, *unoffered.failures(app)]
 
     def _offers(self) -> Offers | None:
+        """Return what is known of the offers in this wait, or None if their absence would prove nothing."""
         queued, counters = self._history.queued, self.counters
         last = max(self.last_offer_at, self.shared_until)
         quiet_from = max(last, self._since)
@@ -150,6 +162,7 @@ class Obstacles:
         return Offers(had_any, quiet, others_had, is_logged=not queued.in_snapshot)
 
     def _holds_own_port(self, portless: Sequence[NodeFailure]) -> bool:
+        """Return whether the app's own tasks may hold its port on all the hosts that lack only that."""
         if not portless:
             return False
         queued, launches = self._history.queued, self._history.recent_launches
@@ -171,7 +184,7 @@ class Obstacles:
         return volumes and volumes + more
 
     def _ports_in_other_roles(self) -> Iterator[str]:
-        app, hosts = self.request.app, self._to_fix.hosts
+        app, hosts = self.request.app, self._matcher_for_fixes.hosts
         if any(not host.room.missing(app.ports, app.roles) for host in hosts):
             return
         for host in hosts:
@@ -186,15 +199,17 @@ class Obstacles:
         It is called after `evidence`, which settles the hosts to try them on.
         """
         app, agents = self.request.app, self._agents
-        candidates = find_fixes(app, self._to_fix)
+        candidates = find_fixes(app, self._matcher_for_fixes)
         if any(each.by_release for each in candidates):
             self.notes.append(BY_RELEASE)
         fixes = [marathon_fix(each, app) for each in candidates]
         if not (app.amounts and agents.listed) or self._has_unoffered_room or app.restart:
             return fixes, fixes
-        view, every = self.request.apply_scheduler_results, agents.listed_hosts()
-        kinds, hosts = [view(every[index]) for index in agents.kinds()], list(map(view, every))
-        located = app if self.request.tasks else assumed(app, hosts)
+        with_results = self.request.apply_scheduler_results
+        listed_hosts = agents.listed_hosts()
+        kinds = [with_results(listed_hosts[index]) for index in agents.kinds()]
+        hosts = list(map(with_results, listed_hosts))
+        located = app if self.request.tasks else with_assumed_spread(app, hosts)
         return fixes, with_cluster_fixes(fixes, located, Matcher(hosts), kinds, cordons=False)
 
 

@@ -11,7 +11,7 @@ from logmine.cluster.coverage import AsOf
 from logmine.cluster.state import Verdict, verdict_on
 from logmine.cluster.waits import UNKNOWN, WAITING, Period, Wait, add_period, merge_overlapping, split_at_gaps
 from logmine.model import reasons as reason
-from logmine.model.events import Definition, Notice
+from logmine.model.events import Definition, Event, Notice
 from logmine.model.time import NEVER, SECOND, Instant, instant, instant_at
 from logmine.schedulers.marathon.why.agents import STALE_SECONDS, KnownAgents
 from logmine.schedulers.marathon.why.obstacles import TERMS, Obstacles, backoff_evidence
@@ -24,6 +24,8 @@ _LONGEST_QUIET = LONGEST_WITHOUT_OFFERS * SECOND
 
 
 class PeriodFinder:
+    """Cuts one app's waits into periods, each with the verdict that held during it."""
+
     def __init__(
         self,
         agents: KnownAgents,
@@ -44,8 +46,11 @@ class PeriodFinder:
         else:
             waits = merge_overlapping([*self._from_rejections(own), *history.crash_loops(self._as_of.now)])
         waits = split_at_gaps(waits, self._as_of)
-        replay, upcoming = Replay(self._order, app, self._listings), sorted([*own, *shared], key=attrgetter("start"))
-        own_ids, position, alive = set(map(id, own)), 0, list[Run]()
+        replay = Replay(self._order, app, self._listings)
+        upcoming = sorted([*own, *shared], key=attrgetter("start"))
+        own_ids = set(map(id, own))
+        position = 0
+        alive: list[Run] = []
         for wait in waits:
             end = wait.end or self._as_of.now
             while position < len(upcoming) and upcoming[position].start <= end:
@@ -87,7 +92,8 @@ class PeriodFinder:
         changes = {max(run.start, wait.start) for run in runs} | {at for at in backoffs if wait.start <= at < end}
         changes |= {instant_at(at + _LONGEST_QUIET + 1) for at in (wait.start, *(run.last for run in runs))}
         edges = sorted(at for at in changes if at <= end)
-        upcoming, current = sorted(runs, key=attrgetter("start"), reverse=True), list[Run]()
+        upcoming = sorted(runs, key=attrgetter("start"), reverse=True)
+        current: list[Run] = []
         for start, stop in pairwise([*edges, end]):
             while upcoming and upcoming[-1].start <= start:
                 begun = upcoming.pop()
@@ -98,7 +104,11 @@ class PeriodFinder:
             history = replay.at(start)
             own = [run for run in current if id(run) in own_ids]
             verdict = self._verdict(wait, start, history, own, [run for run in current if id(run) not in own_ids])
-            event = history.backoff if history.state_at(start) == "backoff" else recent[-1].event if recent else None
+            event: Event | None = None
+            if history.state_at(start) == "backoff":
+                event = history.backoff
+            elif recent:
+                event = recent[-1].event
             yield Period(start=start, last=stop, cause=verdict.cause, verdict=verdict.sentence, event=event)
 
     def _verdict(self, wait: Wait, at: Instant, history: QueueHistory, own: list[Run], shared: list[Run]) -> Verdict:
@@ -119,7 +129,9 @@ class PeriodFinder:
     def _obstacles(
         self, wait: Wait, at: Instant, history: QueueHistory, own: list[Run], shared: list[Run]
     ) -> Obstacles:
-        refusals, agents, alike = Refusals(), self._agents.with_list_alone(), {}
+        refusals = Refusals()
+        agents = self._agents.with_list_alone()
+        alike = {}
         for run in own:
             time = max(min(run.last, at), wait.start)
             for sample, hosts in run.samples:
@@ -137,4 +149,5 @@ class PeriodFinder:
 
 
 def _series(run: Run) -> object:
+    """Return what a run follows: its app, or its size if it names none."""
     return run.event.app_id or run.event.needs

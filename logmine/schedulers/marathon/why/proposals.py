@@ -34,7 +34,8 @@ def propose(
     agents: KnownAgents,
     drained: Collection[str] = (),
 ) -> PlacementRequest:
-    live = live and _surviving(live, agents, drained)
+    """Return the request that `fit` judges, from a definition, the running app or a default, with the settings."""
+    live = live and _without_lost_tasks(live, agents, drained)
     is_recent = (settings.last("release") or _GPUS_RESTRICTED_FROM) >= _GPUS_RESTRICTED_FROM
     if definition:
         policies = definition.policies
@@ -47,15 +48,15 @@ def propose(
             notes.append(_ONLY_AMOUNTS)
         app = replace(app, is_deployed=False)
         request = PlacementRequest(app, notes=notes, min_health=policies.min_health, revision=definition.revision)
-        return _settled(request, live, agents, settings)
+        return _final_request(request, live, agents, settings)
     if live:
         wanted = replace(live.app, waiting=live.app.waiting + (live.running or 0))
-        return _settled(replace(live, app=wanted, notes=[*live.notes]), live, agents, settings)
+        return _final_request(replace(live, app=wanted, notes=[*live.notes]), live, agents, settings)
     app = MarathonApp(amounts={"cpus": 1.0, "mem": 128.0}, dynamic_ports=1, gpu_restricted=is_recent)
-    return _settled(PlacementRequest(app), None, agents, settings)
+    return _final_request(PlacementRequest(app), None, agents, settings)
 
 
-def _surviving(live: PlacementRequest, agents: KnownAgents, drained: Collection[str]) -> PlacementRequest:
+def _without_lost_tasks(live: PlacementRequest, agents: KnownAgents, drained: Collection[str]) -> PlacementRequest:
     """Return the demand without the tasks whose hosts are gone, which need room again."""
     missing = sorted({host for host in live.tasks or () if agents.listed and not agents.as_listed(host)})
     tasks = tuple(host for host in live.tasks or () if host not in missing and host not in drained)
@@ -71,7 +72,8 @@ def _with_settings(app: App, settings: Settings) -> App:
     app = settings.applied(app)
     app = replace(app, roles=settings.last("roles") or app.roles, release=settings.last("release") or app.release)
     for each in app.constraints if settings.last("release") else ():
-        if not app.is_from(*(first := operators.FIRST_RELEASE.get(each.operator, (0,)))):
+        first = operators.FIRST_RELEASE.get(each.operator, (0,))
+        if not app.is_from(*first):
             raise SettingError(f"{each.operator} needs Marathon {'.'.join(map(str, first))} or later")
     for each in (each for each in settings.constraints if each and each.operator in ("LIKE", "UNLIKE")):
         if not is_pattern(each.value or ""):
@@ -84,14 +86,15 @@ def _with_roles(app: MarathonApp, agents: KnownAgents, given: str | None, notes:
     own = (given,) if given else app.own_roles or tuple(role for role in agents.offered_roles() if role != "*") or None
     if app.roles is None and app.knows_all_constraints:
         return replace(app, own_roles=own, roles=tuple(dict.fromkeys(("*", *(own or ())))), has_default_roles=True)
-    if (given or app.own_roles) and (foreign := set(app.roles or ()).difference(("*", *(own or ())))):
+    foreign = set(app.roles or ()).difference(("*", *(own or ())))
+    if (given or app.own_roles) and foreign:
         notes.append(f"It can accept only * and its own role, so Marathon may refuse {listed(sorted(foreign))}.")
         roles = tuple(role for role in app.roles or () if role not in foreign) or ("*", *(own or ()))
         app = replace(app, roles=roles, unchecked=app.unchecked | {reason.ROLE})
     return replace(app, own_roles=own)
 
 
-def _at_home(app: MarathonApp, hosts: Sequence[Host], given: str | None) -> MarathonApp:
+def _with_home_region(app: MarathonApp, hosts: Sequence[Host], given: str | None) -> MarathonApp:
     """Set the master's region. If that is unknown, take the one in which the fewest instances fit."""
     regions = sorted({region for host in hosts if host.remote is None and (region := host.value_of("@region"))})
     if given or not regions:
@@ -101,14 +104,15 @@ def _at_home(app: MarathonApp, hosts: Sequence[Host], given: str | None) -> Mara
     return replace(app, home=min(counts, key=counts.__getitem__), unchecked=app.unchecked | doubt)
 
 
-def _settled(
+def _final_request(
     request: PlacementRequest, live: PlacementRequest | None, agents: KnownAgents, settings: Settings
 ) -> PlacementRequest:
     """Apply the settings, and reduce `waiting` from all the instances wanted to those that need room."""
-    app, notes = _with_settings(request.app, settings), request.notes
+    app = _with_settings(request.app, settings)
+    notes = request.notes
     if isinstance(app, MarathonApp):
         app = _with_roles(app, agents, settings.last("role"), notes)
-        app = _at_home(app, agents.hosts(), settings.last("region"))
+        app = _with_home_region(app, agents.hosts(), settings.last("region"))
     running = (live and live.running) or 0
     if live and live.running is None and app.waiting > (live.app.waiting if live.is_waiting else 0):
         notes.append(_UNSEEN_INSTANCES)
@@ -142,12 +146,13 @@ def _settled(
 
 
 def _configuration(app: App) -> object:
+    """Return the parts of an app whose change restarts it."""
     amounts = {name: need for name, need in app.amounts.items() if need}
     return amounts, app.ports, app.dynamic_ports, set(app.constraints), app.roles
 
 
 def _asks_more(new: App, old: App) -> bool:
-    """Whether a new instance might not fit where an old one runs."""
+    """Return whether a new instance might not fit where an old one runs."""
 
     def is_implied(rule: Constraint) -> bool:
         limits = (each for each in old.constraints if each.field == rule.field and each.is_limit)

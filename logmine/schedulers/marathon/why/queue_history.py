@@ -18,13 +18,17 @@ _LONGEST_BACKOFF_SECONDS = 3_600
 _AFTER_BACKOFF_SECONDS = 60
 
 # So many back-offs make a crash loop, if the tasks ran for less than this between them.
-_CRASH_LOOP, _LONGEST_RUN_SECONDS = 3, 900
+_CRASH_LOOP = 3
+_LONGEST_RUN_SECONDS = 900
 _MOST_LAUNCHES = 10_000
 _LEADER_GONE = ("restart", "leadership_lost")
 
 
 def seen_at(event: Queued) -> Instant:
-    """A snapshot's time is when the wait began, and it shows that the wait lasted at least until its last offer."""
+    """Return the last time at which an event shows its app waiting.
+
+    A snapshot's time is when the wait began, and the wait lasted at least until its last offer.
+    """
     return max(event.at, instant(event.counters.last_unused_offer_at if event.counters else None))
 
 
@@ -40,6 +44,8 @@ class _Crashes(Struct):
 
 
 class QueueHistory:
+    """Follows one app's state and waits through its events, which must come in order. It keeps `kept` waits."""
+
     def __init__(self, kept: int | None = KEPT_WAITS) -> None:
         self._kept = kept
         self._state: State = "gone"
@@ -124,7 +130,7 @@ class QueueHistory:
         return loops
 
     def interrupted_wait(self, last_offer_at: Instant) -> Wait | None:
-        """It ended with its leader, and no other has been seen at work for long enough to have taken it up."""
+        """Return the last wait if it ended with its leader, and no other has worked long enough to take it up."""
         last = self.waits.ended[-1] if self.waits.ended and self._state == "gone" else None
         if last and last.outcome in _LEADER_GONE:
             return last if (span_between(last.end, last_offer_at) or 0) <= _FAILOVER_SECONDS else None
@@ -147,23 +153,27 @@ class QueueHistory:
         return self.waits.open.get("")
 
     def _is_served(self) -> bool:
-        """An input can lack the event that ends a wait."""
+        """Return whether every instance has been launched. An input can lack the event that ends a wait."""
         return self._placed_at is not None and self._placed_at >= self._refused_at and not self._to_launch
 
     def _is_stale(self, time: Instant) -> bool:
+        """Return whether a time is from before the last change of state."""
         return NEVER < time < self._changed_at
 
     def _change(self, state: State, time: Instant) -> None:
-        self._state, self._changed_at = state, time or self._changed_at
+        self._state = state
+        self._changed_at = time or self._changed_at
 
     def _begin(self, time: Instant, known: bool) -> Wait:
+        """Begin a wait, or reopen the last one if a new leader takes it up."""
         last = self.waits.ended[-1] if self.waits.ended else None
         self._placed_at = self._to_launch = None
         self._is_listed_now = False
         if last and last.outcome in _LEADER_GONE and (span_between(last.end, time) or 0) <= _FAILOVER_SECONDS:
             self.waits.open[""] = replace(self.waits.ended.pop(), end=NEVER, outcome=WAITING)
             return self.waits.open[""]
-        self._launches = self._launches[1] if last and last.outcome == "placed" else [], []
+        earlier = self._launches[1] if last and last.outcome == "placed" else []
+        self._launches = earlier, []
         return self.waits.begin("", time, known)
 
     def _end(self, time: Instant | None, outcome: str) -> None:
@@ -216,11 +226,13 @@ class QueueHistory:
         if event.in_snapshot:
             wait.state(event.at, seen)
             self._is_listed_now = not event.counters or not event.counters.last_offer
-        self._to_launch, self._placed_at, self._leader = event.count, None, event.source.host or self._leader
+        self._to_launch = event.count
+        self._placed_at = None
+        self._leader = event.source.host or self._leader
         self._change("waiting", max(seen, self._changed_at))
 
     def _on_rejection(self, event: Rejection) -> None:
-        """A rejection proves a wait that no event announced."""
+        """Confirm the open wait, or begin one. A rejection proves a wait that no event announced."""
         time = event.at
         if event.in_snapshot and self.queued and self.queued.count == 0:
             return
@@ -232,7 +244,8 @@ class QueueHistory:
             self._open.start = time
         if time > self._changed_at or not self._changed_at:
             self._leader = event.source.host or self._leader
-            (self._open or self._begin(time, known=False)).confirm(time)
+            wait = self._open or self._begin(time, known=False)
+            wait.confirm(time)
             if self._state != "backoff" or not event.in_snapshot:
                 self._state = "waiting"
 
@@ -253,8 +266,13 @@ class QueueHistory:
         last = self._crashes[-1] if self._crashes else None
         if not last or (span_between(last.times[-1], at) or 0) > last.delay + _LONGEST_RUN_SECONDS:
             loops = [each for each in self._crashes if each.count >= _CRASH_LOOP]
-            self._crashes = [*(loops[-self._kept :] if self._kept else loops), last := _Crashes(Wait(at), [])]
-        last.times, last.delay, last.count = [*last.times[1 - _CRASH_LOOP :], at], delay, last.count + 1
+            if self._kept:
+                loops = loops[-self._kept :]
+            last = _Crashes(Wait(at), [])
+            self._crashes = [*loops, last]
+        last.times = [*last.times[1 - _CRASH_LOOP :], at]
+        last.delay = delay
+        last.count += 1
         last.wait.confirm(at)
         last.wait.end = NEVER
         if self._kept is None:
@@ -265,7 +283,8 @@ class QueueHistory:
         if len(self._launches[1]) < _MOST_LAUNCHES:
             self._launches[1].append(event.hostname)
         if self._crashes and not self._crashes[-1].wait.end and event.at >= self._crashes[-1].times[-1]:
-            self._crashes[-1].wait.end, self._crashes[-1].has_launches = event.at, True
+            self._crashes[-1].wait.end = event.at
+            self._crashes[-1].has_launches = True
         if event.hostname:
             self.placed_on[event.hostname] = event.at
         # The launch can be logged just after the end of its wait. A wait joined across leaders starts earlier.
@@ -277,7 +296,8 @@ class QueueHistory:
             self.waits.lengths.add(seconds)
         if self._open:
             self._placed_at = max(self._placed_at or NEVER, event.at or self._refused_at)
-            self._to_launch = self._to_launch and self._to_launch - 1
+            if self._to_launch:
+                self._to_launch -= 1
         if not self._is_stale(event.at):
             self._change("waiting" if self._open else "placed", event.at)
 

@@ -18,6 +18,7 @@ _KEPT_STRETCHES = 100
 
 
 def funnel(charged: Counter[str], processed: int) -> list[FunnelStep]:
+    """Return the steps of Marathon's funnel, from the offers processed and the rejections charged to each reason."""
     steps = []
     for name in reason.FUNNEL:
         steps.append(FunnelStep(name, processed, charged[name]))
@@ -26,6 +27,8 @@ def funnel(charged: Counter[str], processed: int) -> list[FunnelStep]:
 
 
 class Counts:
+    """Rejections counted by the first reason of each, by every reason, and over time."""
+
     def __init__(self) -> None:
         self.charged: Counter[str] = Counter()
         self.by_reason: Counter[str] = Counter()
@@ -33,6 +36,8 @@ class Counts:
 
 
 class Refusals:
+    """A summary of rejections: their counts and times, the needs that they tell, and the latest on each agent."""
+
     def __init__(self) -> None:
         self.first = NEVER
         self.last = NEVER
@@ -48,7 +53,7 @@ class Refusals:
         self._constraints: dict[tuple[Constraint, ...], Instant] = {}
 
     def add(self, rejection: Rejection, time: Instant, counts: bool = True) -> None:
-        """`counts` is false for the second account of one attempt."""
+        """Add a rejection. `counts` is false if another input has already given this attempt."""
         pending = self._pending
         if counts:
             tick = time // SECOND, rejection.reasons
@@ -93,11 +98,14 @@ class Refusals:
 
     @property
     def sized_at(self) -> Instant:
-        """When a rejection last told its amounts."""
+        """Return when a rejection last told its amounts."""
         return max((at for needs, at in self._needs.items() if needs.cpus is not None), default=NEVER)
 
     def needs(self, since: Instant) -> Needs:
-        """The latest of each part. From before `since` only the amounts count, and only if nothing is later."""
+        """Return the latest of each part of the needs.
+
+        From before `since` only the amounts count, and only if no later rejection has any.
+        """
         found = Needs()
         for needs, time in sorted(self._needs.items(), key=lambda told: told[1], reverse=True):
             if time and time < since:
@@ -114,7 +122,8 @@ class Refusals:
         self._counts.timeline.absorb(other.counts().timeline)
         self._stretches = joined([*self._all_stretches(), *other._all_stretches()], LONGEST_SILENCE)
         self._resumed_at = self._stretches[-1][0] if self._stretches else NEVER
-        self.first, self.last = min(self.first or other.first, other.first or self.first), max(self.last, other.last)
+        self.first = min(self.first or other.first, other.first or self.first)
+        self.last = max(self.last, other.last)
         self._needs |= {key: max(at, self._needs.get(key, NEVER)) for key, at in other._needs.items()}
         self._constraints |= {key: max(at, self._constraints.get(key, NEVER)) for key, at in other._constraints.items()}
         self._latest.absorb(other._latest)

@@ -1,4 +1,4 @@
-"""From what Marathon said of one app to the app and the hosts that the matcher takes.
+"""Builds the app and the hosts that the matcher takes from what Marathon said of one app.
 
 Where the two disagree, Marathon is right.
 """
@@ -32,72 +32,87 @@ _OLD_RELEASE = (1, 1)
 
 
 class RequestBuilder:
-    """`refusals` are the latest on each host that is not stale, in the present wait."""
+    """Builds one app's placement request.
+
+    `summary` covers all its rejections. `refusals` are the latest on each host that is not stale, in the present wait.
+    """
 
     def __init__(
         self,
-        cluster: KnownAgents,
-        evidence: Refusals,
+        agents: KnownAgents,
+        summary: Refusals,
         history: QueueHistory,
         definition: Definition | None,
         refusals: list[Rejection],
     ) -> None:
-        self._cluster, self._history, self.refusals = cluster, history, refusals
+        self._agents, self._history, self.refusals = agents, history, refusals
         wait, queued = history.current_wait(), history.queued
         self._since = wait.start if wait else NEVER
-        logged = evidence.needs(self._since)
+        logged = summary.needs(self._since)
         # A resident app's line names only the request for disk that failed.
         self._is_resident = any(reason.VOLUME in each.unchecked for each in refusals)
         logged = replace(logged, disk=None) if self._is_resident else logged
-        if changed_at := self._outgrown(logged, evidence):
+        if changed_at := self._shrunk_at(logged, summary):
             logged = replace(logged, cpus=None, mem=None, disk=None, gpus=None)
             self.refusals = [each for each in refusals if each.at >= changed_at]
-        told = queued if queued and queued.needs.amounts() else definition
+        defined = queued if queued and queued.needs.amounts() else definition
         # A log can go on past a snapshot, and the app can have changed.
-        if told and evidence.last > history.seen_at and not logged.amounts().items() <= told.needs.amounts().items():
-            told = None
-        if told and self._outgrown(told.needs, None) > history.seen_at and not refusals[0].in_snapshot:
-            told = None
+        if (
+            defined
+            and summary.last > history.seen_at
+            and not logged.amounts().items() <= defined.needs.amounts().items()
+        ):
+            defined = None
+        if defined and self._shrunk_at(defined.needs, None) > history.seen_at and not refusals[0].in_snapshot:
+            defined = None
         # Of two readings, the newer wins.
-        if definition and instant(definition.changed_at) > max(evidence.sized_at, history.seen_at):
-            told = definition
-        self._told = told
+        if definition and instant(definition.changed_at) > max(summary.sized_at, history.seen_at):
+            defined = definition
+        self._defined = defined
         self._tasks = definition.tasks if definition else None
         self._instances = definition.instances if definition else None
-        self._policies = (told and told.policies) or Policies()
-        self.needs = merged_needs(told.needs, logged) if told else logged
-        constraints = told.constraints if told else evidence.constraints(self._since)
+        self._policies = (defined and defined.policies) or Policies()
+        self.needs = merged_needs(defined.needs, logged) if defined else logged
+        constraints = defined.constraints if defined else summary.constraints(self._since)
         self._app = app_of(self.needs, constraints, self._policies)
         self._running = queued.running if queued else None
         self._disagreeing: list[str] = []
-        self._notes = ["Its needs have changed, and no line shows the new ones yet."] if changed_at and not told else []
+        self._notes = (
+            ["Its needs have changed, and no line shows the new ones yet."] if changed_at and not defined else []
+        )
         self._revision = definition.revision if definition else None
 
-    def _outgrown(self, needs: Needs, evidence: Refusals | None) -> Instant:
+    def _shrunk_at(self, needs: Needs, summary: Refusals | None) -> Instant:
         """Return when the app's needs were first seen to be lower than these: it passed on an offer that had less."""
-        times, amounts = [], {name: need for name, need in (("cpus", needs.cpus), ("mem", needs.mem)) if need}
+        times = []
+        amounts = {name: need for name, need in (("cpus", needs.cpus), ("mem", needs.mem)) if need}
         for each in self.refusals if amounts else ():
-            if each.needs.cpus is None and (offer := each.offer) and not offer.partial:
+            offer = each.offer
+            if each.needs.cpus is None and offer and not offer.partial:
                 passed = (name for name in amounts if reason.short_of(name) not in (*each.reasons, *each.unchecked))
-                times += [each.at] if any(offer.total(name) < amounts[name] for name in passed) else []
-        return min((at for at in times if evidence is None or at > evidence.sized_at), default=NEVER)
+                if any(offer.total(name) < amounts[name] for name in passed):
+                    times.append(each.at)
+        return min((at for at in times if summary is None or at > summary.sized_at), default=NEVER)
 
     def build(self) -> tuple[PlacementRequest, Matcher, list[NodeFailure]]:
+        """Return the request, a matcher of the hosts that refused the app, and how it fails on each of them."""
         self._app = app = self._completed(self._app)
-        knows_ports = bool(self._told) or self.needs.dynamic_ports is not None
-        seen = HostsAsSeen(self._cluster, app, bool(self._told), knows_ports, self._is_resident)
+        knows_ports = bool(self._defined) or self.needs.dynamic_ports is not None
+        seen = HostsAsSeen(self._agents, app, bool(self._defined), knows_ports, self._is_resident)
         hosts = self._with_verdicts(list(map(seen.host, self.refusals)))
         current = None if self._tasks is None else tuple(task.hostname for task in self._tasks if task.current)
         if current is None:
             app = spread.from_verdicts(self._app, self._running, hosts)
         else:
-            known = [*self._cluster.offered_hosts(), *self._cluster.listed_hosts(), *hosts]
+            known = [*self._agents.offered_hosts(), *self._agents.listed_hosts(), *hosts]
             app = spread.from_tasks(app, current, known)
         app, hosts = spread.settle_groups(app, hosts)
-        failures = (matcher := Matcher(hosts)).failures(app)
+        matcher = Matcher(hosts)
+        failures = matcher.failures(app)
         amended = [self._amended(*each) for each in zip(hosts, failures, self.refusals, strict=True)]
         if any(new is not old for new, old in zip(amended, hosts, strict=True)):
-            failures = (matcher := Matcher(amended)).failures(app)
+            matcher = Matcher(amended)
+            failures = matcher.failures(app)
         if self._disagreeing:
             self._notes.append(
                 f"On {listed(list(dict.fromkeys(self._disagreeing)))}, Marathon's answer is not what its offer would "
@@ -109,11 +124,12 @@ class RequestBuilder:
         return PlacementRequest(app, amended, self._notes, False, running, current, health, revision), matcher, failures
 
     def _completed(self, app: MarathonApp) -> MarathonApp:
+        """Return the app with what its rejections imply, and with the checks that they leave unknown."""
         needs, waiting = self.needs, self._history.instances_waiting or 1
         app = replace(app, waiting=waiting, gpu_restricted=self._gpu_policy(), roles=app.roles or self._roles())
-        if app.own_roles is None and (offered := set(self._cluster.offered_roles()) - {"*"}):
+        if app.own_roles is None and (offered := set(self._agents.offered_roles()) - {"*"}):
             app = replace(app, own_roles=tuple(sorted(offered)))
-        if self._told:
+        if self._defined:
             return app
         unknown = {reason.short_of(name) for name in ("cpus", "mem", "disk") if name not in app.amounts}
         unchecked = unknown if app.amounts and waiting > 1 else set()
@@ -136,6 +152,7 @@ class RequestBuilder:
         )
 
     def _gpu_policy(self) -> bool | None:
+        """Return whether agents with GPUs are kept from the app, or None if the input does not show it."""
         if any([reason.SCARCE in each.reasons for each in self.refusals]):
             return True
         if self.needs.gpus:
@@ -148,16 +165,17 @@ class RequestBuilder:
     def _roles(self) -> tuple[str, ...] | None:
         """Infer the accepted roles, which old releases do not log. A shortage beside a full reservation means `*`."""
         for each in self.refusals:
-            room = self._cluster.seen(each.offer).room if each.offer and each.shortfalls else None
+            room = self._agents.host_of_offer(each.offer).room if each.offer and each.shortfalls else None
             for short in each.shortfalls if room and room.amounts.keys() != {"*"} else ():
                 name, offered = short.resource, short.offered or 0
                 if room and offered <= room.free(name, ("*",)) < room.largest.get(name, 0):
                     return ("*",)
-        if not self._told:
+        if not self._defined:
             return None
         return tuple(dict.fromkeys((self._policies.role or "*", "*")))
 
     def _with_verdicts(self, hosts: list[Host]) -> list[Host]:
+        """Return the hosts with what Marathon found of each constraint on them."""
         known = self._app.constraints
         if not known:
             return hosts
@@ -212,15 +230,19 @@ class RequestBuilder:
             host = replace(host, hard_failures=host.hard_failures | {reason.CONSTRAINT})
         if not differing - {reason.CONSTRAINT}:
             return host
-        latest, then = self._cluster.offers.get(host.name or ""), refusal.needs.amounts()
+        latest = self._agents.offers.get(host.name or "")
+        needs_then = refusal.needs.amounts()
         same_offer = not latest or latest.at < refusal.at or latest.offer == refusal.offer
         if not same_offer and app.amounts:
             return host
-        room, hard_failures = host.room, set()
+        room = host.room
+        hard_failures = set()
         offered = {each.resource: each.offered for each in refusal.shortfalls}
         for name in (name for name, failure in reason.SHORT_OF.items() if failure in differing):
             need, has = app.amounts.get(name), offered.get(name)
-            if (name in then and then[name] != need) or (reason.ROLE in said and reason.ROLE in failure.reasons):
+            if (name in needs_then and needs_then[name] != need) or (
+                reason.ROLE in said and reason.ROLE in failure.reasons
+            ):
                 continue
             if reason.short_of(name) not in said:
                 room = room.changed({name: (need or 0) - room.free(name, app.roles)}, app.roles)
@@ -231,12 +253,13 @@ class RequestBuilder:
         if reason.PORTS in differing & said:
             ports = set(refusal.missing_ports or app.ports).intersection(app.ports)
             room = replace(room, lacking=room.lacking | ports)
-            hard_failures |= set() if ports or refusal.missing_ports else {reason.PORTS}
+            if not (ports or refusal.missing_ports):
+                hard_failures.add(reason.PORTS)
         if reason.ROLE in differing & said:
             hard_failures.add(reason.ROLE)
         if room is host.room and not hard_failures:
             return host
-        if host.room.is_complete and app.roles and (self._told or hard_failures != {reason.PORTS}):
+        if host.room.is_complete and app.roles and (self._defined or hard_failures != {reason.PORTS}):
             self._disagreeing.append(host.name or "an agent")
         return replace(host, room=room, hard_failures=host.hard_failures | hard_failures)
 
@@ -256,7 +279,8 @@ class RequestBuilder:
             in_the_way = [failure.host for failure in own if failure.host not in new]
             short = [failure.host for failure in failures if failure.is_short and failure.host not in new]
             hosts = hosts or in_the_way or short[: app.waiting]
-            unchecked |= {reason.PORTS} if app.ports else set()
+            if app.ports:
+                unchecked.add(reason.PORTS)
         known = min(len(hosts), app.waiting) if self._running is None else app.waiting + self._running
         instances, health = self._instances or known, self._policies.min_health
         blocks = app.release == _OLD_RELEASE and all(time < self._since for time in history.placed_on.values())

@@ -27,6 +27,8 @@ class Sample(NamedTuple):
 
 
 class Run(Struct, kw_only=True):
+    """A stretch of time in which the hosts refuse one app in the same ways."""
+
     start: Instant
     last: Instant
     # The rejection that began it.
@@ -58,7 +60,8 @@ class RunFinder:
         self.candidates: tuple[str, ...] = ()
         self._open: Run | None = None
         self._hosts_by_kind: Counter[Kind] = Counter()
-        self._size, self._swept = Needs(), NEVER
+        self._size = Needs()
+        self._stale_dropped_at = NEVER
 
     def note(self, new: Rejection) -> None:
         """Look closely at a rejection, before it takes its host's place in `latest`."""
@@ -67,14 +70,15 @@ class RunFinder:
             self.pause()
         elif silence > LONGEST_WITHOUT_OFFERS * SECOND:
             self.close()
-        if new.at > self._swept.later(STALE_SECONDS):
+        if new.at > self._stale_dropped_at.later(STALE_SECONDS):
             self._drop_stale(new.at)
         if old := self.latest.get(new.hostname):
             self._hosts_by_kind[_kind(old)] -= 1
         self._hosts_by_kind[_kind(new)] += 1
         if new.needs.cpus is not None and (new.needs.cpus, new.needs.mem) != (self._size.cpus, self._size.mem):
             self._size = Needs(new.needs.cpus, new.needs.mem)
-        kinds, run = frozenset([kind for kind, count in self._hosts_by_kind.items() if count]), self._open
+        kinds = frozenset([kind for kind, count in self._hosts_by_kind.items() if count])
+        run = self._open
         if run and (run.size != self._size or new.app_candidates != self.candidates):
             self.close()
         elif run and run.kinds != kinds and new.at - run.start < SHORTEST_PERIOD:
@@ -85,7 +89,8 @@ class RunFinder:
         self._open = self._open or Run(start=new.at, last=new.at, event=new, kinds=kinds, size=self._size)
 
     def _drop_stale(self, now: Instant) -> None:
-        self._swept, before = now, now.later(-STALE_SECONDS)
+        self._stale_dropped_at = now
+        before = now.later(-STALE_SECONDS)
         for host in [host for host, each in self.latest.items() if each.at < before]:
             self._hosts_by_kind[_kind(self.latest.pop(host))] -= 1
 

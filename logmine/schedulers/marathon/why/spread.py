@@ -32,7 +32,8 @@ def from_tasks(app: AnyApp, tasks: Sequence[str], hosts: Sequence[Host]) -> AnyA
         if not operators.is_hostname(field):
             values = [operators.value_of(host, field, app.release) for host in running_on]
         spread[field] = Counter(value for value in values if value is not None)
-        estimated |= {field} if None in values else set()
+        if None in values:
+            estimated.add(field)
     return replace(app, running=len(tasks), spread=spread, estimated=frozenset(estimated))
 
 
@@ -75,7 +76,9 @@ def settle_groups(app: MarathonApp, hosts: list[Host]) -> tuple[MarathonApp, lis
         refused, passed = _values(app, rule, hosts, False), _values(app, rule, hosts, True)
         counters = {even: counter_for(app, rule, even) for even in (False, True)}
         fitting = [
-            even for even, t in counters.items() if all(map(t.allows, passed)) and not any(map(t.allows, refused))
+            even
+            for even, counter in counters.items()
+            if all(map(counter.allows, passed)) and not any(map(counter.allows, refused))
         ]
         if app.release is None and (fitting == [False] or not all(map(counters[True].allows, passed))):
             app = replace(app, release=_LAST_WITH_OLD_GROUPS)
@@ -91,7 +94,7 @@ def settle_groups(app: MarathonApp, hosts: list[Host]) -> tuple[MarathonApp, lis
     return app, hosts
 
 
-def assumed(app: App, hosts: Sequence[Host]) -> App:
+def with_assumed_spread(app: App, hosts: Sequence[Host]) -> App:
     """Return the app with its unlocated instances put where they leave the least room for more."""
     spread = dict(app.spread)
     for limit in (each for each in app.constraints if each.is_limit):

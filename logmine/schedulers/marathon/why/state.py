@@ -76,6 +76,7 @@ def _can_recur(event: Event) -> bool:
 
 
 def _may_be_of(listing: Notice, app: str, hosts: Collection[str | None]) -> bool:
+    """Return whether a reply of the queue can be from the cluster of an app that these hosts refused."""
     extent = listing.extent
     return (
         not (extent and extent.hosts and hosts) or app in extent.members or any(each in hosts for each in extent.hosts)
@@ -90,12 +91,13 @@ class MarathonState(SchedulerState):
         super().__init__(retention)
         self._orders: defaultdict[str, TimeOrder] = defaultdict(partial(TimeOrder, retention.waits))
         self._histories: dict[str, QueueHistory] | None = None
-        self.evidence: defaultdict[str, Refusals] = defaultdict(Refusals)
+        self.refusals: defaultdict[str, Refusals] = defaultdict(Refusals)
         self.definitions: dict[str, Definition] = {}
         self.groups = Groups(keeps_all=retention.waits is None)
-        self.cluster = KnownAgents()
-        self._accounts = DuplicateAttempts(retention.window)
-        self._heard, self._wanted_at = False, NEVER
+        self.agents = KnownAgents()
+        self._duplicates = DuplicateAttempts(retention.window)
+        self._has_heartbeats = False
+        self._wanted_at = NEVER
         # The dated replies of the queue in order, and by file the apps of its last reply.
         self._listings: list[Notice] = []
         self._listed_in: dict[str, set[str]] = {}
@@ -104,25 +106,29 @@ class MarathonState(SchedulerState):
         self._has_whole_reply = False
 
     def add(self, events: list[Event]) -> None:
-        is_repeat, is_second_account, rejections = self._ids.shift, self._accounts.is_second, []
+        is_repeat = self._ids.shift
+        is_duplicate = self._duplicates.is_duplicate
+        rejections = []
         self._histories = None
         for event in events:
             if type(event) is not Rejection:
                 if _can_recur(event) or not is_repeat(event.id, 1):
-                    self._change(event)
+                    self._add_change(event)
             elif not is_repeat(event.id, 1):
-                app, counts = event.app_id, event.offer_id is None or not is_second_account(event)
-                rejections.append((at := instant(event.time), event))
+                app = event.app_id
+                at = instant(event.time)
+                counts = event.offer_id is None or not is_duplicate(event)
+                rejections.append((at, event))
                 if counts or app:
                     self.groups.add(event, at)
                 if app:
-                    self.evidence[app].add(event, at, counts)
+                    self.refusals[app].add(event, at, counts)
                     self._orders[app].add_rejection(event, at)
-        self.cluster.add(rejections)
+        self.agents.add(rejections)
 
     @property
     def histories(self) -> dict[str, QueueHistory]:
-        """Played through once for all that is asked before the next events."""
+        """Return each app's history. They are replayed once, and cached until the next events."""
         if self._histories is None:
             self._histories = {app: order.history(app, self._listings_of(app)) for app, order in self._orders.items()}
         return self._histories
@@ -130,38 +136,44 @@ class MarathonState(SchedulerState):
     def _listings_of(self, app: str) -> list[Notice]:
         """Return the replies that can be of this app's cluster. One whose offers are all from other hosts is not."""
         hosts = (
-            {each.hostname for each in self.evidence[app].latest()} if self._listings and app in self.evidence else ()
+            {each.hostname for each in self.refusals[app].latest()} if self._listings and app in self.refusals else ()
         )
         return [each for each in self._listings if _may_be_of(each, app, hosts)]
 
     def diagnose(self, as_of: AsOf, detail: Detail) -> Iterator[AppDiagnosis]:
-        return self._roster(as_of).diagnoses(detail)
+        return self._app_diagnoses(as_of).diagnoses(detail)
 
     def placement_requests(self, as_of: AsOf) -> Mapping[str, PlacementRequest]:
-        return self._roster(as_of).placement_requests()
+        return self._app_diagnoses(as_of).placement_requests()
 
-    def _roster(self, as_of: AsOf) -> AppDiagnoses:
+    def _app_diagnoses(self, as_of: AsOf) -> AppDiagnoses:
         return AppDiagnoses(
-            as_of, self.cluster, self.histories, self.evidence, self.definitions, self.groups, self._heard
+            as_of, self.agents, self.histories, self.refusals, self.definitions, self.groups, self._has_heartbeats
         )
 
     def why_nothing_is_listed(self, as_of: AsOf) -> str | None:
-        """A leader's log shows what waits while it shows offers or changes of the queue. So does a whole reply."""
+        """Return why the input cannot show what waits, or None if it can.
+
+        A leader's log shows what waits while it shows offers or changes of the queue. So does a whole reply.
+        """
         logged = (each.last_change for each in self.histories.values() if not (each.queued and each.queued.in_snapshot))
-        offer = self.cluster.last_offer_at if self._heard else NEVER
+        offer = self.agents.last_offer_at if self._has_heartbeats else NEVER
         shown_at = max(self._queue_shown_at, offer, *logged)
         if shown_at and (as_of.is_current or not as_of.coverage.gaps(shown_at, as_of.now)):
             return None
         if shown_at:
             resumed = clock(as_of.coverage.gaps(shown_at, as_of.now)[-1][1].text)
             return f"the input has a gap up to {resumed}, and nothing after it shows what waits; add Marathon's queue"
-        if self.histories and not self._heard:
+        if self.histories and not self._has_heartbeats:
             return "the input is about some apps only; add all of Marathon's /v2/queue"
         standby = "Marathon's lines are here, but none about offers or apps; this may be a standby master's log"
-        return standby if self._heard else ""
+        return standby if self._has_heartbeats else ""
 
     def is_shown_not_to_wait(self, wanted: Filter, as_of: AsOf) -> bool:
-        """A queue leaves out the apps that are fine. A server is also asked for their definitions."""
+        """Return whether the input shows that these apps do not wait.
+
+        A queue leaves out the apps that are fine. A server is also asked for their definitions.
+        """
         if any(map(wanted.has_app, self.definitions)):
             return True
         is_alike = any(get_close_matches(glob, list(self._orders), 1, _ALIKE) for glob in wanted.apps)
@@ -170,14 +182,23 @@ class MarathonState(SchedulerState):
     def proposal(
         self, definition: Definition | None, live: PlacementRequest | None, settings: Settings
     ) -> PlacementRequest:
-        return propose(definition, live, settings, self.cluster, self.drained)
+        return propose(definition, live, settings, self.agents, self.drained)
 
-    def remarks(self, request: PlacementRequest, stops: Sequence[NodeFailure], by_release: bool) -> Iterable[str]:
+    def remarks(self, request: PlacementRequest, failures: Sequence[NodeFailure], by_release: bool) -> Iterable[str]:
+        if not failures:
+            return ()
+        remarks = []
+        if by_release:
+            remarks.append(BY_RELEASE)
         is_guess = request.app.release is None and not request.hosts
-        scarce = is_guess and any(stop.reasons == {reason.SCARCE} for stop in stops)
-        more = [BY_RELEASE] * by_release + [_GPU_DEFAULT] * scarce + [_FROM_OFFERS] * (not self.cluster.listed)
-        away = [each.hostname or "" for each in self.cluster.listed.values() if each.schedulable is None]
-        return [*more, *[f"Not known yet, since a failover: {listed(away)}."] * bool(away)] if stops else ()
+        if is_guess and any(failure.reasons == {reason.SCARCE} for failure in failures):
+            remarks.append(_GPU_DEFAULT)
+        if not self.agents.listed:
+            remarks.append(_FROM_OFFERS)
+        away = [each.hostname or "" for each in self.agents.listed.values() if each.schedulable is None]
+        if away:
+            remarks.append(f"Not known yet, since a failover: {listed(away)}.")
+        return remarks
 
     def advice(self, unchecked: str) -> str | None:
         usual = None if unchecked == reason.OFFER_ORDER else f"{_MESOS}, and the app's definition"
@@ -191,13 +212,13 @@ class MarathonState(SchedulerState):
             yield "Marathon asks for offers, and the log does not show for which app; add its /v2/queue"
 
     def hosts(self) -> list[Host]:
-        return self.cluster.hosts()
+        return self.agents.hosts()
 
     def running_workloads(self) -> Iterator[RunningWorkload]:
         hosts = {host.name: host for host in self.hosts()}
 
         def placed(definition: Definition, on: Counter[str]) -> App:
-            app = propose(replace(definition, instances=1), None, Settings(), self.cluster).app
+            app = propose(replace(definition, instances=1), None, Settings(), self.agents).app
             return from_tasks(app, list(on.elements()), [hosts[name] for name in on if name in hosts])
 
         for name, definition in self.definitions.items():
@@ -211,33 +232,34 @@ class MarathonState(SchedulerState):
     def forget(self, apps_before: Instant, hosts_before: Instant) -> None:
         def is_settled(history: QueueHistory) -> bool:
             ended = history.state_at(apps_before.later(_BACKOFF_SECONDS)) in ("placed", "gone")
-            return ended and not history.interrupted_wait(self.cluster.last_offer_at)
+            return ended and not history.interrupted_wait(self.agents.last_offer_at)
 
         gone = {
             app for app, history in self.histories.items() if history.last_change < apps_before and is_settled(history)
         }
         for app in gone:
-            for known in (self._orders, self.histories, self.evidence, self.definitions):
+            for known in (self._orders, self.histories, self.refusals, self.definitions):
                 known.pop(app, None)
-        for evidence in self.evidence.values():
-            evidence.forget(hosts_before)
+        for refusals in self.refusals.values():
+            refusals.forget(hosts_before)
         self.groups.forget(gone, apps_before, hosts_before)
-        self.cluster.forget(hosts_before)
+        self.agents.forget(hosts_before)
 
     def _note_offer(self, at: Instant) -> None:
-        self.cluster.last_offer_at = max(self.cluster.last_offer_at, at)
+        self.agents.last_offer_at = max(self.agents.last_offer_at, at)
 
     def _note_launch(self, host: str | None, at: Instant) -> None:
-        self.cluster.launches[host] = max(self.cluster.launches.get(host, NEVER), at)
+        self.agents.launches[host] = max(self.agents.launches.get(host, NEVER), at)
 
-    def _of_notice(self, notice: Notice) -> None:
+    def _add_notice(self, notice: Notice) -> None:
         extent = notice.extent
         if extent and "agents" in extent.kinds:
-            self.cluster.take_listing(notice, extent)
+            self.agents.take_listing(notice, extent)
             return
         if extent and notice.time:
             insort(self._listings, notice, key=attrgetter("at"))
-            del self._listings[: -_KEPT_LISTINGS if self.retention.waits else 0]
+            if self.retention.waits:
+                del self._listings[:-_KEPT_LISTINGS]
         # What is left of a reply from after the time that is asked about only confirms waits.
         if extent and extent.scope is not None:
             return
@@ -252,15 +274,15 @@ class MarathonState(SchedulerState):
                 self._orders[app].add_change(removal)
             self._listed_in[notice.source.input] = members
 
-    def _change(self, event: Event) -> None:
+    def _add_change(self, event: Event) -> None:
         if isinstance(event, Heartbeat):
-            self._heard = self._heard or not event.in_snapshot
+            self._has_heartbeats = self._has_heartbeats or not event.in_snapshot
             self._wanted_at = max(self._wanted_at, instant(event.wanted_offers_at))
             self._note_offer(instant(event.last_offer_at))
         elif isinstance(event, Capacity):
-            self.cluster.note(event)
+            self.agents.add_listed(event)
         elif isinstance(event, Notice):
-            self._of_notice(event)
+            self._add_notice(event)
         elif event.app_id and isinstance(event, Definition):
             known = self.definitions.get(event.app_id, event)
             if not (event.changed_at and instant(event.changed_at) < instant(known.changed_at)):

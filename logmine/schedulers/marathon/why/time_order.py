@@ -17,8 +17,11 @@ _FIRST_SECONDS = 3
 
 
 class TimeOrder:
+    """Sorts one app's events by time, and keeps of its rejections only those that can change a wait."""
+
     def __init__(self, kept: int | None) -> None:
-        self._settled, self._settles = QueueHistory(kept), kept is not None
+        self._settled = QueueHistory(kept)
+        self._settles = kept is not None
         self._events: list[tuple[Instant, Event]] = []
         # A queue up to 1.3 has no time. What it lists is taken to be the latest, until a later one lacks the app.
         self._undated: list[Event] = []
@@ -30,7 +33,8 @@ class TimeOrder:
         seconds = self._run_seconds
         if self._run_end is None or time < seconds[0] or time - self._run_end_at > LONGEST_SILENCE:
             self._end_run()
-            self._run_seconds, self._run_end, self._run_end_at = [time], event, time
+            self._run_seconds = [time]
+            self._run_end, self._run_end_at = event, time
             self._keep(event)
         elif time >= self._run_end_at:
             self._run_end, self._run_end_at = event, time
@@ -65,7 +69,10 @@ class TimeOrder:
         return deepcopy(self._settled), [*events, *((FOREVER, each) for each in self._undated)]
 
     def _timed(self, event: Event) -> tuple[Instant, Event]:
-        """The parts of a snapshot stay together, and what has no time follows all that came before it."""
+        """Return an event with the time that it is sorted by.
+
+        The parts of a snapshot stay together, and what has no time follows all that came before it.
+        """
         if event.in_snapshot and event.at:
             return max(event.at, self._snapshot_at), event
         return event.at or self._reached, event
@@ -76,7 +83,8 @@ class TimeOrder:
             self._run_end = None
 
     def _keep(self, event: Event) -> None:
-        self._events.append(timed := self._timed(event))
+        timed = self._timed(event)
+        self._events.append(timed)
         self._reached = max(self._reached, timed[0])
         if self._settles and len(self._events) > 2 * _UNSETTLED:
             self._events.sort(key=itemgetter(0))
@@ -90,10 +98,13 @@ class Replay:
 
     def __init__(self, order: TimeOrder, app: str, listings: Sequence[Notice]) -> None:
         self._history, events = order.unsettled()
-        self._upcoming, self._app, self._listings = events[::-1], app, listings
+        # The next event is the last.
+        self._upcoming = events[::-1]
+        self._app, self._listings = app, listings
         self._next_listing = 0
 
     def at(self, time: Instant) -> QueueHistory:
+        """Play the events up to this time, and return the history. Calls must not go back in time."""
         while self._upcoming and self._upcoming[-1][0] <= time:
             at, event = self._upcoming.pop()
             self._take_listings(before=at)

@@ -14,8 +14,11 @@ from logmine.schedulers.marathon.hosts import is_open
 _NAMES = tuple(reason.SHORT_OF)
 
 
-def less(entries: Iterable[Resource], taken: Iterable[Resource], by_role: bool = True) -> list[Resource]:
-    """Without `by_role`, amounts come off the entries in their order, whatever their role and disk."""
+def subtract(entries: Iterable[Resource], taken: Iterable[Resource], by_role: bool = True) -> list[Resource]:
+    """Return the entries less what is taken.
+
+    Without `by_role`, amounts come off the entries in their order, whatever their role and disk.
+    """
     amounts: defaultdict[object, float] = defaultdict(float)
     spans = []
 
@@ -32,7 +35,8 @@ def less(entries: Iterable[Resource], taken: Iterable[Resource], by_role: bool =
         elif entry.scalar:
             step = min(entry.scalar, amounts[key(entry)])
             amounts[key(entry)] -= step
-            left += [replace(entry, scalar=round(entry.scalar - step, 3))] * (entry.scalar - step > 1e-6)
+            if entry.scalar - step > 1e-6:
+                left.append(replace(entry, scalar=round(entry.scalar - step, 3)))
     return left
 
 
@@ -40,7 +44,9 @@ def _summed(entries: Iterable[Resource], names: Sequence[str]) -> dict[str, floa
     return {name: round(sum([each.scalar or 0.0 for each in entries if each.name == name], 0.0), 3) for name in names}
 
 
-class AgentStock(NamedTuple):
+class AgentInventory(NamedTuple):
+    """One agent's resources: what it has, what is in use, and what is on offer."""
+
     id: str
     hostname: str
     active: bool
@@ -55,8 +61,8 @@ class AgentStock(NamedTuple):
     offered: list[Resource]
     shows_disks: bool
 
-    def keys(self, maintenance: Maintenance | None) -> dict[str, Any]:
-        """Of its `capacity` event."""
+    def event_keys(self, maintenance: Maintenance | None) -> dict[str, Any]:
+        """Return the keys of the agent's `capacity` event."""
         whole, used = _summed(self.whole, _NAMES), _summed(self.used or (), _NAMES)
         names = _NAMES if whole["gpus"] else _NAMES[:3]
         usable = [
@@ -65,11 +71,11 @@ class AgentStock(NamedTuple):
         unreserved = _summed([each for each in usable if each.role == "*"], _NAMES)
         is_simple = unreserved == whole and not any(each.disk for each in usable)
         if self.used_by_role is not None and not is_simple:
-            free = less(usable, filter(is_open, self.used_by_role))
-            free = less(free, [each for each in self.used or () if each.ranges])
+            free = subtract(usable, filter(is_open, self.used_by_role))
+            free = subtract(free, [each for each in self.used or () if each.ranges])
         else:
             # Use is laid on the unreserved resources first, which most apps depend on.
-            free = less(sorted(usable, key=lambda each: each.role != "*"), self.used or (), by_role=False)
+            free = subtract(sorted(usable, key=lambda each: each.role != "*"), self.used or (), by_role=False)
         guessed = self.used_by_role is None and not is_simple and any(used.values())
         roles = dict.fromkeys(["*", *(each.role or "*" for each in self.total)])
         of_role = {role: [each for each in self.total if each.role == role] for role in roles}
