@@ -32,7 +32,7 @@ class UpgradeStrategyEditor(Editor[MarathonRequest]):
             yield [Edit(self, "upgrade_strategy", app.restart.min_health, lowered, Severity.UPGRADE)]
 
     def apply(self, app: MarathonRequest, edit: Edit) -> MarathonRequest:
-        """The search itself frees the resources of the old tasks."""
+        """Return the app without its old tasks in the spread. The search itself frees their resources."""
         return replace(app, spread={}) if app.restart and app.restart.blocks_constraints else app
 
     def json_values(self, edit: Edit, before: MarathonRequest, after: MarathonRequest) -> tuple[Any, Any]:

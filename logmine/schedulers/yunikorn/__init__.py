@@ -21,9 +21,11 @@ def _queue(text: str) -> str:
 
 
 class Yunikorn(Scheduler):
-    name, title = "yunikorn", "YuniKorn"
+    name = "yunikorn"
+    title = "YuniKorn"
     reads = "YuniKorn's replies"
-    shows_hosts, shows_waits = "YuniKorn's nodes", "YuniKorn's applications"
+    shows_hosts = "YuniKorn's nodes"
+    shows_waits = "YuniKorn's applications"
     reply_start = r'"[tT]imestamp" ?: ?\d+,(?:\n| ?"[pP]artitions")|"(?:InstanceUUID|applicationID|nodeID)"'
 
     def read_document(

@@ -21,19 +21,22 @@ _SAME_MOMENT = 5 * SECOND
 
 
 def identify(*parts: object) -> str:
+    """Return an event's id from the parts that identify it."""
     return event_id(" ".join(map(str, ("yunikorn", *parts))))
 
 
 class Context:
+    """Makes the events of one document, and keeps what earlier ones told of applications and asks."""
+
     def __init__(self, reader_state: ReaderState, source: Source, report: RunReport) -> None:
         self.state = load_state(reader_state, "yunikorn", YunikornReaderState)
         self.source = source
         self.report = report
         # An entry was unreadable, so what is not listed need not be gone.
-        self.has_gaps = False
+        self.has_odd_entries = False
 
     def on_odd(self, why: str) -> None:
-        self.has_gaps = True
+        self.has_odd_entries = True
         self.report.odd_entry(self.source)(why)
 
     def app(self, app_id: str) -> KnownApp:
@@ -45,6 +48,7 @@ class Context:
         return ask
 
     def time(self, nanoseconds: int | None) -> str | None:
+        """Return YuniKorn's nanoseconds as an event's time, or None if they are absent or impossible."""
         if not nanoseconds or nanoseconds < 0:
             return None
         if nanoseconds not in _POSSIBLE_TIMES:
@@ -54,8 +58,9 @@ class Context:
         return format_time(nanoseconds, digits=9)
 
     def keys(self, app_id: str | None, key: str | None, nanoseconds: int | None) -> dict[str, Any]:
-        """What every event about an application has."""
-        app, ask = self.state.apps.get(app_id or "", KnownApp()), self.state.asks.get(key or "")
+        """Return the keys that every event about an application has."""
+        app = self.state.apps.get(app_id or "", KnownApp())
+        ask = self.state.asks.get(key or "")
         return {
             "time": self.time(nanoseconds),
             "scheduler": "yunikorn",
@@ -67,8 +72,8 @@ class Context:
             "ask": None if not key or key.endswith(SUM_SUFFIX) else key,
         }
 
-    def is_news(self, app_id: str, what: str, route: str, nanoseconds: int | None) -> bool:
-        """False if the other route has told of this setback. The two stamp it a moment apart."""
+    def is_first_report(self, app_id: str, what: str, route: str, nanoseconds: int | None) -> bool:
+        """Note a failure, and return False if the other route has told of it. The two stamp it a moment apart."""
         told = self.app(app_id).told
         first, when = told.get(what, (route, 0))
         if first != route and (not nanoseconds or not when or abs(nanoseconds - when) < _SAME_MOMENT):
@@ -82,9 +87,13 @@ class Context:
             if ask.placed_at is None:
                 ask.written = None
 
-    def once(self, placed: Placed) -> Iterator[Placed]:
-        """Applications, nodes and records all tell of an allocation. Only its wait is worth telling it again."""
-        ask, has_wait = self.ask("", placed.ask or placed.id), placed.wait_seconds is not None
+    def unless_written(self, placed: Placed) -> Iterator[Placed]:
+        """Yield a placement unless it was written before.
+
+        Applications, nodes and records all tell of an allocation. Only its wait is worth telling it again.
+        """
+        ask = self.ask("", placed.ask or placed.id)
+        has_wait = placed.wait_seconds is not None
         if ask.written not in ((placed.id, has_wait), (placed.id, True)):
             ask.written = placed.id, has_wait
             yield placed
@@ -118,7 +127,8 @@ class Context:
         amounts: Amounts | None,
         count: int | None,
     ) -> Rejection:
-        amounts, available = meaning.requested or amounts or {}, meaning.available or {}
+        amounts = meaning.requested or amounts or {}
+        available = meaning.available or {}
         # A resource that a quota does not list is unlimited.
         short = [
             Shortfall(name, need, available[name]) for name, need in amounts.items() if need > available.get(name, need)

@@ -9,11 +9,11 @@ from logmine.run_report import RunReport
 from logmine.schedulers.base import ReaderState
 from logmine.schedulers.shared.lenient import convert
 from logmine.schedulers.yunikorn.context import Context
-from logmine.schedulers.yunikorn.records import read_record, restarted
+from logmine.schedulers.yunikorn.records import read_record, restart_events
 from logmine.schedulers.yunikorn.replies import Application, Batch, Record, Snapshot
 from logmine.schedulers.yunikorn.snapshots import pending_keys, read_saved
 
-_OF_A_DUMP = {"timestamp", "partitions", "applications", "nodes", "queues"}
+_DUMP_KEYS = {"timestamp", "partitions", "applications", "nodes", "queues"}
 
 
 def _is_idle(app: Application) -> bool:
@@ -22,7 +22,7 @@ def _is_idle(app: Application) -> bool:
 
 
 def as_dump(document: Any, context: Context) -> Snapshot | None:
-    """Any reply about applications, nodes or queues, as the part of a state dump that it would be."""
+    """Return any reply about applications, nodes or queues as the part of a state dump that it would be."""
     items = document if isinstance(document, list) else [document]
     first = items[0] if items and isinstance(items[0], dict) else {}
     # Up to 1.3 the dump's own keys are capitalised.
@@ -40,7 +40,7 @@ def as_dump(document: Any, context: Context) -> Snapshot | None:
         dump = {}
     elif "queuename" in first:
         dump = {"queues": items}
-    elif isinstance(document, list) or len(_OF_A_DUMP & dump.keys()) < 2:
+    elif isinstance(document, list) or len(_DUMP_KEYS & dump.keys()) < 2:
         return None
     snapshot: Snapshot = convert(dump, Snapshot, context.on_odd)
     lists_applications = ("applications" in dump or "timestamp" in dump) and not snapshot.lacks_applications
@@ -50,7 +50,10 @@ def as_dump(document: Any, context: Context) -> Snapshot | None:
 
 
 def read_yunikorn(document: Any, source: Source, reader_state: ReaderState, report: RunReport) -> list[Event] | None:
-    """None if the document is not YuniKorn's. Raises msgspec.ValidationError if a field has the wrong type."""
+    """Return the events of a reply, or None if the document is not YuniKorn's.
+
+    Raise msgspec.ValidationError if a field has the wrong type.
+    """
     context = Context(reader_state, replace(source), report)
     if snapshot := as_dump(document, context):
         return read_saved(context, snapshot)
@@ -61,7 +64,8 @@ def read_yunikorn(document: Any, source: Source, reader_state: ReaderState, repo
     elif keys & {"InstanceUUID", "EventRecords"}:
         events: list[Event] = []
         for batch in convert(items, list[Batch], context.on_odd):
-            events += restarted(context, batch.instance, batch.event_records[0]) if batch.event_records else ()
+            if batch.event_records:
+                events += restart_events(context, batch.instance, batch.event_records[0])
             events += [event for record in batch.event_records or () for event in read_record(context, record)]
         return events
     elif keys >= {"status_code", "message"} and items[0]["status_code"] == 200:

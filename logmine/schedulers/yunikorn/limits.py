@@ -16,14 +16,14 @@ _RUNNING = ("Running", "Starting", "Completing")
 
 
 def read_limits(context: Context, snapshot: Snapshot) -> Iterator[Capacity]:
-    """Each user has an event for the root queue, so that having no limit is known too."""
+    """Yield the limits of users and groups. Each user has one for the root queue, so that having none is known."""
     for usage in snapshot.usage or ():
         owner = {"user": usage.user_name} if usage.user_name else {"group": usage.group_name}
-        yield from _of_usage(context, usage.queues, owner)
+        yield from _limits_from_usage(context, usage.queues, owner)
     for partition in (snapshot.config and snapshot.config.partitions) or ():
         apps = [each for each in snapshot.applications or () if (each.partition or "").endswith(partition.name)]
         for root in partition.queues or ():
-            yield from _of_settings(context, dict(_limits_by_queue(root, "")), apps, snapshot.timestamp)
+            yield from _limits_from_settings(context, dict(_limits_by_queue(root, "")), apps, snapshot.timestamp)
 
 
 def _limit(queue: str, total: Amounts, used: Amounts, running: int, most: int | None) -> dict[str, Any]:
@@ -31,22 +31,24 @@ def _limit(queue: str, total: Amounts, used: Amounts, running: int, most: int | 
     return {"queue": queue, "total": total, "free": free, "running_apps": running, "max_running_apps": most or None}
 
 
-def _of_usage(context: Context, usage: QueueUsage, owner: Mapping[str, str | None]) -> Iterator[Capacity]:
-    total, used, running = amounts_of(usage.max_resources), amounts_of(usage.resource_usage), usage.running_applications
-    keys = _limit(usage.queue_path, total, used, len(running or ()), usage.max_applications)
+def _limits_from_usage(context: Context, usage: QueueUsage, owner: Mapping[str, str | None]) -> Iterator[Capacity]:
+    total, used = amounts_of(usage.max_resources), amounts_of(usage.resource_usage)
+    running = len(usage.running_applications or ())
+    keys = _limit(usage.queue_path, total, used, running, usage.max_applications)
     yield capacity(context, None, **keys, **owner)
     for child in usage.children or ():
-        yield from _of_usage(context, child, owner)
+        yield from _limits_from_usage(context, child, owner)
 
 
 def _limits_by_queue(queue: QueueSettings, parent: str) -> Iterator[tuple[str, list[LimitSetting]]]:
-    yield (path := f"{parent}.{queue.name.lower()}".lstrip(".")), queue.limits or []
+    path = f"{parent}.{queue.name.lower()}".lstrip(".")
+    yield path, queue.limits or []
     for child in queue.queues or ():
         yield from _limits_by_queue(child, path)
 
 
 def _group_of(app: Application, limits: Mapping[str, list[LimitSetting]]) -> str | None:
-    """An application is counted under one group: the first that has a limit, from its own queue upwards."""
+    """Return the group that an application counts under: the first with a limit, from its own queue upwards."""
     for queue in lineage(app.queue_name or ""):
         named = [group for limit in limits.get(queue, ()) for group in limit.groups or ()]
         if group := next((each for each in named if each in (*(app.groups or ()), _EVERYONE)), None):
@@ -54,7 +56,7 @@ def _group_of(app: Application, limits: Mapping[str, list[LimitSetting]]) -> str
     return None
 
 
-def _of_settings(
+def _limits_from_settings(
     context: Context, limits: Mapping[str, list[LimitSetting]], apps: list[Application], now: int | None
 ) -> Iterator[Capacity]:
     members: defaultdict[tuple[str, str, str], list[Application]] = defaultdict(list)
@@ -66,7 +68,8 @@ def _of_settings(
         named = {each: limit for limit in limits.get(queue, ()) for each in getattr(limit, f"{kind}s") or ()}
         limit = named.get(name) or (named.get(_EVERYONE) if kind == "user" else None)
         if any(app.requests for app in own) and (limit or (kind, queue) == ("user", "root")):
-            limit, used = limit or LimitSetting(), Counter[str]()
+            limit = limit or LimitSetting()
+            used: Counter[str] = Counter()
             for app in own:
                 used.update(amounts_of(app.used_resource))
             try:
@@ -74,6 +77,6 @@ def _of_settings(
             except ValueError as error:
                 context.on_odd(str(error))
                 continue
-            running = sum(app.application_state in _RUNNING for app in own)
+            running = len([app for app in own if app.application_state in _RUNNING])
             keys = _limit(queue, total, dict(used), running, limit.max_applications)
             yield capacity(context, now, **keys, **{kind: name})

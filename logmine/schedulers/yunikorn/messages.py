@@ -26,6 +26,8 @@ _CATEGORY_OF_REJECTION = {"no_queue": "role", "gang_too_large": "quota", "partit
 
 
 class Meaning(NamedTuple):
+    """What one message says: its reasons, and the details that it names."""
+
     reasons: tuple[str, ...]
     categories: tuple[str, ...]
     constraints: tuple[Constraint, ...] = ()
@@ -57,7 +59,7 @@ _GRAMMAR = Reader(
 
 
 def read_old_resources(text: str) -> Amounts:
-    """Up to 0.12 resources are a string, with memory in millions of bytes."""
+    """Parse resources as releases up to 0.12 write them: a string, with memory in millions of bytes."""
     raw = _GRAMMAR.parse("resources", text)
     return in_our_units({name: amount * 10**6 if name == "memory" else amount for name, amount in raw.items()})
 
@@ -98,6 +100,6 @@ def amounts_of(resources: Resources) -> Amounts:
 
 
 def lineage(queue: str) -> list[str]:
-    """A queue and its ancestors, leaf first."""
+    """Return a queue and its ancestors, leaf first."""
     parts = queue.split(".")
     return [".".join(parts[:length]) for length in range(len(parts), 0, -1)]

@@ -18,30 +18,38 @@ _RECURRENCE = 60 * SECOND
 
 
 def read_poll(raw_records: list[Any], dump: Any, session: ServerSession, reader_state: ReaderState) -> list[Event]:
-    """The event records since the last poll, and the state dump unless only events are wanted."""
-    context, mark = Context(reader_state, Source(session.server.name), session.report), session.checkpoint
+    """Return the new events of a poll, from its event records and, unless only those are wanted, its state dump."""
+    context = Context(reader_state, Source(session.server.name), session.report)
+    checkpoint = session.checkpoint
     records = convert(raw_records, list[Record], context.on_odd)
     snapshot = (dump and as_dump(dump, context)) or Snapshot()
     learn_names(context, snapshot)
-    told = [event for record in records for event in read_record(context, record)]
-    held = session.report.with_notices(read_polled(context, snapshot, is_whole=dump is not None))
+    from_records = [event for record in records for event in read_record(context, record)]
+    from_snapshot = session.report.with_notices(read_polled(context, snapshot, is_whole=dump is not None))
     context.report.totals.documents += 1
     # The snapshot of a pod can precede the record that knows how long it waited.
-    fresh = [e for e in told if e.id not in mark.seen or (isinstance(e, Placed) and e.wait_seconds is not None)]
-    known = {event.id for event in told}
-    return fresh + _throttled([event for event in only_new(held, mark) if event.id not in known], held, mark)
+    fresh = [
+        event
+        for event in from_records
+        if event.id not in checkpoint.seen or (isinstance(event, Placed) and event.wait_seconds is not None)
+    ]
+    known = {event.id for event in from_records}
+    new = [event for event in only_new(from_snapshot, checkpoint) if event.id not in known]
+    return fresh + _throttled(new, from_snapshot, checkpoint)
 
 
-def _throttled(new: list[Event], held: list[Event], mark: ServerCheckpoint) -> list[Event]:
-    """An entry of an allocation log changes on every scheduling cycle."""
+def _throttled(new: list[Event], from_snapshot: list[Event], checkpoint: ServerCheckpoint) -> list[Event]:
+    """Pass each entry of an allocation log at most once a minute, since it changes on every scheduling cycle."""
     passed = []
-    entries = {e.id: event_id(f"{e.ask} {e.message}") for e in held if isinstance(e, Rejection) and e.ask}
-    mark.written_at = {entry: mark.written_at[entry] for entry in entries.values() if entry in mark.written_at}
+    entries = {e.id: event_id(f"{e.ask} {e.message}") for e in from_snapshot if isinstance(e, Rejection) and e.ask}
+    checkpoint.written_at = {
+        entry: checkpoint.written_at[entry] for entry in entries.values() if entry in checkpoint.written_at
+    }
     for event in new:
         if entry := entries.get(event.id):
             occurred = int(event.at)
-            if entry in mark.written_at and occurred - mark.written_at[entry] < _RECURRENCE:
+            if entry in checkpoint.written_at and occurred - checkpoint.written_at[entry] < _RECURRENCE:
                 continue
-            mark.written_at[entry] = occurred
+            checkpoint.written_at[entry] = occurred
         passed.append(event)
     return passed

@@ -135,7 +135,7 @@ class QueueUsage(_Json):
 
 
 class Usage(Entry):
-    """Of one user or one group."""
+    """The usage of one user or one group."""
 
     queues: QueueUsage
     user_name: str | None = None

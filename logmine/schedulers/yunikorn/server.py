@@ -17,7 +17,7 @@ from logmine.schedulers.yunikorn.polls import read_poll
 
 _LARGEST_PAGE = 10_000
 # A server that drops events faster than we page must not keep one poll going for ever.
-_SETBACKS_PER_POLL = 50
+_RETRIES_PER_POLL = 50
 
 
 class _Page(Struct):
@@ -48,29 +48,27 @@ def probe_server(session: ServerSession) -> Fetch[Poller | None]:
 
 
 class YunikornServer:
-    """`last`: how many of the records before the first poll are wanted, if not all."""
+    """Polls one server. `last` is how many of the records before the first poll are wanted, if not all."""
 
     def __init__(self, session: ServerSession, base: httpx.URL, events_only: bool, last: int | None) -> None:
-        self._session, self._report, self._server, self._mark = (
-            session,
-            session.report,
-            session.server,
-            session.checkpoint,
-        )
+        self._session = session
+        self._report = session.report
+        self._server = session.server
+        self._checkpoint = session.checkpoint
         self._base = base
         self._events_only = events_only
         self._last = last
         self._page_size = _LARGEST_PAGE
 
     def poll(self) -> InputItems:
-        """The mark moves only if the whole poll succeeds."""
+        """Fetch the new records and the present state. The checkpoint moves only if the whole poll succeeds."""
         try:
             # Records first: a snapshot older than they are would undo them.
             records, instance, next_record = yield from self._records()
             dump = None if self._events_only else (yield from self._dump())
         except msgspec.ValidationError as error:
             raise InputError(f"{self._server.name}: the JSON has an unexpected shape ({error})") from None
-        self._mark.instance, self._mark.next_record = instance, next_record
+        self._checkpoint.instance, self._checkpoint.next_record = instance, next_record
         yield self._session.polled(partial(read_poll, records, dump, self._session))
 
     def _get(self, path: str, **query: int) -> Fetch[Any]:
@@ -81,9 +79,12 @@ class YunikornServer:
         return msgspec.convert((yield from self._get("events/batch", start=start, count=count)), _Page, strict=False)
 
     def _records(self) -> Fetch[tuple[list[Any], str | None, int]]:
-        instance, start, name = self._mark.instance, self._mark.next_record, self._server.name
+        """Fetch the records since the checkpoint. Return them, the server's instance, and the next record's id."""
+        instance, start = self._checkpoint.instance, self._checkpoint.next_record
+        name = self._server.name
         records: list[Any] = []
-        setbacks, end, lost, lowest = 0, None, 0, None
+        retries = lost = 0
+        end = lowest = None
         while end is None or start <= end:
             try:
                 page = yield from self._page(start, self._page_size)
@@ -98,11 +99,17 @@ class YunikornServer:
                     self._report.warn("restart", f"{name}: YuniKorn has restarted; its unread events are lost")
                 held = page.highest + 1 if page.highest or page.records else 0
                 wanted_from = 0 if instance is not None or self._last is None else held - self._last
-                instance, start, end = page.instance, max(page.lowest, wanted_from), None
+                instance = page.instance
+                start = max(page.lowest, wanted_from)
+                end = None
             elif start < page.lowest:
                 # A full buffer that is being written to has moved on by the next request, so aim ahead of it.
-                ahead = page.lowest + (2 * (page.lowest - lowest) << min(setbacks, 8) if lowest is not None else 0)
-                lost, start = lost + min(ahead, page.highest) - start, min(ahead, page.highest)
+                ahead = page.lowest
+                if lowest is not None:
+                    ahead += 2 * (page.lowest - lowest) << min(retries, 8)
+                ahead = min(ahead, page.highest)
+                lost += ahead - start
+                start = ahead
             lowest = page.lowest
             end = page.highest if end is None else max(end, min(start, page.highest))
             kept = (page.records or [])[: max(min(self._page_size, page.highest + 1 - start), 0)]
@@ -111,14 +118,19 @@ class YunikornServer:
                     break
                 records += kept
                 start += len(kept)
-            elif (setbacks := setbacks + 1) > _SETBACKS_PER_POLL:
-                raise InputError(f"{name}: the server drops its events faster than they can be read")
+            else:
+                retries += 1
+                if retries > _RETRIES_PER_POLL:
+                    raise InputError(f"{name}: the server drops its events faster than they can be read")
         if lost:
             self._report.warn("lost", f"{name}: {lost} events were lost: the server's buffer wrapped first")
         return records, instance, start
 
     def _is_in_sequence(self, kept: list[Any], start: int, page: _Page) -> Fetch[bool]:
-        """A server caps the page at a size that it does not tell, and after a wrap pads it from elsewhere."""
+        """Return whether a page's records follow each other, and halve the page size if they do not.
+
+        A server caps the page at a size that it does not tell, and after a wrap pads it from elsewhere.
+        """
         if page.lowest == 0 or len(kept) < 2:
             return True
         last = (yield from self._page(start + len(kept) - 1, 1)).records
@@ -127,6 +139,7 @@ class YunikornServer:
         return bool(last and last[0] == kept[-1])
 
     def _dump(self) -> Fetch[Any]:
+        """Fetch the present state, by the lightest routes that this release has."""
         for fetch in (self._by_partition(), self._get("fullstatedump")):
             try:
                 return (yield from fetch)
@@ -136,7 +149,7 @@ class YunikornServer:
         return {"applications": (yield from self._get("apps")), "nodes": (yield from self._get("nodes"))}
 
     def _by_partition(self) -> Fetch[dict[str, list[Any]]]:
-        """From 1.5. The state dump is far heavier on the server."""
+        """Fetch the state partition by partition, as 1.5 and later allow. The state dump is far heavier."""
         dump: dict[str, list[Any]] = {"applications": [], "nodes": [], "queues": [], "usage": []}
         for partition in msgspec.convert((yield from self._get("partitions")), list[dict[str, Any]]):
             name = str(partition.get("name", "default")).rpartition("]")[2]

@@ -24,7 +24,7 @@ _AFTER_GANG_TIMEOUT = ("Failing", "Resuming", "Failed")
 
 
 def _partition(name: str | None) -> str | None:
-    """Old releases put the cluster's name in front, in brackets."""
+    """Return a partition's name. Old releases put the cluster's name in front, in brackets."""
     return name.rpartition("]")[2] if name else None
 
 
@@ -34,8 +34,10 @@ def _allocations(application: Application) -> list[Pod]:
 
 def _learn_pod(context: Context, app_id: str, pod: Pod) -> Ask:
     ask = context.ask(app_id, pod.allocation_key)
-    ask.pod, ask.amounts = pod.name(), amounts_of(pod.resource)
-    ask.placeholder, ask.placeholder_used, ask.node = pod.placeholder, pod.placeholder_used, pod.node_id or ask.node
+    ask.pod = pod.name()
+    ask.amounts = amounts_of(pod.resource)
+    ask.placeholder, ask.placeholder_used = pod.placeholder, pod.placeholder_used
+    ask.node = pod.node_id or ask.node
     ask.task_group = pod.task_group_name or None
     return ask
 
@@ -45,13 +47,13 @@ def _changed_at(application: Application) -> int:
 
 
 def _is_former(context: Context, application: Application) -> bool:
-    """It has ended, and its id has been submitted again."""
+    """Return whether an application has ended, and its id has been submitted again."""
     has_ended = application.application_state in ("Rejected", "Failed", "Completed", "Expired")
     return has_ended and 0 < _changed_at(application) < context.app(application.id).changed_at
 
 
 def learn_names(context: Context, snapshot: Snapshot) -> None:
-    """Event records name neither queues nor pods."""
+    """Remember the queues, users and pods of a snapshot's applications. Event records do not name them."""
     for application in sorted(snapshot.applications or (), key=_changed_at):
         app = context.app(application.id)
         if _is_former(context, application):
@@ -78,8 +80,9 @@ def read_saved(context: Context, snapshot: Snapshot) -> list[Event]:
 
 def read_polled(context: Context, snapshot: Snapshot, is_whole: bool) -> list[Event]:
     """Return the events of one poll of a server, with the pods and nodes that have gone since the last."""
-    events, state = _distinct_events(context, snapshot), context.state
-    if context.has_gaps:
+    events = _distinct_events(context, snapshot)
+    state = context.state
+    if context.has_odd_entries:
         return events
     extent = _extent(context, snapshot, is_whole)
     pending = set(extent.members)
@@ -113,13 +116,13 @@ def _extent(context: Context, snapshot: Snapshot, is_whole: bool) -> Extent:
         kinds=tuple(kind for kind, members in parts.items() if members or is_whole),
         members=tuple(sorted(key for each in applications for key in pending_keys(each))),
         hosts=nodes,
-        scope=() if context.has_gaps else scope,
+        scope=() if context.has_odd_entries else scope,
         is_dated=snapshot.timestamp is not None,
     )
 
 
 def pending_keys(application: Application) -> set[str]:
-    """The keys of its pending asks."""
+    """Return the keys of an application's pending asks, or one key for their sum if it lists none."""
     if application.requests or not any(amounts_of(application.pending_resource).values()):
         return {pod.allocation_key for pod in application.requests or ()}
     return {f"{application.id} {application.submission_time} {application.pending_resource}{SUM_SUFFIX}"}
@@ -137,18 +140,18 @@ def _pending_in_all(context: Context, application: Application, key: str) -> Que
 def _events(context: Context, snapshot: Snapshot) -> Iterator[Event]:
     for application in snapshot.applications or ():
         for allocation in _allocations(application):
-            yield from context.once(_placed(context, application.id, allocation))
+            yield from context.unless_written(_placed(context, application.id, allocation))
         for ask in application.requests or ():
             yield from _pending(context, application.id, ask)
         for key in () if application.requests else pending_keys(application):
             yield _pending_in_all(context, application, key)
-        yield from _setbacks(context, application, snapshot.timestamp)
+        yield from _application_failures(context, application, snapshot.timestamp)
     for partition in snapshot.nodes or ():
         for node in partition.nodes_info or ():
             yield _node(context, node, _partition(partition.partition_name), snapshot.timestamp)
             for allocation in node.allocations or ():
                 allocation.node_id = allocation.node_id or node.id
-                yield from context.once(_placed(context, allocation.application_id or "", allocation))
+                yield from context.unless_written(_placed(context, allocation.application_id or "", allocation))
     for queue in snapshot.queues or ():
         yield from _queues(context, queue, _partition(queue.partition), snapshot.timestamp)
     yield from read_limits(context, snapshot)
@@ -198,22 +201,24 @@ def _pending(context: Context, app_id: str, pod: Pod) -> Iterator[Event]:
         yield context.rejection(identity, keys, entry.message, meaning, amounts_of(pod.resource), entry.count)
 
 
-def _setbacks(context: Context, application: Application, now: int | None) -> Iterator[Event]:
+def _application_failures(context: Context, application: Application, now: int | None) -> Iterator[Event]:
+    """Yield what befell an application as a whole: a rejection, a gang's timeout, preemption or a back-off."""
     app_id, state = application.id, application.application_state
     entered = {change.application_state: change.time for change in application.state_log or ()}
     message = application.rejected_message or application.rejection_message or ""
     if state == "Rejected" or message:
         when = entered.get("Rejected") or application.finished_time or application.submission_time
         keys = context.keys(app_id, None, when)
-        if context.is_news(app_id, reason.APPLICATION_REJECTED, "snapshot", when):
+        if context.is_first_report(app_id, reason.APPLICATION_REJECTED, "snapshot", when):
             yield context.rejection(identify("rejected", app_id, when), keys, message, read_rejected(message), None, 1)
     # The spare placeholders of a running application time out too, and that is harmless.
-    setback = next((each for each in _AFTER_GANG_TIMEOUT if each == state or each in entered), None)
-    when = entered.get(setback or "")
-    for group in (each for each in application.placeholder_data or () if each.timedout and setback):
-        if context.is_news(app_id, reason.PLACEHOLDER_TIMEOUT, "snapshot", when):
+    state_after_timeout = next((each for each in _AFTER_GANG_TIMEOUT if each == state or each in entered), None)
+    when = entered.get(state_after_timeout or "")
+    for group in (each for each in application.placeholder_data or () if each.timedout and state_after_timeout):
+        if context.is_first_report(app_id, reason.PLACEHOLDER_TIMEOUT, "snapshot", when):
             identity = identify("timeout", app_id, group.task_group_name, group.timedout)
-            keys, meaning = context.keys(app_id, None, when), meaning_of(reason.PLACEHOLDER_TIMEOUT)
+            keys = context.keys(app_id, None, when)
+            meaning = meaning_of(reason.PLACEHOLDER_TIMEOUT)
             amounts = amounts_of(group.min_resource)
             yield context.rejection(identity, keys, "ResourceReservationTimeout", meaning, amounts, group.timedout)
     lost_all = (application.resource_history or {}).get("preemptedResource") and not application.allocations
@@ -223,7 +228,8 @@ def _setbacks(context: Context, application: Application, now: int | None) -> It
     deadline = to_nanoseconds(application.backoff_deadline)
     # A list of applications has no time, but the last try that it tells of is close to it.
     tries = (entry.last_occurrence or 0 for pod in application.requests or () for entry in pod.allocation_log or ())
-    if deadline and (now := now or max(tries, default=0)) and deadline > now:
+    now = now or max(tries, default=0)
+    if deadline and now and deadline > now:
         keys = context.keys(app_id, None, now)
         yield Backoff(id=identify("backoff", app_id, deadline), delay_seconds=_seconds(deadline - now), **keys)
 

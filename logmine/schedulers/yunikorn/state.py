@@ -1,4 +1,4 @@
-"""What one YuniKorn reply teaches about the next. All of it can be saved as JSON."""
+"""What is remembered of YuniKorn's replies, for reading the next. All of it can be saved as JSON."""
 
 from typing import TypeVar
 
@@ -11,6 +11,8 @@ _REMEMBERED = 50_000
 
 
 class Ask(Struct, omit_defaults=True):
+    """What is known of one pod's request for room."""
+
     app: str
     pending: bool = False
     pod: str | None = None
@@ -42,7 +44,7 @@ class KnownApp(Struct, omit_defaults=True):
     told: dict[str, tuple[str, int]] = field(default_factory=dict)
 
 
-class NodeAccount(Struct):
+class NodeState(Struct):
     """A node whose whole life the event records show."""
 
     total: Amounts
@@ -54,7 +56,7 @@ class NodeAccount(Struct):
 class YunikornReaderState(Struct):
     apps: dict[str, KnownApp] = field(default_factory=dict)
     asks: dict[str, Ask] = field(default_factory=dict)
-    nodes: dict[str, NodeAccount] = field(default_factory=dict)
+    nodes: dict[str, NodeState] = field(default_factory=dict)
     # The process that wrote the last event records.
     instance: str | None = None
     # The input that last gave a list of nodes without a time, with their names.
@@ -62,6 +64,7 @@ class YunikornReaderState(Struct):
 
 
 def remember(known: dict[str, V], key: str, default: V) -> V:
+    """Return the entry for a key, and add `default` if there is none. The oldest entries make room."""
     if key not in known and len(known) >= _REMEMBERED:
         for oldest in list(known)[: _REMEMBERED // 10]:
             del known[oldest]

@@ -83,7 +83,7 @@ def _values(app: Request, hosts: Sequence[Host], field: str) -> list[str]:
 
 
 def _matches_nothing(constraint: Constraint, hosts: Sequence[Host]) -> bool:
-    """Whether it asks for a field or a value that no host has."""
+    """Return whether a constraint asks for a field or a value that no host has."""
     if constraint.operator == "UNLIKE" or any(host.verdicts.get(constraint) for host in hosts):
         return False
     return bool(hosts) and all(operators.holds(constraint, host) is FAIL for host in hosts)
@@ -102,7 +102,7 @@ def _corrected(app: Request, constraint: Constraint, hosts: Sequence[Host]) -> C
 
 
 def _is_count_unknown(app: Request, hosts: Sequence[Host], places: int) -> bool:
-    """Whether the input shows too little to count the app's instances as Marathon would."""
+    """Return whether the input shows too little to count the app's instances as Marathon would."""
     counted = [each for each in app.constraints if each.counts_instances]
     # Between two fields that cut across each other, the order of the offers decides.
     crossing = len({each.field for each in counted if not operators.is_hostname(each.field)}) > 1

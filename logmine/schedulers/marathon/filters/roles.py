@@ -72,7 +72,7 @@ class Roles(MarathonFilter):
         return f"{self.nodes_have(failures)} nothing in the roles that it accepts{accepted}"
 
     def candidate_edits(self, app: MarathonRequest, nodes: Nodes) -> Iterator[list[Edit]]:
-        """Another role can help even where no host fails this filter, since it adds to the amounts."""
+        """Yield edits that accept more roles. They add to the amounts, so they can help where no host fails this."""
         if not app.roles or app.is_resident:
             return
         others = sorted(set[str]().union(*(host.room.amounts for host in nodes.hosts)).difference(app.roles))

@@ -21,20 +21,24 @@ from logmine.schedulers.shared.pods import add_messages_and_nodes
 from logmine.schedulers.yunikorn.why.fixes import describe
 from logmine.schedulers.yunikorn.why.request import WaitingApp
 
-_SHOWN_ASIDES = 10
+_SHOWN_OTHER_MESSAGES = 10
 TERMS = POD_TERMS._replace(scheduler="YuniKorn")
 
 
 class DiagnosisBuilder:
-    """`has_rivals`: other applications wait for room too."""
+    """Builds one application's diagnosis. `has_rivals` says that other applications wait for room too."""
 
     def __init__(self, waiting_app: WaitingApp, has_rivals: bool) -> None:
         self._waiting_app, self._has_rivals = waiting_app, has_rivals
-        self._pods, self._cause, self._app = waiting_app.pods, waiting_app.cause, waiting_app.request.app
-        self._failures, self._notes = waiting_app.stops if waiting_app.nodes else [], waiting_app.request.notes
+        self._pods = waiting_app.pods
+        self._cause = waiting_app.cause
+        self._app = waiting_app.request.app
+        self._failures = waiting_app.failures if waiting_app.nodes else []
+        self._notes = waiting_app.request.notes
 
     def diagnosis(self, app: str, as_of: AsOf, with_fixes: bool) -> AppDiagnosis:
-        waiting_app, evidence = self._waiting_app, self.evidence(as_of.now)
+        waiting_app = self._waiting_app
+        evidence = self.evidence(as_of.now)
         cause = classify(evidence).cause
         is_fixable = evidence.state == "waiting" and cause not in (WaitCause.GANG_TIMEOUT, WaitCause.UNKNOWN)
         fixes = self._fixes() if with_fixes and is_fixable else []
@@ -48,24 +52,29 @@ class DiagnosisBuilder:
         add_messages_and_nodes(entry, waiting_app.causes, agents)
         if agents and cause is not WaitCause.GANG_TIMEOUT:
             entry.inferred.append("verdict")
-        asides = dict.fromkeys(words_of(each) for each in waiting_app.causes if reason.OTHER in each.reasons)
-        untold = [said for said in asides if said not in entry.verdict]
-        self._notes += [f"YuniKorn also said: {said}." for said in untold[:_SHOWN_ASIDES]]
-        entry.needs, entry.fixes, entry.notes = waiting_app.needs, fixes, self._notes
+        other_messages = dict.fromkeys(words_of(each) for each in waiting_app.causes if reason.OTHER in each.reasons)
+        untold = [said for said in other_messages if said not in entry.verdict]
+        self._notes += [f"YuniKorn also said: {said}." for said in untold[:_SHOWN_OTHER_MESSAGES]]
+        entry.needs = waiting_app.needs
+        entry.fixes = fixes
+        entry.notes = self._notes
         return entry
 
-    def _agent(self, node: Capacity, stop: NodeFailure) -> Agent:
+    def _agent(self, node: Capacity, failure: NodeFailure) -> Agent:
         offered = {name: (node.free or {}).get(name, 0.0) for name in self._app.amounts}
-        return judged_host(stop, node.time, () if stop.constraints else (reason.CONSTRAINT,), offered, node.source)
+        return judged_host(
+            failure, node.time, () if failure.constraints else (reason.CONSTRAINT,), offered, node.source
+        )
 
     def _fixes(self) -> list[Fix]:
-        waiting_app, fixes = self._waiting_app, list[Fix]()
+        waiting_app = self._waiting_app
+        fixes: list[Fix] = []
         if waiting_app.is_sum or not (self._app.amounts or self._cause) or waiting_app.partition.is_empty:
             return []
         # Each predicate is the first to fail on some node, so lifting any one may do.
         for request in (waiting_app.request, *map(waiting_app.refused_by, waiting_app.predicates[1:])):
-            remedies = find_fixes(request.app, Matcher(request.hosts))
-            found = [fix_of(each, request.app, describe, inferred=bool(waiting_app.nodes)) for each in remedies]
+            candidates = find_fixes(request.app, Matcher(request.hosts))
+            found = [fix_of(each, request.app, describe, inferred=bool(waiting_app.nodes)) for each in candidates]
             fixes += [fix for fix in found if not any(all(c in fix.changes for c in each.changes) for each in fixes)]
         hosts = waiting_app.request.hosts if waiting_app.nodes else []
         kinds = [hosts[at] for at in waiting_app.partition.kinds if hosts]
@@ -85,8 +94,11 @@ class DiagnosisBuilder:
             evidence.state = "gone" if is_over else "waiting"
             return evidence
         backoff = pods.backoff
-        if backoff and (left := (backoff.delay_seconds or 0) - (span_between(backoff.at, now) or 0)) > 0:
-            evidence.state, evidence.is_backing_off, evidence.backoff_seconds = "backoff", True, left
+        left = (backoff.delay_seconds or 0) - (span_between(backoff.at, now) or 0) if backoff else 0
+        if left > 0:
+            evidence.state = "backoff"
+            evidence.is_backing_off = True
+            evidence.backoff_seconds = left
         evidence.has_no_hosts = waiting_app.partition.is_empty
         evidence.said = next(iter(waiting_app.predicates), said if said and said.hostname else None)
         evidence.remarks = [f"YuniKorn also said “{words_of(each)}”" for each in waiting_app.predicates[1:3]]
@@ -105,10 +117,11 @@ class DiagnosisBuilder:
             evidence.if_unknown = "some nodes have room, so it may be about to start"
 
     def _add_what_is_known_without_nodes(self, evidence: Evidence) -> None:
-        waiting_app, root = self._waiting_app, self._waiting_app.partition.queues.get("root")
+        waiting_app = self._waiting_app
+        root = waiting_app.partition.queues.get("root")
         if any(each.reason == reason.QUEUE_QUOTA and not each.limit for each in self._app.quotas):
             self._notes.append("A full cluster gives the same message. Add the nodes and queues to the input to tell.")
-        evidence.failures = [each for each in waiting_app.stops if each.reasons] if waiting_app.predicates else ()
+        evidence.failures = [each for each in waiting_app.failures if each.reasons] if waiting_app.predicates else ()
         free = (root.free if root else None) or {}
         evidence.lacking_in_all = [name for name, need in self._app.amounts.items() if free.get(name, need) < need]
         evidence.if_unknown = "add the nodes and queues to the input"

@@ -6,6 +6,7 @@ from logmine.schedulers.shared.quantities import POD_NAMES
 
 
 def describe(change: Change) -> str:
+    """Return a change in the words of the pod's spec."""
     what, old = change.what, change.from_
     if what in POD_NAMES:
         return f"{POD_NAMES[what]} request {amount(old)} → {with_unit(what, change.to)}"

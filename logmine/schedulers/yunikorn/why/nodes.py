@@ -35,7 +35,8 @@ class KnownNodes:
         self._entries: dict[_Key, Capacity] = {}
 
     def add(self, event: Capacity) -> None:
-        known = self._entries.get(key := _key(event))
+        key = _key(event)
+        known = self._entries.get(key)
         if not (known and event.time and event.at < known.at):
             self._entries[key] = event
 
@@ -75,21 +76,27 @@ def is_queue(entry: Capacity) -> bool:
 
 
 def _quotas_of(entry: Capacity, is_new: bool) -> Iterator[Quota]:
+    """Yield the quotas of a queue, a user or a group: on resources, and on running applications."""
     queue = f"queue {entry.queue}"
     owner = f"user {entry.user}" if entry.user else entry.group and f"group {entry.group}"
     name = f"the limit of {owner} in {queue}" if owner else f"the maximum of {queue}"
     if entry.total:
-        why = reason.USER_QUOTA if entry.user else reason.GROUP_QUOTA if entry.group else reason.QUEUE_QUOTA
+        why = reason.QUEUE_QUOTA
+        if entry.user:
+            why = reason.USER_QUOTA
+        elif entry.group:
+            why = reason.GROUP_QUOTA
         key = "limits.maxresources.{}" if owner else "resources.max.{}"
         yield Quota(name, why, entry.free or {}, entry.total, key=key, file="queues.yaml")
-    if is_new and (most := entry.max_running_apps) and (entry.running_apps or 0) >= most:
+    most = entry.max_running_apps
+    if is_new and most and (entry.running_apps or 0) >= most:
         name = f"the limit on running applications of {f'{owner} in {queue}' if owner else queue}"
         key = "limits.maxapplications" if owner else "maxapplications"
         yield Quota(name, reason.APPLICATION_LIMIT, None, {"applications": most}, key=key, file="queues.yaml")
 
 
 class Partition:
-    """What one application can use."""
+    """The nodes, queues and limits of one partition, which are all that an application in it can use."""
 
     def __init__(self, entries: list[Capacity]) -> None:
         self.nodes = [each for each in entries if each.hostname and each.total]
@@ -104,12 +111,15 @@ class Partition:
 
     @property
     def is_empty(self) -> bool:
-        """The root's maximum is the sum of the nodes."""
+        """Return whether it is known to have no nodes. The root queue's maximum is their sum."""
         return not self.nodes and "root" in self.queues and not self.queues["root"].total
 
     def quotas(self, queue: str, user: str | None, groups: Sequence[str], is_new: bool) -> list[Quota]:
-        """Leaf first. `is_new`: it is not yet among the running applications."""
-        owners = [(None, None), *([(user, None)] if user else []), *((None, group) for group in (*groups, "*"))]
+        """Return the quotas that apply in a queue, leaf first. An app that `is_new` is not yet counted as running."""
+        owners: list[tuple[str | None, str | None]] = [(None, None)]
+        if user:
+            owners.append((user, None))
+        owners += [(None, group) for group in (*groups, "*")]
         entries = [each for owner in owners for name in lineage(queue) for each in self._limits.get((name, *owner), ())]
         entries = [replace(each, total=None) if each.queue == "root" and is_queue(each) else each for each in entries]
         return [quota for entry in entries for quota in _quotas_of(entry, is_new)]

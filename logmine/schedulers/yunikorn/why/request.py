@@ -26,10 +26,11 @@ _NO_PREDICATES = {
 
 
 class WaitingApp:
-    """The oldest pending pod stands for those of its size."""
+    """One application's placement request and live causes. Its oldest pending pod stands for those of its size."""
 
     def __init__(self, pods: PendingPods, partition: Partition) -> None:
-        self.pods, self.partition, self.asks = pods, partition, pods.instances()
+        self.pods, self.partition = pods, partition
+        self.asks = pods.instances()
         live = [cause for cause in pods.causes.values() if cause.ask in pods.pending or self._still_holds(cause)]
         self.causes = sorted(live, key=attrgetter("at"), reverse=True)
         self.is_sum = list(pods.pending) == [IN_ALL]
@@ -45,7 +46,7 @@ class WaitingApp:
         self.needs = sized.needs if sized else Needs()
         wanted = size_of(sized) if sized and not self.is_sum else {}
         self.required = ask.required_host if isinstance(ask, Queued) else None
-        alike = sum(size_of(each) in (wanted, {}) for each in self.asks)
+        alike = len([each for each in self.asks if size_of(each) in (wanted, {})])
         pinned = (Constraint("hostname", "IS", self.required),) if self.required else ()
         app = App(amounts=wanted, waiting=max(alike, 1), roles=("*",), constraints=pinned)
         self.nodes = partition.nodes if wanted else []
@@ -54,17 +55,18 @@ class WaitingApp:
         self.predicates = list({(each.reasons, each.constraints): each for each in predicates}.values())
         self._app = app
         self.request = self.refused_by(next(iter(self.predicates), None))
-        if wanted and (others := len(self.asks) - alike):
+        others = len(self.asks) - alike
+        if wanted and others:
             self.request.notes.append(
                 f"Fixes count the pods of this size, and leave out {counted(others, 'other pod')}."
             )
 
     @cached_property
-    def stops(self) -> list[NodeFailure]:
+    def failures(self) -> list[NodeFailure]:
         return Matcher(self.request.hosts).failures(replace(self.request.app, quotas=()))
 
     def _still_holds(self, cause: Rejection) -> bool:
-        """A cause of the application as a whole holds until one of its pods gets room, or it is submitted again."""
+        """Return whether a cause of the whole application holds: until a pod gets room, or it is submitted again."""
         if cause.ask is not None and reason.PLACEHOLDER_TIMEOUT not in cause.reasons:
             return False
         if reason.APPLICATION_REJECTED in cause.reasons and self.pods.pending:
@@ -76,11 +78,12 @@ class WaitingApp:
         return not asked_anew and (not self.pods.last_placed_at or self.pods.last_placed_at < cause.at)
 
     def refused_by(self, predicate: Rejection | None) -> PlacementRequest:
-        """Predicates run only on nodes with room, so those are the ones that failed."""
-        app, constraints = self._app, predicate.constraints if predicate else ()
-        hard_failures = frozenset(predicate.reasons if predicate else ()) - (
-            {reason.CONSTRAINT} if constraints else set()
-        )
+        """Return the request with this predicate failed on the nodes that have room. Predicates run only on those."""
+        app = self._app
+        constraints = predicate.constraints if predicate else ()
+        hard_failures = frozenset(predicate.reasons if predicate else ())
+        if constraints:
+            hard_failures -= {reason.CONSTRAINT}
 
         def refused(host: Host) -> Host:
             return replace(
@@ -97,7 +100,7 @@ class WaitingApp:
         return PlacementRequest(app, hosts or [refused(ANY_NODE)], is_waiting=bool(self.pods.pending))
 
     def _quotas(self) -> Iterator[Quota]:
-        """As they stand. YuniKorn's own words count only for a limit that the input does not show."""
+        """Yield the quotas as they stand. YuniKorn's own words count only for a limit that the input lacks."""
         pods, partition, cause = self.pods, self.partition, self.cause
         known = partition.quotas(pods.queue or "", pods.user, pods.groups, is_new=not pods.placed)
         yield from known

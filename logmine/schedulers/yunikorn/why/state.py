@@ -44,33 +44,35 @@ class YunikornState(SchedulerState):
     def __init__(self, retention: Retention) -> None:
         super().__init__(retention)
         self.pods: defaultdict[str, PendingPods] = defaultdict(partial(PendingPods, retention.waits))
-        self.cluster = KnownNodes()
+        self.nodes = KnownNodes()
         self._allocations: dict[str, Placed] = {}
         self._lists_applications = False
-        self._reached, self._after_nodes = NEVER, False
+        self._latest_time = NEVER
+        self._after_nodes = False
         # For a report: the apps that wait, and when each was last judged.
-        self._judged: dict[str, Instant] = {}
+        self._judged_at: dict[str, Instant] = {}
 
     def add(self, events: list[Event]) -> None:
         for event in events:
             if isinstance(event, Notice):
-                self._of_notice(event)
+                self._add_notice(event)
                 continue
             if self.retention.waits is None:
-                self._before(event)
-            self._reached = max(self._reached, event.at)
+                self._judge_if_due(event)
+            self._latest_time = max(self._latest_time, event.at)
             if isinstance(event, Capacity):
-                self.cluster.add(event)
+                self.nodes.add(event)
             else:
-                self._of_app(event)
+                self._add_app_event(event)
 
-    def _of_notice(self, notice: Notice) -> None:
+    def _add_notice(self, notice: Notice) -> None:
         extent = notice.extent
         self._lists_applications = self._lists_applications or not extent or "applications" in extent.kinds
-        self._reached = max(self._reached, notice.at)
+        self._latest_time = max(self._latest_time, notice.at)
         if not extent:
             return
-        is_saved, members = bool(notice.source.snapshot), set(extent.members)
+        is_saved = bool(notice.source.snapshot)
+        members = set(extent.members)
         scope = None if extent.scope is None else set(extent.scope)
         sums = {key.partition(" ")[0] for key in members if key.endswith(SUM_SUFFIX)}
         for name, pods in self.pods.items():
@@ -79,35 +81,38 @@ class YunikornState(SchedulerState):
             keys = members | {IN_ALL} if name in sums else members
             pods.take_listing(notice, keys.__contains__, lambda _, is_whole=is_whole: is_whole)  # type: ignore[misc]
         if is_saved:
-            self.cluster.take_listing(notice, extent)
+            self.nodes.take_listing(notice, extent)
         if self.retention.waits is None:
-            self._judge(list(self._judged))
+            self._judge(list(self._judged_at))
 
-    def _before(self, event: Event) -> None:
+    def _judge_if_due(self, event: Event) -> None:
         """Judge the waits as the state goes by, since YuniKorn leaves most unsaid. A poll ends with the nodes."""
-        name, is_capacity = event.app_id or "", isinstance(event, Capacity)
+        name = event.app_id or ""
+        is_capacity = isinstance(event, Capacity)
         if self._after_nodes and not (is_capacity or event.source.snapshot):
-            self._judge([app for app, at in self._judged.items() if at.later(_JUDGED_EVERY_SECONDS) <= self._reached])
-        elif isinstance(event, Placed | Dequeued) and self._judged.get(name) == NEVER and not event.source.snapshot:
+            self._judge(
+                [app for app, at in self._judged_at.items() if at.later(_JUDGED_EVERY_SECONDS) <= self._latest_time]
+            )
+        elif isinstance(event, Placed | Dequeued) and self._judged_at.get(name) == NEVER and not event.source.snapshot:
             self._judge([name])
         if isinstance(event, Queued | Rejection):
-            self._judged[name] = NEVER
+            self._judged_at[name] = NEVER
         self._after_nodes = is_capacity
 
     def _judge(self, apps: list[str]) -> None:
+        """Note the present verdict of each of these apps that waits."""
         for _, waiting_app in self._waiting_apps([app for app in apps if app in self.pods and self.pods[app].pending]):
-            verdict, pods = (
-                verdict_on(DiagnosisBuilder(waiting_app, False).evidence(self._reached), TERMS),
-                waiting_app.pods,
-            )
+            pods = waiting_app.pods
+            evidence = DiagnosisBuilder(waiting_app, has_rivals=False).evidence(self._latest_time)
+            verdict = verdict_on(evidence, TERMS)
             if verdict.cause != WaitCause.UNKNOWN.key:
                 event = waiting_app.cause or next(iter(pods.pending.values()))
-                pods.note_verdict(verdict, self._reached, self._reached, event)
+                pods.note_verdict(verdict, self._latest_time, self._latest_time, event)
         for app in apps:
             if app in self.pods and self.pods[app].pending:
-                self._judged[app] = self._reached
+                self._judged_at[app] = self._latest_time
             else:
-                del self._judged[app]
+                del self._judged_at[app]
 
     def wait_history(self, as_of: AsOf) -> Iterator[AppHistory]:
         for app, waiting_app in self._waiting_apps(self._own_apps()):
@@ -122,15 +127,16 @@ class YunikornState(SchedulerState):
 
     def _waiting_apps(self, apps: Iterable[str]) -> Iterator[tuple[str, WaitingApp]]:
         own = {app: self.pods[app] for app in apps}
-        views = {name: Partition(self.cluster.of_partition(name)) for name in {pods.partition for pods in own.values()}}
+        views = {name: Partition(self.nodes.of_partition(name)) for name in {pods.partition for pods in own.values()}}
         return ((app, WaitingApp(pods, views[pods.partition])) for app, pods in own.items())
 
     def _own_apps(self) -> list[str]:
+        """Return the apps whose pods no other scheduler's input describes."""
         described = {uid for peer in self.peers for uid in peer.described_pods()}
         return [app for app, pods in self.pods.items() if not (described and pods.known_asks() & described)]
 
     def diagnose(self, as_of: AsOf, detail: Detail) -> Iterator[AppDiagnosis]:
-        has_rivals = sum(bool(pods.pending) for pods in self.pods.values()) > 1
+        has_rivals = len([pods for pods in self.pods.values() if pods.pending]) > 1
         return (
             DiagnosisBuilder(waiting_app, has_rivals).diagnosis(app, as_of, detail.with_fixes)
             for app, waiting_app in self._waiting_apps(self._own_apps())
@@ -145,7 +151,7 @@ class YunikornState(SchedulerState):
         return {app: each.request for app, each in self._waiting_apps(self._own_apps()) if each.request.is_waiting}
 
     def hosts(self) -> list[Host]:
-        return [host_of(each) for each in self.cluster.of_partition() if each.hostname and each.total]
+        return [host_of(each) for each in self.nodes.of_partition() if each.hostname and each.total]
 
     def running_workloads(self) -> Iterator[RunningWorkload]:
         by_app: defaultdict[str, list[Placed]] = defaultdict(list)
@@ -159,11 +165,11 @@ class YunikornState(SchedulerState):
             yield RunningWorkload(name, app, amounts, Counter(each.hostname or "" for each in own))
 
     def queues(self) -> list[Capacity]:
-        return [each for each in self.cluster.of_partition() if is_queue(each)]
+        return [each for each in self.nodes.of_partition() if is_queue(each)]
 
     def queue_limits_for(self, pods: Collection[str]) -> QueueLimits | None:
         for own in (each for each in self.pods.values() if not each.pending.keys().isdisjoint(pods)):
-            partition = Partition(self.cluster.of_partition(own.partition))
+            partition = Partition(self.nodes.of_partition(own.partition))
             return QueueLimits(own.queue, WaitingApp(own, partition).request.app.quotas)
         return None
 
@@ -173,7 +179,8 @@ class YunikornState(SchedulerState):
     def proposal(
         self, definition: Definition | None, live: PlacementRequest | None, settings: Settings
     ) -> PlacementRequest:
-        request, queue = super().proposal(definition, live, settings), settings.last("queue")
+        request = super().proposal(definition, live, settings)
+        queue = settings.last("queue")
         app = replace(request.app, roles=("*",), dynamic_ports=0)
         if not live and any("pods" in host.room.amounts["*"] for host in self.hosts()):
             app = replace(app, amounts={**app.amounts, "pods": 1.0})
@@ -197,15 +204,15 @@ class YunikornState(SchedulerState):
     def forget(self, apps_before: Instant, hosts_before: Instant) -> None:
         for app in [app for app, pods in self.pods.items() if not pods.pending and pods.last < apps_before]:
             del self.pods[app]
-        self.cluster.forget(hosts_before)
+        self.nodes.forget(hosts_before)
 
-    def _of_app(self, event: Event) -> None:
+    def _add_app_event(self, event: Event) -> None:
         # A reply and an event record can tell of one allocation, and only one of them of its wait.
         key = (event.ask or event.id, event.wait_seconds is None) if isinstance(event, Placed) else event.id
         if event.app_id is None or (not _can_recur(event) and self._ids.shift(key, 1)):
             return
         pods = self.pods[event.app_id]
-        pods.add(event, self._reached)
+        pods.add(event, self._latest_time)
         if isinstance(event, Placed) and event.hostname and self.retention.running:
             self._allocations[event.ask or event.id] = event
         if isinstance(event, Placed) and event.wait_seconds is not None and pods.queue:
