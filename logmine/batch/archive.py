@@ -57,6 +57,7 @@ def _zone(job: Job) -> str:
 
 
 def _version(file: File) -> str:
+    """Return what tells whether a file has changed: its time of modification, or an object's version."""
     with suppress(OSError):
         return file.listed[1] if file.listed else str(Path(file.path).stat().st_mtime_ns)
     return ""
@@ -78,6 +79,8 @@ def _documents_in(state: bytes) -> object:
 
 
 class Archive:
+    """Stores the outputs of pieces in a directory, and finds the pieces that an earlier run has read."""
+
     def __init__(self, directory: AnyPath, prunes: bool) -> None:
         self._directory, self._prunes = directory, prunes
         self.spool = directory / SPOOL
@@ -110,7 +113,8 @@ class Archive:
 
     def find(self, job: Job, follows_new_events: bool) -> tuple[str, Outcome] | None:
         """Return an earlier reading of the same bytes, under any name. What came before it may have expired since."""
-        file, digest = job.piece.file, cache(lambda: checksum(job.piece))
+        file = job.piece.file
+        digest = cache(lambda: checksum(job.piece))
         # Noted before the piece is read, so that a change meanwhile shows in the next run.
         version = self._versions.setdefault(file.path, _version(file))
         for name, receipt in self._receipts.of_job(_key(job)):
@@ -121,8 +125,10 @@ class Archive:
                 continue
             if receipt.start_state != job.start_state:
                 # A document can leave out what an earlier one has told, and pruning may drop that one.
-                leans_on_others = self._prunes and _documents_in(receipt.start_state) != _documents_in(job.start_state)
-                if follows_new_events or leans_on_others:
+                depends_on_others = self._prunes and _documents_in(receipt.start_state) != _documents_in(
+                    job.start_state
+                )
+                if follows_new_events or depends_on_others:
                     continue
             unchanged = receipt.version == version and (file.listed or receipt.path == file.key)
             if unchanged or (not file.listed and outcome.checksum == digest()):
@@ -133,7 +139,8 @@ class Archive:
 
     def _is_same_file(self, name: str, file: File) -> bool:
         """Return whether a dump with this receipt's content is that dump, and not a state that has come back."""
-        receipt, path = self._dumps[name], uncompressed_name(file.key)
+        receipt = self._dumps[name]
+        path = uncompressed_name(file.key)
         if self._claimed.get(name, file.path) != file.path:
             return False
         if uncompressed_name(receipt.path) == path and self._last_dump.get(path) == name:
@@ -146,14 +153,17 @@ class Archive:
         receipts = self._receipts.by_name.values()
         head = head_of(piece.file) if receipts else None
         starts = (each.start_state for each in receipts if (each.outcome.head, each.start) == (head, 0))
-        if (state := max(starts, key=len, default=None)) is None:
+        state = max(starts, key=len, default=None)
+        if state is None:
             return None
         known = msgspec.json.decode(state, type=DecoderState)
         return msgspec.json.encode(replace(known, documents={})) if known.documents else state
 
     def reuse(self, name: str, job: Job) -> None:
+        """Count an earlier reading as part of this run, and note where its dump is now."""
         self._used[name] = None
-        file, receipt = job.piece.file, self._receipts.by_name[name]
+        file = job.piece.file
+        receipt = self._receipts.by_name[name]
         now = file.key, self._versions[file.path]
         if receipt.outcome.is_dump and (receipt.path, receipt.version) != now:
             with writing(self._directory):
@@ -163,7 +173,8 @@ class Archive:
     def store(self, job: Job, outcome: Outcome, spooled: AnyPath) -> str:
         """Take in a worker's file, and return the name of its receipt. Each step leaves every stored event in place."""
         self.parts.note_change()
-        ids, outcome = outcome.ids.split("\n")[:-1], replace(outcome, ids="")
+        ids = outcome.ids.split("\n")[:-1]
+        outcome = replace(outcome, ids="")
         with writing(self._directory):
             earlier = self._earlier_readings(job.piece.file, outcome)
             places, fresh = self._merge(ids, outcome, _zone(job), spooled, earlier)
@@ -173,7 +184,8 @@ class Archive:
                 if old or len(fresh) < len(ids):
                     lines = spooled.read_bytes().splitlines(keepends=True)
                     spooled.write_bytes(b"".join([*old, *(lines[index] for index in fresh)]))
-                part.events, part.bytes = len(old) + len(fresh), spooled.stat().st_size
+                part.events = len(old) + len(fresh)
+                part.bytes = spooled.stat().st_size
                 places |= {index: (part.part, number) for number, index in enumerate(fresh, len(old))}
             name = self._write_receipt(job, outcome, ids, places, part, earlier)
             if outcome.totals.unreadable:
@@ -195,16 +207,17 @@ class Archive:
         names = [*self._by_head[outcome.head], *self._by_head[""]]
         if outcome.is_dump:
             names += [name for name in self._dumps if self._is_same_file(name, file)]
-        starts_with, found = cache(lambda size: digest_of_start(file, size)[1]), []
+        digest_up_to = cache(lambda size: digest_of_start(file, size)[1])
+        found = []
         for name in names:
             if name in self._used or name not in self._receipts.by_name:
                 continue
             old = self._receipts.by_name[name].outcome
             if old.is_dump:
-                is_taken_in = old.reached <= outcome.reached and starts_with(old.reached) == old.content
+                is_taken_in = old.reached <= outcome.reached and digest_up_to(old.reached) == old.content
             else:
                 has_grown = 0 < old.reached < outcome.reached
-                is_taken_in = has_grown and (old.head == outcome.head or starts_with(old.reached) == old.head)
+                is_taken_in = has_grown and (old.head == outcome.head or digest_up_to(old.reached) == old.head)
             if is_taken_in:
                 found.append(name)
         return found
@@ -219,12 +232,15 @@ class Archive:
         outdated = {line for name in earlier for line in lines_in(self._receipts.by_name[name].provisional)}
         for part in self.parts.present():
             stored = self.parts.line_of_id(part) if fresh and _overlaps(part, outcome, zone) else {}
-            if shared := stored.keys() & fresh.keys():
+            shared = stored.keys() & fresh.keys()
+            if shared:
                 lines = self.parts.lines(part.part)
                 improved = list(lines)
                 for each in shared:
-                    index, number = fresh.pop(each), stored[each]
-                    places[index], new = (part.part, number), new_lines()[index]
+                    index = fresh.pop(each)
+                    number = stored[each]
+                    places[index] = part.part, number
+                    new = new_lines()[index]
                     improved[number] = new if places[index] in outdated else better(lines[number], new)
                 if improved != lines or part.part in self.parts.damaged:
                     self.parts.rewrite(_widened(part, outcome), improved)
@@ -252,9 +268,12 @@ class Archive:
     def _write_receipt(
         self, job: Job, outcome: Outcome, ids: list[str], places: dict[int, Line], part: Part | None, earlier: list[str]
     ) -> str:
-        file, key, serial = job.piece.file, _key(job), self._receipts.last_serial + 1
+        file = job.piece.file
+        key = _key(job)
+        serial = self._receipts.last_serial + 1
         version = self._versions[file.path]
-        name = event_id(f"{key} {serial if outcome.is_dump else version if file.listed else outcome.checksum}")
+        content_key = version if file.listed else outcome.checksum
+        name = event_id(f"{key} {serial if outcome.is_dump else content_key}")
         same = self._receipts.by_name.get(name)
         provisional = [line for index, line in places.items() if index >= outcome.settled or not ids[index]]
         receipt = Receipt(
@@ -293,6 +312,7 @@ class Archive:
 
 
 def _widened(part: Part, outcome: Outcome) -> Part:
+    """Return the part with its times widened to take in an outcome's."""
     first, last = ends_of((part.first, part.last, outcome.first, outcome.last))
     return replace(part, first=first.text, last=last.text)
 

@@ -34,7 +34,8 @@ def _types_of(filters: Typed) -> set[str]:
 
 def _check_against_events(stored: set[str], filters: Typed, directory: str, prunes: bool) -> None:
     """Refuse what cannot have been the filters of an archive that did not note its own."""
-    wanted, is_default = _types_of(filters), stored == {Rejection.type}
+    wanted = _types_of(filters)
+    is_default = stored == {Rejection.type}
     if not stored <= wanted or (is_default and wanted != stored):
         advice = "leave --type out" if is_default else "give the --type that it was made with, such as all"
         raise SettingError(f"{directory} holds events of the types {', '.join(sorted(stored))}; {advice}, or {_REMEDY}")

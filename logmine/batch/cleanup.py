@@ -12,8 +12,12 @@ from logmine.model.words import counted
 
 
 class Cleanup:
+    """Drops lines and receipts from an archive.
+
+    `used` are this run's receipts in its order, and `stale` those whose lines are not all there.
+    """
+
     def __init__(self, parts: Parts, receipts: Receipts, used: list[str], stale: Collection[str]) -> None:
-        """`used` are this run's receipts in its order, and `stale` those whose lines are not all there."""
         self._parts, self._receipts, self._used, self._stale = parts, receipts, used, stale
 
     def drop_outdated(self) -> None:

@@ -23,14 +23,16 @@ class Workers(NamedTuple):
 
 
 class InProcess(Executor):
+    """An executor that runs each call at once, in this process."""
+
     def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         future: Future[Any] = Future()
         future.set_result(function(*args, **kwargs))
         return future
 
 
-def _obey_parent() -> None:
-    """The parent decides when to stop, and a worker must not outlive it, even after `kill -9`."""
+def _init_worker() -> None:
+    """Leave it to the parent when to stop, and end this worker with it, even after `kill -9`."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
@@ -44,11 +46,14 @@ def _obey_parent() -> None:
 
 @contextmanager
 def local_workers(count: int, forks: bool = True) -> Iterator[Workers]:
-    """`forks` must be false once a store has been asked: a fork would inherit its client without its thread."""
+    """Yield a pool of local processes, or this process for a count of 1.
+
+    `forks` must be false once a store has been asked: a fork would inherit its client without its thread.
+    """
     if count == 1:
         yield Workers(InProcess(), 1)
         return
-    pool = ProcessPoolExecutor(count, None if forks else multiprocessing.get_context("spawn"), initializer=_obey_parent)
+    pool = ProcessPoolExecutor(count, None if forks else multiprocessing.get_context("spawn"), initializer=_init_worker)
     try:
         # Fork now, before there are locks or Kafka threads to inherit.
         pool.submit(int).result()

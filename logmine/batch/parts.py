@@ -34,6 +34,8 @@ class _Removal(Struct):
 
 
 class Parts:
+    """The part files of one archive, as its manifest and its receipts list them."""
+
     def __init__(self, directory: AnyPath, manifest: Manifest, receipts: Receipts) -> None:
         self._directory, self.manifest, self._receipts = directory, manifest, receipts
         self._removal = directory / NOTES / "removal.json"
@@ -48,6 +50,7 @@ class Parts:
         self.damaged = {name for name, part in self.by_name.items() if not self._is_whole(part)}
 
     def _finish_removal(self) -> None:
+        """Finish a removal of lines that a killed run left half done."""
         if self._removal.exists():
             removal = msgspec.json.decode(self._removal.read_bytes(), type=_Removal)
             if self._sizes.get(removal.part.part, 0) == removal.part.bytes:
@@ -99,6 +102,7 @@ class Parts:
         return f"part-{max(taken, default=-1) + 1:06}.jsonl"
 
     def lines(self, name: str) -> list[bytes]:
+        """Return a part's whole lines, or none if its file is missing."""
         lines = (self._directory / name).read_bytes().splitlines(keepends=True) if name in self._sizes else []
         return lines if not lines or lines[-1].endswith(b"\n") else lines[:-1]
 
@@ -114,7 +118,8 @@ class Parts:
             if part.zone is None:
                 times = [time.decode() for time in _TIME.findall(b"".join(lines))]
                 part.first, part.last = (each.text for each in ends_of(times))
-                part.events, part.zone = len(lines), "" if len(times) == len(lines) else None
+                part.events = len(lines)
+                part.zone = "" if len(times) == len(lines) else None
             self.remember_ids(part.part, [found[1].decode() if found else "" for found in map(_ID.search, lines)])
         return self._ids[part.part]
 
@@ -124,16 +129,19 @@ class Parts:
             del self._ids[next(iter(self._ids))]
 
     def put(self, part: Part, spooled: AnyPath) -> None:
+        """Move a spooled file into place as this part."""
         if isinstance(spooled, Path):
             with spooled.open("rb") as file:
                 os.fsync(file.fileno())
         move(spooled, self._directory / part.part)
-        self.by_name[part.part], self._sizes[part.part] = part, part.bytes
+        self.by_name[part.part] = part
+        self._sizes[part.part] = part.bytes
         self._ids.pop(part.part, None)
         self.touched.add(part.part)
 
     def rewrite(self, part: Part, lines: list[bytes]) -> None:
-        aside, data = self._directory / SPOOL / part.part, b"".join(lines)
+        aside = self._directory / SPOOL / part.part
+        data = b"".join(lines)
         aside.write_bytes(data)
         self.put(replace(part, events=len(lines), bytes=len(data)), aside)
 
@@ -183,6 +191,8 @@ class Parts:
 
 
 def _renumbered(receipt: Receipt, part: str, dropped: list[int]) -> Receipt:
+    """Return a receipt with its line numbers as they are once these lines of a part are dropped."""
+
     def shifted(spans: Spans) -> Spans:
         own = [(a - bisect_left(dropped, a), b - bisect_left(dropped, b)) for a, b in spans.get(part, ())]
         moved = spans | {part: [(first, end) for first, end in own if first < end]}

@@ -35,11 +35,15 @@ class Piece(Struct, frozen=True):
 
 
 def piece_bytes_for(total: int, workers: int) -> int:
-    """Where no parts are kept. A worker's caches are stale at the start of each piece, so fewer pieces are faster."""
+    """Return the size of pieces for a run that keeps no parts.
+
+    A worker's caches are stale at the start of each piece, so fewer pieces are faster.
+    """
     return min(max(total // (workers * _PIECES_PER_WORKER) + 1, PIECE_BYTES), _LARGEST_PIECE)
 
 
 def plan(files: Iterable[File], piece_bytes: int = PIECE_BYTES) -> list[Piece]:
+    """Cut files into pieces of about `piece_bytes`."""
     pieces = []
     for file in files:
         size = file.size()
@@ -49,13 +53,13 @@ def plan(files: Iterable[File], piece_bytes: int = PIECE_BYTES) -> list[Piece]:
 
 
 def _cuts(file: File, size: int, piece_bytes: int) -> list[int]:
-    """Just after the first newline past each multiple of `piece_bytes`."""
+    """Return the offsets to cut a file at: just after the first newline past each multiple of `piece_bytes`."""
     cuts: list[int] = []
     try:
         with reading(file.name), file.open(skips=True) as raw:
-            settled = _log_begins_by(raw) if decompressed(raw) is raw else None
-            for offset in range(piece_bytes, size, piece_bytes) if settled else ():
-                if offset >= max([settled or 0, *cuts[-1:]]):
+            log_start = _log_begins_by(raw) if decompressed(raw) is raw else None
+            for offset in range(piece_bytes, size, piece_bytes) if log_start else ():
+                if offset >= max([log_start or 0, *cuts[-1:]]):
                     raw.seek(offset)
                     while (line := raw.readline(BLOCK)) and not line.endswith(b"\n"):
                         pass
@@ -67,7 +71,7 @@ def _cuts(file: File, size: int, piece_bytes: int) -> list[int]:
 
 
 def _log_begins_by(raw: IO[bytes]) -> int | None:
-    """An offset by which the file has shown itself to be a log."""
+    """Return an offset by which the file has shown itself to be a log, or None."""
     decoder = Decoder("UTC", RunReport())
     if archive_kind(raw.read(512)):
         return None
@@ -91,7 +95,7 @@ def _blocks(piece: Piece) -> Iterator[bytes]:
 
 
 def checksum(piece: Piece) -> str | None:
-    """None for an object, which is known by its version."""
+    """Return a digest of a piece's bytes, or None if it is unreadable or is an object, which has a version."""
     if piece.file.listed:
         return None
     digest = xxh3_128()
@@ -104,9 +108,10 @@ def checksum(piece: Piece) -> str | None:
 
 
 def head_of(file: File) -> str:
-    """A digest of its start, which stays the same when it grows, is renamed or is compressed."""
+    """Return a digest of a file's start, which stays the same when it grows, is renamed or is compressed."""
     with suppress(InputError), reading(file.name), file.open(skips=True) as raw:
-        start = (stream := decompressed(raw)).read(HEAD_BYTES)
+        stream = decompressed(raw)
+        start = stream.read(HEAD_BYTES)
         # The replies of a server start alike, and do not grow.
         if re.match(rb'\s*(?:\[\s*)?\{\s*"(?!type"|__|log")', start):
             start += stream.read(PIECE_BYTES)
@@ -116,7 +121,8 @@ def head_of(file: File) -> str:
 
 def digest_of_start(file: File, size: int | None = None) -> tuple[int, str]:
     """Return the length and the digest of a file's content up to `size`, once it is decompressed."""
-    digest, length = xxh3_128(), 0
+    digest = xxh3_128()
+    length = 0
     with suppress(InputError), reading(file.name), file.open() as raw:
         stream = decompressed(raw)
         while block := stream.read(BLOCK if size is None else min(BLOCK, size - length)):

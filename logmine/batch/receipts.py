@@ -17,6 +17,8 @@ Line = tuple[str, int]
 
 
 class Receipt(Struct):
+    """The record of one piece that was read: what it was, how it went, and which lines hold its events."""
+
     job: str
     path: str
     # When the file was last modified, or the version of the object.

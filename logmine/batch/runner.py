@@ -27,9 +27,9 @@ _LONGEST_LEAD_IN = 8 << 20
 
 
 class Done(NamedTuple):
-    """The files exist until the next piece is asked for; `unparsed` only if a record was unreadable.
+    """A finished piece and its files. They exist until the next piece is asked for.
 
-    In an archive, the events have gone to its parts.
+    `unparsed` exists only if a record was unreadable. In an archive, the events have gone to its parts.
     """
 
     piece: Piece
@@ -47,6 +47,8 @@ class _Started(NamedTuple):
 
 
 class Runner:
+    """Runs pieces on the workers. `lead_in` is how much of a piece's end is replayed whole to predict its state."""
+
     def __init__(
         self,
         pieces: list[Piece],
@@ -75,7 +77,7 @@ class Runner:
         known = self._archive.state_before(self._pieces[0]) if self._archive and self._pieces else None
         state = known or msgspec.json.encode(DecoderState())
         # One more than there are workers, so that none idles while the parent writes.
-        ahead = self._workers.slots + (self._workers.slots > 1)
+        ahead = self._workers.slots + 1 if self._workers.slots > 1 else 1
         try:
             for number in range(len(self._pieces)):
                 if running and running[0].job.start_state != state:
@@ -98,7 +100,10 @@ class Runner:
                     future.cancel()
 
     def _abandon(self, running: deque[_Started]) -> None:
-        """Most often the lead-in was shorter than the lives of the offers in flight."""
+        """Cancel the pieces that started from a wrong state, and lengthen the lead-in.
+
+        Most often it was shorter than the lives of the offers in flight.
+        """
         self.mispredictions += 1
         self._lead_in = min(self._lead_in * 2, _LONGEST_LEAD_IN)
         self._surveys.clear()
@@ -108,10 +113,13 @@ class Runner:
                 outcome.add_done_callback(lambda _, path=spooled: path.unlink(missing_ok=True))  # type: ignore[misc]
 
     def _start(self, number: int, state: bytes) -> _Started:
+        """Start a piece from this state, or take the archive's earlier reading of it."""
         job = Job(self._pieces[number], state, number == len(self._pieces) - 1, self._zone, self._filter, self._cluster)
-        if self._archive and (earlier := self._archive.find(job, number - 1 in self._read_anew)):
+        earlier = self._archive.find(job, number - 1 in self._read_anew) if self._archive else None
+        if earlier:
+            receipt, outcome = earlier
             self._read_anew.discard(number)
-            return _Started(number, job, earlier[1], None, earlier[0])
+            return _Started(number, job, outcome, None, receipt)
         self._read_anew.add(number)
         if self._workers.slots > 1:
             for ahead in range(number, min(number + self._workers.slots + 1, len(self._pieces) - 1)):

@@ -20,7 +20,9 @@ from logmine.run_report import RunReport
 from logmine.schedulers.registry import LOG_FORMAT
 
 
-class Passage(NamedTuple):
+class ReplayStep(NamedTuple):
+    """One call to make on the log reader, with its arguments."""
+
     action: Literal["skim", "feed", "next_input", "end_records"]
     line: int
     text: str = ""
@@ -28,7 +30,9 @@ class Passage(NamedTuple):
 
 
 class Survey(NamedTuple):
-    steps: list[Passage]
+    """The calls that replay a piece in brief, and its number of lines."""
+
+    steps: list[ReplayStep]
     lines: int
 
 
@@ -38,18 +42,19 @@ class _Surveyor:
     def __init__(self, lead_in: int) -> None:
         self.last_line = 0
         self._room = lead_in
-        self._skimmed: list[Passage] = []
-        self._recent: deque[Passage] = deque()
-        # The last block of a run by one speaker, which makes those before it moot.
-        self._held: Passage | None = None
-        self._speaker: Hashable = None
+        self._skimmed: list[ReplayStep] = []
+        self._recent: deque[ReplayStep] = deque()
+        # The last block of a run by one process. It replaces the blocks before it.
+        self._held: ReplayStep | None = None
+        self._process: Hashable = None
 
-    def steps(self) -> list[Passage]:
+    def steps(self) -> list[ReplayStep]:
         self._skim_held()
         recent = list(self._recent)
         # The rest of a record that began before the lead-in would pass for one that has lost its first line.
         while self._skimmed and recent and recent[0].action == "feed":
-            first, header = recent[0], FIRST_LINE.search(recent[0].text)
+            first = recent[0]
+            header = FIRST_LINE.search(first.text)
             if header:
                 rest = first.text[: first.text.rfind("\n", 0, header.start()) + 1]
                 recent[0] = first._replace(line=first.line + count_lines(rest), text=first.text[len(rest) :])
@@ -59,16 +64,18 @@ class _Surveyor:
         return self._skimmed + recent
 
     def feed(self, text: str, name: str, line: int) -> list[Event]:
-        self._recent.append(Passage("feed", line, text, name))
-        self.last_line = line + count_lines(text) + (not text.endswith("\n"))
+        self._recent.append(ReplayStep("feed", line, text, name))
+        self.last_line = line + count_lines(text)
+        if not text.endswith("\n"):
+            self.last_line += 1
         self._room -= len(text)
         while self._room + len(self._recent[0].text) < 0:
             step = self._recent.popleft()
             self._room += len(step.text)
-            speaker = LOG_FORMAT.single_process_key(step.text) if self._skimmed else None
-            if speaker is None or speaker != self._speaker:
+            process = LOG_FORMAT.single_process_key(step.text) if self._skimmed else None
+            if process is None or process != self._process:
                 self._skim_held()
-            self._held, self._speaker = step, speaker
+            self._held, self._process = step, process
         return []
 
     def _skim_held(self) -> None:
@@ -78,15 +85,15 @@ class _Surveyor:
         self._held = None
 
     def next_input(self, lines_read: int) -> None:
-        self._recent.append(Passage("next_input", lines_read))
+        self._recent.append(ReplayStep("next_input", lines_read))
 
     def end_records(self, torn_line: int) -> list[Event]:
-        self._recent.append(Passage("end_records", torn_line))
+        self._recent.append(ReplayStep("end_records", torn_line))
         return []
 
 
 def survey(piece: Piece, lead_in: int) -> Survey:
-    """Runs on a worker. Line numbers count from the start of the piece."""
+    """Survey a piece, on a worker. Line numbers count from the start of the piece."""
     surveyor = _Surveyor(lead_in)
     splitter = Splitter(surveyor, {}, RunReport())
     for _ in read_piece(splitter, piece):
@@ -95,6 +102,7 @@ def survey(piece: Piece, lead_in: int) -> Survey:
 
 
 def predict(start_state: bytes, found: Survey, zone: str | tzinfo | None) -> bytes:
+    """Return the likely state after a piece, from the state before it and its survey."""
     state = msgspec.json.decode(start_state, type=DecoderState)
     log = LOG_FORMAT.reader(zone, RunReport(), state.log)
     base = state.line
@@ -104,7 +112,9 @@ def predict(start_state: bytes, found: Survey, zone: str | tzinfo | None) -> byt
             base = 0
         elif action == "end_records":
             log.end_records(base + line)
+        elif text and action == "skim":
+            log.skim(text, name, base + line)
         elif text:
-            (log.skim if action == "skim" else log.feed)(text, name, base + line)
+            log.feed(text, name, base + line)
     line = base + found.lines
     return msgspec.json.encode(DecoderState(log.state(line), state.documents, line))

@@ -31,6 +31,8 @@ class Job(Struct, frozen=True):
 
 
 class Outcome(Struct):
+    """What a worker reports of one piece, beside its events."""
+
     end_state: bytes
     totals: Totals
     # Kind, text, and how many of that kind to show.
@@ -52,7 +54,7 @@ class Outcome(Struct):
     is_dump: bool = False
 
 
-class _Notes(RunReport):
+class _WorkerReport(RunReport):
     """Keeps warnings for the parent, which says them in order."""
 
     def __init__(self) -> None:
@@ -96,7 +98,8 @@ class _Inventory:
         self.times += [each.text for each in ends_of({event.time for event in events})]
 
     def describe(self, outcome: Outcome, piece: Piece) -> None:
-        outcome.checksum, outcome.head = checksum(piece), head_of(piece.file)
+        outcome.checksum = checksum(piece)
+        outcome.head = head_of(piece.file)
         outcome.first, outcome.last = (each.text for each in ends_of(self.times))
         outcome.is_dump = piece.whole and (self.has_list or (self.has_paste and not outcome.totals.log_records))
         if outcome.is_dump:
@@ -107,17 +110,19 @@ class _Inventory:
 
 
 def run_job(job: Job, output: AnyPath, archives: bool) -> Outcome:
-    notes, inventory = _Notes(), _Inventory()
+    """Read a piece, and write its events to `output` as JSON lines."""
+    report = _WorkerReport()
+    inventory = _Inventory()
     splicer = Splicer(job.cluster) if job.filter.takes_every_rejection and not archives else None
-    decoder = Decoder(job.zone, notes, msgspec.json.decode(job.start_state, type=DecoderState), splicer)
+    decoder = Decoder(job.zone, report, msgspec.json.decode(job.start_state, type=DecoderState), splicer)
     with writing(output), output.open("wb") as lines, ExitStack() as stack:
         # Most pieces have nothing unreadable, and in a store each file costs several requests.
         unparsed = cache(lambda: stack.enter_context(unparsed_beside(output).open("wb")))
-        notes.on_unreadable = lambda text: unparsed().write(text.encode())
+        report.on_unreadable = lambda text: unparsed().write(text.encode())
 
         def write(found: list[Event]) -> None:
             kept = in_cluster(job.filter.apply(found), job.cluster)
-            notes.totals.count(found, kept)
+            report.totals.count(found, kept)
             lines.write(as_json_lines(kept))
             if archives:
                 inventory.add(kept)
@@ -132,15 +137,17 @@ def run_job(job: Job, output: AnyPath, archives: bool) -> Outcome:
         end_state = msgspec.json.encode(decoder.state())
         if job.last:
             write(decoder.flush())
-    outcome = Outcome(end_state, notes.totals, notes.warnings, notes.failures)
+    outcome = Outcome(end_state, report.totals, report.warnings, report.failures)
     if archives:
-        outcome.settled, outcome.unflushed = settled if job.piece.ends_file else unflushed, unflushed
+        outcome.settled = settled if job.piece.ends_file else unflushed
+        outcome.unflushed = unflushed
         outcome.reached = decoder.position().offset
         inventory.describe(outcome, job.piece)
     return outcome
 
 
 def replay(outcome: Outcome, report: RunReport) -> None:
+    """Add a worker's totals, warnings and failures to the run's report."""
     report.totals.add(outcome.totals)
     for kind, text, most in outcome.warnings:
         report.warn(kind, text, most)

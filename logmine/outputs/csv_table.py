@@ -24,6 +24,7 @@ _FORMULA = re.compile(r"""(?:^|(?<=;))(?=[\s"]*+[-=+@\uff1d\uff0b\uff0d\uff20])"
 
 @lru_cache(maxsize=4096)
 def _text(text: str) -> str:
+    """Return text that is safe in a cell: with no control character, and with no start of a formula."""
     return _FORMULA.sub("'", visible(text))
 
 
@@ -77,6 +78,7 @@ class CsvTable(EventFile):
 
 
 def as_rows(waits: Sequence[PastWait], kind: str) -> bytes:
+    """Return a report's waits as JSON lines or as CSV."""
     if kind == "jsonl":
         return msgspec.json.Encoder().encode_lines(waits)
     text = io.StringIO()

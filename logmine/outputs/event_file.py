@@ -8,7 +8,7 @@ from logmine.outputs.text_file import TextFile
 
 
 class EventFile(Sink):
-    """With `state` it is appended to, and reaches the disk before the state file says so."""
+    """A file with a line for each event. With `state` it is appended to, and is synced before the state is saved."""
 
     header = b""
 
@@ -19,7 +19,7 @@ class EventFile(Sink):
     @staticmethod
     @abstractmethod
     def is_torn(line: bytes) -> bool:
-        """Of a last line that has no newline."""
+        """Return whether a last line that has no newline is an event that a crash cut off."""
 
     def confirm(self) -> None:
         self._file.sync()

@@ -18,13 +18,17 @@ FORMATS = ("jsonl", "csv")
 
 
 def parquet_command(name: str) -> str:
+    """Return a shell command that converts events.jsonl to a Parquet file of this name."""
     quoted = name.replace("'", "''")
     query = f"COPY (FROM read_json('events.jsonl', sample_size = -1)) TO '{quoted}' (FORMAT parquet)"
     return "duckdb -c " + (f'"{query}"' if not {*'"$`\\!'} & {*query} else shlex.quote(query))
 
 
 def file_opener(name: str, asked: str | None, state: Path | None) -> Callable[[], Sink]:
-    """Raises SettingError before anything is written. `asked` is a format that was given, and overrules the name."""
+    """Return a function that opens this output, or raise SettingError before anything is written.
+
+    `asked` is a format that was given, and overrules the name.
+    """
     stem, compression = split_compression(name)
     kind = asked or next((each for each in ("csv", "parquet") if stem.lower().endswith(f".{each}")), "jsonl")
     start = _start_of(Path(name)) if state and name != "-" else b""

@@ -40,20 +40,22 @@ _LARGEST_TEXT = 256 << 20
 
 
 def sealed_text(text: bytes) -> bytes:
+    """Return a text with the checksum and signature that mark it as logmine's."""
     return text + _TEXT_SEAL % zlib.crc32(text)
 
 
 def sealed_page(page: bytes) -> bytes:
+    """Return a page with the checksum and signature that mark it as logmine's."""
     return page + _PAGE_SEAL % zlib.crc32(page)
 
 
 def begins_an_event(line: bytes) -> bool:
-    """Whether this can be the start of a JSON line, torn at any byte."""
+    """Return whether this can be the start of a JSON line, torn at any byte."""
     return _begins(line.strip(b"\0"), _EVENT_STARTS)
 
 
 def begins_a_row(line: bytes) -> bool:
-    """Whether this can be the start of a CSV row of events or of their header, torn at any byte."""
+    """Return whether this can be the start of a CSV row of events or of their header, torn at any byte."""
     return _begins(line.strip(b"\0"), [*_ROW_STARTS, b"type,id,"])
 
 
@@ -62,19 +64,19 @@ def _begins(line: bytes, starts: Sequence[bytes]) -> bool:
 
 
 def head_of(blocks: Iterator[bytes]) -> bytes:
-    """The first block with content. copytruncate can leave NUL bytes before it."""
+    """Return the first block with content. copytruncate can leave NUL bytes before it."""
     return next((block.lstrip(b"\0") for block in blocks if block.strip(b"\0")), b"")
 
 
 def kind_by_start(head: bytes) -> Kind | None:
-    """Enough for a file that is only appended to, since that destroys nothing."""
+    """Return the kind of output that starts like this. That is enough before appending, which destroys nothing."""
     if begins_an_event(head) or head.startswith(",".join(COLUMNS[:6]).encode()):
         return "events"
     return "unparsed" if _UNPARSED.match(head) else None
 
 
 def kind_by_content(blocks: Iterator[bytes]) -> Kind | None:
-    """The kind of output that all of this is, if it is one."""
+    """Return the kind of output that all of this is, if it is one."""
     head = head_of(blocks)
     blocks = chain([head], blocks)
     if kind_by_start(head) == "unparsed":
@@ -101,7 +103,7 @@ def _is_sealed(text: bytearray, seal: bytes) -> bool:
 
 
 def _whole_lines(blocks: Iterator[bytes]) -> Iterator[bytes]:
-    """The same bytes, cut at line ends. Only the last piece can lack its newline."""
+    """Yield the same bytes, cut at line ends. Only the last piece can lack its newline."""
     rest = b""
     for block in blocks:
         lines, newline, rest = (rest + block).rpartition(b"\n")
@@ -115,7 +117,7 @@ def _whole_lines(blocks: Iterator[bytes]) -> Iterator[bytes]:
 
 @cache
 def _decoder(keys: tuple[str, ...], required: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
-    """Takes an object that has no other keys, and does not look into the values."""
+    """Return a decoder for objects that have no other keys. It does not look into the values."""
     fields: list[Any] = [(key, Raw) if key in required else (key, Raw, Raw()) for key in dict.fromkeys(keys)]
     form = msgspec.defstruct("Form", fields, kw_only=True, forbid_unknown_fields=True, gc=False)
     return msgspec.json.Decoder(form)
@@ -157,7 +159,7 @@ def _cells(row: bytes) -> int:
 
 
 def _is_answer(data: bytes) -> bool:
-    """An answer in JSON, the updates of a followed one, or the rows of a report."""
+    """Return whether this is an answer in JSON, the updates of a followed one, or the rows of a report."""
     from logmine.model.diagnosis import Diagnosis  # noqa: PLC0415
     from logmine.model.plans import Fit, Headroom  # noqa: PLC0415
     from logmine.model.waits import PastWait, WaitReport  # noqa: PLC0415

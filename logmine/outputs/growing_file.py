@@ -10,7 +10,7 @@ from pathlib import Path
 from logmine.errors import InputError
 from logmine.inputs.rotation import rotated_from
 from logmine.inputs.streams import decompressed, open_nameless, reading
-from logmine.outputs.own_files import names, open_locked
+from logmine.outputs.own_files import is_same_file, open_locked
 from logmine.outputs.receipts import remove_receipt
 from logmine.storage.files import writing
 
@@ -22,7 +22,7 @@ _RECENT_BYTES = 8 << 20
 
 
 class GrowingFile:
-    """A write counts only if the name still leads to the file afterwards. Else it is made again, to the new file."""
+    """Appends to a file by its name. A write is made again, to the new file, if the name has moved on meanwhile."""
 
     def __init__(self, name: str, header: bytes = b"") -> None:
         self._name, self._path, self._header = name, Path(name), header
@@ -38,14 +38,15 @@ class GrowingFile:
         self._start_over()
 
     def _start_over(self) -> None:
-        self._size, self._recent_bytes = self._size_now(), 0
+        self._size = self._size_now()
+        self._recent_bytes = 0
         self._recent.clear()
 
     def _size_now(self) -> int:
         return os.fstat(self._file.fileno()).st_size
 
     def mend_last_line(self, is_torn: Callable[[bytes], bool]) -> None:
-        """A torn line was never confirmed, so it will come again."""
+        """Drop a torn last line, or end a whole one. A torn line was never confirmed, so it will come again."""
         with writing(self._name):
             if self._size and os.pread(self._file.fileno(), 1, self._size - 1) != b"\n":
                 start = max(self._size - 2 * _RECENT_BYTES, 0)
@@ -59,23 +60,27 @@ class GrowingFile:
 
     def write(self, data: bytes) -> None:
         with writing(self._name):
-            data = self._follow_the_name() + data
+            data = self._follow_rotation() + data
             while data or (self._header and not self._size):
                 self._append(data)
-                data = self._follow_the_name(unsure=data)
+                data = self._follow_rotation(unsure=data)
 
     def _append(self, data: bytes) -> None:
         self._size += self._file.write(data if self._size else self._header + data)
         self._file.flush()
-        recent, now = self._recent, time.monotonic()
+        recent = self._recent
+        now = time.monotonic()
         recent.append((now, self._size, data))
         self._recent_bytes += len(data)
         while len(recent) > 1 and (self._recent_bytes > _RECENT_BYTES or recent[0][0] < now - _RECENT_SECONDS):
             self._recent_bytes -= len(recent.popleft()[2])
 
-    def _follow_the_name(self, unsure: bytes = b"") -> bytes:
-        """What must be written again. `unsure` was the last write, which a compression may have missed."""
-        if not names(self._path, self._file.fileno()):
+    def _follow_rotation(self, unsure: bytes = b"") -> bytes:
+        """Follow a rotation or a truncation, and return what must be written again.
+
+        `unsure` was the last write, which a compression may have missed.
+        """
+        if not is_same_file(self._path, self._file.fileno()):
             self.sync()
             self.close()
             deadline = time.monotonic() + _CREATE_SECONDS
@@ -91,7 +96,7 @@ class GrowingFile:
         return b""
 
     def _copied_size(self) -> int:
-        """Of the copy that copytruncate made, or 0 if that cannot be found. It may end in mid-line."""
+        """Return the size of the copy that copytruncate made, or 0 if it is not found. It may end in mid-line."""
         with suppress(InputError, IndexError), reading(self._name):
             _, end, data = self._recent[0]
             for copy in rotated_from(self._path)[-1:]:

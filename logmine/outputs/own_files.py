@@ -22,13 +22,13 @@ from logmine.outputs.receipts import read_receipt, remove_receipt
 from logmine.storage.files import is_special, write_whole, writing
 
 # What an archive keeps in its directory.
-_OF_AN_ARCHIVE = re.compile(r"part-\d.*|manifest\.json|\.logmine")
+_ARCHIVE_NAMES = re.compile(r"part-\d.*|manifest\.json|\.logmine")
 _LONGEST_PATH = 4096
 _FIRST_BLOCK = 4096
 
 
 def _blocks(path: Path) -> Generator[bytes, None, None]:
-    """The content, unpacked. A compressed file that a kill cut off gives what it has."""
+    """Yield a file's content, decompressed. A compressed file that a kill cut off gives what it has."""
     has_begun = False
     try:
         with reading(str(path)), open_nameless(path) as raw:
@@ -43,7 +43,7 @@ def _blocks(path: Path) -> Generator[bytes, None, None]:
 
 
 def digest_of(path: Path) -> str | None:
-    """Of the unpacked content, or None if that cannot be read."""
+    """Return a digest of a file's decompressed content, or None if that cannot be read."""
     digest = xxhash.xxh3_64()
     try:
         for block in _blocks(path):
@@ -54,7 +54,7 @@ def digest_of(path: Path) -> str | None:
 
 
 def _kind_of(path: Path, appends: bool) -> str | None:
-    """The kind of output that the file is, or None if anything in it may be someone's own."""
+    """Return the kind of output that a file is, or None if anything in it may be someone's own."""
     if appends:
         with suppress(InputError), closing(_blocks(path)) as blocks:
             return kind_by_start(head_of(blocks))
@@ -66,7 +66,7 @@ def _kind_of(path: Path, appends: bool) -> str | None:
 
 @lru_cache(maxsize=8)
 def _kind_of_version(path: Path, version: object) -> str | None:
-    """A run asks several times, and reads the file at most once."""
+    """Return the kind of one version of a file. A run asks several times, and reads the file at most once."""
     if receipt := read_receipt(path):
         return receipt.kind if receipt.is_current(path) or receipt.digest == digest_of(path) else None
     with suppress(InputError), closing(_blocks(path)) as blocks:
@@ -75,7 +75,7 @@ def _kind_of_version(path: Path, version: object) -> str | None:
 
 
 def is_stream(name: str) -> bool:
-    """Standard output, a pipe or a device: it is written to, and never replaced."""
+    """Return whether this is standard output, a pipe or a device, which is written to and never replaced."""
     return bool(re.fullmatch(r"-|/dev/(?:stdout|stderr|fd/\d+)|/proc/self/fd/\d+", name)) or is_special(name)
 
 
@@ -85,12 +85,12 @@ def holds_data(path: Path) -> bool:
 
 
 def _state_note(path: Path) -> Path:
-    """Names the state file that appends to `path`."""
+    """Return the path of the note that names the state file which appends to `path`."""
     return path.with_name(f".{path.name}.state")
 
 
 def _noted_state(path: Path) -> Path | None:
-    """None if there is no note, or if something else has its name."""
+    """Return the state file that the note names, or None if there is no note or something else has its name."""
     note = _state_note(path)
     with suppress(OSError):
         if note.is_file() and not note.is_symlink() and note.stat().st_size <= _LONGEST_PATH:
@@ -100,9 +100,10 @@ def _noted_state(path: Path) -> Path | None:
 
 
 def note_state(name: str, state: Path) -> None:
-    """Marks the file as one that `state` appends to, so that a run without --state does not replace it."""
+    """Mark the file as one that `state` appends to, so that a run without --state does not replace it."""
     path, state = Path(name).resolve(), state.resolve()
-    note, noted = _state_note(path), _noted_state(path)
+    note = _state_note(path)
+    noted = _noted_state(path)
     # The state file itself can have that name.
     if state in (note, noted):
         return
@@ -113,13 +114,13 @@ def note_state(name: str, state: Path) -> None:
 
 
 def belongs_to_archive(path: Path, directory: Path) -> bool:
-    """Whether an archive in `directory` uses this path, or may come to."""
+    """Return whether an archive in `directory` uses this path, or may come to."""
     path, directory = path.resolve(), directory.resolve()
-    return directory in path.parents and bool(_OF_AN_ARCHIVE.fullmatch(path.relative_to(directory).parts[0]))
+    return directory in path.parents and bool(_ARCHIVE_NAMES.fullmatch(path.relative_to(directory).parts[0]))
 
 
 def check_ours(name: str, kind: Kind, state: Path | None = None) -> None:
-    """Raises SettingError unless this run may write the file. Events give way only to events."""
+    """Raise SettingError unless this run may write the file. Events give way only to events."""
     if is_stream(name):
         return
     path = Path(name).resolve()
@@ -140,7 +141,7 @@ def check_ours(name: str, kind: Kind, state: Path | None = None) -> None:
 
 
 def open_locked(path: Path, name: object, flags: int) -> int:
-    """Two runs never write one file. The lock goes with the process."""
+    """Open a file and lock it, so that two runs never write it at once. The lock ends with the process."""
     descriptor = os.open(path, flags, 0o666)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -169,7 +170,7 @@ class Draft:
                 descriptor, aside = tempfile.mkstemp(prefix="logmine-")
                 self._aside = Path(aside)
             self.file = os.fdopen(descriptor, "r+b")
-            if not names(self._aside, descriptor):
+            if not is_same_file(self._aside, descriptor):
                 raise OutputError(f"{name} is being written by another logmine")
             self.file.truncate()
             remove_receipt(self._aside)
@@ -195,15 +196,15 @@ class Draft:
 
     def close(self) -> None:
         with suppress(OSError):
-            if names(self._aside, self.file.fileno()):
+            if is_same_file(self._aside, self.file.fileno()):
                 self._aside.unlink()
         with suppress(OSError):
             self.file.close()
         self._closing.close()
 
 
-def names(path: Path, descriptor: int) -> bool:
-    """Whether the path still leads to the open file."""
+def is_same_file(path: Path, descriptor: int) -> bool:
+    """Return whether the path still leads to the open file."""
     try:
         return os.path.samestat(path.stat(), os.fstat(descriptor))
     except FileNotFoundError:

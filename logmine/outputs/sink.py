@@ -15,10 +15,10 @@ class Sink(ABC):
 
     @abstractmethod
     def write(self, events: list[Event]) -> None:
-        """May block while the destination is away. A live run also calls it with no events, now and then."""
+        """Write events. It may block while the destination is away. A live run also calls it with none at times."""
 
     def write_lines(self, lines: bytes) -> None:
-        """Whole JSON lines, as a batch worker wrote them."""
+        """Write whole JSON lines, as a batch worker wrote them."""
         self.write([from_json(line) for line in lines.split(b"\n") if line])
 
     def confirm(self) -> None:  # noqa: B027

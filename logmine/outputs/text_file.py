@@ -29,21 +29,21 @@ def split_compression(name: str) -> tuple[str, str | None]:
 
 
 class TextFile:
-    """With `state` it is appended to. `header` starts each file, also after a rotation."""
+    """Writes one output. With `state` it is appended to. `header` starts each file, also after a rotation."""
 
     def __init__(
         self, name: str, kind: Kind, state: Path | None = None, compression: Any = None, header: bytes = b""
     ) -> None:
         self._name, self._kind, self._header = name, kind, header
         self._digest = xxhash.xxh3_64(header)
-        self._said = "standard output" if name == "-" else name
+        self._display_name = "standard output" if name == "-" else name
         self._draft: Draft | None = None
         self._growing: GrowingFile | None = None
         self._has_data = False
         self._writer: ThreadPoolExecutor | None = None
-        self._under_way: Future[None] | None = None
+        self._pending_write: Future[None] | None = None
         check_ours(name, kind, state)
-        with writing(self._said):
+        with writing(self._display_name):
             if state and not is_stream(name):
                 note_state(name, state)
                 self._growing = GrowingFile(name, header)
@@ -75,30 +75,31 @@ class TextFile:
             self._write(data)
 
     def write_soon(self, data: bytes) -> None:
-        """A failure can be told by the next call."""
+        """Write in a background thread if the data is large. A failure may then be raised by the next call."""
         if self._growing or len(data) < _WORTH_A_THREAD:
             self.write(data)
             return
         from concurrent.futures import ThreadPoolExecutor
 
         self._wait()
-        self._has_data, self._writer = True, self._writer or ThreadPoolExecutor(1)
-        self._under_way = self._writer.submit(self._write, data)
+        self._has_data = True
+        self._writer = self._writer or ThreadPoolExecutor(1)
+        self._pending_write = self._writer.submit(self._write, data)
 
     def _write(self, data: bytes) -> None:
-        with writing(self._said):
+        with writing(self._display_name):
             self._file.write(data)
             self._raw.flush()
         if self._draft:
             self._digest.update(data)
 
     def _wait(self) -> None:
-        under_way, self._under_way = self._under_way, None
-        if under_way:
-            under_way.result()
+        pending_write, self._pending_write = self._pending_write, None
+        if pending_write:
+            pending_write.result()
 
     def go_live(self) -> None:
-        """The input has no end to wait for, so the file takes its place once there is something to show."""
+        """Put the file in place once it has something to show, since the input has no end to wait for."""
         draft = self._draft
         if draft and not draft.is_published and (self._has_data or not holds_data(Path(self._name))):
             self._wait()
@@ -113,22 +114,26 @@ class TextFile:
             self._growing.write(b"")
             self._growing.sync()
         elif not self._draft and stat.S_ISREG(os.fstat(self._raw.fileno()).st_mode):
-            with writing(self._said):
+            with writing(self._display_name):
                 os.fsync(self._raw.fileno())
 
     def finish(self, is_whole: bool = True) -> bool:
-        """A part of a result is kept only where it replaces nothing. False if the file keeps an older result."""
+        """Put the result in place, and return False if the file keeps an older one.
+
+        A part of a result is kept only where it replaces nothing.
+        """
         self._wait()
         if self._growing:
             self.sync()
             return True
-        with writing(self._said):
+        with writing(self._display_name):
             if self._file is not self._raw:
                 self._file.close()
             self._raw.flush()
         if not self._draft or self._draft.is_published:
             return True
-        path, digest = Path(self._name), self._digest.hexdigest()
+        path = Path(self._name)
+        digest = self._digest.hexdigest()
         if not is_whole and holds_data(path):
             return digest_of(path) == digest
         if is_whole or self._has_data:
@@ -139,7 +144,7 @@ class TextFile:
         return True
 
     def close(self) -> None:
-        """Any failure has been told by `write` or `finish`."""
+        """Release the file without raising. `write` or `finish` has raised any failure."""
         if self._writer:
             self._writer.shutdown()
         if self._growing:
@@ -152,7 +157,7 @@ class TextFile:
 
 
 def write_result(name: str, kind: Kind, pieces: Iterable[bytes], is_whole: bool = True) -> bool:
-    """Writes a file at once. See `TextFile.finish`."""
+    """Write a whole file, and return what `TextFile.finish` does."""
     if kind == "page":
         pieces = [sealed_page(b"".join(pieces))]
     with closing(TextFile(name, kind, compression=split_compression(name)[1])) as file:

@@ -24,6 +24,7 @@ def writing(what: object) -> Iterator[None]:
 
 
 def write_whole(path: AnyPath, data: bytes, mode: int = 0o666) -> None:
+    """Replace a file with this data in one step, so that a crash leaves the old file or the new one."""
     with writing(path):
         if isinstance(path, ObjectPath):
             path.write_bytes(data)
@@ -40,7 +41,7 @@ def write_whole(path: AnyPath, data: bytes, mode: int = 0o666) -> None:
 
 
 def is_special(path: str) -> bool:
-    """A pipe or a device."""
+    """Return whether a path is a pipe or a device."""
     try:
         return stat.S_IFMT(Path(path).stat().st_mode) not in (stat.S_IFREG, stat.S_IFDIR)
     except (OSError, ValueError):
@@ -55,6 +56,7 @@ def remove_leftovers(directory: Path, name_pattern: str) -> None:
 
 @contextmanager
 def locked(path: Path, what: str) -> Iterator[None]:
+    """Hold a lock file, or raise OutputError if another run holds it. `what` names the thing that it guards."""
     from filelock import FileLock, Timeout
 
     lock = FileLock(path, blocking=False)
@@ -70,7 +72,7 @@ def locked(path: Path, what: str) -> Iterator[None]:
 
 
 def sizes_in(directory: AnyPath) -> dict[str, int]:
-    """Of the files directly in it, by name."""
+    """Return the sizes of the files directly in a directory, by name."""
     if isinstance(directory, ObjectPath):
         return {
             each.name: listed.st_size for each, listed in directory.below().items() if each == directory / each.name

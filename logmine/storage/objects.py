@@ -1,4 +1,4 @@
-"""Objects in S3, through fsspec, with the part of a Path's manner that reading and batches need."""
+"""Objects in S3, through fsspec, with those methods of a Path that reading and batches need."""
 
 import errno
 import io
@@ -19,6 +19,8 @@ _NO_KEY = "no credentials were found; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCES
 
 
 class Listed(NamedTuple):
+    """An object's size and version, as the store lists them."""
+
     st_size: int
     version: str
 
@@ -28,7 +30,7 @@ def is_object(name: str) -> bool:
 
 
 def object_at(url: str) -> "ObjectPath":
-    """Raises SettingError for what cannot name anything."""
+    """Return the path for an s3:// URL, or raise SettingError if it cannot name anything."""
     bucket = url[len(_SCHEME) :].partition("/")[0]
     if "@" in bucket or ":" in bucket:
         raise SettingError("an s3:// URL holds no credentials and no host; those go in the AWS_* variables")
@@ -48,7 +50,7 @@ def _client() -> Any:
 
 @contextmanager
 def _store() -> Iterator[Any]:
-    """Every failure of the store leaves as an OSError that reads well."""
+    """Yield the store's client, and turn each of its failures into an OSError with a clear message."""
     client = _client()
     try:
         yield client
@@ -96,7 +98,7 @@ class _Stream(io.RawIOBase):
 
 
 class ObjectPath(Struct, frozen=True):
-    """An object appears whole when it is closed, or not at all.
+    """The path of an object. An object appears whole when it is closed, or not at all.
 
     universal-pathlib's S3Path has no `replace`, and its `resolve` turns a key with `..` into another key.
     """
@@ -121,7 +123,7 @@ class ObjectPath(Struct, frozen=True):
         return ObjectPath(self.path.rpartition(".")[0] + suffix)
 
     def below(self) -> dict["ObjectPath", Listed]:
-        """All objects under this name. A last `*` takes whatever starts as its name does."""
+        """Return all objects under this name. A last `*` takes whatever starts as its name does."""
         folder, start = (self.path.rpartition("/")[0], self.name[:-1]) if self.path.endswith("*") else (self.path, "")
         with _store() as client:
             found = client.find(folder, prefix=start, detail=True)
@@ -129,7 +131,7 @@ class ObjectPath(Struct, frozen=True):
         return {ObjectPath(key): Listed(each["size"], each.get("ETag", "")) for key, each in files.items()}
 
     def itself(self) -> dict["ObjectPath", Listed]:
-        """The object of this very name, if there is one. Asking takes no right to list the bucket."""
+        """Return the object of exactly this name, if there is one. That needs no right to list the bucket."""
         bucket, _, key = self.path.partition("/")
         with suppress(FileNotFoundError, PermissionError), _store() as client:
             if key and not key.endswith("*"):
@@ -165,6 +167,6 @@ class ObjectPath(Struct, frozen=True):
         self.unlink()
 
     def unlink(self, missing_ok: bool = True) -> None:
-        """The store does not say whether there was one."""
+        """Delete the object. The store does not say whether there was one."""
         with _store() as client:
             client.rm_file(self.path)
