@@ -82,7 +82,7 @@ def test_a_packed_rejection_keeps_all_that_an_answer_reads(release, seed):
     events = Reading(render(simulate(release, seed, rounds=1).entries)).typed
     latest, rejections = LatestRefusals(), [each for each in events if each.type == "rejection"]
     on_agents_of_their_own = [msgspec.structs.replace(each, agent_id=f"S{n}") for n, each in enumerate(rejections)]
-    with patch.object(latest_module, "_MOST_WHOLE", 3):
+    with patch.object(latest_module, "_MOST_UNPACKED", 3):
         for each in on_agents_of_their_own:
             latest.add(each)
     assert list(map(read, latest.by_agent())) == list(map(read, on_agents_of_their_own))
@@ -104,6 +104,6 @@ def test_the_overview_and_the_json_are_those_of_the_whole_diagnosis(monkeypatch,
 @given(st.sampled_from(RELEASES), st.integers(0, 99))
 def test_a_diagnosis_is_the_same_from_packed_rejections(release, seed):
     log = render(simulate(release, seed).entries)
-    with patch.object(latest_module, "_MOST_WHOLE", 1):
+    with patch.object(latest_module, "_MOST_UNPACKED", 1):
         packed = explain(log)
     assert packed == explain(log) != {}
