@@ -14,6 +14,7 @@ from logmine.decoding.reading import Inputs, Reading
 from logmine.errors import InputError, SettingError
 from logmine.inputs.items import Document, InputItem, Opened
 from logmine.inputs.streams import as_stream, read_open_file
+from logmine.logs.shippers.table import NO_FIELDS, Fields, read_fields
 from logmine.model.events import Definition, Event, Rejection, in_cluster
 from logmine.model.filters import as_list, make_filter
 from logmine.model.time import NEVER, Instant, find_zone, parse_moment
@@ -49,6 +50,7 @@ class _ParseOptions(TypedDict, total=False):
     timezone: Zone
     strict: bool
     cluster: str | None
+    fields: Mapping[str, str] | None
 
 
 @overload
@@ -68,6 +70,7 @@ def parse(
     timezone: Zone = None,
     strict: bool = False,
     cluster: str | None = None,
+    fields: Mapping[str, str] | None = None,
 ) -> Iterator[Event]:
     """Yield the events of paths or URLs, an open file, log text or its lines, or a JSON document.
 
@@ -76,7 +79,8 @@ def parse(
     """
     zone = None if timezone is None else find_zone(timezone)
     wanted = make_filter(types, apps, reasons, since, until, zone)
-    return (event for batch in _batches(source, zone, strict) for event in in_cluster(wanted.apply(batch), cluster))
+    batches = _batches(source, zone, strict, fields=read_fields((fields or {}).items()))
+    return (event for batch in batches for event in in_cluster(wanted.apply(batch), cluster))
 
 
 def explain(events: Iterable[Event], *, at: When = None) -> "Diagnosis":
@@ -178,6 +182,7 @@ def _batches(
     tasks_of: list[str] | None = None,
     report: RunReport | None = None,
     warns: bool = True,
+    fields: Fields = NO_FIELDS,
 ) -> Iterator[list[Event]]:
     failures = []
 
@@ -192,10 +197,10 @@ def _batches(
     content = _content_of(source)
     reader: Reading | Decoder
     if isinstance(content, list):
-        reader = Reading(Inputs(content, zone, tasks_of=tasks_of), report)
+        reader = Reading(Inputs(content, zone, tasks_of=tasks_of, fields=fields), report)
         yield from reader.batches()
     else:
-        reader = Decoder(zone, report)
+        reader = Decoder(zone, report, fields=fields)
         yield from (events for events, _ in flushing_when_quiet(reader, content))
     yield reader.flush()
     if failures:

@@ -17,7 +17,7 @@ from rich.console import Console
 import logmine
 from logmine.decoding.decoder import Decoder
 from logmine.decoding.reading import Progress
-from logmine.decoding.splitter import Unsupported
+from logmine.decoding.sniffing import Unsupported
 from logmine.errors import OutputError
 from logmine.model.events import from_json, to_json_lines
 from logmine.outputs.state_file import decode_state, encode_state

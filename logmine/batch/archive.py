@@ -49,6 +49,7 @@ def check_inputs(directory: AnyPath, files: Sequence[File], prunes: bool) -> Non
 def _key(job: Job) -> str:
     """Return a digest of all that decides a piece's events, apart from its content and what came before it."""
     where = f"{job.piece.start} {job.piece.end} {job.piece.whole}"
+    where = " ".join([where, *job.piece.fields.as_flags()])
     return event_id(f"{logmine.__version__}  {_zone(job)} {job.filter} {job.cluster} {where}")
 
 

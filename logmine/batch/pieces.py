@@ -12,9 +12,10 @@ from xxhash import xxh3_128, xxh3_128_hexdigest
 from logmine.decoding.decoder import Decoder
 from logmine.decoding.splitter import Splitter
 from logmine.errors import InputError
-from logmine.inputs.items import BLOCK, ReadPosition
+from logmine.inputs.items import BLOCK, Mode, ReadPosition
 from logmine.inputs.paths import File, archive_kind, read_file
 from logmine.inputs.streams import decompressed, reading
+from logmine.logs.shippers.table import NO_FIELDS, Fields
 from logmine.model.events import Event
 from logmine.run_report import RunReport
 
@@ -32,6 +33,9 @@ class Piece(Struct, frozen=True):
     # A compressed file, an archive or a JSON document cannot be entered in the middle.
     whole: bool
     ends_file: bool = True
+    fields: Fields = NO_FIELDS
+    # What the start of the file has shown it to be.
+    mode: Mode = "log"
 
 
 def piece_bytes_for(total: int, workers: int) -> int:
@@ -42,22 +46,23 @@ def piece_bytes_for(total: int, workers: int) -> int:
     return min(max(total // (workers * _PIECES_PER_WORKER) + 1, PIECE_BYTES), _LARGEST_PIECE)
 
 
-def plan(files: Iterable[File], piece_bytes: int = PIECE_BYTES) -> list[Piece]:
+def plan(files: Iterable[File], piece_bytes: int = PIECE_BYTES, fields: Fields = NO_FIELDS) -> list[Piece]:
     """Cut files into pieces of about `piece_bytes`."""
     pieces = []
     for file in files:
         size = file.size()
-        cuts = _cuts(file, size, piece_bytes) if size > piece_bytes else []
-        pieces += [Piece(file, start, end, not cuts, end == size) for start, end in pairwise([0, *cuts, size])]
+        cuts, mode = _cuts(file, size, piece_bytes, fields) if size > piece_bytes else ([], "log")
+        for start, end in pairwise([0, *cuts, size]):
+            pieces.append(Piece(file, start, end, not cuts, end == size, fields, mode))
     return pieces
 
 
-def _cuts(file: File, size: int, piece_bytes: int) -> list[int]:
-    """Return the offsets to cut a file at: just after the first newline past each multiple of `piece_bytes`."""
+def _cuts(file: File, size: int, piece_bytes: int, fields: Fields) -> tuple[list[int], Mode]:
+    """Return the offset after the first newline past each multiple of `piece_bytes`, and the file's mode."""
     cuts: list[int] = []
     try:
         with reading(file.name), file.open(skips=True) as raw:
-            log_start = _log_begins_by(raw) if decompressed(raw) is raw else None
+            log_start, mode = _log_begins_by(raw, fields) if decompressed(raw) is raw else (None, "log")
             for offset in range(piece_bytes, size, piece_bytes) if log_start else ():
                 if offset >= max([log_start or 0, *cuts[-1:]]):
                     raw.seek(offset)
@@ -66,23 +71,23 @@ def _cuts(file: File, size: int, piece_bytes: int) -> list[int]:
                     cuts.append(raw.tell())
     except InputError:
         # Reading it as a whole will report the fault.
-        return []
-    return [cut for cut in cuts if cut < size]
+        return [], "log"
+    return [cut for cut in cuts if cut < size], mode
 
 
-def _log_begins_by(raw: IO[bytes]) -> int | None:
-    """Return an offset by which the file has shown itself to be a log, or None."""
-    decoder = Decoder("UTC", RunReport())
+def _log_begins_by(raw: IO[bytes], fields: Fields) -> tuple[int | None, Mode]:
+    """Return an offset by which the file has shown itself to be a log that is oldest first, and its mode."""
+    decoder = Decoder("UTC", RunReport(), fields=fields)
     if archive_kind(raw.read(512)):
-        return None
+        return None, "log"
     raw.seek(0)
-    while raw.tell() < 16 * BLOCK and (line := raw.readline(BLOCK)):
+    while raw.tell() < 20 * BLOCK and (line := raw.readline(BLOCK)):
         decoder.feed(line)
-        if decoder.position().mode == "log":
-            return raw.tell()
-        if decoder.is_in_long_document:
+        if decoder.position().mode in ("log", "shipped"):
+            return raw.tell(), decoder.position().mode
+        if decoder.is_in_long_document or decoder.is_reordering:
             break
-    return None
+    return None, "log"
 
 
 def _blocks(piece: Piece) -> Iterator[bytes]:
@@ -133,10 +138,14 @@ def digest_of_start(file: File, size: int | None = None) -> tuple[int, str]:
 
 def read_piece(decoder: Splitter, piece: Piece) -> Iterator[list[Event]]:
     if piece.whole:
-        yield from map(decoder.take, read_file(decoder.report, piece.file))
+        try:
+            for item in read_file(decoder.report, piece.file):
+                yield from decoder.take(item)
+        except InputError as error:
+            decoder.report.fail(error)
         return
     if piece.start:
-        decoder.resume(piece.file.name, ReadPosition(piece.start, decoder.position().line, "log"))
+        decoder.resume(piece.file.name, ReadPosition(piece.start, decoder.position().line, piece.mode))
     else:
         decoder.start(piece.file.name, piece.file.found)
     try:
@@ -145,3 +154,5 @@ def read_piece(decoder: Splitter, piece: Piece) -> Iterator[list[Event]]:
         decoder.report.fail(error)
     if piece.ends_file:
         yield decoder.end_input()
+    else:
+        yield from decoder.release()

@@ -95,7 +95,7 @@ class _Surveyor:
 def survey(piece: Piece, lead_in: int) -> Survey:
     """Survey a piece, on a worker. Line numbers count from the start of the piece."""
     surveyor = _Surveyor(lead_in)
-    splitter = Splitter(surveyor, {}, RunReport())
+    splitter = Splitter(surveyor, {}, RunReport(), fields=piece.fields)
     for _ in read_piece(splitter, piece):
         pass
     return Survey(surveyor.steps(), splitter.position().line)

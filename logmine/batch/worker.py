@@ -114,7 +114,8 @@ def run_job(job: Job, output: AnyPath, archives: bool) -> Outcome:
     report = _WorkerReport()
     inventory = _Inventory()
     splicer = Splicer(job.cluster) if job.filter.takes_every_rejection and not archives else None
-    decoder = Decoder(job.zone, report, msgspec.json.decode(job.start_state, type=DecoderState), splicer)
+    state = msgspec.json.decode(job.start_state, type=DecoderState)
+    decoder = Decoder(job.zone, report, state, splicer, job.piece.fields)
     with writing(output), output.open("wb") as lines, ExitStack() as stack:
         # Most pieces have nothing unreadable, and in a store each file costs several requests.
         unparsed = cache(lambda: stack.enter_context(unparsed_beside(output).open("wb")))

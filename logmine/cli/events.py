@@ -8,6 +8,7 @@ from click.core import ParameterSource
 
 from logmine.cli.options import SETTINGS, Grouped, Options, Written, service_option, shared_options
 from logmine.cli.run import Run
+from logmine.decoding.reading import kind_of
 from logmine.errors import OutputError, SettingError
 from logmine.outputs.formats import FORMATS, file_opener
 from logmine.outputs.json_lines import JsonLines
@@ -33,6 +34,17 @@ Exit status: 0 all was read and delivered, 1 an input or a delivery failed, 2 wr
 """
 
 
+def _check_no_loop(options: Options) -> None:
+    """Refuse to write to a topic that is being read, which would feed each event back in for ever."""
+    for name in options.names if options.kafka else ():
+        brokers, _, topic = name.partition("://")[2].partition("/")
+        if kind_of(name) == "topic" and topic == options.topic:
+            from logmine.inputs.kafka_client import share_a_broker
+
+            if share_a_broker(brokers, options.kafka or ""):
+                raise SettingError(f"the topic {topic} is an input; write to another one with --topic")
+
+
 @click.command(cls=Grouped, context_settings=SETTINGS, epilog=_EXAMPLES)
 @shared_options()
 @service_option(
@@ -51,8 +63,8 @@ def events(file_format: str | None, **flags: Any) -> None:
     """Write one JSON line for each offer that Marathon turned down: which app, which host, why, and by how much.
 
     An INPUT is a file, a directory, - (the default), an http(s):// or s3:// URL, kafka://HOST:PORT/TOPIC or
-    kube://[CONTEXT]. It can hold a log, the JSON of Marathon, Mesos or YuniKorn, kubectl's output, or logmine's own
-    events, compressed or not.
+    kube://[CONTEXT]. It can hold a log, also in a shipper's JSON or CSV, the JSON of Marathon, Mesos or YuniKorn,
+    kubectl's output, or logmine's own events, compressed or not.
 
     The name given to -o decides: events.csv is CSV, and .gz, .bz2, .xz or .zst compresses.
     """
@@ -60,6 +72,7 @@ def events(file_format: str | None, **flags: Any) -> None:
     options.topic = (_TOPIC if options.topic is None else options.topic) if options.kafka else None
     if click.get_current_context().get_parameter_source("topic") is ParameterSource.COMMANDLINE and not options.kafka:
         raise SettingError("--topic needs --kafka; to read a topic, give kafka://HOST:PORT/TOPIC")
+    _check_no_loop(options)
     run = Run(options, options.filter())
     output = str(options.output or ("" if options.kafka or options.output_dir else "-"))
     if file_format == "csv" and not output:

@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from logmine.decoding.reading import Inputs, has_one_host, kind_of
 from logmine.errors import SettingError
+from logmine.logs.shippers.table import read_fields
 from logmine.model.events import EVENT_TYPES
 from logmine.model.filters import Filter, make_filter
 from logmine.model.reasons import CATEGORY
@@ -95,6 +96,13 @@ _SHARED = (
         "--timezone", metavar="ZONE", help="Of Marathon's clock, unless the input shows it. Default: this machine's."
     ),
     _option(
+        "--field",
+        "fields",
+        multiple=True,
+        metavar="NAME=PATH",
+        help="Where a shipper's JSON or CSV has the message, time, host, pid or order. Repeats.",
+    ),
+    _option(
         "--cluster", metavar="NAME", multiple=True, callback=_only_one, help="The cluster that these inputs are from."
     ),
     _option("-o", "--output", type=Written(), metavar="FILE", help="Write here instead of standard output."),
@@ -124,7 +132,7 @@ _SHARED = (
 )
 LIVE_FLAGS = ("--follow", "--journal", "--interval", "--listen")
 _OF_A_SERVICE = {
-    *(*LIVE_FLAGS, "--type", "--timezone", "--cluster"),
+    *(*LIVE_FLAGS, "--type", "--timezone", "--field", "--cluster"),
     *("--ca-file", "--header-file", "--kafka-config", "--kafka-timeout"),
 }
 
@@ -172,6 +180,7 @@ class Options(Struct, kw_only=True):
     since: str | None = None
     until: str | None = None
     timezone: str | None
+    fields: tuple[str, ...] = ()
     cluster: str | None
     output: Path | None
     unparsed: Path | None
@@ -266,6 +275,7 @@ class Options(Struct, kw_only=True):
             self.header_file,
             tasks_of,
             has_one_host([*self.names, *definitions]),
+            read_fields(pair.partition("=")[::2] for pair in self.fields),
         )
 
     def _written(self) -> Iterable[AnyPath]:

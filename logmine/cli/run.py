@@ -198,7 +198,7 @@ class Run:
     def _confirm(self, state: "StateFile | None" = None, reading: Reading | None = None) -> None:
         for sink in self._sinks:
             sink.confirm()
-        if state and reading:
+        if state and reading and reading.can_checkpoint:
             state.save(reading.progress())
 
     def _say_status_when_due(self) -> None:
@@ -258,7 +258,8 @@ class Run:
             if self.report.totals.failed_inputs and not files:
                 return
         jobs = options.jobs or (_cores() if total >= _PARALLEL_FROM_BYTES else 1)
-        pieces = plan(files, PIECE_BYTES if options.output_dir or options.scheduler else piece_bytes_for(total, jobs))
+        piece_bytes = PIECE_BYTES if options.output_dir or options.scheduler else piece_bytes_for(total, jobs)
+        pieces = plan(files, piece_bytes, self.inputs.fields)
         jobs = min(jobs, max(len(pieces), 1))
         # Entered first, so that it is removed after the workers have stopped writing to it.
         spool = Path(stack.enter_context(TemporaryDirectory(prefix="logmine-", ignore_cleanup_errors=True)))
@@ -266,6 +267,8 @@ class Run:
             dask_workers(options.scheduler) if options.scheduler else local_workers(jobs, forks=not options.objects)
         )
         made_with = options.typed_filters() | ({"--cluster": [options.cluster]} if options.cluster else {})
+        if options.fields:
+            made_with["--field"] = self.inputs.fields.as_flags()
         archive = None
         if options.output_dir:
             archive = stack.enter_context(open_archive(options.output_dir, made_with, options.prune))

@@ -1,5 +1,6 @@
 """From what an input yields to events."""
 
+import re
 import time
 from collections.abc import Iterable, Iterator
 from datetime import tzinfo
@@ -10,9 +11,22 @@ from msgspec import Struct, field
 
 from logmine.decoding.documents import unexpected_shapes
 from logmine.decoding.splitter import Splitter
+from logmine.decoding.topic_log import TopicStream, topic_entries
 from logmine.decoding.unopened_log import UnopenedLog
 from logmine.errors import InputError
-from logmine.inputs.items import Document, InputItem, Messages, Opened, Paused, Poll, only_new
+from logmine.inputs.items import (
+    POLL_SECONDS,
+    Document,
+    InputItem,
+    Messages,
+    Opened,
+    Paused,
+    Poll,
+    ReadPosition,
+    only_new,
+)
+from logmine.logs.shippers.entries import LOG_TEXT
+from logmine.logs.shippers.table import NO_FIELDS, Fields
 from logmine.model.events import Event, Heartbeat, Source, event_id
 from logmine.model.time import format_time
 from logmine.run_report import RunReport
@@ -23,6 +37,8 @@ from logmine.schedulers.shared.splicing import Splicer
 # After this long without a word from the scheduler, what is open is written.
 QUIET_SECONDS = 2.0
 HEARTBEAT_SECONDS = 60.0
+# How a saved event is told from a shipper's record, without parsing either.
+_EVENT_KEY = re.compile(rb'"schema"\s*:\s*\d')
 
 
 class DecoderState(Struct):
@@ -30,6 +46,9 @@ class DecoderState(Struct):
     documents: ReaderState = field(default_factory=dict)
     # Of the input read last.
     line: int = 0
+    # Of a topic: the writers of its log lines, and whether it holds saved events.
+    streams: dict[str, TopicStream] = field(default_factory=dict)
+    has_events: bool = False
 
 
 class Decoder(Splitter):
@@ -41,31 +60,69 @@ class Decoder(Splitter):
         report: RunReport,
         state: DecoderState | None = None,
         splicer: Splicer | None = None,
+        fields: Fields = NO_FIELDS,
     ) -> None:
         state = state or DecoderState()
         open_log = partial(LOG_FORMAT.reader, zone, report, state.log, splicer)
         self.log = open_log() if state.log else UnopenedLog(open_log)
+        self._streams, self._has_events = state.streams, state.has_events
         # What is open is left to the next run.
         self.leaves_open = False
         self._heartbeat_due = time.monotonic() + HEARTBEAT_SECONDS
-        super().__init__(self.log, state.documents, report, state.line, zone)
+        super().__init__(self.log, state.documents, report, state.line, zone, fields)
 
     def state(self) -> DecoderState:
         """Return a view of the live state, to be serialised at once."""
-        return DecoderState(self.log.state(self._line), self._documents, self._line)
+        return DecoderState(self.log.state(self._line), self._documents, self._line, self._streams, self._has_events)
 
-    def take(self, item: InputItem) -> list[Event]:
+    def take(self, item: InputItem) -> Iterator[list[Event]]:
         if isinstance(item, Messages):
-            self.report.totals.lines += len(item.records)
-            messages = ((value, Source(f"{item.name}[{part}]@{at}")) for part, at, value in item.records)
-            return [event for message in messages for event in self.read_event(*message)]
-        if isinstance(item, Document):
-            return self.read_document(item.content, item.name)
-        if isinstance(item, Poll):
-            return self._poll(item)
-        if isinstance(item, Paused):
-            self._pause(item.size, item.fresh)
-        return super().take(item)
+            yield self._messages(item)
+        elif isinstance(item, Document):
+            yield self._given_document(item)
+        elif isinstance(item, Poll):
+            yield self._poll(item)
+        elif isinstance(item, Paused):
+            yield from self._pause(item.size, item.fresh)
+        else:
+            yield from super().take(item)
+
+    def _take_all(self, items: list[InputItem]) -> list[Event]:
+        return [event for item in items for events in self.take(item) for event in events]
+
+    def _given_document(self, document: Document) -> list[Event]:
+        if not self._unwrapper.is_surely_shipped(document.content):
+            return self.read_document(document.content, document.name)
+        self.start(document.name)
+        entries = self._unwrapper.document(document.content, Source(document.name))
+        return self._feed.entries(entries) + self.end_input()
+
+    def _messages(self, messages: Messages) -> list[Event]:
+        """Read a topic's saved events and log lines."""
+        if self._name != messages.name:
+            self.resume(messages.name, ReadPosition(line=self._line, mode="shipped"))
+        self._has_events = self._has_events or any(_EVENT_KEY.search(each.value) for each in messages.records)
+        events: list[Event] = []
+        lines = []
+        for each in messages.records:
+            if self._has_events and (_EVENT_KEY.search(each.value) or not self._is_log(each.value)):
+                self.report.totals.lines += 1
+                events += self.read_event(each.value, Source(f"{messages.name}[{each.partition}]@{each.offset}"))
+            else:
+                lines.append(each)
+        events += self._feed.entries(topic_entries(self._unwrapper, lines, self._streams))
+        return events + self._unwrapper.take_notices()
+
+    def _is_log(self, value: bytes) -> bool:
+        """Say whether a message among saved events belongs to a log."""
+        return bool(self._streams or LOG_TEXT.search(value.decode(errors="replace")))
+
+    def catch_up(self) -> Iterator[list[Event]]:
+        """Read what is held, if a followed file is at its end for now, or a pipe is plainly a live one."""
+        if self._feed.is_holding and (self._opened.checkpoint or not self._feed.may_be_newest_first):
+            events = yield from self._while_draining(self._feed.release())
+            self._move_checkpoint()
+            yield events
 
     def _poll(self, poll: Poll) -> list[Event]:
         try:
@@ -73,9 +130,7 @@ class Decoder(Splitter):
                 with unexpected_shapes():
                     events = poll.content(self._documents)
             else:
-                events = only_new(
-                    [*(e for each in poll.content for e in self.take(each)), *self.flush()], poll.checkpoint
-                )
+                events = only_new([*self._take_all(poll.content), *self.flush()], poll.checkpoint)
         except InputError as error:
             named = InputError(f"{poll.name}: {error}")
             if not poll.repeats or self.report.health[poll.name].read_at is None:
@@ -97,8 +152,9 @@ class Decoder(Splitter):
         identity = event_id(f"heartbeat {poll.name} {now}")
         return [Heartbeat(id=identity, time=now, scheduler=poll.alive, app_id=None, source=Source(poll.name))]
 
-    def _pause(self, size: int, fresh: bool) -> None:
+    def _pause(self, size: int, fresh: bool) -> Iterator[list[Event]]:
         """Note that a file which is being written ends in mid-line or mid-attempt. The next run finishes that."""
+        yield from self.catch_up()
         half_a_line = self.position().offset < size
         self.leaves_open = fresh and (half_a_line or self.log.expects_more())
         if half_a_line or self.leaves_open:
@@ -107,12 +163,15 @@ class Decoder(Splitter):
 
     def flush(self, ended: bool = True) -> list[Event]:
         """Return the events of all that is open, since no more is coming, for now or for good."""
-        return self.log.flush() + (self._blocks.flush(ended) if self._blocks else [])
+        # A log that is newest first is read only at its end, since all that is yet to come is older.
+        held = [] if self.is_reordering or self._opened.checkpoint or self._opened.refused else self._feed.release_all()
+        return held + self.log.flush() + (self._blocks.flush(ended) if self._blocks else [])
 
     def activity(self) -> object:
         """Return a value that changes whenever the scheduler says more, and not when other daemons do."""
         records = self.report.totals.log_records
-        return records, self.log.unfinished_size(), self._cutter.held, self._blocks and self._line
+        is_waiting = self._blocks or self._feed.is_holding
+        return records, self.log.unfinished_size(), self._cutter.held, is_waiting and self._line
 
 
 def flushing_when_quiet(
@@ -130,12 +189,17 @@ def flushing_when_quiet(
             if isinstance(item, bytes):
                 report.reached(name)
             if not isinstance(item, float):
-                yield decoder.take(item), False
+                yield from ((events, False) for events in decoder.take(item))
                 continue
+            if item >= POLL_SECONDS:
+                yield from ((events, False) for events in decoder.catch_up())
             if activity != (activity := decoder.activity()):
                 quiet = 0.0
             was_quiet, quiet = quiet >= QUIET_SECONDS, quiet + item * sharers
-            yield decoder.flush(ended=False) if quiet >= QUIET_SECONDS and not was_quiet else [], True
+            if quiet >= QUIET_SECONDS and not was_quiet:
+                yield decoder.flush(ended=False), True
+            else:
+                yield [], True
     except InputError as error:
         report.lost(name, str(error))
         report.fail(error)

@@ -17,13 +17,16 @@ from logmine.schedulers.registry import SCHEDULERS
 from logmine.schedulers.shared.grammar import Unreadable
 
 _WITH_OFFSET = re.compile(r"[\d-]{10}[T ][\d:.]+(?:Z|[+-]\d\d(?::?\d\d)?)")
-_OTHER_MODES = "journalctl's json-pretty and verbose modes are not read; use -o json, or no -o at all"
 
 _UNFINISHED = "the batch that wrote these parts did not finish; run it again"
 
 
 def is_event(document: object) -> bool:
     return isinstance(document, dict) and document.keys() >= {"schema", "type", "id"}
+
+
+class UnknownDocument(InputError):
+    """The JSON is no scheduler's."""
 
 
 class BrokenJson(InputError):
@@ -64,7 +67,7 @@ def read_document(document: Any, source: Source, reader_state: ReaderState, repo
             results = (each.read_document(document, source, reader_state, report) for each in SCHEDULERS.values())
             events = next((each for each in results if each is not None), None)
     if events is None:
-        raise InputError(_describe_unknown(items[0]))
+        raise UnknownDocument(_describe_unknown(items[0]))
     report.totals.documents += 1
     return report.with_notices(events)
 
@@ -87,11 +90,9 @@ def _in_utc(value: Any, key: str = "") -> Any:
 
 def _describe_unknown(document: Any) -> str:
     keys = document.keys() if isinstance(document, dict) else set()
-    if "__CURSOR" in keys:
-        return _OTHER_MODES
     if keys >= {"schema", "apps"}:
         return "this is a report of `logmine why --json` or `logmine fit --json`, not events"
     if "message" in keys and (len(keys) <= 3 or document.get("kind") == "Status"):
         return f"the JSON is a server's error reply: {str(document['message'])[:200]}"
     known = ", ".join(each.reads for each in SCHEDULERS.values())
-    return f"the JSON is of an unknown kind; logmine reads {known} and its own events"
+    return f"the JSON is of an unknown kind; logmine reads {known}, logs in a shipper's JSON and its own events"

@@ -18,6 +18,7 @@ from logmine.inputs.items import POLL_SECONDS, FileCheckpoint, InputItems, Journ
 from logmine.inputs.paths import File, list_files, printable, read_file
 from logmine.inputs.rotation import series_and_age
 from logmine.inputs.streams import read_open_file
+from logmine.logs.shippers.table import NO_FIELDS, Fields
 from logmine.model.events import Event
 from logmine.model.filters import Typed
 from logmine.run_report import Health, RunReport
@@ -49,6 +50,7 @@ class Inputs(Struct, frozen=True):
     tasks_of: Sequence[str] | None = None
     # Every URL of the run is on one host, which then gets the credentials without asking for them.
     has_one_host: bool = False
+    fields: Fields = NO_FIELDS
 
     @property
     def live(self) -> bool:
@@ -149,6 +151,11 @@ class Reading:
         ending = [each for each in self._decoders.values() if not (each.leaves_open and self._resumable)]
         return [event for each in ending for event in each.flush()]
 
+    @property
+    def can_checkpoint(self) -> bool:
+        """Say whether `progress` fits the events so far. It does not while a sorted input is half read."""
+        return not any(each.is_draining for each in self._decoders.values())
+
     def progress(self) -> Progress:
         """Return a view of the live state, to be serialised at once."""
         self._progress.decoders |= {key: decoder.state() for key, decoder in self._decoders.items()}
@@ -158,7 +165,7 @@ class Reading:
         """Return the decoder of this key. Inputs read side by side have one each; those read in turn share one."""
         if key not in self._decoders:
             state = self._progress.decoders.get(key)
-            self._decoders[key] = Decoder(self._inputs.zone, self._report, state, self._splicer)
+            self._decoders[key] = Decoder(self._inputs.zone, self._report, state, self._splicer, self._inputs.fields)
         return self._decoders[key]
 
     def _open(self, kind: str, names: list[str]) -> Iterator[_Source]:

@@ -1,23 +1,30 @@
 """Feeds an input's bytes to the reader that their content calls for.
 
 An input starts undecided, and stays so through prose, prompts and whole JSON documents. A log line settles it as
-a log, and a saved event as a file of events; from then on it is read by the block.
+a log, a shipper's record or header as a shipped log, and a saved event as a file of events. From then on it is read
+by the block.
 """
 
 import re
+from collections.abc import Generator, Iterator
 from datetime import tzinfo
+from itertools import chain
 
 import msgspec
-from stringzilla import contains
 
-from logmine.decoding.documents import BrokenJson, is_event, load, read_document, unexpected_shapes
-from logmine.decoding.json_after_log import JsonAfterLog
+from logmine.decoding.documents import BrokenJson, UnknownDocument, is_event, load, read_document, unexpected_shapes
+from logmine.decoding.log_feed import LogFeed
 from logmine.decoding.scanner import OPENING, Broken, DocumentScanner, TooDeep, TooLarge, Torn
+from logmine.decoding.sniffing import ENOUGH_TO_TELL, KLOG_BLOCK, LOG_LINE, Unsupported, check_not_csv, check_supported
+from logmine.decoding.unwrapping import Unwrapper, is_fluentd_line
 from logmine.errors import InputError
 from logmine.inputs.items import BLOCK, Ended, InputItem, Opened, ReadPosition
 from logmine.logs.journal_export import SIGNATURES, ExportCutter
-from logmine.logs.layouts import as_typed, is_log_entry, to_plain_layout
+from logmine.logs.layouts import as_typed
 from logmine.logs.lines import LineCutter
+from logmine.logs.shippers.csv_rows import CsvRows, read_header
+from logmine.logs.shippers.entries import EntryReader, field_advice
+from logmine.logs.shippers.table import NO_FIELDS, Fields
 from logmine.model.events import UNSUITABLE, Event, Source, from_json, notice
 from logmine.run_report import RunReport
 from logmine.schedulers.base import LargeReader, ReaderState, TextReader
@@ -25,23 +32,11 @@ from logmine.schedulers.registry import SCHEDULERS
 
 # An input that has gone this many lines without a document is a log.
 _LONGEST_PREAMBLE = 1_000
-
 # So is one that has more lines of a Go program's log than a command's warnings come to.
 _MOST_GO_LINES = 12
-_ENOUGH_TO_TELL = 4_096
+# The header of a CSV file can stand below a title.
+_LONGEST_TITLE = 10
 _LINE = re.compile(rb"[^\r\n]*+(?:\n|\r\n|\r(?=[^\n]))")
-_LOG_LINE = re.compile(rb"\[\d{4}-\d\d-\d\d \d\d:\d\d:\d\d[,.]\d{3}\] ")
-_REFUSED = {
-    rb"\xff\xfe|\xfe\xff|(?:[ -~]\x00){8}|(?:\x00[ -~]){8}": "it is UTF-16; save it as UTF-8 (iconv -f UTF-16)",
-    rb"(?:\xef\xbb\xbf)?type,id,time,scheduler,": "logmine's CSV omits keys, and is not read back; save JSON lines",
-    rb"LPKSHHRH": "it is a binary journal file; pipe `journalctl --file FILE -o json --all` into logmine",
-    rb"PK\x03\x04|(?s:.{257})ustar": "it is an archive inside a pipe or another archive; give its path, or unpack it",
-}
-_VERBOSE_JOURNAL = re.compile(rb"\w+ \d{4}-\d\d-\d\d [\d:.]+ \S+ \[s=\w+;i=")
-
-
-class Unsupported(InputError):
-    """An input is in a form that logmine recognises and does not read."""
 
 
 class Splitter:
@@ -52,17 +47,18 @@ class Splitter:
         report: RunReport,
         line: int = 0,
         zone: str | tzinfo | None = None,
+        fields: Fields = NO_FIELDS,
     ) -> None:
-        self._zone = zone
+        self._zone, self._fields = zone, fields
+        self._entry_reader = EntryReader(fields, zone)
         self.report = report
         self._log = log
         self._documents = documents
         self._opened = Opened("")
-        self._line = line
         self.resume("", ReadPosition(line=line))
 
-    def take(self, item: InputItem) -> list[Event]:
-        """Return the events of a stream's start, bytes or end."""
+    def take(self, item: InputItem) -> Iterator[list[Event]]:
+        """Yield the events of a stream's start, bytes or end."""
         opened = self._opened = item if isinstance(item, Opened) else self._opened
         events: list[Event] = []
         try:
@@ -71,16 +67,31 @@ class Splitter:
             elif item is opened:
                 self.start(opened.name, opened.found, opened.checkpoint.position.offset if opened.checkpoint else 0)
             elif isinstance(item, bytes | Ended) and not opened.refused:
-                events = self.feed(item) if isinstance(item, bytes) else self.end_input(item.broken)
-                if opened.checkpoint:
-                    opened.checkpoint.position = self.position()
+                if isinstance(item, Ended):
+                    events = yield from self._while_draining(self.release())
+                events += self.feed(item) if isinstance(item, bytes) else self.end_input(item.broken)
+                self._move_checkpoint()
         except Unsupported as error:
             opened.refused = True
             if opened.found:
                 self.report.warn("skipped", f"{error}; skipped")
             else:
                 self.report.fail(error)
-        return events
+        yield events
+
+    def _while_draining(self, batches: Iterator[list[Event]]) -> Generator[list[Event], None, list[Event]]:
+        """Yield the batches of an input that was put in order, and return the others, to go with the checkpoint."""
+        rest: list[Event] = []
+        for events in batches:
+            rest += events
+            if self.is_draining:
+                yield rest
+                rest = []
+        return rest
+
+    def _move_checkpoint(self) -> None:
+        if self._opened.checkpoint:
+            self._opened.checkpoint.position = self.position()
 
     def start(self, name: str, found: bool = False, offset: int = 0) -> None:
         """Begin an input. One that was `found` lay in a directory or an archive, and may be nothing of ours."""
@@ -89,33 +100,54 @@ class Splitter:
         self._found = found
 
     def resume(self, name: str, position: ReadPosition) -> None:
-        self._name = name
+        self._name, self._start = name, position
         self._found, self._failures_before = False, self.report.totals.failed_inputs
-        self._fed, self._line, self._mode = position.offset, position.line, position.mode
-        self._cutter = (ExportCutter if position.mode == "export" else LineCutter)(
-            self._warn_of_long_line, position.skipping
-        )
+        self._fed, self._mode, self._header = position.offset, position.mode, position.header
+        self._unwrapper = Unwrapper(name, self._entry_reader, self._fields, self.report)
+        probes = position.mode == "new"
+        self._feed = LogFeed(self._log, self._documents, self._zone, self._unwrapper, position.line, probes)
+        cutter = ExportCutter if position.mode == "export" else LineCutter
+        self._cutter = cutter(self._warn_of_long_line, position.skipping)
+        header = read_header(position.header) if position.mode == "csv" else None
+        self._rows = CsvRows(*header) if header else None
         owner = SCHEDULERS.get(position.mode)
         self._blocks = owner and owner.text_reader(None, self._documents, self.report)
-        self._json_after_log = JsonAfterLog(self.report)
         self._undecided = b""
         self._in_prose = position.skipping
         self._scanner: DocumentScanner | None = None
-        self._deferred_error: InputError | None = None
+        # The line of each document that could not be used, and why.
+        self._deferred: list[tuple[int, str]] = []
         # What is read as text below a broken dump is the rest of that dump, and does not excuse it.
         self._broke_in_dump = False
         # After a broken document, its inner objects must not pass for documents.
-        self._deepest_opening = _ENOUGH_TO_TELL
+        self._deepest_opening = ENOUGH_TO_TELL
         self._opening = self._go_lines = 0
+        # Each entry of a reply counts as a line in the events, and not where a message names a broken document.
+        self._added_lines = 0
         self._blocks_gave_events = bool(self._blocks)
 
+    @property
+    def _line(self) -> int:
+        return self._feed.line
+
     def position(self) -> ReadPosition:
+        if self._feed.is_holding:
+            return self._start
         held = self._cutter.held + len(self._undecided) + (self._scanner.size if self._scanner else 0)
-        return ReadPosition(self._fed - held, self._line, self._mode, self._cutter.skipping)
+        header = self._header if self._rows else ""
+        return ReadPosition(self._fed - held, self._line, self._mode, self._cutter.skipping, header)
 
     @property
     def is_in_long_document(self) -> bool:
         return bool(self._scanner and self._scanner.size > BLOCK)
+
+    @property
+    def is_reordering(self) -> bool:
+        return self._feed.is_reordering
+
+    @property
+    def is_draining(self) -> bool:
+        return self._feed.is_draining
 
     def feed(self, data: bytes) -> list[Event]:
         events = []
@@ -125,24 +157,36 @@ class Splitter:
             events += self._decide(block) if self._mode in ("new", "documents") else self._lines(block)
         return events
 
-    def end_input(self, broken: bool = False) -> list[Event]:
-        """Read a last line that has no newline, and report JSON that could not be used."""
+    def release(self) -> Iterator[list[Event]]:
+        """Read the input's last line, and then all that was held back to be put in order, a block at a time."""
         events = self._decide(b"", at_end=True) if self._undecided else []
+        rest = self._cutter.rest()
+        if rest or self._rows:
+            events += self._text(rest, at_end=True)
+        if events:
+            yield events
+        is_reordering = self.is_reordering
+        yield from self._feed.release()
+        if rest and not rest.endswith("\n") and not is_reordering:
+            yield self._log.end_records(self._line)
+
+    def end_input(self, broken: bool = False) -> list[Event]:
+        """Finish the input, and report JSON that could not be used."""
+        events = list(chain.from_iterable(self.release()))
         if self._scanner:
             self._scanner.close()
             self._scanner = None
             self._defer_error("the JSON is broken: it is cut off")
-        if rest := self._cutter.rest():
-            events += self._text(rest)
-            if not rest.endswith("\n"):
-                events += self._log.end_records(self._line)
         events += self._blocks.flush(ended=True) if self._blocks else ()
-        if self._deferred_error and (self._mode == "new" or (self._blocks and self._broke_in_dump)):
+        if self._deferred and (self._mode == "new" or (self._blocks and self._broke_in_dump)):
+            error = self._first_deferred()
             if not self._found:
-                self.report.fail(self._deferred_error)
-            elif self._name.endswith(".json") and "is broken" in str(self._deferred_error):
-                self.report.warn("skipped", f"{self._deferred_error}; skipped")
-        self._deferred_error = None
+                self.report.fail(error)
+            elif "--field" in str(error) or (self._name.endswith(".json") and "is broken" in str(error)):
+                self.report.warn("skipped", f"{error}; skipped")
+        self._deferred.clear()
+        if self._unwrapper.failures and not (self._unwrapper.entries or self._start.offset):
+            self.report.fail(InputError(f"{self._name}: none of its records could be read"))
         totals = self.report.totals
         totals.whole_inputs += not broken and self._mode != "new" and totals.failed_inputs == self._failures_before
         return events
@@ -173,20 +217,16 @@ class Splitter:
         text = self._cutter.feed(data)
         return self._text(text) if text else []
 
-    def _text(self, text: str) -> list[Event]:
+    def _text(self, text: str, at_end: bool = False) -> list[Event]:
         before = self._line
+        if self._rows:
+            return self._csv(self._rows, text, at_end)
         # What was taken for another text can be the prose above a log.
-        if self._blocks and not self._blocks_gave_events and _LOG_LINE.search(text.encode(errors="replace")):
+        if self._blocks and not self._blocks_gave_events and LOG_LINE.search(text.encode(errors="replace")):
             self._mode, self._blocks = "log", None
         if self._mode != "events" and not self._blocks:
-            events = self._log.feed(text := to_plain_layout(text), self._name, before)
-            self._count_lines(self._log.last_line - before)
-            events += self._json_after_log.look(text, self._name, before) if self._mode == "log" else ()
-            for each in SCHEDULERS.values():
-                if any(contains(text, clue) for clue in each.log_markers):
-                    events += each.read_log(text, Source(self._name, before), self._zone, self._documents, self.report)
-            return events
-        self._count_lines(text.count("\n") + (not text.endswith("\n")))
+            return self._feed.text(text, self._mode in ("log", "shipped"), self._mode == "shipped")
+        self._feed.count_lines(text.count("\n") + (not text.endswith("\n")))
         if self._blocks:
             events = self._blocks.feed(as_typed(text), self._name, before)
             self._blocks_gave_events |= bool(events)
@@ -197,9 +237,17 @@ class Splitter:
                 events += self.read_event(line.lstrip("\ufeff"), Source(self._name, number))
         return events
 
-    def _count_lines(self, count: int) -> None:
-        self._line += count
-        self.report.totals.lines += count
+    def _csv(self, rows: CsvRows, text: str, at_end: bool) -> list[Event]:
+        before, entries = self._line, []
+        for line, row in rows.feed(text, before, at_end):
+            if row is None:
+                self._unwrapper.fail(Source(self._name, line), "the row is cut off, or does not fit the header")
+            elif entry := self._unwrapper.record(row, Source(self._name, line)):
+                entry.is_from_store = True
+                entries.append(entry)
+        events = self._feed.entries(entries)
+        self._feed.count_lines(max(before + text.count("\n") - self._line, 0))
+        return events
 
     def _decide(self, data: bytes, at_end: bool = False) -> list[Event]:
         data, self._undecided = self._undecided + data, b""
@@ -209,7 +257,7 @@ class Splitter:
             if self._mode not in ("new", "documents"):
                 return events + self._lines(data[at:])
             if self._scanner:
-                step = BLOCK if self._scanner.size > BLOCK else _ENOUGH_TO_TELL * 4
+                step = BLOCK if self._scanner.size > BLOCK else ENOUGH_TO_TELL * 4
                 at += self._scan(self._scanner, data[at : at + step], events)
                 if self._undecided:
                     data, at, self._undecided = self._undecided + data[at:], 0, b""
@@ -219,7 +267,7 @@ class Splitter:
                 continue
             whole = _LINE.match(data, at)
             line = whole[0] if whole else data[at:]
-            if not (whole or at_end or self._in_prose or len(line) >= _ENOUGH_TO_TELL):
+            if not (whole or at_end or self._in_prose or len(line) >= ENOUGH_TO_TELL):
                 self._undecided = line
                 break
             opening = None if self._in_prose else OPENING.match(line)
@@ -236,28 +284,49 @@ class Splitter:
         return events
 
     def _judge_line(self, line: bytes) -> list[Event]:
-        for pattern, why in _REFUSED.items() if self._line == 0 else ():
-            if re.match(pattern, line):
-                raise Unsupported(f"{self._name}: {why}")
-        if _VERBOSE_JOURNAL.match(line):
-            raise Unsupported(f"{self._name}: journalctl's verbose mode is not read; use -o json, or no -o at all")
+        """Settle the mode, if the line shows it."""
+        check_supported(line, self._name, is_first=self._line == 0)
         if hint := next(filter(None, (each.unsupported_format_hint(line) for each in SCHEDULERS.values())), None):
             self.report.totals.cli_tables += 1
             source = Source(self._name, self._line + 1)
             self.report.warn("table", f"{source.where}: {hint}", most=1)
-            return [notice(UNSUITABLE, source, line, message=hint)]
+            return [*self._feed.release_all(), notice(UNSUITABLE, source, line, message=hint)]
         self._go_lines += b".go:" in line
-        is_long = self._line >= _LONGEST_PREAMBLE or self._go_lines >= _MOST_GO_LINES
+        is_long = self._line >= _LONGEST_PREAMBLE or self._go_lines >= _MOST_GO_LINES or KLOG_BLOCK.search(line[:1000])
+        text = line[:ENOUGH_TO_TELL].decode(errors="replace")
+        if self._line == 0:
+            self._header = text
         if line.removeprefix(b"\xef\xbb\xbf").startswith(SIGNATURES):
             self._mode, self._cutter = "export", ExportCutter(self._warn_of_long_line)
-        elif _LOG_LINE.search(line, 0, _ENOUGH_TO_TELL) or (
-            self._mode == "new" and is_long and not self._deferred_error
-        ):
+        elif is_fluentd_line(text):
+            self._begin_shipped("shipped")
+        elif self._is_csv_header(text):
+            self._begin_shipped("csv")
+        elif LOG_LINE.search(line, 0, ENOUGH_TO_TELL):
+            check_not_csv(self._header, text, self._name)
+            self._mode = "log"
+        elif self._mode == "new" and is_long and not self._deferred:
             self._mode = "log"
         for each in SCHEDULERS.values() if self._mode in ("new", "documents") else ():
             if blocks := each.text_reader(line.replace("\u00a0".encode(), b" "), self._documents, self.report):
                 self._mode, self._blocks = each.name, blocks
+                return self._feed.release_all()
         return []
+
+    def _is_csv_header(self, line: str) -> bool:
+        """Say whether the line names a column of messages. If so, the rows below it are read from here on."""
+        header = read_header(line) if self._line < _LONGEST_TITLE and self._mode == "new" else None
+        if not (header and self._entry_reader.is_header(header[1], is_first=self._line == 0)):
+            return False
+        self._header, self._rows = line, CsvRows(*header)
+        return True
+
+    def _begin_shipped(self, mode: str) -> None:
+        """Settle the input as a shipper's. The JSON that could not be used so far was its first records."""
+        self._mode = mode
+        for line, why in self._deferred:
+            self._unwrapper.fail(Source(self._name, line), why)
+        self._deferred.clear()
 
     def _scan(self, scanner: DocumentScanner, data: bytes, events: list[Event]) -> int:
         """Give `data` to the open document, and say how much of it was used."""
@@ -266,19 +335,19 @@ class Splitter:
         except TooLarge as limit:
             self._scanner = None
             self._defer_error(f"the JSON document is past the limit of {limit}", now=True)
-            self._count_lines(scanner.newlines - data.count(b"\n"))
+            self._feed.count_lines(scanner.newlines - data.count(b"\n"))
             self._deepest_opening, self._in_prose, self._cutter.skipping = self._opening, True, True
             return 0
         except Broken as broken:
             scanner.close()
             self._scanner = None
-            head = scanner.head + data[:_ENOUGH_TO_TELL]
+            head = scanner.head + data[:ENOUGH_TO_TELL]
             self._broke_in_dump |= any(each.large_reader(head) for each in SCHEDULERS.values())
             # The line that broke it may be the next document, or a log line.
             line_start = data.rfind(b"\n", 0, broken.at) + 1
             below = 0 if isinstance(broken, TooDeep | Torn) else scanner.newlines + data.count(b"\n", 0, line_start)
             self._defer_error(f"the JSON is broken: {broken}", now=isinstance(broken, TooDeep), below=below)
-            self._count_lines(scanner.newlines + data.count(b"\n", 0, line_start))
+            self._feed.count_lines(scanner.newlines + data.count(b"\n", 0, line_start))
             self._deepest_opening = self._opening
             self._in_prose = not line_start and (not scanner.newlines or scanner.open_line is None)
             self._undecided = b"" if line_start else scanner.open_line or b""
@@ -290,33 +359,57 @@ class Splitter:
             events += self._document(scanner)
         except InputError as error:
             self._defer_error(str(error), below=error.lines_before if isinstance(error, BrokenJson) else 0)
-        self._count_lines(scanner.newlines)
+        self._feed.count_lines(scanner.newlines)
         return end
 
     def _document(self, scanner: DocumentScanner) -> list[Event]:
         if scanner.reader:
             return self._large(scanner.reader, scanner.mapped())
         document, one_line = load(raw := scanner.take()), not scanner.newlines
-        if one_line and is_log_entry(document):
-            self._mode = "log"
-            return [event for start in range(0, len(raw), BLOCK) for event in self._lines(raw[start : start + BLOCK])]
-        events = self.read_document(document, self._name)
+        if self._unwrapper.is_surely_shipped(document):
+            return self._shipped(document, raw)
+        try:
+            events = self.read_document(document, self._name)
+        except UnknownDocument as error:
+            if self._unwrapper.may_be_shipped(document):
+                return self._shipped(document, raw)
+            advice = field_advice(document)
+            raise InputError(f"the JSON is of an unknown kind; {advice}") if advice else error from None
         self._mode = "events" if one_line and is_event(document) else "documents"
-        if self._deferred_error:
-            self.report.fail(self._deferred_error)
-            self._deferred_error = None
-        return events
+        if self._deferred:
+            self.report.fail(self._first_deferred())
+            self._deferred.clear()
+        return self._feed.release_all() + events
+
+    def _shipped(self, document: object, raw: bytes) -> list[Event]:
+        if b"\n" not in raw and not self._unwrapper.is_batch(document):
+            self._begin_shipped("shipped")
+            return [event for start in range(0, len(raw), BLOCK) for event in self._lines(raw[start : start + BLOCK])]
+        # A batch can be far longer than a line may be, so the next ones are read as documents too.
+        self._begin_shipped("documents")
+        entries = self._unwrapper.document(document, Source(self._name, self._line + 1 - self._added_lines))
+        self.report.totals.lines -= len(entries)
+        self._added_lines += len(entries)
+        return self._feed.entries(entries)
 
     def _large(self, read: LargeReader, raw: object) -> list[Event]:
         self._mode = "documents"
         self.report.totals.documents += 1
         with unexpected_shapes():
-            return self.report.with_notices(read(raw, Source(self._name), self._documents, self.report))
+            events = self.report.with_notices(read(raw, Source(self._name), self._documents, self.report))
+        return self._feed.release_all() + events
 
     def _defer_error(self, why: str, now: bool = False, below: int = 0) -> None:
         """Keep an error until the input has shown what it is, since JSON above a log is only part of a paste."""
-        error = InputError(f"{self._name}:{self._line + below + 1}: {why}")
-        if (now and not self._found) or self._mode == "documents":
-            self.report.fail(error)
-        else:
-            self._deferred_error = self._deferred_error or error
+        line = self._line - self._added_lines + below + 1
+        if self._mode == "documents" and self._unwrapper.entries and not now:
+            self._unwrapper.fail(Source(self._name, line), why)
+        elif (now and not self._found) or self._mode == "documents":
+            self.report.fail(InputError(f"{self._name}:{line}: {why}"))
+        elif len(self._deferred) < _LONGEST_PREAMBLE:
+            self._deferred.append((line, why))
+
+    def _first_deferred(self) -> InputError:
+        """Return the first error, or a later one that can name a remedy."""
+        line, why = next((each for each in self._deferred if "--field" in each[1]), self._deferred[0])
+        return InputError(f"{self._name}:{line}: {why}")

@@ -19,7 +19,7 @@ MAX_DOCUMENT = 256 << 20
 
 MAX_DEPTH = 64
 
-# `new`, `documents`, `log`, `export`, `events`, or the name of the scheduler whose text it is.
+# `new`, `documents`, `log`, `shipped`, `csv`, `export`, `events`, or the name of the scheduler whose text it is.
 Mode = str
 
 
@@ -30,6 +30,8 @@ class ReadPosition(Struct):
     line: int = 0
     mode: Mode = "new"
     skipping: bool = False
+    # The header line of a CSV file.
+    header: str = ""
 
 
 class FileCheckpoint(Struct):
@@ -103,11 +105,18 @@ class Document(Struct):
     content: Any
 
 
+class Message(NamedTuple):
+    partition: int
+    offset: int
+    value: bytes
+    key: bytes | None = None
+
+
 class Messages(Struct):
-    """Saved events from a topic: the partition, offset and value of each."""
+    """Saved events or log lines from a topic."""
 
     name: str
-    records: list[tuple[int, int, bytes]]
+    records: list[Message]
 
 
 class Poll(Struct):

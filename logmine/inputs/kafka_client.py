@@ -8,6 +8,7 @@ import socket
 import ssl
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from difflib import get_close_matches
 from fractions import Fraction
 from pathlib import Path
@@ -65,6 +66,21 @@ def brokers_of(text: str) -> list[str]:
         if not address or int(address[1] or 0) > 65535:
             raise SettingError("Kafka's brokers must be given as HOST:PORT[,HOST:PORT...]")
     return brokers
+
+
+def _addresses(brokers: str) -> set[tuple[str, int]]:
+    addresses = set()
+    for broker in brokers_of(brokers):
+        host, port = re.fullmatch(r"\[?(.+?)\]?(?::(\d+))?", broker.lower()).groups("9092")  # type: ignore[union-attr]
+        addresses.add((host, int(port)))
+        with suppress(OSError, UnicodeError):
+            addresses |= {(str(each[4][0]), int(port)) for each in socket.getaddrinfo(host, port)}
+    return addresses
+
+
+def share_a_broker(first: str, second: str) -> bool:
+    """Say whether two lists name one broker, under whatever names."""
+    return not _addresses(first).isdisjoint(_addresses(second))
 
 
 def checked_topic(topic: str) -> str:

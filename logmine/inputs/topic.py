@@ -1,4 +1,4 @@
-"""Reading logmine's events back from a Kafka topic, with no consumer group and no commits."""
+"""Reading a Kafka topic, with no consumer group and no commits."""
 
 import time
 from collections import deque
@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from logmine.errors import InputError, SettingError
 from logmine.inputs.background import TICK_SECONDS, in_background
-from logmine.inputs.items import POLL_SECONDS, InputItems, Messages
+from logmine.inputs.items import POLL_SECONDS, InputItems, Message, Messages
 from logmine.inputs.kafka_client import Diagnostics, brokers_of, checked_topic
 from logmine.inputs.kafka_patches import Consumer
 from logmine.run_report import RunReport
@@ -92,8 +92,8 @@ class TopicReader:
         if batch.topic_id:
             self._ids[self._name] = batch.topic_id
         # A record without a value is a tombstone, which only marks its key as deleted.
-        records = [(each.partition, each.offset, each.value) for each in batch.records if each.value is not None]
-        return Messages(self._name, records)
+        records = [each for each in batch.records if each.value is not None]
+        return Messages(self._name, [Message(each.partition, each.offset, each.value, each.key) for each in records])
 
     def _batches(self, follow: bool) -> Generator[_Batch | None, None, None]:
         """Fetch batches, in a thread of its own. A new consumer is started whenever the topic has changed."""

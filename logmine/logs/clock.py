@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from msgspec import Struct
 
 from logmine.cache import BoundedCache
+from logmine.logs.envelopes import READ_AT
 from logmine.logs.state import FramerState
 from logmine.model.time import SECOND, find_zone, format_time
 
@@ -63,7 +64,7 @@ _UTC_SECONDS = BoundedCache(_utc_second, weigh=lambda _: 0)
 _WALL_SECONDS = BoundedCache(_wall_seconds)
 
 
-def _instant(envelope_stamp: str) -> tuple[int, str] | None:
+def instant_of(envelope_stamp: str) -> tuple[int, str] | None:
     """Return the second and its fraction, if the envelope's stamp names an instant."""
     dated = _DATED.search(envelope_stamp)
     if not dated:
@@ -89,7 +90,7 @@ class Clock:
         wall = _WALL_SECONDS[stamp_to_the_second]
         if wall is None:
             return None
-        instant = _instant(envelope_stamp) if envelope_stamp else None
+        instant = instant_of(envelope_stamp) if envelope_stamp else None
         if instant and abs(offset := round((wall - instant[0]) / _QUARTER_HOUR) * _QUARTER_HOUR) <= _WIDEST_OFFSET:
             self._state.last_second = wall - offset
         else:
@@ -100,7 +101,7 @@ class Clock:
         """Return the second and the time of a record that has no stamp of its own."""
         if stamp is None:
             return None
-        instant = _instant(stamp)
+        instant = instant_of(stamp.removeprefix(READ_AT))
         if instant is None and (wall := self._wall_of_envelope(stamp)):
             instant = self._from_wall(wall[0]), wall[1]
         moment = _UTC_SECONDS[instant[0]] if instant else None

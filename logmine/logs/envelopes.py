@@ -29,6 +29,13 @@ class Envelope(Struct, frozen=True, gc=False):
     tag: str
 
 
+# Starts the prefix that an entry gets once it is out of its shipper's JSON or CSV.
+SHIPPED = "\x02"
+# Starts a stamp that may only say when a shipper read the line.
+READ_AT = "~"
+_SHIPPED = re.compile(rf"{SHIPPED}(-|{READ_AT}?[0-9.]{{1,20}}) ((\S+) (\S+) (-|[0-9]{{1,10}})) ([FP])\x03")
+_NO_NAME = re.compile(r"[\s\x00-\x1f:\[\]{#]")
+
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
 _DATE = r"\d{4}-\d\d-\d\d"
 _STAMPS = (
@@ -70,8 +77,46 @@ def _origin(parts: tuple[str | None, str | None, str | None, str | None]) -> Ori
 _ORIGINS = BoundedCache(_origin)
 
 
+def shipped_origin(host: str | None, tag: str | None, pid: str | None) -> str:
+    """Return the part of a shipper's prefix that names the stream."""
+    if not (pid and pid.isascii() and pid.isdecimal() and len(pid) <= 10):
+        pid = None
+    return " ".join(_NO_NAME.sub("_", part[-253:]) if part else "-" for part in (host, tag, pid))
+
+
+def shipped_prefix(stamp: str, origin: str, is_partial: bool) -> str:
+    return f"{SHIPPED}{stamp} {origin} {'P' if is_partial else 'F'}\x03"
+
+
+def _read_shipped(line: str, match: re.Match[str]) -> Envelope:
+    """Combine a shipper's prefix with the envelope that the shipped line has of its own."""
+    stamp, name, host, tag, pid, flag = match.groups()
+    outer, start = _ORIGINS[None, host, tag, pid], match.end()
+    inner = _read_plain(line[start:])
+    origin = inner.origin
+    if not origin.key:
+        origin = outer
+    elif not origin.host:
+        program = f"{outer.program} {origin.program}"
+        origin = Origin(f"{outer.key} {origin.key}", program, outer.host, origin.pid or outer.pid)
+    if stamp == "-":
+        stamp = inner.stamp
+    elif stamp.startswith(READ_AT):
+        stamp = inner.stamp or stamp
+    service, untagged_end = inner.untagged
+    untagged = f"{outer.key} {service}" if service else outer.key, start + untagged_end
+    is_partial = flag == "P" or inner.continued
+    tag = inner.tag if inner.origin.host else name
+    return Envelope(origin, start + inner.end, stamp, untagged, "", is_partial, inner.repeats, tag)
+
+
 def read_envelope(line: str) -> Envelope:
     """Parse the envelope at the start of a line. A bare line has an empty one."""
+    shipped = _SHIPPED.match(line) if line[:1] == SHIPPED else None
+    return _read_shipped(line, shipped) if shipped else _read_plain(line)
+
+
+def _read_plain(line: str) -> Envelope:
     match = _ENVELOPE.match(line)
     assert match, "every part is optional"
     indent, service, stamp, tagged, pipe, flag, host, tag, pid, host2, tag2, pid2, tag3, pid3, repeats = match.groups()

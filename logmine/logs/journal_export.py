@@ -1,9 +1,9 @@
-"""`journalctl -o export` to syslog text. Its binary fields can hold newlines, so it cannot be cut by lines."""
+"""`journalctl -o export` to lines. Its binary fields can hold newlines, so it cannot be cut by lines."""
 
 from collections.abc import Callable
 
-from logmine.logs.layouts import journal_line
 from logmine.logs.lines import MAX_LINE
+from logmine.logs.shippers.entries import EntryReader
 
 SIGNATURES = (b"__CURSOR=", b"__REALTIME_TIMESTAMP=")
 _MAX_ENTRY = 4 * MAX_LINE
@@ -14,6 +14,7 @@ class ExportCutter:
 
     def __init__(self, on_long: Callable[[], object], skipping: bool = False) -> None:
         self._on_long = on_long
+        self._reader = EntryReader()
         self._held = b""
         self.skipping = skipping
 
@@ -32,7 +33,7 @@ class ExportCutter:
             lines.append("\n" * data.count(b"\n", 0, start))
         while not self.skipping and (entry := _read_entry(data, start)):
             fields, end = entry
-            lines.append(journal_line(fields) + "\n" * data.count(b"\n", start, end))
+            lines.append(self._line(fields) + "\n" * data.count(b"\n", start, end))
             start = end
         self._held = data[start:]
         if len(self._held) > _MAX_ENTRY:
@@ -43,7 +44,11 @@ class ExportCutter:
     def rest(self) -> str:
         held, self._held, self.skipping = self._held, b"", False
         entry = _read_entry(held + b"\n\n", 0)
-        return journal_line(entry[0]) if entry else ""
+        return self._line(entry[0]) if entry else ""
+
+    def _line(self, fields: dict[str, str]) -> str:
+        entry = self._reader.read(fields) if "MESSAGE" in fields else None
+        return entry.as_line() if entry else ""
 
 
 def _read_entry(data: bytes, at: int) -> tuple[dict[str, str], int] | None:

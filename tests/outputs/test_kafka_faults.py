@@ -54,7 +54,7 @@ class Reader:
         report = RunReport(lambda kind, text: self.warnings.append(text))
         for arrival in TopicReader(report, self.url, self.settings, self.offsets, self.topic_ids).read(follow, 20):
             if isinstance(arrival, Messages):
-                self.values += [value for _, _, value in arrival.records]
+                self.values += [each.value for each in arrival.records]
             yield arrival
 
     def read(self):

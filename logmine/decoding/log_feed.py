@@ -1,0 +1,193 @@
+"""Feeds one input's log to the schedulers' readers: unwrapped, and oldest first.
+
+The first lines are held until they show which way time runs. A log that is oldest first then streams through. Any
+other is kept on disk until its end.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import tzinfo
+from itertools import chain, pairwise
+
+from stringzilla import contains
+
+from logmine.decoding.json_after_log import JsonAfterLog
+from logmine.decoding.unwrapping import Unwrapper, may_hold_json
+from logmine.errors import InputError, cause_of
+from logmine.logs.blocks import count_lines
+from logmine.logs.layouts import to_plain_layout
+from logmine.logs.shippers.entries import Entry
+from logmine.logs.shippers.order import Probe, ReversedText, SortedEntries
+from logmine.model.events import Event, Source
+from logmine.schedulers.base import ReaderState, TextReader
+from logmine.schedulers.registry import SCHEDULERS
+
+_UNORDERED = (
+    "the order of {:,} lines that share their time cannot be known, so their records were left out; "
+    "export the shipper's offset too, such as log.offset, or name it with --field order=PATH"
+)
+
+
+class LogFeed:
+    def __init__(
+        self,
+        log: TextReader,
+        documents: ReaderState,
+        zone: str | tzinfo | None,
+        unwrapper: Unwrapper,
+        line: int,
+        probes: bool,
+    ) -> None:
+        """`line` lines came before. Unless the feed `probes`, the input is known to be oldest first."""
+        self._log, self._documents, self._zone = log, documents, zone
+        self.unwrapper, self._name, self._report = unwrapper, unwrapper.name, unwrapper.report
+        self.line = self._first_line = line
+        self._json_after_log = JsonAfterLog(self._report)
+        self._probe = Probe() if probes else None
+        # While probing: each text, the number of lines before it, and whether the input had shown itself as a log.
+        # The notices stand among them.
+        self._held: list[tuple[str, int, bool] | list[Event]] = []
+        self._held_entries: list[Entry] = []
+        self._store: ReversedText | SortedEntries | None = None
+        # The readers have had some of what was kept, and not all, so no checkpoint may be saved.
+        self.is_draining = False
+
+    @property
+    def is_holding(self) -> bool:
+        return bool(self._held or self._store)
+
+    @property
+    def is_reordering(self) -> bool:
+        return self._store is not None
+
+    @property
+    def may_be_newest_first(self) -> bool:
+        return self.is_reordering or bool(self._probe and self._probe.may_be_newest_first)
+
+    def count_lines(self, count: int) -> None:
+        self.line += count
+        self._report.totals.lines += count
+
+    def text(self, text: str, is_log: bool, is_shipped: bool) -> list[Event]:
+        """Read whole lines. The flags say what the input has shown itself to be."""
+        if not (is_shipped or may_hold_json(text)):
+            return self._take(text, [], is_log)
+        events = []
+        for lines in self.unwrapper.lines(text, self.line, is_shipped):
+            events += self.entries(lines, is_log, text.endswith("\n"))
+        return events
+
+    def notices(self) -> list[Event]:
+        """Return the unwrapper's notices, unless they must wait behind lines that are held."""
+        if self._store or not self.unwrapper.notices:
+            return []
+        if self._probe:
+            self._held.append(self.unwrapper.take_notices())
+        return self.unwrapper.take_notices()
+
+    def entries(self, lines: Sequence[Entry | str], is_log: bool = True, ends: bool = True) -> list[Event]:
+        """Read entries, each as one line."""
+        notices = self.notices()
+        if not lines:
+            return notices
+        entries = [each for each in lines if isinstance(each, Entry)] if self._probe or self._store else []
+        if isinstance(self._store, SortedEntries):
+            self.count_lines(len(lines))
+            with self._on_disk():
+                self._store.add([Entry(each) if isinstance(each, str) else each for each in lines if each != ""])
+            return []
+        text = "\n".join([each if isinstance(each, str) else each.as_line() for each in lines])
+        # A record that could be unwrapped is whole, even as a last line without a newline.
+        if ends or lines[-1] == "" or isinstance(lines[-1], Entry):
+            text += "\n"
+        return notices + self._take(text, entries, is_log)
+
+    def _take(self, text: str, entries: list[Entry], is_log: bool) -> list[Event]:
+        before = self.line
+        if not (self._probe or self._store):
+            events = self._read(text, before, is_log)
+            self.count_lines(self._log.last_line - before)
+            return events
+        if isinstance(self._store, SortedEntries):
+            return self.entries(text.removesuffix("\n").split("\n"))
+        self.count_lines(count_lines(text) + (not text.endswith("\n")))
+        if self._store:
+            with self._on_disk():
+                self._store.add(text)
+            return []
+        assert self._probe
+        self._held.append((text, before, is_log))
+        self._held_entries += entries
+        verdict = True if _need_sorting(self._held_entries[-len(entries) - 1 :]) else self._probe.is_newest_first(text)
+        return [] if verdict is None else self._decide(verdict)
+
+    def _decide(self, reorders: bool) -> list[Event]:
+        held, entries = self._held, self._held_entries
+        self._probe, self._held, self._held_entries = None, [], []
+        if not reorders:
+            return [event for each in held for event in (each if isinstance(each, list) else self._read(*each))]
+        self.unwrapper.notices[:0] = [event for each in held if isinstance(each, list) for event in each]
+        with self._on_disk():
+            if any(entry.time or entry.order for entry in entries):
+                self._store = SortedEntries()
+                self._store.add(entries)
+            else:
+                self._store = ReversedText()
+                for text, _, _ in (each for each in held if isinstance(each, tuple)):
+                    self._store.add(text)
+        return []
+
+    def release(self) -> Iterator[list[Event]]:
+        """Read all that is held, in order. What comes later streams through."""
+        was_holding = self.is_holding
+        if self._probe and was_holding:
+            times = [entry.time for entry in self._held_entries if entry.time]
+            steps = sum((earlier > later) - (earlier < later) for earlier, later in pairwise(times))
+            yield self._decide(steps > 0 or self._probe.best_guess())
+        if store := self._store:
+            self.is_draining, line = True, self._first_line
+            with self._on_disk():
+                for block in store.blocks():
+                    yield self._read(block, line, is_log=True)
+                    line = self._log.last_line
+            self.line, self._store, self.is_draining = max(line, self.line), None, False
+            if isinstance(store, SortedEntries) and store.unordered:
+                self.unwrapper.incomplete("order", _UNORDERED.format(store.unordered))
+        self.unwrapper.note_missing_pages(counts_lines=was_holding)
+        if notices := self.unwrapper.take_notices():
+            yield notices
+
+    def release_all(self) -> list[Event]:
+        return list(chain.from_iterable(self.release()))
+
+    @contextmanager
+    def _on_disk(self) -> Iterator[None]:
+        import sqlite3  # noqa: PLC0415
+
+        try:
+            yield
+        except (OSError, sqlite3.Error) as error:
+            self._store, self.is_draining = None, False
+            why = f"cannot put it in order in the temporary directory: {cause_of(error)}; set TMPDIR to one with room"
+            raise InputError(f"{self._name}: {why}") from None
+
+    def _read(self, text: str, before: int, is_log: bool) -> list[Event]:
+        text = to_plain_layout(text)
+        events = self._log.feed(text, self._name, before)
+        if is_log:
+            events += self._json_after_log.look(text, self._name, before)
+        for each in SCHEDULERS.values():
+            if any(contains(text, marker) for marker in each.log_markers):
+                events += each.read_log(text, Source(self._name, before), self._zone, self._documents, self._report)
+        return events
+
+
+def _need_sorting(entries: list[Entry]) -> bool:
+    """Say whether the entries come from a store, or show by their offsets that ties are in no order."""
+    if any(entry.is_from_store and (entry.time or entry.order) for entry in entries):
+        return True
+    return any(
+        earlier.time == later.time and earlier.origin == later.origin and earlier.order > later.order > 0
+        for earlier, later in pairwise(entries)
+        if earlier.order is not None and later.order is not None
+    )

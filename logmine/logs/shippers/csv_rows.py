@@ -1,0 +1,58 @@
+"""A store's CSV export, as its lines arrive."""
+
+import csv
+import re
+from collections.abc import Iterator
+
+from logmine.logs.lines import MAX_LINE
+
+_LONGEST_ROW = 4 * MAX_LINE
+_COLUMN = re.compile(r"(?:[@_]*[A-Za-z][\w@.:/()#{} -]{0,99})?")
+
+
+def read_header(line: str) -> tuple[str, list[str]] | None:
+    """Return the delimiter and the columns, if the line can be a header."""
+    line = line.lstrip("\ufeff").strip("\r\n")
+    delimiter = max(",;\t|", key=line.count)
+    try:
+        columns = [each.strip() for each in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
+    except csv.Error:
+        return None
+    return (delimiter, columns) if any(columns) and all(map(_COLUMN.fullmatch, columns)) else None
+
+
+class CsvRows:
+    """Holds back a row whose quoted field goes on in lines that have not come yet."""
+
+    def __init__(self, delimiter: str, columns: list[str]) -> None:
+        csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_ROW))
+        self._delimiter, self._columns = delimiter, columns
+        self._named = max(number for number, name in enumerate(columns, 1) if name)
+        self._held: list[str] = []
+
+    def feed(self, text: str, line: int, at_end: bool = False) -> Iterator[tuple[int, dict[str, str] | None]]:
+        """Yield each row with its line, and None for a broken one. `line` lines came before the text."""
+        lines, line = self._held + re.findall(r".*\n|.+", text), line - len(self._held)
+        self._held, at = [], 0
+        while at < len(lines):
+            start = at
+            reader = csv.reader(map(lines.__getitem__, range(at, len(lines))), delimiter=self._delimiter, strict=True)
+            try:
+                for cells in reader:
+                    if any(cells) and not self._is_header(cells):
+                        if len(cells) < self._named or any(cells[len(self._columns) :]):
+                            break
+                        yield line + at + 1, dict(zip(self._columns, cells, strict=False))
+                    at = start + reader.line_num
+            except csv.Error as error:
+                if "end of data" in str(error) and not at_end and sum(map(len, lines[at:])) < _LONGEST_ROW:
+                    self._held = lines[at:]
+                    return
+            if at < len(lines):
+                # A row that lost its closing quote has run on into the next ones, so only its first line is dropped.
+                yield line + at + 1, None
+                at += 1
+
+    def _is_header(self, cells: list[str]) -> bool:
+        """Say whether the row repeats the header, as in exports that were joined."""
+        return cells[-1] == self._columns[-1] and cells[1:] == self._columns[1:]

@@ -1,0 +1,284 @@
+"""Takes the log entry out of one record of a shipper, by the table."""
+
+import re
+from collections.abc import Iterable, Iterator
+from datetime import tzinfo
+from typing import Any
+
+import orjson
+from msgspec import Struct
+
+from logmine.cache import BoundedCache
+from logmine.logs.envelopes import READ_AT, read_envelope, shipped_origin, shipped_prefix
+from logmine.logs.layouts import LOGSTASH_KEYS, logstash_record
+from logmine.logs.shippers.table import NO_FIELDS, PATHS, STORE_WRAPPERS, STRUCTURED, WRAPPERS, Fields
+from logmine.logs.shippers.times import EARLIEST, read_time
+from logmine.model.time import SECOND
+
+# Stands in for a journal entry whose MESSAGE journalctl left out, so that the framer can warn with a line number.
+OMITTED_MESSAGE = "[null blob data]"
+# The header of Marathon, of Akka or of klog, or a count of nodes.
+LOG_TEXT = re.compile(
+    r"\[\d{4}-\d\d-\d\d \d\d:\d\d:\d\d[,.]\d{3}\] |\] \[akka://|[IWEF]\d{4} \d\d:\d\d:\d\d\.\d{6} |\d nodes are avail"
+)
+
+_DEEPEST = 6
+_DOCKER_KEYS = {"log", "stream", "time", "attrs"}
+_EVENT_KEYS = {"schema", "type", "id"}
+_ROTATION = re.compile(r"[._-]\d[\d._-]*(?=(?:\.log)?$)")
+_SYSLOG_TAG = re.compile(r"(.*)\[(\d+)\]:?")
+_PLAIN_PATH = re.compile(r"[\w@.$ -]{1,100}")
+
+Record = dict[str, Any]
+# A key of the record, the keys below it, and those as one key.
+_Path = tuple[str, tuple[str, ...], str]
+
+
+class Entry(Struct, gc=False):
+    """One message, and what its shipper says of it."""
+
+    message: str
+    time: int | None = None
+    # The time is that of the writing. A shipper's own is often that of the reading, which can be hours later.
+    is_exact: bool = False
+    host: Any = None
+    stream: Any = None
+    pid: Any = None
+    namespace: Any = None
+    order: int | None = None
+    # The line goes on in the next entry.
+    is_partial: bool = False
+    is_from_store: bool = False
+
+    @property
+    def origin(self) -> str:
+        return _ORIGINS[self.host, self.stream, self.pid, self.namespace]
+
+    def as_line(self) -> str:
+        """Return the entry as one line for the framer. Newlines become `#012`, as rsyslog writes them."""
+        message = self.message
+        if "\n" in message or "\r" in message:
+            message = _one_line(message)
+        time = self.time
+        if time and not self.is_exact:
+            time -= time % SECOND
+        key = time, self.is_exact, self.is_partial, self.host, self.stream, self.pid, self.namespace
+        return _PREFIXES[key] + message
+
+
+def _origin(key: tuple[Any, ...]) -> str:
+    host, stream, pid, namespace = (None if each in (None, "-") else str(each) for each in key)
+    if host and host.startswith("/"):
+        host = None
+    if stream and (tagged := _SYSLOG_TAG.fullmatch(stream)):
+        stream, pid = tagged[1], pid or tagged[2]
+    # A rotated file has the same writer as the live one.
+    if stream and "/" in stream:
+        stream = _ROTATION.sub("", stream)
+    if namespace:
+        stream = f"namespace={namespace},{stream}"
+    return shipped_origin(host, stream, pid)
+
+
+def _prefix(key: tuple[Any, ...]) -> str:
+    time, is_exact, is_partial = key[:3]
+    if not time or time < EARLIEST:
+        stamp = "-"
+    elif is_exact:
+        stamp = f"{time // SECOND}.{time % SECOND // 1000:06}"
+    else:
+        stamp = f"{READ_AT}{time // SECOND}"
+    return shipped_prefix(stamp, _ORIGINS[key[3:]], is_partial)
+
+
+_ORIGINS = BoundedCache(_origin, weigh=lambda key: len(str(key)))
+_PREFIXES = BoundedCache(_prefix, weigh=lambda key: len(str(key)))
+
+
+def _one_line(message: str) -> str:
+    first, *others = message.rstrip("\r\n").replace("\r", "").split("\n")
+    # A multi-line rule over a syslog file leaves each line its own prefix.
+    if others and read_envelope(first).stamp and read_envelope(others[0]).stamp:
+        others = [line[read_envelope(line).end :] for line in others]
+    return "#012".join([first, *others])
+
+
+def _paths_in(keys: Iterable[str], paths: Iterable[str]) -> list[_Path]:
+    """Return those of the paths that a record with these keys can have."""
+    found: list[_Path] = []
+    for path in paths:
+        for key in keys:
+            if path == key:
+                found.append((key, (), ""))
+            elif path.startswith(f"{key}."):
+                rest = path[len(key) + 1 :]
+                found.append((key, tuple(rest.split(".")), rest))
+    return found
+
+
+def _below(value: Any, keys: tuple[str, ...]) -> Any:
+    """Follow keys into nested objects, any of which may have dots in its own keys."""
+    if not keys:
+        return value
+    if isinstance(value, dict):
+        for count in range(1, len(keys) + 1):
+            found = _below(value.get(".".join(keys[:count])), keys[count:]) if value else None
+            if found is not None:
+                return found
+    return None
+
+
+def _first(record: Record, paths: list[_Path], kinds: tuple[type, ...] = (str, int, float), empty: Any = "") -> Any:
+    """Return the first value of one of these types."""
+    for key, below, dotted in paths:
+        value = record[key]
+        if below:
+            try:
+                for name in below:
+                    value = value[name]
+            except (KeyError, TypeError):
+                value = _below(record[key], below) if "." in dotted else None
+        if type(value) is list:
+            value = _from_list(value)
+        if type(value) in kinds and value != empty:
+            return value
+    return None
+
+
+def _from_list(values: list[Any]) -> Any:
+    """Read the journal's raw bytes, or the last value of a field that has several."""
+    if len(values) > 1 and all(type(each) is int and 0 <= each < 256 for each in values):
+        return bytes(values).decode(errors="replace")
+    last = values[-1] if values else None
+    return _from_list(last) if type(last) is list and last and type(last[0]) is int else last
+
+
+def _as_order(value: str | float) -> int | None:
+    # Kibana groups the digits.
+    digits = re.sub(r"[,\s]", "", str(value)).removesuffix(".0")
+    return int(digits) if digits.isdecimal() and len(digits) < 19 else None
+
+
+class _Shape:
+    """The rows of the table that apply to records with one set of keys."""
+
+    def __init__(self, keys: tuple[str, ...], fields: Fields) -> None:
+        def paths(name: str) -> list[_Path]:
+            given = getattr(fields, name, None)
+            return _paths_in(keys, [given] if given else PATHS[name])
+
+        present = set(keys)
+        self.message, self.time, self.host, self.pid = map(paths, ("message", "time", "host", "pid"))
+        self.stream, self.namespace, self.order = map(paths, ("stream", "namespace", "order"))
+        self.wrappers = [key for key in WRAPPERS if key in present]
+        self.is_structured = any(each <= present for each in STRUCTURED)
+        self.is_logstash = present >= LOGSTASH_KEYS
+        self.is_docker = {"log", "time", "stream"} <= present <= _DOCKER_KEYS
+        self.is_journal = "__REALTIME_TIMESTAMP" in present
+        self.is_from_store = not present.isdisjoint(STORE_WRAPPERS)
+        # Fluent Bit keeps CRI's flag under one of these.
+        self.flag = next((key for key in ("_p", "logtag") if key in present), None)
+        self.is_plain = not (self.is_logstash or self.is_docker or self.is_journal or self.flag)
+        if "result" in present and not fields.order:
+            # Splunk's offset counts the rows of the export.
+            self.order = []
+        if present >= _EVENT_KEYS:
+            self.message, self.wrappers = [], []
+
+
+class EntryReader:
+    def __init__(self, fields: Fields = NO_FIELDS, zone: str | tzinfo | None = None) -> None:
+        self._shapes: BoundedCache[tuple[str, ...], _Shape] = BoundedCache(
+            lambda keys: _Shape(keys, fields), weigh=lambda keys: sum(map(len, keys))
+        )
+        self._times: BoundedCache[Any, int | None] = BoundedCache(
+            lambda value: read_time(value, zone), weigh=lambda value: len(str(value))
+        )
+
+    def is_header(self, columns: list[str], is_first: bool) -> bool:
+        """Say whether these are the columns of a log. Below a first line, prose could name a message alone."""
+        shape = self._shapes[tuple(columns)]
+        has_message = any(not below for _, below, _ in shape.message)
+        return has_message and (is_first or bool(shape.time or shape.host))
+
+    def read(self, record: Record, depth: int = 0) -> Entry | None:
+        """Return the record's entry, or None if it has no message."""
+        shape = self._shapes[tuple(record)]
+        message = _dump(record) if shape.is_structured else _first(record, shape.message, (str,), None)
+        if message is None:
+            entry = self._inner(record, shape, depth)
+        elif message[:2] == '{"' and not shape.is_structured:
+            entry = self._nested(message, depth)
+        else:
+            entry = Entry(message)
+        if entry is None:
+            return None
+        if entry.time is None and (value := _first(record, shape.time)):
+            entry.time, entry.is_exact = self._times[value], shape.is_journal or shape.is_docker
+        if shape.host and entry.host is None:
+            entry.host = _first(record, shape.host)
+        if shape.stream:
+            # Docker's stream is only `stdout`, and the file around it tells the containers apart.
+            entry.stream = _first(record, shape.stream) if entry.stream in (None, "stdout", "stderr") else entry.stream
+        if shape.pid and entry.pid is None:
+            entry.pid = _first(record, shape.pid)
+        if shape.namespace:
+            entry.namespace = _first(record, shape.namespace)
+        if shape.order and entry.order is None and (order := _first(record, shape.order)) is not None:
+            entry.order = order if type(order) is int and 0 <= order < 2**63 else _as_order(order)
+        if not shape.is_plain:
+            _apply_layout(entry, record, shape)
+        return entry
+
+    def _inner(self, record: Record, shape: _Shape, depth: int) -> Entry | None:
+        for key in shape.wrappers if depth < _DEEPEST else ():
+            if type(record[key]) is dict and (entry := self.read(record[key], depth + 1)):
+                entry.is_from_store |= shape.is_from_store
+                return entry
+        if shape.is_journal:
+            return Entry(OMITTED_MESSAGE if "MESSAGE" in record else "")
+        return None
+
+    def _nested(self, message: str, depth: int) -> Entry:
+        """Read a message that is JSON again, such as a line of Docker's file that Filebeat has shipped."""
+        try:
+            inner = self.read(orjson.loads(message), depth + 1) if depth < _DEEPEST else None
+        except orjson.JSONDecodeError:
+            inner = None
+        return inner or Entry(message)
+
+
+def _dump(record: Record) -> str | None:
+    try:
+        return orjson.dumps(record).decode()
+    except orjson.JSONEncodeError:
+        return None
+
+
+def _apply_layout(entry: Entry, record: Record, shape: _Shape) -> None:
+    if shape.is_docker:
+        entry.is_partial = not str(record["log"]).endswith("\n")
+    elif shape.flag:
+        entry.is_partial = record[shape.flag] == "P"
+    elif shape.is_logstash and not LOG_TEXT.search(entry.message, 0, 100):
+        entry.message, entry.is_exact, entry.stream = logstash_record(record), True, "marathon"
+
+
+def _texts(value: Any, path: str, depth: int = 0) -> Iterator[tuple[str, str]]:
+    if isinstance(value, str):
+        yield path, value
+    elif isinstance(value, dict) and depth < _DEEPEST:
+        for key, each in value.items():
+            yield from _texts(each, f"{path}.{key}" if path else str(key), depth + 1)
+    elif isinstance(value, list) and depth < _DEEPEST:
+        for each in value[:1000]:
+            yield from _texts(each, path, depth + 1)
+
+
+def field_advice(document: Any) -> str | None:
+    """Return the --field to try, if a value in the document looks like a line of a log."""
+    for path, text in _texts(document, ""):
+        if LOG_TEXT.search(text, 0, 1000) and _PLAIN_PATH.fullmatch(path):
+            flag = f"'message={path}'" if re.search("[ $]", path) else f"message={path}"
+            return f"{path} looks like a log, so try --field {flag}"
+    return None

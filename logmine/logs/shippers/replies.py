@@ -1,0 +1,145 @@
+"""JSON that holds many records: the replies of log stores, OpenTelemetry's batches and plain lists."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from logmine.logs.shippers.table import Fields
+
+# Loki does not say that a reply is cut, so one with as many lines as a usual limit may be.
+LOKI_LIMITS = (30, 100, 500, 1000, 2000, 5000, 10_000)
+
+
+class Page(NamedTuple):
+    records: list[Any]
+    # How many records all the pages have together, if the store says so.
+    total: int = 0
+    # What shows that the store has more than it gave.
+    sign_of_more: str | None = None
+    is_from_store: bool = True
+
+
+def _at(value: Any, *keys: str) -> Any:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _objects(value: Any) -> list[dict[str, Any]]:
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
+def _count(value: Any) -> int:
+    return int(value) if isinstance(value, int | float) else 0
+
+
+def _elasticsearch(reply: dict[str, Any]) -> Page | None:
+    hits, total = _at(reply, "hits", "hits"), _at(reply, "hits", "total")
+    if not isinstance(hits, list):
+        return None
+    sign = None
+    if reply.get("timed_out") is True or _at(reply, "_shards", "failed"):
+        sign = "the search timed out, or failed on some shards"
+    elif _at(total, "relation") == "gte":
+        sign = "hits.total is only a lower bound"
+    return Page(hits, _count(total) or _count(_at(total, "value")), sign)
+
+
+def loki_sign(count: int) -> str | None:
+    return f"it has {count:,} lines, which is a usual limit of Loki" if count in LOKI_LIMITS else None
+
+
+def _loki(reply: dict[str, Any]) -> Page | None:
+    is_query = _at(reply, "data", "resultType") == "streams"
+    streams = _objects(_at(reply, "data", "result") if is_query else reply.get("streams"))
+    if not is_query and not any("values" in each for each in streams):
+        return None
+    records = []
+    for stream in streams:
+        for pair in stream["values"] if isinstance(stream.get("values"), list) else [None]:
+            time, line = pair[:2] if isinstance(pair, list) and len(pair) > 1 else (None, None)
+            records.append({"labels": stream.get("stream"), "timestamp": time, "line": line})
+    return Page(records, sign_of_more=loki_sign(len(records)) if is_query else None)
+
+
+def _any_value(value: Any, depth: int = 0) -> Any:
+    """Convert one of OTLP's typed values to plain JSON."""
+    if not isinstance(value, dict) or depth > 32:
+        return None
+    if "kvlistValue" in value:
+        return _attributes(_at(value, "kvlistValue", "values"), depth + 1)
+    if "arrayValue" in value:
+        return [_any_value(each, depth + 1) for each in _objects(_at(value, "arrayValue", "values"))]
+    return next(iter(value.values()), None)
+
+
+def _attributes(pairs: Any, depth: int = 0) -> dict[str, Any]:
+    return {str(pair.get("key")): _any_value(pair.get("value"), depth) for pair in _objects(pairs)}
+
+
+def _otlp_records(batch: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    for resource in _objects(batch["resourceLogs"]):
+        shared = _attributes(_at(resource, "resource", "attributes"))
+        for scope in _objects(resource.get("scopeLogs")):
+            for record in _objects(scope.get("logRecords")):
+                time = record.get("timeUnixNano")
+                if time in (None, 0, "0"):
+                    time = record.get("observedTimeUnixNano")
+                body = _any_value(record.get("body"))
+                own = {"timeUnixNano": time, "body": "" if body is None else body}
+                yield shared | _attributes(record.get("attributes")) | own
+
+
+def _opentelemetry(batch: dict[str, Any]) -> Page:
+    return Page(list(_otlp_records(batch)), is_from_store=False)
+
+
+def _insights_row(row: Any) -> Any:
+    """Convert a row of CloudWatch Logs Insights, which is a list of fields."""
+    return {str(each.get("field")): each.get("value") for each in _objects(row)} if isinstance(row, list) else row
+
+
+def _list_under(key: str) -> Callable[[dict[str, Any]], Page | None]:
+    def read(reply: dict[str, Any]) -> Page | None:
+        if not isinstance(reply[key], list):
+            return None
+        token = next((name for name in ("nextToken", "NextToken", "nextPageToken") if reply.get(name)), None)
+        if _at(reply, "meta", "page", "after"):
+            token = "meta.page.after"
+        total = _at(reply, "statistics", "recordsMatched") or reply.get("total_results")
+        records = list(map(_insights_row, reply[key]))
+        return Page(records, _count(total), token and f"it has a {token}")
+
+    return read
+
+
+# The key by which a reply is known, and its reader. One that returns None passes it on to the next.
+_REPLIES: tuple[tuple[str, Callable[[dict[str, Any]], Page | None]], ...] = (
+    ("hits", _elasticsearch),
+    ("resourceLogs", _opentelemetry),
+    ("data", _loki),
+    ("streams", _loki),
+    ("events", _list_under("events")),  # CloudWatch
+    ("logEvents", _list_under("logEvents")),  # CloudWatch's subscriptions
+    ("results", _list_under("results")),  # Splunk's jobs, CloudWatch Logs Insights
+    ("entries", _list_under("entries")),  # Cloud Logging
+    ("messages", _list_under("messages")),  # Graylog
+    ("data", _list_under("data")),  # Datadog
+    ("logs", _list_under("logs")),  # Datadog's older search
+)
+
+
+def as_page(document: Any, fields: Fields) -> Page | None:
+    """Return the records of a document that holds many, or None if it is no such thing."""
+    if isinstance(document, list):
+        return Page(document)
+    if not isinstance(document, dict):
+        return None
+    for key, read in _REPLIES:
+        if key in document and (page := read(document)) is not None:
+            return page
+    # The path of the message can lead through a list.
+    keys = (fields.message or "").split(".")
+    for count in range(1, len(keys)):
+        if isinstance(records := _at(document, *keys[:count]), list):
+            return Page([{".".join(keys[:count]): each} for each in records])
+    return None
