@@ -13,6 +13,7 @@ _LONGEST_OPEN_LINE = 1 << 16
 _FEW_OBJECTS = 200_000
 _SMALLEST_OBJECT = 16
 
+_TAIL = 64
 _LARGE = 4 << 20
 _LARGEST_LIST = 8 << 30
 _AS_BRACES = bytes.maketrans(b"[]", b"{}")
@@ -60,7 +61,7 @@ class DocumentScanner:
         self.open_line: bytes | None = b""
         # In JSON lines, an object that is still open when the next begins was torn.
         self._one_line = first_line.startswith(b"{") and len(first_line.strip()) > 1
-        self.head = b""
+        self.head = self._tail = b""
         # Of a document that has turned out to be large, and of a kind that is read as it lies.
         self.reader: LargeReader | None = None
         self.size = 0
@@ -80,7 +81,7 @@ class DocumentScanner:
             character = text[at : at + 1]
             if character in b"{[":
                 starts_line = text[at - 1 : at] == b"\n" if at else self.newlines > 0 and self.open_line == b""
-                if self._one_line and starts_line and character == b"{":
+                if self._one_line and starts_line and character == b"{" and not self._is_in_list(text, at):
                     raise Torn("it is cut off", at - shift)
                 self._depth += 1
                 if self._depth > MAX_DEPTH:
@@ -107,6 +108,11 @@ class DocumentScanner:
         self._keep(data)
         return None
 
+    def _is_in_list(self, text: bytes, at: int) -> bool:
+        """Say whether an item of a list may begin here."""
+        before = self._tail + text[max(at - _TAIL, 0) : at]
+        return before.rstrip().endswith((b"[", b"},"))
+
     def _passes(self, text: bytes) -> bool:
         """Skip a whole block if the document cannot end in it. What is wrong inside is left to the parser."""
         plain = text.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in text else text
@@ -124,6 +130,7 @@ class DocumentScanner:
     def _keep(self, data: bytes) -> None:
         self.size += len(data)
         self.newlines += data.count(b"\n")
+        self._tail = (self._tail + data[-_TAIL:])[-_TAIL:]
         self.head = self.head if len(self.head) > 200 else self.head + data[:1000]
         if self.size > _LARGE >= self.size - len(data):
             self.reader = next(filter(None, (each.large_reader(self.head) for each in SCHEDULERS.values())), None)

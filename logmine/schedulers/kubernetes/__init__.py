@@ -9,7 +9,13 @@ from logmine.inputs.items import InputItems
 from logmine.model.events import Definition, Event, Source
 from logmine.run_report import RunReport
 from logmine.schedulers.base import BlockReader, LargeReader, ReaderState, Scheduler, TextOutput
-from logmine.schedulers.kubernetes.read.prefixes import STRAY_DUMP, STRAY_LINE, without_prefix
+from logmine.schedulers.kubernetes.read.prefixes import (
+    DESCRIBE_COMMAND,
+    STORED_EVENT,
+    STRAY_DUMP,
+    STRAY_LINE,
+    without_prefix,
+)
 from logmine.schedulers.kubernetes.terms import TERMS
 
 if TYPE_CHECKING:
@@ -31,7 +37,9 @@ _LIST = re.compile(
 
 def _opens_text(line: str) -> bool:
     bare = without_prefix(line)
-    if _OPENS_TEXT.match(bare):
+    if STORED_EVENT.search(line) and '"items"' not in line and not line.rstrip().endswith("{"):
+        return False
+    if _OPENS_TEXT.match(bare) or DESCRIBE_COMMAND.match(bare):
         return True
     if line.lstrip().startswith(('"', "{")):
         # JSON that has no prefix is read as a document, unless it lacks its start.
@@ -45,7 +53,7 @@ class Kubernetes(Scheduler):
     shows_hosts, shows_waits = "kubectl get nodes,pods -A -o json", "Kubernetes' pods"
     terms = TERMS
     scheme = "kube"
-    log_markers = ("nable to schedule ", "ound pod to node", "is bound successfully")
+    log_markers = ("nable to schedule ", "ound pod to node", "is bound successfully", "reason")
     reply_start = r'"apiVersion" ?:|"kind" ?: ?"\w*List"'
     # A line of a dump, of a description or of a table of events, behind whatever a CI log has put before it.
     text_output = TextOutput(

@@ -23,6 +23,7 @@ _REASON_OF = {
     "NO_NODES": reason.NO_NODES,
     "GATED": reason.GATED,
     "QUOTA": reason.QUEUE_QUOTA,
+    "USER_QUOTA": reason.USER_QUOTA,
 }
 Finding = tuple[str, Constraint | None]
 

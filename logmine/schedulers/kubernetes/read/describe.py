@@ -40,11 +40,38 @@ _AFTER_CONTAINERS = (
     *("Containers", "Ephemeral Containers", "Readiness Gates", "Conditions", "Volumes", "QoS Class", "Resources"),
     *("Overhead", "Node-Selectors", "Tolerations", "Topology Spread Constraints", "Scheduling Gates"),
 )
+_TOP_LEVEL = {
+    *("Name", "Start Time", "IP", "IPs", "Priority Class Name", "NominatedNodeName", "Unschedulable", "Addresses"),
+    *("CreationTimestamp", "Lease", "System Info", "Non-terminated Pods", "Allocated resources"),
+    *_AFTER_NAME,
+    *_AFTER_CONTAINERS,
+}
 _PORT = re.compile(r"(\d{1,5})/([A-Z]+)")
 
 
 def _indent(line: str) -> int:
     return len(line) - len(line.lstrip())
+
+
+def with_indentation(lines: list[str]) -> list[str]:
+    """Indent a description again, if a chat or a web page has trimmed each of its lines."""
+    if any(_indent(line) for line in lines if line.strip()):
+        return lines
+    indented, section = [], ""
+    for line, following in zip(lines, [*lines[1:], ""], strict=True):
+        field = _FIELD.match(line)
+        name = field[1] if field else ""
+        in_containers = section.endswith("Containers")
+        if name in (_AFTER_CONTAINERS if in_containers else _TOP_LEVEL):
+            section, depth = name, 0
+        elif not in_containers:
+            depth = len(section) + 2
+        elif _CONTAINER.fullmatch(name) and following.startswith(("Image:", "Container ID:")):
+            depth = 2
+        else:
+            depth = 4 if name[:1].isupper() else 6
+        indented.append(" " * depth + line)
+    return indented
 
 
 def sections(lines: Sequence[str]) -> dict[str, list[str]]:

@@ -18,6 +18,15 @@ from logmine.schedulers.kubernetes.read.reader import NAME, ObjectReader
 from logmine.schedulers.shared.lenient import MOST_ENTRIES, convert
 
 _CHANGES = ("ADDED", "MODIFIED", "DELETED", "BOOKMARK")
+_TELLING_KEYS = {
+    "containers": "a pod",
+    "nodeInfo": "a node",
+    "allocatable": "a node",
+    "involvedObject": "an event",
+    "template": "a workload",
+    "jobTemplate": "a workload",
+    "hard": "a quota",
+}
 
 
 class Page(Struct):
@@ -43,6 +52,8 @@ def read_kubernetes(document: Any, source: Source, reader_state: ReaderState, re
             return [event for each, _ in changed for event in reader.deleted(each)]
         return reader.read(changed)
     has_kind = isinstance(first.get("kind"), str) and first["kind"] != "Status"
+    if not has_kind and "apiVersion" in first and _kind_by_shape(first):
+        return reader.read(_objects(items, None, source, report))
     if not (has_kind and ("apiVersion" in first or "metadata" in first)):
         return None
     objects = list(_objects(items, None, source, report))
@@ -84,6 +95,18 @@ def _objects(items: Any, kind: str | None, source: Source, report: RunReport) ->
                 yield each, raw
         elif (meant := KIND_IN_LOWER_CASE.get(str(own).lower(), own)) != own:
             report.odd_entry(source)(f"the kind {own} is spelt {meant}")
+        elif not (isinstance(own, str) and own):
+            report.odd_entry(source)("it has no kind")
+        elif not _is_foreign(raw.get("apiVersion")) and (meant := _kind_by_shape(raw)):
+            report.odd_entry(source)(f"it looks like {meant}, and has another kind")
+
+
+def _kind_by_shape(raw: dict[str, Any]) -> str | None:
+    """Say what a built-in object is by its fields, for one whose kind is damaged."""
+    keys = {key for part in (raw, raw.get("spec"), raw.get("status")) if isinstance(part, dict) for key in part}
+    if "template" in raw or "metrics" in str(raw.get("apiVersion")):
+        return None
+    return next((kind for key, kind in _TELLING_KEYS.items() if key in keys), None)
 
 
 def _is_foreign(version: object) -> bool:

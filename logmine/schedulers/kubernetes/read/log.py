@@ -8,24 +8,32 @@ from typing import Any
 
 import orjson
 from msgspec.structs import replace
+from stringzilla import contains
 
+from logmine.logs.envelopes import READ_AT, SHIPPED
 from logmine.model.events import Event, Placed, Rejection, Source
 from logmine.model.time import find_zone, format_time
 from logmine.run_report import RunReport
 from logmine.schedulers.base import ReaderState, load_state
 from logmine.schedulers.kubernetes.read.reader import NAME, KubernetesReaderState, event_keys, in_utc
 from logmine.schedulers.kubernetes.read.specs import guessed_app
+from logmine.schedulers.kubernetes.read.stored_events import read_stored_event
 from logmine.schedulers.kubernetes.read.wording import COUNTED, leading_message, message_within
 from logmine.schedulers.shared.filters import REFUSALS
 
 _TELLS = re.compile(r"Unable to schedule |bound pod to node|is bound successfully")
+_REASONS = ("FailedScheduling", "FailedCreate", "Successfully assigned", "Informational")
+_MARKERS = ("nable to schedule ", "ound pod to node", "is bound successfully", *_REASONS)
+_TELLS_OF_EVENT = re.compile(r'reason(?:": ?"|=)(?:FailedScheduling|FailedCreate|Scheduled|Informational)\b')
+_LONGEST_STAMP = 80
 _KLOG = re.compile(r"[IWEF](\d\d)(\d\d) (\d\d:\d\d:\d\d\.\d{3})\d* +(\d+) [\w.-]+:\d+\] (.*)")
 _PAIR = re.compile(r'(\w+)="((?:[^"\\]|\\.)*)"')
 # Up to 1.19 the lines are sentences.
 _UNABLE = re.compile(r"Unable to schedule (?P<pod>\S+): no fit: (?P<err>.*?)(?:; waiting|$)")
 _BOUND = re.compile(r'pod (?P<pod>\S+) is bound successfully on node "?(?P<node>[^\s",]+)')
 _DATED = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-]\d\d:?\d\d)")
-_EPOCH = re.compile(r"\d{10}\.\d+(?= )")
+_EPOCH = re.compile(rf"{SHIPPED}?(\d{{10}}\.\d+)(?= )")
+_READ_AT = re.compile(rf"{SHIPPED}{READ_AT}(\d{{10}}) ")
 
 
 def _events(
@@ -53,17 +61,26 @@ def read_json_entry(entry: Any, source: Source, reader_state: ReaderState) -> li
     return _events(entry["pod"], entry, time, stamp, source, reader_state)
 
 
+def _time_of_prefix(prefix: str, is_any: bool = False) -> str | None:
+    """Return the time that a prefix gives. With `is_any`, that at which a shipper read the line will do."""
+    if seconds := _EPOCH.match(prefix) or (_READ_AT.match(prefix) if is_any else None):
+        return format_time(round(float(seconds[1]) * 1000) * 10**6)
+    dated = _DATED.search(prefix)
+    return in_utc(dated[0]) if dated else None
+
+
 def _time(header: re.Match[str], prefix: str, zone: tzinfo, now: datetime) -> tuple[str | None, bool]:
-    """And whether its year was guessed. A prefix that has a date outranks klog's stamp, which has no year or zone."""
-    if dated := _DATED.search(prefix):
-        return in_utc(dated[0]), False
-    if seconds := _EPOCH.match(prefix):
-        return format_time(round(float(seconds[0]) * 1000) * 10**6), False
-    for year in range(now.year, now.year - 5, -1):
+    """Return a line's time, and whether its year was guessed. klog's own stamp has no year or zone."""
+    if time := _time_of_prefix(prefix):
+        return time, False
+    # A shipper can be hours late, so it gives only the year.
+    read_at = _READ_AT.match(prefix)
+    latest = datetime.fromtimestamp(int(read_at[1]), UTC) if read_at else now
+    for year in range(latest.year + 1, latest.year - 5, -1):
         with suppress(ValueError):
             moment = datetime.fromisoformat(f"{year}-{header[1]}-{header[2]}T{header[3]}").replace(tzinfo=zone)
-            if moment <= now + timedelta(days=1):
-                return in_utc(moment.isoformat()), True
+            if moment <= latest + timedelta(days=1):
+                return in_utc(moment.isoformat()), not read_at
     return None, False
 
 
@@ -78,8 +95,14 @@ def read_log(
     text: str, name: str, line: int, zone: str | tzinfo | None, reader_state: ReaderState, report: RunReport
 ) -> list[Event]:
     events: list[Event] = []
+    if not any(contains(text, marker) for marker in _MARKERS):
+        return events
     now, its_zone = datetime.now(UTC), UTC if zone is None else find_zone(zone)
     for number, each in enumerate(text.split("\n"), line + 1):
+        if _TELLS_OF_EVENT.search(each):
+            time = _time_of_prefix(each[:_LONGEST_STAMP], is_any=True)
+            events += read_stored_event(each, time, Source(name, number), reader_state, report)
+            continue
         if not _TELLS.search(each):
             continue
         if header := _KLOG.search(each):

@@ -11,6 +11,10 @@ _FIELD = r"(?:Namespace|Labels|Annotations|Controlled By|Node-Selectors|Taints):
 # A line of a dump or a description that stands behind some other prefix, or whose JSON has lost its start.
 STRAY_LINE = re.compile(rf'[^#\s].{{0,200}}?[\s|:]"?{_KEY}|[^#\s].{{0,200}}?\s{_FIELD}|\s+"{_KEY}')
 STRAY_DUMP = re.compile(r'[^#\s{].{0,200}?\{ ?"apiVersion": ?"v1", ?"items"')
+# An Event on one line, as an exporter writes it.
+STORED_EVENT = re.compile(r'"(?:involvedObject|regarding)": ?\{|"k8s\.event\.reason"|\bname=\S+ kind=|"objectRV"')
+# The command above a paste, which may be all that names the pod.
+DESCRIBE_COMMAND = re.compile(r"\s*(?:\S*\s?[$#%>] )\s*(?:kubectl|k|oc) (?P<arguments>[^|;&>]*\bdescribe [^|;&>]*)")
 
 
 def without_prefix(line: str) -> str:

@@ -53,6 +53,10 @@ _IS_DELETED = re.compile(
     r'|(?:Binder"|inding rejected): pods "[^"]*" not found'
 )
 _WAITS_NO_MORE = re.compile(rf"{_IS_DELETED.pattern}|is already assigned to node|Precondition failed: UID")
+# YuniKorn's events on a pod are of the type Normal, whatever they say.
+_YUNIKORN_REFUSES = re.compile(
+    r"Request '[^']*' (?:does not fit in queue|exceeds the available user quota)|Unschedulable request '"
+)
 _QUOTA_NAMES = {"requests.cpu": "cpu", "requests.memory": "memory", "count/pods": "pods"}
 
 
@@ -302,7 +306,7 @@ class ObjectReader:
         if why == "FailedScheduling" and about.name and _IS_DELETED.search(said):
             keys = self._keys(app, in_utc(time), "deleting", uid or f"{key} {time}")
             return self._once(Dequeued(pod=about.name, ask=uid, cause="deleted", **keys))
-        if why == "FailedScheduling" and not _WAITS_NO_MORE.search(said):
+        if (why == "FailedScheduling" and not _WAITS_NO_MORE.search(said)) or _YUNIKORN_REFUSES.match(said):
             found = self.refusal(app, about.name or None, uid, said, time, count, teller or "?")
             return [each if known or not app else replace(each, inferred=("app_id",)) for each in found]
         if why == "Scheduled" and (assigned := _ASSIGNED.match(said)):

@@ -19,17 +19,20 @@ from logmine.schedulers.kubernetes.read.describe import (
     is_interrupted,
     names_an_object,
     sections,
+    with_indentation,
 )
 from logmine.schedulers.kubernetes.read.documents import read_kubernetes
 from logmine.schedulers.kubernetes.read.manifests import load_yaml
 from logmine.schedulers.kubernetes.read.objects import Reference
-from logmine.schedulers.kubernetes.read.prefixes import STRAY_DUMP, STRAY_LINE, without_prefix
+from logmine.schedulers.kubernetes.read.prefixes import DESCRIBE_COMMAND, STRAY_DUMP, STRAY_LINE, without_prefix
 from logmine.schedulers.kubernetes.read.reader import ObjectReader
 from logmine.schedulers.kubernetes.read.rows import ROW_START, Row, begins_another, read_row
 from logmine.schedulers.kubernetes.read.wording import COUNTED, LONGEST_MESSAGE
 
 _LARGEST_BLOCK = 64 << 20
 _YAML = re.compile(r"(?:- )?(?:apiVersion|kind|metadata|spec|items):(?:\s|$)")
+# The first key of what `-o kyaml` prints, whose brace was on the line above.
+_KYAML = re.compile(r'\s+(?:apiVersion|kind): "[\w./]+",\s*$')
 _DESCRIBED = re.compile(r"Name:\s+\S+\s*$")
 # A fence, a prompt, or the head of a table.
 _BREAK = re.compile(
@@ -52,6 +55,16 @@ def _with_sure_host(placed: Placed, lines: list[str]) -> Placed:
     return placed if is_sure else replace(placed, hostname=None)
 
 
+def _described_by(arguments: str) -> Reference:
+    """Return the pod that a `kubectl describe` names, if it names just one."""
+    namespace = re.search(r"(?:^|\s)(?:-n|--namespace)[= ]*([a-z0-9-]+)(?!\S)", arguments)
+    words = re.sub(r"(?:^|\s)(?:-n|-l|--\w+)(?:=| +|(?<=-n))\S+", "", arguments).replace("/", " ").split()
+    match words:
+        case ["describe", "po" | "pod" | "pods", name] if re.fullmatch(r"[a-z0-9][a-z0-9.-]*", name):
+            return Reference("Pod", name, namespace[1] if namespace else None)
+    return Reference("Pod")
+
+
 class KubectlText:
     def __init__(self, reader_state: ReaderState, report: RunReport) -> None:
         self._reader_state, self._report = reader_state, report
@@ -70,15 +83,17 @@ class KubectlText:
             if (kind := self._opens(each)) is not None:
                 events += self._close()
                 self._kind, self._source = kind, Source(name, number)
-                is_object = kind in ("yaml", "json", "described")
+                is_object = kind in ("yaml", "kyaml", "json", "described")
                 # A paste can be indented or quoted as a whole.
                 self._margin = each[: len(each) - len(each.lstrip(" \t>"))] if is_object else ""
                 if is_object or _BREAK.match(each):
                     events += self._leave_object()
+            if not self._kind and (command := DESCRIBE_COMMAND.match(each)):
+                self._about = _described_by(command["arguments"])
             if self._kind in ("", "row"):
                 self._look_for_strays(each, Source(name, number))
             self._keep(each)
-            if self._kind == "json" and self._ends_json(each):
+            if self._kind in ("json", "kyaml") and self._ends_json(each):
                 events += self._close()
         return events
 
@@ -110,7 +125,7 @@ class KubectlText:
         """The kind of block that the line begins, "" if it only ends one, and None if it goes on with it."""
         bare, stripped = line.removeprefix(self._margin), line.lstrip(" \t>")
         is_break = bare[:1] not in " #" and _BREAK.match(bare)
-        if self._kind == "json":
+        if self._kind in ("json", "kyaml"):
             return "" if is_break else None
         if self._kind == "yaml":
             if is_break or re.match(r"---(?:\s|$)|```|\.\.\.$", bare):
@@ -121,7 +136,12 @@ class KubectlText:
         if self._kind == "described":
             if is_break or bare.startswith("Events:") or bare.rstrip() == "{":
                 return ""
-            return "described" if _DESCRIBED.match(bare) else "yaml" if bare.startswith("apiVersion: ") else None
+            # A volume has a name too, below its type. That shows where a paste has lost its indentation.
+            if _DESCRIBED.match(bare) and not self._lines[-1].startswith("Type:"):
+                return "described"
+            return "yaml" if bare.startswith("apiVersion: ") else None
+        if _KYAML.match(line):
+            return "kyaml"
         if _YAML.match(stripped):
             return "yaml"
         if _JSON.match(line):
@@ -147,7 +167,8 @@ class KubectlText:
         try:
             if size > _LARGEST_BLOCK:
                 raise InputError("this text is past the limit of 64 MiB; give it as JSON, with -o json")
-            read = {"yaml": self._yaml, "json": self._json, "described": self._described, "row": self._row}.get(kind)
+            documents = {"yaml": self._yaml, "kyaml": self._kyaml, "json": self._json}
+            read = (documents | {"described": self._described, "row": self._row}).get(kind)
             return self._report.with_notices(read(lines, reader)) if read else []
         except (InputError, ValueError, msgspec.ValidationError) as error:
             line = (source.line or 0) + getattr(error, "lines_before", 0)
@@ -156,6 +177,9 @@ class KubectlText:
 
     def _yaml(self, lines: list[str], reader: ObjectReader) -> list[Event]:
         return self._documents(load_yaml("\n".join(lines)))
+
+    def _kyaml(self, lines: list[str], reader: ObjectReader) -> list[Event]:
+        return self._documents(load_yaml("{" + "\n".join(lines).rstrip().removesuffix(",")))
 
     def _json(self, lines: list[str], reader: ObjectReader) -> list[Event]:
         text = "\n".join(lines).rstrip().removesuffix(",")
@@ -176,7 +200,7 @@ class KubectlText:
         return [event for events in found for event in events or ()]
 
     def _described(self, lines: list[str], reader: ObjectReader) -> list[Event]:
-        fields = sections(lines)
+        fields = sections(with_indentation(lines))
         if not names_an_object(fields, is_indented=bool(self._margin)):
             return []
         if is_interrupted(fields):

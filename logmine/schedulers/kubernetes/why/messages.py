@@ -11,6 +11,7 @@ _STAGES = {
     reason.NO_NODES: (0, WaitCause.NO_NODES),
     reason.GATED: (0, WaitCause.GATED),
     reason.QUEUE_QUOTA: (0, WaitCause.QUEUE_QUOTA),
+    reason.USER_QUOTA: (0, WaitCause.USER_QUOTA),
     reason.MAINTENANCE: (1, WaitCause.CORDONED),
     reason.PORTS: (4, WaitCause.FIXED_PORT),
     **dict.fromkeys((*reason.SHORT_OF.values(), reason.OTHER_RESOURCES), (5, WaitCause.RESOURCES)),

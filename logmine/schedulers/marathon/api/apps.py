@@ -30,12 +30,20 @@ class _Group(Struct):
     groups: list[Any] | None = None
 
 
+def _lists_foreign_pods(document: dict[str, Any]) -> bool:
+    """Say whether another program wrote it, such as a kubelet. Marathon's pods and groups have an id."""
+    pods = document.get("pods")
+    if "id" in document or not isinstance(pods, list) or document.keys() <= {"app", *_MEMBERS}:
+        return False
+    return not any(isinstance(each, dict) and "id" in each for each in pods)
+
+
 def _kind_of(document: object) -> type[AppJson | PodJson | PodStatus | dict[str, Any]] | None:
     """Return the type to read a definition as, or None. `dict` is a group, or a reply that wraps definitions."""
     if not isinstance(document, dict) or "schema" in document:
         return None
     if isinstance(document.get("app"), dict) or any(isinstance(document.get(key), list) for key in _MEMBERS):
-        return None if "applicationID" in document else dict
+        return None if "applicationID" in document or _lists_foreign_pods(document) else dict
     if not isinstance(document.get("id"), str):
         return None
     if isinstance(document.get("spec"), dict):
