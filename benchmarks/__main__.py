@@ -15,6 +15,7 @@ import logmine as package
 from benchmarks.answers import crowded, fit, page, report, service, why
 from benchmarks.growth import files, growth, largest, waiting
 from benchmarks.outage import peak_during_outage
+from benchmarks.shipped import filebeat, newest_first
 from benchmarks.timing import count_lines, fresh, logmine, middle, ratio, timed
 from benchmarks.workloads import WORKLOADS, workload
 from tests.brokers import noida
@@ -124,6 +125,8 @@ def main():
             waiting,
             files,
             largest,
+            filebeat,
+            newest_first,
         )
     }
     parser = argparse.ArgumentParser(description=__doc__)

@@ -113,6 +113,11 @@ class Decoder(Splitter):
         events += self._feed.entries(topic_entries(self._unwrapper, lines, self._streams))
         return events + self._unwrapper.take_notices()
 
+    def check_topic(self) -> None:
+        """Fail a topic that has ended, if it had records to unwrap and none could be."""
+        if self._name.startswith("kafka://") and self._unwrapper.failures and not (self._streams or self._has_events):
+            raise InputError(f"{self._name}: none of its records could be read")
+
     def _is_log(self, value: bytes) -> bool:
         """Say whether a message among saved events belongs to a log."""
         return bool(self._streams or LOG_TEXT.search(value.decode(errors="replace")))
@@ -200,6 +205,7 @@ def flushing_when_quiet(
                 yield decoder.flush(ended=False), True
             else:
                 yield [], True
+        decoder.check_topic()
     except InputError as error:
         report.lost(name, str(error))
         report.fail(error)

@@ -113,7 +113,7 @@ def test_any_other_failure_to_bind_is_a_wait():
 
 PASTES = {
     "as it is": lambda text: text,
-    "crlf in a fence": lambda text: f"It is stuck:\n```\n$ kubectl describe pod x\n{text}```\nWhy?".replace(
+    "crlf in a fence": lambda text: f"It is stuck:\n```\n$ kubectl describe pod $POD\n{text}```\nWhy?".replace(
         "\n", "\r\n"
     ),
     "indented": lambda text: textwrap.indent(text, "    "),

@@ -213,6 +213,7 @@ def test_a_description_that_lost_its_indentation_takes_no_variable_for_a_pod_and
     text = "".join(f"{line.strip()}\n" for line in DESCRIBED.splitlines())
     assert MARK not in all_output(text)
     assert "wrapped" in Reading(text).warnings[0]
+    assert Reading(text).of("queued")[0]["needs"] == Reading(DESCRIBED).of("queued")[0]["needs"]
 
 
 def test_a_tag_that_does_not_fit_its_value_is_broken_yaml():

@@ -292,10 +292,15 @@ def size_of(event: Queued | Rejection | Placed) -> dict[str, float]:
     return {name: need for name, need in amounts.items() if need > 0}
 
 
+def _pod_name(cause: Rejection) -> str | None:
+    """Return the pod's name, or else its id. An id with a slash was made up for a pod that has neither."""
+    return cause.pod or (None if "/" in (cause.ask or "") else cause.ask)
+
+
 def add_messages_and_nodes(entry: AppDiagnosis, causes: Sequence[Rejection], agents: list[Agent]) -> None:
     """Add what the scheduler said, latest first, and what the matcher found on each node."""
     entry.causes = [
-        Cause(c.time, c.pod or c.ask, c.reasons, c.message, c.count, c.source) for c in causes[:_SHOWN_CAUSES]
+        Cause(c.time, _pod_name(c), c.reasons, c.message, c.count, c.source) for c in causes[:_SHOWN_CAUSES]
     ]
     offers, hosts = {each.reason: each.offers for each in entry.blockers}, Counter[str]()
     for reasons, count in Counter([agent.reasons for agent in agents]).items():

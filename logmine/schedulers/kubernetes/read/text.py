@@ -46,6 +46,7 @@ _STRAY = "Kubernetes' output has a prefix on each line, or lacks its start; give
 _NOT_READ = "the lines below this message were left out, as they are in no known wording; if it goes on, unwrap it"
 _NO_COLUMNS = "the columns before this message are not understood, so its pod is unknown; remove any prefix"
 _INTERRUPTED = "this description is wrapped or has other text in it, so some of its requests or rules may be left out"
+_TRIMMED = "this description has lost its indentation or is wrapped, so its layout was worked out from its words"
 _EVENTS = re.compile(r"\s*Events:")
 
 
@@ -200,11 +201,14 @@ class KubectlText:
         return [event for events in found for event in events or ()]
 
     def _described(self, lines: list[str], reader: ObjectReader) -> list[Event]:
-        fields = sections(with_indentation(lines))
+        indented = with_indentation(lines)
+        fields = sections(indented)
         if not names_an_object(fields, is_indented=bool(self._margin)):
             return []
         if is_interrupted(fields):
             self._report.warn("wrapped", f"{self._source.where}: {_INTERRUPTED}")
+        elif indented != lines and "Containers" in fields:
+            self._report.warn("wrapped", f"{self._source.where}: {_TRIMMED}")
         meta = described_metadata(fields)
         if "Allocatable" in fields:
             self._about = Reference("Node")
