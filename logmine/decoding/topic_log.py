@@ -10,19 +10,19 @@ from logmine.inputs.items import Message
 from logmine.logs.blocks import FIRST_LINE
 from logmine.logs.envelopes import read_envelope
 from logmine.logs.shippers.entries import Entry
-from logmine.logs.shippers.nesting import is_part_of_record
+from logmine.logs.shippers.nesting import is_part_of_record, stands_alone
 from logmine.model.events import Source
 
 _MOST_STREAMS = 10_000
 # After so many lines in one partition, a stream has only moved there, as when partitions are added.
-_SETTLED_AFTER = 5_000
+_SETTLED_AFTER = 1_000
 # A shipper's offsets count line ends and empty lines, which it does not send.
 _UNSENT_BYTES = 3
 # A key that is a number or an id differs for each message, and names no writer.
 _NAMES_A_WRITER = re.compile(rb"(?![\da-f-]+$)[\w.:/@-]{1,100}|\d+(?:\.\d+){3}")
 _SPREAD = (
-    "the lines of {} are spread over partitions, so their order is not sure, and records of several lines are cut or "
-    "left out; have the shipper key its messages by host, or send whole records"
+    "the lines of {} are spread over partitions, so their order is not sure, and records that depend on it are cut or "
+    "left out; have the shipper key its messages by host"
 )
 
 
@@ -84,7 +84,7 @@ def _offset_after(entry: Entry) -> int | None:
 
 
 def _is_safe(entry: Entry, writer: str, stream: TopicStream, unwrapper: Unwrapper) -> bool:
-    """Say whether a line of a spread stream can be read: it is whole, or its offset shows that it comes next."""
+    """Say whether a line of a spread stream can be read: it stands alone, or its offset shows that it comes next."""
     is_next = False
     if entry.order is not None:
         is_next = (
@@ -97,4 +97,4 @@ def _is_safe(entry: Entry, writer: str, stream: TopicStream, unwrapper: Unwrappe
     if is_next or (has_header and entry.order is not None):
         stream.next_offset = _offset_after(entry)
         return True
-    return not is_part
+    return stands_alone(entry.message)

@@ -106,9 +106,7 @@ def test_without_offsets_that_is_said_and_nothing_is_invented(kafka):
     spread(kafka, logs, lambda line: line.syslog)
     (found, said), true = read(kafka.address, "t"), true_events(logs)
     assert "the lines of m1 are spread over partitions" in said
-    rejections = [each for each in found.values() if each["type"] == "rejection"]
-    assert rejections
-    assert all(each["app_id"] in (None, true[each["id"]]["app_id"]) for each in rejections)
+    assert all(each == true[key] for key, each in found.items() if each["type"] != "notice")
     assert Counter(each.get("what") for each in found.values())["incomplete"] == 2
 
 
@@ -164,7 +162,7 @@ def test_topic_to_topic_through_kills(broker, topic, start, tmp_path):
     ],
     ids=["jsonmesg", "a template"],
 )
-def test_rsyslog_ships_two_masters(template, mock, tmp_path):
+def test_rsyslog_ships_two_masters(template, broker, topic, tmp_path):
     logs, port = masters(), free_port()
     (tmp_path / "conf").write_text(f"""
         module(load="imtcp") module(load="omkafka")
@@ -172,10 +170,10 @@ def test_rsyslog_ships_two_masters(template, mock, tmp_path):
         template(name="json" {template})
         template(name="host" type="string" string="%hostname%")
         ruleset(name="out") {{
-          action(type="omkafka" broker="{mock.address}" topic="logs" template="json" dynaKey="on" key="host")
+          action(type="omkafka" broker="{broker}" topic="{topic}" template="json" dynaKey="on" key="host")
         }}""")
     lines = interleaved(logs)
-    send(mock.address, "logs", [(0, None, None)])
+    send(broker, topic, [(0, None, None)])
 
     def connect():
         try:
@@ -187,9 +185,9 @@ def test_rsyslog_ships_two_masters(template, mock, tmp_path):
         try:
             with wait_until(connect) as connection:
                 connection.sendall("".join(f"<30>{line.syslog}\n" for line in lines).encode())
-            wait_until(lambda: len(read_topic(mock.address, "logs")) > len(lines), 20)
+            wait_until(lambda: len(read_topic(broker, topic)) > len(lines), 20)
         finally:
             rsyslog.terminate()
-    found, said = read(mock.address, "logs")
+    found, said = read(broker, topic)
     assert_same(found, logs)
     assert "warning" not in said

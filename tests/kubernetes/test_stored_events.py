@@ -117,8 +117,8 @@ def test_a_month_of_stored_events(form):
         for kind, count in [("placed", None) if each["reason"] == "Scheduled" else ("rejection", 1)]
     ]
     assert told(FORMS[form]) == expected
-    (app,) = logmine.report(FORMS[form].encode(), timezone="UTC").to_dict()["apps"]
-    assert app["waited_seconds"] == 30 * 600
+    waits = logmine.report(FORMS[form].encode(), timezone="UTC").to_dict()["waits"]
+    assert [(each["seconds"], each["cause"]) for each in waits] == [(600, "resources")] * 30
 
 
 KLOG = f'I0301 10:00:00.250000 1 schedule_one.go:9] "Unable to schedule pod; no fit; waiting" pod="a/b" err="{SAID}"'

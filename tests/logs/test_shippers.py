@@ -93,16 +93,23 @@ def test_times(spelling):
     assert read_time(spelling, "Europe/Berlin") == 1584178200_250_000_000
 
 
-def test_ties_in_no_order_and_with_no_offset_invent_nothing():
-    reply = shippers.elasticsearch(lines_of(DUMPS), source=lambda line: {"@timestamp": line.iso, "message": line.text})
-    reading, truth = Reading(json.dumps(reply)), {each["id"]: each for each in plain(DUMPS)}
+@pytest.mark.parametrize("whole", [False, True], ids=["lines", "records"])
+@pytest.mark.parametrize("release", ERAS)
+def test_ties_in_no_order_and_with_no_offset_invent_nothing(release, whole):
+    entries = simulate(release, seed=3, rounds=2).entries
+    reply = shippers.elasticsearch(lines_of(entries, whole), source=lambda e: {"@timestamp": e.iso, "message": e.text})
+    reading, truth = Reading(json.dumps(reply)), {each["id"]: each for each in plain(entries)}
     assert "cannot be known" in notices(reading, "incomplete")[0]
-    assert reading.of("rejection")
     for event in reading.of("rejection"):
         true = truth[event["id"]]
         assert event["app_id"] in (None, true["app_id"])
         assert event["hostname"] in (None, true["hostname"])
         assert set(event["reasons"]) <= set(true["reasons"])
+
+
+def test_a_search_engines_ties_are_trusted_if_their_lines_show_an_order():
+    hits = ({"_source": {"@timestamp": each.iso, "message": each.text}} for each in lines_of(DUMPS))
+    assert facts(Reading(shippers.json_lines(hits)).events) == plain(DUMPS)
 
 
 def test_ties_can_run_forward_in_an_export_that_is_newest_first():

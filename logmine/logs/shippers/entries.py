@@ -49,6 +49,7 @@ class Entry(Struct, gc=False):
     # The line goes on in the next entry.
     is_partial: bool = False
     is_from_store: bool = False
+    is_search_hit: bool = False
 
     @property
     def origin(self) -> str:
@@ -234,6 +235,7 @@ class EntryReader:
         for key in shape.wrappers if depth < _DEEPEST else ():
             if type(record[key]) is dict and (entry := self.read(record[key], depth + 1)):
                 entry.is_from_store |= shape.is_from_store
+                entry.is_search_hit |= "_source" in record or "_index" in record
                 return entry
         if shape.is_journal:
             return Entry(OMITTED_MESSAGE if "MESSAGE" in record else "")

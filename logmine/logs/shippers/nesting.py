@@ -1,6 +1,7 @@
 """Checks the order of lines by their content: in a dump of an offer, the braces and the indentation must agree."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 
 from logmine.logs.blocks import FIRST_LINE
@@ -11,6 +12,10 @@ from logmine.logs.records import split_suffix
 _FIELD = re.compile(r"( *)(?:(\})\s*$|[a-z_]+(?: \{\s*$|: \S))")
 # Only these records are known to be laid out as protobuf's text.
 _HAS_DUMP = re.compile(r"(?:[Oo]ffer|onstraint)")
+# A record about one offer. One that names the app only completes an earlier record, which has the reason.
+_ABOUT_OFFER = re.compile(r"Offer (?:\[([^\]\s]+)\]|ID: \[([^\]\s]+)\])\.? (Insufficient resources for \[)?")
+_END_OF_OFFER = re.compile(r"Finished processing (\S+?)\.? ")
+_LIST_OF_CONSTRAINTS = re.compile(r"[Cc]onflicting constraints")
 _MOST_STREAMS = 10_000
 # What a stream is in, if it is not in a dump. In a dump, it is the depth of the braces.
 _BETWEEN_RECORDS, _OTHER_RECORD = -1, -2
@@ -25,7 +30,33 @@ def is_part_of_record(message: str) -> bool:
     if FIRST_LINE.search(as_typed(message)):
         return not (is_finished(message) or "\n" in message.rstrip())
     body = message[read_envelope(message).end :]
-    return bool(_FIELD.match(body)) or is_finished(body)
+    return bool(_FIELD.match(body) or _LIST_OF_CONSTRAINTS.search(body)) or is_finished(body)
+
+
+def stands_alone(message: str) -> bool:
+    """Say whether a message means the same wherever it stands. Marathon's records build on those before them."""
+    return not (is_part_of_record(message) or FIRST_LINE.search(as_typed(message)) or "] [akka" in message)
+
+
+class _Offers:
+    """Follows the records about each offer: a reason comes before the app's name, and both before the offer's end."""
+
+    def __init__(self) -> None:
+        self._last: dict[str, str] = {}
+
+    def fits(self, record: str) -> bool:
+        if len(self._last) > _MOST_STREAMS:
+            self._last.clear()
+        if end := _END_OF_OFFER.search(record):
+            self._last[end[1]] = "end"
+        elif about := _ABOUT_OFFER.search(record):
+            offer = about[1] or about[2]
+            last = self._last.get(offer)
+            if not about[3]:
+                self._last[offer] = "reason"
+                return last not in ("name without reason", "end")
+            self._last[offer] = "name" if last == "reason" else "name without reason"
+        return True
 
 
 class Nesting:
@@ -33,16 +64,19 @@ class Nesting:
 
     def __init__(self) -> None:
         self._depths: dict[tuple[str, str], int] = {}
+        self._offers: defaultdict[str, _Offers] = defaultdict(_Offers)
         self._is_indented = False
 
     def faults(self, lines: Iterable[str], stream: str = "") -> int:
         """Return how many of the lines cannot stand where they do."""
         if len(self._depths) > _MOST_STREAMS:
             self._depths.clear()
+            self._offers.clear()
         return sum(not self._fits(line, stream) for line in lines)
 
     def forget(self, stream: str) -> None:
         """Stop judging a stream until its next header."""
+        self._offers.pop(stream, None)
         for key in [key for key in self._depths if key[0] == stream]:
             del self._depths[key]
 
@@ -55,7 +89,9 @@ class Nesting:
                 self._depths[key] = _BETWEEN_RECORDS
             else:
                 self._depths[key] = int(body.rstrip().endswith("{")) if _HAS_DUMP.search(body) else _OTHER_RECORD
-            return depth is None or depth <= 0
+            # The first record of an export can have lost the one before it.
+            is_first_name = depth is None and "Insufficient resources for" in body
+            return (is_first_name or self._offers[stream].fits(body)) and (depth is None or depth <= 0)
         if is_finished(body):
             self._depths[key] = _BETWEEN_RECORDS
             return depth != _BETWEEN_RECORDS

@@ -9,13 +9,17 @@ from typing import Any
 from logmine.logs.envelopes import SHIPPED, read_envelope
 from logmine.logs.records import STAMP
 from logmine.logs.shippers.entries import Entry
-from logmine.logs.shippers.nesting import Nesting, is_finished, is_part_of_record
+from logmine.logs.shippers.nesting import Nesting, is_finished, is_part_of_record, stands_alone
 
 # Threads and hosts write slightly out of order, so one step proves nothing.
 _STEPS_FORWARD, _STEPS_BACK = 4, 8
 _LONGEST_PROBE = 4 << 20
 _SAMPLE_LINES = 5_000
 _LARGEST_TIE = 20_000
+# A lost line can cause so many.
+_FEW_FAULTS = 3
+# Lines that follow dropped ones this closely, in nanoseconds, may be the rest of the same attempt.
+_LONGEST_ATTEMPT = 100_000_000
 _LINES_AT_ONCE = 2_000
 
 _OWN_STAMP = re.compile(rf"\[{STAMP}\] ")
@@ -135,10 +139,15 @@ def _turn_records_back(lines: list[str], further: list[str]) -> list[str]:
     return turned
 
 
+def _message(line: str) -> str:
+    return line[read_envelope(line).end :]
+
+
 def _doubts(entries: list[Entry]) -> tuple[int, int]:
     """Return what speaks against this order of ties: misplaced lines, and steps back in Marathon's own stamps."""
     nesting, steps, faults = Nesting(), _Steps(), 0
-    for entry in sorted(entries, key=lambda entry: entry.time or 0):
+    entries = sorted(entries, key=lambda entry: entry.time or 0)
+    for entry in entries:
         faults += nesting.faults([entry.message], entry.origin)
         if stamp := _OWN_STAMP.search(entry.message, 0, 1100):
             steps.add(stamp[1])
@@ -175,28 +184,37 @@ class SortedEntries:
         finally:
             self._database.close()
 
-    def _are_ties_reversed(self) -> bool:
-        as_given, turned = _doubts(self._sample), _doubts(self._sample[::-1])
-        if as_given != turned:
-            return turned < as_given
+    def _is_sample_newest_first(self) -> bool:
         steps = _Steps()
         for entry in self._sample:
             steps.add(entry.time or 0)
         return steps.down > steps.up
 
     def _lines(self) -> Iterator[str]:
-        ties = "desc" if self._are_ties_reversed() else "asc"
+        as_given, turned = _doubts(self._sample), _doubts(self._sample[::-1])
+        are_reversed = self._is_sample_newest_first() if as_given == turned else turned < as_given
+        fewest, most = sorted((as_given[0], turned[0]))
+        # If the store has mixed up some ties, those that look right may be mixed up too. A search engine promises no
+        # order, so there the lines must show theirs.
+        is_shuffled = fewest > _FEW_FAULTS and 10 * fewest > most
+        if any(entry.is_search_hit for entry in self._sample) and most <= 10 * fewest + _FEW_FAULTS:
+            is_shuffled = True
+        ties = "desc" if are_reversed else "asc"
         rows = self._database.execute(f"select * from entries order by time, origin, position, rowid {ties}")
-        nesting = Nesting()
-        for (_, origin), group in groupby(rows, lambda row: row[:2]):
+        nesting, dropped_at = Nesting(), dict[str, int]()
+        for (time, origin), group in groupby(rows, lambda row: row[:2]):
             while tied := list(islice(group, _LARGEST_TIE)):
                 if tied[0][2] is not None:
                     # A shipper sends a line again if it is not sure that it arrived.
                     yield from (row[3] for row, _ in groupby(tied))
                     continue
                 lines = [row[3] for row in tied]
-                if nesting.faults(lines, origin) and len(lines) > 1:
+                has_faults = nesting.faults(lines, origin)
+                is_tie = len(lines) > 1
+                if (has_faults and is_tie) or (is_shuffled and (is_tie or is_part_of_record(_message(lines[0])))):
+                    dropped_at[origin] = time
+                if origin in dropped_at and time - dropped_at[origin] <= _LONGEST_ATTEMPT:
                     nesting.forget(origin)
-                    lines = [line for line in lines if not is_part_of_record(line[read_envelope(line).end :])]
+                    lines = [line for line in lines if stands_alone(_message(line))]
                     self.unordered += len(tied) - len(lines)
                 yield from lines
