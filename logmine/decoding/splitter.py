@@ -351,6 +351,8 @@ class Splitter:
             self._deepest_opening = self._opening
             self._in_prose = not line_start and (not scanner.newlines or scanner.open_line is None)
             self._undecided = b"" if line_start else scanner.open_line or b""
+            # The rest of a shipper's broken batch is no line of the log.
+            self._cutter.skipping |= self._in_prose and bool(self._unwrapper.entries)
             return line_start
         if end is None:
             return len(data)
