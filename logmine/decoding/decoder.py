@@ -169,7 +169,8 @@ class Decoder(Splitter):
     def flush(self, ended: bool = True) -> list[Event]:
         """Return the events of all that is open, since no more is coming, for now or for good."""
         # A log that is newest first is read only at its end, since all that is yet to come is older.
-        held = [] if self.is_reordering or self._opened.checkpoint or self._opened.refused else self._feed.release_all()
+        is_early = self._feed.is_likely_newest_first or self._opened.checkpoint or self._opened.refused
+        held = [] if is_early else self._feed.release_all()
         return held + self.log.flush() + (self._blocks.flush(ended) if self._blocks else [])
 
     def activity(self) -> object:

@@ -62,7 +62,14 @@ class LogFeed:
 
     @property
     def may_be_newest_first(self) -> bool:
-        return self.is_reordering or bool(self._probe and self._probe.may_be_newest_first)
+        return self.is_likely_newest_first or bool(self._probe and self._probe.may_be_newest_first)
+
+    @property
+    def is_likely_newest_first(self) -> bool:
+        if not self._probe:
+            return self.is_reordering
+        # logcli prints the newest line first unless it is told otherwise, and pauses between its batches.
+        return self._probe.best_guess() or bool(self.unwrapper.loki_lines and not self._probe.has_risen)
 
     def count_lines(self, count: int) -> None:
         self.line += count

@@ -32,6 +32,12 @@ def check_supported(line: bytes, name: str, is_first: bool) -> None:
         raise Unsupported(f"{name}: journalctl's verbose mode is not read; use -o json, or no -o at all")
 
 
+def is_end_of_record(line: bytes) -> bool:
+    """Say whether a line is a shipper's JSON that has lost its start, as `tail -c` leaves it."""
+    is_json = line.rstrip().endswith(b"}") and b'":' in line and line.count(b"}") > line.count(b"{")
+    return bool(is_json and LOG_LINE.search(line))
+
+
 def check_not_csv(first_line: str, log_line: str, name: str) -> None:
     """Refuse a CSV file whose columns are unknown. Read as a plain log, it would lose its quoted text."""
     header = read_header(first_line)

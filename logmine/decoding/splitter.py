@@ -15,7 +15,15 @@ import msgspec
 from logmine.decoding.documents import BrokenJson, UnknownDocument, is_event, load, read_document, unexpected_shapes
 from logmine.decoding.log_feed import LogFeed
 from logmine.decoding.scanner import OPENING, Broken, DocumentScanner, TooDeep, TooLarge, Torn
-from logmine.decoding.sniffing import ENOUGH_TO_TELL, KLOG_BLOCK, LOG_LINE, Unsupported, check_not_csv, check_supported
+from logmine.decoding.sniffing import (
+    ENOUGH_TO_TELL,
+    KLOG_BLOCK,
+    LOG_LINE,
+    Unsupported,
+    check_not_csv,
+    check_supported,
+    is_end_of_record,
+)
 from logmine.decoding.unwrapping import Unwrapper, is_fluentd_line
 from logmine.errors import InputError
 from logmine.inputs.items import BLOCK, Ended, InputItem, Opened, ReadPosition
@@ -274,6 +282,11 @@ class Splitter:
             if opening and opening.end() <= self._deepest_opening:
                 self._scanner, self._opening = DocumentScanner(line[opening.end() :]), opening.end()
                 at += opening.end()
+                continue
+            if self._line == 0 and not self._in_prose and is_end_of_record(line):
+                self._defer_error("the JSON is broken: its start is cut off")
+                self._feed.count_lines(1)
+                at += len(line)
                 continue
             if not self._in_prose:
                 events += self._judge_line(line)

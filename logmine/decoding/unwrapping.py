@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 from stringzilla import contains
 
-from logmine.logs.shippers.entries import LOG_TEXT, Entry, EntryReader, field_advice
+from logmine.logs.shippers.entries import LOG_HEADER, Entry, EntryReader, field_advice
 from logmine.logs.shippers.replies import Page, as_page, loki_sign
 from logmine.logs.shippers.table import Fields
 from logmine.model.events import INCOMPLETE, Event, Source, notice
@@ -42,15 +42,19 @@ class Unwrapper:
         self.notices: list[Event] = []
         self.entries = self.failures = 0
         self.advice: str | None = None
-        self._paged = self._total = self._loki_lines = 0
+        self._paged = self._total = self.loki_lines = 0
         self._sign_of_more: str | None = None
 
     def is_surely_shipped(self, document: Any) -> bool:
         """Say whether the document holds text that looks like a log, or holds what --field names."""
-        return any(self._fields.message or LOG_TEXT.search(each.message) for each in self._sample(document))
+        messages = [each.message for each in self._sample(document)]
+        return any(self._fields.message or (LOG_HEADER.search(each) and each[0] != "{") for each in messages)
 
     def may_be_shipped(self, document: Any) -> bool:
         """Say whether the document has the form of a log's entries, whatever they say."""
+        if isinstance(document, dict) and document.keys() >= {"status", "error"}:
+            # A server's error reply can have a time and a message too.
+            return False
         page = as_page(document, self._fields)
         if page is not None and not page.records and isinstance(document, dict):
             return not document.keys().isdisjoint(("hits", "resourceLogs", "searchedLogStreams", "nextToken", "data"))
@@ -119,7 +123,7 @@ class Unwrapper:
             elif entry := read(record):
                 self.entries += 1
                 if "line" in record and "labels" in record:
-                    self._loki_lines += 1
+                    self.loki_lines += 1
                 # Splunk repeats the rows of a preview once the search is done.
                 found.append("" if entry.is_from_store and record.get("preview") is True else entry)
             elif is_strict or self.may_be_shipped(record):
@@ -159,12 +163,12 @@ class Unwrapper:
         """Say so if the replies so far are less than the store has. `counts_lines` if they were all of the input."""
         sign = self._sign_of_more
         if counts_lines and not sign:
-            sign = loki_sign(self._loki_lines)
+            sign = loki_sign(self.loki_lines)
         if self._total > self._paged:
             sign = f"it has {self._paged:,} of {self._total:,} records"
         if sign:
             self.incomplete("first page", f"this is only a part of what the store has ({sign}); export all of it")
-        self._paged = self._total = self._loki_lines = 0
+        self._paged = self._total = self.loki_lines = 0
         self._sign_of_more = None
 
     def take_notices(self) -> list[Event]:

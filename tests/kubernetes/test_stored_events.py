@@ -121,6 +121,11 @@ def test_a_month_of_stored_events(form):
     assert [(each["seconds"], each["cause"]) for each in waits] == [(600, "resources")] * 30
 
 
+def test_a_watch_that_begins_with_an_event_is_no_shipped_log():
+    changes = [{"type": "ADDED", "object": each} for each in (MONTH[0] | {"kind": "Event"}, node("n1"))]
+    assert [each["type"] for each in Reading(json_lines(changes)).events] == ["rejection", "capacity"]
+
+
 KLOG = f'I0301 10:00:00.250000 1 schedule_one.go:9] "Unable to schedule pod; no fit; waiting" pod="a/b" err="{SAID}"'
 
 

@@ -162,6 +162,20 @@ def test_a_bad_record_is_named_and_costs_no_other(form, at, bad, tmp_path):
     assert SECRET not in done.stdout.decode() + done.stderr + (tmp_path / "bad").read_text()
 
 
+def test_a_first_record_that_lost_its_start_is_counted():
+    data = ship(DUMPS, "filebeat")
+    reading = Reading(data[30 : data.index(b"\n") + 1] + data)
+    assert reading.warnings == ["test:1: the JSON is broken: its start is cut off"]
+    assert facts(reading.events[1:]) == plain(DUMPS)
+
+
+@pytest.mark.parametrize("form", ["logcli", "splunk"])
+@pytest.mark.parametrize("count", [1, 5, 30, 300])
+def test_a_pause_in_an_export_that_is_newest_first_changes_nothing(form, count):
+    lines = ship(DUMPS, form).splitlines(keepends=True)
+    assert facts(Reading(b"".join(lines[:count]), None, b"".join(lines[count:])).events) == plain(DUMPS)
+
+
 def test_a_csv_row_that_lost_its_end_costs_no_other():
     rows = ship(ENTRIES, "kibana-csv").decode().splitlines(keepends=True)
     reading = Reading("".join([*rows[:5], '"May 2, 2016 @ 10:15:00.000","m1","cut\n', *rows[5:]]))

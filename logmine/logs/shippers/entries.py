@@ -17,10 +17,9 @@ from logmine.model.time import SECOND
 
 # Stands in for a journal entry whose MESSAGE journalctl left out, so that the framer can warn with a line number.
 OMITTED_MESSAGE = "[null blob data]"
-# The header of Marathon, of Akka or of klog, or a count of nodes.
-LOG_TEXT = re.compile(
-    r"\[\d{4}-\d\d-\d\d \d\d:\d\d:\d\d[,.]\d{3}\] |\] \[akka://|[IWEF]\d{4} \d\d:\d\d:\d\d\.\d{6} |\d nodes are avail"
-)
+# That of Marathon, of Akka or of klog.
+LOG_HEADER = re.compile(r"\[\d{4}-\d\d-\d\d \d\d:\d\d:\d\d[,.]\d{3}\] |\] \[akka://|[IWEF]\d{4} \d\d:\d\d:\d\d\.\d{6} ")
+LOG_TEXT = re.compile(rf"{LOG_HEADER.pattern}|\d nodes are available")
 
 _DEEPEST = 6
 _DOCKER_KEYS = {"log", "stream", "time", "attrs"}
@@ -262,7 +261,7 @@ def _apply_layout(entry: Entry, record: Record, shape: _Shape) -> None:
         entry.is_partial = not str(record["log"]).endswith("\n")
     elif shape.flag:
         entry.is_partial = record[shape.flag] == "P"
-    elif shape.is_logstash and not LOG_TEXT.search(entry.message, 0, 100):
+    elif shape.is_logstash and not LOG_HEADER.search(entry.message, 0, 100):
         entry.message, entry.is_exact, entry.stream = logstash_record(record), True, "marathon"
 
 

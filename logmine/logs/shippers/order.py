@@ -69,11 +69,15 @@ class Probe:
 
     @property
     def may_be_newest_first(self) -> bool:
-        """Say whether time has stepped back, or has not moved in lines that begin with the end of a record."""
-        if self._own.down or self._outer.down:
+        """Say whether time has stepped back, lines are misplaced, or the first is the end of a record."""
+        if self._own.down or self._outer.down or Nesting().faults(self._sample):
             return True
         first = next((line for line in self._sample if line.strip()), "")
-        return not (self._own.up or self._outer.up) and is_part_of_record(first) and not _OWN_STAMP.search(first)
+        return not self.has_risen and is_part_of_record(first) and not _OWN_STAMP.search(first)
+
+    @property
+    def has_risen(self) -> bool:
+        return bool(self._own.up or self._outer.up)
 
     def best_guess(self) -> bool:
         """Say whether it is newest first, when no more lines will be seen."""
