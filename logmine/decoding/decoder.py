@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from logmine.decoding.documents import unexpected_shapes
+from logmine.decoding.documents import read_event, unexpected_shapes
 from logmine.decoding.splitter import Splitter
 from logmine.decoding.topic_log import TopicStream, topic_entries
 from logmine.decoding.unopened_log import UnopenedLog
@@ -107,7 +107,8 @@ class Decoder(Splitter):
         for each in messages.records:
             if self._has_events and (_EVENT_KEY.search(each.value) or not self._is_log(each.value)):
                 self.report.totals.lines += 1
-                events += self.read_event(each.value, Source(f"{messages.name}[{each.partition}]@{each.offset}"))
+                source = Source(f"{messages.name}[{each.partition}]@{each.offset}")
+                events += read_event(each.value, source, self.report)
             else:
                 lines.append(each)
         events += self._feed.entries(topic_entries(self._unwrapper, lines, self._streams))
@@ -125,7 +126,7 @@ class Decoder(Splitter):
     def catch_up(self) -> Iterator[list[Event]]:
         """Read what is held, if a followed file is at its end for now, or a pipe is plainly a live one."""
         if self._feed.is_holding and (self._opened.checkpoint or not self._feed.may_be_newest_first):
-            events = yield from self._while_draining(self._feed.release())
+            events = yield from self._feed.while_draining(self._feed.release())
             self._move_checkpoint()
             yield events
 

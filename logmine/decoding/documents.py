@@ -9,7 +9,7 @@ import msgspec
 import orjson
 
 from logmine.errors import InputError
-from logmine.model.events import EVENT_TYPES, INCOMPLETE, AnyEvent, Event, Source, notice
+from logmine.model.events import EVENT_TYPES, INCOMPLETE, AnyEvent, Event, Source, from_json, notice
 from logmine.model.time import format_time, to_nanoseconds
 from logmine.run_report import RunReport
 from logmine.schedulers.base import ReaderState
@@ -70,6 +70,22 @@ def read_document(document: Any, source: Source, reader_state: ReaderState, repo
         raise UnknownDocument(_describe_unknown(items[0]))
     report.totals.documents += 1
     return report.with_notices(events)
+
+
+def read_event(text: bytes | str, source: Source, report: RunReport) -> list[Event]:
+    """Decode one line of a file of events, or one message of a topic."""
+    try:
+        return [from_json(text)]
+    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
+        pass
+    try:
+        document = load(text)
+        if is_event(document):
+            return read_document(document, Source(source.input), {}, report)
+        raise InputError("this is not a logmine event")
+    except InputError as error:
+        # The text itself is left out: a foreign message can hold anything.
+        return [report.unreadable(source, str(error))]
 
 
 def _saved_events(items: list[dict[str, Any]]) -> list[Event]:

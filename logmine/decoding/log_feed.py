@@ -4,7 +4,7 @@ The first lines are held until they show which way time runs. A log that is olde
 other is kept on disk until its end.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import tzinfo
 from itertools import chain, pairwise
@@ -16,6 +16,7 @@ from logmine.decoding.unwrapping import Unwrapper, may_hold_json
 from logmine.errors import InputError, cause_of
 from logmine.logs.blocks import count_lines
 from logmine.logs.layouts import to_plain_layout
+from logmine.logs.shippers.csv_rows import CsvRows
 from logmine.logs.shippers.entries import Entry
 from logmine.logs.shippers.order import Probe, ReversedText, SortedEntries
 from logmine.model.events import Event, Source
@@ -82,6 +83,19 @@ class LogFeed:
         events = []
         for lines in self.unwrapper.lines(text, self.line, is_shipped):
             events += self.entries(lines, is_log, text.endswith("\n"))
+        return events
+
+    def csv(self, rows: CsvRows, text: str, at_end: bool) -> list[Event]:
+        """Read whole lines of a CSV file."""
+        before, entries = self.line, []
+        for line, row in rows.feed(text, before, at_end):
+            if row is None:
+                self.unwrapper.fail(Source(self._name, line), "the row is cut off, or does not fit the header")
+            elif entry := self.unwrapper.record(row, Source(self._name, line)):
+                entry.is_from_store = True
+                entries.append(entry)
+        events = self.entries(entries)
+        self.count_lines(max(before + text.count("\n") - self.line, 0))
         return events
 
     def notices(self) -> list[Event]:
@@ -163,6 +177,16 @@ class LogFeed:
         self.unwrapper.note_missing_pages(counts_lines=was_holding)
         if notices := self.unwrapper.take_notices():
             yield notices
+
+    def while_draining(self, batches: Iterator[list[Event]]) -> Generator[list[Event], None, list[Event]]:
+        """Yield the batches of an input that was put in order, and return the others, to go with the checkpoint."""
+        rest: list[Event] = []
+        for events in batches:
+            rest += events
+            if self.is_draining:
+                yield rest
+                rest = []
+        return rest
 
     def release_all(self) -> list[Event]:
         return list(chain.from_iterable(self.release()))

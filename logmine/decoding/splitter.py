@@ -6,13 +6,19 @@ by the block.
 """
 
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from datetime import tzinfo
 from itertools import chain
 
-import msgspec
-
-from logmine.decoding.documents import BrokenJson, UnknownDocument, is_event, load, read_document, unexpected_shapes
+from logmine.decoding.documents import (
+    BrokenJson,
+    UnknownDocument,
+    is_event,
+    load,
+    read_document,
+    read_event,
+    unexpected_shapes,
+)
 from logmine.decoding.log_feed import LogFeed
 from logmine.decoding.scanner import OPENING, Broken, DocumentScanner, TooDeep, TooLarge, Torn
 from logmine.decoding.sniffing import (
@@ -33,7 +39,7 @@ from logmine.logs.lines import LineCutter
 from logmine.logs.shippers.csv_rows import CsvRows, read_header
 from logmine.logs.shippers.entries import EntryReader, field_advice
 from logmine.logs.shippers.table import NO_FIELDS, Fields
-from logmine.model.events import UNSUITABLE, Event, Source, from_json, notice
+from logmine.model.events import UNSUITABLE, Event, Source, notice
 from logmine.run_report import RunReport
 from logmine.schedulers.base import LargeReader, ReaderState, TextReader
 from logmine.schedulers.registry import SCHEDULERS
@@ -45,6 +51,12 @@ _MOST_GO_LINES = 12
 # The header of a CSV file can stand below a title.
 _LONGEST_TITLE = 10
 _LINE = re.compile(rb"[^\r\n]*+(?:\n|\r\n|\r(?=[^\n]))")
+
+
+def _most_useful(errors: list[tuple[int, str]], name: str) -> InputError:
+    """Return the first error, or a later one that can name a remedy."""
+    line, why = next((each for each in errors if "--field" in each[1]), errors[0])
+    return InputError(f"{name}:{line}: {why}")
 
 
 class Splitter:
@@ -76,7 +88,7 @@ class Splitter:
                 self.start(opened.name, opened.found, opened.checkpoint.position.offset if opened.checkpoint else 0)
             elif isinstance(item, bytes | Ended) and not opened.refused:
                 if isinstance(item, Ended):
-                    events = yield from self._while_draining(self.release())
+                    events = yield from self._feed.while_draining(self.release())
                 events += self.feed(item) if isinstance(item, bytes) else self.end_input(item.broken)
                 self._move_checkpoint()
         except Unsupported as error:
@@ -86,16 +98,6 @@ class Splitter:
             else:
                 self.report.fail(error)
         yield events
-
-    def _while_draining(self, batches: Iterator[list[Event]]) -> Generator[list[Event], None, list[Event]]:
-        """Yield the batches of an input that was put in order, and return the others, to go with the checkpoint."""
-        rest: list[Event] = []
-        for events in batches:
-            rest += events
-            if self.is_draining:
-                yield rest
-                rest = []
-        return rest
 
     def _move_checkpoint(self) -> None:
         if self._opened.checkpoint:
@@ -187,7 +189,7 @@ class Splitter:
             self._defer_error("the JSON is broken: it is cut off")
         events += self._blocks.flush(ended=True) if self._blocks else ()
         if self._deferred and (self._mode == "new" or (self._blocks and self._broke_in_dump)):
-            error = self._first_deferred()
+            error = _most_useful(self._deferred, self._name)
             if not self._found:
                 self.report.fail(error)
             elif "--field" in str(error) or (self._name.endswith(".json") and "is broken" in str(error)):
@@ -202,21 +204,6 @@ class Splitter:
     def read_document(self, document: object, name: str) -> list[Event]:
         return read_document(document, Source(name), self._documents, self.report)
 
-    def read_event(self, text: bytes | str, source: Source) -> list[Event]:
-        """Decode one line of a file of events, or one message of a topic."""
-        try:
-            return [from_json(text)]
-        except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
-            pass
-        try:
-            document = load(text)
-            if is_event(document):
-                return self.read_document(document, source.input)
-            raise InputError("this is not a logmine event")
-        except InputError as error:
-            # The text itself is left out: a foreign message can hold anything.
-            return [self.report.unreadable(source, str(error))]
-
     def _warn_of_long_line(self) -> None:
         where = f"{self._name}:{self._line + 1}"
         self.report.warn("long line", f"{where}: the line is past the limit of 1 MiB, and was skipped")
@@ -228,7 +215,7 @@ class Splitter:
     def _text(self, text: str, at_end: bool = False) -> list[Event]:
         before = self._line
         if self._rows:
-            return self._csv(self._rows, text, at_end)
+            return self._feed.csv(self._rows, text, at_end)
         # What was taken for another text can be the prose above a log.
         if self._blocks and not self._blocks_gave_events and LOG_LINE.search(text.encode(errors="replace")):
             self._mode, self._blocks = "log", None
@@ -242,19 +229,7 @@ class Splitter:
         events = []
         for number, line in enumerate(text.split("\n"), before + 1):
             if line and not line.isspace():
-                events += self.read_event(line.lstrip("\ufeff"), Source(self._name, number))
-        return events
-
-    def _csv(self, rows: CsvRows, text: str, at_end: bool) -> list[Event]:
-        before, entries = self._line, []
-        for line, row in rows.feed(text, before, at_end):
-            if row is None:
-                self._unwrapper.fail(Source(self._name, line), "the row is cut off, or does not fit the header")
-            elif entry := self._unwrapper.record(row, Source(self._name, line)):
-                entry.is_from_store = True
-                entries.append(entry)
-        events = self._feed.entries(entries)
-        self._feed.count_lines(max(before + text.count("\n") - self._line, 0))
+                events += read_event(line.lstrip("\ufeff"), Source(self._name, number), self.report)
         return events
 
     def _decide(self, data: bytes, at_end: bool = False) -> list[Event]:
@@ -392,7 +367,7 @@ class Splitter:
             raise InputError(f"the JSON is of an unknown kind; {advice}") if advice else error from None
         self._mode = "events" if one_line and is_event(document) else "documents"
         if self._deferred:
-            self.report.fail(self._first_deferred())
+            self.report.fail(_most_useful(self._deferred, self._name))
             self._deferred.clear()
         return self._feed.release_all() + events
 
@@ -423,8 +398,3 @@ class Splitter:
             self.report.fail(InputError(f"{self._name}:{line}: {why}"))
         elif len(self._deferred) < _LONGEST_PREAMBLE:
             self._deferred.append((line, why))
-
-    def _first_deferred(self) -> InputError:
-        """Return the first error, or a later one that can name a remedy."""
-        line, why = next((each for each in self._deferred if "--field" in each[1]), self._deferred[0])
-        return InputError(f"{self._name}:{line}: {why}")

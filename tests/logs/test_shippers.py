@@ -176,6 +176,11 @@ def test_a_pause_in_an_export_that_is_newest_first_changes_nothing(form, count):
     assert facts(Reading(b"".join(lines[:count]), None, b"".join(lines[count:])).events) == plain(DUMPS)
 
 
+def test_a_pasted_csv_file():
+    text = ship(ENTRIES, "kibana-csv").decode()
+    assert facts(Reading(f"Here it is:\n```\n{text}  \n```\n").events) == plain(ENTRIES)
+
+
 def test_a_csv_row_that_lost_its_end_costs_no_other():
     rows = ship(ENTRIES, "kibana-csv").decode().splitlines(keepends=True)
     reading = Reading("".join([*rows[:5], '"May 2, 2016 @ 10:15:00.000","m1","cut\n', *rows[5:]]))

@@ -21,6 +21,12 @@ def read_header(line: str) -> tuple[str, list[str]] | None:
     return (delimiter, columns) if any(columns) and all(map(_COLUMN.fullmatch, columns)) else None
 
 
+def _is_filler(cells: list[str]) -> bool:
+    """Say whether a row is blank, or the fence around a paste."""
+    text = "".join(cells).strip()
+    return not text or text in ("```", "~~~")
+
+
 class CsvRows:
     """Holds back a row whose quoted field goes on in lines that have not come yet."""
 
@@ -39,7 +45,7 @@ class CsvRows:
             reader = csv.reader(map(lines.__getitem__, range(at, len(lines))), delimiter=self._delimiter, strict=True)
             try:
                 for cells in reader:
-                    if any(cells) and not self._is_header(cells):
+                    if not (_is_filler(cells) or self._is_header(cells)):
                         if len(cells) < self._named or any(cells[len(self._columns) :]):
                             break
                         yield line + at + 1, dict(zip(self._columns, cells, strict=False))

@@ -57,7 +57,7 @@ class Entry(Struct, gc=False):
     def as_line(self) -> str:
         """Return the entry as one line for the framer. Newlines become `#012`, as rsyslog writes them."""
         message = self.message
-        if "\n" in message or "\r" in message:
+        if "\n" in message or "\r" in message or "\0" in message:
             message = _one_line(message)
         time = self.time
         if time and not self.is_exact:
@@ -96,7 +96,7 @@ _PREFIXES = BoundedCache(_prefix, weigh=lambda key: len(str(key)))
 
 
 def _one_line(message: str) -> str:
-    first, *others = message.rstrip("\r\n").replace("\r", "").split("\n")
+    first, *others = message.replace("\0", "").rstrip("\r\n").replace("\r", "").split("\n")
     # A multi-line rule over a syslog file leaves each line its own prefix.
     if others and read_envelope(first).stamp and read_envelope(others[0]).stamp:
         others = [line[read_envelope(line).end :] for line in others]
