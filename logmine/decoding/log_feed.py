@@ -12,7 +12,7 @@ from itertools import chain, pairwise
 from stringzilla import contains
 
 from logmine.decoding.json_after_log import JsonAfterLog
-from logmine.decoding.unwrapping import Unwrapper, may_hold_json
+from logmine.decoding.unwrapping import Unwrapper, has_json, has_json_line
 from logmine.errors import InputError, cause_of
 from logmine.logs.blocks import count_lines
 from logmine.logs.layouts import to_plain_layout
@@ -44,6 +44,8 @@ class LogFeed:
         self.unwrapper, self._name, self._report = unwrapper, unwrapper.name, unwrapper.report
         self.line = self._first_line = line
         self._json_after_log = JsonAfterLog(self._report)
+        # Most logs hold no JSON, which spares a search of each block.
+        self._has_seen_json = False
         self._probe = Probe() if probes else None
         # While probing: each text, the number of lines before it, and whether the input had shown itself as a log.
         # The notices stand among them.
@@ -78,7 +80,9 @@ class LogFeed:
 
     def text(self, text: str, is_log: bool, is_shipped: bool) -> list[Event]:
         """Read whole lines. The flags say what the input has shown itself to be."""
-        if not (is_shipped or may_hold_json(text)):
+        holds_json = is_shipped or has_json(text)
+        self._has_seen_json |= holds_json
+        if not (is_shipped or (holds_json and has_json_line(text))):
             return self._take(text, [], is_log)
         events = []
         for lines in self.unwrapper.lines(text, self.line, is_shipped):
@@ -108,6 +112,7 @@ class LogFeed:
 
     def entries(self, lines: Sequence[Entry | str], is_log: bool = True, ends: bool = True) -> list[Event]:
         """Read entries, each as one line."""
+        self._has_seen_json = True
         notices = self.notices()
         if not lines:
             return notices
@@ -203,7 +208,7 @@ class LogFeed:
             raise InputError(f"{self._name}: {why}") from None
 
     def _read(self, text: str, before: int, is_log: bool) -> list[Event]:
-        text = to_plain_layout(text)
+        text = to_plain_layout(text, self._has_seen_json)
         events = self._log.feed(text, self._name, before)
         if is_log:
             events += self._json_after_log.look(text, self._name, before)

@@ -24,9 +24,12 @@ _NO_MESSAGE = "the record has no field that logmine knows to hold a log line"
 _MOST_NOTICES = 10_000
 
 
-def may_hold_json(text: str) -> bool:
-    """Say quickly whether a line may be a shipper's. In most logs, none is."""
-    return bool((contains(text, '{"') or contains(text, '{ "')) and _BARE_JSON_LINE.search("\n" + text))
+def has_json(text: str) -> bool:
+    return bool(contains(text, '{"') or contains(text, '{ "'))
+
+
+def has_json_line(text: str) -> bool:
+    return bool(_BARE_JSON_LINE.search("\n" + text))
 
 
 def is_fluentd_line(line: str) -> bool:

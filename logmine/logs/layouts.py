@@ -49,9 +49,9 @@ def _from_akka(match: re.Match[str]) -> str:
     return f"[{year}-{month}-{day} {clock},{milliseconds}] {level} {message.rstrip()}{suffix}"
 
 
-def to_plain_layout(text: str) -> str:
+def to_plain_layout(text: str, has_json: bool) -> str:
     # Each rewriting is a slow pass, so a fast search comes first.
-    if contains(text, '{"@timestamp"'):
+    if has_json and contains(text, '{"@timestamp"'):
         text = _PREFIXED_LOGSTASH.sub(_from_logstash, text)
     text = as_typed(text)
     return _AKKA.sub(_from_akka, text) if contains(text, "] [akka") else text

@@ -3,7 +3,6 @@
 import re
 from contextlib import suppress
 from datetime import datetime, tzinfo
-from decimal import Decimal
 
 from logmine.logs.clock import instant_of
 from logmine.model.time import SECOND, find_zone
@@ -21,15 +20,15 @@ EARLIEST, _LATEST = 10**9 * SECOND, 2**63
 def read_time(value: str | float, zone: str | tzinfo | None) -> int | None:
     """Return the nanoseconds since 1970. A time without a zone is in `zone`."""
     text = str(value).strip()
-    time = _from_number(Decimal(text)) if _NUMBER.fullmatch(text) else _from_text(text, zone)
+    time = _from_number(text) if _NUMBER.fullmatch(text) else _from_text(text, zone)
     return time if time and 0 < time < _LATEST else None
 
 
-def _from_number(number: Decimal) -> int:
+def _from_number(text: str) -> int:
     """Convert seconds, milliseconds, microseconds or nanoseconds, which their size tells apart."""
-    while number < 10**17:
-        number *= 1000
-    return int(number)
+    whole, _, fraction = text.partition(".")
+    more_digits = max(20 - len(whole), 0) // 3 * 3
+    return int(whole + fraction[:more_digits].ljust(more_digits, "0"))
 
 
 def _from_text(text: str, zone: str | tzinfo | None) -> int | None:

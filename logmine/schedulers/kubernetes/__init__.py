@@ -53,7 +53,7 @@ class Kubernetes(Scheduler):
     shows_hosts, shows_waits = "kubectl get nodes,pods -A -o json", "Kubernetes' pods"
     terms = TERMS
     scheme = "kube"
-    log_markers = ("nable to schedule ", "ound pod to node", "is bound successfully", "reason")
+    log_markers = ("nable to schedule ", "bound ", "reason")
     reply_start = r'"apiVersion" ?:|"kind" ?: ?"\w*List"'
     # A line of a dump, of a description or of a table of events, behind whatever a CI log has put before it.
     text_output = TextOutput(
