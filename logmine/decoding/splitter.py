@@ -48,6 +48,8 @@ from logmine.schedulers.registry import SCHEDULERS
 _LONGEST_PREAMBLE = 1_000
 # So is one that has more lines of a Go program's log than a command's warnings come to.
 _MOST_GO_LINES = 12
+# So many documents in a row, with a log in one of their fields, are a shipper's.
+_MOST_UNKNOWN_RECORDS = 20
 # The header of a CSV file can stand below a title.
 _LONGEST_TITLE = 10
 _LINE = re.compile(rb"[^\r\n]*+(?:\n|\r\n|\r(?=[^\n]))")
@@ -398,3 +400,7 @@ class Splitter:
             self.report.fail(InputError(f"{self._name}:{line}: {why}"))
         elif len(self._deferred) < _LONGEST_PREAMBLE:
             self._deferred.append((line, why))
+            # A followed input has no end at which to say this, and its checkpoint must not move on.
+            if "--field" in why and len(self._deferred) >= _MOST_UNKNOWN_RECORDS and self._mode == "new":
+                self._deferred.clear()
+                raise Unsupported(f"{self._name}:{line}: {why}")

@@ -213,6 +213,14 @@ def test_the_refusal_names_the_field_that_reads_it(text, path):
     assert facts(json_lines(done.stdout)) == plain(DUMPS)
 
 
+def test_a_run_that_lacks_its_field_does_not_move_the_state(tmp_path):
+    (tmp_path / "log").write_text(shippers.json_lines(ODD))
+    flags = "--type", "all", tmp_path / "log", "--state", tmp_path / "state"
+    assert run(*flags).returncode == 1
+    found = b"".join(run(*flags, "--field", "message=data.text").stdout for _ in range(2))
+    assert facts(json_lines(found)) == plain(DUMPS)
+
+
 def test_fields_from_python():
     fields = {"message": "data.text", "host": "box", "time": "at.ms"}
     events = list(logmine.parse(ODD[::-1], types="all", timezone="UTC", fields=fields))
