@@ -15,8 +15,9 @@ from logmine.errors import InputError, SettingError
 from logmine.inputs.items import Document, InputItem, Opened
 from logmine.inputs.streams import as_stream, read_open_file
 from logmine.logs.shippers.table import NO_FIELDS, Fields, read_fields
-from logmine.model.events import Definition, Event, Rejection, in_cluster
+from logmine.model.events import ClusterObject, Definition, Event, Rejection, in_cluster
 from logmine.model.filters import as_list, make_filter
+from logmine.model.objects import UnknownWorkload
 from logmine.model.time import NEVER, Instant, find_zone, parse_moment
 from logmine.model.words import counted
 from logmine.run_report import RunReport
@@ -83,11 +84,12 @@ def parse(
     return (event for batch in batches for event in in_cluster(wanted.apply(batch), cluster))
 
 
-def explain(events: Iterable[Event], *, at: When = None) -> "Diagnosis":
+def explain(events: Iterable[Event], *, at: When = None, complete: bool = False) -> "Diagnosis":
     """Why each app waits, and what would start it. `to_dict()` of the result is what `why --json` prints."""
     from logmine.answers.why import diagnose
 
-    return diagnose(_clusters_of(events, NEVER if at is None else parse_moment(at, find_zone(None))))
+    moment = NEVER if at is None else parse_moment(at, find_zone(None))
+    return diagnose(_clusters_of(events, _empty(moment, complete)))
 
 
 def fit(
@@ -96,6 +98,8 @@ def fit(
     definition: Input | None = None,
     app: Names = (),
     without: Names = (),
+    namespace: str | None = None,
+    complete: bool = False,
     timezone: Zone = None,
     **settings: object,
 ) -> "Fit":
@@ -108,16 +112,18 @@ def fit(
     if definition is None and not (named.apps or pairs or without):
         raise SettingError("say which app: pass definition=, app=, or settings such as cpus=2")
     changes, definitions = read_settings(pairs), [] if definition is None else read_definitions(definition)
-    asked = [*(each.app_id or "" for each in definitions), *named.apps]
-    clusters, present = _read_all(source, timezone, ["*"] if without else asked)
-    return fit_apps(clusters, present, definitions, named, changes, as_list(without))
+    asked = [*(each.app_id for each in definitions if each.app_id), *named.apps]
+    clusters, present = _read_all(source, timezone, ["*"] if without else asked, _empty(NEVER, complete))
+    return fit_apps(clusters, present, definitions, named, changes, as_list(without), namespace)
 
 
-def capacity(source: Input, *, by: str | None = None, without: Names = (), timezone: Zone = None) -> "Headroom":
+def capacity(
+    source: Input, *, by: str | None = None, without: Names = (), complete: bool = False, timezone: Zone = None
+) -> "Headroom":
     """Say what is free, what is stranded, and what waiting apps lack. `source` is what `parse` takes, or events."""
     from logmine.answers.capacity import headroom
 
-    return headroom(*_read_all(source, timezone, ["*"]), by, as_list(without))
+    return headroom(*_read_all(source, timezone, ["*"], _empty(NEVER, complete)), by, as_list(without))
 
 
 def report(
@@ -131,18 +137,19 @@ def report(
     return report_on(history, _read_all(source, timezone, None, history)[1], timezone)
 
 
-def read_definitions(source: Input) -> list[Definition]:
-    """Whatever is left out of them is an error, since the rest would then seem to fit."""
-
-    events = (event for batch in _batches(source, None, strict=True, warns=False) for event in batch)
-    if not (definitions := [event for event in events if isinstance(event, Definition)]):
+def read_definitions(source: Input) -> list[Definition | ClusterObject]:
+    """Return the parts of a manifest. Whatever is left out is an error, since the rest would then seem to fit."""
+    events = [event for batch in _batches(source, None, strict=True, warns=False) for event in batch]
+    definitions = [event for event in events if isinstance(event, Definition)]
+    objects = [event for event in events if isinstance(event, ClusterObject)]
+    if not (definitions or any(isinstance(each.facts, UnknownWorkload) for each in objects)):
         raise InputError("the definition holds no Marathon app or pod with an id, and no Kubernetes workload")
     by_name: dict[str | None, Definition] = {}
     for each in definitions:
         SCHEDULERS[each.scheduler].check(each)
         if by_name.setdefault(each.app_id, each).id != each.id:
             raise InputError(f"{each.source.input}: {each.app_id} is defined twice, and differently")
-    return definitions
+    return [*objects, *definitions]
 
 
 def _texts(key: str, value: object) -> list[str]:
@@ -153,10 +160,15 @@ def _texts(key: str, value: object) -> list[str]:
     return [",".join(map(str, value))]
 
 
-def _clusters_of(events: Iterable[Event], at: Instant = NEVER, into: "Clusters | None" = None) -> "Clusters":
+def _empty(at: Instant = NEVER, complete: bool = False) -> "Clusters":
     from logmine.answers.clusters import Clusters
+    from logmine.cluster.state import Retention
 
-    clusters, events = into or Clusters(at), iter(events)
+    return Clusters(at, Retention(is_complete=complete))
+
+
+def _clusters_of(events: Iterable[Event], into: "Clusters | None" = None) -> "Clusters":
+    clusters, events = into or _empty(), iter(events)
     while batch := list(islice(events, _BATCH)):
         if not isinstance(batch[0], Event):
             raise SettingError('explain takes events: pass it logmine.parse(source, types="all")')

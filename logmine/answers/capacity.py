@@ -17,7 +17,7 @@ from logmine.model.diagnosis import AppDiagnosis
 from logmine.model.hosts import Host, NodeResources
 from logmine.model.plans import Amounts, ClusterRoom, Growth, Headroom, Largest, Loss, Stock, Stranded, Unhelped, Wanted
 from logmine.model.terms import Terms
-from logmine.model.words import counted, listed, natural
+from logmine.model.words import counted, listed, natural, with_unit
 from logmine.placement.growth import PendingWorkload, commonest, copies, hosts_needed, useful_kinds
 from logmine.placement.matcher import Matcher
 from logmine.schedulers.registry import SCHEDULERS
@@ -71,6 +71,20 @@ def _stock(name: str | None, hosts: Sequence[Host], role: str | None = None) -> 
     return Stock(name, len(hosts), free, total)
 
 
+def _set_aside(tainted: Sequence[Host], terms: Terms) -> Iterator[str]:
+    """Yield a note on the room behind each set of taints, which only pods that tolerate them can use."""
+    by_taints: defaultdict[str, list[Host]] = defaultdict(list)
+    for host in tainted:
+        by_taints[listed(sorted(map(str, host.taints)))].append(host)
+    for taints, own in sorted(by_taints.items()):
+        free = _stock(None, own).free
+        amounts = listed(
+            [f"{with_unit(name, free[name])} {name}" for name in ("cpus", "mem", "gpus") if free.get(name)]
+        )
+        names = listed([host.name or "" for host in own])
+        yield f"Set aside by {taints}: {counted(len(own), terms.host)} ({names}), with {amounts or 'nothing'} free."
+
+
 def _of_cluster(
     cluster: str | None,
     scheduler: str,
@@ -82,11 +96,12 @@ def _of_cluster(
 ) -> ClusterRoom:
     has_totals, terms = bool(state.hosts()[0].total), SCHEDULERS[scheduler].terms
     every = drain.left_of(state.hosts()) if drain else state.hosts()
-    hosts = [host for host in every if not host.hard_failures]
+    hosts = [host for host in every if not (host.hard_failures or host.taints)]
     notes = [] if has_totals else [f"Totals are unknown: {state.totals_advice}."]
     if closed := [host.name or "" for host in every if host.hard_failures]:
         closed_as = "inactive or in maintenance" if terms.has_offers else "cordoned"
         notes.append(f"Left out, as {closed_as}: {counted(len(closed), terms.host)} ({listed(closed)}).")
+    notes += _set_aside([host for host in every if host.taints and not host.hard_failures], terms)
     of_role: defaultdict[str, list[Host]] = defaultdict(list)
     of_value: defaultdict[str | None, list[Host]] = defaultdict(list)
     for host in hosts:

@@ -5,14 +5,17 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from logmine.answers.mixed_clusters import MixedClusterDetector
 from logmine.answers.outliers import TimestampOutliers
 from logmine.cluster.cluster import Cluster
 from logmine.cluster.coverage import LONGEST_SILENCE_OF_A_SERVER, AsOf
-from logmine.cluster.snapshots import Batch, SnapshotAssembler
+from logmine.cluster.snapshots import Batch, NodeSet, SnapshotAssembler
 from logmine.cluster.state import Retention
 from logmine.model.diagnosis import SignOfLife
 from logmine.model.events import EMPTY_QUEUE, INCOMPLETE, LISTING, UNREADABLE, Event, Heartbeat, Notice
+from logmine.model.filters import Filter
 from logmine.model.time import NEVER, SECOND, Instant, ends_of, instant_at
 from logmine.model.words import counted, listed
 from logmine.run_report import RunReport
@@ -58,6 +61,7 @@ class Clusters:
         self._clusters: dict[_Key, list[AnyCluster]] = {}
         self._assemblers: defaultdict[_Key, SnapshotAssembler] = defaultdict(SnapshotAssembler)
         self._latest: dict[_Key, AnyCluster] = {}
+        self._of_live_input: dict[str, AnyCluster] = {}
         self.mixed = MixedClusterDetector()
         self.outliers = TimestampOutliers()
         self.notices: Counter[tuple[str, str | None]] = Counter()
@@ -97,22 +101,34 @@ class Clusters:
         return cluster
 
     def _cluster_of(self, key: _Key, batch: Batch) -> AnyCluster:
-        """Return the cluster that a batch is of. A whole dump that shares no node with any is of a new one."""
-        extent = batch.listing.extent if batch.listing else None
-        if not (batch.listing and extent and extent.hosts):
-            return self._latest[key]
-        time, name = batch.listing.time, batch.listing.id
-        alike = (each for each in self._clusters[key] if each.exact_dumps.get(time, name) == name)
-        known = next((each for each in alike if not each.nodes.isdisjoint(extent.hosts)), None)
-        is_whole = extent.scope != ()
-        if known is None and is_whole and self._latest[key].nodes:
-            known = self._begin(key)
-        cluster = self._latest[key] = known or self._latest[key]
-        if is_whole:
-            cluster.nodes.update(extent.hosts)
-        if is_whole and cluster.state.has_exact_dump_times:
-            cluster.exact_dumps[time] = name
+        """Return the cluster that a batch is of. A dump or a live input that shares no node with any is of another."""
+        first = (batch.listing or batch.events[0]).source
+        is_live = first.input.startswith(f"{SCHEDULERS[key[1]].scheme}://") and not first.snapshot
+        if is_live and (known := self._of_live_input.get(first.input)):
+            return known
+        extent = batch.listing.extent if batch.listing and first.snapshot else None
+        nodes = NodeSet.of(batch) if extent or is_live else NodeSet()
+        is_whole = is_live or bool(extent and extent.hosts and extent.scope != ())
+        cluster = self._latest[key] = self._choose(key, batch, nodes, is_whole) if nodes.names else self._latest[key]
+        cluster.nodes.update(nodes, is_whole)
+        if is_live:
+            self._of_live_input[first.input] = cluster
+        elif batch.listing and is_whole and cluster.state.has_exact_dump_times:
+            cluster.exact_dumps[batch.listing.time] = batch.listing.id
         return cluster
+
+    def _choose(self, key: _Key, batch: Batch, nodes: NodeSet, is_whole: bool) -> AnyCluster:
+        listing, latest = batch.listing, self._latest[key]
+        alike = [
+            each
+            for each in self._clusters[key]
+            if not listing or each.exact_dumps.get(listing.time, listing.id) == listing.id
+        ]
+        if known := next((each for each in alike if each.nodes.overlaps(nodes)), None):
+            return known
+        # Two partial lists can be of different nodes of one cluster.
+        is_another = latest.nodes.names and (is_whole or latest.nodes.is_whole)
+        return self._begin(key) if is_another else latest
 
     def all(self, is_final: bool = True) -> list[AnyCluster]:
         """Return every cluster, once it has all that was read. Unless `is_final`, a list may still be on its way."""
@@ -124,7 +140,20 @@ class Clusters:
         clusters = [each for alike in self._clusters.values() for each in alike]
         for each in clusters:
             each.take_in_held()
+        for key, alike in self._clusters.items():
+            for each in alike if key[0] is None and len(alike) > 1 else ():
+                # Otherwise nothing would tell a reader which cluster an app or a command is of.
+                each.name = min(each.sources, default=None)
         return clusters
+
+    def resolved(self, wanted: Filter) -> Filter:
+        """Return the filter with the ids of the apps that it names as their scheduler's users do."""
+        globs: list[str] = []
+        for glob in wanted.apps:
+            named = {app for cluster in self.all(is_final=False) for app in cluster.state.apps_named(glob)}
+            # The name can also be the id of another scheduler's app.
+            globs += sorted(named) if named and len(self._clusters) == 1 else [glob, *sorted(named)]
+        return replace(wanted, apps=tuple(globs))
 
     @staticmethod
     def as_of(cluster: AnyCluster, present: Present) -> AsOf:
@@ -156,7 +185,7 @@ class Clusters:
         for (name, scheduler), alike in self._clusters.items():
             if len(alike) > 1:
                 dumps = f"The dumps of {name or SCHEDULERS[scheduler].title} are of {len(alike)} different clusters"
-                yield f"{dumps}, which are kept apart. To tell them apart here, read each with its own --cluster NAME."
+                yield f"{dumps}, which are kept apart."
 
     def unreadable_warnings(self) -> Iterator[str]:
         """Yield a warning if some records could not be read, since any can be that of a wait."""

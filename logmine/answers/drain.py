@@ -65,7 +65,7 @@ class Drain:
                 used.update(each)
             which = listed([f"{with_unit(name, amount)} {name}" for name, amount in used.items()])
             what = f"what uses {which}" if which else "what runs"
-            yield f"the input does not show {what} on {listed(unknown)}; {self._state.running_advice}"
+            yield f"the input does not show {what} on {listed(unknown)}; {self._state.running_advice()}"
 
     def notes(self) -> Iterator[str]:
         if local := [each.name for each in self.mover.workloads(self.lost) if each.is_local]:
@@ -82,7 +82,9 @@ class Drain:
         kinds, oldest = common_hosts(after.hosts), oldest_evidence(before.hosts)
         apps = [each.app for each in self.moves if not each.fixed]
         for move in self.moves:
-            app, unchecked, rest = move.app, move.unchecked, self._unplaced(move)
+            if move.protected:
+                move = move._replace(to={}, fixed=move.protected)
+            app, unchecked, rest = move.app, move.unchecked | self._state.unchecked_in_a_drain(), self._unplaced(move)
             if move.places:
                 rivals = [each for each in apps if each is not app]
                 if may_be_crowded_out(replace(app, waiting=move.places), rivals, before):
@@ -150,5 +152,5 @@ def needs_of(app: App) -> Needs:
 
 def obstacle_of(failure: NodeFailure) -> Obstacle:
     reasons = reason.in_order(failure.reasons)
-    rules = tuple([rule.describe() for rule in failure.rules if rule.reason == reason.CONSTRAINT])
+    rules = failure.rules_in_words()
     return Obstacle(failure.host, reasons, failure.short, failure.constraints, failure.missing_ports, rules)

@@ -9,9 +9,10 @@ from logmine.answers.clusters import Clusters, Present
 from logmine.answers.drain import Drain, chosen_hosts, needs_of, obstacle_of
 from logmine.errors import SettingError
 from logmine.model import reasons as reason
-from logmine.model.events import Definition
+from logmine.model.events import ClusterObject, Definition
 from logmine.model.filters import Filter
 from logmine.model.hosts import Host, oldest_evidence
+from logmine.model.objects import UnknownWorkload
 from logmine.model.plans import AppFit, Fit, HostShare
 from logmine.model.words import counted, listed, natural
 from logmine.placement.app import App
@@ -31,16 +32,21 @@ _ADVICE = {reason.OFFER_ORDER: "start the apps one after another, or add room"}
 def fit_apps(
     clusters: Clusters,
     present: Present,
-    definitions: Sequence[Definition],
+    manifests: Sequence[Definition | ClusterObject],
     named: Filter,
     settings: Settings,
     without: Sequence[str] = (),
+    namespace: str | None = None,
 ) -> Fit:
+    """Return the answer of `fit`. `namespace` is that of a manifest that names none."""
     every, is_live = clusters.all(), bool(present.time)
     fit = Fit(as_of=clusters.latest_time(present).text, apps=[], notes=list(clusters.notes()))
+    definitions = [each for each in manifests if isinstance(each, Definition)]
+    fit.cannot_tell += _of_unknown_workloads(manifests)
+    named = named if manifests else clusters.resolved(named)
     saw_hosts, found, blind = False, set[str | None](), []
-    takers = [each for each in every if settings.own.keys() <= SCHEDULERS[each.scheduler].settings().keys()]
-    if every and not takers:
+    asked_clusters = [each for each in every if settings.own.keys() <= SCHEDULERS[each.scheduler].settings().keys()]
+    if every and not asked_clusters:
         owners = [each.title for each in SCHEDULERS.values() if settings.own.keys() & each.settings().keys()]
         others = sorted({SCHEDULERS[each.scheduler].title for each in every})
         raise SettingError(
@@ -48,10 +54,16 @@ def fit_apps(
         )
     lost = chosen_hosts([each.state for each in every], without)
     fit.without = sorted(lost, key=natural)
-    for taker in takers:
-        cluster, scheduler, state = taker.name, taker.scheduler, taker.state
-        if len(takers) > 1 and state.has_better_source():
+    for candidate in asked_clusters:
+        cluster, scheduler, state = candidate.name, candidate.scheduler, candidate.state
+        if len(asked_clusters) > 1 and state.has_better_source():
             continue
+        own = [
+            SCHEDULERS[each.scheduler].in_namespace(each, namespace or state.default_namespace()) for each in manifests
+        ]
+        definitions = [each for each in own if isinstance(each, Definition)]
+        for event in (each for each in own if isinstance(each, ClusterObject)):
+            state.propose_object(event)
         if without and not (definitions or named.apps or settings != Settings()):
             drain, saw_hosts = Drain(state, lost), saw_hosts or bool(lost)
             _add(fit, drain.fits(cluster, scheduler, is_live), state)
@@ -61,8 +73,10 @@ def fit_apps(
         left_of: Callable[[Iterable[Host]], list[Host]] = (
             _drained(fit, state, lost, named, definitions) if lost else list
         )
-        live = state.placement_requests(clusters.as_of(taker, present)) if definitions or named.apps else {}
-        asked = {each.app_id: each for each in definitions} or dict.fromkeys(live if named.apps else [None])
+        live = state.placement_requests(clusters.as_of(candidate, present)) if definitions or named.apps else {}
+        asked = {each.app_id: each for each in definitions} or dict.fromkeys(
+            live if named.apps else [] if manifests else [None]
+        )
         requests = {
             name: state.proposal(definition, live.get(name or ""), settings)
             for name, definition in asked.items()
@@ -95,6 +109,13 @@ def fit_apps(
     elif blind:
         fit.cannot_tell.append(f"for {listed(blind)}, {NO_AGENT}")
     return fit
+
+
+def _of_unknown_workloads(manifests: Sequence[Definition | ClusterObject]) -> Iterator[str]:
+    for each in manifests:
+        if isinstance(each, ClusterObject) and isinstance(each.facts, UnknownWorkload):
+            what = f"the {each.facts.own_kind} {each.name} seems to make pods, and logmine does not know that kind"
+            yield f"{what}; give a Deployment with its pods' template in its place"
 
 
 def _note_meaningless(request: PlacementRequest, definition: Definition | None) -> None:
@@ -134,7 +155,8 @@ def _drained(
 def _add(fit: Fit, apps: Iterable[AppFit], state: SchedulerState) -> None:
     for app in apps:
         fit.apps.append(app)
-        fit.cannot_tell += _doubts(app, state) if app.places >= app.instances else ()
+        if app.places >= app.instances:
+            fit.cannot_tell += _doubts(app, state)
 
 
 def _doubts(app: AppFit, state: SchedulerState) -> Iterator[str]:
@@ -218,6 +240,16 @@ class _Together:
             if reordered.get(name, placement.total) < placement.total:
                 unchecked.add(reason.OFFER_ORDER)
                 request.notes.append(f"If the other apps are placed first, only {reordered[name]:,} fit.")
+            preempting = (
+                self._state.by_preempting(app, matcher, placement.total)
+                if is_short and reason.PREEMPTION in unchecked
+                else None
+            )
+            if preempting:
+                placement, is_short = preempting[0], preempting[0].total < app.waiting
+                request.notes.append(preempting[1])
+            elif is_short:
+                unchecked.discard(reason.PREEMPTION)
             candidates = find_fixes(app, matcher) if is_short else []
             after, hosts = matcher.after(app, placement.counts) if is_short else (app, [])
             failures = Matcher(hosts).failures(after)

@@ -16,6 +16,7 @@ from logmine.cluster.sentences import LONG_WAIT_SECONDS
 from logmine.cluster.waits import UNKNOWN, WAITING, AppHistory, Wait
 from logmine.model import reasons as reason
 from logmine.model.causes import WaitCause
+from logmine.model.filters import Filter
 from logmine.model.reasons import charge_of
 from logmine.model.time import FOREVER, NEVER, SECOND, Instant, Stretch, find_zone, instant, instant_at, span_between
 from logmine.model.waits import AppTotal, CauseTotal, Gap, HostTotal, PastWait, WaitReport
@@ -33,7 +34,7 @@ _ONLY_REJECTIONS = (
 
 def report_on(history: History, present: Present, timezone: str | tzinfo | None) -> WaitReport:
     """Return the report, with its days in this zone, or else in this machine's."""
-    wanted, zone = history.wanted, find_zone(timezone)
+    wanted, zone = history.resolved(history.wanted), find_zone(timezone)
     since = instant_at(wanted.since) if wanted.since else NEVER
     until = instant_at(wanted.until) if wanted.until else history.latest_time(present)
     timed = [(cluster, history.as_of(cluster, present)) for cluster in history.all()]
@@ -62,7 +63,7 @@ def report_on(history: History, present: Present, timezone: str | tzinfo | None)
         days=days_of(charged, list(gaps.values()), since, until, zone) if since and until else [],
         gaps=[Gap(start.text, end.text, name) for name, (start, end) in named_gaps],
         timeline=[each for each in happenings if wanted.overlaps(each.time, each.time)],
-        notes=list(_notes(history, apps)),
+        notes=list(_notes(history, wanted, apps)),
         cannot_tell=list(_doubts(history, bool(timed))),
     )
 
@@ -74,12 +75,12 @@ def _gaps(cluster: AnyCluster, apps: list[AppHistory], since: Instant, until: In
     return [(max(start, since), min(end, until)) for start, end in gaps if start < until and end > since]
 
 
-def _notes(history: History, apps: Mapping[AnyCluster, list[AppHistory]]) -> Iterator[str]:
+def _notes(history: History, wanted: Filter, apps: Mapping[AnyCluster, list[AppHistory]]) -> Iterator[str]:
     if any(cluster.only_rejections and own for cluster, own in apps.items()):
         yield _ONLY_REJECTIONS
     yield from history.notes()
     known = {app.app_id or "" for own in apps.values() for app in own}
-    if history.wanted.apps and known and not any(map(history.wanted.has_app, known)):
+    if wanted.apps and known and not any(map(wanted.has_app, known)):
         yield f"No app matches --app. The input has {listed(sorted(filter(None, known)), 10)}."
 
 

@@ -28,7 +28,7 @@ def diagnose(
     """Return the diagnosis. `wanted` chooses the apps that are shown, and changes nothing about them."""
     every, shown, queues, doubts = list[AppDiagnosis](), list[AppDiagnosis](), list[QueueWaits](), list[str]()
     timed = [(each, clusters.as_of(each, present)) for each in clusters.all(not present.is_followed)]
-    notes = list(clusters.notes())
+    notes, wanted = list(clusters.notes()), clusters.resolved(wanted)
     for cluster, as_of in timed:
         own = list(cluster.diagnose(as_of, detail))
         chosen = [app for app in own if _is_shown(app, wanted)]
@@ -80,8 +80,9 @@ def diagnose(
     )
 
 
-def longest_wait_first(app: AppDiagnosis) -> tuple[bool, float, bool, str, str]:
-    return not app.is_stuck, -(app.waited_seconds or 0), app.app_id is None, app.name, app.cluster or ""
+def longest_wait_first(app: AppDiagnosis) -> tuple[bool, bool, float, bool, str, str]:
+    is_fine = not app.is_in_trouble
+    return not app.is_stuck, is_fine, -(app.waited_seconds or 0), app.app_id is None, app.name, app.cluster or ""
 
 
 def _is_shown(app: AppDiagnosis, wanted: Filter) -> bool:
@@ -122,7 +123,10 @@ def _of_apps(apps: Sequence[AppDiagnosis]) -> Iterator[str]:
     if unseen := [app.name for app in apps if not app.is_confirmed]:
         yield f"the input loses sight of {listed(unseen)}, and does not show whether the wait has ended"
     troubled = [app for app in apps if WaitCause(app.cause).leaves_doubt]
-    if names := [app.name for app in troubled if app.cause != WaitCause.LEADER_GONE.key]:
+    if names := [app.name for app in troubled if app.cause == WaitCause.CRASH_LOOP.key]:
+        yield f"{listed(names)} got room, and {'keeps' if len(names) == 1 else 'keep'} crashing"
+    not_running = (app for app in troubled if app.cause not in (WaitCause.LEADER_GONE.key, WaitCause.CRASH_LOOP.key))
+    if names := [app.name for app in not_running if not app.is_stuck]:
         yield f"{listed(names)} got room, and {'is' if len(names) == 1 else 'are'} not shown to run"
     if names := [app.name for app in troubled if app.cause == WaitCause.LEADER_GONE.key]:
         yield f"the leader changed while {listed(names)} waited; add the next leader's log, or ask its queue alone"
@@ -145,6 +149,16 @@ def overdue(diagnosis: Diagnosis, seconds: float) -> list[str]:
     return [diagnosis.name_of(a) for a in diagnosis.apps if a.is_stuck and (a.waited_seconds or 0) > seconds]
 
 
-def unknown_waits(diagnosis: Diagnosis) -> list[str]:
-    """Return the apps that may have waited for any time."""
-    return [diagnosis.name_of(app) for app in diagnosis.apps if app.is_stuck and not app.has_known_length]
+def open_lengths(diagnosis: Diagnosis, seconds: float) -> Iterator[str]:
+    """Yield a doubt about the apps that are not shown to have waited for longer than this, and may have."""
+    waiting = [app for app in diagnosis.apps if app.is_stuck and (app.waited_seconds or 0) <= seconds]
+    if names := [diagnosis.name_of(app) for app in waiting if not app.has_known_length]:
+        yield f"the input does not show how long {listed(names)} waited"
+    close = [
+        app
+        for app in waiting
+        if app.has_known_length and (app.waited_seconds or 0) + app.waited_slack_seconds > seconds
+    ]
+    if close:
+        names, slack = list(map(diagnosis.name_of, close)), format_span(close[0].waited_slack_seconds)
+        yield f"the dump is dated only to within {slack}, so {listed(names)} may have waited for longer; use kube://"

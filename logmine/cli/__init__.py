@@ -4,6 +4,7 @@ import atexit
 import gc
 import os
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
@@ -11,6 +12,7 @@ import orjson
 
 from logmine import __version__
 from logmine.cli.events import events as write_events
+from logmine.cli.kubectl import AS_PLUGIN
 from logmine.cli.options import any_file
 from logmine.cli.planning import capacity, fit
 from logmine.cli.report import report
@@ -48,17 +50,40 @@ class _Completion(click.Group):
         return super().shell_complete(ctx, incomplete) or any_file(ctx, write_events.params[0], incomplete)
 
 
-def main() -> None:
+def _command_first(args: list[str]) -> list[str]:
+    """Return the arguments with the command at the front, if only flags and their values come before it."""
+    commands = (write_events, *_COMMANDS.values())
+    options = (each for command in commands for each in command.params if isinstance(each, click.Option))
+    with_a_value = {name for option in options if not option.is_flag for name in option.opts}
+    at = 0
+    while at < len(args) and args[at].startswith("-") and args[at] not in ("-", "--"):
+        at += 2 if args[at] in with_a_value else 1
+    # A file can have the name of a command.
+    if 0 < at < len(args) and args[at] in _COMMANDS and not Path(args[at]).exists():
+        return [args[at], *args[:at], *args[at + 1 :]]
+    return args
+
+
+def plugin() -> None:
+    """Run as `kubectl logmine`, whose input is the current cluster and whose default command is `why`."""
+    args = _command_first(sys.argv[1:])
+    sys.argv[1:] = args if args and args[0] in _COMMANDS else ["why", *args]
+    main(is_plugin=True)
+
+
+def main(is_plugin: bool = False) -> None:
     # Events are short-lived and hold no cycles, so frequent collections find nothing; nor does the one at exit.
     atexit.register(gc.freeze)
     gc.freeze()
     gc.set_threshold(100_000, 20, 100)
     # glibc keeps freed memory up to twice its largest freed block. Else it hands each read's buffers back and forth.
     bytes(8 << 20)
-    first, *rest = sys.argv[1:] or [""]
+    first, *rest = _command_first(sys.argv[1:]) or [""]
     try:
         if "_LOGMINE_COMPLETE" in os.environ:
             _Completion(commands=list(_COMMANDS.values())).main([], "logmine")
+        elif is_plugin:
+            _COMMANDS[first].main(rest, f"kubectl logmine {first}", obj=AS_PLUGIN)
         elif first in _COMMANDS:
             _COMMANDS[first].main(rest, f"logmine {first}")
         else:

@@ -15,11 +15,11 @@ from msgspec.structs import replace
 
 from logmine.answers.capacity import headroom
 from logmine.answers.clusters import LIVE, Clusters, Present, present_of
-from logmine.answers.why import diagnose
+from logmine.answers.why import diagnose, open_lengths, overdue
 from logmine.cli.options import Options
 from logmine.cli.run import Run
 from logmine.cli.stderr import spinner
-from logmine.cluster.state import Detail
+from logmine.cluster.state import Detail, Retention
 from logmine.model.diagnosis import Answer, Diagnosis
 from logmine.model.events import EVENT_TYPES, Event, to_json
 from logmine.model.filters import Filter
@@ -128,6 +128,9 @@ class Views(Struct, frozen=True):
     html: Path | None
     shown: Filter
     verbose: bool = False
+    # Apps were asked for by name, so each is shown with its fixes.
+    in_detail: bool = False
+    fail_after: float | None = None
 
     @property
     def is_overview(self) -> bool:
@@ -138,8 +141,8 @@ class Views(Struct, frozen=True):
 class WhyView(Collector):
     """`live`: the input is followed. A pipe that stays open counts too, if a terminal can redraw."""
 
-    def __init__(self, views: Views, run: Run, at: Instant, live: bool) -> None:
-        super().__init__(run.report, Clusters(at, LIVE if live else None))
+    def __init__(self, views: Views, run: Run, at: Instant, live: bool, is_complete: bool) -> None:
+        super().__init__(run.report, Clusters(at, (LIVE if live else Retention())._replace(is_complete=is_complete)))
         self._views = views
         self._live = live
         self._run = run
@@ -157,10 +160,10 @@ class WhyView(Collector):
 
     def write(self, events: list[Event]) -> None:
         super().write(events)
-        overdue, caught_up = time.monotonic() - self._due, self._run.caught_up
+        late_by, caught_up = time.monotonic() - self._due, self._run.caught_up
         updating = self._live or self._screen
-        is_due = caught_up and overdue > 0 and (updating or self.redraws)
-        if is_due or (updating and overdue > _LONGEST_WITHOUT_REDRAW):
+        is_due = caught_up and late_by > 0 and (updating or self.redraws)
+        if is_due or (updating and late_by > _LONGEST_WITHOUT_REDRAW):
             started = time.monotonic()
             self._update(caught_up)
             self._due = time.monotonic() + max(_REDRAW_SECONDS, 5 * (time.monotonic() - started))
@@ -186,6 +189,8 @@ class WhyView(Collector):
         self._present = present_of(self.report, as_of_now)
         self.diagnosis = diagnose(self.clusters, self._present, Detail(in_full=in_full), self._views.shown)
         self.diagnosis.cannot_tell[:0] = self.failures()
+        if (limit := self._views.fail_after) is not None and not overdue(self.diagnosis, limit):
+            self.diagnosis.cannot_tell += open_lengths(self.diagnosis, limit)
 
     def _update(self, caught_up: bool) -> None:
         if self._live:
@@ -205,7 +210,7 @@ class WhyView(Collector):
     def _rendered(self) -> "RenderableType":
         from logmine.views.terminal import render
 
-        return render(self.diagnosis, bool(self._views.shown.apps), self._views.verbose)
+        return render(self.diagnosis, self._views.in_detail, self._views.verbose)
 
     def _redraw(self) -> None:
         from rich.live import Live
@@ -215,7 +220,7 @@ class WhyView(Collector):
         if self._screen is None:
             self._screen = Live(auto_refresh=False, transient=True)
             self._screen.start()
-        shown = render_live(self.diagnosis, bool(self._views.shown.apps), self._views.verbose)
+        shown = render_live(self.diagnosis, self._views.in_detail, self._views.verbose)
         self._screen.update(shown, refresh=True)
 
     def _write_page(self) -> None:

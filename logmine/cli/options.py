@@ -148,6 +148,7 @@ def shared_options(without: Collection[str] = ()) -> Callable[[F], F]:
 
 # Each heading of the help begins at one flag. The command's own flags come first.
 _HEADINGS = {
+    "--namespace": "As in kubectl",
     "--since": "Filters",
     "--timezone": "About the input",
     "--output": "Output",

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from logmine.cli.kubectl import kubectl_options, take_scope
 from logmine.cli.options import LIVE_FLAGS, SETTINGS, Grouped, Options, Written, shared_options
 from logmine.cli.stderr import say
 from logmine.errors import SettingError
@@ -23,7 +24,7 @@ _WITHOUT = click.option(
 _FIT_EXAMPLES = """\b
 Examples:
   logmine fit --definition app.json http://mesos.example:5050
-  helm template shop | logmine fit --definition - kube://production
+  helm template shop | kubectl logmine fit --definition - -n shop
   logmine fit --without rack=r2 http://mesos.example:5050 http://marathon.example:8080
   logmine fit --app /shop/api --set cpus=2 --set instances=10 /var/log/syslog
   logmine fit --set cpus=4 --set mem=8192 --set queue=root.batch http://yunikorn.example:9080
@@ -53,6 +54,7 @@ Exit status: 0 done, 1 an input failed, 2 wrong usage, 4 the input shows no agen
 @click.option("--set", "pairs", multiple=True, metavar="KEY=VALUE", help="Change the app, such as cpus=2. Repeats.")
 @_WITHOUT
 @click.option("--json", "as_json", is_flag=True, help="Print the answer as JSON.")
+@kubectl_options
 @shared_options(without=_NO_FILTERS)
 def fit(
     files: tuple[str, ...],
@@ -67,23 +69,33 @@ def fit(
     An INPUT shows the hosts: the Mesos master, Marathon's queue or log, YuniKorn or Kubernetes, live or saved.
     With --without and no app, the apps are those that would have to move.
     """
-    from logmine.answers.clusters import present_of
+    from logmine.answers.clusters import Clusters, present_of
     from logmine.answers.fit import fit_apps
     from logmine.answers.settings import read_settings
     from logmine.cli.answering import collect, print_answer, working
+    from logmine.cluster.state import Retention
 
+    scope = take_scope(flags)
+    ids = scope.apps(ids) if scope.objects or (ids and not files) else ids
     options, settings = Options(**flags, also_read=files), read_settings(pair.partition("=")[::2] for pair in pairs)
     if not (files or ids or pairs or without):
         raise SettingError("say which app: give --definition FILE, --app ID, --set KEY=VALUE, or --without HOST")
     if "-" in files and "-" in options.names:
         raise SettingError("standard input cannot be both the definition and the input")
     definitions = [each for name in files for each in read_definitions(Path(name) if "://" not in name else name)]
-    run, collector = collect(options, ["*"] if without else [*(each.app_id or "" for each in definitions), *ids])
+    asked = ["*"] if without else [*(each.app_id for each in definitions if each.app_id), *ids]
+    run, collector = collect(options, asked, None, Clusters(retention=Retention(is_complete=scope.is_complete)))
     if run.report.totals.failed_inputs:
         sys.exit(run.conclude(advises=False))
     with working(options):
         answer = fit_apps(
-            collector.clusters, present_of(run.report), definitions, make_filter(apps=ids), settings, without
+            collector.clusters,
+            present_of(run.report),
+            definitions,
+            make_filter(apps=ids),
+            settings,
+            without,
+            scope.namespace,
         )
 
     def render() -> Any:
@@ -107,6 +119,7 @@ def fit(
 @_WITHOUT
 @click.option("--json", "as_json", is_flag=True, help="Print the answer as JSON.")
 @click.option("--html", type=Written(), help="Also write the page, which pictures each host's room.")
+@kubectl_options
 @shared_options(without=_NO_FILTERS)
 def capacity(by: str | None, without: tuple[str, ...], as_json: bool, html: Path | None, **flags: Any) -> None:
     """Say what is free, what is stranded, and how many more hosts the waiting apps need.
@@ -115,14 +128,18 @@ def capacity(by: str | None, without: tuple[str, ...], as_json: bool, html: Path
     YuniKorn and Kubernetes show both. Where the input shows what runs, each host whose loss would hurt is named.
     """
     from logmine.answers.capacity import headroom
-    from logmine.answers.clusters import present_of
+    from logmine.answers.clusters import Clusters, present_of
     from logmine.answers.fit import NO_AGENT
     from logmine.answers.why import diagnose
     from logmine.cli.answering import collect, print_answer, working, write_page
+    from logmine.cluster.state import Retention
     from logmine.views.planning import render_capacity
 
+    scope = take_scope(flags)
+    if scope.objects:
+        raise SettingError(f"capacity is about the whole cluster, and {scope.objects[0]} is no file")
     options = Options(**flags)
-    run, collector = collect(options, ["*"], html)
+    run, collector = collect(options, ["*"], html, Clusters(retention=Retention(is_complete=scope.is_complete)))
     with working(options):
         present = present_of(run.report)
         diagnosis = diagnose(collector.clusters, present) if html else None

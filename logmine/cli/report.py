@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from logmine.cli.kubectl import kubectl_options, take_scope
 from logmine.cli.options import LIVE_FLAGS, SETTINGS, Grouped, Options, Written, shared_options
 from logmine.cli.stderr import say
 from logmine.errors import SettingError
@@ -32,6 +33,7 @@ Exit status: 0 done, 1 an input failed, 2 wrong usage.
     "--format", "rows", type=click.Choice(FORMATS), help="Only the waits, as rows. Default: by the name given to -o."
 )
 @click.option("--html", type=Written(), help="Also write a self-contained page.")
+@kubectl_options
 @shared_options(without=("--type", "--reason", *LIVE_FLAGS))
 def report(as_json: bool, rows: str | None, html: Path | None, **flags: Any) -> None:
     """Say who waited over a period, for how long, and why. With --app, also what happened to it, in order.
@@ -46,6 +48,8 @@ def report(as_json: bool, rows: str | None, html: Path | None, **flags: Any) -> 
 
     if as_json and rows:
         raise SettingError("--json gives the whole report, and --format only its waits; choose one")
+    scope = take_scope(flags)
+    flags["apps"] = scope.apps(flags["apps"])
     options = Options(**flags)
     output, history = str(options.output or "-"), History(options.filter())
     stem = split_compression(output)[0].lower()

@@ -14,7 +14,7 @@ from logmine.schedulers.registry import LOG_FORMAT
 
 # Smaller inputs are done before a bar could be read.
 _BAR_FROM_BYTES = 8 << 20
-_NOUNS = ("rejection", "heartbeat", "backoff", "definition")
+_NOUNS = ("rejection", "heartbeat", "backoff", "definition", "notice", "object", "message")
 
 
 def say(text: str) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from logmine.cache import BoundedCache
+from logmine.cli.kubectl import kubectl_options, take_scope
 from logmine.cli.options import SETTINGS, Grouped, Options, Written, shared_options, span
 from logmine.cli.run import Run
 from logmine.cli.stderr import say
@@ -18,11 +19,12 @@ from logmine.model.filters import Filter
 from logmine.model.time import NEVER, SECOND, find_zone, format_span, instant, parse_moment
 from logmine.model.words import listed
 
-_LIVE_THRIFT = 6
+_LIVE_CACHE_DIVISOR = 6
 _EXAMPLES = """\b
 Examples:
   journalctl -u marathon | logmine why
   kubectl describe pod web-5f6d7c8b9-x2x2x | logmine why
+  kubectl logmine why deploy/web -n shop
   logmine why --app /shop/api --html incident.html /var/log/syslog
   logmine why http://marathon.example:8080 --fail-after 10m
   logmine why --follow --listen 9464 http://yunikorn.example:9080
@@ -40,6 +42,7 @@ Exit status: 0 done, 1 an input failed, 2 wrong usage. With --fail-after: 3 an a
 @click.option("--html", type=Written(), help="Also write a self-contained page.")
 @click.option("--fail-after", metavar="SPAN", callback=span, help="Exit 3 if an app has waited longer, such as 10m.")
 @click.option("--at", metavar="T", help="Answer as of this time, for a post-mortem.")
+@kubectl_options
 @shared_options(without=["--type"])
 def why(
     verbose: bool, as_json: bool, html: Path | None, fail_after: float | None, at: str | None, **flags: Any
@@ -49,20 +52,23 @@ def why(
     An INPUT is a file, a directory, - (the default), an http(s):// or s3:// URL, kafka://HOST:PORT/TOPIC or
     kube://[CONTEXT].
     """
-    from logmine.answers.why import overdue, unknown_waits
+    from logmine.answers.why import overdue
     from logmine.cli.answering import Views, WhyView, working
 
+    scope = take_scope(flags)
+    in_detail = bool(flags["apps"] or scope.objects)
+    flags["apps"] = scope.apps(flags["apps"])
     options = Options(**flags)
     options.check_answer_files(html)
     run = Run(options, Filter(EVENT_TYPES), tasks_of=options.filter().apps)
     live = run.inputs.live or bool(run.service)
     if at and live:
         raise SettingError("--at answers for the past; leave out --follow, --journal and --listen")
-    BoundedCache.budget_divisor = _LIVE_THRIFT if live else 1
-    views = Views(str(options.output or "-"), as_json, html, options.filter(), verbose)
+    BoundedCache.budget_divisor = _LIVE_CACHE_DIVISOR if live else 1
+    views = Views(str(options.output or "-"), as_json, html, options.filter(), verbose, in_detail, fail_after)
     at = at or (None if live else options.until)
     moment = NEVER if at is None else parse_moment(at, find_zone(options.timezone))
-    view = WhyView(views, run, moment, live)
+    view = WhyView(views, run, moment, live, scope.is_complete)
     run.logs_status = not view.redraws
 
     def on_update(caught_up: bool) -> None:
@@ -94,10 +100,7 @@ def why(
         say(f"waiting for longer than {format_span(fail_after)}: {listed(names)}")
         status = status or 3
     elif fail_after is not None and not status:
-        unknown = unknown_waits(view.diagnosis)
-        doubts = [*view.diagnosis.cannot_tell]
-        if unknown:
-            doubts.append(f"the input does not show how long {listed(unknown)} waited")
+        doubts = view.diagnosis.cannot_tell
         for doubt in doubts:
             say(f"cannot tell: {doubt}")
         status = 4 if doubts else 0

@@ -50,6 +50,10 @@ def classify(evidence: Evidence) -> Finding:
         return Finding(WaitCause.CRASH_LOOP)
     if evidence.state in ("placed", "gone"):
         return Finding(_ended(evidence))
+    if evidence.suspended:
+        return Finding(WaitCause.SUSPENDED)
+    if evidence.stalled:
+        return Finding(WaitCause.NOT_STARTING)
     if evidence.gates:
         return Finding(WaitCause.GATED)
     first, *others = list(_obstacles(evidence)) or [_unexplained(evidence)]
@@ -76,20 +80,28 @@ def _obstacles(evidence: Evidence) -> Iterator[Finding]:
     yield from quotas
     on_hosts = _on_hosts(evidence)
     fits = on_hosts is not None and on_hosts.cause is WaitCause.FITS_NOW
+    is_refused_first = evidence.not_created and not (quotas or evidence.said)
+    if on_hosts and on_hosts.cause is WaitCause.ADMISSION and is_refused_first:
+        # The API server's own words say the same.
+        on_hosts = None
+    if evidence.not_created and is_refused_first:
+        yield Finding(_not_created(evidence.not_created), Basis.CREATION)
+    if evidence.unheard and not quotas and (fits or not on_hosts):
+        yield Finding(WaitCause.SCHEDULER_ABSENT)
     if evidence.unoffered and not fits:
         yield Finding(WaitCause.OFFERS_HELD)
     elif _gets_no_offers(evidence):
         yield Finding(WaitCause.NO_OFFERS)
-    if on_hosts and not (fits and (quotas or evidence.is_backing_off)):
+    if on_hosts and not (fits and (quotas or evidence.is_backing_off or evidence.not_created or evidence.unheard)):
         yield on_hosts
-    if evidence.not_created:
+    if evidence.not_created and not (quotas or is_refused_first):
         yield Finding(_not_created(evidence.not_created), Basis.CREATION)
 
 
 def _exhausted_quotas(app: App | None) -> Iterator[Finding]:
     for name, cause in _CAUSE_OF_QUOTA.items():
         for quota in app.quotas if app else ():
-            if app and quota.reason == name and not quota_room(quota, app.amounts):
+            if app and quota.reason == name and not quota_room(quota, app.charges):
                 yield Finding(cause, Basis.QUOTA, quota=quota)
 
 
@@ -99,8 +111,7 @@ def _gets_no_offers(evidence: Evidence) -> bool:
 
 
 def _not_created(refusal: Rejection) -> WaitCause:
-    is_quota = reason.QUEUE_QUOTA in refusal.reasons or "quota" in (refusal.message or "")
-    return WaitCause.QUEUE_QUOTA if is_quota else WaitCause.REJECTED
+    return WaitCause.QUEUE_QUOTA if reason.QUEUE_QUOTA in refusal.reasons else WaitCause.ADMISSION
 
 
 def _on_hosts(evidence: Evidence) -> Finding | None:
@@ -165,6 +176,8 @@ def _cause_of_groups(evidence: Evidence, app: App, groups: list[HostGroup]) -> W
     if furthest is None:
         return WaitCause.UNKNOWN if all(each.reasons == {reason.NO_REASON} for each in failures) else WaitCause.OTHER
     cause = WaitCause(furthest.cause)
+    if _fits_on_an_unwell_host(app, groups):
+        return WaitCause.NODE_UNHEALTHY
     if cause is WaitCause.RESOURCES:
         return _lack_of_resources(evidence, app, failures)
     if cause is WaitCause.CONSTRAINT:
@@ -172,6 +185,15 @@ def _cause_of_groups(evidence: Evidence, app: App, groups: list[HostGroup]) -> W
     if cause is WaitCause.FIXED_PORT and evidence.holds_own_port:
         return WaitCause.OWN_TASKS
     return cause
+
+
+def _fits_on_an_unwell_host(app: App, groups: list[HostGroup]) -> bool:
+    """Return whether a host that is unwell would otherwise take the app, so that nothing is wrong with the app."""
+    for own, failures in groups:
+        if own and own.cause == WaitCause.NODE_UNHEALTHY.key:
+            others = [each for each in app.filters if each is not own]
+            return any(not any(each.refuses(app, failure) for each in others) for failure in failures)
+    return False
 
 
 def _by_constraint(app: App, groups: list[HostGroup]) -> WaitCause:

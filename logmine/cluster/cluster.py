@@ -5,12 +5,12 @@ from typing import Generic, TypeVar
 
 from logmine.cluster.coverage import LONGEST_SILENCE, LONGEST_SILENCE_OF_A_SERVER, AsOf, Coverage
 from logmine.cluster.cutoff import Cutoff
-from logmine.cluster.snapshots import Batch, SnapshotOrder
+from logmine.cluster.snapshots import Batch, NodeSet, SnapshotOrder
 from logmine.cluster.state import ClusterState, Detail
 from logmine.cluster.waits import WAITING, AppHistory, Period, Wait
 from logmine.model.diagnosis import AppDiagnosis
 from logmine.model.events import Capacity, Event, Heartbeat, Notice, Queued, Rejection
-from logmine.model.time import NEVER, Instant, clock, instant
+from logmine.model.time import NEVER, Instant, clock, instant, span_between
 
 State = TypeVar("State", bound=ClusterState)
 
@@ -24,8 +24,7 @@ class Cluster(Generic[State]):
         self.only_rejections = True
         # The names of the inputs that its replies and lists came from.
         self.sources: set[str] = set()
-        # The nodes of its whole dumps, by which a dump of another cluster is known.
-        self.nodes: set[str] = set()
+        self.nodes = NodeSet()
         # The id of each dump whose time is exact. Two of one instant are of two clusters.
         self.exact_dumps: dict[str | None, str] = {}
 
@@ -56,6 +55,7 @@ class Cluster(Generic[State]):
                 times.add(event.time)
                 if event.extent.is_dated:
                     coverage.clock_read_at = max(coverage.clock_read_at, event.at)
+                    coverage.fetched_by = max(coverage.fetched_by, event.at.later(event.extent.slack))
             elif isinstance(event, Queued) and event.counters and event.counters.last_offer:
                 times.add(event.counters.last_offer.text)
                 coverage.clock_read_at = max(coverage.clock_read_at, event.counters.last_offer)
@@ -95,7 +95,8 @@ class Cluster(Generic[State]):
         if present and last and not self.is_overdue(present):
             return AsOf(max(present, last), coverage, is_current)
         is_dated = coverage.clock_read_at > NEVER and last - coverage.clock_read_at <= LONGEST_SILENCE
-        return AsOf(last, coverage, is_current, is_dated)
+        slack = span_between(last, coverage.fetched_by) or 0.0
+        return AsOf(last, coverage, is_current, is_dated, slack=slack)
 
     def is_overdue(self, present: Instant) -> bool:
         """Return whether a followed scheduler has been silent for longer than it is when all is well."""

@@ -13,7 +13,7 @@ LONGEST_SILENCE = 660 * SECOND
 # A followed server gives a heartbeat each minute.
 LONGEST_SILENCE_OF_A_SERVER = 180 * SECOND
 # A log that is this often silent for up to an hour is only a quiet one.
-_HABIT, _LONGEST_SILENCE_OF_A_QUIET_LOG = 12, 3_900 * SECOND
+_SILENCES_OF_A_QUIET_LOG, _LONGEST_SILENCE_OF_A_QUIET_LOG = 12, 3_900 * SECOND
 
 
 class Coverage:
@@ -24,6 +24,8 @@ class Coverage:
         self.clock_read_at = NEVER
         # The newest heartbeat of a followed server, which has told of all changes up to then.
         self.polled_at = NEVER
+        # The latest time at which a dated dump can have been fetched.
+        self.fetched_by = NEVER
 
     def record(self, times: Collection[str | None]) -> None:
         """Note that the input shows the scheduler at work at these times."""
@@ -44,7 +46,7 @@ class Coverage:
         if self._gaps is None:
             silences = [(a[1], b[0]) for a, b in pairwise(self._stretches)]
             long = [(first, last) for first, last in silences if last - first > _LONGEST_SILENCE_OF_A_QUIET_LOG]
-            self._gaps = long if len(silences) - len(long) >= _HABIT else silences
+            self._gaps = long if len(silences) - len(long) >= _SILENCES_OF_A_QUIET_LOG else silences
         first = bisect_right(self._gaps, start, key=itemgetter(1))
         return self._gaps[first : bisect_right(self._gaps, end - 1, key=itemgetter(0))]
 
@@ -81,6 +83,8 @@ class AsOf(NamedTuple):
     is_dated: bool = True
     # This very run has asked the server.
     was_asked: bool = False
+    # By how many seconds the true time can be later than `now`.
+    slack: float = 0.0
 
     @property
     def observed_until(self) -> Instant:

@@ -55,6 +55,10 @@ class Evidence(Struct, kw_only=True):
     # Why its controller could not create its pods.
     not_created: Rejection | None = None
     gates: Sequence[str] = ()
+    # Each is a clause: why its controller makes no pods, what its pods on nodes wait on, and which scheduler is silent.
+    suspended: str = ""
+    stalled: str = ""
+    unheard: str = ""
     # Its own instances hold the port or the room that it needs.
     holds_own_port: bool = False
     is_own_rollout: bool = False

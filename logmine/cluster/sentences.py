@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from logmine.cluster.classify import LONGEST_WITHOUT_OFFERS, group_hosts
 from logmine.cluster.evidence import Basis, Ending, Evidence, Finding, HostGroup
@@ -12,7 +13,7 @@ from logmine.model.causes import WaitCause
 from logmine.model.events import NodeCount, Rejection
 from logmine.model.terms import Terms
 from logmine.model.time import format_span
-from logmine.model.words import amount, counted, listed
+from logmine.model.words import counted, listed
 from logmine.placement.app import App, Quota
 
 # A shorter wait needs no explaining.
@@ -46,8 +47,11 @@ def _hosts(finding: Finding, evidence: Evidence, terms: Terms) -> str:
     assert evidence.app
     if finding.cause is WaitCause.FITS_NOW:
         return _clause(evidence.app, finding.groups[0], terms)
-    clauses = [_clause(evidence.app, group, terms) for group in finding.groups[:_MOST_GROUPS]]
-    if rest := sum(len(group.failures) for group in finding.groups[_MOST_GROUPS:]):
+    groups = list(finding.groups)
+    if finding.cause is WaitCause.NODE_UNHEALTHY:
+        groups.sort(key=lambda group: not group.filter or group.filter.cause != finding.cause.key)
+    clauses = [_clause(evidence.app, group, terms) for group in groups[:_MOST_GROUPS]]
+    if rest := sum(len(group.failures) for group in groups[_MOST_GROUPS:]):
         clauses.append(f"other rules keep it off {counted(rest, f'more {terms.host}')}")
     if finding.cause is WaitCause.TOO_BIG:
         clauses.insert(0, _size(evidence.app, evidence, terms))
@@ -90,6 +94,9 @@ def _message(finding: Finding, evidence: Evidence, terms: Terms) -> str:
 
 def _count(count: NodeCount) -> str:
     detail = count.detail
+    if not detail.startswith(("node(s)", "Insufficient", "Too many")):
+        # It is a whole clause, such as "pod has unbound immediate PersistentVolumeClaims".
+        return f"on {counted(count.nodes or 0, 'node')}, {re.sub('^pod ', 'the pod ', detail)}"
     said = detail.removeprefix("node(s) ") if detail.startswith("node(s)") else f"had {detail[:1].lower()}{detail[1:]}"
     return f"{counted(count.nodes or 0, 'node')} {re.sub('^were', 'was', said) if count.nodes == 1 else said}"
 
@@ -105,14 +112,14 @@ def _quota(finding: Finding, evidence: Evidence, terms: Terms) -> str:
     assert quota and app
     if quota.free is None:
         return f"{quota.name} is {quota.limit['applications']:g}" if quota.limit else f"{quota.name} is reached"
-    short = [name for name, need in app.amounts.items() if quota.free.get(name, need) < need]
-    return f"{quota.name} leaves too little {listed([_usage(quota, name, app.amounts[name]) for name in short])}"
+    short = [name for name, need in app.charges.items() if quota.free.get(name, need) < need]
+    return f"{quota.name} leaves too little {listed([_usage(quota, name, app.charges[name], terms) for name in short])}"
 
 
-def _usage(quota: Quota, name: str, need: float) -> str:
-    free, limit = (quota.free or {})[name], (quota.limit or {}).get(name)
-    left = f"{amount(max(free, 0))} left" if limit is None else f"{amount(limit - free)} of {amount(limit)} in use"
-    return f"{name} (needs {amount(need)}, {left})"
+def _usage(quota: Quota, name: str, need: float, terms: Terms) -> str:
+    free, limit, spelt = (quota.free or {})[name], (quota.limit or {}).get(name), partial(terms.amount, name)
+    left = f"{spelt(max(free, 0))} left" if limit is None else f"{spelt(limit - free)} of {spelt(limit)} in use"
+    return f"{name} (needs {spelt(need)}, {left})"
 
 
 def _counters(finding: Finding, evidence: Evidence, terms: Terms) -> str:
@@ -146,6 +153,8 @@ def _backoff(finding: Finding, evidence: Evidence, terms: Terms) -> str:
 
 
 def _trouble(finding: Finding, evidence: Evidence, terms: Terms) -> str:
+    if evidence.stalled:
+        return evidence.stalled
     if not evidence.trouble:
         return f"{terms.scheduler} has backed off {counted(evidence.crashes, 'time')} in a row; their own logs say why"
     state, count = evidence.trouble
@@ -226,6 +235,8 @@ _OF_FACT: dict[WaitCause, _Wording] = {
     WaitCause.CRASH_LOOP: _trouble,
     WaitCause.IMAGE_PULL: _trouble,
     WaitCause.NOT_STARTING: _trouble,
+    WaitCause.SUSPENDED: lambda _, evidence, __: evidence.suspended,
+    WaitCause.SCHEDULER_ABSENT: lambda _, evidence, __: evidence.unheard,
     WaitCause.PREEMPTED: _preempted,
     WaitCause.GANG_TIMEOUT: _gang_timeout,
     WaitCause.NONE: _placed,

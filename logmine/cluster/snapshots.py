@@ -2,12 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from operator import attrgetter
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from logmine.model.events import Event, Notice, Placed
+from logmine.model.events import Capacity, Event, Notice, Placed
 from logmine.model.time import NEVER, Instant, ends_of
 
 # Past this many events that are in no list, what is held is taken in as far as its order is known.
@@ -20,6 +19,8 @@ class Batch(Struct):
     events: list[Event]
     listing: Notice | None = None
     at: Instant = NEVER
+    # For events that are of no list: the version of the list before them.
+    follows: int = 0
 
 
 class SnapshotAssembler:
@@ -63,6 +64,38 @@ class SnapshotAssembler:
             yield (listings.get(name) or batch.events[0]).source.input, batch
 
 
+class NodeSet:
+    """The nodes by which one cluster is told from another."""
+
+    def __init__(self, names: Iterable[str] = (), ids: Iterable[str] = ()) -> None:
+        self.names, self.ids = set(names), set(ids)
+        # They come from a list of all nodes.
+        self.is_whole = False
+
+    @classmethod
+    def of(cls, batch: Batch) -> "NodeSet":
+        extent = batch.listing.extent if batch.listing else None
+        if extent and extent.hosts:
+            return cls(extent.hosts, extent.host_ids)
+        return cls(each.hostname for each in batch.events if isinstance(each, Placed | Capacity) and each.hostname)
+
+    def update(self, other: "NodeSet", is_whole: bool) -> None:
+        self.names |= other.names
+        self.ids |= other.ids
+        self.is_whole = self.is_whole or is_whole
+
+    def overlaps(self, other: "NodeSet") -> bool:
+        if self.ids and other.ids:
+            return not self.ids.isdisjoint(other.ids)
+        return not self.names.isdisjoint(other.names)
+
+
+def _age(batch: Batch) -> tuple[int, int]:
+    """Return a key that sorts batches oldest first. Of two lists of one time, the newer objects tell the later."""
+    extent = batch.listing.extent if batch.listing else None
+    return batch.at, extent.version if extent else batch.follows
+
+
 class SnapshotOrder:
     """Holds batches until an answer is due. One with no time follows all that came before it."""
 
@@ -89,6 +122,7 @@ class SnapshotOrder:
             # What follows in the same input, as a watch follows a list, is no earlier.
             if before and before.events and before.events[-1].source.input == batch.events[0].source.input:
                 batch.at = max(batch.at, before.at)
+            batch.follows = _age(before)[1] if before else 0
         self._reached = max(self._reached, batch.at)
         self._batches.append(batch)
 
@@ -102,4 +136,4 @@ class SnapshotOrder:
     def take(self) -> Iterable[Batch]:
         """Return all that is held, oldest first."""
         batches, self._batches, self._loose, self._running = self._batches, [], 0, {}
-        return sorted(batches, key=attrgetter("at"))
+        return sorted(batches, key=_age)

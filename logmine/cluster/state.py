@@ -28,6 +28,8 @@ class Retention(NamedTuple):
     waits: int | None = KEPT_WAITS
     # What runs where, for a drain.
     running: bool = True
+    # The user has said that a saved dump holds every object of each kind that logmine asks for.
+    is_complete: bool = False
 
 
 class Detail(NamedTuple):

@@ -189,4 +189,5 @@ def show_waits(entry: AppDiagnosis, waits: Sequence[Wait], as_of: AsOf) -> None:
     shown[-1].seconds = entry.waited_seconds = current.age if seconds is None else seconds
     entry.waiting_since, entry.waiting_since_known = current.start.text, current.start_known
     entry.is_confirmed = current.outcome == WAITING
+    entry.waited_slack_seconds = as_of.slack if entry.is_confirmed and seconds is not None else 0.0
     entry.waited_until_known = entry.is_confirmed and (as_of.is_dated or seconds is None)

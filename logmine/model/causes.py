@@ -22,6 +22,7 @@ class WaitCause(Enum):
     GPU_POLICY = "gpu_policy", "GPU agents are held back"
     MAINTENANCE = "maintenance", "Blocked by maintenance"
     CORDONED = "cordoned", "Blocked by a cordon"
+    NODE_UNHEALTHY = "node_unhealthy", "A {host} is unwell"
     NODE_RESERVED = "node_reserved", "The room is reserved for other applications"
     RESERVATION = "reservation", "Waiting for its own reservation"
     VOLUME = "volume", "Blocked by its volumes"
@@ -38,6 +39,9 @@ class WaitCause(Enum):
     PREEMPTED = "preempted", "It lost its room", True
     GANG_TIMEOUT = "gang_timeout", "Its gang timed out"
     REJECTED = "rejected", "It was refused as a whole"
+    ADMISSION = "admission", "Its pods are refused before they are made"
+    SCHEDULER_ABSENT = "scheduler_absent", "No scheduler has picked it up"
+    SUSPENDED = "suspended", "It is suspended"
     NO_OFFERS = "no_offers", "It gets no offers"
     OFFERS_HELD = "offers_held", "Others hold the offers"
     FITS_NOW = "fits_now", "Nothing known stands in its way now"

@@ -7,6 +7,7 @@ import msgspec
 import orjson
 from msgspec import Struct, field
 
+from logmine.model.causes import WaitCause
 from logmine.model.events import Counters, FunnelStep, Source
 from logmine.model.needs import Constraint, Needs, Shortfall
 from logmine.model.words import listed, with_unit
@@ -58,6 +59,15 @@ class Fix(Struct):
     command: str | None = None
     # What it costs, such as downtime.
     caution: str | None = None
+    # The Helm release, Argo CD application or operator's object that would undo the patch.
+    managed_by: str | None = None
+
+
+class Forecast(Struct):
+    """Whether a wait will end by itself."""
+
+    expect: Literal["node_coming", "room_coming", "preempting", "no_node_coming"]
+    detail: str
 
 
 class Agent(Struct, gc=False):
@@ -132,6 +142,7 @@ class AppDiagnosis(Struct, kw_only=True):
     state: State
     cause: str
     verdict: str
+    forecast: Forecast | None = None
     instances_waiting: int | None = None
     waiting_since: str | None = None
     waiting_since_known: bool = True
@@ -139,6 +150,8 @@ class AppDiagnosis(Struct, kw_only=True):
     # The input shows it waiting up to its end, and that end has a known time. Otherwise the wait may be longer.
     is_confirmed: bool = True
     waited_until_known: bool = True
+    # A dump is dated only to within some minutes, so the wait may be longer by so many seconds.
+    waited_slack_seconds: float = 0.0
     last_offer_at: str | None = None
     seconds_since_last_offer: float | None = None
     first_seen: str | None = None
@@ -186,6 +199,11 @@ class AppDiagnosis(Struct, kw_only=True):
     @property
     def is_stuck(self) -> bool:
         return self.state in ("waiting", "backoff")
+
+    @property
+    def is_in_trouble(self) -> bool:
+        """Whether it waits, or has room and does not run."""
+        return self.is_stuck or WaitCause(self.cause).leaves_doubt
 
 
 class QueueWaits(Struct):

@@ -8,6 +8,7 @@ from msgspec import UNSET, Struct, UnsetType
 from xxhash import xxh3_128_hexdigest
 
 from logmine.model.needs import Constraint, Needs, Shortfall, Value, Volume
+from logmine.model.objects import AnyFacts
 from logmine.model.offers import Offer, Resource
 from logmine.model.pods import Manifest, Taint
 from logmine.model.time import Instant, Time, instant
@@ -242,6 +243,8 @@ class Capacity(Event, frozen=True, kw_only=True, tag="capacity"):
     labels: dict[str, str] | None = None
     taints: tuple[Taint, ...] = ()
     inferred: tuple[str, ...] = ()
+    # Of a node that is unwell: each condition that is wrong, and since when. Other events lack the key.
+    unhealthy: dict[str, str | None] | UnsetType = UNSET
 
 
 class Definition(Event, frozen=True, kw_only=True, tag="definition"):
@@ -259,6 +262,31 @@ class Definition(Event, frozen=True, kw_only=True, tag="definition"):
     # When it was last changed, if it says.
     changed_at: Time | None = None
     manifest: Manifest | None = None
+
+
+class ClusterObject(Event, frozen=True, kw_only=True, tag="object"):
+    """Another object of Kubernetes that bears on starting a pod, such as a claim or a LimitRange."""
+
+    type: ClassVar[str] = "object"
+
+    namespace: str | None = None
+    name: str
+    facts: AnyFacts
+    removed: bool = False
+
+
+class ComponentMessage(Event, frozen=True, kw_only=True, tag="message"):
+    """What a kubelet, an autoscaler or a volume controller has said of a pod or of a claim."""
+
+    type: ClassVar[str] = "message"
+
+    sender: str
+    reason: str
+    message: str
+    namespace: str
+    pod: str | None = None
+    ask: str | None = None
+    claim: str | None = None
 
 
 UNREADABLE = "unreadable"
@@ -287,6 +315,14 @@ class Extent(Value, frozen=True):
     is_dated: bool = False
     # How many events have its notice's id as their `source.snapshot`.
     events: int = 0
+    # For how many seconds after its time a dated list may have been fetched.
+    slack: float = 0.0
+    # The newest resource version in it, which orders lists of the same time.
+    version: int = 0
+    # Short digests of the hosts' uids, which tell apart clusters whose hosts have the same names.
+    host_ids: tuple[str, ...] = ()
+    # The namespace of the context that it was fetched with.
+    namespace: str | None = None
 
 
 class Notice(Event, frozen=True, kw_only=True, tag="notice"):
@@ -304,7 +340,19 @@ def notice(what: str, source: Source, identity: object = "", **keys: Any) -> Not
     return Notice(id=event_id(f"notice {what} {identity}"), app_id=None, source=source, what=what, **keys)
 
 
-AnyEvent = Rejection | Queued | Backoff | Placed | Dequeued | Heartbeat | Capacity | Definition | Notice
+AnyEvent = (
+    Rejection
+    | Queued
+    | Backoff
+    | Placed
+    | Dequeued
+    | Heartbeat
+    | Capacity
+    | Definition
+    | Notice
+    | ClusterObject
+    | ComponentMessage
+)
 EVENT_TYPES = tuple(event_class.type for event_class in get_args(AnyEvent))
 
 # Events that were stored without these keys are still valid.

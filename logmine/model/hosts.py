@@ -1,6 +1,7 @@
 """A host, and what it has free."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct, field
@@ -113,6 +114,45 @@ class NodeResources(Struct, frozen=True, gc=False):
         ports = None if self.ports is None else {**self.ports, role: without(self.ports.get(role, ()), freed) + freed}
         return replace(self, ports=ports, lacking=self.lacking.difference(fixed))
 
+    def with_pods(self, pods: Sequence[RunningPod]) -> "NodeResources":
+        """Return it once these pods run on the node."""
+        free, spaces = dict(self.amounts["*"]), defaultdict[str, list[RunningPod]](list)
+        bound, existing_anti_affinity, labels = list(self.bound), list(self.existing_anti_affinity), set(self.labels)
+        for pod in pods:
+            for name, need in pod.amounts.items():
+                free[name] = free.get(name, 0.0) - need
+            spaces[pod.namespace].append(pod)
+            labels.update((pod.manifest.labels or {}).items())
+            spec = pod.manifest.spec
+            if spec.anti_affinity:
+                existing_anti_affinity.append(pod)
+            for container in spec.containers:
+                if container.ports and container.role != "init":
+                    bound += container.ports
+        return replace(
+            self,
+            amounts={"*": {name: round(left, 6) for name, left in free.items()}},
+            pods={**self.pods, **{name: (*self.pods.get(name, ()), *new) for name, new in spaces.items()}},
+            bound=tuple(bound),
+            existing_anti_affinity=tuple(existing_anti_affinity),
+            labels=frozenset(labels),
+        )
+
+    def without_pod(self, pod: RunningPod) -> "NodeResources":
+        """Return it once this pod has gone."""
+        if pod not in (neighbours := self.pods.get(pod.namespace, ())):
+            return self
+        ports = pod.manifest.spec.host_ports()
+        return replace(
+            self,
+            amounts={
+                "*": {name: round(left + pod.amounts.get(name, 0.0), 6) for name, left in self.amounts["*"].items()}
+            },
+            pods={**self.pods, pod.namespace: tuple(each for each in neighbours if each is not pod)},
+            bound=tuple(each for each in self.bound if each not in ports),
+            existing_anti_affinity=tuple(each for each in self.existing_anti_affinity if each is not pod),
+        )
+
 
 class Host(Struct, frozen=True, gc=False):
     # None: one or more hosts that the input does not name. Empty: exactly one.
@@ -140,6 +180,8 @@ class Host(Struct, frozen=True, gc=False):
     taints: tuple[Taint, ...] = ()
     # What it would have with nothing on it. Only a list of agents or nodes shows that.
     total: NodeResources | None = None
+    # The pods that a new host like it would run at once.
+    daemons: tuple[RunningPod, ...] = ()
 
     def value_of(self, field: str) -> str | None:
         """Return the value of a field, or None if the host lacks it or that is not known."""

@@ -88,6 +88,19 @@ class PodContainer(Part, frozen=True):
     # In logmine's names and units.
     requests: dict[str, float] | None = None
     ports: tuple[HostPort, ...] = ()
+    limits: dict[str, float] | None = None
+
+
+class ClaimSpec(Part, frozen=True):
+    """What a claim asks of its volume. A template of claims also has a name."""
+
+    name: str = ""
+    # None stands for the default class, and an empty name for no class.
+    storage_class: str | None = None
+    size: float = 0.0
+    access_modes: tuple[str, ...] = ()
+    is_block: bool = False
+    selector: Selector | None = None
 
 
 class PodSpec(Part, frozen=True):
@@ -107,24 +120,75 @@ class PodSpec(Part, frozen=True):
     priority: int | None = 0
     # The checks that are unknown for it, since nodes and pods alone cannot make them.
     unjudged: tuple[str, ...] = ()
+    # Those of the pod as a whole.
+    limits: dict[str, float] | None = None
+    claims: tuple[str, ...] = ()
+    # Each pod gets a claim of its own from these, which goes with the pod.
+    ephemeral_claims: tuple[ClaimSpec, ...] = ()
+    device_claims: tuple[str, ...] = ()
+    # Each is None for the default one.
+    scheduler: str | None = None
+    priority_class: str | None = None
+    runtime_class: str | None = None
+    service_account: str | None = None
+    preempts: bool = True
+    has_deadline: bool = False
 
     def amounts(self) -> dict[str, float]:
         """Return what the pod requests. Init containers run one at a time, each beside the sidecars before it."""
+        return self._total("requests") | {"pods": 1.0}
+
+    def total_limits(self) -> dict[str, float]:
+        """Return the pod's limit of each resource that has one."""
+        return self._total("limits")
+
+    def _total(self, which: str) -> dict[str, float]:
         running: defaultdict[str, float] = defaultdict(float)
         peak: dict[str, float] = {}
         for container in sorted(self.containers, key=lambda each: each.role is None):
-            for name, need in (container.requests or {}).items():
+            for name, need in (getattr(container, which) or {}).items():
                 if container.role == "init":
                     peak[name] = max(peak.get(name, 0.0), running[name] + need)
                 else:
                     running[name] += need
-        total = {name: max(running[name], peak.get(name, 0.0)) for name in (*running, *peak)} | (self.requests or {})
+        total = {name: max(running[name], peak.get(name, 0.0)) for name in (*running, *peak)}
+        total |= getattr(self, which) or {}
         for name, more in (self.overhead or {}).items():
-            total[name] = total.get(name, 0.0) + more
-        return {name: round(need, 9) for name, need in total.items()} | {"pods": 1.0}
+            if which == "requests" or name in total:
+                total[name] = total.get(name, 0.0) + more
+        return {name: round(need, 9) for name, need in total.items()}
 
     def host_ports(self) -> tuple[HostPort, ...]:
         return tuple([port for each in self.containers if each.role != "init" for port in each.ports])
+
+
+class Workload(Part, frozen=True):
+    """What a definition says beside its pods' spec, and how far its controller has come."""
+
+    # It leaves its number of replicas, or its namespace, to whoever applies it.
+    lacks_replicas: bool = False
+    lacks_namespace: bool = False
+    # It is paused or suspended, and since when if that is known.
+    is_suspended: bool = False
+    suspended_at: str | None = None
+    # An update replaces no pod by itself, or none of the first so many.
+    updates_on_delete: bool = False
+    partition: int = 0
+    # Of a stateful set.
+    first_ordinal: int = 0
+    claim_templates: tuple[ClaimSpec, ...] = ()
+    # Its template names a node, so that its pods pass the scheduler by.
+    names_node: bool = False
+    # For each level of Pod Security that it does not meet, one thing that the level forbids.
+    forbidden: dict[str, str] | None = None
+    unchecked_fields: tuple[str, ...] = ()
+    # What would undo a change of it.
+    managed_by: str | None = None
+    # By its status: how many pods of its newest template are not made yet, and whether older ones remain.
+    missing: int | None = None
+    is_rolling: bool = False
+    # How many pods a daemon set wants.
+    wanted: int | None = None
 
 
 class Manifest(Part, frozen=True):
@@ -140,6 +204,13 @@ class Manifest(Part, frozen=True):
     # How many pods an update may add, and take away.
     surge: Pace = None
     unavailable: Pace = None
+    # It has a node and its containers have not started: `ContainerCreating`, or `Pending` if no kubelet has said so.
+    starting: str | None = None
+    is_unready: bool = False
+    # When a container that keeps failing last did.
+    crashed_at: str | None = None
+    # Only a definition has this.
+    workload: Workload | None = None
 
 
 class RunningPod(Struct, frozen=True, eq=False, gc=False):
@@ -149,3 +220,5 @@ class RunningPod(Struct, frozen=True, eq=False, gc=False):
     namespace: str
     manifest: Manifest
     amounts: Mapping[str, float]
+    # None for one that the matcher has placed.
+    name: str | None = None

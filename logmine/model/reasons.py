@@ -38,12 +38,16 @@ REMOTE_REGION = "RemoteRegion"
 INACTIVE = "AgentInactive"
 NODE_RESERVED = "NodeReserved"
 GROUP_QUOTA = "GroupQuota"
+ADMISSION = "Admission"
 # These stand only in `unchecked`.
 PREEMPTION = "Preemption"
 OTHER_SCHEDULER = "OtherScheduler"
 IN_USE = "ResourcesInUse"
 OFFER_ORDER = "OfferOrder"
 UPGRADE = "UpgradeRoom"
+SUSPENDED = "Suspended"
+UNKNOWN_FIELD = "UnknownField"
+DISRUPTION_BUDGET = "DisruptionBudget"
 
 CATEGORY = {
     ROLE: "role",
@@ -126,6 +130,10 @@ _IN_WORDS = {
     PREEMPTION: "preemption",
     OTHER_SCHEDULER: "its scheduler's own rules",
     GATED: "scheduling gates",
+    ADMISSION: "admission",
+    SUSPENDED: "its being resumed",
+    UNKNOWN_FIELD: "fields that logmine cannot judge",
+    DISRUPTION_BUDGET: "disruption budgets",
     "UnknownNeeds": "its needs are unknown",
 }
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from logmine.model.words import with_unit
+from logmine.model.words import amount, with_unit
 
 
 class Terms(NamedTuple):
@@ -13,8 +13,11 @@ class Terms(NamedTuple):
     # Whether it works from offers of resources, which have roles.
     has_offers: bool
     scheduler: str = "the scheduler"
+    quota: str = "queue quota"
     # Words an amount of a resource.
     quantity: Callable[[str, float], str] = lambda name, value: f"{with_unit(name, value)} {name}"
+    # Words the amount alone.
+    amount: Callable[[str, float], str] = lambda name, value: amount(value)
     # Words what is left of a resource, rounded down.
     free_quantity: Callable[[str, float], str] = lambda name, value: with_unit(name, value)
 

@@ -29,6 +29,11 @@ class NodeFailure(Struct, frozen=True, gc=False):
     def is_short(self) -> bool:
         return bool(self.short) or not self.reasons.isdisjoint(reason.SHORT_OF.values())
 
+    def rules_in_words(self) -> tuple[str, ...]:
+        """Return the rules that it fails, apart from those about ports, which `missing_ports` has."""
+        named = (reason.CONSTRAINT, reason.VOLUME, reason.ADMISSION)
+        return tuple(dict.fromkeys([rule.describe() for rule in self.rules if rule.reason in named]))
+
 
 def name_nodes(failures: Sequence[NodeFailure], noun: str = "node", unknown: str = "some nodes") -> str:
     """Name up to three nodes and count the rest. Return `unknown` if not even their number is known."""

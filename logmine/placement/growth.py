@@ -40,12 +40,13 @@ def common_hosts(hosts: Sequence[Host]) -> list[Host]:
 
 
 def copy_of(host: Host, number: int) -> Host:
-    """Return an empty new host that is set up like this one."""
+    """Return a new host that is set up like this one, and runs only its daemons."""
     # What the scheduler said of the host still holds, unless its name or its instances were the reason.
     lasting = {c: holds for c, holds in host.verdicts.items() if not c.counts_instances and "hostname" not in c.field}
+    room = host.total or host.room
     return replace(
         host.renamed(f"new host {number}"),
-        room=host.total or host.room,
+        room=room.with_pods(host.daemons) if host.daemons else room,
         hard_failures=host.hard_failures - _TEMPORARY.union(reason.SHORT_OF.values()),
         unchecked=host.unchecked - {reason.IN_USE},
         verdicts=lasting,

@@ -17,8 +17,8 @@ from logmine.placement.columns import NodeColumns
 from logmine.placement.counters import InstanceLimit, RuleCounter
 from logmine.placement.failures import NodeFailure
 from logmine.placement.placements import Counts, Placement
-from logmine.placement.quotas import quota_room
-from logmine.placement.request import EPSILON, Quota
+from logmine.placement.quotas import quota_room, quotas_after
+from logmine.placement.request import EPSILON
 from logmine.placement.rules import FAIL, UNKNOWN, Rule
 from logmine.placement.updates import roll
 
@@ -91,7 +91,7 @@ class Matcher(NodeColumns):
         """Place the waiting instances, or up to `most`."""
         if app.rollout:
             return roll(self, app)[0]
-        most = int(min([most or app.waiting, *(quota_room(quota, app.amounts) for quota in app.quotas)]))
+        most = int(min([most or app.waiting, *(quota_room(quota, app.charges) for quota in app.quotas)]))
         indices = self.with_room(app) if most else []
         variants = app.placement_variants()
         tried = [self._fill(app, indices, most, self._counters(app, variant)) for variant in variants]
@@ -205,7 +205,7 @@ class Matcher(NodeColumns):
     def failures(self, app: App) -> list[NodeFailure]:
         """Return, for each host, what stands in the way of the next instance."""
         needs = [(name, need, self.free(app, name)) for name, need in app.amounts.items() if need > 0]
-        of_quotas = frozenset(quota.reason for quota in app.quotas if not quota_room(quota, app.amounts))
+        of_quotas = frozenset(quota.reason for quota in app.quotas if not quota_room(quota, app.charges))
         # Most hosts fail in one of a few ways, so each way is summed up once.
         summaries: dict[tuple[frozenset[str], int], _Summary] = {}
         failures = []
@@ -246,7 +246,11 @@ class Matcher(NodeColumns):
         """Return the app and the hosts once these instances run."""
         if app.rollout:
             placement, matcher = roll(self, app)
-            return replace(app, waiting=app.waiting - placement.total, rollout=None), list(matcher.hosts)
+            plan, made = app.rollout, placement.total + app.rollout.kept
+            stopped = len(plan.old) - app.waiting + placement.total + plan.unavailable
+            stopped = len(plan.old) if placement.total >= app.waiting else min(max(stopped, 0), len(plan.old))
+            quotas = quotas_after(app, made, stopped)
+            return replace(app, waiting=app.waiting - placement.total, rollout=None, quotas=quotas), list(matcher.hosts)
         hosts, total = list(self.hosts), sum(counts.values())
         for index, count in counts.items():
             hosts[index] = replace(hosts[index], room=app.reserve(hosts[index].room, count))
@@ -256,7 +260,7 @@ class Matcher(NodeColumns):
             domains = self.domains(app, field)
             for index, count in counts.items():
                 running[domains[index]] += count
-        quotas = tuple(_used(quota, app, total) for quota in app.quotas)
+        quotas = quotas_after(app, total)
         app = replace(app, waiting=app.waiting - total, running=app.running + total, spread=spread, quotas=quotas)
         return app, hosts
 
@@ -271,11 +275,3 @@ def _summarize(reasons: frozenset[str], broken: list[Rule]) -> _Summary:
         broken = [rule for rule in broken if rule.reason != reason.PORTS]
     constraints = dict.fromkeys(filter(None, (rule.as_constraint() for rule in broken)))
     return reasons.union([rule.reason for rule in broken]), tuple(constraints), tuple(broken)
-
-
-def _used(quota: Quota, app: App, count: int) -> Quota:
-    """Return the quota once `count` more instances draw on it."""
-    if not quota.free:
-        return quota
-    free = {name: round(left - app.amounts.get(name, 0) * count, 9) for name, left in quota.free.items()}
-    return replace(quota, free=free)

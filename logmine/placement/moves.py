@@ -31,6 +31,8 @@ class RunningWorkload(NamedTuple):
     fixed: str | None = None
     # They belong to their host, and nothing is lost when they go with it.
     is_local: bool = False
+    # Why they cannot be evicted, which matters to a drain and not to a host that fails.
+    protected: str | None = None
 
 
 class Move(NamedTuple):
@@ -40,6 +42,7 @@ class Move(NamedTuple):
     to: dict[int, int]
     unchecked: set[str]
     fixed: str | None
+    protected: str | None
 
     @property
     def places(self) -> int:
@@ -56,8 +59,9 @@ class Mover:
         for workload in workloads:
             for name in workload.on:
                 self._on[name].append(workload)
-        self._apps: dict[str, App] = {}
-        self._open: dict[str, list[int]] = {}
+        # By the id of a workload. An app can have several, whose instances differ.
+        self._apps: dict[int, App] = {}
+        self._open: dict[int, list[int]] = {}
         # Hosts looked at so far, by which a caller can bound its work.
         self.effort = 0
 
@@ -66,7 +70,7 @@ class Mover:
 
     def workloads(self, lost: Collection[str]) -> list[RunningWorkload]:
         """Return the apps that run on these hosts, the largest first."""
-        found = {workload.name: workload for name in sorted(lost) for workload in self._on.get(name, ())}
+        found = {id(workload): workload for name in sorted(lost) for workload in self._on.get(name, ())}
         return sorted(found.values(), key=lambda each: (-each.amounts.get("cpus", 0), -each.amounts.get("mem", 0)))
 
     def unexplained(self, name: str) -> dict[str, float] | None:
@@ -85,7 +89,7 @@ class Mover:
 
     def _displaced(self, workload: RunningWorkload, lost: Collection[str]) -> App:
         """Return the app with its instances on the lost hosts as those that wait."""
-        app = self._apps[workload.name] = self._apps.get(workload.name) or workload.app()
+        app = self._apps[id(workload)] = self._apps.get(id(workload)) or workload.app()
         gone = {self._matcher.index_of()[name]: workload.on[name] for name in workload.on.keys() & lost}
         spread = {field: Counter(counts) for field, counts in app.spread.items()}
         for (field, counts), (index, count) in product(spread.items(), gone.items()):
@@ -98,8 +102,8 @@ class Mover:
         gone = {self._matcher.index_of()[name] for name in lost}
         for workload in (each for each in self.workloads(lost) if not (each.is_local or each.name in staying)):
             app = self._displaced(workload, lost)
-            move = Move(workload.name, app, {}, set(), workload.fixed)
-            for indices in () if workload.fixed else self._tries(workload.name, app, gone):
+            move = Move(workload.name, app, {}, set(), workload.fixed, workload.protected)
+            for indices in () if workload.fixed else self._tries(id(workload), app, gone):
                 self.effort += len(indices)
                 matcher = Matcher([changed.get(index, self.hosts[index]) for index in indices])
                 placement = matcher.place(app)
@@ -112,15 +116,15 @@ class Mover:
                 changed[index] = replace(host, room=app.reserve(host.room, count))
             yield move if move.to or move.fixed else move._replace(fixed=self._pinned_by(app, gone))
 
-    def _tries(self, name: str, app: App, gone: Collection[int]) -> Iterator[list[int]]:
+    def _tries(self, key: int, app: App, gone: Collection[int]) -> Iterator[list[int]]:
         """Yield the lists of hosts to try: a few first, and then all."""
         if app.sees_all_hosts:
             yield [index for index in range(len(self.hosts)) if index not in gone]
             return
-        if name not in self._open:
+        if key not in self._open:
             self.effort += len(self.hosts) // 10
-            self._open[name] = self._matcher.with_room(app)
-        others = (index for index in self._open[name] if index not in gone)
+            self._open[key] = self._matcher.with_room(app)
+        others = (index for index in self._open[key] if index not in gone)
         first = list(islice(others, _FIRST_TRY * app.waiting))
         yield first
         if rest := list(others):

@@ -20,11 +20,32 @@ def quota_room(quota: Quota, amounts: Mapping[str, float]) -> float:
     return min(shares, default=UNMEASURED)
 
 
+def quotas_after(app: Request, started: int, stopped: int = 0) -> tuple[Quota, ...]:
+    """Return the app's quotas once so many new instances draw on them, and so many old ones have stopped."""
+
+    def left(quota: Quota, name: str, free: float) -> float:
+        return round(free - app.charges.get(name, 0) * started + quota.returned.get(name, 0) * stopped, 9)
+
+    return tuple(
+        replace(quota, free={name: left(quota, name, free) for name, free in quota.free.items()})
+        if quota.free
+        else quota
+        for quota in app.quotas
+    )
+
+
 def quota_deficit(quota: Quota, app: Request) -> dict[str, float]:
-    """Return how much the quota lacks for all the waiting instances."""
-    free = quota.free or {}
-    lacking = {name: round(need * app.waiting - free[name], 9) for name, need in app.amounts.items() if name in free}
-    return {name: more for name, more in lacking.items() if more > 1e-9}
+    """Return how much the quota lacks for all the waiting instances. In a rollout, each follows an old one's end."""
+    plan, lacking = app.rollout, {}
+    count = app.waiting + (plan.kept if plan else 0)
+    for name, free in (quota.free or {}).items():
+        need, back = app.charges.get(name, 0.0), quota.returned.get(name, 0.0)
+        spare = len(plan.old) - count + plan.unavailable if plan else 0
+        stopped = [min(max(started + spare, 0), len(plan.old)) if plan else 0 for started in range(count)]
+        most = max((need * (started + 1) - back * gone for started, gone in enumerate(stopped)), default=0.0)
+        if need and most - free > 1e-9:
+            lacking[name] = round(most - free, 9)
+    return lacking
 
 
 def edited_quota(edit: Edit, before: Request) -> Quota:
@@ -34,7 +55,7 @@ def edited_quota(edit: Edit, before: Request) -> Quota:
 class QuotaEditor(Editor[Request]):
     def candidate_edits(self, app: Request, nodes: Nodes) -> Iterator[list[Edit]]:
         for quota in app.quotas:
-            if quota.raisable and quota_room(quota, app.amounts) < app.waiting:
+            if quota.raisable and quota_room(quota, app.charges) < app.waiting:
                 yield [Edit(self, "quota", quota.name, None, Severity.PERMISSION)]
 
     def apply(self, app: Request, edit: Edit) -> Request:

@@ -29,6 +29,8 @@ class Quota(Struct, frozen=True):
     # Where it is set, with {} for a resource's name.
     key: str | None = None
     file: str = ""
+    # What each old instance of a rollout gives back when it stops.
+    returned: Mapping[str, float] = field(default_factory=dict)
 
 
 class Restart(Struct, frozen=True):
@@ -61,6 +63,8 @@ class Rollout(Struct, frozen=True):
     kept: int = 0
     # The app of the old instances that are pending, if placing a new instance can let them in.
     former: Any = None
+    # The old instances stop in the order given, and in no other.
+    is_ordered: bool = False
 
 
 class Request(Struct, frozen=True, kw_only=True):
@@ -90,6 +94,11 @@ class Request(Struct, frozen=True, kw_only=True):
     is_per_host: bool = False
     # What the input does not show of the app itself.
     unchecked: frozenset[str] = frozenset()
+
+    @property
+    def charges(self) -> Mapping[str, float]:
+        """What one instance takes of a quota."""
+        return self.amounts
 
     def is_from(self, *release: int) -> bool:
         """Return whether its scheduler is this release or a later one. An unknown release counts as recent."""

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from logmine.model.hosts import Host, NodeResources
 from logmine.placement.app import App, Rollout
 from logmine.placement.placements import Placement
+from logmine.placement.quotas import quotas_after
 
 
 class _Matcher(Protocol):
@@ -48,6 +49,8 @@ def _in_steps(matcher: AnyMatcher, app: App, plan: Rollout, old: list[tuple[str,
         dropped = max(min(pending, len(old) + pending + new - least), 0)
         stopped = max(min(len(old), len(old) + new - least), 0)
         matcher, old, pending = _unreserved(matcher, app, old[:stopped]), old[stopped:], pending - dropped
+        if app.quotas:
+            app = replace(app, quotas=quotas_after(app, 0, stopped))
         allowed = min(wanted, wanted + plan.surge - len(old) - pending) - new
         placement = matcher.place(app, allowed) if allowed > 0 else Placement({})
         if not (placement.total or dropped or stopped):
@@ -58,6 +61,8 @@ def _in_steps(matcher: AnyMatcher, app: App, plan: Rollout, old: list[tuple[str,
             by_order or placement.by_order,
         )
         counts.update(placement.counts)
+        if app.quotas:
+            app = replace(app, quotas=quotas_after(app, placement.total))
         if not (plan.former and pending):
             continue
         # A new instance can let in old ones that were pending.
@@ -77,10 +82,10 @@ def roll(matcher: AnyMatcher, app: App) -> tuple[Placement, AnyMatcher]:
         beside, freed = matcher.place(app), _unreserved(matcher, app, plan.old)
         if beside.total >= app.waiting:
             return beside._replace(kept=plan.kept), _reserved(freed, app, beside)
-        if not freed.place(app).total:
+        if not freed.place(replace(app, quotas=())).total:
             return beside, matcher
     orders = [list(plan.old)]
-    if len(plan.old) > max(plan.unavailable, 1):
+    if len(plan.old) > max(plan.unavailable, 1) and not plan.is_ordered:
         orders.append(list(reversed(plan.old)))
     tried = [_in_steps(matcher, app, plan, order) for order in orders]
     placement, matcher = min(tried, key=lambda each: each[0].total)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 import msgspec
 
 from logmine.inputs.items import HttpQuirks, InputItems
-from logmine.model.events import Definition, Event, Source
+from logmine.model.events import ClusterObject, Definition, Event, Source
 from logmine.model.terms import POD_TERMS, Terms
 from logmine.model.time import Instant
 from logmine.run_report import RunReport, Totals
@@ -77,6 +77,8 @@ class Scheduler(Protocol):
     log_markers: tuple[str, ...] = ()
     # A pattern for what follows the first brace of its replies, by which one is noticed inside a log.
     reply_start: str = "(?!)"
+    # Its lists have every app that runs, and not only those that have waited.
+    lists_healthy_apps: bool = False
     text_output: TextOutput | None = None
     http_quirks: HttpQuirks = HttpQuirks()
 
@@ -106,10 +108,18 @@ class Scheduler(Protocol):
     def read_cluster(self, name: str, report: RunReport, follow: bool) -> InputItems:
         yield from ()
 
+    def own_namespace(self, name: str) -> str | None:
+        """Return the namespace in which the user of this live input works by default."""
+        return None
+
     def new_state(self, retention: "Retention") -> "SchedulerState": ...
 
     def settings(self) -> Mapping[str, Setting]:
         return {}
+
+    def in_namespace(self, event: Definition | ClusterObject, namespace: str | None) -> Definition | ClusterObject:
+        """Return a part of a manifest as it is applied in this namespace."""
+        return event
 
     def check(self, definition: Definition) -> None:
         """Raise InputError if the scheduler would refuse the definition."""

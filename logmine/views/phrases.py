@@ -115,7 +115,7 @@ def alike(hosts: Sequence[Refused]) -> list[list[Refused]]:
 
 def failures(group: Sequence[Refused], terms: Terms) -> list[str]:
     """Say what is known of each failed check. Amounts are a range over the group."""
-    said = [_failed_check(group, name, terms) for name in group[0].reasons]
+    said = list(dict.fromkeys(_failed_check(group, name, terms) for name in group[0].reasons))
     roles = getattr(group[0], "other_roles", ())
     if roles and reason.ROLE not in group[0].reasons:
         said.append(f"more is in the role {listed(roles)}")
@@ -133,8 +133,10 @@ def _failed_check(group: Sequence[Refused], name: str, terms: Terms) -> str:
             return "cordoned"
         if name == reason.PORTS and first.missing_ports:
             return f"host ports: {listed([str(port) for port in first.missing_ports])} taken"
-        if name == reason.CONSTRAINT and first.rules:
-            return ", ".join(first.rules)
+        if name in (reason.CONSTRAINT, reason.VOLUME, reason.ADMISSION) and first.rules:
+            return "; ".join(first.rules)
+        if name == reason.QUEUE_QUOTA:
+            return terms.quota
         if name in reason.SHORT_OF.values() or name == reason.OTHER_RESOURCES:
             return _shortage(group, name, terms) or in_words(name)
     return ": ".join(filter(None, (in_words(name), _failure(group, name))))

@@ -1,5 +1,6 @@
 """The diagnosis in a terminal."""
 
+import re
 import shutil
 from collections.abc import Iterable, Iterator
 
@@ -13,11 +14,24 @@ from logmine.model.time import clock
 from logmine.model.words import counted
 from logmine.schedulers.registry import SCHEDULERS
 from logmine.views import phrases
-from logmine.views.widgets import as_text, caution_line, doubt_lines, fix_lines, host_groups, section, table, text
+from logmine.views.widgets import (
+    Unfolded,
+    as_text,
+    caution_line,
+    command_lines,
+    doubt_lines,
+    fix_lines,
+    host_groups,
+    section,
+    table,
+    text,
+)
 
 _STATE_STYLES = {"waiting": "bold red", "backoff": "bold yellow", "placed": "green", "gone": "dim"}
 _MOST_SETTLED_APPS = 15
+_MOST_COMMANDS = 10
 _SHOWN_WAITS = 5
+_NAME_WIDTH = 28
 _BRIEF_FIXES = 3
 # Of a screen of 24, less the command, the summary on stderr and the next prompt.
 _BRIEF_LINES = 20
@@ -28,12 +42,21 @@ def render(diagnosis: Diagnosis, in_detail: bool, verbose: bool = False) -> Rend
     doubts = doubt_lines(diagnosis)
     if not apps:
         return Group(*doubts, *map(text, diagnosis.notes)) if doubts or diagnosis.notes else text(phrases.NO_APPS)
+    healthy = [app for app in apps if SCHEDULERS[app.scheduler].lists_healthy_apps and not app.is_in_trouble]
+    hidden = []
+    if healthy and not (in_detail or verbose) and len(apps) > 1:
+        left_out = set(map(id, healthy))
+        apps = [app for app in apps if id(app) not in left_out]
+        some = counted(len(healthy), "other workload" if apps else "workload")
+        hidden = [f"No pod waits in {some}."]
+    if not apps:
+        return Group(*doubts, *map(text, [*hidden, *diagnosis.notes]), text(f"As of {clock(diagnosis.as_of)}.", "dim"))
     one_by_one = in_detail or verbose or len(apps) == 1
     hint = " --verbose has the rest." if one_by_one else " Add --app ID for one app's fixes and evidence."
     last_line = f"As of {clock(diagnosis.as_of)}.{'' if verbose else hint}"
-    notes = [*diagnosis.notes, *phrases.signs_of_life(diagnosis), last_line]
+    notes = [*hidden, *diagnosis.notes, *phrases.signs_of_life(diagnosis), last_line]
     footer = [Text(), *doubts, *(text(line, "dim") for line in notes)]
-    parts: list[RenderableType] = [] if one_by_one else list(_overview(diagnosis))
+    parts: list[RenderableType] = [] if one_by_one else list(_overview(diagnosis, apps))
     for app in apps if one_by_one else ():
         shown = _in_full(app, diagnosis) if verbose else _in_brief(app, diagnosis, _BRIEF_LINES - _height(footer))
         parts += [*([Text(), Text()] if parts else []), *shown]
@@ -71,11 +94,10 @@ def _height(parts: Iterable[RenderableType]) -> int:
     return sum(-(-len(line) // width) or 1 for line in as_text(Group(*parts)).splitlines())
 
 
-def _overview(diagnosis: Diagnosis) -> Iterator[RenderableType]:
-    apps = diagnosis.apps
+def _overview(diagnosis: Diagnosis, apps: list[AppDiagnosis]) -> Iterator[RenderableType]:
     shown = apps[: sum(app.is_stuck for app in apps) + _MOST_SETTLED_APPS]
     grid = Table(box=None, pad_edge=False, header_style="dim")
-    grid.add_column("app", overflow="fold", max_width=28)
+    grid.add_column("app", overflow="fold", max_width=_NAME_WIDTH)
     grid.add_column("state", no_wrap=True)
     grid.add_column("why", overflow="fold")
     for app in shown:
@@ -88,10 +110,26 @@ def _overview(diagnosis: Diagnosis) -> Iterator[RenderableType]:
         state = [text(app.state, _STATE_STYLES[app.state])]
         if app.waited_seconds is not None:
             state.append(text(phrases.waited(app)))
-        grid.add_row(text(diagnosis.name_of(app), "bold"), Text("\n").join(state), Text("\n").join(why))
+        grid.add_row(_folded(diagnosis.name_of(app)), Text("\n").join(state), Text("\n").join(why))
     yield grid
+    commands = [
+        app for app in shown if SCHEDULERS[app.scheduler].lists_healthy_apps and app.fixes and app.fixes[0].command
+    ]
+    for app in commands[:_MOST_COMMANDS]:
+        lines = map(Unfolded, command_lines(app.fixes[0].command or ""))
+        yield from section(f"The fix for {diagnosis.name_of(app)}", *lines)
     if len(shown) < len(apps):
         yield text(f"and {counted(len(apps) - len(shown), 'more app')} that no longer wait", "dim")
+
+
+def _folded(name: str) -> Text:
+    """Return a name on as many lines as its column needs, broken after a slash where it has one."""
+    lines = [""]
+    for part in re.split("(?<=/)", name):
+        if lines[-1] and len(lines[-1] + part) > _NAME_WIDTH:
+            lines.append("")
+        lines[-1] += part
+    return Text("\n").join(text(line, "bold") for line in lines)
 
 
 def _title(app: AppDiagnosis, diagnosis: Diagnosis, style: str) -> Text:

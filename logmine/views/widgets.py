@@ -95,6 +95,8 @@ def fix_lines(
         yield from (indented(text(line), 5) for line in details[: None if not brief else 2 if number == 1 else 1])
         if fix.caution:
             yield indented(caution_line(fix), 5)
+        if fix.managed_by and (number == 1 or not brief):
+            yield indented(text(f"Change it in {fix.managed_by} too, which would undo the patch.", "yellow"), 5)
         if fix.command and (number == 1 or not brief):
             yield from map(Unfolded, command_lines(fix.command))
 

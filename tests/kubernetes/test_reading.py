@@ -221,10 +221,13 @@ def test_fit_counts_manifests_together_and_doubts_what_it_cannot_judge():
     )
     answer = logmine.fit(cluster, definition=yaml.safe_dump_all([daemons, claims]))
     assert [(app.instances, app.places, app.unchecked) for app in answer.apps] == [
-        (3, 2, ()),
-        (1, 1, ("VolumeUnavailable",)),
+        (3, 2, ("Admission",)),
+        (1, 1, ("VolumeUnavailable", "Admission")),
     ]
-    assert logmine.fit(listing(node("a")), definition=deployment(spec_of())).apps[0].unchecked == ("ResourcesInUse",)
+    assert logmine.fit(listing(node("a")), definition=deployment(spec_of())).apps[0].unchecked == (
+        "Admission",
+        "ResourcesInUse",
+    )
 
 
 @pytest.mark.parametrize(

@@ -16,10 +16,10 @@ def _dump(items):
     return {"apiVersion": "v1", "kind": "List", "items": items}
 
 
-def fit(nodes, spec, replicas=1, pods=(), **keys):
+def fit(nodes, spec, replicas=1, pods=(), complete=True, **keys):
     """One pod elsewhere shows that the dump lists pods."""
     items = [*nodes, *pods, running("elsewhere", "other")]
-    [app] = logmine.fit(_dump(items), definition=deployment(spec, replicas, **keys)).apps
+    [app] = logmine.fit(_dump(items), definition=deployment(spec, replicas, **keys), complete=complete).apps
     return app
 
 

@@ -129,8 +129,8 @@ def test_a_topology_key_is_a_label_even_if_it_is_called_hostname():
     ],
 )
 def test_an_unknown_check_lets_the_pod_in_and_is_named(keys, name):
-    app = fit([node("a")], spec_of(**keys))
-    assert (app.places, app.unchecked) == (1, (name,))
+    app = fit([node("a")], spec_of(**keys), complete=False)
+    assert (app.places, app.unchecked) == (1, (name, "Admission"))
 
 
 def test_maxskew_is_raised_no_further_than_it_must_be():

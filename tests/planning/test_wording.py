@@ -57,5 +57,6 @@ def test_kubernetes_answers_speak_of_nodes_pods_and_taints():
         render_fit(logmine.fit(CLUSTER, without=["n1"])),
     ]
     said = " ".join(map(flat, views))
-    assert "the taint dedicated=db:NoSchedule" in said and "3 nodes" in said and "0 of 9 pods fit" in said
+    assert "the taint dedicated=db:NoSchedule" in said and "0 of 9 pods fit" in said
+    assert said.startswith("2 nodes") and "Set aside by dedicated=db:NoSchedule: 1 node (n3), with 4 cpus" in said
     assert re.findall(r"\b(?:host|agent|role|offer|instance|TAINT)\w*", said) == []

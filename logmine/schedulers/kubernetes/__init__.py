@@ -4,9 +4,11 @@ import re
 from datetime import tzinfo
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import replace
+
 from logmine.errors import InputError
 from logmine.inputs.items import InputItems
-from logmine.model.events import Definition, Event, Source
+from logmine.model.events import ClusterObject, Definition, Event, Source
 from logmine.run_report import RunReport
 from logmine.schedulers.base import BlockReader, LargeReader, ReaderState, Scheduler, TextOutput
 from logmine.schedulers.kubernetes.read.prefixes import (
@@ -54,6 +56,7 @@ class Kubernetes(Scheduler):
     terms = TERMS
     scheme = "kube"
     log_markers = ("nable to schedule ", "bound ", "reason")
+    lists_healthy_apps = True
     reply_start = r'"apiVersion" ?:|"kind" ?: ?"\w*List"'
     # A line of a dump, of a description or of a table of events, behind whatever a CI log has put before it.
     text_output = TextOutput(
@@ -95,12 +98,28 @@ class Kubernetes(Scheduler):
 
         return read_cluster(name, report, follow)
 
-    def new_state(self, retention: "Retention") -> "SchedulerState":
+    def own_namespace(self, name: str) -> str | None:
+        from logmine.schedulers.kubernetes.read.cluster import target_of
 
+        return target_of(name).namespace
+
+    def new_state(self, retention: "Retention") -> "SchedulerState":
         from logmine.schedulers.kubernetes.why.state import KubernetesState
 
         return KubernetesState(retention)
 
+    def in_namespace(self, event: Definition | ClusterObject, namespace: str | None) -> Definition | ClusterObject:
+        if isinstance(event, ClusterObject):
+            return replace(event, namespace=event.namespace or namespace)
+        workload = event.manifest.workload if event.manifest else None
+        if namespace and event.app_id and workload and workload.lacks_namespace:
+            return replace(event, app_id=f"{namespace}/{event.app_id.partition('/')[2]}")
+        return event
+
     def check(self, definition: Definition) -> None:
-        if definition.instances < 0 or min(definition.needs.amounts().values(), default=0) < 0:
+        containers = definition.manifest.spec.containers if definition.manifest else ()
+        amounts = [
+            amount for each in containers for part in (each.requests, each.limits) for amount in (part or {}).values()
+        ]
+        if definition.instances < 0 or min(amounts, default=0) < 0:
             raise InputError(f"{definition.source.input}: {definition.app_id}: an amount cannot be negative")

@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 
 from logmine.placement.edits import Editor
 from logmine.placement.filters import Filter
-from logmine.placement.quotas import QuotaEditor
 from logmine.schedulers.kubernetes.filters import FILTERS
 from logmine.schedulers.kubernetes.filters.base import ClusterTaintsAndAntiAffinity, PodRequest
 from logmine.schedulers.kubernetes.filters.pod_affinity import ExistingAntiAffinity
+from logmine.schedulers.kubernetes.quotas import ResourceQuotaEditor
 from logmine.schedulers.kubernetes.rollouts import MaxUnavailableEditor
 
 __all__ = ["ClusterTaintsAndAntiAffinity", "PodApp"]
@@ -19,7 +19,7 @@ _SHUFFLES = 11
 
 class PodApp(PodRequest, frozen=True, kw_only=True):
     filters: ClassVar[tuple[Filter[Any], ...]] = FILTERS
-    other_editors: ClassVar[tuple[Editor[Any], ...]] = (MaxUnavailableEditor(), QuotaEditor())
+    other_editors: ClassVar[tuple[Editor[Any], ...]] = (MaxUnavailableEditor(), ResourceQuotaEditor())
 
     def node_orders(self, indices: list[int]) -> Iterator[list[int]]:
         """Yield more orders of the nodes, since scores and ties matter for an affinity and where rules cross."""

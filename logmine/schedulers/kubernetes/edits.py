@@ -14,7 +14,11 @@ def _with(container: PodContainer, name: str, need: float) -> PodContainer:
     step = _SMALLEST.get(name, 1.0)
     least = step if name in ("cpus", "mem") else 0.0
     rounded = max(round(math.floor(need / step + 1e-6) * step, 3), least)
-    return replace(container, requests={**(container.requests or {}), name: rounded})
+    limits = container.limits
+    # A device's limit must equal its request, and a larger request takes its limit with it.
+    if limits and name in limits and (name == "gpus" or rounded > limits[name]):
+        limits = {**limits, name: rounded}
+    return replace(container, requests={**(container.requests or {}), name: rounded}, limits=limits)
 
 
 def resized(spec: PodSpec, name: str, total: float) -> PodSpec:

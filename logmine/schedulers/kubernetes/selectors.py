@@ -6,9 +6,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from logmine.model.hosts import Host
+from logmine.model.objects import Namespace
 from logmine.model.pods import Expression, NodeTerm, PodSpec, PodTerm, RunningPod, Selector
 
 NODE_NAME = "node name"
+Namespaces = Mapping[str, Namespace]
 
 
 def meets(expression: Expression, value: str | None) -> bool:
@@ -33,6 +35,11 @@ def is_pinned(spec: PodSpec) -> bool:
     """Return whether its node affinity only names nodes, as that of a daemon's pod does."""
     expressions = [each for term in spec.node_terms for each in expressions_of(term)]
     return bool(expressions) and all((each.key, each.operator) == (NODE_NAME, "In") for each in expressions)
+
+
+def pinned_nodes(spec: PodSpec) -> list[str]:
+    """Return the nodes that its affinity names."""
+    return [node for term in spec.node_terms for each in term.match_fields or () for node in each.values or ()]
 
 
 def label_of(host: Host, key: str) -> str | None:
@@ -64,7 +71,8 @@ class Pods(NamedTuple):
         room, first = host.room, self.expressions[0] if self.expressions else None
         if first and first.operator == "In" and room.labels.isdisjoint([(first.key, v) for v in first.values or ()]):
             return []
-        pods = ((namespace, pod) for namespace in self.namespaces or room.pods for pod in room.pods.get(namespace, ()))
+        namespaces = room.pods if self.namespaces is None else dict.fromkeys(self.namespaces)
+        pods = ((namespace, pod) for namespace in namespaces for pod in room.pods.get(namespace, ()))
         return [pod for namespace, pod in pods if self.include(namespace, pod.manifest.labels)]
 
 
@@ -78,6 +86,10 @@ def _expressions(selector: Selector) -> tuple[Expression, ...]:
     return (*labels, *(selector.match_expressions or ()))
 
 
+def selects(selector: Selector, labels: Mapping[str, str] | None) -> bool:
+    return all(meets(each, (labels or {}).get(each.key)) for each in _expressions(selector))
+
+
 def unmerged(term: PodTerm) -> PodTerm:
     """Return the term as its template has it, without what the API server has added for `matchLabelKeys`."""
     keys, selector = {*(term.match_label_keys or ()), *(term.mismatch_label_keys or ())}, term.label_selector
@@ -87,10 +99,19 @@ def unmerged(term: PodTerm) -> PodTerm:
     return replace(term, label_selector=replace(selector, match_expressions=kept or None))
 
 
-def pods_of(term: PodTerm, namespace: str, labels: Mapping[str, str] | None) -> Pods:
-    """Return the pods that a term counts. `namespace` and `labels` are those of the pod that has it."""
-    # The labels of namespaces are not read, so a selector of them is taken to mean all.
+def picks_namespaces(term: PodTerm) -> bool:
+    return term.namespace_selector not in (None, Selector())
+
+
+def pods_of(term: PodTerm, namespace: str, labels: Mapping[str, str] | None, spaces: Namespaces | None = None) -> Pods:
+    """Return the pods that a term counts. `namespace` and `labels` are those of the pod that has it.
+
+    Without the labels of all namespaces in `spaces`, a selector of them is taken to mean all.
+    """
     namespaces = None if term.namespace_selector is not None else term.namespaces or (namespace,)
+    if spaces is not None and term.namespace_selector and picks_namespaces(term):
+        picked = [name for name, own in spaces.items() if selects(term.namespace_selector, own.labels)]
+        namespaces = (*(term.namespaces or ()), *picked)
     selector = unmerged(term).label_selector
     if selector is None:
         return Pods(namespaces, None)

@@ -8,4 +8,6 @@ def _with_name(resource: str, value: float) -> str:
     return f"{quantity(resource, value)} {POD_NAMES.get(resource, resource)}"
 
 
-TERMS = POD_TERMS._replace(scheduler="Kubernetes", quantity=_with_name, free_quantity=free_quantity)
+TERMS = POD_TERMS._replace(
+    scheduler="Kubernetes", quota="a quota", quantity=_with_name, amount=quantity, free_quantity=free_quantity
+)

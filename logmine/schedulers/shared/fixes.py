@@ -53,7 +53,7 @@ def fix_of(
         change = Change(edit.what, *edit.editor.json_values(edit, app, after))
         changes.append(change)
         cautions.append(edit.editor.caution(edit, app, after))
-        if edit.what == "quota":
+        if edit.what == "quota" and describe:
             steps.append(_describe_quota_edit(edit, change, app, after))
         else:
             steps.append(describe(change) if describe else edit.editor.describe_edit(edit, app, after))
@@ -154,7 +154,9 @@ def _larger_hosts(app: App, matcher: Matcher, kinds: Sequence[Host]) -> Fix | No
         # Where some of it is in a role that the app does not accept, the size is not what is wrong.
         if not needs or any(app.free(empty, name) != empty.room.free(name, None) for name in needs):
             continue
-        total = empty.room.changed({name: need - app.free(empty, name) for name, need in needs.items()}, app.roles)
+        total = (kind.total or kind.room).changed(
+            {name: need - app.free(empty, name) for name, need in needs.items()}, app.roles
+        )
         count, unchecked = fewest_more(app, matcher, [replace(kind, total=total)]) or (0, set())
         if count:
             amounts = listed([_describe_amount(app, name, need) for name, need in needs.items()])

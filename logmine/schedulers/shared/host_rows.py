@@ -11,7 +11,7 @@ def judged_host(
 ) -> Agent:
     failed = reason.in_order(failure.reasons)
     findings = failed, failure.short, failure.constraints, failure.missing_ports
-    rules = tuple([rule.describe() for rule in failure.rules if rule.reason == reason.CONSTRAINT])
+    rules = failure.rules_in_words()
     return Agent(
         failure.host, None, time, *findings, unchecked, failed, offered, source, has_room=not failed, rules=rules
     )

@@ -33,7 +33,7 @@ _KEPT_ENDINGS = 1_000
 _SHOWN_CAUSES = 10
 
 
-def recency(said: Rejection) -> tuple[int, float]:
+def recency(said: Event) -> tuple[int, float]:
     """Return a key that sorts messages oldest first. A pasted row has an age in place of a time."""
     return said.at, -(said.source.age or 0.0)
 

@@ -36,6 +36,18 @@ def from_steps(name: str, steps: int) -> tuple[str, float]:
     return (ours, steps / _STEPS_IN_OUR_UNIT.get(ours, 1)) if (ours := _OUR_NAMES.get(name)) else (name, float(steps))
 
 
+def _is_size(resource: str) -> bool:
+    """Return whether a resource, or a key of a quota, is kept in MiB."""
+    return resource in ("mem", "disk") or resource.endswith(("memory", "storage"))
+
+
+def read_quota_amount(key: str, text: str | float) -> float:
+    """Return an amount under a quota's key, such as `limits.memory`, in logmine's unit. Raises ValueError."""
+    if _is_size(key):
+        return read_quantity("memory", text)[1]
+    return read_quantity("cpu" if key.rpartition(".")[2] == "cpu" else key, text)[1]
+
+
 def left_of(total: Mapping[str, float], used: Mapping[str, float]) -> dict[str, float]:
     return {name: round(most - used.get(name, 0.0), 9) for name, most in total.items()}
 
@@ -51,8 +63,10 @@ def as_needs(amounts: Mapping[str, float] | None) -> dict[str, Any]:
 
 def quantity(resource: str, value: float) -> str:
     """Spell an amount exactly, as a manifest would: `500m`, `2Gi`."""
-    if resource in ("mem", "disk"):
-        size = round(value * MIB)
+    if _is_size(resource) or "hugepages-" in resource:
+        size = round(value * MIB if _is_size(resource) else value)
+        if not size:
+            return "0"
         units = (("Gi", 1 << 30), ("Mi", MIB), ("G", 10**9), ("M", 10**6), ("Ki", 1 << 10), ("", 1))
         return next(f"{size // unit}{suffix}" for suffix, unit in units if not size % unit)
     return f"{value:.0f}" if value == round(value) else f"{value * 1000:.0f}m"
@@ -60,6 +74,6 @@ def quantity(resource: str, value: float) -> str:
 
 def free_quantity(resource: str, value: float) -> str:
     """Spell an amount that is free. Memory and disk are rounded down to whole Mi, as their bytes are not exact."""
-    if resource in ("mem", "disk") and value >= 1:
+    if _is_size(resource) and value >= 1:
         value = math.floor(value)
     return quantity(resource, value)

@@ -11,12 +11,13 @@ from logmine.cluster.coverage import AsOf
 from logmine.cluster.state import ClusterState, Retention
 from logmine.model import reasons as reason
 from logmine.model.diagnosis import Fix
-from logmine.model.events import Capacity, Definition
+from logmine.model.events import Capacity, ClusterObject, Definition
 from logmine.model.hosts import Host
 from logmine.model.needs import Constraint
 from logmine.placement.app import App, NodeFailure, Quota
 from logmine.placement.matcher import Matcher
 from logmine.placement.moves import RunningWorkload
+from logmine.placement.placements import Placement
 from logmine.placement.search import FixCandidate
 from logmine.schedulers.shared.fixes import fix_of, with_cluster_fixes
 
@@ -98,8 +99,7 @@ class SchedulerState(ClusterState):
 
     # An operator can lift what keeps a host from taking instances with one command.
     has_cordons = False
-    # Which input shows what runs on each host, and what each would have if it were empty.
-    running_advice = "add the applications that run"
+    # Which input shows what each host would have if it were empty.
     totals_advice = "the input shows only what is free"
 
     def __init__(self, retention: Retention) -> None:
@@ -107,6 +107,18 @@ class SchedulerState(ClusterState):
         # Those of the other schedulers in its cluster.
         self.peers: list[SchedulerState] = []
         self.drained: set[str] = set()
+
+    def running_advice(self) -> str:
+        """Say which input shows what runs on each host."""
+        return "add the applications that run"
+
+    def default_namespace(self) -> str | None:
+        """Return the namespace of a manifest that names none, if the input shows that."""
+        return None
+
+    def apps_named(self, typed: str) -> Iterable[str]:
+        """Return the ids of the apps that the scheduler's own users would mean by this name."""
+        return ()
 
     def hosts(self) -> list[Host]:
         """Return each host, with what it has free now."""
@@ -124,6 +136,17 @@ class SchedulerState(ClusterState):
     def drain(self, hosts: Collection[str]) -> None:
         """From now on, answer as if these hosts and what runs on them were gone."""
         self.drained.update(hosts)
+
+    def unchecked_in_a_drain(self) -> set[str]:
+        """Return what could keep any instance from moving, and is not in the input."""
+        return set()
+
+    def propose_object(self, event: ClusterObject) -> None:
+        """Take in an object that comes with the definitions that `fit` is asked about."""
+
+    def by_preempting(self, app: App, matcher: Matcher, placed: int) -> tuple[Placement, str] | None:
+        """Return a placement of more than `placed` instances that evicts others, and a sentence about those."""
+        return None
 
     def described_pods(self) -> Collection[str]:
         """Return the uids of the pods whose nodes and rules it knows. A peer leaves those to it."""

@@ -9,19 +9,22 @@ from msgspec.structs import replace
 from logmine.model import reasons as reason
 from logmine.model.hosts import Host, NodeResources
 from logmine.model.needs import Constraint
-from logmine.model.pods import Manifest, PodContainer, PodSpec, RunningPod, Taint
+from logmine.model.objects import PersistentVolumeClaim
+from logmine.model.pods import ClaimSpec, Manifest, PodContainer, PodSpec, RunningPod, Taint, Workload
 from logmine.placement.app import App, Rollout
 from logmine.placement.constraints import describe_constraint
 from logmine.placement.edits import Edit
 from logmine.placement.failures import NodeFailure
 from logmine.placement.filters import Filter
 from logmine.placement.rules import RuleSet
-from logmine.schedulers.kubernetes.rooms import with_pods, without_pod
+from logmine.schedulers.kubernetes.objects import ClusterObjects
+from logmine.schedulers.kubernetes.quotas import claim_charges, exhausted_counts, pod_charges
 
 TEMPLATE_HASH = "pod-template-hash"
 # The hash of a template that no pod has yet.
 NEW_HASH = "(new)"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_NO_OBJECTS, _PLAIN = ClusterObjects(), Workload()
 
 
 class ClusterTaintsAndAntiAffinity(NamedTuple):
@@ -31,6 +34,8 @@ class ClusterTaintsAndAntiAffinity(NamedTuple):
     taints: tuple[Taint, ...] = ()
     # The topology keys of the running pods' anti-affinities.
     existing_anti_affinity: tuple[str, ...] = ()
+    # Since when each node has been unwell.
+    unwell_since: Mapping[str, str] = {}
 
 
 class PodRequest(App, frozen=True, kw_only=True):
@@ -43,12 +48,38 @@ class PodRequest(App, frozen=True, kw_only=True):
     template: PodSpec | None = None
     # The constraints of `fit --set`.
     imposed: tuple[Constraint, ...] = ()
+    objects: ClusterObjects = _NO_OBJECTS
+    # Its pods must pass admission. Those that are pending have passed it already.
+    is_to_be_made: bool = False
+    # Why the workload itself would be refused.
+    refusals: tuple[str, ...] = ()
+    # Of a stateful set that has claim templates: the pods that are to be made.
+    ordinals: tuple[int, ...] = ()
+    # It stands for one pod of a workload whose pods differ.
+    is_one_of_many: bool = False
     # Set by `compiled`, so that copies which differ only in their counts share them.
     compiled_rules: RuleSet | None = None
 
     @property
     def spec(self) -> PodSpec:
         return self.manifest.spec
+
+    @property
+    def workload(self) -> Workload:
+        return self.manifest.workload or _PLAIN
+
+    @cached_property
+    def charges(self) -> Mapping[str, float]:
+        claims = (*self.spec.ephemeral_claims, *self.workload.claim_templates)
+        # Another scheduler's quotas go by logmine's own names.
+        return {**pod_charges(self.spec), **claim_charges(claims, self.objects), **self.amounts}
+
+    def claims_from(self, template: ClaimSpec) -> list[str]:
+        """Return the names of the claims that a stateful set makes from a template for its new pods."""
+        return [f"{template.name}-{parts_of(self.name)[2]}-{ordinal}" for ordinal in self.ordinals]
+
+    def has_claim(self, name: str) -> bool:
+        return name in self.objects.named(PersistentVolumeClaim, self.namespace)
 
     @property
     def kind(self) -> str:
@@ -81,7 +112,10 @@ class PodRequest(App, frozen=True, kw_only=True):
         labels = self.manifest.labels
         if labels and TEMPLATE_HASH in labels:
             labels = {**labels, TEMPLATE_HASH: NEW_HASH}
-        app = replace(self, manifest=replace(self.manifest, spec=spec, labels=labels))
+        app = replace(self, manifest=replace(self.manifest, spec=spec, labels=labels), is_to_be_made=True)
+        if self.kind == "deployment":
+            no_replica_set = exhausted_counts(["count/replicasets.apps"], self.namespace, self.objects)
+            app = replace(app, refusals=(*self.refusals, *no_replica_set))
         if self.on_change:
             app = replace(app, rollout=self.on_change, running=0)
         return app.compiled()
@@ -93,10 +127,10 @@ class PodRequest(App, frozen=True, kw_only=True):
         return "pod"
 
     def reserve(self, room: NodeResources, count: int) -> NodeResources:
-        return with_pods(room, [RunningPod(self.name or "", self.namespace, self.manifest, self.amounts)] * count)
+        return room.with_pods([RunningPod(self.name or "", self.namespace, self.manifest, self.amounts)] * count)
 
     def unreserve(self, room: NodeResources, old: RunningPod) -> NodeResources:
-        return without_pod(room, old)
+        return room.without_pod(old)
 
     def last_reserved(self, room: NodeResources) -> RunningPod:
         return room.pods[self.namespace][-1]

@@ -32,6 +32,9 @@ class OnePerNode(Rule, frozen=True):
     def as_constraint(self) -> Constraint:
         return Constraint("hostname", "UNIQUE")
 
+    def describe(self) -> str:
+        return "it has a pod of this daemon set already"
+
 
 class OneDaemonPerNode(PodFilter):
     rule_types = (OnePerNode,)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from logmine.model import reasons as reason
+from logmine.model.words import listed
 from logmine.placement.failures import NodeFailure
 from logmine.placement.rules import Rule, Unverifiable
 from logmine.schedulers.kubernetes.filters.base import PodFilter, PodRequest
@@ -17,4 +18,5 @@ class DeviceClaims(PodFilter):
             yield Unverifiable(reason.DEVICE_CLAIM)
 
     def describe(self, app: PodRequest, failures: Sequence[NodeFailure]) -> str:
-        return f"its device claims cannot be allocated on {self.nodes(failures)}"
+        names = f" ({listed(app.spec.device_claims)})" if app.spec.device_claims else ""
+        return f"its device claims{names} cannot be allocated on {self.nodes(failures)}"

@@ -42,8 +42,9 @@ class NodePorts(PodFilter, PortFilter[PodRequest]):
     def patch(self, edit: Edit, before: PodRequest, after: PodRequest) -> dict[str, Any] | None:
         changes = []
         for container in before.spec.containers:
-            # A patch finds a port by the container's number for it.
-            if any(each.container_port is None for each in container.ports):
+            # A patch finds a port by the container's number alone, and so only the first of a TCP and UDP pair.
+            numbers = [each.container_port for each in container.ports]
+            if None in numbers or len(set(numbers)) < len(numbers):
                 return None
             if container.ports:
                 ports = [{"containerPort": each.container_port, "hostPort": None} for each in container.ports]

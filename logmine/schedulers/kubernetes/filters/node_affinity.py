@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from logmine.model import reasons as reason
 from logmine.model.hosts import Host
 from logmine.model.needs import Constraint
+from logmine.model.objects import RuntimeClass
 from logmine.model.pods import Expression, NodeTerm, PodSpec
 from logmine.model.words import listed, natural
 from logmine.placement.edits import Edit, Severity, swapped
@@ -46,6 +47,8 @@ class AffinityExpression(LabelRule, frozen=True):
         return Constraint(self.expression.key, self.expression.operator, self.value or None)
 
     def describe(self) -> str:
+        if (self.expression.key, self.expression.operator) == (NODE_NAME, "In"):
+            return f"being pinned to {listed(self.expression.values or (), 3, 'or')}"
         return f"the node affinity {self.expression}"
 
 
@@ -90,6 +93,16 @@ def _corrected(wanted: Expression, nodes: Nodes) -> Expression | None:
     return replace(wanted, key=key) if key else None
 
 
+def _is_injected(rule: NodeSelectorLabel, app: PodRequest) -> bool:
+    """Return whether the label was put in when the pod was made, so that no change of its template removes it."""
+    runtime = app.objects.named(RuntimeClass).get(app.spec.runtime_class or "")
+    if runtime and rule.expression.key in (runtime.node_selector or {}):
+        return True
+    if app.template:
+        return rule.expression.key not in (app.template.node_selector or {})
+    return bool(app.spec.runtime_class and not runtime)
+
+
 class NodeAffinity(PodFilter):
     rule_types = (LabelRule, AffinityTerms)
 
@@ -102,7 +115,7 @@ class NodeAffinity(PodFilter):
             yield from map(AffinityExpression, terms[0])
         elif terms:
             yield AffinityTerms(terms)
-        # A runtime class can add to the selector, and a pod's description leaves out its affinities.
+        # A pod's description leaves out its affinities.
         if reason.CONSTRAINT in spec.unjudged:
             yield Unverifiable(reason.CONSTRAINT)
 
@@ -119,7 +132,7 @@ class NodeAffinity(PodFilter):
 
     def relaxations(self, app: PodRequest, rule: Rule, nodes: Nodes) -> Iterator[Edit]:
         # For a daemon, that would make pods on other nodes, and do nothing for one that waits for its own.
-        if app.is_per_host:
+        if app.is_per_host or (isinstance(rule, NodeSelectorLabel) and _is_injected(rule, app)):
             return
         if isinstance(rule, LabelRule) and _matches_nothing(rule, nodes):
             corrected = _corrected(rule.expression, nodes)

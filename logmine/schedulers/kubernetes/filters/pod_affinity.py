@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from logmine.model import reasons as reason
 from logmine.model.hosts import Host
 from logmine.model.needs import Constraint
-from logmine.model.pods import PodSpec, Selector
+from logmine.model.objects import Namespace
+from logmine.model.pods import PodSpec
 from logmine.placement.counters import InstanceLimit, RuleCounter, TopologyCounter
 from logmine.placement.edits import Edit, Severity, swapped
 from logmine.placement.filters import CAN_CROWD
@@ -25,7 +26,7 @@ from logmine.schedulers.kubernetes.filters.topology import (
     sum_by_domain,
     terms_to_patch,
 )
-from logmine.schedulers.kubernetes.selectors import Pods, pods_of
+from logmine.schedulers.kubernetes.selectors import Namespaces, Pods, picks_namespaces, pods_of
 
 
 class PodAffinity(TermRule, frozen=True):
@@ -86,6 +87,10 @@ class AntiAffinityCounter(InstanceLimit):
             super().add(domain)
 
 
+def _namespaces(app: PodRequest) -> Namespaces | None:
+    return app.objects.named(Namespace) if app.objects.knows(Namespace) else None
+
+
 def _count_matching(selections: Sequence[Pods], host: Host) -> int:
     """Count the node's pods that are in every selection."""
     pods = selections[0].on(host)
@@ -102,7 +107,7 @@ def _matching_by_domain(nodes: Nodes, topology_key: str, *selections: Pods) -> C
 def _affinity_counters(app: PodRequest, rules: Sequence[PodAffinity], nodes: Nodes) -> Iterator[RuleCounter]:
     """Yield a counter for each term of its affinity. A pod counts only if it matches every term."""
     namespace, labels = app.namespace, app.manifest.labels
-    selections = [pods_of(rule.term, namespace, labels) for rule in rules]
+    selections = [pods_of(rule.term, namespace, labels, _namespaces(app)) for rule in rules]
     running = [_matching_by_domain(nodes, rule.term.topology_key, *selections) for rule in rules]
     may_be_first = not any(running) and all(each.include(namespace, labels) for each in selections)
     for rule, counts in zip(rules, running, strict=True):
@@ -110,7 +115,7 @@ def _affinity_counters(app: PodRequest, rules: Sequence[PodAffinity], nodes: Nod
 
 
 def _anti_affinity_counter(app: PodRequest, rule: PodAntiAffinity, nodes: Nodes) -> RuleCounter:
-    key, selection = rule.term.topology_key, pods_of(rule.term, app.namespace, app.manifest.labels)
+    key, selection = rule.term.topology_key, pods_of(rule.term, app.namespace, app.manifest.labels, _namespaces(app))
     matches_self = selection.include(app.namespace, app.manifest.labels)
     counter = AntiAffinityCounter(_matching_by_domain(nodes, key, selection), key, matches_self)
     return RuleCounter(rule, counter, domains_of(nodes, key))
@@ -118,10 +123,12 @@ def _anti_affinity_counter(app: PodRequest, rule: PodAntiAffinity, nodes: Nodes)
 
 def _existing_counter(app: PodRequest, rule: ExistingAntiAffinity, nodes: Nodes) -> RuleCounter:
     key, namespace, labels = rule.topology_key, app.namespace, app.manifest.labels
+    spaces = _namespaces(app)
 
     def count_terms(host: Host) -> int:
         return sum(
-            term.topology_key == key and pods_of(term, pod.namespace, pod.manifest.labels).include(namespace, labels)
+            term.topology_key == key
+            and pods_of(term, pod.namespace, pod.manifest.labels, spaces).include(namespace, labels)
             for pod in host.room.existing_anti_affinity
             for term in pod.manifest.spec.anti_affinity
         )
@@ -134,6 +141,12 @@ def _existing_counter(app: PodRequest, rule: ExistingAntiAffinity, nodes: Nodes)
 class InterPodAffinity(PodFilter):
     rule_types = (PodAffinity, PodAntiAffinity, ExistingAntiAffinity)
 
+    def unknowns_that_may_help(self, app: PodRequest, nodes: Nodes) -> Iterator[str]:
+        if app.surroundings.existing_anti_affinity and _namespaces(app) is None:
+            pods = (pod for host in nodes.hosts for pod in host.room.existing_anti_affinity)
+            if any(picks_namespaces(term) for pod in pods for term in pod.manifest.spec.anti_affinity):
+                yield reason.CONSTRAINT
+
     def rules(self, app: PodRequest) -> Iterator[Rule]:
         spec = app.spec
         for term in spec.affinity:
@@ -141,8 +154,7 @@ class InterPodAffinity(PodFilter):
         for term in spec.anti_affinity:
             yield PodAntiAffinity(term, app.namespace)
         yield from map(ExistingAntiAffinity, app.surroundings.existing_anti_affinity)
-        # The labels of namespaces are not read.
-        if any(term.namespace_selector not in (None, Selector()) for term in (*spec.affinity, *spec.anti_affinity)):
+        if _namespaces(app) is None and any(map(picks_namespaces, (*spec.affinity, *spec.anti_affinity))):
             yield Unverifiable(reason.CONSTRAINT)
 
     def counters(self, app: PodRequest, rules: RuleSet, nodes: Nodes, variant: Any) -> Iterator[RuleCounter]:

@@ -4,12 +4,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from logmine.model import reasons as reason
+from logmine.model.objects import LimitRange
 from logmine.model.pods import PodContainer, PodSpec
 from logmine.model.words import listed
 from logmine.placement.edits import Edit
 from logmine.placement.failures import NodeFailure, nearest_misses, unmeasured_shortages
 from logmine.placement.request import Nodes
 from logmine.placement.resources import ResourceFilter
+from logmine.schedulers.kubernetes.admission import least_request
 from logmine.schedulers.kubernetes.edits import resized
 from logmine.schedulers.kubernetes.filters.base import PodFilter, PodRequest, containers_patch
 from logmine.schedulers.shared.quantities import POD_NAMES, free_quantity, quantity
@@ -20,7 +22,7 @@ class NodeResourcesFit(PodFilter, ResourceFilter[PodRequest]):
 
     def unknowns_that_may_help(self, app: PodRequest, nodes: Nodes) -> Iterator[str]:
         priority = app.spec.priority
-        if priority == 0:
+        if priority == 0 or not app.spec.preempts:
             return
         pods = (pod for host in nodes.hosts for each in host.room.pods.values() for pod in each)
         if any(priority is None or (pod.manifest.spec.priority or 0) < priority for pod in pods):
@@ -37,6 +39,14 @@ class NodeResourcesFit(PodFilter, ResourceFilter[PodRequest]):
             parts.append(f"{POD_NAMES.get(name, name)} ({need}{most})")
         parts += [POD_NAMES[name] for name in unmeasured_shortages(failures)]
         return f"{self.nodes_have(failures)} too little {listed(parts) or 'room'}"
+
+    def cuts(self, app: PodRequest, deep: bool) -> Iterator[Edit]:
+        """Yield each amount cut as far as the LimitRanges allow."""
+        for cut in super().cuts(app, deep):
+            if not app.objects.named(LimitRange, app.namespace):
+                yield cut
+            elif allowed := next((each for each in self.milder(app, cut) if _is_allowed(app, each)), None):
+                yield allowed
 
     def edit_spec(self, spec: PodSpec, edit: Edit) -> PodSpec:
         """Return the spec with a smaller request, unless that leaves a container with none of the resource."""
@@ -61,6 +71,14 @@ class NodeResourcesFit(PodFilter, ResourceFilter[PodRequest]):
         if patch is not None and of_pod and of_pod != (before.spec.requests or {}).get(name):
             patch |= _resources(name, of_pod)
         return patch
+
+
+def _is_allowed(app: PodRequest, cut: Edit) -> bool:
+    smaller = resized(app.spec, cut.what, cut.new)
+    for container, _, now in _resizes(app.spec, smaller, cut.what):
+        if now < least_request(container, cut.what, app.namespace, app.objects):
+            return False
+    return True
 
 
 def _resizes(before: PodSpec, after: PodSpec, name: str) -> Iterator[tuple[PodContainer, float, float]]:

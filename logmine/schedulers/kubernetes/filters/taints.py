@@ -15,6 +15,7 @@ from logmine.placement.filters import USES_TAINTED_NODES
 from logmine.placement.request import Nodes
 from logmine.placement.rules import PASS, Outcome, Rule
 from logmine.schedulers.kubernetes.filters.base import PodFilter, PodRequest
+from logmine.schedulers.kubernetes.health import AILMENTS
 from logmine.schedulers.kubernetes.selectors import is_pinned
 
 # Kubernetes sets these itself, on a node that is unwell or is one of its own.
@@ -27,13 +28,13 @@ _NEVER_TOLERATED = (
 # The tolerations that admission gives to a pod, and those that the controller gives to a daemon's.
 _ADDED_TO_PODS = {(f"node.kubernetes.io/{name}", "NoExecute") for name in ("not-ready", "unreachable")}
 _ADDED_SECONDS = 300
-_ADDED_TO_DAEMONS = _ADDED_TO_PODS | {
+ADDED_TO_DAEMONS = _ADDED_TO_PODS | {
     (f"node.kubernetes.io/{name}", "NoSchedule")
     for name in ("disk-pressure", "memory-pressure", "pid-pressure", "unschedulable", "network-unavailable")
 }
 
 
-class UntoleratedTaint(Rule, frozen=True):
+class TaintRule(Rule, frozen=True):
     # A value of None stands for any.
     taint: Taint
 
@@ -47,8 +48,17 @@ class UntoleratedTaint(Rule, frozen=True):
     def as_constraint(self) -> Constraint:
         return Constraint(self.taint.key, "TAINT", f"{self.taint.value or ''}:{self.taint.effect}")
 
+
+class UntoleratedTaint(TaintRule, frozen=True):
     def describe(self) -> str:
         return f"the taint {self.taint}"
+
+
+def untolerated(app: PodRequest) -> Iterator[Taint]:
+    """Yield the taints of the cluster that the app does not tolerate."""
+    for taint in app.surroundings.taints:
+        if not any(each.tolerates(taint) for each in app.spec.tolerations):
+            yield taint
 
 
 class TaintToleration(PodFilter):
@@ -56,9 +66,7 @@ class TaintToleration(PodFilter):
     rule_types = (UntoleratedTaint,)
 
     def rules(self, app: PodRequest) -> Iterator[Rule]:
-        for taint in app.surroundings.taints:
-            if not any(each.tolerates(taint) for each in app.spec.tolerations):
-                yield UntoleratedTaint(taint)
+        return (UntoleratedTaint(taint) for taint in untolerated(app) if taint.key not in AILMENTS)
 
     def is_reported_as(self, constraint: Constraint) -> bool:
         return constraint.operator == "TAINT"
@@ -105,5 +113,5 @@ def _is_added(toleration: Toleration, is_daemon: bool) -> bool:
     if toleration.operator != "Exists":
         return False
     if is_daemon:
-        return (toleration.key, toleration.effect) in _ADDED_TO_DAEMONS
+        return (toleration.key, toleration.effect) in ADDED_TO_DAEMONS
     return (toleration.key, toleration.effect) in _ADDED_TO_PODS and toleration.toleration_seconds == _ADDED_SECONDS

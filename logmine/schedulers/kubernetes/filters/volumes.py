@@ -1,14 +1,191 @@
-"""A pod's persistent volumes must be available on the node. Volumes are not read, so the check is unknown."""
+"""A pod runs only where each of its claims has a volume, or can get one."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar
 
 from logmine.model import reasons as reason
+from logmine.model.hosts import Host
+from logmine.model.objects import PersistentVolumeClaim
+from logmine.model.pods import ClaimSpec
+from logmine.placement.counters import InstanceLimit, RuleCounter, TopologyCounter
 from logmine.placement.default_filters import Volumes
-from logmine.placement.rules import Rule, Unverifiable
+from logmine.placement.failures import NodeFailure
+from logmine.placement.request import Nodes
+from logmine.placement.rules import Outcome, Rule, RuleSet, Unverifiable
+from logmine.schedulers.kubernetes.claims import Claims, Supply, Where, allows
 from logmine.schedulers.kubernetes.filters.base import PodFilter, PodRequest
+
+_ONE_POD, _ONE_NODE = "ReadWriteOncePod", "ReadWriteOnce"
+
+
+class VolumeRule(Rule, frozen=True):
+    reason: ClassVar[str] = reason.VOLUME
+    words: str
+
+    def describe(self) -> str:
+        return self.words
+
+
+class VolumePlaces(VolumeRule, frozen=True):
+    """A claim that all its pods share. With no places, the claim can have no volume at all."""
+
+    places: tuple[Where, ...]
+
+    def check(self, host: Host) -> Outcome:
+        return any(allows(each, host) for each in self.places)
+
+
+class SingleUser(VolumeRule, frozen=True):
+    """A claim that only one pod in the cluster may use."""
+
+    can_fail: ClassVar[bool] = False
+    sees_all_hosts: ClassVar[bool] = True
+    claim: str
+
+
+class OwnVolumes(VolumeRule, frozen=True):
+    """A template from which each pod has a claim of its own."""
+
+    can_fail: ClassVar[bool] = False
+    sees_all_hosts: ClassVar[bool] = True
+    # The volumes of the claims that exist. The other pods, of which there are `new`, draw on `supply`.
+    bound: tuple[Where, ...]
+    new: int
+    supply: Supply
+
+
+class VolumeCounter(TopologyCounter):
+    """Hands out the volumes of a template. A node's domain lists the `places` that it is in."""
+
+    def __init__(self, rule: OwnVolumes, places: Sequence[Where]) -> None:
+        super().__init__({})
+        names = {where: str(number) for number, where in enumerate(places)}
+        self._bound = Counter(names[each] for each in rule.bound)
+        self._free = Counter(names[each] for each in rule.supply.free)
+        self._made, self._new = None if rule.supply.made is None else names[rule.supply.made], rule.new
+
+    def allows(self, domain: str) -> bool:
+        own = domain.split()
+        if any(self._bound[each] > 0 for each in own):
+            return True
+        return self._new > 0 and any(self._free[each] > 0 or each == self._made for each in own)
+
+    def add(self, domain: str) -> None:
+        own = domain.split()
+        if taken := next((each for each in own if self._bound[each] > 0), None):
+            self._bound[taken] -= 1
+            return
+        self._new -= 1
+        if taken := next((each for each in own if self._free[each] > 0), None):
+            self._free[taken] -= 1
+
+
+def _own_volumes_counter(app: PodRequest, rule: OwnVolumes, nodes: Nodes) -> RuleCounter:
+    places = tuple(dict.fromkeys((*rule.bound, *rule.supply.places)))
+
+    def domain(host: Host) -> str:
+        return " ".join(str(number) for number, where in enumerate(places) if allows(where, host))
+
+    domains, counter = nodes.column(("volume places", places), domain), VolumeCounter(rule, places)
+    for host, own in zip(nodes.hosts, domains, strict=True):
+        # These are the pods that the matcher has placed in earlier steps.
+        for _ in (pod for pod in host.room.pods.get(app.namespace, ()) if pod.manifest is app.manifest):
+            counter.add(own)
+    return RuleCounter(rule, counter, domains)
+
+
+def _users(claim: str, namespace: str, hosts: Sequence[Host]) -> list[tuple[Host, str | None, str]]:
+    """Return the node, the name and the app of each pod that uses a claim."""
+    pods = ((host, pod) for host in hosts for pod in host.room.pods.get(namespace, ()))
+    return [(host, pod.name, pod.app) for host, pod in pods if claim in pod.manifest.spec.claims]
+
+
+def _template_rules(
+    app: PodRequest, claims: Claims, template: ClaimSpec, names: Sequence[str] | None
+) -> Iterator[Rule]:
+    """Yield the rules of a template whose claims have these names, or with None are all new."""
+    existing = [claims.of_claim(name) for name in names or () if name in claims.existing]
+    new = [name for name in names or () if name not in claims.existing]
+    supply = claims.of_unbound(new[0] if new else template.name, template, exists=False)
+    if names is not None and not new:
+        supply = next((each for each in existing if each.bound is None and each.places), Supply())
+    bound = tuple(each.bound for each in existing if each.bound is not None)
+    count = (
+        app.waiting + app.running
+        if names is None
+        else len(new) + sum(bool(each.places) for each in existing) - len(bound)
+    )
+    may_exist = bool(new) and not app.objects.knows(PersistentVolumeClaim)
+    if may_exist or any(each.is_unknown for each in (*existing, supply)):
+        yield Unverifiable(reason.VOLUME)
+    is_confined = any(bound) or (count and supply.made != ()) or not all(each.places for each in existing)
+    if is_confined:
+        blocked = [each.words for each in existing if not each.places]
+        words = next(iter(blocked), supply.words if count else "") or "each of its pods must go where its own volume is"
+        yield OwnVolumes(words, bound, count, supply)
 
 
 class VolumeBinding(Volumes[PodRequest], PodFilter):
+    rule_types = (VolumeRule,)
+
     def rules(self, app: PodRequest) -> Iterator[Rule]:
-        if reason.VOLUME in app.spec.unjudged:
+        spec = app.spec
+        if reason.VOLUME in spec.unjudged:
             yield Unverifiable(reason.VOLUME)
+        if not (spec.claims or spec.ephemeral_claims or app.workload.claim_templates):
+            return
+        claims = Claims(app.objects, app.namespace)
+        for name in spec.claims:
+            supply = claims.of_claim(name)
+            if supply.is_unknown:
+                yield Unverifiable(reason.VOLUME)
+            if () not in supply.places:
+                yield VolumePlaces(supply.words, tuple(supply.places))
+            if name in claims.existing and _ONE_POD in claims.existing[name].spec.access_modes:
+                yield SingleUser(f"its claim {name} allows only one pod", name)
+        for template in spec.ephemeral_claims:
+            yield from _template_rules(app, claims, template, None)
+        for template in app.workload.claim_templates:
+            yield from _template_rules(app, claims, template, app.claims_from(template))
+
+    def counters(self, app: PodRequest, rules: RuleSet, nodes: Nodes, variant: Any) -> Iterator[RuleCounter]:
+        for rule in rules.counted:
+            if isinstance(rule, OwnVolumes):
+                yield _own_volumes_counter(app, rule, nodes)
+            elif isinstance(rule, SingleUser):
+                users = {"": len(_users(rule.claim, app.namespace, nodes.hosts))}
+                yield RuleCounter(rule, InstanceLimit(users, 1, per_host=False), [""] * len(nodes.hosts))
+
+    def unverified_checks(self, app: PodRequest, hosts: Sequence[Host], places: int) -> Iterator[str]:
+        """Yield a doubt where the scheduler places pods that may not be able to attach their volume."""
+        claims = Claims(app.objects, app.namespace)
+        overlaps = app.waiting + app.running > 1 or (app.rollout and app.rollout.unavailable < len(app.rollout.old))
+        for name in (each for each in app.spec.claims if each in claims.existing and overlaps):
+            supply, modes = claims.of_claim(name), claims.existing[name].spec.access_modes
+            is_exclusive = set(modes) == {_ONE_NODE} and supply.driver is not None
+            if is_exclusive or (supply.bound is None and len(set(supply.places)) + (supply.made is not None) > 1):
+                yield reason.VOLUME
+        # The scheduler must find one node for all of a pod's claims, and the matcher hands out each by itself.
+        if sum(isinstance(rule, OwnVolumes) and bool(rule.supply.free) for rule in app.rules.counted) > 1:
+            yield reason.VOLUME
+
+    def unmatched(self, app: PodRequest, nodes: Nodes) -> Iterator[str]:
+        for rule in app.rules.all:
+            if isinstance(rule, VolumePlaces) and rule.places and nodes.hosts and not any(nodes.outcomes(rule)):
+                yield "the cluster has no node there"
+            elif isinstance(rule, SingleUser):
+                for host, pod, _ in _users(rule.claim, app.namespace, nodes.hosts)[:1]:
+                    yield f"{f'the pod {pod}' if pod else 'its first pod'} on {host.name} holds the claim {rule.claim}"
+
+    def refuses(self, app: PodRequest, failure: NodeFailure) -> bool:
+        if failure.rules:
+            return any(isinstance(rule, VolumeRule) for rule in failure.rules)
+        return reason.VOLUME in failure.reasons
+
+    def describe(self, app: PodRequest, failures: Sequence[NodeFailure]) -> str:
+        rule = next((rule for each in failures for rule in each.rules if isinstance(rule, VolumeRule)), None)
+        if rule is None:
+            return super().describe(app, failures)
+        is_everywhere = isinstance(rule, SingleUser) or (isinstance(rule, VolumePlaces) and not rule.places)
+        return rule.words if is_everywhere else f"{rule.words}, which rules out {self.nodes(failures)}"

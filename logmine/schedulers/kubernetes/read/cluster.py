@@ -16,11 +16,13 @@ from logmine.errors import InputError
 from logmine.inputs.items import POLL_SECONDS, InputItems, Poll, ServerCheckpoint
 from logmine.model.events import EMPTY_QUEUE, INCOMPLETE, Event, Source, notice
 from logmine.model.time import format_time
+from logmine.model.words import listed
 from logmine.run_report import Health, RunReport
 from logmine.schedulers.base import ReaderState
+from logmine.schedulers.kubernetes.kinds import LISTED
 from logmine.schedulers.kubernetes.read.api_server import ApiError, ApiServer
 from logmine.schedulers.kubernetes.read.documents import Page, decoded
-from logmine.schedulers.kubernetes.read.kubeconfig import choose
+from logmine.schedulers.kubernetes.read.kubeconfig import Target, choose
 from logmine.schedulers.kubernetes.read.login import LoginError
 from logmine.schedulers.kubernetes.read.objects import KubeObject
 from logmine.schedulers.kubernetes.read.reader import NAME, ObjectReader
@@ -29,18 +31,9 @@ _PAGE = 500
 _WATCH_SECONDS = 240
 _RETRY_SECONDS = 2.0
 _LIST_SECONDS = 60
-# The API group and the resource of each kind.
-_LISTS = {
-    "Node": ("/api/v1", "nodes"),
-    "ResourceQuota": ("/api/v1", "resourcequotas"),
-    "Deployment": ("/apis/apps/v1", "deployments"),
-    "StatefulSet": ("/apis/apps/v1", "statefulsets"),
-    "DaemonSet": ("/apis/apps/v1", "daemonsets"),
-    "Pod": ("/api/v1", "pods"),
-    "Event": ("/api/v1", "events"),
-}
 # Without these, a pod may wait unseen, or room may seem free that is not.
 _ESSENTIAL = ("Pod",)
+_ROLE = "docs/kubernetes.md has the role to grant"
 
 
 class _Change(Struct):
@@ -49,12 +42,15 @@ class _Change(Struct):
 
 
 class WatchUpdate(NamedTuple):
-    """`what` is `list`, `own list` (of one namespace), `changed`, `deleted`, `forbidden`, `failed` or `no login`."""
+    """What a watcher has found."""
 
+    # `list`, `own list` (of one namespace), `changed`, `deleted`, `forbidden`, `absent`, `failed` or `no login`.
     what: str
     kind: str
     objects: Sequence[tuple[KubeObject, Any]] = ()
     error: str = ""
+    # That of the context.
+    namespace: str = ""
 
 
 class _Watcher(threading.Thread):
@@ -79,7 +75,7 @@ class _Watcher(threading.Thread):
 
     def _ask(self, query: dict[str, Any], patience: float) -> AbstractContextManager[httpx.Response]:
         self.is_watching = False
-        group, resource = _LISTS[self._kind]
+        group, resource, _, _ = LISTED[self._kind]
         path = f"{group}/namespaces/{self._namespace}/{resource}" if self._is_narrowed else f"{group}/{resource}"
         return self._api.get(path, query, patience)
 
@@ -95,7 +91,7 @@ class _Watcher(threading.Thread):
             objects += self._objects(page.items)
             if not page.metadata.next_page:
                 self._updates.put(
-                    WatchUpdate("own list" if self._is_narrowed else "list", self._kind, objects, self._namespace)
+                    WatchUpdate("own list" if self._is_narrowed else "list", self._kind, objects, "", self._namespace)
                 )
                 return page.metadata.resource_version
             query["continue"] = page.metadata.next_page
@@ -130,7 +126,7 @@ class _Watcher(threading.Thread):
             except Exception as error:
                 # Whatever ends a try must be told, or the reader would wait for this kind for ever.
                 status = error.status if isinstance(error, ApiError) else None
-                if status == 403 and self._kind != "Node" and not self._is_narrowed:
+                if status == 403 and LISTED[self._kind].has_namespace and not self._is_narrowed:
                     self._is_narrowed = True
                     continue
                 if status == 410:
@@ -138,7 +134,7 @@ class _Watcher(threading.Thread):
                 updates = _failure(self._kind, error)
                 self._updates.put(updates)
                 if self._follow:
-                    self.stopped.wait(_RETRY_SECONDS * (30 if updates.what == "forbidden" else 1))
+                    self.stopped.wait(_RETRY_SECONDS * (30 if updates.what in ("forbidden", "absent") else 1))
             if not self._follow:
                 return
 
@@ -159,27 +155,40 @@ def _failure(kind: str, error: Exception) -> WatchUpdate:
         if b"system:anonymous" in error.body and kind in _ESSENTIAL:
             return WatchUpdate("no login", kind, error="the API server got no credentials that it knows; log in again")
         return WatchUpdate("forbidden", kind)
+    if isinstance(error, ApiError) and error.status == 404 and kind not in ("Node", *_ESSENTIAL):
+        # An old server lacks this version of the kind.
+        return WatchUpdate("absent", kind)
     if isinstance(error, InputError):
         return WatchUpdate("failed", kind, error=str(error))
     return WatchUpdate("failed", kind, error=f"the API server's reply cannot be read ({type(error).__name__})")
 
 
+def _lack_of_rights(refused: Sequence[WatchUpdate]) -> str:
+    nowhere = [LISTED[each.kind].resource for each in refused if each.what == "forbidden"]
+    confined = [each for each in refused if each.what == "own list"]
+    parts = [listed(sorted(nowhere), len(LISTED), "or")] if nowhere else []
+    if confined:
+        what = LISTED[confined[0].kind].resource if len(confined) == 1 else "objects"
+        parts.append(f"{what} outside the namespace {confined[0].namespace}")
+    return f"this user may not list {', or '.join(parts)}"
+
+
 def _events(updates: list[WatchUpdate], name: str, report: RunReport, reader_state: ReaderState) -> list[Event]:
     source, events = Source(name), list[Event]()
     lists = [each for each in updates if each.what.endswith("list")]
-    namespaces = {each.kind: None if each.what == "list" else each.error for each in lists}
+    namespaces = {each.kind: None if each.what == "list" else each.namespace for each in lists}
     objects = (one for each in lists for one in each.objects)
     events += ObjectReader(reader_state, source, report).read_live_lists(
-        objects, namespaces, format_time(time.time_ns())
+        objects, namespaces, format_time(time.time_ns()), lists[0].namespace if lists else ""
     )
+    if refused := [each for each in updates if each.what in ("forbidden", "own list")]:
+        said = _lack_of_rights(refused)
+        report.warn(f"forbidden {said}", f"{name}: {said}; {_ROLE}", most=1)
     for each in updates:
         reader = ObjectReader(reader_state, source, report)
-        if each.what in ("forbidden", "own list"):
-            beyond = f" outside the namespace {each.error}" if each.what == "own list" else ""
-            said = f"this user may not list {each.kind.lower()}s{beyond}; docs/kubernetes.md has the role to grant"
-            report.warn(f"forbidden {each.kind}", f"{name}: {said}", most=1)
-            if each.kind in _ESSENTIAL:
-                events.append(notice(INCOMPLETE, source, said, scheduler=NAME, message=said))
+        if each.what == "forbidden" and each.kind in _ESSENTIAL:
+            said = f"{_lack_of_rights([each])}; {_ROLE}"
+            events.append(notice(INCOMPLETE, source, said, scheduler=NAME, message=said))
         elif each.what == "deleted":
             events += [event for gone, _ in each.objects for event in reader.deleted(gone)]
         elif each.what == "changed":
@@ -198,20 +207,29 @@ def _events_of_context(
     return _events(updates, name, report, reader_state)
 
 
+def target_of(typed: str) -> Target:
+    """Return what `kube://`, `kube://CONTEXT` or `kube://CONTEXT?namespace=NAME` reads."""
+    context, _, namespace = typed.partition("://")[2].partition("?namespace=")
+    try:
+        return choose(context=context.rstrip("/"), namespace=namespace)
+    except InputError as error:
+        raise InputError(f"{typed}: {error}") from None
+
+
 def read_cluster(typed: str, report: RunReport, follow: bool) -> InputItems:
     """List the cluster, and watch it if `follow` is set.
 
     Its events name the context that is read, whether or not it was typed.
     """
+    target = target_of(typed)
     try:
-        target = choose(context=typed.partition("://")[2].rstrip("/"))
         api = ApiServer(target)
     except InputError as error:
         raise InputError(f"{typed}: {error}") from None
     name = f"kube://{target.context}"
     report.health[name] = report.health.pop(typed, Health())
     updates: queue.Queue[WatchUpdate] = queue.Queue(10_000)
-    watchers = [_Watcher(kind, api, target.namespace, follow, updates, Source(name), report) for kind in _LISTS]
+    watchers = [_Watcher(kind, api, target.namespace, follow, updates, Source(name), report) for kind in LISTED]
     try:
         for watcher in watchers:
             watcher.start()
@@ -238,7 +256,7 @@ def _stop(watchers: list[_Watcher], api: ApiServer) -> None:
 
 def _polls(updates: "queue.Queue[WatchUpdate]", name: str, report: RunReport, follow: bool) -> InputItems:
     """Gather the watchers' updates into polls. The first waits until every kind has been heard of."""
-    unheard, failing, batch, reached = set(_LISTS), dict[str, WatchUpdate](), list[WatchUpdate](), False
+    unheard, failing, batch, reached = set(LISTED), dict[str, WatchUpdate](), list[WatchUpdate](), False
     while unheard or follow:
         arrived = []
         with suppress(queue.Empty):

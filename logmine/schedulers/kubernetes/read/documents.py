@@ -12,8 +12,10 @@ from logmine.errors import InputError
 from logmine.model.events import EMPTY_QUEUE, INCOMPLETE, UNSUITABLE, Event, Source, notice
 from logmine.run_report import RunReport
 from logmine.schedulers.base import ReaderState
+from logmine.schedulers.kubernetes.kinds import KIND_IN_LOWER_CASE, KINDS
+from logmine.schedulers.kubernetes.read.cluster_objects import unknown_workload
 from logmine.schedulers.kubernetes.read.log import read_json_entry
-from logmine.schedulers.kubernetes.read.objects import KIND_IN_LOWER_CASE, KINDS, KubeObject, Metadata
+from logmine.schedulers.kubernetes.read.objects import KubeObject, Metadata
 from logmine.schedulers.kubernetes.read.reader import NAME, ObjectReader
 from logmine.schedulers.shared.lenient import MOST_ENTRIES, convert
 
@@ -99,6 +101,8 @@ def _objects(items: Any, kind: str | None, source: Source, report: RunReport) ->
             report.odd_entry(source)("it has no kind")
         elif not _is_foreign(raw.get("apiVersion")) and (meant := _kind_by_shape(raw)):
             report.odd_entry(source)(f"it looks like {meant}, and has another kind")
+        elif workload := unknown_workload(raw | {"kind": own}):
+            yield workload
 
 
 def _kind_by_shape(raw: dict[str, Any]) -> str | None:
@@ -112,7 +116,7 @@ def _kind_by_shape(raw: dict[str, Any]) -> str | None:
 def _is_foreign(version: object) -> bool:
     """A custom resource can have the name of a built-in kind."""
     group = str(version).rpartition("/")[0]
-    return "." in group and group != "events.k8s.io"
+    return "." in group and not group.endswith(".k8s.io")
 
 
 def decoded(page: Page, source: Source, report: RunReport) -> Iterator[tuple[KubeObject, Any]]:
@@ -122,7 +126,8 @@ def decoded(page: Page, source: Source, report: RunReport) -> Iterator[tuple[Kub
         with suppress(msgspec.ValidationError):
             each = _OBJECT.decode(raw)
             each.kind = each.kind or kind
-            if each.kind in ("Pod", "Node", "Event"):
+            # The manifest of a pod has no uid, and is judged by all its fields.
+            if each.kind in ("Node", "Event") or (each.kind == "Pod" and (each.metadata.uid or each.status)):
                 yield each, None
                 continue
         yield from _objects([orjson.loads(bytes(raw))], kind, source, report)

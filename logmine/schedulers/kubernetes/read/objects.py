@@ -2,18 +2,18 @@
 
 from msgspec import Struct, field
 
-from logmine.model.pods import NodeTerm, Pace, PodTerm, Taint, Toleration
+from logmine.model.pods import NodeTerm, Pace, PodTerm, Selector, Taint, Toleration
 from logmine.schedulers.shared.lenient import Entry
 
 Quantities = dict[str, str | int | float] | None
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
-class _Json(Struct, rename="camel", gc=False, omit_defaults=True):
+class JsonPart(Struct, rename="camel", gc=False, omit_defaults=True):
     pass
 
 
-class Reference(_Json):
+class Reference(JsonPart):
     kind: str = ""
     name: str = ""
     namespace: str | None = None
@@ -21,7 +21,7 @@ class Reference(_Json):
     controller: bool | None = None
 
 
-class Metadata(_Json):
+class Metadata(JsonPart):
     name: str | None = None
     generate_name: str | None = None
     namespace: str | None = None
@@ -34,63 +34,89 @@ class Metadata(_Json):
     next_page: str | None = field(name="continue", default=None)
 
 
-class Resources(_Json):
+class Resources(JsonPart):
     requests: Quantities = None
     limits: Quantities = None
 
 
-class Port(_Json):
+class Port(JsonPart):
     container_port: int | None = None
     host_port: int | None = None
     host_ip: str | None = field(name="hostIP", default=None)
     protocol: str | None = None
 
 
-class ContainerJson(_Json):
+class ContainerJson(JsonPart):
     name: str = ""
     resources: Resources | None = None
     ports: list[Port] | None = None
     restart_policy: str | None = None
 
 
-class _NodeTerms(_Json):
+class NodeTerms(JsonPart):
     node_selector_terms: tuple[NodeTerm, ...] | None = None
 
 
-class _NodeAffinity(_Json):
-    required: _NodeTerms | None = field(name=_REQUIRED, default=None)
+class _NodeAffinity(JsonPart):
+    required: NodeTerms | None = field(name=_REQUIRED, default=None)
 
 
-class _PodAffinity(_Json):
+class _PodAffinity(JsonPart):
     required: tuple[PodTerm, ...] | None = field(name=_REQUIRED, default=None)
 
 
-class Affinity(_Json):
+class Affinity(JsonPart):
     node_affinity: _NodeAffinity | None = None
     pod_affinity: _PodAffinity | None = None
     pod_anti_affinity: _PodAffinity | None = None
 
 
-class _Present(_Json):
-    """Only that it is there matters."""
+class ClaimJson(JsonPart):
+    """The spec of a claim."""
+
+    storage_class_name: str | None = None
+    access_modes: tuple[str, ...] | None = None
+    resources: Resources | None = None
+    selector: Selector | None = None
+    volume_mode: str | None = None
+    volume_name: str | None = None
 
 
-class _Volume(_Json):
-    persistent_volume_claim: _Present | None = None
-    ephemeral: _Present | None = None
+class ClaimTemplate(JsonPart):
+    metadata: Metadata | None = None
+    spec: ClaimJson | None = None
 
 
-class _Update(_Json):
+class _ClaimName(JsonPart):
+    claim_name: str = ""
+
+
+class _Ephemeral(JsonPart):
+    volume_claim_template: ClaimTemplate | None = None
+
+
+class _Volume(JsonPart):
+    name: str = ""
+    persistent_volume_claim: _ClaimName | None = None
+    ephemeral: _Ephemeral | None = None
+
+
+class _Ordinals(JsonPart):
+    start: int = 0
+
+
+class _Update(JsonPart):
     max_surge: Pace = None
     max_unavailable: Pace = None
+    partition: int | None = None
 
 
-class Strategy(_Json):
+class Strategy(JsonPart):
     type: str | None = None
     rolling_update: _Update | None = None
 
 
-class Spec(_Json):
+class Spec(JsonPart):
     """Of a pod, a node or a workload."""
 
     containers: list[ContainerJson] | None = None
@@ -109,7 +135,11 @@ class Spec(_Json):
     priority_class_name: str | None = None
     runtime_class_name: str | None = None
     volumes: list[_Volume] | None = None
-    resource_claims: list[_Present] | None = None
+    resource_claims: list[Reference] | None = None
+    service_account_name: str | None = None
+    service_account: str | None = None
+    preemption_policy: str | None = None
+    active_deadline_seconds: int | None = None
     taints: tuple[Taint, ...] | None = None
     unschedulable: bool | None = None
     replicas: int | None = None
@@ -118,12 +148,14 @@ class Spec(_Json):
     suspend: bool | None = None
     strategy: Strategy | None = None
     update_strategy: Strategy | None = None
-    volume_claim_templates: list[_Present] | None = None
+    paused: bool | None = None
+    ordinals: _Ordinals | None = None
+    volume_claim_templates: list[ClaimTemplate] | None = None
     template: "KubeObject | None" = None
     job_template: "KubeObject | None" = None
 
 
-class Condition(_Json):
+class Condition(JsonPart):
     type: str = ""
     status: str = ""
     reason: str | None = None
@@ -133,37 +165,59 @@ class Condition(_Json):
     last_update_time: str | None = None
 
 
-class _Waiting(_Json):
+class _Waiting(JsonPart):
     reason: str | None = None
 
 
-class _State(_Json):
+class _Terminated(JsonPart):
+    exit_code: int = 0
+    finished_at: str | None = None
+
+
+class ContainerState(JsonPart):
     waiting: _Waiting | None = None
+    terminated: _Terminated | None = None
 
 
-class _ContainerStatus(_Json):
-    state: _State | None = None
+class ContainerStatus(JsonPart):
+    name: str = ""
+    state: ContainerState | None = None
+    last_state: ContainerState | None = None
+    ready: bool = False
+    restart_count: int = 0
+    resources: Resources | None = None
+    allocated_resources: Quantities = None
 
 
-class _NodeInfo(_Json):
+class _NodeInfo(JsonPart):
     kubelet_version: str | None = None
 
 
-class Status(_Json):
+class Status(JsonPart):
     phase: str | None = None
     conditions: list[Condition] | None = None
-    container_statuses: list[_ContainerStatus] | None = None
-    init_container_statuses: list[_ContainerStatus] | None = None
+    container_statuses: list[ContainerStatus] | None = None
+    init_container_statuses: list[ContainerStatus] | None = None
     nominated_node_name: str | None = None
     allocatable: Quantities = None
     node_info: _NodeInfo | None = None
     hard: Quantities = None
     used: Quantities = None
+    observed_generation: int | None = None
+    replicas: int = 0
+    updated_replicas: int = 0
+    desired_number_scheduled: int = 0
+    current_number_scheduled: int = 0
+    updated_number_scheduled: int = 0
 
 
-class Series(_Json):
+class Series(JsonPart):
     count: int | None = None
     last_observed_time: str | None = None
+
+
+class _EventSource(JsonPart):
+    component: str = ""
 
 
 class KubeObject(Entry, gc=False):
@@ -184,6 +238,9 @@ class KubeObject(Entry, gc=False):
     first_timestamp: str | None = None
     last_timestamp: str | None = None
     deprecated_last_timestamp: str | None = None
+    source: _EventSource | str | None = None
+    reporting_component: str | None = None
+    reporting_controller: str | None = None
 
     def condition(self, name: str) -> Condition | None:
         for each in (self.status and self.status.conditions) or ():
@@ -191,13 +248,13 @@ class KubeObject(Entry, gc=False):
                 return each
         return None
 
+    def sender(self) -> str:
+        """Return the component that sent an event."""
+        source = self.source.component if isinstance(self.source, _EventSource) else self.source
+        return self.reporting_controller or self.reporting_component or source or ""
+
     def last_happened(self) -> str | None:
         """Return when an event last happened, from whichever field its version of the API uses."""
         series = self.series or Series()
         latest = series.last_observed_time or self.last_timestamp or self.deprecated_last_timestamp
         return latest or self.event_time or self.first_timestamp
-
-
-WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "ReplicationController", "Job", "CronJob")
-KINDS = ("Node", "ResourceQuota", *WORKLOADS, "Pod", "Event")
-KIND_IN_LOWER_CASE = {kind.lower(): kind for kind in KINDS}

@@ -9,8 +9,11 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from logmine.model import objects as facts
 from logmine.model.events import (
     Capacity,
+    ClusterObject,
+    ComponentMessage,
     Definition,
     Dequeued,
     Event,
@@ -19,16 +22,18 @@ from logmine.model.events import (
     Queued,
     Rejection,
     Source,
+    digest_of,
     event_id,
 )
 from logmine.model.pods import Manifest, PodSpec
 from logmine.model.time import format_time, instant, span_between, to_nanoseconds
 from logmine.run_report import RunReport
 from logmine.schedulers.base import ReaderState, load_state
+from logmine.schedulers.kubernetes.kinds import KIND_IN_LOWER_CASE, KINDS, LISTED, WORKLOADS
+from logmine.schedulers.kubernetes.read.cluster_objects import OBJECT_KINDS, facts_of
 from logmine.schedulers.kubernetes.read.extent import ByKind, newest_time, saved_extent
+from logmine.schedulers.kubernetes.read.messages import sender_of, without_refused_value, without_secrets
 from logmine.schedulers.kubernetes.read.objects import (
-    KINDS,
-    WORKLOADS,
     Condition,
     KubeObject,
     Quantities,
@@ -37,15 +42,24 @@ from logmine.schedulers.kubernetes.read.objects import (
     Spec,
     Status,
 )
-from logmine.schedulers.kubernetes.read.specs import amounts_in, app_named, app_of_pod, guessed_app, needs_of, pod_spec
-from logmine.schedulers.kubernetes.read.workloads import pinned, template_keys
+from logmine.schedulers.kubernetes.read.specs import (
+    amounts_in,
+    app_named,
+    app_of_pod,
+    controller_of,
+    guessed_app,
+    id_of,
+    needs_of,
+    pod_spec,
+)
+from logmine.schedulers.kubernetes.read.statuses import manifest_of, while_resized, wrong_conditions
+from logmine.schedulers.kubernetes.read.workloads import pinned, template_keys, workload_of_pod
 from logmine.schedulers.shared.filters import REFUSALS
 from logmine.schedulers.shared.listings import as_snapshot, listing
 from logmine.schedulers.shared.quantities import POD_NAMES, left_of
 
 NAME = "kubernetes"
 _MOST_REMEMBERED = 400_000
-_ORDINARY_WAITS = ("ContainerCreating", "PodInitializing")
 _ASSIGNED = re.compile(r"Successfully assigned \S+ to (\S+)")
 # The scheduler also reports a failure for a pod that was deleted, made anew or bound while it worked on it.
 _IS_DELETED = re.compile(
@@ -66,7 +80,9 @@ class KubernetesReaderState(Struct):
     # By pod and message, the count of each event object. The pod's own condition is under "".
     tries: dict[str, dict[str, int]] = field(default_factory=dict)
     # By app or node, the id of its last event.
-    told: dict[str, str] = field(default_factory=dict)
+    last_ids: dict[str, str] = field(default_factory=dict, name="told")
+    # By replica set or job, its app.
+    owners: dict[str, str] = field(default_factory=dict)
 
 
 @lru_cache(maxsize=4096)
@@ -81,14 +97,14 @@ def event_keys(source: Source, app: str | None, time: str | None, *identity: obj
 
 
 def _by_kind(objects: Iterable[tuple[KubeObject, Any]]) -> ByKind:
-    by_kind: ByKind = {kind: [] for kind in KINDS}
+    by_kind: ByKind = {kind: [] for kind in (*KINDS, "UnknownWorkload")}
     for pair in objects:
         by_kind.get(pair[0].kind or "", []).append(pair)
     return by_kind
 
 
 def _trim(reader_state: KubernetesReaderState) -> None:
-    for known in (reader_state.pods, reader_state.tries):
+    for known in (reader_state.pods, reader_state.tries, reader_state.owners):
         for key in list(known)[: _MOST_REMEMBERED // 10] if len(known) > _MOST_REMEMBERED else ():
             del known[key]
 
@@ -112,30 +128,36 @@ class ObjectReader:
     def read_saved_list(self, objects: Iterable[tuple[KubeObject, Any]], kinds: Collection[str] = ()) -> list[Event]:
         """Return all the events of a saved list, whatever was read before it. `kinds` were asked for by name."""
         by_kind, earlier = _by_kind(objects), self._reader_state
-        self._reader_state, self._earlier_pods = KubernetesReaderState(), earlier.pods
+        self._reader_state, self._earlier_pods = KubernetesReaderState(owners=earlier.owners), earlier.pods
         self._source = replace(self._source)
         self._keys = partial(event_keys, self._source)
         events = self._read(by_kind)
         # A watch can go on from the list.
         if by_kind["Node"] and by_kind["Pod"]:
-            earlier.pods, earlier.tries, earlier.told = {}, {}, {}
+            earlier.pods, earlier.tries, earlier.last_ids = {}, {}, {}
         earlier.pods |= self._reader_state.pods
         earlier.tries |= self._reader_state.tries
-        earlier.told |= self._reader_state.told
+        earlier.last_ids |= self._reader_state.last_ids
         _trim(earlier)
-        extent = saved_extent(by_kind, kinds, self._pending)
+        newest = newest_time(by_kind)
+        extent = saved_extent(by_kind, kinds, self._pending, newest)
         if self._report.notices:
             extent = replace(extent, scope=())
         if not extent.kinds:
             return events
-        return as_snapshot(events, NAME, self._source, in_utc(newest_time(by_kind)), extent)
+        return as_snapshot(events, NAME, self._source, in_utc(newest), extent)
 
     def read_live_lists(
-        self, objects: Iterable[tuple[KubeObject, Any]], namespaces: Mapping[str, str | None], time: str | None
+        self,
+        objects: Iterable[tuple[KubeObject, Any]],
+        namespaces: Mapping[str, str | None],
+        time: str | None,
+        own: str,
     ) -> list[Event]:
         """Return what has changed in fresh lists from a server.
 
-        `namespaces` has each kind that was listed, with its namespace, or None if it was listed in all.
+        `namespaces` has each kind that was listed, with its namespace, or None if it was listed in all. `own` is the
+        namespace of the context.
         """
         by_kind = _by_kind(objects)
         events = self._read(by_kind)
@@ -146,19 +168,26 @@ class ObjectReader:
             events += self._missing(kind, namespace, [each for each, _ in by_kind[kind]])
         if "Pod" in namespaces:
             scope = None if namespaces["Pod"] is None else (namespaces["Pod"],)
-            extent = Extent(tuple(sorted(namespaces)), tuple(self._pending), scope=scope, is_dated=True)
+            extent = Extent(tuple(sorted(namespaces)), tuple(self._pending), scope=scope, is_dated=True, namespace=own)
             events.append(listing(NAME, self._source, time, extent))
         return events
 
     def _read(self, by_kind: ByKind) -> list[Event]:
-        readers: dict[str | None, Callable[[KubeObject], list[Event]]]
-        readers = {"Node": self.node, "Pod": self.pod, "Event": self._event, "ResourceQuota": self._quota}
+        readers: dict[str, Callable[[KubeObject, Any], list[Event]]] = {
+            **dict.fromkeys(OBJECT_KINDS, self._object),
+            **dict.fromkeys(WORKLOADS, self._workload),
+            "Node": lambda node, _: self.node(node),
+            "Pod": lambda pod, raw: self.pod(pod, raw=raw),
+            "Event": lambda event, _: self._event(event),
+            "ResourceQuota": self._quota,
+            "UnknownWorkload": self._unknown_workload,
+        }
         events: list[Event] = []
         for kind, members in by_kind.items():
-            read = readers.get(kind)
+            read = readers[kind]
             for each, raw in members:
                 try:
-                    events += read(each) if read else self._workload(each, raw)
+                    events += read(each, raw)
                 except ValueError as error:
                     self._report.odd_entry(self._source)(f"{kind} {each.metadata.name}: {error}")
         # An event object tells of the same try as a pod's condition, with a better time.
@@ -169,35 +198,53 @@ class ObjectReader:
 
     def _missing(self, kind: str, namespace: str | None, listed: list[KubeObject]) -> Iterator[Event]:
         """Yield the removal of each object of this kind that was known, and that a new list lacks."""
-        prefix = "" if namespace is None else f"{namespace}/"
+        prefix = "" if namespace is None or not LISTED[kind].has_namespace else f"{namespace}/"
         if kind == "Pod":
             for key in [key for key in self._reader_state.pods if key.startswith(prefix) and key not in self._listed]:
                 yield from self._gone(key, "deleted")
             return
         names = set(map(self._name_of, listed))
-        for name in [name for name in self._reader_state.told if name.startswith(prefix) and name not in names]:
+        for name in [name for name in self._reader_state.last_ids if name.startswith(prefix) and name not in names]:
             if name.split("/")[1] == kind.lower():
                 yield from self._removed(name)
 
     def deleted(self, gone: KubeObject) -> list[Event]:
         if gone.kind == "Pod":
             return self._gone(f"{gone.metadata.namespace or 'default'}/{gone.metadata.name}", "deleted")
-        return self._removed(self._name_of(gone)) if self._name_of(gone) in self._reader_state.told else []
+        return self._removed(self._name_of(gone)) if self._name_of(gone) in self._reader_state.last_ids else []
 
     def _name_of(self, each: KubeObject) -> str:
         return f"{each.metadata.namespace or 'default'}/{(each.kind or '').lower()}/{each.metadata.name}"
 
     def _removed(self, name: str) -> list[Event]:
-        (namespace, kind, own), identity = name.split("/", 2), ("removed", self._reader_state.told.pop(name))
+        (namespace, kind, own), identity = name.split("/", 2), ("removed", self._reader_state.last_ids.pop(name))
         if kind == "node":
             return [Capacity(hostname=own, total={}, free={}, schedulable=False, **self._keys(None, None, *identity))]
         if kind == "resourcequota":
-            return [Capacity(partition=namespace, queue=own, total={}, free={}, **self._keys(None, None, *identity))]
+            quota = Capacity(partition=namespace, queue=own, total={}, free={}, **self._keys(None, None, *identity))
+            return [quota, self._removed_object("ResourceQuota", namespace, own, identity)]
+        if KIND_IN_LOWER_CASE[kind] in OBJECT_KINDS:
+            return [self._removed_object(KIND_IN_LOWER_CASE[kind], namespace, own, identity)]
         return [Definition(instances=0, **self._keys(name, None, *identity))]
+
+    def _removed_object(self, kind: str, namespace: str, name: str, identity: object) -> Event:
+        where, keys = namespace if LISTED[kind].has_namespace else None, self._keys(None, None, kind, identity)
+        return ClusterObject(namespace=where, name=name, facts=getattr(facts, kind)(), removed=True, **keys)
+
+    def _object(self, each: KubeObject, raw: Any) -> list[Event]:
+        kind, meta = each.kind or "", each.metadata
+        keys: dict[str, Any] = {"namespace": meta.namespace, "name": meta.name or "", "facts": facts_of(kind, raw)}
+        event = ClusterObject(**keys, **self._keys(None, None, msgspec.json.encode(keys, order="sorted")))
+        return self._if_new(each, event)
+
+    def _unknown_workload(self, each: KubeObject, raw: Any) -> list[Event]:
+        meta, own = each.metadata, facts.UnknownWorkload(str(raw["kind"])[:100])
+        keys = self._keys(None, None, own.own_kind, meta.namespace, meta.name)
+        return [ClusterObject(namespace=meta.namespace, name=meta.name or "", facts=own, **keys)]
 
     def _if_new(self, of: KubeObject, event: Event) -> list[Event]:
         name = self._name_of(of)
-        is_new, self._reader_state.told[name] = self._reader_state.told.get(name) != event.id, event.id
+        is_new, self._reader_state.last_ids[name] = self._reader_state.last_ids.get(name) != event.id, event.id
         return [event] if is_new else []
 
     def node(self, node: KubeObject, used: Quantities = None) -> list[Event]:
@@ -210,9 +257,13 @@ class ObjectReader:
             "labels": node.metadata.labels or {},
             "taints": spec.taints or (),
         }
+        if wrong := wrong_conditions(node):
+            keys["unhealthy"] = {name: in_utc(since) for name, since in wrong.items()}
         return self._if_new(node, Capacity(**keys, **self._keys(None, None, msgspec.json.encode(keys, order="sorted"))))
 
-    def _quota(self, quota: KubeObject) -> list[Event]:
+    def _quota(self, quota: KubeObject, raw: Any) -> list[Event]:
+        """Return its facts, and what it leaves of the requests as a capacity."""
+
         def requests(quantities: Quantities) -> dict[str, float]:
             pairs = (quantities or {}).items()
             named = {_QUOTA_NAMES.get(name, name.removeprefix("requests.")): each for name, each in pairs}
@@ -221,33 +272,49 @@ class ObjectReader:
         total, used = requests((status := quota.status or Status()).hard), requests(status.used)
         keys: dict[str, Any] = {"partition": quota.metadata.namespace or "default", "queue": quota.metadata.name}
         keys |= {"total": total, "free": left_of(total, used)}
-        return self._if_new(quota, Capacity(**keys, **self._keys(None, None, keys)))
+        changed = self._object(quota, raw)
+        return [Capacity(**keys, **self._keys(None, None, keys)), *changed] if changed else []
 
     def _workload(self, workload: KubeObject, raw: Any) -> list[Event]:
         meta = workload.metadata
-        app = app_named(meta.namespace, workload.kind or "", meta.name or meta.generate_name or "")
+        app, owner = (
+            id_of(meta.namespace, workload.kind or "", meta.name or meta.generate_name or ""),
+            controller_of(meta),
+        )
+        if workload.kind in ("ReplicaSet", "Job"):
+            self._reader_state.owners[app] = id_of(meta.namespace, owner.kind, owner.name) if owner else app
+            if owner:
+                return []
         failure = workload.condition("ReplicaFailure")
-        if failure and failure.status == "True" and workload.kind == "Deployment":
+        progress = workload.condition("Progressing")
+        if failure and failure.status == "True":
             self._conditions.append((app, None, None, failure))
-        if meta.owner_references and workload.kind in ("ReplicaSet", "Job"):
-            return []
+        elif progress and progress.reason == "ReplicaSetCreateError":
+            self._conditions.append((app, None, None, progress))
         keys = template_keys(workload, raw)
         return self._if_new(workload, Definition(**keys, **self._keys(app, None, app, msgspec.json.encode(keys))))
 
     def _spec(self, spec: Spec) -> tuple[PodSpec, dict[str, Any]]:
         """Return a pod's spec and needs from a cache, since the pods of one workload mostly share theirs."""
         spec.node_name = None
+        # Each pod has a volume for its token, under a name of its own.
+        spec.volumes = [each for each in spec.volumes or () if each.persistent_volume_claim or each.ephemeral]
         if not (known := self._specs.get(key := msgspec.json.encode(spec))):
             known = self._specs[key] = (read := pod_spec(spec)), needs_of(read)
         return known
 
-    def pod(self, pod: KubeObject, unjudged: tuple[str, ...] = ()) -> list[Event]:
+    def pod(self, pod: KubeObject, unjudged: tuple[str, ...] = (), raw: Any = None) -> list[Event]:
         meta, status, given = pod.metadata, pod.status, pod.spec or Spec()
-        node, app, key = given.node_name, app_of_pod(meta), f"{meta.namespace or 'default'}/{meta.name}"
+        node, app, key = (
+            given.node_name,
+            app_of_pod(meta, self._reader_state.owners),
+            f"{meta.namespace or 'default'}/{meta.name}",
+        )
         spec, needs = self._spec(given)
         if not (status and status.phase) and not meta.uid:
             # It is a manifest, and no pod yet.
-            keys = {"needs": needs["needs"], "manifest": Manifest(pinned(spec, node), meta.labels)}
+            written = Manifest(pinned(spec, node), meta.labels, workload=workload_of_pod(pod, raw))
+            keys = {"needs": needs["needs"], "manifest": written}
             return [Definition(**keys, **self._keys(app, None, app, msgspec.json.encode(keys)))]
         status, before = status or Status(), self._reader_state.pods.get(key)
         self._listed.add(key)
@@ -258,20 +325,25 @@ class ObjectReader:
             return self._gone(key, "deleted" if meta.deletion_timestamp else "finished")
         events = self._gone(key, "deleted") if before and before[1] and meta.uid and before[1] != meta.uid else []
         spec = replace(spec, unjudged=spec.unjudged + unjudged) if unjudged else spec
-        manifest = Manifest(
-            spec, meta.labels, _trouble(status), bool(meta.deletion_timestamp), status.nominated_node_name
-        )
+        if (resized := while_resized(pod, spec)) is not spec:
+            spec, needs = resized, needs_of(resized)
+        manifest = manifest_of(pod, spec, has_node=bool(node))
         scheduled, created, who = pod.condition("PodScheduled"), in_utc(meta.creation_timestamp), meta.uid or key
         unusual = manifest.trouble, manifest.terminating, manifest.nominated, not node and spec.gates
         bound = in_utc(scheduled.last_transition_time) if scheduled else None
         keys = self._keys(app, bound if node else created, "placed" if node else "queued", who, *filter(None, unusual))
-        self._reader_state.pods[key] = app, meta.uid, keys["id"]
+        # A pod's size, labels and health can change while it stays where it is.
+        version = keys["id"] + digest_of(msgspec.json.encode(manifest))[:8]
+        self._reader_state.pods[key] = app, meta.uid, version
         if not node:
             self._pending.append(who)
         if not node and scheduled and scheduled.message:
             self._conditions.append((app, meta.name, meta.uid, scheduled))
-        if before and before[2] == keys["id"]:
+        if before and before[2] in (version, keys["id"]):
             return events
+        if before and before[2].startswith(keys["id"]):
+            keys = self._keys(app, None, version, meta.resource_version)
+            return [ClusterObject(namespace=meta.namespace, name=meta.name or "", facts=facts.Pod(manifest), **keys)]
         keys |= {"pod": meta.name, "ask": meta.uid, "manifest": manifest, **needs}
         if not node:
             return [*events, Queued(count=1, start_known=bool(created), **keys)]
@@ -287,33 +359,64 @@ class ObjectReader:
     def _event(self, event: KubeObject) -> list[Event]:
         about, series = event.involved_object or event.regarding or Reference(), event.series or Series()
         count = series.count or event.count or event.deprecated_count or 1
-        said, teller = event.message or event.note or "", event.metadata.uid or event.metadata.name
-        return self.happening(about, event.reason or "", said, event.last_happened(), count, teller)
+        said, event_key = event.message or event.note or "", event.metadata.uid or event.metadata.name
+        return self.happening(about, event.reason or "", said, event.last_happened(), count, event_key, event.sender())
 
     def happening(
-        self, about: Reference, why: str, said: str, time: str | None, count: int = 1, teller: str | None = None
+        self,
+        about: Reference,
+        why: str,
+        said: str,
+        time: str | None,
+        count: int = 1,
+        event_key: str | None = None,
+        component: str = "",
     ) -> list[Event]:
-        """Return the events for one of Kubernetes' own. `teller` tells apart those that have the same message."""
+        """Return the events for one of Kubernetes' own. `event_key` tells apart those that have the same message."""
         if why == "FailedCreate" and about.kind in WORKLOADS:
-            owner = app_named(about.namespace, about.kind, about.name)
-            return list(self.refusal(owner, None, None, said, time, count, teller))
+            owner = self._reader_state.owners.get(id_of(about.namespace, about.kind, about.name))
+            owner = owner or app_named(about.namespace, about.kind, about.name)
+            return list(self.refusal(owner, None, None, said, time, count, event_key))
+        sender = sender_of(about.kind, why, said, component)
         if about.kind != "Pod":
-            return []
+            return self._message(sender, why, said, about, None, time) if sender else []
         key = f"{about.namespace or 'default'}/{about.name}"
         known = self._reader_state.pods.get(key) or (self._earlier_pods or {}).get(key)
         app = known[0] if known else guessed_app(about.namespace, about.name) if about.name else None
         uid = about.uid or (known and known[1])
+        if sender:
+            return self._message(sender, why, said, replace(about, uid=uid), app, time)
         if why == "FailedScheduling" and about.name and _IS_DELETED.search(said):
             keys = self._keys(app, in_utc(time), "deleting", uid or f"{key} {time}")
             return self._once(Dequeued(pod=about.name, ask=uid, cause="deleted", **keys))
         if (why == "FailedScheduling" and not _WAITS_NO_MORE.search(said)) or _YUNIKORN_REFUSES.match(said):
-            found = self.refusal(app, about.name or None, uid, said, time, count, teller or "?")
+            said = self._uncut(uid, said)
+            found = self.refusal(app, about.name or None, uid, said, time, count, event_key or "?")
             return [each if known or not app else replace(each, inferred=("app_id",)) for each in found]
         if why == "Scheduled" and (assigned := _ASSIGNED.match(said)):
             keys = self._keys(app, in_utc(time), "placed", uid or f"{key} {time}")
             if key not in self._reader_state.pods:
                 return self._once(Placed(pod=about.name or None, ask=uid, hostname=assigned[1], **keys))
         return []
+
+    def _uncut(self, uid: str | None, said: str) -> str:
+        """Return the whole of a message that the event has cut at 1 KiB, if the pod's condition has it."""
+        if not (uid and said.endswith(" ...")):
+            return said
+        whole = (each.message or "" for _, _, own, each in self._conditions if own == uid)
+        return next((each for each in whole if each.startswith(said.removesuffix(" ..."))), said)
+
+    def _message(
+        self, sender: str, why: str, said: str, about: Reference, app: str | None, time: str | None
+    ) -> list[Event]:
+        message, namespace = without_secrets(said), about.namespace or "default"
+        which: dict[str, Any] = (
+            {"pod": about.name or None, "ask": about.uid} if about.kind == "Pod" else {"claim": about.name}
+        )
+        keys = self._keys(app, in_utc(time), "message", namespace, about.name, why, message, in_utc(time))
+        return self._once(
+            ComponentMessage(sender=sender, reason=why, message=message, namespace=namespace, **which, **keys)
+        )
 
     def _once(self, event: Event) -> list[Event]:
         """Return an event unless it was given before. An event object outlives its pod, and each new list has it."""
@@ -330,22 +433,15 @@ class ObjectReader:
         said: str,
         time: str | None,
         count: int = 1,
-        teller: str | None = None,
+        event_key: str | None = None,
     ) -> Iterator[Rejection]:
-        """Yield a rejection for the tries that are new. `count` is all that this teller has seen."""
+        """Yield a rejection for the tries that are new. `count` is all that this event_key has seen."""
+        said = said if pod else without_refused_value(said)
         # A replica set names the pod that it could not make, anew for each try.
         who, said_alike = uid or f"{app} {pod}", said if pod else said.partition("forbidden")[2] or said
         counts = self._reader_state.tries.setdefault(event_id(f"{who} {said_alike}"), {})
         before = max(sum(counts.values()), bool(counts))
-        counts[teller or ""] = max(count if teller else 0, counts.get(teller or "", 0))
+        counts[event_key or ""] = max(count if event_key else 0, counts.get(event_key or "", 0))
         if (total := max(sum(counts.values()), 1)) > before:
             keys = self._keys(app, in_utc(time), "refused", who, said_alike, total)
             yield Rejection(pod=pod, ask=uid, count=total - before, **REFUSALS[said], **keys)
-
-
-def _trouble(status: Status) -> str | None:
-    for container in (status.init_container_statuses or []) + (status.container_statuses or []):
-        why = container.state.waiting.reason if container.state and container.state.waiting else None
-        if why and why not in _ORDINARY_WAITS:
-            return why
-    return None

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from logmine.model import reasons as reason
-from logmine.schedulers.kubernetes.read.objects import KIND_IN_LOWER_CASE, Reference
+from logmine.schedulers.kubernetes.kinds import KIND_IN_LOWER_CASE
+from logmine.schedulers.kubernetes.read.objects import Reference
 from logmine.schedulers.kubernetes.read.wording import COUNTED, leading_message, message_within
 from logmine.schedulers.shared.filters import REFUSALS
 

@@ -1,20 +1,31 @@
 """From a pod's spec to what bears on placing it, and from a pod to the workload that it belongs to."""
 
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
 from msgspec.structs import replace
 
 from logmine.model import reasons as reason
-from logmine.model.pods import HostPort, NodeTerm, PodContainer, PodSpec
-from logmine.schedulers.kubernetes.read.objects import Affinity, ContainerJson, Metadata, Quantities, Resources, Spec
-from logmine.schedulers.shared.quantities import as_needs, read_quantity
+from logmine.model.pods import ClaimSpec, HostPort, NodeTerm, PodContainer, PodSpec
+from logmine.schedulers.kubernetes.read.objects import (
+    Affinity,
+    ClaimJson,
+    ContainerJson,
+    Metadata,
+    Quantities,
+    Reference,
+    Resources,
+    Spec,
+)
+from logmine.schedulers.shared.quantities import as_needs, read_quantity, read_quota_amount
 
 # The letters that Kubernetes makes names from.
 _RANDOM = "[bcdfghjklmnpqrstvwxz2456789]"
 _OF_A_DEPLOYMENT = re.compile(rf"(.+)-{_RANDOM}{{8,10}}")
-_OF_A_CRON_JOB = re.compile(r"(.+)-\d{8,10}")
+# A cron job adds the minutes since 1970, or before 1.21 the seconds. A date such as 20240601 is neither.
+_OF_A_CRON_JOB = re.compile(r"(.+)-(?:(?:2[6-9]|3\d)\d{6}|1[4-6]\d{8})")
 _GENERATED = re.compile(rf"(.+)-{_RANDOM}{{5}}")
 _OWN_SCHEDULERS = (None, "", "default-scheduler")
 
@@ -34,7 +45,21 @@ def _container(container: ContainerJson, role: str | None, on_host: bool) -> Pod
         for port in container.ports or ()
         if (number := port.host_port or (port.container_port if on_host else None))
     ]
-    return PodContainer(container.name, role, _requests(container.resources), tuple(ports))
+    limits = amounts_in(container.resources.limits) if container.resources else {}
+    return PodContainer(container.name, role, _requests(container.resources), tuple(ports), limits or None)
+
+
+def claim_spec(name: str, claim: ClaimJson | None) -> ClaimSpec:
+    claim = claim or ClaimJson()
+    size = (claim.resources.requests or {}).get("storage", 0) if claim.resources else 0
+    return ClaimSpec(
+        name,
+        claim.storage_class_name,
+        read_quota_amount("storage", size),
+        claim.access_modes or (),
+        claim.volume_mode == "Block",
+        claim.selector,
+    )
 
 
 def pod_spec(spec: Spec) -> PodSpec:
@@ -49,12 +74,16 @@ def pod_spec(spec: Spec) -> PodSpec:
     of_pod |= {name: most for name, most in whole.items() if name not in asked}
     nodes = affinity.node_affinity and affinity.node_affinity.required
     unjudged = {
-        reason.VOLUME: any(each.persistent_volume_claim or each.ephemeral for each in spec.volumes or ()),
         reason.DEVICE_CLAIM: spec.resource_claims,
         reason.OTHER_SCHEDULER: spec.scheduler_name not in _OWN_SCHEDULERS,
-        # A runtime class adds its overhead and its selector only when the pod is made.
-        reason.CONSTRAINT: spec.runtime_class_name and spec.priority is None,
     }
+    claims = [each.persistent_volume_claim.claim_name for each in spec.volumes or () if each.persistent_volume_claim]
+    ephemeral = [
+        claim_spec(each.name, each.ephemeral.volume_claim_template.spec)
+        for each in spec.volumes or ()
+        if each.ephemeral and each.ephemeral.volume_claim_template
+    ]
+    account = spec.service_account_name or spec.service_account
     return PodSpec(
         tuple(containers),
         amounts_in(spec.overhead) or None,
@@ -69,6 +98,16 @@ def pod_spec(spec: Spec) -> PodSpec:
         tuple(gate.name for gate in spec.scheduling_gates or ()),
         None if spec.priority is None and spec.priority_class_name else spec.priority or 0,
         tuple(name for name, applies in unjudged.items() if applies),
+        limits=(amounts_in(spec.resources.limits) or None) if spec.resources else None,
+        claims=tuple(claims),
+        ephemeral_claims=tuple(ephemeral),
+        device_claims=tuple(each.name for each in spec.resource_claims or ()),
+        scheduler=None if spec.scheduler_name in _OWN_SCHEDULERS else spec.scheduler_name,
+        priority_class=spec.priority_class_name or None,
+        runtime_class=spec.runtime_class_name or None,
+        service_account=None if account in ("", "default") else account,
+        preempts=spec.preemption_policy != "Never",
+        has_deadline=spec.active_deadline_seconds is not None,
     )
 
 
@@ -87,14 +126,27 @@ def app_named(namespace: str | None, kind: str, name: str, template_hash: str | 
         kind, name = "Deployment", made[1]
     elif kind == "Job" and (made := _OF_A_CRON_JOB.fullmatch(name)):
         kind, name = "CronJob", made[1]
+    return id_of(namespace, kind, name)
+
+
+def id_of(namespace: str | None, kind: str, name: str) -> str:
     return f"{namespace or 'default'}/{kind.lower()}/{name}"
 
 
-def app_of_pod(pod: Metadata) -> str:
-    for owner in pod.owner_references or ():
-        if owner.controller is not False:
-            return app_named(pod.namespace, owner.kind, owner.name, (pod.labels or {}).get("pod-template-hash"))
-    return app_named(pod.namespace, "Pod", pod.name or pod.generate_name or "")
+def controller_of(each: Metadata) -> Reference | None:
+    return next((owner for owner in each.owner_references or () if owner.controller is not False), None)
+
+
+def app_of_pod(pod: Metadata, owners: Mapping[str, str]) -> str:
+    """Return the app of a pod. `owners` has that of each replica set and job that was read."""
+    owner, labels = controller_of(pod), pod.labels or {}
+    if owner is None:
+        return id_of(pod.namespace, "Pod", pod.name or pod.generate_name or "")
+    if app := owners.get(id_of(pod.namespace, owner.kind, owner.name)):
+        return app
+    if (made_by_argo := labels.get("rollouts-pod-template-hash")) and owner.kind == "ReplicaSet":
+        return id_of(pod.namespace, "Rollout", owner.name.removesuffix(f"-{made_by_argo}"))
+    return app_named(pod.namespace, owner.kind, owner.name, labels.get("pod-template-hash"))
 
 
 def guessed_app(namespace: str | None, pod: str) -> str:

@@ -1,13 +1,15 @@
 """What a deployment, a job or another workload asks for."""
 
+import re
 from typing import Any
 
 from msgspec.structs import replace
 
-from logmine.model import reasons as reason
-from logmine.model.pods import Expression, Manifest, NodeTerm, PodSpec
+from logmine.model.pods import Expression, Manifest, NodeTerm, PodSpec, Workload
+from logmine.schedulers.kubernetes.read.fields import unchecked_fields
 from logmine.schedulers.kubernetes.read.objects import KubeObject, Spec, Strategy
-from logmine.schedulers.kubernetes.read.specs import needs_of, pod_spec
+from logmine.schedulers.kubernetes.read.security import forbidden_by_level
+from logmine.schedulers.kubernetes.read.specs import claim_spec, controller_of, needs_of, pod_spec
 from logmine.schedulers.shared.revisions import revision
 
 # What the API server fills in, so that a stored template has it and a written one need not.
@@ -29,8 +31,16 @@ _DEFAULTS: dict[str, tuple[object, ...]] = {
     "failureThreshold": (3,),
 }
 
-
-# Amounts are respelt, and compared as needs.
+# The label or annotation by which each marks what it manages. The one that runs the others comes first.
+_MANAGERS = {
+    "argocd.argoproj.io/tracking-id": "Argo CD application",
+    "argocd.argoproj.io/instance": "Argo CD application",
+    "helm.toolkit.fluxcd.io/name": "Flux HelmRelease",
+    "kustomize.toolkit.fluxcd.io/name": "Flux Kustomization",
+    "meta.helm.sh/release-name": "Helm release",
+}
+_NAME = re.compile(r"[\w.-]{1,100}")
+# Amounts are respelt, and compared as numbers.
 _REWRITTEN = ("resources", "serviceAccount", "kubectl.kubernetes.io/restartedAt")
 
 
@@ -42,30 +52,101 @@ def pinned(spec: PodSpec, *nodes: str | None) -> PodSpec:
 
 
 def _pace(kind: str | None, strategy: Strategy) -> dict[str, Any]:
+    update = strategy.rolling_update
+    if kind == "DaemonSet" and update and update.max_surge not in (None, 0, "0", "0%"):
+        return {"surge": update.max_surge, "unavailable": 0}
     if kind != "Deployment":
         return {"surge": 0, "unavailable": 1} if kind in ("StatefulSet", "DaemonSet") else {}
     if strategy.type == "Recreate":
         return {"surge": 0, "unavailable": "100%"}
-    update = strategy.rolling_update
     paces = (update.max_surge, update.max_unavailable) if update else (None, None)
     return dict(zip(("surge", "unavailable"), ["25%" if each is None else each for each in paces], strict=True))
 
 
+def _managed_by(workload: KubeObject, raw: Any) -> str | None:
+    """Return what would undo a change of the workload. These are the only annotations that are looked at."""
+    if owner := controller_of(workload.metadata):
+        return f"the {owner.kind} {owner.name}"
+    annotations = (raw.get("metadata") or {}).get("annotations")
+    marks = {**(workload.metadata.labels or {}), **(annotations if isinstance(annotations, dict) else {})}
+    for key, manager in _MANAGERS.items():
+        if name := _NAME.match(str(marks.get(key) or "")):
+            return f"the {manager} {name[0]}"
+    if marks.get("app.kubernetes.io/managed-by") == "Helm":
+        return "a Helm release"
+    return None
+
+
+def _progress(workload: KubeObject, wanted: int, held_back: int) -> tuple[int | None, bool]:
+    """Return how many pods of the newest template are not made yet, and whether older pods are still to go."""
+    status = workload.status
+    if status is None or (status.observed_generation is None and not status.desired_number_scheduled):
+        return None, False
+    if workload.kind == "Deployment":
+        return max(wanted - status.updated_replicas, 0), status.replicas > status.updated_replicas
+    if workload.kind == "DaemonSet":
+        wanted, made = status.desired_number_scheduled, status.current_number_scheduled
+        return max(wanted - made, 0), status.updated_number_scheduled < made - held_back
+    is_rolling = workload.kind == "StatefulSet" and status.updated_replicas < status.replicas - held_back
+    return max(wanted - status.replicas, 0), is_rolling
+
+
+def _suspended_at(workload: KubeObject) -> str | None:
+    condition = workload.condition("Suspended") or workload.condition("Progressing")
+    return (condition and condition.last_transition_time) or workload.metadata.creation_timestamp
+
+
+def workload_of_pod(pod: KubeObject, raw: Any) -> Workload:
+    """Return what the manifest of a lone pod says beside its spec."""
+    spec = raw.get("spec") if raw else None
+    return Workload(
+        lacks_namespace=not pod.metadata.namespace,
+        names_node=bool(isinstance(spec, dict) and spec.get("nodeName")),
+        forbidden=forbidden_by_level(spec) or None,
+        unchecked_fields=unchecked_fields("Pod", spec),
+    )
+
+
 def template_keys(workload: KubeObject, raw: Any) -> dict[str, Any]:
     """Return the keys of a workload's `definition` event, or raise ValueError."""
-    spec = workload.spec or Spec()
+    spec, template = workload.spec or Spec(), raw
     if spec.job_template:
-        spec, raw = spec.job_template.spec or Spec(), raw["spec"]["jobTemplate"]
+        spec, template = spec.job_template.spec or Spec(), raw["spec"]["jobTemplate"]
     if not (spec.template and spec.template.spec):
         raise ValueError("it has no pod template")
+    template = template["spec"]["template"]
     pod = pinned(pod_spec(spec.template.spec), spec.template.spec.node_name)
-    if spec.volume_claim_templates:
-        pod = replace(pod, unjudged=tuple(sorted({*pod.unjudged, reason.VOLUME})))
-    pace = _pace(workload.kind, spec.strategy or spec.update_strategy or Strategy())
+    strategy = spec.strategy or spec.update_strategy or Strategy()
     wanted = next((each for each in (spec.replicas, spec.parallelism) if each is not None), 1)
+    on_delete = strategy.type == "OnDelete"
+    partition = (strategy.rolling_update and strategy.rolling_update.partition) or 0
+    missing, is_rolling = _progress(workload, wanted, partition)
+    # A suspended cron job has no job that waits.
+    is_suspended = bool(spec.paused or spec.suspend) and workload.kind != "CronJob"
+    claims = [
+        claim_spec((each.metadata and each.metadata.name) or "", each.spec)
+        for each in spec.volume_claim_templates or ()
+    ]
+    facts = Workload(
+        lacks_replicas=spec.replicas is None and workload.kind in ("Deployment", "StatefulSet", "ReplicaSet"),
+        lacks_namespace=not workload.metadata.namespace,
+        is_suspended=is_suspended,
+        suspended_at=_suspended_at(workload) if is_suspended else None,
+        updates_on_delete=on_delete or workload.kind in ("ReplicaSet", "ReplicationController"),
+        partition=partition,
+        first_ordinal=spec.ordinals.start if spec.ordinals else 0,
+        claim_templates=tuple(claims),
+        names_node=bool(spec.template.spec.node_name),
+        forbidden=forbidden_by_level(template["spec"]) or None,
+        unchecked_fields=unchecked_fields(workload.kind or "", raw["spec"]),
+        managed_by=_managed_by(workload, raw),
+        missing=missing,
+        wanted=(workload.status.desired_number_scheduled or None) if workload.status else None,
+        is_rolling=is_rolling and not on_delete,
+    )
     return {
         "instances": wanted if spec.completions is None else min(wanted, spec.completions),
         "needs": needs_of(pod)["needs"],
-        "revision": revision(raw["spec"]["template"], _DEFAULTS, _REWRITTEN),
-        "manifest": Manifest(pod, spec.template.metadata.labels, **pace),
+        "revision": revision(template, _DEFAULTS, _REWRITTEN),
+        "manifest": Manifest(pod, spec.template.metadata.labels, workload=facts, **_pace(workload.kind, strategy)),
     }

@@ -1,7 +1,7 @@
 """The kubectl contexts through which a cluster was read."""
 
 import shlex
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from logmine.model.events import Capacity, Event
 
@@ -23,15 +23,15 @@ class Contexts:
             self._of_object[name] = min(context, self._of_object.get(name, context))
             self._all.add(context)
 
-    def forget(self, name: str) -> None:
-        self._of_object.pop(name, None)
+    def keep_only(self, names: Collection[str | None]) -> None:
+        self._of_object = {name: context for name, context in self._of_object.items() if name in names}
 
     def flag(self, names: Iterable[str | None]) -> str | None:
         """Return the option to append for these objects.
 
         It is empty for a dump or in a pod, and None if no one context has all.
         """
-        contexts = {self._of_object[name] for name in names if name in self._of_object} or self._all
+        contexts = {self._of_object.get(name, "") for name in names} or self._all
         if len(contexts) > 1:
             return None
         context = next(iter(contexts), "")

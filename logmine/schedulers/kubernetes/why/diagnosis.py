@@ -1,78 +1,93 @@
-"""The diagnosis of one workload."""
+"""The diagnosis of one workload that has pending pods, or pods that its controller cannot make."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from operator import attrgetter
 
 from msgspec.structs import replace
 
 from logmine.cluster.classify import classify
 from logmine.cluster.coverage import AsOf
-from logmine.cluster.evidence import Evidence
+from logmine.cluster.evidence import Basis, Evidence
 from logmine.cluster.state import Verdict, verdict_on
 from logmine.model import reasons as reason
 from logmine.model.causes import WaitCause
-from logmine.model.diagnosis import Agent, AppDiagnosis, Fix
-from logmine.model.events import Capacity, Definition, Queued, Rejection
-from logmine.model.hosts import Host
+from logmine.model.diagnosis import Agent, AppDiagnosis, Fix, Forecast
+from logmine.model.events import Capacity, Queued, Rejection
 from logmine.model.needs import Needs
+from logmine.model.time import Instant, span_between
 from logmine.model.words import listed
-from logmine.placement.app import App, NodeFailure, Rollout
-from logmine.placement.growth import copies, copy_of
+from logmine.placement.app import App, NodeFailure
 from logmine.placement.matcher import Matcher
-from logmine.placement.search import find_fixes
 from logmine.schedulers.kubernetes.app import PodApp
+from logmine.schedulers.kubernetes.filters.volumes import VolumePlaces
+from logmine.schedulers.kubernetes.kinds import DUMP_COMMAND, KIND_IN_LOWER_CASE
 from logmine.schedulers.kubernetes.read.specs import needs_of
-from logmine.schedulers.kubernetes.rooms import without_pod
 from logmine.schedulers.kubernetes.terms import TERMS
 from logmine.schedulers.kubernetes.why.contexts import Contexts
-from logmine.schedulers.kubernetes.why.inventory import NOT_CREATED
+from logmine.schedulers.kubernetes.why.fixes import FixFinder
+from logmine.schedulers.kubernetes.why.forecasts import forecast
+from logmine.schedulers.kubernetes.why.inventory import NOT_CREATED, Inventory
 from logmine.schedulers.kubernetes.why.messages import ranked_counts
 from logmine.schedulers.kubernetes.why.nodes import Nodes
-from logmine.schedulers.kubernetes.why.patches import kubernetes_fix, with_commands
-from logmine.schedulers.kubernetes.why.workloads import kind_of, pending_app
-from logmine.schedulers.shared.fixes import with_cluster_fixes
+from logmine.schedulers.kubernetes.why.patches import Target
+from logmine.schedulers.kubernetes.why.workloads import kind_of, namespace_of, pending_app, uncreated_app
 from logmine.schedulers.shared.host_rows import judged_host
-from logmine.schedulers.shared.pods import PendingPods, add_messages_and_nodes, recency
+from logmine.schedulers.shared.pods import add_messages_and_nodes, recency
 from logmine.schedulers.shared.state import PlacementRequest, QueueLimits
 
-_MORE = "For the rest: kubectl get nodes,pods,deploy -A -o json{} | logmine why"
-# What nodes and pods do not show, so that only the scheduler's word does.
-_BEYOND = frozenset((reason.VOLUME, reason.DEVICE_CLAIM, reason.OTHER))
-_MOST_RIVALS = 20
-_UNFIXABLE = (WaitCause.GATED, WaitCause.FITS_NOW, WaitCause.UNKNOWN)
+# The input may not show why the scheduler gave one of these reasons.
+_OPAQUE_REASONS = frozenset((reason.VOLUME, reason.DEVICE_CLAIM, reason.OTHER))
+_UNFIXABLE = (WaitCause.GATED, WaitCause.FITS_NOW, WaitCause.UNKNOWN, WaitCause.SCHEDULER_ABSENT)
 _OF_A_DAEMON = "its controller pins each pod to one node, so room on another does not help"
+# A scheduler at work has tried a new pod long before this.
+_LONGEST_UNTRIED = 60
 
 
 class WaitingApp:
-    """`lent`: what the scheduler that has queues holds against these pods."""
-
-    def __init__(
-        self, name: str, pods: PendingPods, definition: Definition | None, nodes: Nodes, lent: QueueLimits | None
-    ) -> None:
-        self.name, self.pods, self.nodes, self.lent = name, pods, nodes, lent
-        asks = sorted(pods.pending.values(), key=attrgetter("at"), reverse=True)
-        self.manifests = [each.manifest for each in asks if isinstance(each, Queued) and each.manifest]
-        live = (each for each in pods.causes.values() if each.ask in pods.pending)
+    def __init__(self, name: str, inventory: Inventory, nodes: Nodes, limits: QueueLimits | None) -> None:
+        """Make the app for the matcher. `limits` are those of another scheduler that has queues."""
+        self.name, self.pods, self.nodes, self.limits = name, inventory.apps[name], nodes, limits
+        pending, definition = self.pods.pending, inventory.definitions.get(name)
+        asks = sorted(pending.values(), key=attrgetter("at"), reverse=True)
+        self.queued = [each for each in asks if isinstance(each, Queued) and each.manifest]
+        live = (each for each in self.pods.causes.values() if each.ask in pending)
         self.causes = sorted(live, key=lambda each: (recency(each), each.source.line or 0), reverse=True)
         self.not_created = next((each for each in self.causes if each.ask == NOT_CREATED), None)
         self.said = next((each for each in self.causes if each.ask != NOT_CREATED), None)
-        self.app = pending_app(name, self.manifests, definition, nodes) if self.manifests else None
-        self.matcher, self.has_definition = nodes.matcher, definition is not None
-        if self.app and lent:
-            self.app = replace(self.app, quotas=lent.quotas, unchecked=self.app.unchecked - {reason.OTHER_SCHEDULER})
-        # The scheduler's word outranks the matcher, on what the input cannot show.
-        if self.app and self.said and (hard_failures := _BEYOND.intersection(self.said.reasons)):
-            hosts = list(nodes.hosts)
-            is_total = not any(each.nodes for each in self.said.node_counts)
-            for index in range(len(hosts)) if is_total else nodes.matcher.open_hosts(self.app):
-                hosts[index] = replace(hosts[index], hard_failures=hosts[index].hard_failures | hard_failures)
-            self.matcher = Matcher(hosts)
+        self.pod_names = list(dict.fromkeys(each.pod for each in asks if each.ask != NOT_CREATED))
+        messages = (each for pod in self.pod_names for each in inventory.messages_about(namespace_of(name), pod))
+        self.messages = sorted(messages, key=recency, reverse=True)
+        self.has_definition = definition is not None
+        # A pod's own labels prove its deployment, unless the deployments were listed without it.
+        is_guessed = kind_of(name) == "cronjob" or inventory.lists.knows(KIND_IN_LOWER_CASE.get(kind_of(name), ""))
+        self.exists = self.has_definition or kind_of(name) == "pod" or not is_guessed
+        self.app: PodApp | None = None
+        if self.queued:
+            self.app = pending_app(name, self.queued, definition, nodes)
+        elif self.not_created and definition and definition.manifest and not self.said:
+            self.app = uncreated_app(name, definition, definition.manifest, nodes)
+        if self.app and limits:
+            quotas = (*self.app.quotas, *limits.quotas)
+            self.app = replace(self.app, quotas=quotas, unchecked=self.app.unchecked - {reason.OTHER_SCHEDULER})
+        self.matcher, self.is_overruled = nodes.matcher_for(name), False
+        if self.app and self.said:
+            self._overrule(self.app, self.said)
+
+    def _overrule(self, app: PodApp, said: Rejection) -> None:
+        """Close the hosts that the scheduler has refused for a reason which the matcher does not find."""
+        opaque = _OPAQUE_REASONS.intersection(said.reasons)
+        if reason.VOLUME in opaque and any(reason.VOLUME in each.reasons for each in self.matcher.failures(app)):
+            opaque -= {reason.VOLUME}
+        if not opaque:
+            return
+        hosts, is_total = list(self.matcher.hosts), not any(each.nodes for each in said.node_counts)
+        for index in range(len(hosts)) if is_total else self.matcher.open_hosts(app):
+            hosts[index] = replace(hosts[index], hard_failures=hosts[index].hard_failures | opaque)
+        self.matcher, self.is_overruled = Matcher(hosts), True
 
     def request(self) -> PlacementRequest:
-        app = self.app or App(amounts={})
-        return PlacementRequest(
-            app, [] if self.matcher is self.nodes.matcher else list(self.matcher.hosts), is_waiting=True
-        )
+        hosts = list(self.matcher.hosts) if self.is_overruled else []
+        return PlacementRequest(self.app or App(amounts={}), hosts, is_waiting=True)
 
 
 def message_evidence(said: Rejection) -> Evidence:
@@ -82,46 +97,72 @@ def message_evidence(said: Rejection) -> Evidence:
     return Evidence(state="waiting", said=said, counts=ranked_counts(said))
 
 
+def _named_by_the_spec(app: PodApp, evidence: Evidence) -> Iterator[str]:
+    """Yield what the pod's spec adds to a message that names neither a selector nor a claim."""
+    details = " ".join(count.detail for _, count in evidence.counts)
+    if ("node affinity" in details.replace("volume node", "") or "node selector" in details) and app.spec.node_selector:
+        yield f"its nodeSelector is {listed([f'{key}={value}' for key, value in app.spec.node_selector.items()])}"
+    if any(cause is WaitCause.VOLUME for cause, _ in evidence.counts):
+        if words := [rule.words for rule in app.rules.all if isinstance(rule, VolumePlaces)]:
+            yield from words[:2]
+        elif app.spec.claims and not any(name in details for name in app.spec.claims):
+            yield f"it uses the {'claim' if len(app.spec.claims) == 1 else 'claims'} {listed(app.spec.claims)}"
+    if app.spec.device_claims and "claim" in details:
+        yield f"it asks for the device claims {listed(app.spec.device_claims)}"
+
+
 class DiagnosisBuilder:
     def __init__(
-        self, waiting_app: WaitingApp, rivals: Sequence[WaitingApp], agents: dict[object, Agent], contexts: Contexts
+        self,
+        waiting: WaitingApp,
+        rivals: Sequence[WaitingApp],
+        agents: dict[object, Agent],
+        contexts: Contexts,
+        now: Instant,
     ) -> None:
-        """`agents` are shared between workloads, which mostly fail alike on a node."""
-        self._waiting_app, self._rivals, self._agents = waiting_app, rivals, agents
-        self._app, self._matcher = waiting_app.app, waiting_app.matcher
-        self._contexts = contexts
+        """Judge the nodes. The `agents` are shared between workloads, which mostly fail alike on a node."""
+        self._waiting, self._rivals, self._agents = waiting, rivals, agents
+        self._app, self._matcher = waiting.app, waiting.matcher
+        self._contexts, self._now = contexts, now
         self._notes: list[str] = []
         self._failures = self._matcher.failures(replace(self._app, quotas=())) if self._app else []
+        self._forecast: Forecast | None = None
 
     def verdict(self, with_fixes: bool = False) -> tuple[Verdict, list[Fix]]:
         """Return the verdict and the fixes. Those of a rollout are found in any case, since they show its cause."""
-        app, evidence = self._app, self._evidence()
-        fixes = []
-        if app and self._failures and (with_fixes or app.rollout) and classify(evidence).cause not in _UNFIXABLE:
-            fixes = self._fixes(app)
+        app, evidence, fixes = self._app, self._evidence(), []
+        finding = classify(evidence)
+        is_passing = self._forecast is not None and self._forecast.expect == "preempting"
+        if (
+            app
+            and self._failures
+            and (with_fixes or app.rollout)
+            and finding.cause not in _UNFIXABLE
+            and not is_passing
+        ):
+            fixes = self._fixes(app, is_refused=finding.basis is Basis.CREATION)
         if app and app.rollout and any(change.what == "upgrade_strategy" for fix in fixes for change in fix.changes):
-            evidence.is_own_rollout = [change.what for change in fixes[0].changes] == ["upgrade_strategy"]
-            evidence.remarks.append("it is a rollout, and its old pods keep their room until new ones run")
+            is_only_fix = [change.what for change in fixes[0].changes] == ["upgrade_strategy"]
+            evidence.is_own_rollout = is_only_fix and finding.basis is Basis.HOSTS
+            evidence.remarks.append("it is a rollout, and its old pods keep their share until new ones run")
         return verdict_on(evidence, TERMS), fixes
 
     def diagnosis(self, as_of: AsOf, with_fixes: bool) -> AppDiagnosis:
-        waiting_app, app = self._waiting_app, self._app
+        waiting, app = self._waiting, self._app
         verdict, fixes = self.verdict(with_fixes)
-        entry = waiting_app.pods.diagnosis(waiting_app.name or None, "kubernetes", "waiting", verdict, as_of)
-        entry.instances_waiting = len(waiting_app.pods.pending.keys() - {NOT_CREATED}) or None
-        add_messages_and_nodes(
-            entry, waiting_app.causes, list(map(self._agent, waiting_app.nodes.events, self._failures))
-        )
-        if waiting_app.lent:
-            entry.queue = waiting_app.lent.queue
+        entry = waiting.pods.diagnosis(waiting.name or None, "kubernetes", "waiting", verdict, as_of)
+        entry.instances_waiting = len(waiting.pods.pending.keys() - {NOT_CREATED}) or (app.waiting if app else None)
+        add_messages_and_nodes(entry, waiting.causes, list(map(self._agent, waiting.nodes.events, self._failures)))
+        if waiting.limits:
+            entry.queue = waiting.limits.queue
         entry.needs = needs_of(app.spec)["needs"] if app else Needs()
-        entry.fixes, entry.notes = fixes, self._notes
+        entry.fixes, entry.notes, entry.forecast = fixes, self._notes, self._forecast
         return entry
 
-    def _agent(self, node: Capacity, stop: NodeFailure) -> Agent:
-        if not (agent := self._agents.get(stop)):
-            agent = self._agents[stop] = judged_host(stop, None, (), self._free(stop.host), node.source)
-            agent.attributes = node.labels if stop.constraints else None
+    def _agent(self, node: Capacity, failure: NodeFailure) -> Agent:
+        if not (agent := self._agents.get(failure)):
+            agent = self._agents[failure] = judged_host(failure, None, (), self._free(failure.host), node.source)
+            agent.attributes = node.labels if failure.constraints else None
         return agent
 
     def _free(self, name: str | None) -> dict[str, float]:
@@ -129,62 +170,64 @@ class DiagnosisBuilder:
         return free if isinstance(free, dict) else dict(free)
 
     def _evidence(self) -> Evidence:
-        waiting_app, app, said, hosts = self._waiting_app, self._app, self._waiting_app.said, self._matcher.hosts
-        evidence = Evidence(state="waiting", app=app, said=said, not_created=waiting_app.not_created)
+        waiting, app, said, hosts = self._waiting, self._app, self._waiting.said, self._matcher.hosts
+        evidence = Evidence(state="waiting", app=app, said=said, not_created=waiting.not_created)
         evidence.if_unknown = "it is pending, and no scheduler has said why"
         roomy = [each.host or "" for each in self._failures if not each.reasons]
-        is_partial = not self._failures or (app and reason.CONSTRAINT in app.spec.unjudged) or hosts[0].guessed
-        if is_partial and (app or said) and (roomy or not self._failures):
-            self._notes.append(_MORE.format(self._contexts.flag([waiting_app.name]) or ""))
+        is_unsure = app and (reason.CONSTRAINT in app.spec.unjudged or reason.VOLUME in app.rules.unverifiable)
+        is_partial = not self._failures or is_unsure or hosts[0].guessed
+        if is_partial and (app or said) and (roomy or not self._failures or waiting.is_overruled):
+            self._notes.append(f"For the rest: {DUMP_COMMAND}{self._contexts.flag([waiting.name]) or ''} | logmine why")
+        if waiting.pod_names and not roomy:
+            self._forecast = forecast(app, self._matcher, waiting.messages, self._now)
+        elif waiting.pod_names and app and app.manifest.nominated:
+            self._forecast = Forecast("preempting", f"room has been made for it on {app.manifest.nominated}")
         # The scheduler's word outranks the matcher, where the matcher finds room or cannot judge.
         if said and roomy and not (app and app.quotas and classify(replace(evidence, said=None)).quota):
             doubt = "Either that is new, or the input lacks some pods or rules."
             self._notes.append(f"The input shows room on {listed(roomy, 3)}. {doubt}")
             self._failures = []
-        if said and (not self._failures or self._matcher is not waiting_app.nodes.matcher):
+        if said and (not self._failures or waiting.is_overruled):
             evidence.counts = ranked_counts(said)
+            evidence.remarks += _named_by_the_spec(app, evidence) if app else ()
         elif app and not (roomy and is_partial):
             evidence.failures = self._failures
-            evidence.all_hosts = hosts
+            # What the cluster has in all is of no use to a pod that its volume ties to some nodes.
+            evidence.all_hosts = () if any(reason.VOLUME in each.reasons for each in self._failures) else hosts
             evidence.remarks += () if roomy else app.unmatched(hosts)
         if app:
-            evidence.gates = app.spec.gates
-            if app.manifest.nominated:
-                evidence.remarks.append(f"pods on {app.manifest.nominated} are being preempted for it")
-            if app.is_per_host and not roomy:
-                evidence.remarks.append(_OF_A_DAEMON)
+            self._add_of_app(evidence, app, bool(roomy))
+        if self._forecast:
+            evidence.remarks.append(self._forecast.detail)
         return evidence
 
-    def _fixes(self, app: PodApp) -> list[Fix]:
-        matcher, waiting_app = self._matcher, self._waiting_app
-        remedies = find_fixes(app, matcher)
-        fixes = [kubernetes_fix(candidate, app, self._contexts, is_applied=True) for candidate in remedies]
-        for fix, candidate in zip(fixes, remedies, strict=True):
-            # Without its deployment, the pace of a rollout is taken to be the default.
-            if candidate.app.rollout and kind_of(app.name) == "deployment" and not waiting_app.has_definition:
-                beside = replace(candidate.app, rollout=None, waiting=app.waiting + candidate.app.rollout.kept)
-                if matcher.place(beside).total < beside.waiting:
-                    fix.unchecked += (reason.UPGRADE,)
-            rollout = candidate.app.rollout
-            if rollout and reason.OFFER_ORDER not in fix.unchecked and self._is_contested(rollout):
-                fix.unchecked += (reason.OFFER_ORDER,)
-        kinds = [matcher.hosts[matcher.index_of()[kind.name]] for kind in waiting_app.nodes.kinds]
-        fixes = with_commands(with_cluster_fixes(fixes, app, matcher, kinds, cordons=True), self._contexts)
-        for fix in (fix for fix in fixes if fix.changes[0].what in ("hosts", "larger_hosts", "uncordon")):
-            empty = [copy_of(matcher.hosts[matcher.index_of()[name]], 0) for name in fix.hosts[:3]]
-            if reason.OFFER_ORDER not in fix.unchecked and self._has_rival(empty or copies(kinds, len(kinds))):
-                fix.unchecked += (reason.OFFER_ORDER,)
+    def _add_of_app(self, evidence: Evidence, app: PodApp, has_room: bool) -> None:
+        waiting = self._waiting
+        evidence.gates = app.spec.gates if waiting.queued else ()
+        if app.is_per_host and waiting.queued and not has_room:
+            evidence.remarks.append(_OF_A_DAEMON)
+        if app.is_one_of_many:
+            self._notes.append(f"This is for {waiting.queued[0].pod}. Its other pods have volumes of their own.")
+        if waiting.queued and not (waiting.said or waiting.limits):
+            oldest = waiting.queued[-1]
+            is_late = (span_between(oldest.at, self._now) or oldest.waited_seconds or 0) > _LONGEST_UNTRIED
+            # A scheduler that waits for a volume to be made says nothing for ten minutes.
+            may_be_binding = reason.VOLUME in app.rules.unverifiable
+            if app.spec.scheduler:
+                evidence.unheard = (
+                    f"it asks for the scheduler {app.spec.scheduler}, which has said nothing of it; see that it runs"
+                )
+            elif is_late and has_room and not may_be_binding:
+                evidence.unheard = "kube-scheduler has neither placed nor refused it; see that it runs"
+
+    def _fixes(self, app: PodApp, is_refused: bool) -> list[Fix]:
+        waiting = self._waiting
+        rivals = [each.app for each in self._rivals if each is not waiting and each.app and each.queued]
+        target = Target(
+            self._contexts, waiting.exists, [each.pod for each in waiting.queued[: app.waiting] if each.pod]
+        )
+        fixes = FixFinder(app, self._matcher, waiting.nodes, rivals).fixes(target, waiting.has_definition)
+        for fix in fixes if is_refused else ():
+            # The matcher has not found why the pods are refused, so it cannot say that a fix ends that.
+            fix.unchecked = reason.in_order((*fix.unchecked, reason.ADMISSION))
         return fixes
-
-    def _is_contested(self, plan: Rollout) -> bool:
-        """Return whether another pending pod could take the room that the old pods free."""
-        hosts, indices = self._matcher.hosts, self._matcher.index_of()
-        freed = {name: hosts[indices[name]] for name, _ in plan.old[:_MOST_RIVALS] if name in indices}
-        for name, pod in plan.old:
-            if name in freed:
-                freed[name] = replace(freed[name], room=without_pod(freed[name].room, pod))
-        return self._has_rival(list(freed.values()))
-
-    def _has_rival(self, hosts: Sequence[Host]) -> bool:
-        others = [each.app for each in self._rivals[: _MOST_RIVALS + 1] if each is not self._waiting_app and each.app]
-        return len(self._rivals) > _MOST_RIVALS or any(map(Matcher(hosts).with_room, others))

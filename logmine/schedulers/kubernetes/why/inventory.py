@@ -1,19 +1,23 @@
 """Follows the objects of a Kubernetes cluster through its events: the pods, the nodes, the workloads and the quotas."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from logmine.cluster.coverage import AsOf
 from logmine.cluster.evidence import Ending
 from logmine.cluster.recent_keys import RecentKeys
+from logmine.cluster.state import Retention
+from logmine.model import objects as facts
 from logmine.model.events import (
     AppEvent,
     Capacity,
+    ClusterObject,
+    ComponentMessage,
     Definition,
     Dequeued,
     Event,
@@ -25,16 +29,20 @@ from logmine.model.events import (
 )
 from logmine.model.needs import Needs
 from logmine.model.pods import Manifest, RunningPod
-from logmine.model.time import NEVER, Instant
+from logmine.model.time import NEVER, Instant, instant
+from logmine.schedulers.kubernetes.kinds import KIND_IN_LOWER_CASE, WORKLOADS
+from logmine.schedulers.kubernetes.objects import ClusterObjects
 from logmine.schedulers.kubernetes.why.lists import Lists, holds_namespace, would_list
 from logmine.schedulers.kubernetes.why.workloads import kind_of, namespace_of
-from logmine.schedulers.shared.pods import PendingPods, size_of
+from logmine.schedulers.shared.pods import PendingPods, recency, size_of
+from logmine.schedulers.shared.quantities import POD_NAMES
 
 # Stands for the pods that a controller could not create.
 NOT_CREATED = "/not-created"
 # Events that name only a pod wait for its object, which knows the owner, until there are this many.
 _MOST_HELD = 20_000
 _MOST_PODS = 400_000
+_OWNERS = ("Deployment", "StatefulSet", "DaemonSet", "CronJob", "Job")
 # A pending pod is tried at least every five minutes. Its event object is brought up to date twice an hour.
 _LAPSE_SECONDS, _EVENT_LAPSE_SECONDS = 900, 3_900
 
@@ -47,16 +55,31 @@ class _Pod(NamedTuple):
     is_object: bool = False
 
 
+def _weight(said: ComponentMessage) -> tuple[bool, tuple[int, float]]:
+    """Return a key by which a provisioner's failure outranks the notice, repeated all the while, that it was asked."""
+    return said.reason != "ExternalProvisioning", recency(said)
+
+
+def _bound(known: dict[Any, Any]) -> None:
+    if len(known) > _MOST_HELD:
+        del known[next(iter(known))]
+
+
 class Inventory:
-    def __init__(self, kept: int | None, seen_ids: RecentKeys, on_refusal: Callable[[str, Rejection], None] | None):
+    def __init__(self, retention: Retention, seen_ids: RecentKeys, on_refusal: Callable[[str, Rejection], None] | None):
         """`on_refusal` is told of each refusal in turn, with its app, as a report needs."""
-        self.apps: defaultdict[str, PendingPods] = defaultdict(partial(PendingPods, kept, True))
+        self.apps: defaultdict[str, PendingPods] = defaultdict(partial(PendingPods, retention.waits, True))
         self.definitions: dict[str, Definition] = {}
         # By partition, and the name of the node or the quota.
         self.capacities: dict[tuple[str | None, str | None], Capacity] = {}
         # By uid: the node and the pod.
         self.bound: dict[str, tuple[str, RunningPod]] = {}
-        self.lists = Lists()
+        self.lists = Lists(retention.is_complete)
+        self.objects = ClusterObjects(self.lists.knows)
+        # By namespace and name, for the pods that have not started: what others have said, by reason, and since when
+        # or for how long each has had its node.
+        self._messages: dict[tuple[str, str | None], dict[str, ComponentMessage]] = {}
+        self.starting_since: dict[tuple[str, str | None], tuple[Instant, float | None]] = {}
         self._seen_ids, self._on_refusal = seen_ids, on_refusal
         # By namespace and name.
         self._pods: dict[tuple[str, str | None], _Pod] = {}
@@ -71,14 +94,19 @@ class Inventory:
 
     def add(self, event: Event) -> None:
         if isinstance(event, Placed | Queued) and event.manifest:
-            self._of_object(event, event.manifest)
+            self._of_pod_object(event, event.manifest)
         elif isinstance(event, Capacity):
             key = event.partition, event.hostname or event.queue
             self.capacities[key] = event
+            if event.queue and event.total and not self.lists.knows("ResourceQuota"):
+                self._of_quota(event.queue, event)
             self._note_listed(event, key)
         elif isinstance(event, Definition) and event.app_id:
-            self.definitions[event.app_id] = event
-            self._note_listed(event, event.app_id)
+            self._of_definition(event.app_id, event)
+        elif isinstance(event, ClusterObject):
+            self._of_cluster_object(event)
+        elif isinstance(event, ComponentMessage):
+            self._of_message(event)
         elif isinstance(event, Notice) and event.extent:
             self._of_listing(event, event.extent)
         elif isinstance(event, Notice):
@@ -96,7 +124,69 @@ class Inventory:
         if event.source.snapshot:
             self._listed.add(key)
 
-    def _of_object(self, event: Placed | Queued, manifest: Manifest) -> None:
+    def _of_quota(self, name: str, quota: Capacity) -> None:
+        """Take a quota's requests for its facts, which the events that release 1.2 saved do not have."""
+        hard = {POD_NAMES.get(key, key): most for key, most in (quota.total or {}).items()}
+        used = {POD_NAMES.get(key, key): (quota.total or {})[key] - left for key, left in (quota.free or {}).items()}
+        hard, used = (
+            {key if key == "pods" else f"requests.{key}": amount for key, amount in each.items()}
+            for each in (hard, used)
+        )
+        keys: dict[str, Any] = {"id": quota.id, "time": None, "app_id": None, "source": quota.source}
+        self.objects.add(
+            ClusterObject(namespace=quota.partition, name=name, facts=facts.ResourceQuota(hard, used), **keys)
+        )
+
+    def _of_definition(self, name: str, event: Definition) -> None:
+        if event.manifest is None and not event.instances:
+            # The workload was deleted.
+            self.definitions.pop(name, None)
+            return
+        self.definitions[name] = event
+        self._note_listed(event, name)
+
+    def _of_cluster_object(self, event: ClusterObject) -> None:
+        if isinstance(event.facts, facts.Pod):
+            self._of_change((event.namespace or "default", event.name), event.facts.manifest)
+        elif not isinstance(event.facts, facts.UnknownWorkload):
+            self.objects.add(event)
+            self._note_listed(event, self.objects.key_of(event))
+
+    def _of_change(self, key: tuple[str, str | None], manifest: Manifest) -> None:
+        if not (pod := self._pods.get(key)):
+            return
+        if pod.ask in self.bound:
+            amounts = {name: need for name, need in manifest.spec.amounts().items() if need}
+            host, before = self.bound[pod.ask]
+            self.bound[pod.ask] = host, replace(before, manifest=manifest, amounts=amounts)
+        elif isinstance(pending := self.apps[pod.app].pending.get(pod.ask), Queued):
+            self.apps[pod.app].pending[pod.ask] = replace(pending, manifest=manifest)
+
+    def _of_message(self, event: ComponentMessage) -> None:
+        self._clock = max(self._clock, event.at)
+        if event.claim:
+            key = event.namespace, event.claim
+            self.objects.claim_messages[key] = max(event, self.objects.claim_messages.get(key, event), key=_weight)
+            _bound(self.objects.claim_messages)
+        else:
+            own = self._messages.setdefault((event.namespace, event.pod), {})
+            own[event.reason] = max(event, own.get(event.reason, event), key=recency)
+            _bound(self._messages)
+
+    def messages_about(self, namespace: str, name: str | None) -> list[ComponentMessage]:
+        """Return what others have said of a pod, and not of an earlier one of that name, the latest first."""
+        pod, said = self._pods.get((namespace, name)), self._messages.get((namespace, name), {}).values()
+        own = [each for each in said if not (pod and each.ask and "/" not in pod.ask and each.ask != pod.ask)]
+        return sorted(own, key=recency, reverse=True)
+
+    def pending_pods(self) -> Iterator[RunningPod]:
+        """Yield each pending pod of which the spec is known, as it would be on a node."""
+        for app, pods in self.apps.items():
+            for each in pods.pending.values():
+                if isinstance(each, Queued) and each.manifest:
+                    yield RunningPod(app, namespace_of(app), each.manifest, size_of(each), each.pod)
+
+    def _of_pod_object(self, event: Placed | Queued, manifest: Manifest) -> None:
         app, key = event.app_id or "", (namespace_of(event.app_id), event.pod)
         known = self._pods.get(key)
         ask = event.ask or (known.ask if known else f"{key[0]}/{event.pod}")
@@ -108,10 +198,14 @@ class Inventory:
         if event.ask:
             self.lists.namespaces.add(key[0])
             self.lists.apps.add(app)
+            self._note_listed(event, ("pod of", app))
         if isinstance(event, Placed) and event.hostname:
             is_known = ask in self.bound
             self.lists.has_running_pods = self.lists.has_running_pods or event.ask is not None
-            self.bound[ask] = event.hostname, RunningPod(app, key[0], manifest, self._size(event))
+            self.bound[ask] = event.hostname, RunningPod(app, key[0], manifest, self._size(event), event.pod)
+            if manifest.starting:
+                self.starting_since[key] = instant(event.requested_at) or event.at, event.source.age or None
+                _bound(self.starting_since)
             if is_known:
                 return
         if not event.source.snapshot:
@@ -155,12 +249,12 @@ class Inventory:
         key = namespace_of(event.app_id), event.pod
         # A list also has the pods that finished long ago.
         if key in self._pods and event.ask in (None, self._pods[key].ask):
-            self._of_pod(event)
+            self._give_to_pod(event)
 
     def _hold(self, event: AppEvent) -> None:
         known = self._pods.get((namespace_of(event.app_id), event.pod))
         if known and known.is_object and not self._held:
-            self._of_pod(event)
+            self._give_to_pod(event)
             return
         self._held.append(event)
         if len(self._held) > _MOST_HELD:
@@ -170,11 +264,11 @@ class Inventory:
         """Give the events that were held to their pods."""
         held, self._held = self._held, []
         for event in sorted(held, key=attrgetter("at")):
-            self._of_pod(event)
+            self._give_to_pod(event)
         for key in list(self._pods)[: _MOST_PODS // 10] if len(self._pods) > _MOST_PODS else ():
             del self._pods[key]
 
-    def _of_pod(self, event: AppEvent) -> None:
+    def _give_to_pod(self, event: AppEvent) -> None:
         key = namespace_of(event.app_id), event.pod
         self._clock = max(self._clock, event.at)
         if event.pod is None and event.app_id:
@@ -232,7 +326,15 @@ class Inventory:
         # A pod of which only events or a description tell has no uid to look for.
         if not (isinstance(first, Queued) and first.manifest and "/" not in ask):
             return False
+        # A selector that picks one pod of a workload picks all, and one for a pod's phase is an error for workloads.
+        has_its_workload = not set(extent.kinds).isdisjoint(WORKLOADS) and app in self._listed
+        if has_its_workload and ("pod of", app) in self._listed and self._has_all_pods(app):
+            return True
         return would_list(extent, namespace_of(app), first.manifest.labels or {})
+
+    def _has_all_pods(self, app: str) -> bool:
+        listed = sum(pod.app == app and ask in self._listed for ask, (_, pod) in self.bound.items())
+        return listed >= self.definitions[app].instances
 
     def _clock_is_past(self, event: Event) -> bool:
         return event.in_snapshot and event.at < self._clock
@@ -250,6 +352,9 @@ class Inventory:
             is_node = self.capacities[key].hostname is not None
             if is_node or ("ResourceQuota" in extent.kinds and holds_namespace(extent, key[0] or "")):
                 del self.capacities[key]
+        for kind, namespace, name in self.objects.all_keys() - self._listed:
+            if kind in extent.kinds and (namespace is None or holds_namespace(extent, namespace)):
+                self.objects.remove(kind, namespace, name)
         kinds = {kind.lower() for kind in extent.kinds}
         for name in self.definitions.keys() - self._listed:
             if kind_of(name) in kinds and holds_namespace(extent, namespace_of(name)):
@@ -266,18 +371,40 @@ class Inventory:
                 patience = _EVENT_LAPSE_SECONDS if last and last.in_snapshot else _LAPSE_SECONDS
                 has_lapsed = as_of.coverage.observed_seconds(at, as_of.now) > patience
                 if ask == NOT_CREATED:
-                    if self._is_created(name, running(name), at) or (has_lapsed and name not in self.definitions):
+                    is_gone = name not in self.definitions and (has_lapsed or self._would_be_listed(name))
+                    if is_gone or self._is_created(name, running(name), at):
                         pods.withdraw(ask, at)
                 elif last and last.in_snapshot and self.lists.shows_pod_is_gone(name, namespace_of(name), at):
                     pods.withdraw(ask, at)
                 elif has_lapsed:
                     pods.withdraw(ask, at, Ending.NOT_REFUSED_SINCE)
 
+    def _would_be_listed(self, name: str) -> bool:
+        """Return whether the input would have a workload that exists. An event outlives its workload."""
+        listing, kind = self.lists.last_of_pods, KIND_IN_LOWER_CASE.get(kind_of(name), "")
+        is_whole = listing and listing.extent and would_list(listing.extent, namespace_of(name), None)
+        return (
+            kind in _OWNERS
+            and self.lists.knows(kind)
+            and bool(is_whole or self.lists.is_complete)
+            and not self._has_pods(name)
+        )
+
+    def _has_pods(self, name: str) -> bool:
+        return any(pod.app == name and pod.is_object for pod in self._pods.values())
+
     def _is_created(self, name: str, running: int, failed_at: Instant) -> bool:
         pods, definition = self.apps[name], self.definitions.get(name)
-        if definition and self.lists.has_pods:
+        workload = definition.manifest.workload if definition and definition.manifest else None
+        if workload and workload.missing is not None:
+            return not workload.missing
+        if definition and self.lists.has_pods and kind_of(name) not in ("daemonset", "cronjob"):
             return running + len(pods.pending) - 1 >= definition.instances
         return NEVER < failed_at < pods.last_placed_at
+
+    def apps_of_pod(self, namespace: str | None, name: str) -> Iterator[str]:
+        """Yield the app of each pod of this name, in one namespace or in any."""
+        return (pod.app for (where, own), pod in self._pods.items() if own == name and namespace in (None, where))
 
     def described_pods(self) -> set[str]:
         return {pod.ask for pod in self._pods.values()}

@@ -15,14 +15,15 @@ def would_list(extent: Extent, namespace: str, labels: Mapping[str, str] | None)
     """Return whether a list would have a pod. `labels` is None where they are not known."""
     if "Pod" not in extent.kinds or not holds_namespace(extent, namespace):
         return False
-    # A selector would have left the events out too, since they have no labels.
-    if not extent.shared_labels or "Event" in extent.kinds:
+    if not extent.shared_labels:
         return True
     return labels is not None and extent.shared_labels.items() <= labels.items()
 
 
 class Lists:
-    def __init__(self) -> None:
+    def __init__(self, is_complete: bool) -> None:
+        """With `is_complete`, the user has said that the input holds every object of each kind."""
+        self.is_complete = is_complete
         self.kinds: set[str] = set()
         # The namespaces and the apps of the pods that were read, and whether some pod has a node.
         self.namespaces: set[str] = set()
@@ -48,6 +49,22 @@ class Lists:
             labels = set((extent.shared_labels or {}).items())
             self._shared_labels = labels if self._shared_labels is None else labels & self._shared_labels
 
+    def knows(self, kind: str) -> bool:
+        """Return whether the objects of a kind were listed."""
+        return self.is_complete or kind in self.kinds
+
+    @property
+    def namespace(self) -> str | None:
+        """That of the context through which the cluster was read."""
+        return self._live.namespace if self._live else None
+
+    def picking_label(self) -> str | None:
+        """Return a label by which the pods seem to have been picked."""
+        is_picked = KUBELETS in self.kinds or not self._has_pods_with_nodes
+        if self._shared_labels and is_picked and not (self._live or self.is_complete):
+            return "=".join(min(self._shared_labels))
+        return None
+
     def note_no_pods(self) -> None:
         self.kinds.add("Pod")
         self._has_empty_list = True
@@ -55,19 +72,27 @@ class Lists:
     @property
     def has_pods(self) -> bool:
         """Return whether pods were listed. A watch, and the events that earlier releases saved, have no notice."""
-        return "Pod" in self.kinds or (self.has_running_pods and not self.kinds)
+        return self.knows("Pod") or (self.has_running_pods and not self.kinds)
 
     def only_namespace(self) -> str | None:
         """Return the namespace to which the pods were plainly limited. A node with a kubelet runs system pods too."""
         if self._live:
             return min(self._live.scope) if self._live.scope else None
-        return min(self.namespaces) if len(self.namespaces) == 1 and KUBELETS in self.kinds else None
+        is_picked = KUBELETS in self.kinds or (self.kinds and "Node" not in self.kinds)
+        return min(self.namespaces) if len(self.namespaces) == 1 and is_picked and not self.is_complete else None
 
     def shows_all_pods(self) -> bool:
         """Return whether the pods that were read may be taken for all that use the nodes."""
         if not self.has_pods or self.only_namespace():
             return False
-        if self._live or self._has_pods_with_nodes or (self._has_empty_list and not self.namespaces):
+        if self.picking_label():
+            return False
+        if (
+            self.is_complete
+            or self._live
+            or self._has_pods_with_nodes
+            or (self._has_empty_list and not self.namespaces)
+        ):
             return True
         # Pods that were listed by themselves may have been picked by their phase or by a label.
         return self.has_running_pods and not self._shared_labels
@@ -75,6 +100,8 @@ class Lists:
     def shows_pod_is_gone(self, app: str, namespace: str, refused_at: Instant) -> bool:
         """Return whether a pod of which only an event tells is gone. An event outlives its pod by an hour."""
         listing = self.last_of_pods
+        if self.is_complete and not (listing and refused_at > listing.at > NEVER):
+            return True
         if not (listing and listing.extent):
             return self.has_pods and namespace in self.namespaces
         extent = listing.extent

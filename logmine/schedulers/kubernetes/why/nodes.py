@@ -14,10 +14,11 @@ from logmine.model.words import natural
 from logmine.placement.growth import common_hosts
 from logmine.placement.matcher import Matcher
 from logmine.schedulers.kubernetes.app import ClusterTaintsAndAntiAffinity
-from logmine.schedulers.kubernetes.rooms import ALL_PORTS, with_pods
+from logmine.schedulers.kubernetes.objects import ClusterObjects
 from logmine.schedulers.kubernetes.selectors import Pods, widest
 from logmine.schedulers.shared.filters import CORDON
 
+ALL_PORTS = {"*": ((1, 65535),)}
 _BLOCKING = ("NoSchedule", "NoExecute")
 _MOST_VALUES = 20
 
@@ -28,18 +29,34 @@ class Nodes:
         events: Iterable[Capacity],
         bound: Iterable[tuple[str, RunningPod]],
         saw_pods: bool,
+        objects: ClusterObjects,
+        nominated: Iterable[tuple[str, RunningPod]] = (),
+        daemons: Iterable[tuple[str, RunningPod]] = (),
         earlier: "Nodes | None" = None,
     ) -> None:
-        """`saw_pods`: the input lists all pods, so a node that has none is empty. `earlier` serves as a cache."""
+        """Make the hosts. With `saw_pods` the input lists all pods, so a node that has none is empty.
+
+        The `nominated` pods are pending, and have their room kept for them. The `daemons` are pending for one node.
+        The `earlier` nodes serve as a cache.
+        """
+        self.objects, self.nominated = objects, list(nominated)
         self.events = sorted(events, key=lambda node: natural(node.hostname))
         self.pods_of: defaultdict[str, list[tuple[str, RunningPod]]] = defaultdict(list)
         on: defaultdict[str | None, list[RunningPod]] = defaultdict(list)
         for pair in bound:
             on[pair[0]].append(pair[1])
             self.pods_of[pair[1].app].append(pair)
+        for name, pod in self.nominated:
+            on[name].append(pod)
+        pending: defaultdict[str | None, list[RunningPod]] = defaultdict(list)
+        for name, pod in daemons:
+            pending[name].append(pod)
         self._made: dict[str | None, tuple[object, Host]] = {}
         for node in self.events:
-            parts, made = (node, on[node.hostname], saw_pods), earlier and earlier._made.get(node.hostname)
+            parts, made = (
+                (node, on[node.hostname], pending[node.hostname], saw_pods),
+                earlier and earlier._made.get(node.hostname),
+            )
             self._made[node.hostname] = made if made and made[0] == parts else (parts, _host(*parts))
         self.hosts = [host for _, host in self._made.values()]
         self.matcher = Matcher(self.hosts)
@@ -52,6 +69,16 @@ class Nodes:
             for value in (sorted(known, key=str) if len(known) <= _MOST_VALUES else [None])
         ]
         self._taints = tuple(taints)
+        unwell = {each.hostname or "": filter(None, each.unhealthy.values()) for each in self.events if each.unhealthy}
+        self._unwell_since = {name: since for name, times in unwell.items() if (since := min(times, default=None))}
+
+    def matcher_for(self, app: str) -> Matcher:
+        """Return the matcher without the room that is kept for the app's own nominated pods."""
+        rooms: dict[int, NodeResources] = {}
+        for name, pod in self.nominated:
+            if pod.app == app and (at := self.matcher.index_of().get(name)) is not None:
+                rooms[at] = rooms.get(at, self.hosts[at].room).without_pod(pod)
+        return self.matcher.with_rooms(rooms) if rooms else self.matcher
 
     @cached_property
     def kinds(self) -> list[Host]:
@@ -68,12 +95,12 @@ class Nodes:
 
     def around(self, namespace: str, labels: Mapping[str, str] | None) -> ClusterTaintsAndAntiAffinity:
         keys = {key for key, pods in self.existing_anti_affinity if pods.include(namespace, labels)}
-        return ClusterTaintsAndAntiAffinity(self._taints, tuple(sorted(keys)))
+        return ClusterTaintsAndAntiAffinity(self._taints, tuple(sorted(keys)), self._unwell_since)
 
 
-def _host(node: Capacity, pods: list[RunningPod], saw_pods: bool) -> Host:
+def _host(node: Capacity, pods: list[RunningPod], pending_daemons: list[RunningPod], saw_pods: bool) -> Host:
     total = NodeResources({"*": node.total or {}}, ALL_PORTS)
-    room = with_pods(total, pods)
+    room = total.with_pods(pods)
     taints = tuple([replace(each, value=each.value or "") for each in node.taints if each.effect in _BLOCKING])
     is_cordoned = node.schedulable is False or any(each.key == CORDON for each in taints)
     # A node's description has the sum of its pods' requests, and not their labels or ports.
@@ -87,4 +114,5 @@ def _host(node: Capacity, pods: list[RunningPod], saw_pods: bool) -> Host:
         guessed=not saw_pods,
         taints=taints,
         total=total,
+        daemons=(*(pod for pod in pods if "/daemonset/" in pod.app and not pod.manifest.terminating), *pending_daemons),
     )

@@ -1,13 +1,17 @@
 """A fix as a patch of a workload, and the line of kubectl that applies it."""
 
 import re
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import msgspec
 import orjson
 
+from logmine.model import reasons as reason
 from logmine.model.diagnosis import Fix, Patch
+from logmine.model.objects import LimitRange
 from logmine.placement.app import App
+from logmine.placement.edits import Severity
 from logmine.placement.filters import Filter
 from logmine.placement.search import FixCandidate
 from logmine.schedulers.kubernetes.app import PodApp
@@ -23,10 +27,21 @@ _TEMPLATES: dict[str, tuple[str, ...]] = {
 }
 _AFTERWARDS = {
     "statefulset": "then delete its pending pod, which a stateful set does not replace by itself",
-    "cronjob": "it holds from the next job on",
+    "replicaset": "then delete its pending pods, which a replica set does not replace by itself",
+    "cronjob": "it holds from the next job on, and the job that waits now stays as it is",
     "job": "a job's template cannot change, so make the job anew",
     "pod": "a pod's spec cannot change, so make the pod anew",
 }
+_OF_ANOTHER_KIND = "make the change in its {kind}, which logmine cannot patch"
+
+
+class Target(NamedTuple):
+    """What the input shows of the workload that a fix is for."""
+
+    contexts: Contexts
+    # It is in the cluster under this kind and name, so that a command can patch it.
+    exists: bool
+    pending_pods: Sequence[str] = ()
 
 
 def _merged(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
@@ -84,22 +99,60 @@ def _cost_of_rollout(candidate: FixCandidate, app: PodApp) -> str | None:
     return None
 
 
-def kubernetes_fix(candidate: FixCandidate, app: App, contexts: Contexts, is_applied: bool) -> Fix:
-    """Return the fix with its patch. With `is_applied`, the workload is in the cluster, so it gets a command too."""
+def _quota_commands(candidate: FixCandidate, app: PodApp, context: str) -> list[str] | None:
+    commands = []
+    for edit in (each for each in candidate.edits if each.what == "quota"):
+        body, name = edit.editor.patch(edit, app, candidate.app), edit.old.rpartition("/")[2]
+        if body is None or not (_NAME.fullmatch(name) and _NAME.fullmatch(app.namespace)):
+            return None
+        commands.append(f"kubectl patch resourcequota/{name} -n {app.namespace}{context} -p {shell_json(body)}")
+    return commands
+
+
+def _follow_ups(app: PodApp, patch: Patch, target: Target, where: str) -> Iterator[str]:
+    if app.kind == "deployment" and app.workload.is_suspended:
+        yield f"kubectl rollout resume {patch.target} {where}"
+    is_left_alone = app.kind in ("statefulset", "replicaset") or app.workload.updates_on_delete
+    if is_left_alone and (pods := sorted(filter(_NAME.fullmatch, target.pending_pods))):
+        yield f"kubectl delete pod {' '.join(pods)} {where}"
+
+
+def _remarks(app: PodApp, patch: Patch | None, target: Target) -> Iterator[str]:
+    if app.kind == "deployment" and app.workload.is_suspended:
+        yield "then resume its paused rollout"
+    if app.kind in ("statefulset", "replicaset"):
+        yield from (_AFTERWARDS[app.kind],) if target.pending_pods else ()
+    elif app.kind in _AFTERWARDS and not (app.kind == "pod" and patch):
+        yield _AFTERWARDS[app.kind]
+    elif app.kind and app.kind not in (*_TEMPLATES, *_AFTERWARDS):
+        yield _OF_ANOTHER_KIND.format(kind=app.kind)
+
+
+def kubernetes_fix(candidate: FixCandidate, app: App, target: Target) -> Fix:
+    """Return the fix with its patch, and with its command if the workload is in the cluster."""
     fix = fix_of(candidate, app, inferred=True)
-    if not isinstance(app, PodApp) or all(edit.what == "quota" for edit in candidate.edits):
+    if not isinstance(app, PodApp):
         return fix
-    fix.patch = _patch(candidate, app)
-    is_in_place = app.kind == "pod" and fix.patch
-    if app.kind in _AFTERWARDS and is_applied and not is_in_place:
-        fix.how += f" ({_AFTERWARDS[app.kind]})"
-    cost = _cost_of_rollout(candidate, app)
-    if cost:
-        add_caution(fix, cost)
-    context = contexts.flag([app.name])
-    if fix.patch and is_applied and context is not None:
-        target = f"{fix.patch.target} -n {fix.patch.namespace}{context}"
-        fix.command = f"kubectl patch {target} -p {shell_json(fix.patch.body)}"
+    context = target.contexts.flag([app.name] if target.exists else ())
+    commands = None if context is None else _quota_commands(candidate, app, context)
+    own = candidate._replace(edits=[edit for edit in candidate.edits if edit.what != "quota"])
+    if own.edits:
+        fix.patch, fix.managed_by = _patch(own, app), app.workload.managed_by
+        fix.how += "".join(f" ({each})" for each in _remarks(app, fix.patch, target))
+        if cost := _cost_of_rollout(candidate, app):
+            add_caution(fix, cost)
+        if commands is not None and fix.patch and target.exists:
+            where = f"-n {fix.patch.namespace}{context}"
+            commands.append(f"kubectl patch {fix.patch.target} {where} -p {shell_json(fix.patch.body)}")
+            commands += _follow_ups(app, fix.patch, target, where)
+        else:
+            commands = None
+    if len(own.edits) < len(candidate.edits):
+        add_caution(fix, "Every workload of the namespace can then use more.")
+    is_resized = any(edit.severity == Severity.AMOUNT for edit in candidate.edits)
+    if is_resized and not app.objects.knows(LimitRange):
+        fix.unchecked = reason.in_order((*fix.unchecked, reason.ADMISSION))
+    fix.command = " && ".join(commands) if commands else None
     return fix
 
 

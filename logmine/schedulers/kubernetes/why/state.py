@@ -1,6 +1,6 @@
-"""What is kept of Kubernetes' events."""
+"""What is kept of Kubernetes' events, and the answers that are read off it."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 
@@ -8,56 +8,62 @@ from msgspec.structs import replace
 
 from logmine.cluster.coverage import LONGEST_SILENCE, AsOf
 from logmine.cluster.state import Detail, Retention, Verdict, verdict_on
-from logmine.cluster.waits import AppHistory
+from logmine.cluster.waits import AppHistory, merge_overlapping, show_waits
 from logmine.model import reasons as reason
 from logmine.model.diagnosis import Agent, AppDiagnosis, Fix
-from logmine.model.events import Capacity, Definition, Event, Notice, Queued, Rejection
+from logmine.model.events import Capacity, ClusterObject, Definition, Event, Notice, Queued, Rejection
 from logmine.model.filters import Filter
 from logmine.model.hosts import Host
-from logmine.model.pods import HostPort, Manifest, PodContainer, PodSpec
+from logmine.model.objects import LimitRange, Namespace, PodDisruptionBudget, ResourceQuota
+from logmine.model.pods import RunningPod
 from logmine.model.time import NEVER, Instant, clock
-from logmine.model.words import listed
-from logmine.placement.app import App, Quota
+from logmine.placement.app import App
 from logmine.placement.matcher import Matcher
 from logmine.placement.moves import RunningWorkload
+from logmine.placement.placements import Placement
 from logmine.placement.search import FixCandidate
 from logmine.schedulers.kubernetes.app import PodApp
-from logmine.schedulers.kubernetes.edits import resized
-from logmine.schedulers.kubernetes.selectors import widest
+from logmine.schedulers.kubernetes.kinds import DUMP_COMMAND, LISTED
+from logmine.schedulers.kubernetes.read.specs import needs_of
+from logmine.schedulers.kubernetes.selectors import pinned_nodes
 from logmine.schedulers.kubernetes.terms import TERMS
+from logmine.schedulers.kubernetes.why.budgets import why_not_evicted
 from logmine.schedulers.kubernetes.why.contexts import Contexts
 from logmine.schedulers.kubernetes.why.diagnosis import DiagnosisBuilder, WaitingApp, message_evidence
+from logmine.schedulers.kubernetes.why.doubts import doubts
 from logmine.schedulers.kubernetes.why.inventory import Inventory
+from logmine.schedulers.kubernetes.why.names import apps_named
 from logmine.schedulers.kubernetes.why.nodes import Nodes
-from logmine.schedulers.kubernetes.why.patches import kubernetes_fix, with_commands
-from logmine.schedulers.kubernetes.why.workloads import kind_of, proposed_app, running_app
-from logmine.schedulers.shared.pods import recency
+from logmine.schedulers.kubernetes.why.patches import Target, kubernetes_fix, with_commands
+from logmine.schedulers.kubernetes.why.preemption import by_preempting
+from logmine.schedulers.kubernetes.why.proposals import Proposals
+from logmine.schedulers.kubernetes.why.unstarted import Unstarted, commonest_trouble, unstarted
+from logmine.schedulers.kubernetes.why.workloads import kind_of, running_app, with_quotas
+from logmine.schedulers.shared.pods import PendingPods, recency
 from logmine.schedulers.shared.state import PlacementRequest, SchedulerState, Settings
 
-_IN_FULL = "give kubectl get nodes,pods,deployments -A -o json{}, or kube://"
 _ADVICE = {
-    reason.VOLUME: "logmine does not read volumes, so check their zones and capacity",
+    reason.VOLUME: "check that its provisioner works, and that no two nodes must attach one volume",
     reason.DEVICE_CLAIM: "logmine does not read device claims",
     reason.OTHER_SCHEDULER: "it is for another scheduler, whose own limits the input must show",
     reason.GATED: "it has a scheduling gate",
     reason.OFFER_ORDER: "the order in which the scheduler places the pods decides",
+    reason.PREEMPTION: "the scheduler picks the pods that it evicts, and may pick others",
 }
+_KINDS_OF_VOLUMES = ("PersistentVolumeClaim", "PersistentVolume", "StorageClass", "CSINode")
 
 
 class KubernetesState(SchedulerState):
     has_snapshots = has_cordons = True
-    running_advice = _IN_FULL.format("")
 
     def __init__(self, retention: Retention) -> None:
         super().__init__(retention)
-        self._inventory = Inventory(retention.waits, self._ids, self._on_refusal if retention.waits is None else None)
+        self._inventory = Inventory(retention, self._ids, self._on_refusal if retention.waits is None else None)
         self._apps, self._definitions = self._inventory.apps, self._inventory.definitions
         self._contexts = Contexts()
-        self._nodes = Nodes((), (), False)
+        self._nodes = Nodes((), (), False, self._inventory.objects)
         self._nodes_are_current = True
-        # Those of the apps that `fit` has been asked about.
-        self._proposed: list[PodApp] = []
-        self._applied: set[str | None] = set()
+        self._proposals = Proposals(self._inventory)
         # For a report: the message on which each app was last judged, and the time of the last list.
         self._judged: dict[str, object] = {}
         self._listed_at = NEVER
@@ -69,7 +75,17 @@ class KubernetesState(SchedulerState):
             self._inventory.add(event)
             if self.retention.waits is None and type(event) is Notice and event.source.snapshot:
                 self._on_list(event.at)
-        self.running_advice = _IN_FULL.format(self._contexts.flag(()) or "")
+
+    def running_advice(self) -> str:
+        lists = self._inventory.lists
+        if lists.namespace is not None:
+            return "grant the role in docs/kubernetes.md, so that logmine can list every kind"
+        if sum(map(lists.knows, LISTED)) > len(LISTED) // 2:
+            return "add --complete if this dump asked for every kind, or else use kube://"
+        return f"use kube://, or give {DUMP_COMMAND} with --complete"
+
+    def default_namespace(self) -> str | None:
+        return self._inventory.lists.namespace
 
     def _on_refusal(self, name: str, refusal: Rejection) -> None:
         """Note the cause at this time. The nodes are looked at only when the scheduler says something new."""
@@ -80,17 +96,17 @@ class KubernetesState(SchedulerState):
             pods.note_verdict(verdict_on(message_evidence(refusal), TERMS), refusal.at, refusal.at, refusal)
         elif self._judged.get(name) != (said := (refusal.ask, refusal.message)):
             self._judged[name] = said
-            pods.note_verdict(self._verdict(name), refusal.at, refusal.at, refusal)
+            pods.note_verdict(self._verdict(name, refusal.at), refusal.at, refusal.at, refusal)
 
     def _on_list(self, at: Instant) -> None:
         for name, pods in self._apps.items():
             if first := next((each for each in pods.pending.values() if isinstance(each, Queued)), None):
                 said = max(pods.causes.values(), key=recency, default=first)
-                pods.note_verdict(self._verdict(name), max(said.at, self._listed_at), at, said)
+                pods.note_verdict(self._verdict(name, at), max(said.at, self._listed_at), at, said)
         self._listed_at = at
 
-    def _verdict(self, name: str) -> Verdict:
-        return DiagnosisBuilder(self._waiting_app(name, self._current_nodes()), (), {}, self._contexts).verdict()[0]
+    def _verdict(self, name: str, at: Instant) -> Verdict:
+        return DiagnosisBuilder(self._waiting_app(name, self._current_nodes()), (), {}, self._contexts, at).verdict()[0]
 
     @property
     def nodes(self) -> Nodes:
@@ -102,7 +118,18 @@ class KubernetesState(SchedulerState):
             inventory, self._nodes_are_current = self._inventory, True
             nodes = [each for each in inventory.capacities.values() if each.hostname and each.total]
             nodes = [each for each in nodes if each.hostname not in self.drained]
-            self._nodes = Nodes(nodes, inventory.bound.values(), inventory.lists.shows_all_pods(), self._nodes)
+            pending = list(inventory.pending_pods())
+            nominated = [(pod.manifest.nominated, pod) for pod in pending if pod.manifest.nominated]
+            daemons = [
+                (node, pod)
+                for pod in pending
+                if kind_of(pod.app) == "daemonset"
+                for node in pinned_nodes(pod.manifest.spec)
+            ]
+            saw_pods = inventory.lists.shows_all_pods()
+            self._nodes = Nodes(
+                nodes, inventory.bound.values(), saw_pods, inventory.objects, nominated, daemons, self._nodes
+            )
         return self._nodes
 
     def drain(self, hosts: Collection[str]) -> None:
@@ -121,37 +148,51 @@ class KubernetesState(SchedulerState):
         return self._inventory.described_pods() if self.nodes.hosts else ()
 
     def _waiting_app(self, name: str, nodes: Nodes) -> WaitingApp:
-        pods = self._apps[name]
-        lent = next(filter(None, (peer.queue_limits_for(pods.pending.keys()) for peer in self.peers)), None)
-        return WaitingApp(name, pods, self._definitions.get(name), nodes, lent)
+        asks = self._apps[name].pending.keys()
+        limits = next(filter(None, (peer.queue_limits_for(asks) for peer in self.peers)), None)
+        return WaitingApp(name, self._inventory, nodes, limits)
 
     def _waiting_apps(self, as_of: AsOf) -> dict[str, WaitingApp]:
         nodes = self.nodes
         self._inventory.end_lapsed(as_of, lambda name: len(nodes.pods_of.get(name, ())))
         return {name: self._waiting_app(name, nodes) for name, pods in self._apps.items() if pods.pending}
 
+    def _other_apps(self, as_of: AsOf) -> Iterator[tuple[str, PendingPods, Unstarted | None]]:
+        """Yield each app that has no pending pod, and what it waits for if it does."""
+        for name in dict.fromkeys((*self._apps, *self._definitions)):
+            pods = self._apps.get(name)
+            if pods is None or not pods.pending:
+                found = unstarted(name, self._inventory, self._nodes, as_of)
+                if pods or found:
+                    yield name, pods or PendingPods(self.retention.waits), found
+
     def diagnose(self, as_of: AsOf, detail: Detail) -> Iterator[AppDiagnosis]:
-        situations, agents = self._waiting_apps(as_of), dict[object, Agent]()
-        rivals = list(situations.values())
-        for name, pods in self._apps.items():
-            if name in situations:
-                yield DiagnosisBuilder(situations[name], rivals, agents, self._contexts).diagnosis(
-                    as_of, detail.with_fixes
-                )
-                continue
-            evidence = pods.settled()
-            troubles = Counter(pod.manifest.trouble for _, pod in self._nodes.pods_of.get(name, ()))
-            evidence.trouble = next(((state, count) for state, count in troubles.most_common() if state), None)
-            yield pods.diagnosis(name or None, "kubernetes", evidence.state, verdict_on(evidence, TERMS), as_of)
+        rivals, agents = list(self._waiting_apps(as_of).values()), dict[object, Agent]()
+        for each in rivals:
+            yield DiagnosisBuilder(each, rivals, agents, self._contexts, as_of.now).diagnosis(as_of, detail.with_fixes)
+        for name, pods, found in self._other_apps(as_of):
+            evidence = found.evidence if found else pods.settled()
+            if not found:
+                evidence.trouble = commonest_trouble(name, self._nodes, as_of)
+            entry = pods.diagnosis(name or None, "kubernetes", evidence.state, verdict_on(evidence, TERMS), as_of)
+            if found:
+                show_waits(entry, [found.wait], as_of)
+                entry.instances_waiting = found.pods
+                if own := self._nodes.pods_of.get(name):
+                    entry.needs = needs_of(own[-1][1].manifest.spec)["needs"]
+            yield entry
 
     def wait_history(self, as_of: AsOf) -> Iterator[AppHistory]:
-        self._waiting_apps(as_of)
-        return (AppHistory(name or None, pods.history(as_of)) for name, pods in self._apps.items())
+        for name, each in self._waiting_apps(as_of).items():
+            yield AppHistory(name or None, each.pods.history(as_of))
+        for name, pods, found in self._other_apps(as_of):
+            waits = pods.history(as_of)
+            yield AppHistory(name or None, merge_overlapping([*waits, found.wait]) if found else waits)
 
     def why_nothing_is_listed(self, as_of: AsOf) -> str | None:
         lists = self._inventory.lists
         if not lists.has_pods:
-            return f"the input has no list of pods; {self.running_advice}"
+            return f"the input has no list of pods; {self.running_advice()}"
         last = lists.last_of_pods
         is_dated = last and last.extent and last.extent.is_dated and last.source.snapshot
         if last and is_dated and as_of.now - last.at > LONGEST_SILENCE and not as_of.is_current:
@@ -159,25 +200,17 @@ class KubernetesState(SchedulerState):
         return None
 
     def doubts(self, apps: Sequence[AppDiagnosis], as_of: AsOf, wanted: Filter) -> Iterator[str]:
-        lists = self._inventory.lists
-        namespace = lists.only_namespace()
-        if namespace and not (wanted.apps and all(glob.startswith(f"{namespace}/") for glob in wanted.apps)):
-            yield f"the input has only the pods in {namespace}; add -A, or ask with --app '{namespace}/*'"
-        if not lists.has_pods:
-            return
-        if unseen := [name for name in self._definitions if wanted.has_app(name) and self._lacks_pods(name)]:
-            yield f"{listed(unseen)} should have more pods than the input shows; {self.running_advice}"
-        owned = [each.name for each in apps if kind_of(each.app_id) == "deployment" and each.state == "placed"]
-        if owned and lists.kinds and lists.kinds.isdisjoint(("Deployment", "Event")):
-            yield f"without the deployments, it does not show whether {listed(owned)} lacks pods; {self.running_advice}"
-
-    def _lacks_pods(self, name: str) -> bool:
-        if kind_of(name) not in ("deployment", "statefulset") or (name in self._apps and self._apps[name].pending):
-            return False
-        return len(self.nodes.pods_of.get(name, ())) < self._definitions[name].instances
+        return doubts(self._inventory, self.nodes, apps, wanted, self.running_advice())
 
     def is_shown_not_to_wait(self, wanted: Filter, as_of: AsOf) -> bool:
+        namespaces = self._inventory.objects.named(Namespace)
+        if any(glob.endswith("/*") and glob[:-2] in namespaces for glob in wanted.apps):
+            return True
         return any(map(wanted.has_app, self._definitions))
+
+    def apps_named(self, typed: str) -> Iterator[str]:
+        self._inventory.settle()
+        return apps_named(typed, self._inventory)
 
     def placement_requests(self, as_of: AsOf) -> Mapping[str, PlacementRequest]:
         waiting = {name: each.request() for name, each in self._waiting_apps(as_of).items()}
@@ -186,73 +219,63 @@ class KubernetesState(SchedulerState):
 
     def running_workloads(self) -> Iterator[RunningWorkload]:
         for name, pods in self.nodes.pods_of.items():
-            # During a rollout, the larger pod stands for all.
-            _, pod = max(pods, key=lambda pair: (pair[1].amounts.get("cpus", 0), pair[1].amounts.get("mem", 0)))
-            on = Counter(host for host, _ in pods)
-            fixed = "no controller makes this pod anew" if kind_of(name) == "pod" else None
-            is_local = kind_of(name) in ("daemonset", "node") or all(each.manifest.terminating for _, each in pods)
-            yield RunningWorkload(
-                name, partial(running_app, name, pod, self.nodes, len(pods)), pod.amounts, on, fixed, is_local
-            )
+            # Pods that have claims of their own can each go to other nodes.
+            alike: defaultdict[object, list[tuple[str, RunningPod]]] = defaultdict(list)
+            for pair in pods:
+                alike[pair[1].manifest.spec.claims, why_not_evicted(pair[1], self._inventory.objects)].append(pair)
+            for own in alike.values():
+                yield self._running_workload(name, own, len(pods))
+
+    def _running_workload(self, name: str, pods: list[tuple[str, RunningPod]], in_all: int) -> RunningWorkload:
+        # During a rollout, the larger pod stands for all.
+        _, pod = max(pods, key=lambda pair: (pair[1].amounts.get("cpus", 0), pair[1].amounts.get("mem", 0)))
+        return RunningWorkload(
+            name,
+            partial(self._running_app, pod, pods, in_all),
+            pod.amounts,
+            Counter(host for host, _ in pods),
+            fixed="no controller makes this pod anew" if kind_of(name) == "pod" else None,
+            is_local=kind_of(name) in ("daemonset", "node") or all(each.manifest.terminating for _, each in pods),
+            protected=why_not_evicted(pod, self._inventory.objects),
+        )
+
+    def _running_app(self, pod: RunningPod, alike: list[tuple[str, RunningPod]], in_all: int) -> PodApp:
+        definition = self._definitions.get(pod.app)
+        workload = definition.manifest.workload if definition and definition.manifest else None
+        app = running_app(pod.app, pod, workload, self.nodes, in_all)
+        return with_quotas(app, [each.manifest for _, each in alike], ())
+
+    def unchecked_in_a_drain(self) -> set[str]:
+        objects = self._inventory.objects
+        unchecked = set() if objects.knows(PodDisruptionBudget) else {reason.DISRUPTION_BUDGET}
+        return (
+            unchecked if objects.knows(LimitRange) and objects.knows(ResourceQuota) else {*unchecked, reason.ADMISSION}
+        )
+
+    def propose_object(self, event: ClusterObject) -> None:
+        self._proposals.add_object(event)
 
     def proposal(
         self, definition: Definition | None, live: PlacementRequest | None, settings: Settings
     ) -> PlacementRequest:
-        name = definition.app_id if definition else live.app.name if live else None
-        stored, own = self._definitions.get(name or ""), self.nodes.pods_of.get(name or "", [])
-        source, pending = definition or stored, len(self._apps[name].pending) if name and name in self._apps else 0
-        known = getattr(live and live.app, "manifest", None) or (own[-1][1].manifest if own else None)
-        plain = Manifest(PodSpec((PodContainer("main", requests=definition.needs.amounts() if definition else {}),)))
-        manifest = (source and source.manifest) or known or plain
-        spec = manifest.spec
-        for resource, need in settings.amounts.items():
-            spec = resized(spec, resource, need)
-        of_another_scheduler = definition.needs.ports if definition and not definition.manifest else ()
-        if settings.ports is not None or of_another_scheduler:
-            numbers = of_another_scheduler if settings.ports is None else settings.ports
-            ports = tuple(HostPort(port, container_port=port) for port in numbers if port)
-            containers = (replace(each, ports=() if at else ports) for at, each in enumerate(spec.containers))
-            spec = replace(spec, containers=tuple(containers))
-        as_stored = (stored.revision, stored.manifest.spec) if stored and stored.manifest else None
-        is_same = not definition or as_stored == (definition.revision, manifest.spec)
-        is_unchanged = is_same and spec == manifest.spec
-        replicas = source.instances if source else len(own) + pending or 1
-        replicas = replicas if settings.instances is None else settings.instances
-        app = proposed_app(name, replace(manifest, spec=spec), replicas, is_unchanged, pending, self.nodes)
-        imposed = (*app.imposed, *filter(None, settings.constraints), *(definition.constraints if definition else ()))
-        # Those that are asked about together keep each other away too.
-        terms = ((term, each.namespace) for each in self._proposed for term in each.spec.anti_affinity)
-        keys = {t.topology_key for t, where in terms if widest(t, where).include(app.namespace, app.manifest.labels)}
-        self._proposed.append(app)
-        around = app.surroundings._replace(
-            existing_anti_affinity=tuple(sorted(keys.union(app.surroundings.existing_anti_affinity)))
-        )
-        app = replace(app, imposed=imposed, surroundings=around, quotas=tuple(self._quotas(app, pending))).compiled()
-        self._applied |= {name} if name and is_unchanged else set()
-        return PlacementRequest(app, running=app.running, tasks=tuple(host for host, _ in own))
+        return self._proposals.request(definition, live, settings, self.nodes)
 
-    def _quotas(self, app: PodApp, pending: int) -> Iterator[Quota]:
-        """What its own pending pods and its old ones hold of a quota is there for the new."""
-        back = pending + (len(app.rollout.old) if app.rollout else 0)
-        held = next(iter(self.nodes.pods_of.get(app.name or "", ())), None)
-        amounts = held[1].amounts if held else app.amounts
-        for each in (each for each in self.queues() if each.partition == app.namespace):
-            free = {name: left + back * amounts.get(name, 0.0) for name, left in (each.free or {}).items()}
-            yield Quota(f"the ResourceQuota {each.queue}", reason.QUEUE_QUOTA, free, each.total)
+    def by_preempting(self, app: App, matcher: Matcher, placed: int) -> tuple[Placement, str] | None:
+        return by_preempting(app, matcher, placed) if isinstance(app, PodApp) else None
 
     def fix(self, candidate: FixCandidate, app: App) -> Fix:
-        return kubernetes_fix(candidate, app, self._contexts, is_applied=app.name in self._applied)
+        return kubernetes_fix(candidate, app, Target(self._contexts, exists=app.name in self._proposals.applied))
 
     def cluster_fixes(self, fixes: list[Fix], app: App, matcher: Matcher, kinds: Sequence[Host]) -> list[Fix]:
         return with_commands(super().cluster_fixes(fixes, app, matcher, kinds), self._contexts)
 
     def advice(self, unchecked: str) -> str | None:
-        return _ADVICE.get(unchecked, self.running_advice)
+        if unchecked == reason.VOLUME and not all(map(self._inventory.lists.knows, _KINDS_OF_VOLUMES)):
+            return self.running_advice()
+        return self._proposals.advice.get(unchecked) or _ADVICE.get(unchecked) or self.running_advice()
 
     def forget(self, apps_before: Instant, hosts_before: Instant) -> None:
         running = self.nodes.pods_of
         idle = (name for name, pods in self._apps.items() if not pods.pending and pods.last < apps_before)
-        gone = {name for name in idle if name not in running}
-        self._inventory.forget(gone)
-        for name in gone:
-            self._contexts.forget(name)
+        self._inventory.forget({name for name in idle if name not in running})
+        self._contexts.keep_only({*self._apps, *self._definitions, *(host.name for host in self.nodes.hosts)})

@@ -84,7 +84,6 @@ def _may_be_of(listing: Notice, app: str, hosts: Collection[str | None]) -> bool
 
 
 class MarathonState(SchedulerState):
-    running_advice = "give Marathon's URL or its /v2/apps?embed=apps.tasks, and look for other frameworks' tasks"
     totals_advice = "this is what was last offered to Marathon. Add the Mesos master for every agent"
 
     def __init__(self, retention: Retention) -> None:
@@ -210,6 +209,9 @@ class MarathonState(SchedulerState):
         is_explained = any(each.state in ("waiting", "backoff") for each in self.histories.values())
         if self._wanted_at > explained and not (is_explained or any(app.is_stuck for app in apps)):
             yield "Marathon asks for offers, and the log does not show for which app; add its /v2/queue"
+
+    def running_advice(self) -> str:
+        return "give Marathon's URL or its /v2/apps?embed=apps.tasks, and look for other frameworks' tasks"
 
     def hosts(self) -> list[Host]:
         return self.agents.hosts()
