@@ -2,6 +2,7 @@ from contextlib import closing
 
 import pytest
 
+from tests.kubernetes.live_cluster import live_cluster
 from tests.kubernetes.plane import Plane
 
 
@@ -16,3 +17,9 @@ def running_plane(tmp_path_factory):
 def plane(running_plane):
     running_plane.clear()
     return running_plane
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with live_cluster(tmp_path_factory.mktemp("cluster")) as started:
+        yield started

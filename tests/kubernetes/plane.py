@@ -204,5 +204,40 @@ class Plane:
         return wait_until(is_settled, patience + 10)[0]
 
 
+class FullPlane(Plane):
+    """A plane that also has the controllers of workloads, volumes and budgets, and checks service accounts."""
+
+    def __init__(self, directory):
+        super().__init__(directory)
+        # A flag that takes a list adds to its earlier use, so those are taken out first.
+        replaced = ("--disable-admission-plugins", "--controllers", "--kube-api-", "-v=")
+        controllers = "deployment,replicaset,statefulset,daemonset,resourcequota,disruption,persistentvolume-binder"
+        scheduler = {
+            "apiVersion": "kubescheduler.config.k8s.io/v1",
+            "kind": "KubeSchedulerConfiguration",
+            "clientConnection": {"kubeconfig": str(self.kubeconfig), "qps": 2000, "burst": 2000},
+            "leaderElection": {"leaderElect": False},
+            "podInitialBackoffSeconds": 1,
+            "podMaxBackoffSeconds": 1,
+        }
+        (directory / "scheduler.json").write_text(json.dumps(scheduler))
+        added = {
+            "kube-apiserver": (
+                "--disable-admission-plugins=TaintNodesByCondition,StorageObjectInUseProtection",
+                "--enable-priority-and-fairness=false",
+                "--allow-privileged",
+            ),
+            "kube-scheduler": (f"--config={directory / 'scheduler.json'}",),
+            "kube-controller-manager": (
+                f"--controllers={controllers}",
+                "--kube-api-qps=2000",
+                "--kube-api-burst=2000",
+                "--pvclaimbinder-sync-period=1s",
+            ),
+        }
+        for name, flags in added.items():
+            self._commands[name] = (*(flag for flag in self._commands[name] if not flag.startswith(replaced)), *flags)
+
+
 def bound(pods):
     return [pod for pod in pods if pod["spec"].get("nodeName")]
