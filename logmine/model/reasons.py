@@ -45,6 +45,7 @@ OTHER_SCHEDULER = "OtherScheduler"
 IN_USE = "ResourcesInUse"
 OFFER_ORDER = "OfferOrder"
 UPGRADE = "UpgradeRoom"
+START = "Start"
 SUSPENDED = "Suspended"
 UNKNOWN_FIELD = "UnknownField"
 DISRUPTION_BUDGET = "DisruptionBudget"
@@ -131,6 +132,7 @@ _IN_WORDS = {
     OTHER_SCHEDULER: "its scheduler's own rules",
     GATED: "scheduling gates",
     ADMISSION: "admission",
+    START: "whether a pod that has room starts",
     SUSPENDED: "its being resumed",
     UNKNOWN_FIELD: "fields that logmine cannot judge",
     DISRUPTION_BUDGET: "disruption budgets",

@@ -20,11 +20,12 @@ def quota_room(quota: Quota, amounts: Mapping[str, float]) -> float:
     return min(shares, default=UNMEASURED)
 
 
-def quotas_after(app: Request, started: int, stopped: int = 0) -> tuple[Quota, ...]:
-    """Return the app's quotas once so many new instances draw on them, and so many old ones have stopped."""
+def quotas_after(app: Request, started: int, stopped: int = 0, dropped: int = 0) -> tuple[Quota, ...]:
+    """Return the app's quotas once new instances have started, old ones have stopped, and pending ones are dropped."""
 
     def left(quota: Quota, name: str, free: float) -> float:
-        return round(free - app.charges.get(name, 0) * started + quota.returned.get(name, 0) * stopped, 9)
+        back = quota.returned.get(name, 0) * stopped + quota.held.get(name, 0) * dropped
+        return round(free - app.charges.get(name, 0) * started + back, 9)
 
     return tuple(
         replace(quota, free={name: left(quota, name, free) for name, free in quota.free.items()})
@@ -43,8 +44,10 @@ def quota_deficit(quota: Quota, app: Request) -> dict[str, float]:
         spare = len(plan.old) - count + plan.unavailable if plan else 0
         stopped = [min(max(started + spare, 0), len(plan.old)) if plan else 0 for started in range(count)]
         most = max((need * (started + 1) - back * gone for started, gone in enumerate(stopped)), default=0.0)
-        if need and most - free > 1e-9:
-            lacking[name] = round(most - free, 9)
+        # The first new instance may have to be made beside the pending ones.
+        first = need + quota.held.get(name, 0.0) * plan.old_pending if plan and plan.old_pending else 0.0
+        if need and max(most, first) - free > 1e-9:
+            lacking[name] = round(max(most, first) - free, 9)
     return lacking
 
 
@@ -55,7 +58,7 @@ def edited_quota(edit: Edit, before: Request) -> Quota:
 class QuotaEditor(Editor[Request]):
     def candidate_edits(self, app: Request, nodes: Nodes) -> Iterator[list[Edit]]:
         for quota in app.quotas:
-            if quota.raisable and quota_room(quota, app.charges) < app.waiting:
+            if quota.raisable and (quota_room(quota, app.charges) < app.waiting or quota.held):
                 yield [Edit(self, "quota", quota.name, None, Severity.PERMISSION)]
 
     def apply(self, app: Request, edit: Edit) -> Request:

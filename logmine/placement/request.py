@@ -31,6 +31,8 @@ class Quota(Struct, frozen=True):
     file: str = ""
     # What each old instance of a rollout gives back when it stops.
     returned: Mapping[str, float] = field(default_factory=dict)
+    # What each of the app's pending instances holds. `free` counts that as given back.
+    held: Mapping[str, float] = field(default_factory=dict)
 
 
 class Restart(Struct, frozen=True):

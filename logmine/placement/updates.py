@@ -50,7 +50,7 @@ def _in_steps(matcher: AnyMatcher, app: App, plan: Rollout, old: list[tuple[str,
         stopped = max(min(len(old), len(old) + new - least), 0)
         matcher, old, pending = _unreserved(matcher, app, old[:stopped]), old[stopped:], pending - dropped
         if app.quotas:
-            app = replace(app, quotas=quotas_after(app, 0, stopped))
+            app = replace(app, quotas=quotas_after(app, 0, stopped, dropped))
         allowed = min(wanted, wanted + plan.surge - len(old) - pending) - new
         placement = matcher.place(app, allowed) if allowed > 0 else Placement({})
         if not (placement.total or dropped or stopped):
@@ -77,6 +77,8 @@ def roll(matcher: AnyMatcher, app: App) -> tuple[Placement, AnyMatcher]:
     """Return where the new instances land before the rollout ends or sticks, and the hosts as it leaves them."""
     plan = app.rollout or Rollout((), 0, 0, 1)
     app = replace(app, rollout=None, waiting=app.waiting + plan.kept)
+    if app.quotas and plan.old_pending:
+        app = replace(app, quotas=quotas_after(app, 0, dropped=-plan.old_pending))
     if not (app.sees_all_hosts or plan.former):
         # Two cases need no steps: all fit beside the old instances, or stopping those would free nothing of use.
         beside, freed = matcher.place(app), _unreserved(matcher, app, plan.old)

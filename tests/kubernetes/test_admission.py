@@ -29,6 +29,7 @@ def limited(cpu, limit):
 BY_CLASS = {
     "scopeSelector": {"matchExpressions": [{"scopeName": "PriorityClass", "operator": "In", "values": ["top"]}]}
 }
+RECREATE = {"strategy": {"type": "Recreate"}}
 TOP = made("PriorityClass", "top", value=100)
 
 
@@ -207,6 +208,12 @@ def test_no_fix_cuts_below_the_limit_range_or_drops_what_a_runtime_class_adds():
         ).fixes
         == []
     )
+
+
+def test_pending_pods_hold_their_share_of_a_quota_until_the_rollout_drops_them():
+    pods = [pending(spec_of("5"), name=f"web-{number}") for number in range(2)]
+    objects = *NODES, *pods, stored(spec_of("5"), 2), quota({"cpu": "10"}, {"cpu": "10"})
+    assert [fit(deployment(spec_of(), 2, **keys), *objects).apps[0].places for keys in ({}, RECREATE)] == [0, 2]
 
 
 def test_no_fix_changes_a_template_for_which_no_replica_set_could_be_made():

@@ -178,12 +178,13 @@ def test_there_is_no_patch_for_a_rule_that_the_template_lacks():
         term = {"matchExpressions": [{"key": key, "operator": "Exists"} for key in keys]}
         return {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [term]}}}
 
-    for written, injected in (
-        ({"affinity": affinity("own")}, {"affinity": affinity("own", "injected")}),
-        ({}, {"nodeSelector": {"injected": "yes"}}),
-    ):
-        data = dump(node("a", labels={"own": "1"}), deployment(spec_of(**written)), made("new", spec_of(**injected)))
-        assert fix_that_changes("constraint", fixes_of(data))["patch"] is None
+    def fixes(written, injected):
+        objects = node("a", labels={"own": "1"}), deployment(spec_of(**written)), made("new", spec_of(**injected))
+        return fixes_of(dump(*objects))
+
+    found = fixes({"affinity": affinity("own")}, {"affinity": affinity("own", "injected")})
+    assert fix_that_changes("constraint", found)["patch"] is None
+    assert fixes({}, {"nodeSelector": {"injected": "yes"}}) == []
 
 
 @pytest.mark.parametrize("context", ["staging", "it's $(a) b@c/d", ""])

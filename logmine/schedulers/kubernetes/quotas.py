@@ -98,13 +98,19 @@ def quotas_of(
     """
     quotas = []
     for name, quota in _counting(spec, namespace, objects).items():
-        back = Counter(claimed)
+        pending: Counter[str] = Counter()
         for each in held:
-            back.update(pod_charges(each) if name in _counting(each, namespace, objects) else {})
+            pending.update(pod_charges(each) if name in _counting(each, namespace, objects) else {})
         hard, used = quota.hard or {}, quota.used or {}
-        free = {key: round(most - used.get(key, 0.0) + back[key], 9) for key, most in hard.items()}
+        free = {
+            key: round(most - used.get(key, 0.0) + pending[key] + claimed.get(key, 0.0), 9)
+            for key, most in hard.items()
+        }
         returned = pod_charges(old) if old and name in _counting(old, namespace, objects) else {}
-        quotas.append(Quota(f"{PREFIX}{namespace}/{name}", reason.QUEUE_QUOTA, free, hard, returned=returned))
+        each_holds = {key: amount / len(held) for key, amount in pending.items()}
+        quotas.append(
+            Quota(f"{PREFIX}{namespace}/{name}", reason.QUEUE_QUOTA, free, hard, returned=returned, held=each_holds)
+        )
     return tuple(quotas)
 
 

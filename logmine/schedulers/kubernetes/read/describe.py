@@ -9,6 +9,7 @@ import msgspec
 
 from logmine.model.pods import Taint, Toleration
 from logmine.schedulers.kubernetes.read.objects import (
+    ClaimName,
     ContainerJson,
     KubeObject,
     Metadata,
@@ -17,6 +18,7 @@ from logmine.schedulers.kubernetes.read.objects import (
     Resources,
     Spec,
     Status,
+    Volume,
 )
 
 _FIELD = re.compile(r"([A-Za-z][\w ./-]*):(?:\s+(.*))?$")
@@ -38,14 +40,33 @@ _AFTER_NAME = (
 )
 _AFTER_CONTAINERS = (
     *("Containers", "Ephemeral Containers", "Readiness Gates", "Conditions", "Volumes", "QoS Class", "Resources"),
-    *("Overhead", "Node-Selectors", "Tolerations", "Topology Spread Constraints", "Scheduling Gates"),
+    *(
+        "Overhead",
+        "Node-Selectors",
+        "Tolerations",
+        "Topology Spread Constraints",
+        "Scheduling Gates",
+        "SchedulingGates",
+    ),
 )
 _TOP_LEVEL = {
-    *("Name", "Start Time", "IP", "IPs", "Priority Class Name", "NominatedNodeName", "Unschedulable", "Addresses"),
+    *(
+        "Name",
+        "Start Time",
+        "IP",
+        "IPs",
+        "Priority Class Name",
+        "Runtime Class Name",
+        "NominatedNodeName",
+        "Unschedulable",
+        "Addresses",
+    ),
     *("CreationTimestamp", "Lease", "System Info", "Non-terminated Pods", "Allocated resources"),
     *_AFTER_NAME,
     *_AFTER_CONTAINERS,
 }
+_CLAIM = re.compile(r"^ +ClaimName: +([a-z0-9][a-z0-9.-]*)$", re.MULTILINE)
+_GATE = re.compile(r"[a-z0-9][\w./-]*")
 _PORT = re.compile(r"(\d{1,5})/([A-Z]+)")
 
 
@@ -166,6 +187,8 @@ def described_metadata(fields: Mapping[str, list[str]]) -> Metadata:
 
 
 def described_pod(fields: Mapping[str, list[str]]) -> KubeObject:
+    of_pod = sections(fields.get("Resources", [""])[1:])
+    gates = _values(_column(fields, "Scheduling Gates") + _column(fields, "SchedulingGates"))
     spec = Spec(
         _containers(fields.get("Containers", ())),
         _containers(fields.get("Init Containers", ())),
@@ -173,6 +196,13 @@ def described_pod(fields: Mapping[str, list[str]]) -> KubeObject:
         node_name=(_first(fields, "Node") or "").partition("/")[0] or None,
         node_selector=_pairs(_column(fields, "Node-Selectors")),
         tolerations=tuple(_tolerations(_column(fields, "Tolerations"))),
+        resources=Resources(*(_amounts(of_pod.get(part, ())) for part in ("Requests", "Limits"))) if of_pod else None,
+        volumes=[
+            Volume(persistent_volume_claim=ClaimName(name))
+            for name in _CLAIM.findall("\n".join(fields.get("Volumes", ())))
+        ],
+        scheduling_gates=[Reference(name=each) for each in _GATE.findall(" ".join(gates))],
+        runtime_class_name=_first(fields, "Runtime Class Name"),
         priority=int(priority) if re.fullmatch(r"-?\d{1,10}", priority := _first(fields, "Priority") or "") else 0,
     )
     phase = (_first(fields, "Status") or "Pending").split()[0]

@@ -30,6 +30,7 @@ class Metadata(JsonPart):
     owner_references: list[Reference] | None = None
     creation_timestamp: str | None = None
     deletion_timestamp: str | None = None
+    generation: int | None = None
     resource_version: str | None = None
     next_page: str | None = field(name="continue", default=None)
 
@@ -87,7 +88,7 @@ class ClaimTemplate(JsonPart):
     spec: ClaimJson | None = None
 
 
-class _ClaimName(JsonPart):
+class ClaimName(JsonPart):
     claim_name: str = ""
 
 
@@ -95,9 +96,9 @@ class _Ephemeral(JsonPart):
     volume_claim_template: ClaimTemplate | None = None
 
 
-class _Volume(JsonPart):
+class Volume(JsonPart):
     name: str = ""
-    persistent_volume_claim: _ClaimName | None = None
+    persistent_volume_claim: ClaimName | None = None
     ephemeral: _Ephemeral | None = None
 
 
@@ -134,7 +135,7 @@ class Spec(JsonPart):
     priority: int | None = None
     priority_class_name: str | None = None
     runtime_class_name: str | None = None
-    volumes: list[_Volume] | None = None
+    volumes: list[Volume] | None = None
     resource_claims: list[Reference] | None = None
     service_account_name: str | None = None
     service_account: str | None = None

@@ -17,7 +17,7 @@ ROW_START = re.compile(rf"\W*(?:(?:\S+\s+)?(?:{_AGE})(?:\s*\(x[^)]*\))?\s+)?(?:W
 _OF_DESCRIBE = re.compile(rf"\W*{_WHAT} {_SEEN} (?P<said>.*)")
 _OF_A_LIST = re.compile(rf"\W*(?:(?P<namespace>[a-z0-9-]+) )?{_SEEN} {_WHAT} (?P<kind>\w+)/(?P<name>\S+) (?P<said>.*)")
 # The column that names who said it, and those that `-o wide` adds behind the message.
-_SPEAKER = re.compile(r"(?:[\w./-]*(?:scheduler|controller|yunikorn|kubelet)[\w./-]*(?:, \S+)? )?")
+_SPEAKER = re.compile(r"(?:[\w./-]*(?:scheduler|controller|yunikorn|kubelet|karpenter|autoscaler)[\w./-]*(?:, \S+)? )?")
 _WIDE = re.compile(rf" (?P<over>{_AGE}) (?P<count>\d{{1,9}}) \S+\.[0-9a-f]{{12,}}(?!\S)")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "y": 365 * 86400}
 
@@ -35,6 +35,8 @@ class Row(NamedTuple):
     unknown_words: int
     # Only the message was read, and not the columns before it.
     is_bare: bool = False
+    # The column that names who said it.
+    sender: str = ""
 
 
 def _seconds(age: str | None) -> float | None:
@@ -55,7 +57,7 @@ def _row(text: str, first_line: str) -> Row | None:
     keys, start, end = match.groupdict(), match.start("said"), len(text)
     if wide := _WIDE.search(text, start):
         keys, end = keys | wide.groupdict(), wide.start()
-    start = _message_start(text, start, own)
+    column, start = start, _message_start(text, start, own)
     message = leading_message(text[start:end], max(own - start, 0))
     if not message.text:
         return None
@@ -63,7 +65,17 @@ def _row(text: str, first_line: str) -> Row | None:
     about = Reference(kind, keys["name"], keys["namespace"]) if "kind" in keys else None
     last, may_go_on = _seconds(keys["age"]), not message.is_whole and end > max(own, start + len(message.text))
     times, first = int(keys["count"] or 1), _seconds(keys["over"]) or last
-    return Row(about, keys["why"], message.text, times, first, last, may_go_on, message.unknown_words)
+    return Row(
+        about,
+        keys["why"],
+        message.text,
+        times,
+        first,
+        last,
+        may_go_on,
+        message.unknown_words,
+        sender=text[column:start],
+    )
 
 
 def _message_start(text: str, start: int, own: int) -> int:
@@ -77,7 +89,7 @@ def _message_start(text: str, start: int, own: int) -> int:
 
 def read_row(lines: Sequence[str]) -> Row | None:
     """A mail program wraps between words, and a terminal at its last column. The reading that knows most is taken."""
-    between_words = "".join(line.strip() + " " * (not line.rstrip().endswith("-")) for line in lines)
+    between_words = "".join(line.strip() if line.rstrip().endswith("-") else f"{line.strip()} " for line in lines)
     readings = [between_words, "".join(lines)] if len(lines) > 1 else [between_words]
     if len(lines) > 2 and len(lines[0]) == len(lines[1]):
         readings.reverse()

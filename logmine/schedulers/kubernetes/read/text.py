@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from logmine.errors import InputError
 from logmine.model import reasons as reason
-from logmine.model.events import Event, Placed, Queued, Rejection, Source, event_id
+from logmine.model.events import ComponentMessage, Event, Placed, Queued, Rejection, Source, event_id
 from logmine.run_report import RunReport
 from logmine.schedulers.base import ReaderState
 from logmine.schedulers.kubernetes.read.describe import (
@@ -23,6 +23,7 @@ from logmine.schedulers.kubernetes.read.describe import (
 )
 from logmine.schedulers.kubernetes.read.documents import read_kubernetes
 from logmine.schedulers.kubernetes.read.manifests import load_yaml
+from logmine.schedulers.kubernetes.read.messages import KUBELET, VOLUMES
 from logmine.schedulers.kubernetes.read.objects import Reference
 from logmine.schedulers.kubernetes.read.prefixes import DESCRIBE_COMMAND, STRAY_DUMP, STRAY_LINE, without_prefix
 from logmine.schedulers.kubernetes.read.reader import ObjectReader
@@ -196,6 +197,8 @@ class KubectlText:
 
     def _documents(self, documents: list[Any]) -> list[Event]:
         source = Source(self._source.input)
+        if any(isinstance(each, dict) and "items" in each and "kind" not in each for each in documents):
+            raise InputError("the list is cut off, since it lacks the kind that kubectl prints at its end")
         self._report.totals.documents += len(documents)
         found = (read_kubernetes(each, source, self._reader_state, self._report) for each in documents)
         return [event for events in found for event in events or ()]
@@ -214,6 +217,8 @@ class KubectlText:
             self._about = Reference("Node")
             return reader.node(*described_node(fields))
         kind = "ReplicaSet" if "Pods Status" in fields else "Deployment" if "Pod Template" in fields else "Pod"
+        if "Access Modes" in fields and "Namespace" in fields:
+            kind = "PersistentVolumeClaim"
         self._about = Reference(kind, meta.name or "", meta.namespace)
         if kind != "Pod" or "Containers" not in fields:
             return []
@@ -231,11 +236,16 @@ class KubectlText:
             return [self._report.unreadable(self._source, "what may be a rejection is cut off", own)]
         about = row.about or self._about
         # Rows that have one message are different events, unless a watch prints the same one with a higher count.
-        teller = "row" if row.times > 1 or row.about else f"row {self._source.line}"
-        events = reader.happening(about, row.why, row.said, None, row.times, teller)
+        event_key = "row" if row.times > 1 or row.about else f"row {self._source.line}"
+        events = reader.happening(about, row.why, row.said, None, row.times, event_key, row.sender)
         events = [self._with_doubts(each, row, lines[0]) if isinstance(each, Rejection) else each for each in events]
         if row.last is not None:
-            events = [replace(each, source=replace(each.source, age=row.last)) for each in events]
+            # A complaint about a pod's start is as old as the wait that it tells of.
+            is_complaint = any(
+                isinstance(each, ComponentMessage) and each.sender in (KUBELET, VOLUMES) for each in events
+            )
+            age = row.first if is_complaint and row.first else row.last
+            events = [replace(each, source=replace(each.source, age=age)) for each in events]
         events = [_with_sure_host(each, lines) if isinstance(each, Placed) else each for each in events]
         for each in [each for each in events if isinstance(each, Rejection) and row.first is not None]:
             if self._queued and not row.about:

@@ -10,6 +10,8 @@ COUNTED = re.compile(r"\d+/\d+ nodes are available")
 LONGEST_MESSAGE = 16_384
 
 _GRAMMAR = Grammar(grammar_text("kubernetes.lark"), ["words"])
+# What follows a dot inside a name. After words that are all known, only a longer domain or a path counts.
+_NAME, _DOMAIN = re.compile(r"\w[\w./-]*+(?![@=$#])"), re.compile(r"[a-z0-9-]+[./][a-z][\w./-]*+(?![@=$#:])")
 _STRING_BODY = {'"': re.compile(r'(?:[^"\\]|\\.)*'), "'": re.compile(r"(?:[^']|''|'(?=[a-z]))*")}
 
 
@@ -51,7 +53,8 @@ def _sentences(text: str, own: int, in_column: bool) -> Message:
         if token.type == "STRANGE" and not is_own:
             break
         unknown_words += token.type == "STRANGE"
-        is_in_a_name = token.end_pos < own and text[token.end_pos].isalnum()
+        # A prompt follows a full stop directly where a paste lacks its last line end.
+        is_in_a_name = token.end_pos < own and bool((_NAME if unknown_words else _DOMAIN).match(text, token.end_pos))
         is_whole = token.type == "STOP" and not is_in_a_name
         if (
             is_whole

@@ -82,8 +82,13 @@ def _progress(workload: KubeObject, wanted: int, held_back: int) -> tuple[int | 
     status = workload.status
     if status is None or (status.observed_generation is None and not status.desired_number_scheduled):
         return None, False
+    is_unseen = (workload.metadata.generation or 0) > (status.observed_generation or 0)
+    progress = workload.condition("Progressing")
+    if progress and progress.reason == "ReplicaSetCreateError":
+        # The controller has stopped there, and its counts are those of the template before.
+        return wanted, True
     if workload.kind == "Deployment":
-        return max(wanted - status.updated_replicas, 0), status.replicas > status.updated_replicas
+        return max(wanted - status.updated_replicas, 0), is_unseen or status.replicas > status.updated_replicas
     if workload.kind == "DaemonSet":
         wanted, made = status.desired_number_scheduled, status.current_number_scheduled
         return max(wanted - made, 0), status.updated_number_scheduled < made - held_back

@@ -114,7 +114,8 @@ def _follow_ups(app: PodApp, patch: Patch, target: Target, where: str) -> Iterat
         yield f"kubectl rollout resume {patch.target} {where}"
     is_left_alone = app.kind in ("statefulset", "replicaset") or app.workload.updates_on_delete
     if is_left_alone and (pods := sorted(filter(_NAME.fullmatch, target.pending_pods))):
-        yield f"kubectl delete pod {' '.join(pods)} {where}"
+        # Otherwise kubectl can wait for ever for a pod whose name has come back.
+        yield f"kubectl delete pod {' '.join(pods)} {where} --wait=false"
 
 
 def _remarks(app: PodApp, patch: Patch | None, target: Target) -> Iterator[str]:

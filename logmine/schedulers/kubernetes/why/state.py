@@ -37,7 +37,7 @@ from logmine.schedulers.kubernetes.why.nodes import Nodes
 from logmine.schedulers.kubernetes.why.patches import Target, kubernetes_fix, with_commands
 from logmine.schedulers.kubernetes.why.preemption import by_preempting
 from logmine.schedulers.kubernetes.why.proposals import Proposals
-from logmine.schedulers.kubernetes.why.unstarted import Unstarted, commonest_trouble, unstarted
+from logmine.schedulers.kubernetes.why.unstarted import Unstarted, add_later_trouble, commonest_trouble, unstarted
 from logmine.schedulers.kubernetes.why.workloads import kind_of, running_app, with_quotas
 from logmine.schedulers.shared.pods import PendingPods, recency
 from logmine.schedulers.shared.state import PlacementRequest, SchedulerState, Settings
@@ -169,7 +169,11 @@ class KubernetesState(SchedulerState):
     def diagnose(self, as_of: AsOf, detail: Detail) -> Iterator[AppDiagnosis]:
         rivals, agents = list(self._waiting_apps(as_of).values()), dict[object, Agent]()
         for each in rivals:
-            yield DiagnosisBuilder(each, rivals, agents, self._contexts, as_of.now).diagnosis(as_of, detail.with_fixes)
+            entry = DiagnosisBuilder(each, rivals, agents, self._contexts, as_of.now).diagnosis(
+                as_of, detail.with_fixes
+            )
+            add_later_trouble(entry, self._inventory, self._nodes, as_of)
+            yield entry
         for name, pods, found in self._other_apps(as_of):
             evidence = found.evidence if found else pods.settled()
             if not found:
@@ -242,7 +246,7 @@ class KubernetesState(SchedulerState):
     def _running_app(self, pod: RunningPod, alike: list[tuple[str, RunningPod]], in_all: int) -> PodApp:
         definition = self._definitions.get(pod.app)
         workload = definition.manifest.workload if definition and definition.manifest else None
-        app = running_app(pod.app, pod, workload, self.nodes, in_all)
+        app = running_app(pod.app, pod, workload, self.nodes, len(alike) if pod.manifest.spec.claims else in_all)
         return with_quotas(app, [each.manifest for _, each in alike], ())
 
     def unchecked_in_a_drain(self) -> set[str]:

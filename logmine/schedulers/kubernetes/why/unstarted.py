@@ -6,6 +6,8 @@ from typing import NamedTuple
 from logmine.cluster.coverage import AsOf
 from logmine.cluster.evidence import Evidence
 from logmine.cluster.waits import Wait
+from logmine.model import reasons as reason
+from logmine.model.diagnosis import AppDiagnosis
 from logmine.model.events import ComponentMessage
 from logmine.model.time import NEVER, Instant, instant, span_between
 from logmine.model.words import counted, listed
@@ -100,3 +102,15 @@ def commonest_trouble(name: str, nodes: Nodes, as_of: AsOf) -> tuple[str, int] |
         if (manifest.trouble or has_just_crashed) and not manifest.terminating:
             troubles[manifest.trouble or "CrashLoopBackOff"] += 1
     return next(iter(troubles.most_common(1)), None)
+
+
+def add_later_trouble(entry: AppDiagnosis, inventory: Inventory, nodes: Nodes, as_of: AsOf) -> None:
+    """Say of an app with pending pods that those which have a node do not run, so that room alone may not help."""
+    name = entry.app_id or ""
+    stalled, trouble = _stalled(name, inventory, nodes, as_of), commonest_trouble(name, nodes, as_of)
+    if stalled:
+        entry.notes.append(f"Also, {stalled.evidence.stalled}.")
+    elif trouble:
+        entry.notes.append(f"Also, it has {counted(trouble[1], 'pod')} in {trouble[0]}.")
+    for fix in entry.fixes if stalled or trouble else ():
+        fix.unchecked = reason.in_order((*fix.unchecked, reason.START))

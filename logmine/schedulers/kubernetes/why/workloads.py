@@ -8,6 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from logmine.model.events import Definition, Queued
+from logmine.model.objects import ResourceQuota
 from logmine.model.pods import Manifest, PodSpec, RunningPod, Toleration, Workload
 from logmine.placement.app import Rollout
 from logmine.placement.rules import FAIL
@@ -56,8 +57,14 @@ def _ordinal(pod: RunningPod) -> int:
     return int(number) if number.isdecimal() and len(number) < 10 else -1
 
 
-def _rollout(name: str, paced: Manifest | None, replicas: int, old: OwnPods, pending: int, kept: int) -> Rollout | None:
-    if not old or (paced and paced.workload and paced.workload.updates_on_delete):
+def _rollout(
+    name: str, paced: Manifest | None, replicas: int, old: OwnPods, pending: int, kept: int, nodes: Nodes
+) -> Rollout | None:
+    # Pending pods hold no room, so they alone make a rollout only under a quota.
+    has_quota = bool(nodes.objects.named(ResourceQuota, namespace_of(name)))
+    if not (old or (pending and has_quota and kind_of(name) == "deployment")) or (
+        paced and paced.workload and paced.workload.updates_on_delete
+    ):
         return None
     if kind_of(name) == "statefulset":
         last_first = sorted(old, key=lambda pair: -_ordinal(pair[1]))
@@ -118,8 +125,8 @@ def pending_app(name: str, pods: Sequence[Queued], definition: Definition | None
         nodes,
         replicas - running,
         running=running,
-        rollout=_rollout(name, template, replicas, old, len(pending) - len(alike), 0),
-        on_change=_rollout(name, template, replicas, own, len(pending), running),
+        rollout=_rollout(name, template, replicas, old, len(pending) - len(alike), 0, nodes),
+        on_change=_rollout(name, template, replicas, own, len(pending), running, nodes),
         template=written,
     )
     app = with_quotas(app, pending, old or own)
@@ -155,8 +162,8 @@ def uncreated_app(name: str, definition: Definition, template: Manifest, nodes: 
         nodes,
         max(replicas - len(current), 1),
         running=len(current),
-        rollout=_rollout(name, template, replicas, old, 0, 0),
-        on_change=_rollout(name, template, replicas, own, 0, len(current)),
+        rollout=_rollout(name, template, replicas, old, 0, 0, nodes),
+        on_change=_rollout(name, template, replicas, own, 0, len(current), nodes),
         template=template.spec,
         ordinals=_ordinals(workload, replicas, own),
         is_to_be_made=True,
@@ -225,7 +232,7 @@ def proposed_app(
         nodes,
         waiting,
         running=len(staying),
-        rollout=_rollout(name or "", manifest, replicas, old, pending, 0),
+        rollout=_rollout(name or "", manifest, replicas, old, pending, 0, nodes),
         template=written,
         ordinals=_ordinals(workload, replicas, staying),
         is_to_be_made=True,
