@@ -11,7 +11,17 @@ from logmine.model.terms import Terms
 from logmine.model.time import clock, instant, span_between
 from logmine.model.words import amount, counted, listed
 from logmine.views import capacity_phrases, phrases
-from logmine.views.widgets import and_more, closing_lines, fix_lines, host_groups, indented, section, table, text
+from logmine.views.widgets import (
+    and_more,
+    closing_lines,
+    fix_lines,
+    host_groups,
+    indented,
+    section,
+    sentence,
+    table,
+    text,
+)
 
 _BAR = 20
 _SHOWN_FIXES = 4
@@ -72,7 +82,7 @@ def _of_app(app: AppFit, as_of: str | None, names_cluster: bool) -> Iterator[Ren
     if len(app.fixes) > _SHOWN_FIXES:
         yield indented(text(f"and {len(app.fixes) - _SHOWN_FIXES:,} more; --json has them all", "dim"))
     yield Text()
-    yield from map(text, app.notes)
+    yield from map(sentence, app.notes)
     yield text(_age_of_input(app, as_of, terms), "dim")
 
 

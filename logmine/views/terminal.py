@@ -23,6 +23,7 @@ from logmine.views.widgets import (
     fix_lines,
     host_groups,
     section,
+    sentence,
     table,
     text,
 )
@@ -151,7 +152,7 @@ def _in_brief(app: AppDiagnosis, diagnosis: Diagnosis, lines: int) -> list[Rende
         parts += section("Fixes, best first", *fix_lines(app.fixes[:1], as_of, terms, brief=True))
     notes: list[RenderableType] = []
     lines -= _height(parts) + bool(app.notes)
-    for note in map(text, app.notes):
+    for note in map(sentence, app.notes):
         if (height := _height([note])) <= lines:
             notes, lines = [*(notes or [Text()]), note], lines - height
     more_fixes = [
@@ -172,7 +173,7 @@ def _in_full(app: AppDiagnosis, diagnosis: Diagnosis) -> Iterator[RenderableType
         yield from block
     if app.notes:
         yield Text()
-        yield from map(text, app.notes)
+        yield from map(sentence, app.notes)
 
 
 def _evidence(app: AppDiagnosis) -> Iterator[Iterable[RenderableType]]:

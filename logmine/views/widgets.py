@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from rich.console import Console, RenderableType
+from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.segment import Segment
 from rich.style import Style
@@ -25,10 +25,23 @@ from logmine.views.phrases import Refused
 _MOST_HOST_ROWS = 12
 
 _SHELL_WORD = re.compile(r"""(?:-\w )?(?:'[^']*'|"[^"]*"|\S)+""")
+_DUMP_COMMAND = re.compile(r" (kubectl get \S{40,} -A -o json(?:.* \| logmine why)?) ?")
 
 
 def text(content: object, style: str = "") -> Text:
     return Text(visible(str(content)), style, overflow="fold")
+
+
+def sentence(line: str, style: str = "") -> RenderableType:
+    """Return a sentence. A long command in it gets lines of its own, so that it can be pasted."""
+    before, *rest = _DUMP_COMMAND.split(line, maxsplit=1)
+    if not rest:
+        return text(line, style)
+    command, after = rest
+    parts: list[RenderableType] = [text(before, style), *map(Unfolded, command_lines(command))]
+    if after.strip("."):
+        parts.append(text(after, style))
+    return Group(*parts)
 
 
 def table(headers: Iterable[str], rows: Iterable[Iterable[object]], numbers: Iterable[str] = ()) -> RenderableType:
@@ -53,12 +66,12 @@ def and_more(what: str) -> RenderableType:
     return indented(text(f"and {what}; --json lists them all", "dim"))
 
 
-def doubt_lines(answer: Diagnosis | Fit | Headroom | WaitReport) -> list[Text]:
-    return [text(line, "bold yellow") for line in phrases.doubts(answer)]
+def doubt_lines(answer: Diagnosis | Fit | Headroom | WaitReport) -> list[RenderableType]:
+    return [sentence(line, "bold yellow") for line in phrases.doubts(answer)]
 
 
-def closing_lines(answer: Fit | Headroom | WaitReport) -> list[Text]:
-    return [*doubt_lines(answer), *(text(note, "dim") for note in answer.notes)]
+def closing_lines(answer: Fit | Headroom | WaitReport) -> list[RenderableType]:
+    return [*doubt_lines(answer), *(sentence(note, "dim") for note in answer.notes)]
 
 
 def command_lines(command: str) -> Iterator[str]:

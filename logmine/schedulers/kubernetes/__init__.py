@@ -35,6 +35,8 @@ _LIST = re.compile(
     rb'\{\s*"(?:apiVersion": ?"[\w./]+",\s*"(?:items|kind)|kind": ?"\w*List",'
     rb'|items": ?\[\s*\{\s*"(?:apiVersion|kind))'
 )
+_TABLE = re.compile(rb"\s*(?:NAMESPACE +)?NAME +(?:READY|STATUS|DESIRED) ")
+_ADD_JSON = "this is a table of kubectl, which leaves out the causes and the amounts; add -o json to `kubectl get`"
 
 
 def _opens_text(line: str) -> bool:
@@ -64,6 +66,9 @@ class Kubernetes(Scheduler):
         r'apiVersion"?: ?"?(?:apps/|batch/)?v1(?:"?,?\r?\n|", ?"items")|Warning +FailedScheduling |\sAllocatable:\r?\n',
         "kubectl's output inside a log is not read; give it as an input of its own, with no prefix",
     )
+
+    def unsupported_format_hint(self, line: bytes) -> str | None:
+        return _ADD_JSON if _TABLE.match(line) else None
 
     def read_document(
         self, document: Any, source: Source, reader_state: ReaderState, report: RunReport

@@ -40,28 +40,12 @@ _AFTER_NAME = (
 )
 _AFTER_CONTAINERS = (
     *("Containers", "Ephemeral Containers", "Readiness Gates", "Conditions", "Volumes", "QoS Class", "Resources"),
-    *(
-        "Overhead",
-        "Node-Selectors",
-        "Tolerations",
-        "Topology Spread Constraints",
-        "Scheduling Gates",
-        "SchedulingGates",
-    ),
+    *("Overhead", "Node-Selectors", "Tolerations", "Topology Spread Constraints"),
+    *("Scheduling Gates", "SchedulingGates"),
 )
 _TOP_LEVEL = {
-    *(
-        "Name",
-        "Start Time",
-        "IP",
-        "IPs",
-        "Priority Class Name",
-        "Runtime Class Name",
-        "NominatedNodeName",
-        "Unschedulable",
-        "Addresses",
-    ),
-    *("CreationTimestamp", "Lease", "System Info", "Non-terminated Pods", "Allocated resources"),
+    *("Start Time", "IP", "IPs", "Priority Class Name", "Runtime Class Name", "NominatedNodeName", "Unschedulable"),
+    *("Addresses", "CreationTimestamp", "Lease", "System Info", "Non-terminated Pods", "Allocated resources"),
     *_AFTER_NAME,
     *_AFTER_CONTAINERS,
 }
@@ -83,7 +67,7 @@ def with_indentation(lines: list[str]) -> list[str]:
         field = _FIELD.match(line)
         name = field[1] if field else ""
         in_containers = section.endswith("Containers")
-        if name in (_AFTER_CONTAINERS if in_containers else _TOP_LEVEL):
+        if not indented or name in (_AFTER_CONTAINERS if in_containers else _TOP_LEVEL):
             section, depth = name, 0
         elif not in_containers:
             depth = len(section) + 2

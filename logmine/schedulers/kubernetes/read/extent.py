@@ -90,4 +90,5 @@ def _shared_labels(pods: list[KubeObject]) -> dict[str, str]:
         if not shared:
             break
         shared = shared & (pod.metadata.labels or {}).items()
-    return dict(sorted(shared))
+    # A controller's hash of a template is nothing to pick pods by.
+    return {key: value for key, value in sorted(shared) if not key.endswith("-hash")}

@@ -138,8 +138,7 @@ class KubectlText:
         if self._kind == "described":
             if is_break or bare.startswith("Events:") or bare.rstrip() == "{":
                 return ""
-            # A volume has a name too, below its type. That shows where a paste has lost its indentation.
-            if _DESCRIBED.match(bare) and not self._lines[-1].startswith("Type:"):
+            if _DESCRIBED.match(bare) and not self._is_inside_trimmed():
                 return "described"
             return "yaml" if bare.startswith("apiVersion: ") else None
         if _KYAML.match(line):
@@ -153,6 +152,15 @@ class KubectlText:
         if ROW_START.match(line) or (begins_another(self._lines, line) if self._kind else "nodes are" in line):
             return "row"
         return "" if not stripped or _BREAK.match(line) or _EVENTS.match(line) else None
+
+    def _is_inside_trimmed(self) -> bool:
+        """Return whether a `Name` here is a volume's or a variable's, in a description that lost its indentation."""
+        for line in reversed(self._lines):
+            if line.startswith((" ", "QoS Class:", "Node-Selectors:", "Tolerations:")) or not line.strip():
+                return False
+            if line.startswith(("Environment:", "Volumes:")):
+                return True
+        return False
 
     def flush(self, ended: bool) -> list[Event]:
         """While the input is only quiet, a row is whole and a document may not be."""
