@@ -62,7 +62,8 @@ def with_indentation(lines: list[str]) -> list[str]:
     """Indent a description again, if a chat or a web page has trimmed each of its lines."""
     if any(_indent(line) for line in lines if line.strip()):
         return lines
-    indented, section = [], ""
+    indented: list[str] = []
+    section = ""
     for line, following in zip(lines, [*lines[1:], ""], strict=True):
         field = _FIELD.match(line)
         name = field[1] if field else ""
