@@ -42,8 +42,8 @@ def check_inputs(directory: AnyPath, files: Sequence[File], prunes: bool) -> Non
         path = ObjectPath(file.path) if file.listed else Path(file.path).resolve()
         if path == directory.resolve() / path.name and (PART.fullmatch(path.name) or path.name == NAME):
             raise SettingError(f"{file.name} is in the output directory, and cannot be an input too")
-    if prunes and not files:
-        raise SettingError(f"the inputs hold no file, so --prune would empty {directory}; is the right one mounted?")
+    if prunes and not any(file.size() for file in files):
+        raise SettingError(f"the inputs hold no data, so --prune would empty {directory}; is the right one mounted?")
 
 
 def _key(job: Job) -> str:

@@ -61,6 +61,15 @@ def _most_useful(errors: list[tuple[int, str]], name: str) -> InputError:
     return InputError(f"{name}:{line}: {why}")
 
 
+def _is_reply(head: bytes) -> bool:
+    """Return whether JSON that starts like this is a scheduler's."""
+    text = head[:ENOUGH_TO_TELL].decode(errors="replace")
+    return any(
+        each.large_reader(head) or re.match(rf"[\[\s]*\{{\s*(?:{each.reply_start})", text)
+        for each in SCHEDULERS.values()
+    )
+
+
 class Splitter:
     def __init__(
         self,
@@ -186,13 +195,14 @@ class Splitter:
         """Finish the input, and report JSON that could not be used."""
         events = list(chain.from_iterable(self.release()))
         if self._scanner:
+            self._broke_in_dump |= _is_reply(self._scanner.head)
             self._scanner.close()
             self._scanner = None
             self._defer_error("the JSON is broken: it is cut off")
         events += self._blocks.flush(ended=True) if self._blocks else ()
         if self._deferred and (self._mode == "new" or (self._blocks and self._broke_in_dump)):
             error = _most_useful(self._deferred, self._name)
-            if not self._found:
+            if self._broke_in_dump or not self._found:
                 self.report.fail(error)
             elif "--field" in str(error) or (self._name.endswith(".json") and "is broken" in str(error)):
                 self.report.warn("skipped", f"{error}; skipped")
@@ -332,7 +342,7 @@ class Splitter:
             scanner.close()
             self._scanner = None
             head = scanner.head + data[:ENOUGH_TO_TELL]
-            self._broke_in_dump |= any(each.large_reader(head) for each in SCHEDULERS.values())
+            self._broke_in_dump |= _is_reply(head)
             # The line that broke it may be the next document, or a log line.
             line_start = data.rfind(b"\n", 0, broken.at) + 1
             below = 0 if isinstance(broken, TooDeep | Torn) else scanner.newlines + data.count(b"\n", 0, line_start)

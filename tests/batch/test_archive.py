@@ -68,6 +68,12 @@ def test_a_slip_loses_nothing(archived, slip, status):
     assert sorted(stored()) == archived
 
 
+def test_prune_refuses_inputs_that_are_all_empty(archived):
+    Path("empty/syslog").touch()
+    assert run("empty", "--prune", *OUT).returncode == 2
+    assert sorted(stored()) == archived
+
+
 def test_only_prune_drops_events_and_it_says_which(archived):
     Path("logs/syslog.100").unlink()
     assert f"pruned {len(IDS[0])} events of logs/syslog.100" in run("logs", *OUT, "--prune").stderr

@@ -214,3 +214,30 @@ def test_a_report_takes_its_days_from_the_time_zone(zone, days, tmp_path):
     found = report(events, "--timezone", zone, "--html", tmp_path / "page.html")
     assert (found["timezone"], {day["date"]: round(day["seconds"]) for day in found["days"]}) == (zone, days)
     assert all(f'title="{day}: ' in (tmp_path / "page.html").read_text() for day in days)
+
+
+def test_a_release_that_logs_no_shortage_is_not_said_to_make_no_offers():
+    marathon = short_of_cpus("0.9.1")
+    marathon.deploy(App("/small", cpus=0.1))
+    marathon.run(8, pause=60)
+    log = render(marathon.entries)
+    [wait] = [each for each in report(log)["waits"] if each["app_id"] == "/a"]
+    assert (why(log)[1][None, "/a"]["cause"], wait["cause"]) == ("unknown", "unknown")
+
+
+def test_a_report_tells_apart_the_short_hosts_that_a_constraint_would_let_in():
+    racks = [("n1", 4.0, "r1"), ("n2", 0.9, "r1"), ("n3", 0.5, "r2")]
+    marathon = Marathon("1.1.7", [Agent(name, cpus=cpus, attributes={"rack": rack}) for name, cpus, rack in racks])
+    marathon.start()
+    marathon.deploy(App("/a", cpus=1.0, constraints=(("rack", "CLUSTER", "r2"),)))
+    marathon.run(5, pause=60)
+    assert causes_in_why_and_report(marathon) == ("resources_and_constraint", "resources_and_constraint")
+
+
+@pytest.mark.parametrize("whole", [YUNIKORN, SAMPLES / "queue.json"])
+def test_a_reply_that_is_cut_off_fails_its_directory(whole, tmp_path):
+    (tmp_path / "a.json").write_bytes(whole.read_bytes())
+    (tmp_path / "b.json").write_bytes(whole.read_bytes()[:900])
+    done = run("why", "--json", tmp_path)
+    assert done.returncode == 1
+    assert "b.json:1: the JSON is broken" in json.loads(done.stdout)["cannot_tell"][0]

@@ -24,6 +24,7 @@ class KnownAgents:
 
     def __init__(self) -> None:
         self.last_offer_at = NEVER
+        self.has_rejections = False
         # By host: the latest rejection, the latest with a whole offer, and the latest whose offer had attributes.
         self.refusals: dict[str, Rejection] = {}
         self.offers: dict[str, Rejection] = {}
@@ -49,6 +50,7 @@ class KnownAgents:
         self._listed_hosts = self._offered_hosts = None
         self._amounts.clear()
         self.shared_hosts.clear()
+        self.has_rejections = self.has_rejections or bool(rejections)
         # Only the last with each offer can matter.
         last = {(each[1].hostname, id(each[1].offer)): each for each in sorted(rejections, key=itemgetter(0))}
         for time, event in sorted(last.values(), key=itemgetter(0)):
@@ -71,6 +73,10 @@ class KnownAgents:
         for host in [host for host, event in self.refusals.items() if NEVER < event.at < before]:
             for known in (self.refusals, self.offers, self._with_attributes, self.launches):
                 known.pop(host, None)
+
+    def hides_rejections(self, since: Instant) -> bool:
+        """Return whether offers were taken after this time, in a log that has not one rejection."""
+        return not self.has_rejections and self.last_offer_at > since
 
     def stale_before(self) -> Instant:
         """Return the time before which an offer is too old to count on."""
@@ -155,7 +161,9 @@ class KnownAgents:
     def with_list_alone(self) -> "KnownAgents":
         """Return the listed agents with no offer, to judge a past time by."""
         agents = KnownAgents()
-        agents.listed = self.listed
+        agents.listed, agents.has_rejections = self.listed, self.has_rejections
+        if not self.has_rejections:
+            agents.last_offer_at = self.last_offer_at
         return agents
 
     def take_listing(self, listing: Notice, extent: Extent) -> None:

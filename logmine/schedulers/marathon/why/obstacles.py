@@ -26,6 +26,9 @@ from logmine.schedulers.marathon.why.spread import with_assumed_spread
 from logmine.schedulers.shared.fixes import with_cluster_fixes
 
 TERMS = OFFER_TERMS._replace(scheduler="Marathon")
+_NO_REJECTIONS = (
+    "offers arrive and the log has no rejection, so this release or log level shows none, or they are for another role"
+)
 
 
 def backoff_evidence(history: QueueHistory, now: Instant) -> Evidence:
@@ -106,6 +109,8 @@ class Obstacles:
         queued = self._history.queued
         if queued and queued.in_snapshot and not self.counters:
             evidence.if_unknown = "it waits for an offer, and the queue of Marathon 1.3 or older shows none"
+        elif self._agents.hides_rejections(self._since):
+            evidence.if_unknown = _NO_REJECTIONS
         elif self.stale:
             evidence.if_unknown = "every agent that refused it has gone silent since"
         return evidence
@@ -156,6 +161,8 @@ class Obstacles:
                 self.notes.append(f"Its last rejection is {age} old; it may have been placed or stopped since.")
             return None
         if queued.in_snapshot and counters is None and not had_any:
+            return None
+        if not queued.in_snapshot and self._agents.hides_rejections(self._since):
             return None
         others = self._agents.last_offer_at
         others_had = others > quiet_from and (span_between(others, self._until) or 0) <= LONGEST_WITHOUT_OFFERS

@@ -48,6 +48,15 @@ def _kind(refusal: Rejection) -> Kind:
     return _folded(refusal.reasons), refusal.constraints, refusal.missing_ports
 
 
+def _untested_values(refusal: Rejection, fields: set[str]) -> object:
+    """Return the host's values of the fields that constraints name, if Marathon refused it before testing those."""
+    if not fields or reason.CONSTRAINT not in refusal.unchecked:
+        return None
+    if "hostname" in fields:
+        return refusal.hostname
+    return tuple([each for each in refusal.offer.attributes if each.name in fields]) if refusal.offer else None
+
+
 class RunFinder:
     """Follows one app, or the rejections of one size that name none. The latest on each host counts, as in `why`."""
 
@@ -99,8 +108,10 @@ class RunFinder:
         if not (self._open and self.newest):
             return
         by_kind = defaultdict(list)
+        rules = {rule for kind in self._hosts_by_kind for rule in kind[1]}
+        fields = {rule.field for rule in rules if not rule.counts_instances}
         for each in self.latest.values():
-            by_kind[_kind(each)].append(each)
+            by_kind[_kind(each), _untested_values(each, fields)].append(each)
         self._open.last = max(self._open.start, self.newest.at)
         self._open.samples = tuple(map(self._sample, by_kind.values()))
         self.runs.append(self._open)
