@@ -27,6 +27,7 @@ _UNORDERED = (
     "the order of {:,} lines that share their time cannot be known, so their records were left out; "
     "export the shipper's offset too, such as log.offset, or name it with --field order=PATH"
 )
+_BELOW_A_LOG = "an export that follows a plain log is not put in order; give it as an input of its own"
 
 
 class LogFeed:
@@ -50,7 +51,11 @@ class LogFeed:
         # While probing: each text, the number of lines before it, and whether the input had shown itself as a log.
         # The notices stand among them.
         self._held: list[tuple[str, int, bool] | list[Event]] = []
+        # The same lines one by one, and those of them that are entries.
+        self._held_lines: list[Entry | str] = []
         self._held_entries: list[Entry] = []
+        # Watches the entries that follow, once plain lines alone have shown the input to be oldest first.
+        self._late_probe: Probe | None = None
         self._store: ReversedText | SortedEntries | None = None
         # The readers have had some of what was kept, and not all, so no checkpoint may be saved.
         self.is_draining = False
@@ -83,7 +88,7 @@ class LogFeed:
         holds_json = is_shipped or has_json(text)
         self._has_seen_json |= holds_json
         if not (is_shipped or (holds_json and has_json_line(text))):
-            return self._take(text, [], is_log)
+            return self._take(text, None, is_log)
         events = []
         for lines in self.unwrapper.lines(text, self.line, is_shipped):
             events += self.entries(lines, is_log, text.endswith("\n"))
@@ -116,19 +121,33 @@ class LogFeed:
         notices = self.notices()
         if not lines:
             return notices
-        entries = [each for each in lines if isinstance(each, Entry)] if self._probe or self._store else []
         if isinstance(self._store, SortedEntries):
             self.count_lines(len(lines))
             with self._on_disk():
-                self._store.add([Entry(each) if isinstance(each, str) else each for each in lines if each != ""])
+                self._store.add(lines)
             return []
         text = "\n".join([each if isinstance(each, str) else each.as_line() for each in lines])
         # A record that could be unwrapped is whole, even as a last line without a newline.
         if ends or lines[-1] == "" or isinstance(lines[-1], Entry):
             text += "\n"
-        return notices + self._take(text, entries, is_log)
+        events = notices + self._take(text, lines, is_log)
+        if self._late_probe:
+            events += self._check_late_entries(self._late_probe, _entries_among(lines))
+        return events
 
-    def _take(self, text: str, entries: list[Entry], is_log: bool) -> list[Event]:
+    def _check_late_entries(self, probe: Probe, entries: list[Entry]) -> list[Event]:
+        """Warn if entries need to be put in order, when the input already streams through."""
+        if not entries:
+            return []
+        verdict = _need_sorting(entries) or probe.is_newest_first("\n".join(each.as_line() for each in entries))
+        if verdict is not None:
+            self._late_probe = None
+        if verdict:
+            self.unwrapper.incomplete("order", _BELOW_A_LOG)
+        return self.notices()
+
+    def _take(self, text: str, lines: Sequence[Entry | str] | None, is_log: bool) -> list[Event]:
+        """Read, hold or store a text. `lines` are what it was made from, unless it is plain."""
         before = self.line
         if not (self._probe or self._store):
             events = self._read(text, before, is_log)
@@ -143,20 +162,23 @@ class LogFeed:
             return []
         assert self._probe
         self._held.append((text, before, is_log))
+        self._held_lines += lines or text.split("\n")
+        entries = _entries_among(lines or ())
         self._held_entries += entries
         verdict = True if _need_sorting(self._held_entries[-len(entries) - 1 :]) else self._probe.is_newest_first(text)
         return [] if verdict is None else self._decide(verdict)
 
     def _decide(self, reorders: bool) -> list[Event]:
-        held, entries = self._held, self._held_entries
-        self._probe, self._held, self._held_entries = None, [], []
+        held, lines, entries = self._held, self._held_lines, self._held_entries
+        self._probe, self._held, self._held_lines, self._held_entries = None, [], [], []
         if not reorders:
+            self._late_probe = None if entries else Probe()
             return [event for each in held for event in (each if isinstance(each, list) else self._read(*each))]
         self.unwrapper.notices[:0] = [event for each in held if isinstance(each, list) for event in each]
         with self._on_disk():
             if any(entry.time or entry.order for entry in entries):
                 self._store = SortedEntries()
-                self._store.add(entries)
+                self._store.add(lines)
             else:
                 self._store = ReversedText()
                 for text, _, _ in (each for each in held if isinstance(each, tuple)):
@@ -216,6 +238,10 @@ class LogFeed:
             if any(contains(text, marker) for marker in each.log_markers):
                 events += each.read_log(text, Source(self._name, before), self._zone, self._documents, self._report)
         return events
+
+
+def _entries_among(lines: Sequence[Entry | str]) -> list[Entry]:
+    return [each for each in lines if isinstance(each, Entry)]
 
 
 def _need_sorting(entries: list[Entry]) -> bool:

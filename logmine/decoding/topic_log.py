@@ -44,7 +44,7 @@ def _entries(unwrapper: Unwrapper, message: Message) -> Iterator[tuple[str, Entr
     for each in unwrapper.message(text, source):
         entry = Entry(each) if isinstance(each, str) else each
         host = read_envelope(entry.message).origin.host or entry.host
-        if not host and entry.stream is None:
+        if not host and entry.stream is None and not entry.writer:
             # Nothing in the line names its writer.
             is_named = message.key and _NAMES_A_WRITER.fullmatch(message.key)
             entry.stream = message.key.decode() if message.key and is_named else f"partition-{message.partition}"

@@ -8,6 +8,7 @@ import orjson
 from stringzilla import contains
 
 from logmine.logs.shippers.entries import LOG_HEADER, Entry, EntryReader, field_advice
+from logmine.logs.shippers.paging import PageTally
 from logmine.logs.shippers.replies import Page, as_page, loki_sign
 from logmine.logs.shippers.table import Fields
 from logmine.model.events import INCOMPLETE, Event, Source, notice
@@ -45,8 +46,8 @@ class Unwrapper:
         self.notices: list[Event] = []
         self.entries = self.failures = 0
         self.advice: str | None = None
-        self._paged = self._total = self.loki_lines = 0
-        self._sign_of_more: str | None = None
+        self.loki_lines = 0
+        self._pages = PageTally()
 
     def is_surely_shipped(self, document: Any) -> bool:
         """Say whether the document holds text that looks like a log, or holds what --field names."""
@@ -92,10 +93,8 @@ class Unwrapper:
         return entry
 
     def _page(self, page: Page, source: Source) -> list[Entry]:
-        self._paged += len(page.records)
-        self._total, self._sign_of_more = max(self._total, page.total), page.sign_of_more
         entries = []
-        for number, record in enumerate(page.records, 1):
+        for number, record in self._pages.add(page):
             if entry := self.record(record, source, f"record {number}: "):
                 entry.is_from_store = page.is_from_store
                 entries.append(entry)
@@ -164,15 +163,12 @@ class Unwrapper:
 
     def note_missing_pages(self, counts_lines: bool) -> None:
         """Say so if the replies so far are less than the store has. `counts_lines` if they were all of the input."""
-        sign = self._sign_of_more
+        sign = self._pages.sign_of_missing()
         if counts_lines and not sign:
             sign = loki_sign(self.loki_lines)
-        if self._total > self._paged:
-            sign = f"it has {self._paged:,} of {self._total:,} records"
         if sign:
             self.incomplete("first page", f"this is only a part of what the store has ({sign}); export all of it")
-        self._paged = self._total = self.loki_lines = 0
-        self._sign_of_more = None
+        self._pages, self.loki_lines = PageTally(), 0
 
     def take_notices(self) -> list[Event]:
         notices, self.notices = self.notices, []

@@ -245,3 +245,57 @@ def test_jobs_an_archive_and_a_state_file_give_the_events_of_one_process(form, t
     assert ids(json_lines(run("--type", "all", tmp_path / "parts").stdout)) == ids(json_lines(alone))
     resumed = b"".join(run(*flags, "--state", tmp_path / "state").stdout for _ in range(3))
     assert ids(json_lines(resumed)) == ids(json_lines(alone))
+
+
+def pages_of(*pages):
+    return Reading("\n".join(map(json.dumps, pages)))
+
+
+@pytest.mark.parametrize("failure", [{"timed_out": True}, {"_shards": {"failed": 2}}])
+def test_a_good_page_does_not_excuse_a_failed_one(failure):
+    lines = lines_of(DUMPS)
+    first, second = (shippers.elasticsearch(each, total=len(lines)) for each in (lines[:50], lines[50:]))
+    assert "timed out" in notices(pages_of(first | failure, second), "incomplete")[0]
+
+
+@pytest.mark.parametrize("status", [{"status": "Timeout"}, {"meta": {"status": "timeout"}}])
+def test_a_search_that_did_not_finish_is_a_part(status):
+    reply = {"results": [beat(each) for each in lines_of(DUMPS)]}
+    assert not notices(pages_of(reply | {"status": "Complete"}), "incomplete")
+    assert "did not finish" in notices(pages_of(reply | status), "incomplete")[0]
+
+
+def test_a_page_that_is_given_twice_counts_once():
+    lines = lines_of(DUMPS)
+    page = shippers.elasticsearch(lines[1:], total=len(lines))
+    assert f"{len(lines) - 1:,} of {len(lines):,} records" in notices(pages_of(page, page), "incomplete")[0]
+
+
+def test_hits_that_two_pages_share_count_once():
+    hits = [{"_id": str(each.offset), "_source": beat(each)} for each in lines_of(DUMPS)]
+    first, short, rest = ({"hits": {"total": len(hits), "hits": each}} for each in (hits[:50], hits[40:-1], hits[40:]))
+    assert f"{len(hits) - 1:,} of {len(hits):,} records" in notices(pages_of(first, short), "incomplete")[0]
+    assert facts(pages_of(first, rest).events) == plain(DUMPS)
+
+
+@pytest.mark.parametrize("form", ["elasticdump", "logcli", "splunk"])
+@pytest.mark.parametrize("is_above", [True, False])
+def test_plain_lines_beside_an_export_are_read(form, is_above):
+    line = b"[2016-05-02 09:29:00,001] INFO Need to scale /other/x from 0 up to 2 instances "
+    line += b"(mesosphere.marathon.SchedulerActions:47)\n"
+    export = ship(DUMPS, form)
+    reading = Reading(line + export if is_above else export + line)
+    assert [each["app_id"] for each in reading.of("queued")].count("/other/x") == 1
+    assert facts(reading.of("rejection")) == [each for each in plain(DUMPS) if each["type"] == "rejection"]
+
+
+def test_plain_records_below_an_export_keep_their_order():
+    other = simulate("0.10.1", seed=4, rounds=2).entries
+    reading = Reading(ship(DUMPS, "elasticdump"), render(other, "bare"))
+    assert ids(reading.of("rejection")) == ids(e for e in plain(DUMPS) + plain(other) if e["type"] == "rejection")
+
+
+@pytest.mark.parametrize(("form", "warns"), [("elasticdump", True), ("logcli", True), ("filebeat", False)])
+def test_an_export_that_comes_too_late_to_be_put_in_order_is_named(form, warns):
+    reading = Reading(render(simulate("1.1.7", rounds=9).entries, "bare"), ship(ENTRIES, form))
+    assert any("not put in order" in each for each in notices(reading, "incomplete")) == warns

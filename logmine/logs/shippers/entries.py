@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from datetime import tzinfo
+from hashlib import blake2b
 from typing import Any
 
 import orjson
@@ -11,7 +12,16 @@ from msgspec import Struct
 from logmine.cache import BoundedCache
 from logmine.logs.envelopes import READ_AT, read_envelope, shipped_origin, shipped_prefix
 from logmine.logs.layouts import LOGSTASH_KEYS, logstash_record
-from logmine.logs.shippers.table import NO_FIELDS, PATHS, STORE_WRAPPERS, STRUCTURED, WRAPPERS, Fields
+from logmine.logs.shippers.table import (
+    NO_FIELDS,
+    PATHS,
+    SCHEDULER_KEYS,
+    STORE_WRAPPERS,
+    STRUCTURED,
+    WRAPPERS,
+    WRITER_PATHS,
+    Fields,
+)
 from logmine.logs.shippers.times import EARLIEST, read_time
 from logmine.model.time import SECOND
 
@@ -22,9 +32,22 @@ LOG_HEADER = re.compile(r"\[\d{4}-\d\d-\d\d \d\d:\d\d:\d\d[,.]\d{3}\] |\] \[akka
 LOG_TEXT = re.compile(rf"{LOG_HEADER.pattern}|\d nodes are available")
 
 _DEEPEST = 6
+_LONGEST_STREAM = 170
 _DOCKER_KEYS = {"log", "stream", "time", "attrs"}
 _EVENT_KEYS = {"schema", "type", "id"}
-_ROTATION = re.compile(r"[._-]\d[\d._-]*(?=(?:\.log)?$)")
+# What rotation adds to a file's name. Any other number, as in `master-1.log` or `10.0.0.1.log`, names a writer.
+_ROTATION = re.compile(
+    r"""
+    (?: [._-]20\d\d[._-]?(?:0\d|1[0-2])[._-]?[0-3]\d                    # a date,
+        (?:[T_-]\d\d(?:[.-]?\d\d){1,4})? (?:\.\d{1,3})?                 # with a time or a count
+        (?=(?:\.log)?(?:\.gz)?$)
+      | (?<=\.log)[._-]\d+ (?=(?:\.gz)?$)
+      | (?:(?<=syslog)|(?<=messages)|(?<=stdout|stderr)|(?<=\.out|\.err|\.txt)|(?<=\.json))\.\d+ (?=(?:\.gz)?$)
+    )
+    """,
+    re.VERBOSE,
+)
+_SCHEDULER_MESSAGE = re.compile(r"Unable to schedule |Successfully bound pod to node|pod \S+ is bound successfully")
 _SYSLOG_TAG = re.compile(r"(.*)\[(\d+)\]:?")
 _PLAIN_PATH = re.compile(r"[\w@.$ -]{1,100}")
 
@@ -44,6 +67,8 @@ class Entry(Struct, gc=False):
     stream: Any = None
     pid: Any = None
     namespace: Any = None
+    # The names of its pod, its container and the like.
+    writer: tuple[Any, ...] = ()
     order: int | None = None
     # The line goes on in the next entry.
     is_partial: bool = False
@@ -52,7 +77,7 @@ class Entry(Struct, gc=False):
 
     @property
     def origin(self) -> str:
-        return _ORIGINS[self.host, self.stream, self.pid, self.namespace]
+        return _ORIGINS[self.host, self.stream, self.pid, self.namespace, self.writer]
 
     def as_line(self) -> str:
         """Return the entry as one line for the framer. Newlines become `#012`, as rsyslog writes them."""
@@ -62,19 +87,23 @@ class Entry(Struct, gc=False):
         time = self.time
         if time and not self.is_exact:
             time -= time % SECOND
-        key = time, self.is_exact, self.is_partial, self.host, self.stream, self.pid, self.namespace
+        key = time, self.is_exact, self.is_partial, self.host, self.stream, self.pid, self.namespace, self.writer
         return _PREFIXES[key] + message
 
 
 def _origin(key: tuple[Any, ...]) -> str:
-    host, stream, pid, namespace = (None if each in (None, "-") else str(each) for each in key)
+    host, stream, pid, namespace = (None if each in (None, "-") else str(each) for each in key[:4])
     if host and host.startswith("/"):
         host = None
     if stream and (tagged := _SYSLOG_TAG.fullmatch(stream)):
         stream, pid = tagged[1], pid or tagged[2]
+    names = [name for name in key[4] if name != key[1]]
     # A rotated file has the same writer as the live one.
-    if stream and "/" in stream:
-        stream = _ROTATION.sub("", stream)
+    if stream and ("/" in stream or ".log" in stream):
+        stream = _ROTATION.sub("", stream).removesuffix(".gz")
+    if names or len(stream or "") > _LONGEST_STREAM:
+        # A prefix has little room, and the names only have to differ.
+        stream = blake2b(ascii((stream, names)).encode(), digest_size=8).hexdigest()
     if namespace:
         stream = f"namespace={namespace},{stream}"
     return shipped_origin(host, stream, pid)
@@ -145,6 +174,21 @@ def _first(record: Record, paths: list[_Path], kinds: tuple[type, ...] = (str, i
     return None
 
 
+def _all(record: Record, paths: list[_Path]) -> tuple[Any, ...]:
+    """Return the value of each path that has one."""
+    values = []
+    for path in paths:
+        key, below, dotted = path
+        outer = record[key]
+        # Most paths are absent, and this finds that out quickly.
+        if below and not (type(outer) is dict and (below[0] in outer or dotted in outer)):
+            continue
+        value = _first(record, [path])
+        if value is not None:
+            values.append(value)
+    return tuple(values)
+
+
 def _from_list(values: list[Any]) -> Any:
     """Read the journal's raw bytes, or the last value of a field that has several."""
     if len(values) > 1 and all(type(each) is int and 0 <= each < 256 for each in values):
@@ -172,8 +216,11 @@ class _Shape:
         self.stream, self.namespace, self.order = map(paths, ("stream", "namespace", "order"))
         self.wrappers = [key for key in WRAPPERS if key in present]
         self.is_structured = any(each <= present for each in STRUCTURED)
+        self.may_be_scheduler = present >= SCHEDULER_KEYS
         self.is_logstash = present >= LOGSTASH_KEYS
         self.is_docker = {"log", "time", "stream"} <= present <= _DOCKER_KEYS
+        # Docker's own file has nothing but its stream.
+        self.writer = [] if self.is_docker else _paths_in(keys, WRITER_PATHS)
         self.is_journal = "__REALTIME_TIMESTAMP" in present
         self.is_from_store = not present.isdisjoint(STORE_WRAPPERS)
         # Fluent Bit keeps CRI's flag under one of these.
@@ -204,10 +251,11 @@ class EntryReader:
     def read(self, record: Record, depth: int = 0) -> Entry | None:
         """Return the record's entry, or None if it has no message."""
         shape = self._shapes[tuple(record)]
-        message = _dump(record) if shape.is_structured else _first(record, shape.message, (str,), None)
+        is_structured = shape.is_structured or (shape.may_be_scheduler and _SCHEDULER_MESSAGE.match(str(record["msg"])))
+        message = _dump(record) if is_structured else _first(record, shape.message, (str,), None)
         if message is None:
             entry = self._inner(record, shape, depth)
-        elif message[:2] == '{"' and not shape.is_structured:
+        elif message[:2] == '{"' and not is_structured:
             entry = self._nested(message, depth)
         else:
             entry = Entry(message)
@@ -220,6 +268,8 @@ class EntryReader:
         if shape.stream:
             # Docker's stream is only `stdout`, and the file around it tells the containers apart.
             entry.stream = _first(record, shape.stream) if entry.stream in (None, "stdout", "stderr") else entry.stream
+        if shape.writer and not is_structured:
+            entry.writer += _all(record, shape.writer)
         if shape.pid and entry.pid is None:
             entry.pid = _first(record, shape.pid)
         if shape.namespace:

@@ -1,8 +1,8 @@
 """Finds out whether a log is newest first, and turns it round in bounded memory."""
 
 import re
-from collections.abc import Iterator
-from itertools import groupby, islice, pairwise
+from collections.abc import Iterator, Sequence
+from itertools import chain, groupby, islice, pairwise
 from tempfile import SpooledTemporaryFile
 from typing import Any
 
@@ -159,34 +159,53 @@ def _doubts(entries: list[Entry]) -> tuple[int, int]:
 
 
 class SortedEntries:
-    """Sorts entries by time and offset, in a temporary database, which SQLite moves to disk as it grows."""
+    """Sorts entries by time and offset, in a temporary database, which SQLite moves to disk as it grows.
+
+    Plain lines have no shipper's time. Those above the first entry come before all entries, and the others after them.
+    """
 
     def __init__(self) -> None:
         import sqlite3  # noqa: PLC0415
 
         self._database = sqlite3.connect("", check_same_thread=False)
         self._database.execute("create table entries (time, origin, position, line)")
+        self._database.execute("create table plain (is_below, line)")
         self._sample: list[Entry] = []
         self._time = 0
         # Lines that were left out, because their order is unknown.
         self.unordered = 0
 
-    def add(self, entries: list[Entry]) -> None:
-        self._sample += entries[: _SAMPLE_LINES - len(self._sample)]
-        rows = []
-        for entry in entries:
+    def add(self, lines: Sequence[Entry | str]) -> None:
+        rows, plain = [], []
+        for entry in lines:
+            if isinstance(entry, str):
+                if entry:
+                    plain.append((bool(self._sample), entry))
+                continue
+            if len(self._sample) < _SAMPLE_LINES:
+                self._sample.append(entry)
             # An entry without a time stays with its neighbour.
             self._time = entry.time or self._time
             rows.append((self._time, entry.origin, entry.order, entry.as_line()))
         self._database.executemany("insert into entries values (?, ?, ?, ?)", rows)
+        self._database.executemany("insert into plain values (?, ?)", plain)
 
     def blocks(self) -> Iterator[str]:
-        lines = self._lines()
+        lines = chain(self._plain_lines(is_below=False), self._lines(), self._plain_lines(is_below=True))
         try:
             while block := list(islice(lines, _LINES_AT_ONCE)):
                 yield "\n".join(block) + "\n"
         finally:
             self._database.close()
+
+    def _plain_lines(self, is_below: bool) -> Iterator[str]:
+        query = "select line from plain where is_below = ? order by rowid"
+        sample = self._database.execute(f"{query} limit {_SAMPLE_LINES}", [is_below])
+        probe = Probe()
+        verdict = probe.is_newest_first("\n".join(line for (line,) in sample))
+        if verdict or (verdict is None and probe.best_guess()):
+            query += " desc"
+        yield from (line for (line,) in self._database.execute(query, [is_below]))
 
     def _is_sample_newest_first(self) -> bool:
         steps = _Steps()

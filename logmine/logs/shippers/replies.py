@@ -7,6 +7,8 @@ from logmine.logs.shippers.table import Fields
 
 # Loki does not say that a reply is cut, so one with as many lines as a usual limit may be.
 LOKI_LIMITS = (30, 100, 500, 1000, 2000, 5000, 10_000)
+# The statuses of a query of CloudWatch Logs Insights that has not given all of its results.
+_UNFINISHED = ("Scheduled", "Running", "Failed", "Cancelled", "Timeout")
 
 
 class Page(NamedTuple):
@@ -16,6 +18,8 @@ class Page(NamedTuple):
     # What shows that the store has more than it gave.
     sign_of_more: str | None = None
     is_from_store: bool = True
+    # Why records are missing that no further page will bring.
+    failure: str | None = None
 
 
 def _at(value: Any, *keys: str) -> Any:
@@ -36,12 +40,11 @@ def _elasticsearch(reply: dict[str, Any]) -> Page | None:
     hits, total = _at(reply, "hits", "hits"), _at(reply, "hits", "total")
     if not isinstance(hits, list):
         return None
-    sign = None
+    sign = "hits.total is only a lower bound" if _at(total, "relation") == "gte" else None
+    failure = None
     if reply.get("timed_out") is True or _at(reply, "_shards", "failed"):
-        sign = "the search timed out, or failed on some shards"
-    elif _at(total, "relation") == "gte":
-        sign = "hits.total is only a lower bound"
-    return Page(hits, _count(total) or _count(_at(total, "value")), sign)
+        failure = "the search timed out, or failed on some shards"
+    return Page(hits, _count(total) or _count(_at(total, "value")), sign, failure=failure)
 
 
 def loki_sign(count: int) -> str | None:
@@ -107,7 +110,9 @@ def _list_under(key: str) -> Callable[[dict[str, Any]], Page | None]:
             token = "meta.page.after"
         total = _at(reply, "statistics", "recordsMatched") or reply.get("total_results")
         records = list(map(_insights_row, reply[key]))
-        return Page(records, _count(total), token and f"it has a {token}")
+        is_unfinished = reply.get("status") in _UNFINISHED or _at(reply, "meta", "status") == "timeout"
+        failure = "the search did not finish" if is_unfinished else None
+        return Page(records, _count(total), token and f"it has a {token}", failure=failure)
 
     return read
 

@@ -129,8 +129,6 @@ PATHS = {
         "labels.filename",  # Loki
         "labels.unit",  # Loki
         "labels.job",  # Loki
-        "kubernetes.pod_name",  # Fluent Bit
-        "container_name",  # Docker's log drivers
         "logName",  # Cloud Logging
         "service",  # Datadog
         "source",  # Splunk, Filebeat before 7
@@ -140,14 +138,40 @@ PATHS = {
     "namespace": ("labels.namespace",),  # Loki
 }
 
+# Loki's labels that name a writer. Others, such as `level` or `trace_id`, can differ between the lines of one record.
+_WRITER_LABELS = (
+    *("cluster", "env", "environment", "region", "datacenter", "node", "node_name", "nodename", "instance", "ip"),
+    *("pod", "pod_name", "container", "container_name", "container_id", "compose_service", "stream"),
+    *("job", "unit", "app", "service", "service_name", "syslog_identifier", "pid"),
+    *("host_name", "service_instance_id", "k8s_cluster_name", "k8s_namespace_name", "k8s_node_name"),
+    *("k8s_pod_name", "k8s_container_name", "kubernetes_pod_name", "kubernetes_container_name"),
+)
+# Lines that differ in any of these have different writers. Here every row that a record has counts.
+WRITER_PATHS = (
+    *(f"labels.{name}" for name in _WRITER_LABELS),
+    *("kubernetes.namespace_name", "kubernetes.pod_name", "kubernetes.container_name"),  # Fluent Bit, Fluentd
+    *("kubernetes.namespace", "kubernetes.pod.name", "kubernetes.container.name"),  # Filebeat
+    "kubernetes.pod_namespace",  # Vector
+    *("k8s.namespace.name", "k8s.pod.name", "k8s.container.name", "service.instance.id"),  # OpenTelemetry
+    *("resource.labels.namespace_name", "resource.labels.pod_name", "resource.labels.container_name"),  # Cloud Logging
+    *("PodNamespace", "PodName", "ContainerName"),  # Azure Monitor
+    *("pod", "pod_name", "container"),  # Grafana's CSV, Datadog, Graylog
+    "container.name",  # Filebeat, OpenTelemetry
+    "container_name",  # Docker's log drivers, Vector
+    "_container_name",  # Docker's GELF driver
+    "CONTAINER_NAME",  # Docker's journald driver
+    "stream",  # a container's stdout or stderr
+)
+
 # A record with one of these sets of keys is itself what a scheduler wrote, and is passed on whole, as JSON.
 STRUCTURED = (
     frozenset({"involvedObject", "reason"}),  # a Kubernetes Event
     frozenset({"regarding", "reason"}),  # a Kubernetes Event of events.k8s.io
     frozenset({"k8s.event.reason"}),  # OpenTelemetry's k8s_events receiver
     frozenset({"kind", "name", "reason", "msg"}),  # Grafana Alloy's Kubernetes Events
-    frozenset({"ts", "msg", "pod"}),  # kube-scheduler's JSON log
 )
+# Those of kube-scheduler's JSON log. A shipper can use the same, so there the message decides.
+SCHEDULER_KEYS = frozenset({"ts", "msg", "pod"})
 
 
 class Fields(NamedTuple):
