@@ -19,6 +19,7 @@ from logmine.decoding.documents import (
     read_event,
     unexpected_shapes,
 )
+from logmine.decoding.json_errors import JsonErrors
 from logmine.decoding.log_feed import LogFeed
 from logmine.decoding.scanner import OPENING, Broken, DocumentScanner, TooDeep, TooLarge, Torn
 from logmine.decoding.sniffing import (
@@ -48,26 +49,9 @@ from logmine.schedulers.registry import SCHEDULERS
 _LONGEST_PREAMBLE = 1_000
 # So is one that has more lines of a Go program's log than a command's warnings come to.
 _MOST_GO_LINES = 12
-# So many documents in a row, with a log in one of their fields, are a shipper's.
-_MOST_UNKNOWN_RECORDS = 20
 # The header of a CSV file can stand below a title.
 _LONGEST_TITLE = 10
 _LINE = re.compile(rb"[^\r\n]*+(?:\n|\r\n|\r(?=[^\n]))")
-
-
-def _most_useful(errors: list[tuple[int, str]], name: str) -> InputError:
-    """Return the first error, or a later one that can name a remedy."""
-    line, why = next((each for each in errors if "--field" in each[1]), errors[0])
-    return InputError(f"{name}:{line}: {why}")
-
-
-def _is_reply(head: bytes) -> bool:
-    """Return whether JSON that starts like this is a scheduler's."""
-    text = head[:ENOUGH_TO_TELL].decode(errors="replace")
-    return any(
-        each.large_reader(head) or re.match(rf"[\[\s]*\{{\s*(?:{each.reply_start})", text)
-        for each in SCHEDULERS.values()
-    )
 
 
 class Splitter:
@@ -118,11 +102,11 @@ class Splitter:
         """Begin an input. One that was `found` lay in a directory or an archive, and may be nothing of ours."""
         self._log.next_input(self._line)
         self.resume(name, ReadPosition(offset))
-        self._found = found
+        self._errors.is_found = found
 
     def resume(self, name: str, position: ReadPosition) -> None:
         self._name, self._start = name, position
-        self._found, self._failures_before = False, self.report.totals.failed_inputs
+        self._failures_before = self.report.totals.failed_inputs
         self._fed, self._mode, self._header = position.offset, position.mode, position.header
         self._unwrapper = Unwrapper(name, self._entry_reader, self._fields, self.report)
         probes = position.mode == "new"
@@ -136,10 +120,7 @@ class Splitter:
         self._undecided = b""
         self._in_prose = position.skipping
         self._scanner: DocumentScanner | None = None
-        # The line of each document that could not be used, and why.
-        self._deferred: list[tuple[int, str]] = []
-        # What is read as text below a broken dump is the rest of that dump, and does not excuse it.
-        self._broke_in_dump = False
+        self._errors = JsonErrors(self._unwrapper)
         # After a broken document, its inner objects must not pass for documents.
         self._deepest_opening = ENOUGH_TO_TELL
         self._opening = self._go_lines = 0
@@ -195,18 +176,12 @@ class Splitter:
         """Finish the input, and report JSON that could not be used."""
         events = list(chain.from_iterable(self.release()))
         if self._scanner:
-            self._broke_in_dump |= _is_reply(self._scanner.head)
+            self._errors.note_broken(self._scanner.head)
             self._scanner.close()
             self._scanner = None
             self._defer_error("the JSON is broken: it is cut off")
         events += self._blocks.flush(ended=True) if self._blocks else ()
-        if self._deferred and (self._mode == "new" or (self._blocks and self._broke_in_dump)):
-            error = _most_useful(self._deferred, self._name)
-            if self._broke_in_dump or not self._found:
-                self.report.fail(error)
-            elif "--field" in str(error) or (self._name.endswith(".json") and "is broken" in str(error)):
-                self.report.warn("skipped", f"{error}; skipped")
-        self._deferred.clear()
+        self._errors.report_at_end(is_undecided=self._mode == "new", is_text_output=bool(self._blocks))
         if self._unwrapper.failures and not (self._unwrapper.entries or self._start.offset):
             self.report.fail(InputError(f"{self._name}: none of its records could be read"))
         totals = self.report.totals
@@ -305,7 +280,7 @@ class Splitter:
         elif LOG_LINE.search(line, 0, ENOUGH_TO_TELL):
             check_not_csv(self._header, text, self._name)
             self._mode = "log"
-        elif self._mode == "new" and is_long and not self._deferred:
+        elif self._mode == "new" and is_long and not self._errors.deferred:
             self._mode = "log"
         for each in SCHEDULERS.values() if self._mode in ("new", "documents") else ():
             if blocks := each.text_reader(line.replace("\u00a0".encode(), b" "), self._documents, self.report):
@@ -324,9 +299,7 @@ class Splitter:
     def _begin_shipped(self, mode: str) -> None:
         """Settle the input as a shipper's. The JSON that could not be used so far was its first records."""
         self._mode = mode
-        for line, why in self._deferred:
-            self._unwrapper.fail(Source(self._name, line), why)
-        self._deferred.clear()
+        self._errors.report_as_records()
 
     def _scan(self, scanner: DocumentScanner, data: bytes, events: list[Event]) -> int:
         """Give `data` to the open document, and say how much of it was used."""
@@ -341,8 +314,7 @@ class Splitter:
         except Broken as broken:
             scanner.close()
             self._scanner = None
-            head = scanner.head + data[:ENOUGH_TO_TELL]
-            self._broke_in_dump |= _is_reply(head)
+            self._errors.note_broken(scanner.head + data[:ENOUGH_TO_TELL])
             # The line that broke it may be the next document, or a log line.
             line_start = data.rfind(b"\n", 0, broken.at) + 1
             below = 0 if isinstance(broken, TooDeep | Torn) else scanner.newlines + data.count(b"\n", 0, line_start)
@@ -378,9 +350,7 @@ class Splitter:
             advice = field_advice(document)
             raise InputError(f"the JSON is of an unknown kind; {advice}") if advice else error from None
         self._mode = "events" if one_line and is_event(document) else "documents"
-        if self._deferred:
-            self.report.fail(_most_useful(self._deferred, self._name))
-            self._deferred.clear()
+        self._errors.report_as_documents()
         return self._feed.release_all() + events
 
     def _shipped(self, document: object, raw: bytes) -> list[Event]:
@@ -402,15 +372,4 @@ class Splitter:
         return self._feed.release_all() + events
 
     def _defer_error(self, why: str, now: bool = False, below: int = 0) -> None:
-        """Keep an error until the input has shown what it is, since JSON above a log is only part of a paste."""
-        line = self._line - self._added_lines + below + 1
-        if self._mode == "documents" and self._unwrapper.entries and not now:
-            self._unwrapper.fail(Source(self._name, line), why)
-        elif (now and not self._found) or self._mode == "documents":
-            self.report.fail(InputError(f"{self._name}:{line}: {why}"))
-        elif len(self._deferred) < _LONGEST_PREAMBLE:
-            self._deferred.append((line, why))
-            # A followed input has no end at which to say this, and its checkpoint must not move on.
-            if "--field" in why and len(self._deferred) >= _MOST_UNKNOWN_RECORDS and self._mode == "new":
-                self._deferred.clear()
-                raise Unsupported(f"{self._name}:{line}: {why}")
+        self._errors.add(self._line - self._added_lines + below + 1, why, self._mode, now)
