@@ -142,6 +142,10 @@ def _drained(
         each.name for each in state.running_workloads() if named.apps and named.has_app(each.name)
     }
     drain = Drain(state, lost, asked)
+    refusals = dict.fromkeys(each.protected for each in drain.mover.workloads(drain.lost) if not each.is_local)
+    fit.cannot_tell += [f"the drain would not finish, since {why}" for why in refusals if why]
+    if reason.DISRUPTION_BUDGET in state.unchecked_in_a_drain():
+        fit.cannot_tell.append(f"a disruption budget may stop the drain; {state.advice(reason.DISRUPTION_BUDGET)}")
     state.drain(drain.lost)
     if moved := sum(each.places for each in drain.moves):
         others = counted(moved, drain.moves[0].app.terms.instance)

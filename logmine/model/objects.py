@@ -95,6 +95,12 @@ class PodDisruptionBudget(Facts, frozen=True):
     always_evicts_unhealthy: bool = False
 
 
+class HorizontalPodAutoscaler(Facts, frozen=True):
+    # As `Deployment/web`.
+    target: str = ""
+    min_replicas: int = 1
+
+
 class Pod(Facts, frozen=True):
     """A pod whose size, labels or health has changed since its `queued` or `placed` event."""
 
@@ -119,6 +125,7 @@ AnyFacts = (
     | StorageClass
     | CSINode
     | PodDisruptionBudget
+    | HorizontalPodAutoscaler
     | Pod
     | UnknownWorkload
 )

@@ -177,6 +177,10 @@ class Workload(Part, frozen=True):
     # Of a stateful set.
     first_ordinal: int = 0
     claim_templates: tuple[ClaimSpec, ...] = ()
+    # The `controller-revision-hash` of the pods that have its present template.
+    update_revision: str | None = None
+    # The `matchLabels` of its selector.
+    selector: dict[str, str] | None = None
     # Its template names a node, so that its pods pass the scheduler by.
     names_node: bool = False
     # For each level of Pod Security that it does not meet, one thing that the level forbids.

@@ -1,6 +1,6 @@
 """What the API server adds to a pod as it is made, and why it would refuse one."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -9,14 +9,15 @@ from logmine.model.objects import (
     Limit,
     LimitRange,
     Namespace,
+    PersistentVolumeClaim,
     PriorityClass,
     ResourceQuota,
     RuntimeClass,
     ServiceAccount,
 )
-from logmine.model.pods import PodContainer, PodSpec, Workload
+from logmine.model.pods import ClaimSpec, PodContainer, PodSpec, Workload
 from logmine.schedulers.kubernetes.objects import ClusterObjects
-from logmine.schedulers.kubernetes.quotas import unspecified_resources
+from logmine.schedulers.kubernetes.quotas import claim_charges, exceeded_quotas, unspecified_resources
 from logmine.schedulers.shared.quantities import POD_NAMES, quantity
 
 _ENFORCED_LEVEL = "pod-security.kubernetes.io/enforce"
@@ -147,9 +148,22 @@ def refusals(spec: PodSpec, workload: Workload, namespace: str, objects: Cluster
     level = (own.labels or {}).get(_ENFORCED_LEVEL, "")
     if forbidden := (workload.forbidden or {}).get(level):
         yield f"the namespace {namespace} enforces {level} Pod Security, which forbids {forbidden}"
+    yield from _of_sizes((*workload.claim_templates, *spec.ephemeral_claims), namespace, objects)
+
+
+def claim_refusals(spec: PodSpec, namespace: str, objects: ClusterObjects) -> Iterator[str]:
+    """Yield each reason why the API server would not make the claims that a pod's manifest brings along."""
+    every = objects.named(PersistentVolumeClaim, namespace).items()
+    proposed = {name: each.spec for name, each in every if (namespace, name) in objects.proposed_claims}
+    if own := [proposed[name] for name in spec.claims if name in proposed]:
+        yield from _of_sizes(own, namespace, objects)
+        yield from exceeded_quotas(claim_charges(list(proposed.values()), objects), namespace, objects)
+
+
+def _of_sizes(claims: Sequence[ClaimSpec], namespace: str, objects: ClusterObjects) -> Iterator[str]:
     for name, limit in _limits(objects, namespace, "PersistentVolumeClaim"):
         least, most = (limit.min or {}).get("storage", 0.0), (limit.max or {}).get("storage", float("inf"))
-        for claim in (*workload.claim_templates, *spec.ephemeral_claims):
+        for claim in claims:
             if not least <= claim.size <= most:
                 yield f"the LimitRange {name} does not allow a claim of {quantity('storage', claim.size)}"
 

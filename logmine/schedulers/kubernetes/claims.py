@@ -18,9 +18,9 @@ _NO_PROVISIONER = "kubernetes.io/no-provisioner"
 class Supply(NamedTuple):
     """Where a claim can get its volume. It has no field set if there is none to be had."""
 
-    # That of the volume to which it is bound.
+    # The nodes that can have the volume to which it is bound.
     bound: Where | None = None
-    # That of each free volume that it could take.
+    # The same for each free volume that it could take.
     free: tuple[Where, ...] = ()
     # Where any number of new ones can be made.
     made: Where | None = None
@@ -76,18 +76,33 @@ class Claims:
         if claim.terminating:
             return Supply(words=f"its claim {name} is being deleted")
         if claim.volume:
-            return self._of_bound(name, claim.volume)
+            return self._of_bound(name, claim.volume, claim.spec)
         if claim.selected_node:
             provisioner = objects.named(StorageClass).get(claim.spec.storage_class or "", StorageClass()).provisioner
             return self._waiting(name, f"waits for {provisioner or 'its provisioner'} to make a volume")
         return self.of_unbound(name, claim.spec, exists=(self._namespace, name) not in objects.proposed_claims)
 
-    def _of_bound(self, name: str, volume_name: str) -> Supply:
+    def is_for_one_node(self, name: str) -> bool:
+        """Return whether a claim's volume is attached to a node, and to only one at a time."""
+        modes = self.existing[name].spec.access_modes if name in self.existing else ()
+        return set(modes) == {"ReadWriteOnce"} and self.of_claim(name).driver is not None
+
+    def _of_bound(self, name: str, volume_name: str, wanted: ClaimSpec) -> Supply:
         volume = self._objects.named(PersistentVolume).get(volume_name)
         if volume is None and self._objects.knows(PersistentVolume):
             return Supply(words=f"its claim {name} names the volume {volume_name}, which does not exist")
         if volume is None:
             return ANYWHERE_PERHAPS
+        key = f"{self._namespace}/{name}"
+        if volume.claim not in (None, key):
+            return Supply(
+                words=f"its claim {name} names the volume {volume_name}, which is for the claim {volume.claim}"
+            )
+        class_name = volume.storage_class if wanted.storage_class is None else wanted.storage_class
+        if (self._namespace, name) in self._objects.proposed_claims and not _is_suitable(
+            volume, wanted, class_name, key
+        ):
+            return Supply(words=f"its claim {name} names the volume {volume_name}, which does not suit it")
         words = f"the volume of its claim {name} is {_in_words(volume.node_terms)}" if volume.node_terms else ""
         return Supply(bound=volume.node_terms, words=words, driver=volume.driver)
 

@@ -16,7 +16,11 @@ def _with(container: PodContainer, name: str, need: float) -> PodContainer:
     rounded = max(round(math.floor(need / step + 1e-6) * step, 3), least)
     limits = container.limits
     # A device's limit must equal its request, and a larger request takes its limit with it.
-    if limits and name in limits and (name == "gpus" or rounded > limits[name]):
+    if (
+        limits
+        and name in limits
+        and (name == "gpus" or rounded > max(limits[name], (container.requests or {}).get(name, 0)))
+    ):
         limits = {**limits, name: rounded}
     return replace(container, requests={**(container.requests or {}), name: rounded}, limits=limits)
 

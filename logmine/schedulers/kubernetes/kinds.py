@@ -36,7 +36,14 @@ LISTED = {
     "Event": Kind(_CORE, "events", "events"),
 }
 WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "ReplicationController", "Job", "CronJob")
-KINDS = (*list(LISTED)[:-2], "ReplicationController", "Pod", "Event")
+# These are read where the input has them, and are not asked for.
+_UNLISTED = ("ReplicationController", "HorizontalPodAutoscaler")
+_LAST = ("Pod", "Event")
+KINDS = (*(kind for kind in LISTED if kind not in _LAST), *_UNLISTED, *_LAST)
 KIND_IN_LOWER_CASE = {kind.lower(): kind for kind in KINDS}
 
 DUMP_COMMAND = f"kubectl get {','.join(each.short for each in LISTED.values())} -A -o json"
+
+
+def has_namespace(kind: str) -> bool:
+    return kind not in LISTED or LISTED[kind].has_namespace

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from logmine.model.events import ClusterObject, ComponentMessage
 from logmine.model.objects import Facts
-from logmine.schedulers.kubernetes.kinds import LISTED
+from logmine.schedulers.kubernetes.kinds import has_namespace
 
 F = TypeVar("F", bound=Facts)
 
@@ -24,8 +24,7 @@ class ClusterObjects:
     @staticmethod
     def key_of(event: ClusterObject) -> tuple[str, str | None, str]:
         kind = type(event.facts).__name__
-        has_namespace = kind in LISTED and LISTED[kind].has_namespace
-        return kind, (event.namespace or "default") if has_namespace else None, event.name
+        return kind, (event.namespace or "default") if has_namespace(kind) else None, event.name
 
     def add(self, event: ClusterObject) -> None:
         kind, namespace, name = self.key_of(event)

@@ -1,11 +1,11 @@
 """ResourceQuotas: which of them count a pod, what the pod takes of each, and the edit that raises one."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from logmine.model import reasons as reason
-from logmine.model.objects import ResourceQuota, StorageClass
+from logmine.model.objects import PersistentVolumeClaim, ResourceQuota, StorageClass
 from logmine.model.pods import ClaimSpec, Expression, PodSpec
 from logmine.model.words import listed
 from logmine.placement.edits import Edit
@@ -72,7 +72,9 @@ def _counting(spec: PodSpec, namespace: str, objects: ClusterObjects) -> dict[st
 
 def unspecified_resources(spec: PodSpec, namespace: str, objects: ClusterObjects) -> Iterator[tuple[str, str]]:
     """Yield each quota that wants an amount which some container does not set, and those amounts."""
-    for name, quota in _counting(spec, namespace, objects).items() if not (spec.requests or spec.limits) else ():
+    if spec.requests or spec.limits:
+        return
+    for name, quota in _counting(spec, namespace, objects).items():
         missing = [
             key
             for key, (part, resource) in _MUST_BE_SET.items()
@@ -102,10 +104,9 @@ def quotas_of(
         for each in held:
             pending.update(pod_charges(each) if name in _counting(each, namespace, objects) else {})
         hard, used = quota.hard or {}, quota.used or {}
-        free = {
-            key: round(most - used.get(key, 0.0) + pending[key] + claimed.get(key, 0.0), 9)
-            for key, most in hard.items()
-        }
+        free = {key: round(most - used.get(key, 0.0) + pending[key], 9) for key, most in hard.items()}
+        # A claim that exists is not admitted again, though its quota may be overdrawn.
+        free |= {key: max(free[key], 0.0) + amount for key, amount in claimed.items() if key in free}
         returned = pod_charges(old) if old and name in _counting(old, namespace, objects) else {}
         each_holds = {key: amount / len(held) for key, amount in pending.items()}
         quotas.append(
@@ -114,20 +115,34 @@ def quotas_of(
     return tuple(quotas)
 
 
+def usage(quota: ResourceQuota, pods: Sequence[PodSpec], namespace: str, objects: ClusterObjects) -> dict[str, float]:
+    """Return what these pods and the cluster's claims would use of a quota that is new."""
+    used: Counter[str] = Counter()
+    for spec in pods:
+        if all(_is_in_scope(scope, spec) for scope in quota.scopes):
+            used.update(pod_charges(spec))
+    claims = objects.named(PersistentVolumeClaim, namespace).items()
+    used.update(
+        claim_charges([each.spec for name, each in claims if (namespace, name) not in objects.proposed_claims], objects)
+    )
+    return {key: used[key] for key in quota.hard or ()}
+
+
+def exceeded_quotas(charges: Mapping[str, float], namespace: str, objects: ClusterObjects) -> Iterator[str]:
+    """Say which quota has no room for objects other than pods, which take these amounts."""
+    for name, quota in objects.named(ResourceQuota, namespace).items():
+        for key, most in (quota.hard or {}).items():
+            if not quota.scopes and key in charges and (quota.used or {}).get(key, 0) + charges[key] > most:
+                yield f"{PREFIX}{name} allows no more than {quantity(key, most)} of {key}"
+
+
 def exhausted_counts(keys: Sequence[str], namespace: str, objects: ClusterObjects) -> Iterator[str]:
     """Say which quota allows no more objects under one of these keys, such as `count/deployments.apps`."""
-    for name, quota in objects.named(ResourceQuota, namespace).items():
-        for key in keys:
-            if (
-                not quota.scopes
-                and key in (hard := quota.hard or {})
-                and (quota.used or {}).get(key, 0) + 1 > hard[key]
-            ):
-                yield f"{PREFIX}{name} allows no more than {hard[key]:g} of {key}"
+    return exceeded_quotas(dict.fromkeys(keys, 1.0), namespace, objects)
 
 
 class ResourceQuotaEditor(QuotaEditor):
-    """Its `patch` gives the quota's own."""
+    """Raises a ResourceQuota. Its patch is for the quota, and not for the workload."""
 
     def _raised(self, edit: Edit, before: Request, after: Request) -> dict[str, str]:
         return {key: quantity(key, amount) for key, amount in (self.json_values(edit, before, after)[1] or {}).items()}

@@ -16,7 +16,7 @@ from logmine.placement.rules import Outcome, Rule, RuleSet, Unverifiable
 from logmine.schedulers.kubernetes.claims import Claims, Supply, Where, allows
 from logmine.schedulers.kubernetes.filters.base import PodFilter, PodRequest
 
-_ONE_POD, _ONE_NODE = "ReadWriteOncePod", "ReadWriteOnce"
+_ONE_POD = "ReadWriteOncePod"
 
 
 class VolumeRule(Rule, frozen=True):
@@ -126,6 +126,14 @@ def _template_rules(
         yield OwnVolumes(words, bound, count, supply)
 
 
+def free_volumes_wanted(app: PodRequest) -> int:
+    """Return how many claims of one pod can only take a volume that is free now."""
+    claims = Claims(app.objects, app.namespace)
+    supplies = [rule.supply for rule in app.rules.counted if isinstance(rule, OwnVolumes) and rule.new]
+    supplies += map(claims.of_claim, app.spec.claims)
+    return sum(bool(each.free) and each.made is None for each in supplies)
+
+
 class VolumeBinding(Volumes[PodRequest], PodFilter):
     rule_types = (VolumeRule,)
 
@@ -161,13 +169,16 @@ class VolumeBinding(Volumes[PodRequest], PodFilter):
         """Yield a doubt where the scheduler places pods that may not be able to attach their volume."""
         claims = Claims(app.objects, app.namespace)
         overlaps = app.waiting + app.running > 1 or (app.rollout and app.rollout.unavailable < len(app.rollout.old))
-        for name in (each for each in app.spec.claims if each in claims.existing and overlaps):
-            supply, modes = claims.of_claim(name), claims.existing[name].spec.access_modes
-            is_exclusive = set(modes) == {_ONE_NODE} and supply.driver is not None
-            if is_exclusive or (supply.bound is None and len(set(supply.places)) + (supply.made is not None) > 1):
+        for name in (each for each in app.spec.claims if each in claims.existing):
+            if not (overlaps or any(user != app.name for _, _, user in _users(name, app.namespace, hosts))):
+                continue
+            supply = claims.of_claim(name)
+            if claims.is_for_one_node(name) or (
+                supply.bound is None and len(set(supply.places)) + (supply.made is not None) > 1
+            ):
                 yield reason.VOLUME
         # The scheduler must find one node for all of a pod's claims, and the matcher hands out each by itself.
-        if sum(isinstance(rule, OwnVolumes) and bool(rule.supply.free) for rule in app.rules.counted) > 1:
+        if free_volumes_wanted(app) > 1:
             yield reason.VOLUME
 
     def unmatched(self, app: PodRequest, nodes: Nodes) -> Iterator[str]:

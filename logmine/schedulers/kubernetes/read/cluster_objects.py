@@ -15,8 +15,15 @@ from logmine.schedulers.shared.quantities import read_quota_amount
 
 _ZONE_LABELS = ("topology.kubernetes.io/zone", "topology.kubernetes.io/region")
 _DEFAULT_CLASS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
+_DRIVERS = {
+    "aws_elastic_block_store": "ebs.csi.aws.com",
+    "azure_disk": "disk.csi.azure.com",
+    "cinder": "cinder.csi.openstack.org",
+    "gce_persistent_disk": "pd.csi.storage.gke.io",
+    "vsphere_volume": "csi.vsphere.vmware.com",
+}
 # A custom resource with one of these keys in its spec is taken to make pods.
-_SIGNS_OF_PODS = {"containers", "template", "podTemplate", "jobTemplate", "workloadRef", "replicas", "instances"}
+_SIGNS_OF_PODS = {"podTemplate", "jobTemplate", "workloadRef", "replicas", "instances"}
 
 
 class _Limit(JsonPart):
@@ -43,6 +50,7 @@ class _VolumeAffinity(JsonPart):
 
 
 class _Named(JsonPart):
+    kind: str = ""
     name: str = ""
     namespace: str = ""
     driver: str | None = None
@@ -66,6 +74,13 @@ class _Spec(ClaimJson):
     node_affinity: _VolumeAffinity | None = None
     claim_ref: _Named | None = None
     csi: _Named | None = None
+    aws_elastic_block_store: Any = None
+    azure_disk: Any = None
+    cinder: Any = None
+    gce_persistent_disk: Any = None
+    vsphere_volume: Any = None
+    scale_target_ref: _Named | None = None
+    min_replicas: int = 1
     drivers: list[_Driver] | None = None
     unhealthy_pod_eviction_policy: str | None = None
 
@@ -165,6 +180,18 @@ def _claim(whole: _Object, spec: _Spec, _: _Status) -> AnyFacts:
     )
 
 
+def _driver(spec: _Spec) -> str | None:
+    """Return the CSI driver of a volume. Kubernetes hands the older kinds of disk to such a driver too."""
+    if spec.csi:
+        return spec.csi.driver
+    return next((driver for key, driver in _DRIVERS.items() if getattr(spec, key)), None)
+
+
+def _autoscaler(_: _Object, spec: _Spec, __: _Status) -> AnyFacts:
+    target = spec.scale_target_ref or _Named()
+    return objects.HorizontalPodAutoscaler(f"{target.kind}/{target.name}", spec.min_replicas)
+
+
 def _volume(whole: _Object, spec: _Spec, status: _Status) -> AnyFacts:
     required = spec.node_affinity and spec.node_affinity.required
     terms, labels = (required and required.node_selector_terms) or (), whole.metadata.labels or {}
@@ -177,7 +204,7 @@ def _volume(whole: _Object, spec: _Spec, status: _Status) -> AnyFacts:
         is_block=spec.volume_mode == "Block",
         labels=whole.metadata.labels,
         node_terms=terms or ((NodeTerm(zones),) if zones else ()),
-        driver=spec.csi.driver if spec.csi else None,
+        driver=_driver(spec),
         claim=f"{spec.claim_ref.namespace}/{spec.claim_ref.name}" if spec.claim_ref else None,
         is_available=status.phase in (None, "Available") and not whole.metadata.deletion_timestamp,
     )
@@ -223,6 +250,7 @@ _READERS: dict[str, Callable[[_Object, _Spec, _Status], AnyFacts]] = {
     "StorageClass": _storage_class,
     "CSINode": _csi_node,
     "PodDisruptionBudget": _budget,
+    "HorizontalPodAutoscaler": _autoscaler,
 }
 OBJECT_KINDS = tuple(_READERS)
 
@@ -236,7 +264,7 @@ def facts_of(kind: str, raw: Any) -> AnyFacts:
 def unknown_workload(raw: dict[str, Any]) -> tuple[KubeObject, Any] | None:
     """Return a stand-in for an object of a kind that is not read, if it seems to make pods."""
     spec, metadata = raw.get("spec"), raw.get("metadata")
-    if not (isinstance(spec, dict) and isinstance(metadata, dict) and _makes_pods(spec, depth=3)):
+    if not (isinstance(spec, dict) and isinstance(metadata, dict) and _makes_pods(spec)):
         return None
     stand_in = KubeObject(kind="UnknownWorkload")
     stand_in.metadata.name = str(metadata.get("name", ""))
@@ -244,9 +272,13 @@ def unknown_workload(raw: dict[str, Any]) -> tuple[KubeObject, Any] | None:
     return stand_in, raw
 
 
-def _makes_pods(spec: dict[str, Any], depth: int) -> bool:
-    if depth == 3 and not _SIGNS_OF_PODS.isdisjoint(spec):
+def _makes_pods(spec: dict[str, Any]) -> bool:
+    # The template of a sealed secret or a certificate has no spec.
+    has_template = isinstance(spec.get("template"), dict) and "spec" in spec["template"]
+    return has_template or not _SIGNS_OF_PODS.isdisjoint(spec) or _has_pods_within(spec, depth=3)
+
+
+def _has_pods_within(part: dict[str, Any], depth: int) -> bool:
+    if "containers" in part or "replicas" in part:
         return True
-    if "containers" in spec or "replicas" in spec:
-        return True
-    return depth > 0 and any(_makes_pods(each, depth - 1) for each in spec.values() if isinstance(each, dict))
+    return depth > 0 and any(_has_pods_within(each, depth - 1) for each in part.values() if isinstance(each, dict))

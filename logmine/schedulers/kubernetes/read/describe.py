@@ -49,6 +49,15 @@ _TOP_LEVEL = {
     *_AFTER_NAME,
     *_AFTER_CONTAINERS,
 }
+_KIND_BY_FIELD = {
+    "Access Modes": "PersistentVolumeClaim",
+    "Update Strategy": "StatefulSet",
+    "Desired Number of Nodes Scheduled": "DaemonSet",
+    "Concurrency Policy": "CronJob",
+    "Parallelism": "Job",
+    "Pods Status": "ReplicaSet",
+    "Pod Template": "Deployment",
+}
 _CLAIM = re.compile(r"^ +ClaimName: +([a-z0-9][a-z0-9.-]*)$", re.MULTILINE)
 _GATE = re.compile(r"[a-z0-9][\w./-]*")
 _PORT = re.compile(r"(\d{1,5})/([A-Z]+)")
@@ -162,6 +171,11 @@ def _tolerations(lines: Sequence[str]) -> Iterator[Toleration]:
 
 def _first(fields: Mapping[str, list[str]], name: str) -> str | None:
     return next(iter(_values(fields.get(name, ())[:1])), None)
+
+
+def described_kind(fields: Mapping[str, list[str]]) -> str:
+    """Return the kind of a namespaced object, by the first field that tells it."""
+    return next((kind for field, kind in _KIND_BY_FIELD.items() if field in fields), "Pod")
 
 
 def described_metadata(fields: Mapping[str, list[str]]) -> Metadata:

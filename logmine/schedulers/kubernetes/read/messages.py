@@ -21,7 +21,8 @@ _CLAIM_REASONS = ("ProvisioningFailed", "ExternalProvisioning", "FailedBinding",
 _LONGEST_MESSAGE = 400
 # A failed mount goes on with its command, whose options can hold a password.
 _MOUNT_COMMAND = re.compile(r"\s*Mounting (?:command|arguments):.*", re.DOTALL)
-_PASSWORD = re.compile(r"(?i)\b(pass(?:word|wd)?|secret|token|key)=[^\s,]+")
+_PASSWORD = re.compile(r"(?i)((?:pass|pwd|secret|token|key|credential|sig)[\w-]{0,30})=[^\s,]+")
+_USER_OF_URL = re.compile(r"://[^\s/@]+@")
 # The API server quotes the value that it refuses, which can be that of `env` or an argument.
 _REFUSED_VALUE = re.compile(r"((?:\.env|\.args|\.command|annotations)\b\S*: \w+ value: ).*", re.DOTALL)
 
@@ -42,7 +43,7 @@ def sender_of(about: str, reason: str, message: str, component: str = "") -> str
 def without_secrets(message: str) -> str:
     """Return the first line of a message, cut short, without what could be a password."""
     line = _MOUNT_COMMAND.sub("", message).strip().partition("\n")[0]
-    return _PASSWORD.sub(r"\1=…", line)[:_LONGEST_MESSAGE]
+    return _USER_OF_URL.sub("://…@", _PASSWORD.sub(r"\1=…", line))[:_LONGEST_MESSAGE]
 
 
 def without_refused_value(message: str) -> str:

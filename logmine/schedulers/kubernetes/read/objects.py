@@ -1,5 +1,7 @@
 """The shapes of Kubernetes' objects. Only these fields are read, so `env`, arguments and annotations go nowhere."""
 
+from typing import Any
+
 from msgspec import Struct, field
 
 from logmine.model.pods import NodeTerm, Pace, PodTerm, Selector, Taint, Toleration
@@ -210,6 +212,12 @@ class Status(JsonPart):
     desired_number_scheduled: int = 0
     current_number_scheduled: int = 0
     updated_number_scheduled: int = 0
+    update_revision: str | None = None
+    # Of a job. A cron job's `active` is a list.
+    start_time: str | None = None
+    active: Any = None
+    succeeded: int = 0
+    failed: int = 0
 
 
 class Series(JsonPart):

@@ -29,7 +29,7 @@ from logmine.model.pods import Manifest, PodSpec
 from logmine.model.time import format_time, instant, span_between, to_nanoseconds
 from logmine.run_report import RunReport
 from logmine.schedulers.base import ReaderState, load_state
-from logmine.schedulers.kubernetes.kinds import KIND_IN_LOWER_CASE, KINDS, LISTED, WORKLOADS
+from logmine.schedulers.kubernetes.kinds import KIND_IN_LOWER_CASE, KINDS, LISTED, WORKLOADS, has_namespace
 from logmine.schedulers.kubernetes.read.cluster_objects import OBJECT_KINDS, facts_of
 from logmine.schedulers.kubernetes.read.extent import ByKind, newest_time, saved_extent
 from logmine.schedulers.kubernetes.read.messages import sender_of, without_refused_value, without_secrets
@@ -228,7 +228,7 @@ class ObjectReader:
         return [Definition(instances=0, **self._keys(name, None, *identity))]
 
     def _removed_object(self, kind: str, namespace: str, name: str, identity: object) -> Event:
-        where, keys = namespace if LISTED[kind].has_namespace else None, self._keys(None, None, kind, identity)
+        where, keys = namespace if has_namespace(kind) else None, self._keys(None, None, kind, identity)
         return ClusterObject(namespace=where, name=name, facts=getattr(facts, kind)(), removed=True, **keys)
 
     def _object(self, each: KubeObject, raw: Any) -> list[Event]:
@@ -360,7 +360,11 @@ class ObjectReader:
         about, series = event.involved_object or event.regarding or Reference(), event.series or Series()
         count = series.count or event.count or event.deprecated_count or 1
         said, event_key = event.message or event.note or "", event.metadata.uid or event.metadata.name
-        return self.happening(about, event.reason or "", said, event.last_happened(), count, event_key, event.sender())
+        why, events = event.reason or "", []
+        if why == "FailedCreate" and count > 1 and (first := event.first_timestamp or event.event_time):
+            # No pod shows when this wait began.
+            events = self.happening(about, why, said, first, 1, event_key)
+        return events + self.happening(about, why, said, event.last_happened(), count, event_key, event.sender())
 
     def happening(
         self,

@@ -45,6 +45,9 @@ def manifest_of(pod: KubeObject, spec: PodSpec, has_node: bool) -> Manifest:
     starting = None
     if has_node and status.phase == "Pending":
         starting = next((each for each in reasons if each in _STARTING), "Pending")
+        if reasons and len(reasons) == len(_containers(status)) and set(reasons) <= set(_STARTING):
+            # Until its first init container starts, the kubelet has another word for the same stage.
+            starting = "ContainerCreating"
     ready = pod.condition("Ready")
     return Manifest(
         spec,

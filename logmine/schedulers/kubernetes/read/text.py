@@ -13,6 +13,7 @@ from logmine.model.events import ComponentMessage, Event, Placed, Queued, Reject
 from logmine.run_report import RunReport
 from logmine.schedulers.base import ReaderState
 from logmine.schedulers.kubernetes.read.describe import (
+    described_kind,
     described_metadata,
     described_node,
     described_pod,
@@ -224,9 +225,7 @@ class KubectlText:
         if "Allocatable" in fields:
             self._about = Reference("Node")
             return reader.node(*described_node(fields))
-        kind = "ReplicaSet" if "Pods Status" in fields else "Deployment" if "Pod Template" in fields else "Pod"
-        if "Access Modes" in fields and "Namespace" in fields:
-            kind = "PersistentVolumeClaim"
+        kind = described_kind(fields)
         self._about = Reference(kind, meta.name or "", meta.namespace)
         if kind != "Pod" or "Containers" not in fields:
             return []

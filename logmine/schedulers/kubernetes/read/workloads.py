@@ -29,6 +29,10 @@ _DEFAULTS: dict[str, tuple[object, ...]] = {
     "periodSeconds": (10,),
     "successThreshold": (1,),
     "failureThreshold": (3,),
+    # It keeps these even if they are false or 0.
+    **dict.fromkeys(("allowPrivilegeEscalation", "privileged", "readOnlyRootFilesystem", "runAsNonRoot"), ()),
+    **dict.fromkeys(("runAsUser", "runAsGroup", "fsGroup", "automountServiceAccountToken", "enableServiceLinks"), ()),
+    **dict.fromkeys(("shareProcessNamespace", "hostUsers", "setHostnameAsFQDN", "optional", "tolerationSeconds"), ()),
 }
 
 # The label or annotation by which each marks what it manages. The one that runs the others comes first.
@@ -80,6 +84,10 @@ def _managed_by(workload: KubeObject, raw: Any) -> str | None:
 def _progress(workload: KubeObject, wanted: int, held_back: int) -> tuple[int | None, bool]:
     """Return how many pods of the newest template are not made yet, and whether older pods are still to go."""
     status = workload.status
+    if any(each and each.status == "True" for each in map(workload.condition, ("Complete", "Failed"))):
+        return 0, False
+    if workload.kind == "Job" and status and status.start_time and not status.conditions:
+        return (None if status.active or status.succeeded or status.failed else wanted), False
     if status is None or (status.observed_generation is None and not status.desired_number_scheduled):
         return None, False
     is_unseen = (workload.metadata.generation or 0) > (status.observed_generation or 0)
@@ -99,6 +107,11 @@ def _progress(workload: KubeObject, wanted: int, held_back: int) -> tuple[int | 
 def _suspended_at(workload: KubeObject) -> str | None:
     condition = workload.condition("Suspended") or workload.condition("Progressing")
     return (condition and condition.last_transition_time) or workload.metadata.creation_timestamp
+
+
+def _match_labels(spec: dict[str, Any]) -> dict[str, str] | None:
+    labels = spec["selector"].get("matchLabels") if isinstance(spec.get("selector"), dict) else None
+    return {str(key): str(value) for key, value in labels.items()} if isinstance(labels, dict) else None
 
 
 def workload_of_pod(pod: KubeObject, raw: Any) -> Workload:
@@ -144,6 +157,8 @@ def template_keys(workload: KubeObject, raw: Any) -> dict[str, Any]:
         names_node=bool(spec.template.spec.node_name),
         forbidden=forbidden_by_level(template["spec"]) or None,
         unchecked_fields=unchecked_fields(workload.kind or "", raw["spec"]),
+        update_revision=workload.status.update_revision if workload.status else None,
+        selector=_match_labels(raw["spec"]),
         managed_by=_managed_by(workload, raw),
         missing=missing,
         wanted=(workload.status.desired_number_scheduled or None) if workload.status else None,

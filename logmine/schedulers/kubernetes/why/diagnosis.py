@@ -14,6 +14,7 @@ from logmine.model.causes import WaitCause
 from logmine.model.diagnosis import Agent, AppDiagnosis, Fix, Forecast
 from logmine.model.events import Capacity, Queued, Rejection
 from logmine.model.needs import Needs
+from logmine.model.pods import PodSpec, RunningPod
 from logmine.model.time import Instant, span_between
 from logmine.model.words import listed
 from logmine.placement.app import App, NodeFailure
@@ -29,8 +30,14 @@ from logmine.schedulers.kubernetes.why.forecasts import forecast
 from logmine.schedulers.kubernetes.why.inventory import NOT_CREATED, Inventory
 from logmine.schedulers.kubernetes.why.messages import ranked_counts
 from logmine.schedulers.kubernetes.why.nodes import Nodes
-from logmine.schedulers.kubernetes.why.patches import Target
-from logmine.schedulers.kubernetes.why.workloads import kind_of, namespace_of, pending_app, uncreated_app
+from logmine.schedulers.kubernetes.why.patches import Target, deletion_fix
+from logmine.schedulers.kubernetes.why.workloads import (
+    kind_of,
+    namespace_of,
+    pending_app,
+    spec_made_anew,
+    uncreated_app,
+)
 from logmine.schedulers.shared.host_rows import judged_host
 from logmine.schedulers.shared.pods import add_messages_and_nodes, recency
 from logmine.schedulers.shared.state import PlacementRequest, QueueLimits
@@ -66,6 +73,11 @@ class WaitingApp:
             self.app = pending_app(name, self.queued, definition, nodes)
         elif self.not_created and definition and definition.manifest and not self.said:
             self.app = uncreated_app(name, definition, definition.manifest, nodes)
+        # What a stateful set would make in place of its pending pod, if that has an older template.
+        self.made_anew: PodSpec | None = None
+        if self.queued and self.app and definition:
+            pod = RunningPod(name, self.app.namespace, self.app.manifest, {}, self.queued[0].pod)
+            self.made_anew = spec_made_anew(name, pod, definition.manifest, nodes)
         if self.app and limits:
             quotas = (*self.app.quotas, *limits.quotas)
             self.app = replace(self.app, quotas=quotas, unchecked=self.app.unchecked - {reason.OTHER_SCHEDULER})
@@ -183,7 +195,12 @@ class DiagnosisBuilder:
         elif waiting.pod_names and app and app.manifest.nominated:
             self._forecast = Forecast("preempting", f"room has been made for it on {app.manifest.nominated}")
         # The scheduler's word outranks the matcher, where the matcher finds room or cannot judge.
-        if said and roomy and not (app and app.quotas and classify(replace(evidence, said=None)).quota):
+        if (
+            said
+            and roomy
+            and not (app and app.spec.gates)
+            and not (app and app.quotas and classify(replace(evidence, said=None)).quota)
+        ):
             doubt = "Either that is new, or the input lacks some pods or rules."
             self._notes.append(f"The input shows room on {listed(roomy, 3)}. {doubt}")
             self._failures = []
@@ -226,6 +243,12 @@ class DiagnosisBuilder:
         target = Target(
             self._contexts, waiting.exists, [each.pod for each in waiting.queued[: app.waiting] if each.pod]
         )
+        if waiting.made_anew:
+            self._notes.append("Its pending pod has an older template. The fixes start from the present one.")
+            app = app.with_spec(waiting.made_anew)
+            placement = self._matcher.place(app)
+            if placement.total >= app.waiting:
+                return [deletion_fix(app, self._matcher, placement, target)]
         fixes = FixFinder(app, self._matcher, waiting.nodes, rivals).fixes(target, waiting.has_definition)
         for fix in fixes if is_refused else ():
             # The matcher has not found why the pods are refused, so it cannot say that a fix ends that.

@@ -60,7 +60,7 @@ def _weight(said: ComponentMessage) -> tuple[bool, tuple[int, float]]:
     return said.reason != "ExternalProvisioning", recency(said)
 
 
-def _bound(known: dict[Any, Any]) -> None:
+def _trim(known: dict[Any, Any]) -> None:
     if len(known) > _MOST_HELD:
         del known[next(iter(known))]
 
@@ -167,11 +167,11 @@ class Inventory:
         if event.claim:
             key = event.namespace, event.claim
             self.objects.claim_messages[key] = max(event, self.objects.claim_messages.get(key, event), key=_weight)
-            _bound(self.objects.claim_messages)
+            _trim(self.objects.claim_messages)
         else:
             own = self._messages.setdefault((event.namespace, event.pod), {})
             own[event.reason] = max(event, own.get(event.reason, event), key=recency)
-            _bound(self._messages)
+            _trim(self._messages)
 
     def messages_about(self, namespace: str, name: str | None) -> list[ComponentMessage]:
         """Return what others have said of a pod, and not of an earlier one of that name, the latest first."""
@@ -205,7 +205,7 @@ class Inventory:
             self.bound[ask] = event.hostname, RunningPod(app, key[0], manifest, self._size(event), event.pod)
             if manifest.starting:
                 self.starting_since[key] = instant(event.requested_at) or event.at, event.source.age or None
-                _bound(self.starting_since)
+                _trim(self.starting_since)
             if is_known:
                 return
         if not event.source.snapshot:

@@ -54,6 +54,10 @@ class Lists:
         return self.is_complete or kind in self.kinds
 
     @property
+    def has_kubelets(self) -> bool:
+        return KUBELETS in self.kinds
+
+    @property
     def namespace(self) -> str | None:
         """That of the context through which the cluster was read."""
         return self._live.namespace if self._live else None

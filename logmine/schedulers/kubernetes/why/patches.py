@@ -8,11 +8,14 @@ import msgspec
 import orjson
 
 from logmine.model import reasons as reason
-from logmine.model.diagnosis import Fix, Patch
+from logmine.model.diagnosis import Change, Fix, Patch
 from logmine.model.objects import LimitRange
+from logmine.model.words import listed
 from logmine.placement.app import App
 from logmine.placement.edits import Severity
 from logmine.placement.filters import Filter
+from logmine.placement.matcher import Matcher
+from logmine.placement.placements import Placement
 from logmine.placement.search import FixCandidate
 from logmine.schedulers.kubernetes.app import PodApp
 from logmine.schedulers.kubernetes.filters.base import parts_of
@@ -129,6 +132,13 @@ def _remarks(app: PodApp, patch: Patch | None, target: Target) -> Iterator[str]:
         yield _OF_ANOTHER_KIND.format(kind=app.kind)
 
 
+def _is_held_back(app: PodApp, target: Target) -> bool:
+    """Return whether a stateful set's partition keeps a pending pod on its old template."""
+    workload = app.workload
+    held_back = {str(workload.first_ordinal + each) for each in range(min(workload.partition, 10_000))}
+    return app.kind == "statefulset" and any(pod.rpartition("-")[2] in held_back for pod in target.pending_pods)
+
+
 def kubernetes_fix(candidate: FixCandidate, app: App, target: Target) -> Fix:
     """Return the fix with its patch, and with its command if the workload is in the cluster."""
     fix = fix_of(candidate, app, inferred=True)
@@ -142,6 +152,9 @@ def kubernetes_fix(candidate: FixCandidate, app: App, target: Target) -> Fix:
         fix.how += "".join(f" ({each})" for each in _remarks(app, fix.patch, target))
         if cost := _cost_of_rollout(candidate, app):
             add_caution(fix, cost)
+        if _is_held_back(app, target):
+            fix.how += " (lower its partition too, or its pending pod comes back as it is)"
+            fix.unchecked, commands = reason.in_order((*fix.unchecked, reason.UPGRADE)), None
         if commands is not None and fix.patch and target.exists:
             where = f"-n {fix.patch.namespace}{context}"
             commands.append(f"kubectl patch {fix.patch.target} {where} -p {shell_json(fix.patch.body)}")
@@ -150,10 +163,30 @@ def kubernetes_fix(candidate: FixCandidate, app: App, target: Target) -> Fix:
             commands = None
     if len(own.edits) < len(candidate.edits):
         add_caution(fix, "Every workload of the namespace can then use more.")
+        if own.edits and app.kind == "deployment" and app.workload.missing:
+            add_caution(fix, "Pods of its older template can take the new room first, and hold up the rollout.")
+            fix.unchecked = reason.in_order((*fix.unchecked, reason.UPGRADE))
     is_resized = any(edit.severity == Severity.AMOUNT for edit in candidate.edits)
     if is_resized and not app.objects.knows(LimitRange):
         fix.unchecked = reason.in_order((*fix.unchecked, reason.ADMISSION))
     fix.command = " && ".join(commands) if commands else None
+    return fix
+
+
+def deletion_fix(app: PodApp, matcher: Matcher, placement: Placement, target: Target) -> Fix:
+    """Return the fix for a stateful set whose template is repaired, and whose pending pod is still the old one."""
+    pods, context = sorted(target.pending_pods), target.contexts.flag([app.name])
+    fix = Fix(
+        changes=[Change("delete_pods", pods, None)],
+        hosts=[matcher.hosts[at].name or "" for at in sorted(placement.counts)],
+        unchecked=reason.in_order(matcher.unchecked(app, placement, ())),
+        how=f"delete {listed(pods)}, which the stateful set then makes from its present template",
+        inferred=True,
+        places=app.waiting,
+        instances=app.waiting,
+    )
+    if context is not None and all(map(_NAME.fullmatch, (*pods, app.namespace))):
+        fix.command = f"kubectl delete pod {' '.join(pods)} -n {app.namespace}{context} --wait=false"
     return fix
 
 

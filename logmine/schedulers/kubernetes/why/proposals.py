@@ -6,18 +6,28 @@ from msgspec.structs import replace
 
 from logmine.model import reasons as reason
 from logmine.model.events import ClusterObject, Definition, Queued
-from logmine.model.objects import PersistentVolumeClaim, ResourceQuota
+from logmine.model.objects import HorizontalPodAutoscaler, Namespace, PersistentVolumeClaim, ResourceQuota
 from logmine.model.pods import HostPort, Manifest, PodContainer, PodSpec, Workload
 from logmine.model.words import listed
-from logmine.schedulers.kubernetes.admission import injects_sidecars, unread_kinds
+from logmine.schedulers.kubernetes.admission import claim_refusals, injects_sidecars, unread_kinds
 from logmine.schedulers.kubernetes.app import PodApp
+from logmine.schedulers.kubernetes.claims import Claims
 from logmine.schedulers.kubernetes.edits import resized
+from logmine.schedulers.kubernetes.filters.base import parts_of
+from logmine.schedulers.kubernetes.filters.volumes import free_volumes_wanted
 from logmine.schedulers.kubernetes.kinds import KIND_IN_LOWER_CASE, LISTED
-from logmine.schedulers.kubernetes.quotas import exhausted_counts
+from logmine.schedulers.kubernetes.quotas import exhausted_counts, usage
 from logmine.schedulers.kubernetes.selectors import widest
 from logmine.schedulers.kubernetes.why.inventory import Inventory
 from logmine.schedulers.kubernetes.why.nodes import Nodes
-from logmine.schedulers.kubernetes.why.workloads import as_admitted, kind_of, own_pods, proposed_app, with_quotas
+from logmine.schedulers.kubernetes.why.workloads import (
+    as_admitted,
+    kind_of,
+    own_pods,
+    proposed_app,
+    up_to_date,
+    with_quotas,
+)
 from logmine.schedulers.shared.state import PlacementRequest, Settings
 
 
@@ -41,6 +51,26 @@ def _counted_keys(name: str | None, is_new: bool, is_unchanged: bool) -> Iterato
         yield f"count/{kind.resource}.{kind.api.split('/')[2]}"
     if kind_of(name) == "deployment" and not is_unchanged:
         yield "count/replicasets.apps"
+    if kind_of(name) == "cronjob":
+        yield "count/jobs.batch"
+
+
+def _selector_refusals(app: PodApp, stored: Manifest | None) -> Iterator[str]:
+    selector, before = app.workload.selector, stored.workload.selector if stored and stored.workload else None
+    if selector and not selector.items() <= (app.manifest.labels or {}).items():
+        yield "its selector does not match the labels of its template"
+    if selector and before and selector != before and app.kind != "job":
+        yield "its selector differs from that in the cluster, and a selector cannot change"
+
+
+def _other_users(app: PodApp, nodes: Nodes) -> list[str]:
+    """Return the other workloads that hold a claim of the app which cannot be on two nodes."""
+    claims = Claims(app.objects, app.namespace)
+    exclusive = {name for name in app.spec.claims if claims.is_for_one_node(name)}
+    pods = (
+        (pod for on in nodes.pods_of.values() for _, pod in on if pod.namespace == app.namespace) if exclusive else ()
+    )
+    return sorted({pod.app for pod in pods if pod.app != app.name and exclusive.intersection(pod.manifest.spec.claims)})
 
 
 class Proposals:
@@ -54,7 +84,7 @@ class Proposals:
         # By what is unchecked, the input or the step that would settle it.
         self.advice: dict[str, str] = {}
 
-    def add_object(self, event: ClusterObject) -> None:
+    def add_object(self, event: ClusterObject, nodes: Nodes) -> None:
         """Take in an object of the manifest, as `kubectl apply` would."""
         objects = self._inventory.objects
         _, namespace, name = objects.key_of(event)
@@ -62,9 +92,19 @@ class Proposals:
             if name in objects.named(PersistentVolumeClaim, namespace):
                 return
             objects.proposed_claims.add((namespace or "", name))
-        if isinstance(event.facts, ResourceQuota) and (stored := objects.named(ResourceQuota, namespace).get(name)):
-            event = replace(event, facts=replace(event.facts, used=stored.used))
+        if isinstance(event.facts, ResourceQuota):
+            pods = [*(pod for on in nodes.pods_of.values() for _, pod in on), *self._inventory.pending_pods()]
+            specs = [pod.manifest.spec for pod in pods if pod.namespace == namespace]
+            stored = objects.named(ResourceQuota, namespace).get(name, ResourceQuota())
+            used = usage(event.facts, specs, namespace or "", objects) | (stored.used or {})
+            event = replace(event, facts=replace(event.facts, used=used))
         objects.add(event)
+
+    def _least_replicas(self, name: str | None) -> int:
+        """Return the number of pods to which an autoscaler raises a workload at once."""
+        namespace, kind, own = parts_of(name)
+        scalers = self._inventory.objects.named(HorizontalPodAutoscaler, namespace).values()
+        return max((each.min_replicas for each in scalers if each.target.lower() == f"{kind}/{own}"), default=0)
 
     def request(
         self, definition: Definition | None, live: PlacementRequest | None, settings: Settings, nodes: Nodes
@@ -86,19 +126,33 @@ class Proposals:
         if workload.lacks_replicas:
             # kubectl keeps the count that an autoscaler has set.
             replicas = stored.instances if stored else len(own) + len(pending) or 1
+        replicas = max(replicas, self._least_replicas(name))
         if settings.instances is not None:
             replicas = settings.instances
         made = replace(manifest, spec=written)
         has_namespace = manifest is not plain
         if has_namespace:
             made = as_admitted(name, made, template, own, nodes)
-        app = proposed_app(name, made, written, replicas, is_unchanged, len(pending), nodes)
+        current = up_to_date(stored, made.spec, own, pending) if is_unchanged else []
+        app = proposed_app(name, made, written, replicas, current, pending, nodes)
         imposed = (*app.imposed, *filter(None, settings.constraints), *(definition.constraints if definition else ()))
         app = self._among_the_others(replace(app, imposed=imposed, is_to_be_made=has_namespace))
         request = PlacementRequest(app, running=app.running, tasks=tuple(host for host, _ in own))
         if has_namespace:
             keys = list(_counted_keys(name, not (stored or own or pending), is_unchanged))
-            app = replace(app, refusals=tuple(exhausted_counts(keys, app.namespace, app.objects)))
+            refusals = (
+                *exhausted_counts(keys, app.namespace, app.objects),
+                *claim_refusals(app.spec, app.namespace, app.objects),
+            )
+            app = replace(app, refusals=(*_selector_refusals(app, template), *refusals))
+            if holders := _other_users(app, nodes):
+                app = replace(app, unchecked=app.unchecked | {reason.VOLUME})
+                self.advice[reason.VOLUME] = (
+                    f"{listed(holders)} has its ReadWriteOnce claim, which only one node can attach"
+                )
+            if app.kind == "statefulset" and any(each not in current for each in pending):
+                app = replace(app, unchecked=app.unchecked | {reason.UPGRADE})
+                self.advice[reason.UPGRADE] = "delete its pending pod afterwards, which a stateful set may not replace"
             app = self._with_doubts(with_quotas(app, pending, own), knows_injected=bool(own and template))
             request.notes += _notes(app, replicas, bool(stored), is_unchanged)
         request.app = app.compiled()
@@ -114,14 +168,23 @@ class Proposals:
             for term, where in terms
             if widest(term, where).include(app.namespace, app.manifest.labels)
         }
-        self._earlier.append(app)
+        self._earlier.append(app.compiled())
         every = tuple(sorted(keys.union(app.surroundings.existing_anti_affinity)))
         return replace(app, surroundings=app.surroundings._replace(existing_anti_affinity=every))
 
     def _with_doubts(self, app: PodApp, knows_injected: bool) -> PodApp:
         unchecked = set(app.unchecked)
+        namespaces = app.objects.named(Namespace)
+        if sum(map(bool, map(free_volumes_wanted, self._earlier))) > 1 and free_volumes_wanted(app):
+            unchecked.add(reason.VOLUME)
+            self.advice[reason.VOLUME] = "several workloads draw on the free volumes, so check that there are enough"
         if unread_kinds(app.spec, app.workload, app.namespace, app.objects):
             unchecked.add(reason.ADMISSION)
+        elif "default" in namespaces and app.namespace not in namespaces:
+            unchecked.add(reason.ADMISSION)
+            self.advice[reason.ADMISSION] = (
+                f"the cluster has no namespace {app.namespace}; check the name, or create it"
+            )
         elif not knows_injected and injects_sidecars(app.namespace, app.manifest.labels, app.objects):
             unchecked.add(reason.ADMISSION)
             self.advice[reason.ADMISSION] = "a mesh adds a sidecar of unknown size; give the manifest with that put in"
@@ -142,6 +205,8 @@ def _notes(app: PodApp, replicas: int, is_stored: bool, is_unchanged: bool) -> I
         yield f"It names no replicas, so the cluster's {replicas:,} stay."
     if app.running and not is_unchanged and (workload.updates_on_delete or workload.partition):
         yield f"Its update leaves {app.running:,} of its pods as they are."
+    if app.is_per_host and not (app.waiting or app.running):
+        yield "It selects and tolerates no node, so it would have no pod."
     if app.kind == "job" and is_stored and not is_unchanged:
         yield "A job's template cannot change, so the job must be deleted first."
     if app.template and app.template.amounts() != app.spec.amounts():

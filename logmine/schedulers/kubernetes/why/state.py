@@ -245,8 +245,12 @@ class KubernetesState(SchedulerState):
 
     def _running_app(self, pod: RunningPod, alike: list[tuple[str, RunningPod]], in_all: int) -> PodApp:
         definition = self._definitions.get(pod.app)
-        workload = definition.manifest.workload if definition and definition.manifest else None
-        app = running_app(pod.app, pod, workload, self.nodes, len(alike) if pod.manifest.spec.claims else in_all)
+        template = definition.manifest if definition else None
+        app = running_app(pod.app, pod, template, self.nodes, len(alike) if pod.manifest.spec.claims else in_all)
+        # An overdrawn quota has no room for a pod even once the one that it replaces is gone.
+        as_it_is = with_quotas(app, (), ())
+        if any((quota.free or {}).get(key, 0) < 0 for quota in as_it_is.quotas for key in app.charges):
+            return as_it_is
         return with_quotas(app, [each.manifest for _, each in alike], ())
 
     def unchecked_in_a_drain(self) -> set[str]:
@@ -257,7 +261,7 @@ class KubernetesState(SchedulerState):
         )
 
     def propose_object(self, event: ClusterObject) -> None:
-        self._proposals.add_object(event)
+        self._proposals.add_object(event, self.nodes)
 
     def proposal(
         self, definition: Definition | None, live: PlacementRequest | None, settings: Settings

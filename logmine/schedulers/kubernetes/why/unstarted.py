@@ -47,14 +47,14 @@ def _complaint(messages: list[ComponentMessage]) -> ComponentMessage | None:
 
 def _stalled(name: str, inventory: Inventory, nodes: Nodes, as_of: AsOf) -> Unstarted | None:
     stalled = []
+    # On a test cluster with no kubelets, every pod stays as it was bound.
+    unstarted_stages = ("ContainerCreating", "Pending") if inventory.lists.has_kubelets else ("ContainerCreating",)
     for host, pod in nodes.pods_of.get(name, ()):
         if pod.manifest.starting and not (pod.manifest.terminating or pod.manifest.trouble):
             since, age = inventory.starting_since.get((pod.namespace, pod.name), (NEVER, None))
             said = _complaint(inventory.messages_about(pod.namespace, pod.name))
-            is_late = (
-                span_between(since, as_of.now) or 0
-            ) > _LONGEST_START and pod.manifest.starting == "ContainerCreating"
-            if said or is_late:
+            is_late = (span_between(since, as_of.now) or 0) > _LONGEST_START
+            if said or (is_late and pod.manifest.starting in unstarted_stages):
                 stalled.append((since, host, said, age or (said.source.age if said else None) or None))
     if not stalled:
         return None
@@ -64,8 +64,8 @@ def _stalled(name: str, inventory: Inventory, nodes: Nodes, as_of: AsOf) -> Unst
         waits = "waits" if len(stalled) == 1 else "wait"
         words = f"{who} {waits} on {_WAITS_ON.get(said.reason, 'its sandbox')} (“{said.message.rstrip('.')}”)"
     else:
-        are = "is" if len(stalled) == 1 else "are"
-        words = f"{who} {are} still in ContainerCreating, and no event of the input says why"
+        has = "has" if len(stalled) == 1 else "have"
+        words = f"{who} {has} not got past ContainerCreating, and no event of the input says why"
     since, _, _, age = min(stalled, key=lambda each: each[0])
     return Unstarted(Evidence(state="waiting", stalled=words), _wait(since, as_of, age), len(stalled))
 

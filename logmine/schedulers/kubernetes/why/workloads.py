@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from logmine.model import reasons as reason
 from logmine.model.events import Definition, Queued
 from logmine.model.objects import ResourceQuota
 from logmine.model.pods import Manifest, PodSpec, RunningPod, Toleration, Workload
@@ -118,6 +119,11 @@ def pending_app(name: str, pods: Sequence[Queued], definition: Definition | None
     if any(pod in claim for claim in manifest.spec.claims if (pod := pods[0].pod)):
         # Each pod has volumes of its own, so what is found for this one does not hold for the next.
         app = _app(name, manifest, nodes, 1, running=0, template=written, is_one_of_many=replicas > 1)
+        if old:
+            # Once this pod runs, the update goes on to pods that are not judged here.
+            app = replace(app, unchecked=app.unchecked | {reason.UPGRADE})
+        if len(pending) > 1:
+            app = replace(app, unchecked=app.unchecked | {reason.OFFER_ORDER})
         return with_quotas(app, pending, ())
     app = _app(
         name,
@@ -171,10 +177,23 @@ def uncreated_app(name: str, definition: Definition, template: Manifest, nodes: 
     return with_quotas(app, (), old or own)
 
 
-def running_app(name: str, pod: RunningPod, workload: Workload | None, nodes: Nodes, running: int) -> PodApp:
+def spec_made_anew(name: str, pod: RunningPod, template: Manifest | None, nodes: Nodes) -> PodSpec | None:
+    """Return the spec with which a stateful set would make this pod again, if its template has changed since."""
+    workload = template.workload if template else None
+    if not (template and workload and workload.update_revision):
+        return None
+    own = (pod.manifest.labels or {}).get("controller-revision-hash")
+    if own in (None, workload.update_revision) or _ordinal(pod) < workload.first_ordinal + workload.partition:
+        return None
+    spec = as_admitted(name, template, None, (), nodes).spec
+    ordinal = f"{parts_of(name)[2]}-{_ordinal(pod)}"
+    return replace(spec, claims=(*spec.claims, *(f"{each.name}-{ordinal}" for each in workload.claim_templates)))
+
+
+def running_app(name: str, pod: RunningPod, template: Manifest | None, nodes: Nodes, running: int) -> PodApp:
     """Return the app for the pods that take this one's place."""
-    workload = replace(workload, claim_templates=()) if workload else None
-    spec = admitted(pod.manifest.spec, pod.namespace, nodes.objects)
+    workload = replace(template.workload, claim_templates=()) if template and template.workload else None
+    spec = spec_made_anew(name, pod, template, nodes) or admitted(pod.manifest.spec, pod.namespace, nodes.objects)
     manifest = replace(pod.manifest, spec=spec, terminating=False, workload=workload)
     return _app(name, manifest, nodes, 0, running=running, is_to_be_made=True)
 
@@ -204,26 +223,46 @@ def _ordinals(workload: Workload, replicas: int, staying: OwnPods) -> tuple[int,
     return tuple(each for each in range(workload.first_ordinal, workload.first_ordinal + replicas) if each not in taken)
 
 
+def up_to_date(stored: Definition | None, spec: PodSpec, own: OwnPods, pending: Sequence[Manifest]) -> list[Manifest]:
+    """Return the running and pending pods that have the stored template, whose admitted spec is `spec`."""
+    workload = (stored and stored.manifest and stored.manifest.workload) or Workload()
+    pods = [*pending, *(pod.manifest for _, pod in sorted(own, key=lambda pair: -_ordinal(pair[1])))]
+    by_revision = defaultdict(list)
+    for each in pods:
+        by_revision[_revision(each)].append(each)
+    if len(by_revision) <= 1:
+        return [] if workload.is_rolling else pods
+    updated = None
+    if stored and kind_of(stored.app_id) == "deployment" and workload.missing is not None:
+        updated = stored.instances - workload.missing
+    if updated == 0:
+        return []
+    return max(by_revision.values(), key=lambda each: (each[0].spec.amounts() == spec.amounts(), len(each) == updated))
+
+
 def proposed_app(
     name: str | None,
     manifest: Manifest,
     written: PodSpec,
     replicas: int,
-    is_unchanged: bool,
-    pending: int,
+    current: Sequence[Manifest],
+    pending: Sequence[Manifest],
     nodes: Nodes,
 ) -> PodApp:
-    """Return the app as `kubectl apply` would leave it. `manifest` has what admission adds to the `written` spec."""
+    """Return the app as `kubectl apply` would leave it.
+
+    `manifest` has what admission adds to the `written` spec. The `current` pods have that template already.
+    """
     own, workload = own_pods(name, nodes), manifest.workload or Workload()
-    if is_unchanged and own:
-        manifest = replace(manifest, labels=own[-1][1].manifest.labels)
-    else:
-        manifest = _with_new_hash(name, manifest)
-    stays = is_unchanged or workload.updates_on_delete or kind_of(name) == "pod"
+    revisions = set(map(_revision, current))
+    updated = [pair for pair in own if _revision(pair[1].manifest) in revisions]
+    manifest = replace(manifest, labels=updated[-1][1].manifest.labels) if updated else _with_new_hash(name, manifest)
+    stays = len(updated) == len(own) or workload.updates_on_delete or kind_of(name) == "pod"
     if kind_of(name) == "daemonset":
         return _daemons(name, manifest, own, stays, nodes, written)
     held_back = range(workload.first_ordinal, workload.first_ordinal + min(workload.partition, replicas))
-    staying = own if stays else [pair for pair in own if _ordinal(pair[1]) in held_back]
+    staying = own if stays else [pair for pair in own if pair in updated or _ordinal(pair[1]) in held_back]
+    outdated = sum(_revision(each) not in revisions for each in pending)
     old = [pair for pair in own if pair not in staying]
     waiting = max(replicas - len(staying), 0)
     return _app(
@@ -232,7 +271,7 @@ def proposed_app(
         nodes,
         waiting,
         running=len(staying),
-        rollout=_rollout(name or "", manifest, replicas, old, pending, 0, nodes),
+        rollout=_rollout(name or "", manifest, replicas, old, outdated, 0, nodes),
         template=written,
         ordinals=_ordinals(workload, replicas, staying),
         is_to_be_made=True,
