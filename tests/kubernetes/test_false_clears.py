@@ -5,11 +5,12 @@ import pytest
 import logmine
 from tests.kubernetes.dumps import THEN, drain, event, fit, gate, listed, made, pending, ready, running, stored, why
 from tests.kubernetes.objects import HOST, container, deployment, spec_of
-from tests.kubernetes.test_volumes import DRIVER, LOCAL, claim, drivers, storage_class, using, volume, wanted
+from tests.kubernetes.test_volumes import LOCAL, claim, drivers, storage_class, using, volume, wanted
 
 NODES = ready("n1"), ready("n2")
 HERE = {"namespace": "default"}
 DB, OF_DB = "default/statefulset/db", ("StatefulSet", "db")
+EBS = "ebs.csi.aws.com"
 NO_DOWNTIME = {"strategy": {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}}
 
 
@@ -137,10 +138,10 @@ def test_a_claim_cannot_name_the_volume_of_another():
     assert "is for the claim default/other" in refusal(answer)
 
 
-@pytest.mark.parametrize("disk", [{"csi": {"driver": DRIVER}}, {"awsElasticBlockStore": {"volumeID": "x"}}])
+@pytest.mark.parametrize("disk", [{"csi": {"driver": EBS}}, {"awsElasticBlockStore": {"volumeID": "x"}}])
 def test_a_disk_that_another_workload_has_attached_is_a_doubt(disk):
-    bound = made("PersistentVolume", "v", spec=disk)
-    cluster = *NODES, storage_class(), *drivers(), claim(volume="v"), bound
+    installed = [made("CSINode", name, spec={"drivers": [{"name": EBS}]}) for name in ("n1", "n2")]
+    cluster = *NODES, storage_class(), *installed, claim(volume="v"), made("PersistentVolume", "v", spec=disk)
     assert not fit(deployment(using()), *cluster).cannot_tell
     assert DB in fit(deployment(using()), *cluster, running("db-0", "n1", using(), OF_DB)).cannot_tell[0]
 
@@ -220,10 +221,13 @@ def test_a_job_without_pods_waits_from_its_first_refusal_until_it_fails(conditio
     assert gate(*NODES, job, *events, flags=["--complete"])[0] == status
 
 
-def test_pods_alone_do_not_show_that_a_stateful_set_has_made_them_all():
-    status, answer = gate(*NODES, stored(spec_of()), running("web-1", "n1"))
-    assert status == 4
-    assert "without the statefulsets" in answer["cannot_tell"][0]
+@pytest.mark.parametrize(
+    ("kind", "hosts", "status"),
+    [("StatefulSet", ["n1", "n2"], 4), ("DaemonSet", ["n1"], 4), ("DaemonSet", ["n1", "n2"], 0)],
+)
+def test_pods_alone_show_that_all_were_made_only_for_a_daemon_on_every_node(kind, hosts, status):
+    pods = [running(f"db-{at}", host, owner=(kind, "db")) for at, host in enumerate(hosts)]
+    assert gate(*NODES, stored(spec_of()), running("web-1", "n1"), *pods)[0] == status
 
 
 @pytest.mark.parametrize("said", ["--secret_key=MARK", "AccountKey=MARK", "secretkey=MARK", "redis://:MARK@db:6379"])

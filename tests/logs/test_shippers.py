@@ -265,6 +265,25 @@ def test_a_search_that_did_not_finish_is_a_part(status):
     assert "did not finish" in notices(pages_of(reply | status), "incomplete")[0]
 
 
+def test_a_store_that_warns_of_its_own_results_has_given_a_part():
+    lines, warning = lines_of(DUMPS), {"messages": [{"type": "WARN", "text": "Search results might be incomplete"}]}
+    reply = {"results": [beat(each) for each in lines]}
+    assert not notices(
+        pages_of(reply | {"messages": [{"type": "INFO", "text": "Your timerange was substituted"}]}), "incomplete"
+    )
+    assert "Splunk" in notices(pages_of(reply | warning), "incomplete")[0]
+    assert "Splunk" in notices(pages_of(*reply["results"], warning | {"preview": False}), "incomplete")[0]
+    assert (
+        "ended early" in notices(pages_of(shippers.elasticsearch(lines) | {"terminated_early": True}), "incomplete")[0]
+    )
+
+
+def test_a_record_can_have_a_list_with_the_name_of_a_reply():
+    records = [beat(each) for each in lines_of(DUMPS)]
+    with_lists = pages_of(*(each | {"events": [1], "data": []} for each in records))
+    assert ids(with_lists.of("rejection")) == ids(pages_of(*records).of("rejection")) != []
+
+
 def test_a_page_that_is_given_twice_counts_once():
     lines = lines_of(DUMPS)
     page = shippers.elasticsearch(lines[1:], total=len(lines))

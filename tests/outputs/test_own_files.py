@@ -68,7 +68,7 @@ def test_an_output_is_known_by_its_content_until_something_is_added(name, writte
     ("text", "kind"),
     [
         ("<!doctype html><html><head><title>logmine rollout plan</title></head></html>", "page"),
-        ("# TODO: the JSON export\nmine\n", "unparsed"),
+        ("# Notes: the JSON export\nmine\n", "unparsed"),
         ('{"type":"order","schema":2}\n', "events"),
         ('{"type":"notice","schema":1,"id":"7"}\n', "events"),
         ('{"schema": 1, "as_of": null, "mine": 1}\n', "answer"),

@@ -33,7 +33,7 @@ def _objects(value: Any) -> list[dict[str, Any]]:
 
 
 def _count(value: Any) -> int:
-    return int(value) if isinstance(value, int | float) else 0
+    return int(value) if isinstance(value, int | float) and 0 <= value < 2**63 else 0
 
 
 def _elasticsearch(reply: dict[str, Any]) -> Page | None:
@@ -44,6 +44,8 @@ def _elasticsearch(reply: dict[str, Any]) -> Page | None:
     failure = None
     if reply.get("timed_out") is True or _at(reply, "_shards", "failed"):
         failure = "the search timed out, or failed on some shards"
+    elif reply.get("terminated_early") is True:
+        failure = "the search was ended early"
     return Page(hits, _count(total) or _count(_at(total, "value")), sign, failure=failure)
 
 
@@ -101,9 +103,21 @@ def _insights_row(row: Any) -> Any:
     return {str(each.get("field")): each.get("value") for each in _objects(row)} if isinstance(row, list) else row
 
 
+def _splunk_failure(reply: dict[str, Any]) -> str | None:
+    kinds = {str(each.get("type")) for each in _objects(reply.get("messages")) if "text" in each}
+    return "Splunk gave a warning or an error with its results" if kinds & {"WARN", "ERROR", "FATAL"} else None
+
+
+def _splunk_remarks(row: dict[str, Any]) -> Page | None:
+    """Return a row of an export that has only Splunk's remarks, as a page with no records."""
+    is_remarks = row.keys() <= {"preview", "messages", "lastrow"} and "preview" in row
+    return Page([], failure=_splunk_failure(row)) if is_remarks else None
+
+
 def _list_under(key: str) -> Callable[[dict[str, Any]], Page | None]:
     def read(reply: dict[str, Any]) -> Page | None:
-        if not isinstance(reply[key], list):
+        # A record can have a list of this name beside its own message.
+        if not isinstance(reply[key], list) or isinstance(reply.get("message"), str):
             return None
         token = next((name for name in ("nextToken", "NextToken", "nextPageToken") if reply.get(name)), None)
         if _at(reply, "meta", "page", "after"):
@@ -111,7 +125,7 @@ def _list_under(key: str) -> Callable[[dict[str, Any]], Page | None]:
         total = _at(reply, "statistics", "recordsMatched") or reply.get("total_results")
         records = list(map(_insights_row, reply[key]))
         is_unfinished = reply.get("status") in _UNFINISHED or _at(reply, "meta", "status") == "timeout"
-        failure = "the search did not finish" if is_unfinished else None
+        failure = "the search did not finish" if is_unfinished else _splunk_failure(reply)
         return Page(records, _count(total), token and f"it has a {token}", failure=failure)
 
     return read
@@ -127,6 +141,7 @@ _REPLIES: tuple[tuple[str, Callable[[dict[str, Any]], Page | None]], ...] = (
     ("logEvents", _list_under("logEvents")),  # CloudWatch's subscriptions
     ("results", _list_under("results")),  # Splunk's jobs, CloudWatch Logs Insights
     ("entries", _list_under("entries")),  # Cloud Logging
+    ("messages", _splunk_remarks),
     ("messages", _list_under("messages")),  # Graylog
     ("data", _list_under("data")),  # Datadog
     ("logs", _list_under("logs")),  # Datadog's older search

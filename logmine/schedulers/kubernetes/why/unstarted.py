@@ -64,8 +64,8 @@ def _stalled(name: str, inventory: Inventory, nodes: Nodes, as_of: AsOf) -> Unst
         waits = "waits" if len(stalled) == 1 else "wait"
         words = f"{who} {waits} on {_WAITS_ON.get(said.reason, 'its sandbox')} (“{said.message.rstrip('.')}”)"
     else:
-        has = "has" if len(stalled) == 1 else "have"
-        words = f"{who} {has} not got past ContainerCreating, and no event of the input says why"
+        are = "is" if len(stalled) == 1 else "are"
+        words = f"{who} {are} still in ContainerCreating or before it, and no event of the input says why"
     since, _, _, age = min(stalled, key=lambda each: each[0])
     return Unstarted(Evidence(state="waiting", stalled=words), _wait(since, as_of, age), len(stalled))
 
