@@ -25,7 +25,8 @@ from logmine.schedulers.kubernetes.read.documents import Page, decoded
 from logmine.schedulers.kubernetes.read.kubeconfig import Target, choose
 from logmine.schedulers.kubernetes.read.login import LoginError
 from logmine.schedulers.kubernetes.read.objects import KubeObject
-from logmine.schedulers.kubernetes.read.reader import NAME, ObjectReader
+from logmine.schedulers.kubernetes.read.reader import ObjectReader
+from logmine.schedulers.kubernetes.read.reader_state import NAME
 
 _PAGE = 500
 _WATCH_SECONDS = 240

@@ -16,7 +16,8 @@ from logmine.schedulers.kubernetes.kinds import KIND_IN_LOWER_CASE, KINDS
 from logmine.schedulers.kubernetes.read.cluster_objects import unknown_workload
 from logmine.schedulers.kubernetes.read.log import read_json_entry
 from logmine.schedulers.kubernetes.read.objects import KubeObject, Metadata
-from logmine.schedulers.kubernetes.read.reader import NAME, ObjectReader
+from logmine.schedulers.kubernetes.read.reader import ObjectReader
+from logmine.schedulers.kubernetes.read.reader_state import NAME
 from logmine.schedulers.shared.lenient import MOST_ENTRIES, convert
 
 _CHANGES = ("ADDED", "MODIFIED", "DELETED", "BOOKMARK")

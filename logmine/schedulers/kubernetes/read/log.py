@@ -15,7 +15,7 @@ from logmine.model.events import Event, Placed, Rejection, Source
 from logmine.model.time import find_zone, format_time
 from logmine.run_report import RunReport
 from logmine.schedulers.base import ReaderState, load_state
-from logmine.schedulers.kubernetes.read.reader import NAME, KubernetesReaderState, event_keys, in_utc
+from logmine.schedulers.kubernetes.read.reader_state import NAME, KubernetesReaderState, event_keys, in_utc
 from logmine.schedulers.kubernetes.read.specs import guessed_app
 from logmine.schedulers.kubernetes.read.stored_events import read_stored_event
 from logmine.schedulers.kubernetes.read.wording import COUNTED, leading_message, message_within

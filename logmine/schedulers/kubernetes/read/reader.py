@@ -1,99 +1,42 @@
 """Turns Kubernetes' objects into events. A saved list gives all of its events, and a watch only the changes."""
 
-import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import msgspec
-from msgspec import Struct, field
 from msgspec.structs import replace
 
 from logmine.model import objects as facts
 from logmine.model.events import (
     Capacity,
     ClusterObject,
-    ComponentMessage,
     Definition,
     Dequeued,
     Event,
     Extent,
     Placed,
     Queued,
-    Rejection,
     Source,
     digest_of,
-    event_id,
 )
 from logmine.model.pods import Manifest, PodSpec
-from logmine.model.time import format_time, instant, span_between, to_nanoseconds
+from logmine.model.time import instant, span_between
 from logmine.run_report import RunReport
-from logmine.schedulers.base import ReaderState, load_state
+from logmine.schedulers.base import ReaderState
 from logmine.schedulers.kubernetes.kinds import KIND_IN_LOWER_CASE, KINDS, LISTED, WORKLOADS, has_namespace
 from logmine.schedulers.kubernetes.read.cluster_objects import OBJECT_KINDS, facts_of
+from logmine.schedulers.kubernetes.read.event_reader import EventReader
 from logmine.schedulers.kubernetes.read.extent import ByKind, newest_time, saved_extent
-from logmine.schedulers.kubernetes.read.messages import sender_of, without_refused_value, without_secrets
-from logmine.schedulers.kubernetes.read.objects import (
-    Condition,
-    KubeObject,
-    Quantities,
-    Reference,
-    Series,
-    Spec,
-    Status,
-)
-from logmine.schedulers.kubernetes.read.specs import (
-    amounts_in,
-    app_named,
-    app_of_pod,
-    controller_of,
-    guessed_app,
-    id_of,
-    needs_of,
-    pod_spec,
-)
+from logmine.schedulers.kubernetes.read.objects import KubeObject, Quantities, Spec, Status
+from logmine.schedulers.kubernetes.read.reader_state import NAME, KubernetesReaderState, event_keys, in_utc, trim
+from logmine.schedulers.kubernetes.read.specs import amounts_in, app_of_pod, controller_of, id_of, needs_of, pod_spec
 from logmine.schedulers.kubernetes.read.statuses import manifest_of, while_resized, wrong_conditions
 from logmine.schedulers.kubernetes.read.workloads import pinned, template_keys, workload_of_pod
-from logmine.schedulers.shared.filters import REFUSALS
 from logmine.schedulers.shared.listings import as_snapshot, listing
 from logmine.schedulers.shared.quantities import POD_NAMES, left_of
 
-NAME = "kubernetes"
-_MOST_REMEMBERED = 400_000
-_ASSIGNED = re.compile(r"Successfully assigned \S+ to (\S+)")
-# The scheduler also reports a failure for a pod that was deleted, made anew or bound while it worked on it.
-_IS_DELETED = re.compile(
-    r"skip schedule deleting pod|is being deleted, cannot be assigned"
-    r'|(?:Binder"|inding rejected): pods "[^"]*" not found'
-)
-_WAITS_NO_MORE = re.compile(rf"{_IS_DELETED.pattern}|is already assigned to node|Precondition failed: UID")
-# YuniKorn's events on a pod are of the type Normal, whatever they say.
-_YUNIKORN_REFUSES = re.compile(
-    r"Request '[^']*' (?:does not fit in queue|exceeds the available user quota)|Unschedulable request '"
-)
 _QUOTA_NAMES = {"requests.cpu": "cpu", "requests.memory": "memory", "count/pods": "pods"}
-
-
-class KubernetesReaderState(Struct):
-    # By `namespace/name`: each pod's app, its uid, and what was last told of it.
-    pods: dict[str, tuple[str, str | None, str]] = field(default_factory=dict)
-    # By pod and message, the count of each event object. The pod's own condition is under "".
-    tries: dict[str, dict[str, int]] = field(default_factory=dict)
-    # By app or node, the id of its last event.
-    last_ids: dict[str, str] = field(default_factory=dict, name="told")
-    # By replica set or job, its app.
-    owners: dict[str, str] = field(default_factory=dict)
-
-
-@lru_cache(maxsize=4096)
-def in_utc(text: str | None) -> str | None:
-    nanoseconds = to_nanoseconds(text)
-    return format_time(nanoseconds) if nanoseconds and nanoseconds > 0 else None
-
-
-def event_keys(source: Source, app: str | None, time: str | None, *identity: object) -> dict[str, Any]:
-    identity_text = " ".join(map(str, (NAME, *identity)))
-    return {"id": event_id(identity_text), "time": time, "scheduler": NAME, "app_id": app, "source": source}
 
 
 def _by_kind(objects: Iterable[tuple[KubeObject, Any]]) -> ByKind:
@@ -103,23 +46,13 @@ def _by_kind(objects: Iterable[tuple[KubeObject, Any]]) -> ByKind:
     return by_kind
 
 
-def _trim(reader_state: KubernetesReaderState) -> None:
-    for known in (reader_state.pods, reader_state.tries, reader_state.owners):
-        for key in list(known)[: _MOST_REMEMBERED // 10] if len(known) > _MOST_REMEMBERED else ():
-            del known[key]
-
-
-class ObjectReader:
+class ObjectReader(EventReader):
     def __init__(self, reader_state: ReaderState, source: Source, report: RunReport) -> None:
-        self._reader_state = load_state(reader_state, NAME, KubernetesReaderState)
-        self._source, self._report, self._keys = source, report, partial(event_keys, source)
+        super().__init__(reader_state, source, report)
         self._specs: dict[bytes, tuple[PodSpec, dict[str, Any]]] = {}
-        self._conditions: list[tuple[str, str | None, str | None, Condition]] = []
         self._listed: set[str] = set()
         # The uids of the pods that have no node.
         self._pending: list[str] = []
-        # While a saved list is read: the pods of earlier inputs, which only give its events their owners.
-        self._earlier_pods: Mapping[str, tuple[str, str | None, str]] | None = None
 
     def read(self, objects: Iterable[tuple[KubeObject, Any]]) -> list[Event]:
         """Return the events of objects that have changed since they were last read. A workload comes with its JSON."""
@@ -138,7 +71,7 @@ class ObjectReader:
         earlier.pods |= self._reader_state.pods
         earlier.tries |= self._reader_state.tries
         earlier.last_ids |= self._reader_state.last_ids
-        _trim(earlier)
+        trim(earlier)
         newest = newest_time(by_kind)
         extent = saved_extent(by_kind, kinds, self._pending, newest)
         if self._report.notices:
@@ -193,7 +126,7 @@ class ObjectReader:
         # An event object tells of the same try as a pod's condition, with a better time.
         for app, pod, uid, condition in self._conditions:
             events += self.refusal(app, pod, uid, condition.message or "", condition.last_transition_time)
-        _trim(self._reader_state)
+        trim(self._reader_state)
         return events
 
     def _missing(self, kind: str, namespace: str | None, listed: list[KubeObject]) -> Iterator[Event]:
@@ -355,97 +288,3 @@ class ObjectReader:
             return []
         app, uid, _ = known
         return [Dequeued(pod=key.partition("/")[2], ask=uid, cause=cause, **self._keys(app, None, "gone", uid or key))]
-
-    def _event(self, event: KubeObject) -> list[Event]:
-        about, series = event.involved_object or event.regarding or Reference(), event.series or Series()
-        count = series.count or event.count or event.deprecated_count or 1
-        said, event_key = event.message or event.note or "", event.metadata.uid or event.metadata.name
-        why, events = event.reason or "", []
-        if why == "FailedCreate" and count > 1 and (first := event.first_timestamp or event.event_time):
-            # No pod shows when this wait began.
-            events = self.happening(about, why, said, first, 1, event_key)
-        return events + self.happening(about, why, said, event.last_happened(), count, event_key, event.sender())
-
-    def happening(
-        self,
-        about: Reference,
-        why: str,
-        said: str,
-        time: str | None,
-        count: int = 1,
-        event_key: str | None = None,
-        component: str = "",
-    ) -> list[Event]:
-        """Return the events for one of Kubernetes' own. `event_key` tells apart those that have the same message."""
-        if why == "FailedCreate" and about.kind in WORKLOADS:
-            owner = self._reader_state.owners.get(id_of(about.namespace, about.kind, about.name))
-            owner = owner or app_named(about.namespace, about.kind, about.name)
-            return list(self.refusal(owner, None, None, said, time, count, event_key))
-        sender = sender_of(about.kind, why, said, component)
-        if about.kind != "Pod":
-            return self._message(sender, why, said, about, None, time) if sender else []
-        key = f"{about.namespace or 'default'}/{about.name}"
-        known = self._reader_state.pods.get(key) or (self._earlier_pods or {}).get(key)
-        app = known[0] if known else guessed_app(about.namespace, about.name) if about.name else None
-        uid = about.uid or (known and known[1])
-        if sender:
-            return self._message(sender, why, said, replace(about, uid=uid), app, time)
-        if why == "FailedScheduling" and about.name and _IS_DELETED.search(said):
-            keys = self._keys(app, in_utc(time), "deleting", uid or f"{key} {time}")
-            return self._once(Dequeued(pod=about.name, ask=uid, cause="deleted", **keys))
-        if (why == "FailedScheduling" and not _WAITS_NO_MORE.search(said)) or _YUNIKORN_REFUSES.match(said):
-            said = self._uncut(uid, said)
-            found = self.refusal(app, about.name or None, uid, said, time, count, event_key or "?")
-            return [each if known or not app else replace(each, inferred=("app_id",)) for each in found]
-        if why == "Scheduled" and (assigned := _ASSIGNED.match(said)):
-            keys = self._keys(app, in_utc(time), "placed", uid or f"{key} {time}")
-            if key not in self._reader_state.pods:
-                return self._once(Placed(pod=about.name or None, ask=uid, hostname=assigned[1], **keys))
-        return []
-
-    def _uncut(self, uid: str | None, said: str) -> str:
-        """Return the whole of a message that the event has cut at 1 KiB, if the pod's condition has it."""
-        if not (uid and said.endswith(" ...")):
-            return said
-        whole = (each.message or "" for _, _, own, each in self._conditions if own == uid)
-        return next((each for each in whole if each.startswith(said.removesuffix(" ..."))), said)
-
-    def _message(
-        self, sender: str, why: str, said: str, about: Reference, app: str | None, time: str | None
-    ) -> list[Event]:
-        message, namespace = without_secrets(said), about.namespace or "default"
-        which: dict[str, Any] = (
-            {"pod": about.name or None, "ask": about.uid} if about.kind == "Pod" else {"claim": about.name}
-        )
-        keys = self._keys(app, in_utc(time), "message", namespace, about.name, why, message, in_utc(time))
-        return self._once(
-            ComponentMessage(sender=sender, reason=why, message=message, namespace=namespace, **which, **keys)
-        )
-
-    def _once(self, event: Event) -> list[Event]:
-        """Return an event unless it was given before. An event object outlives its pod, and each new list has it."""
-        if event.id in self._reader_state.tries:
-            return []
-        self._reader_state.tries[event.id] = {}
-        return [event]
-
-    def refusal(
-        self,
-        app: str | None,
-        pod: str | None,
-        uid: str | None,
-        said: str,
-        time: str | None,
-        count: int = 1,
-        event_key: str | None = None,
-    ) -> Iterator[Rejection]:
-        """Yield a rejection for the tries that are new. `count` is all that this event_key has seen."""
-        said = said if pod else without_refused_value(said)
-        # A replica set names the pod that it could not make, anew for each try.
-        who, said_alike = uid or f"{app} {pod}", said if pod else said.partition("forbidden")[2] or said
-        counts = self._reader_state.tries.setdefault(event_id(f"{who} {said_alike}"), {})
-        before = max(sum(counts.values()), bool(counts))
-        counts[event_key or ""] = max(count if event_key else 0, counts.get(event_key or "", 0))
-        if (total := max(sum(counts.values()), 1)) > before:
-            keys = self._keys(app, in_utc(time), "refused", who, said_alike, total)
-            yield Rejection(pod=pod, ask=uid, count=total - before, **REFUSALS[said], **keys)

@@ -8,8 +8,6 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from logmine.cluster.coverage import AsOf
-from logmine.cluster.evidence import Ending
 from logmine.cluster.recent_keys import RecentKeys
 from logmine.cluster.state import Retention
 from logmine.model import objects as facts
@@ -30,7 +28,7 @@ from logmine.model.events import (
 from logmine.model.needs import Needs
 from logmine.model.pods import Manifest, RunningPod
 from logmine.model.time import NEVER, Instant, instant
-from logmine.schedulers.kubernetes.kinds import KIND_IN_LOWER_CASE, WORKLOADS
+from logmine.schedulers.kubernetes.kinds import WORKLOADS
 from logmine.schedulers.kubernetes.objects import ClusterObjects
 from logmine.schedulers.kubernetes.why.lists import Lists, holds_namespace, would_list
 from logmine.schedulers.kubernetes.why.workloads import kind_of, namespace_of
@@ -42,9 +40,6 @@ NOT_CREATED = "/not-created"
 # Events that name only a pod wait for its object, which knows the owner, until there are this many.
 _MOST_HELD = 20_000
 _MOST_PODS = 400_000
-_OWNERS = ("Deployment", "StatefulSet", "DaemonSet", "CronJob", "Job")
-# A pending pod is tried at least every five minutes. Its event object is brought up to date twice an hour.
-_LAPSE_SECONDS, _EVENT_LAPSE_SECONDS = 900, 3_900
 
 
 class _Pod(NamedTuple):
@@ -360,47 +355,8 @@ class Inventory:
             if kind_of(name) in kinds and holds_namespace(extent, namespace_of(name)):
                 del self.definitions[name]
 
-    def end_lapsed(self, as_of: AsOf, running: Callable[[str], int]) -> None:
-        """End the waits of the pods that only refusals tell of, where the input shows that they are over."""
-        for name, pods in self.apps.items():
-            for ask in [ask for ask, first in pods.pending.items() if isinstance(first, Rejection)]:
-                last = max(
-                    (each for each in pods.causes.values() if each.ask == ask), key=attrgetter("at"), default=None
-                )
-                at = last.at if last else NEVER
-                patience = _EVENT_LAPSE_SECONDS if last and last.in_snapshot else _LAPSE_SECONDS
-                has_lapsed = as_of.coverage.observed_seconds(at, as_of.now) > patience
-                if ask == NOT_CREATED:
-                    is_gone = name not in self.definitions and (has_lapsed or self._would_be_listed(name))
-                    if is_gone or self._is_created(name, running(name), at):
-                        pods.withdraw(ask, at)
-                elif last and last.in_snapshot and self.lists.shows_pod_is_gone(name, namespace_of(name), at):
-                    pods.withdraw(ask, at)
-                elif has_lapsed:
-                    pods.withdraw(ask, at, Ending.NOT_REFUSED_SINCE)
-
-    def _would_be_listed(self, name: str) -> bool:
-        """Return whether the input would have a workload that exists. An event outlives its workload."""
-        listing, kind = self.lists.last_of_pods, KIND_IN_LOWER_CASE.get(kind_of(name), "")
-        is_whole = listing and listing.extent and would_list(listing.extent, namespace_of(name), None)
-        return (
-            kind in _OWNERS
-            and self.lists.knows(kind)
-            and bool(is_whole or self.lists.is_complete)
-            and not self._has_pods(name)
-        )
-
-    def _has_pods(self, name: str) -> bool:
+    def has_pod_objects(self, name: str) -> bool:
         return any(pod.app == name and pod.is_object for pod in self._pods.values())
-
-    def _is_created(self, name: str, running: int, failed_at: Instant) -> bool:
-        pods, definition = self.apps[name], self.definitions.get(name)
-        workload = definition.manifest.workload if definition and definition.manifest else None
-        if workload and workload.missing is not None:
-            return not workload.missing
-        if definition and self.lists.has_pods and kind_of(name) not in ("daemonset", "cronjob"):
-            return running + len(pods.pending) - 1 >= definition.instances
-        return NEVER < failed_at < pods.last_placed_at
 
     def apps_of_pod(self, namespace: str | None, name: str) -> Iterator[str]:
         """Yield the app of each pod of this name, in one namespace or in any."""

@@ -32,6 +32,7 @@ from logmine.schedulers.kubernetes.why.contexts import Contexts
 from logmine.schedulers.kubernetes.why.diagnosis import DiagnosisBuilder, WaitingApp, message_evidence
 from logmine.schedulers.kubernetes.why.doubts import doubts
 from logmine.schedulers.kubernetes.why.inventory import Inventory
+from logmine.schedulers.kubernetes.why.lapses import end_lapsed
 from logmine.schedulers.kubernetes.why.names import apps_named
 from logmine.schedulers.kubernetes.why.nodes import Nodes
 from logmine.schedulers.kubernetes.why.patches import Target, kubernetes_fix, with_commands
@@ -154,7 +155,7 @@ class KubernetesState(SchedulerState):
 
     def _waiting_apps(self, as_of: AsOf) -> dict[str, WaitingApp]:
         nodes = self.nodes
-        self._inventory.end_lapsed(as_of, lambda name: len(nodes.pods_of.get(name, ())))
+        end_lapsed(self._inventory, as_of, lambda name: len(nodes.pods_of.get(name, ())))
         return {name: self._waiting_app(name, nodes) for name, pods in self._apps.items() if pods.pending}
 
     def _other_apps(self, as_of: AsOf) -> Iterator[tuple[str, PendingPods, Unstarted | None]]:
