@@ -236,3 +236,11 @@ def test_a_password_in_a_message_of_the_kubelet_is_left_out(said):
     [message] = [each.message for each in found if each.type == "message"]
     assert "MARK" not in message
     assert message.endswith("and more")
+
+
+@pytest.mark.parametrize(("unavailable", "unchecked"), [(2, ()), (3, ("UpgradeRoom",))])
+def test_an_older_replica_set_without_pods_can_take_a_raised_quota(unavailable, unchecked):
+    own = stored(spec_of(), 2, {"unavailableReplicas": unavailable})
+    refused = event("FailedCreate", REFUSED["message"], "web-5f6d7c8b9", "ReplicaSet")
+    fix = why(*NODES, own, refused, quota({"pods": "0"})).fixes[0]
+    assert (fix.changes[0].what, fix.unchecked) == ("quota", unchecked)

@@ -209,6 +209,8 @@ class Status(JsonPart):
     observed_generation: int | None = None
     replicas: int = 0
     updated_replicas: int = 0
+    available_replicas: int = 0
+    unavailable_replicas: int = 0
     desired_number_scheduled: int = 0
     current_number_scheduled: int = 0
     updated_number_scheduled: int = 0

@@ -96,7 +96,10 @@ def _progress(workload: KubeObject, wanted: int, held_back: int) -> tuple[int | 
         # The controller has stopped there, and its counts are those of the template before.
         return wanted, True
     if workload.kind == "Deployment":
-        return max(wanted - status.updated_replicas, 0), is_unseen or status.replicas > status.updated_replicas
+        # The unavailable ones count what all of its replica sets want, made or not.
+        older_are_wanted = status.available_replicas + status.unavailable_replicas > wanted
+        is_rolling = is_unseen or older_are_wanted or status.replicas > status.updated_replicas
+        return max(wanted - status.updated_replicas, 0), is_rolling
     if workload.kind == "DaemonSet":
         wanted, made = status.desired_number_scheduled, status.current_number_scheduled
         return max(wanted - made, 0), status.updated_number_scheduled < made - held_back

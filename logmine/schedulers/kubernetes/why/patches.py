@@ -163,7 +163,8 @@ def kubernetes_fix(candidate: FixCandidate, app: App, target: Target) -> Fix:
             commands = None
     if len(own.edits) < len(candidate.edits):
         add_caution(fix, "Every workload of the namespace can then use more.")
-        if own.edits and app.kind == "deployment" and app.workload.missing:
+        older_lack_pods = app.workload.is_rolling and not app.rollout
+        if app.kind == "deployment" and app.workload.missing and (own.edits or older_lack_pods):
             add_caution(fix, "Pods of its older template can take the new room first, and hold up the rollout.")
             fix.unchecked = reason.in_order((*fix.unchecked, reason.UPGRADE))
     is_resized = any(edit.severity == Severity.AMOUNT for edit in candidate.edits)
