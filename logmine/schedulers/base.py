@@ -77,6 +77,8 @@ class Scheduler(Protocol):
     log_markers: tuple[str, ...] = ()
     # A pattern for what follows the first brace of its replies, by which one is noticed inside a log.
     reply_start: str = "(?!)"
+    # A pattern for a command in its notes that is too long to be wrapped as prose.
+    long_command: str = "(?!)"
     # Its lists have every app that runs, and not only those that have waited.
     lists_healthy_apps: bool = False
     text_output: TextOutput | None = None

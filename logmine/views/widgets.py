@@ -19,13 +19,14 @@ from logmine.model.terms import Terms
 from logmine.model.time import instant
 from logmine.model.waits import WaitReport
 from logmine.model.words import counted, listed, visible
+from logmine.schedulers.registry import SCHEDULERS
 from logmine.views import phrases
 from logmine.views.phrases import Refused
 
 _MOST_HOST_ROWS = 12
 
 _SHELL_WORD = re.compile(r"""(?:-\w )?(?:'[^']*'|"[^"]*"|\S)+""")
-_DUMP_COMMAND = re.compile(r" (kubectl get \S{40,} -A -o json(?:.* \| logmine why)?) ?")
+_LONG_COMMAND = re.compile(f" ({'|'.join(each.long_command for each in SCHEDULERS.values())}) ?")
 
 
 def text(content: object, style: str = "") -> Text:
@@ -34,7 +35,7 @@ def text(content: object, style: str = "") -> Text:
 
 def sentence(line: str, style: str = "") -> RenderableType:
     """Return a sentence. A long command in it gets lines of its own, so that it can be pasted."""
-    before, *rest = _DUMP_COMMAND.split(line, maxsplit=1)
+    before, *rest = _LONG_COMMAND.split(line, maxsplit=1)
     if not rest:
         return text(line, style)
     command, after = rest

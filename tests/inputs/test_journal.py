@@ -28,9 +28,15 @@ def test_every_mode_gives_the_same_events(release, entry_per_line, tmp_path):
             assert (facts(reading.events), reading.warnings) == (expected, []), (mode, flags)
 
 
+def test_pretty_json_is_read_as_plain_json_is(tmp_path):
+    append_to_journal(journal := tmp_path / "test.journal", simulate("1.1.7").entries)
+    pretty, plain = (Reading(journalctl(journal, "-o", form)).events for form in ("json-pretty", "json"))
+    assert facts(pretty) == facts(plain) != []
+
+
 def test_a_form_that_is_not_read_is_named(tmp_path):
     append_to_journal(journal := tmp_path / "test.journal", simulate("1.1.7").entries)
-    for data in (journalctl(journal, "-o", "verbose"), journalctl(journal, "-o", "json-pretty"), journal.read_bytes()):
+    for data in (journalctl(journal, "-o", "verbose"), journal.read_bytes()):
         done = run(stdin=data)
         assert done.returncode == 1
         assert "-o json" in done.stderr

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 
 import yaml
@@ -91,7 +92,7 @@ def test_the_shipped_role_is_enough_and_a_missing_permission_is_named(plane):
     wait_until(lambda: "may not" not in run("why", "kube://reader", env=plane.env).stderr)
     narrow = run("why", "--json", "--fail-after", "1h", "kube://narrow", env=plane.env)
     assert (narrow.returncode, json.loads(narrow.stdout)["apps"][0]["app_id"]) == (4, WEB)
-    assert "may not list nodes" in narrow.stderr and "pods outside the namespace default" in narrow.stderr
+    assert re.search("may not list .* nodes, .* objects outside the namespace default", narrow.stderr)
     refused, unknown = (run("why", f"kube://{name}", env=plane.env) for name in ("nobody", "typo"))
     assert (refused.returncode, "credentials were refused" in refused.stderr, unknown.returncode) == (1, True, 2)
 
@@ -136,7 +137,8 @@ def test_a_quota_that_keeps_pods_from_being_made(plane):
             and why("kube://", env=plane.env)[WEB]
         )
     )
-    assert (app["state"], "exceeded quota: team" in app["verdict"]) == ("waiting", True)
+    assert app["state"] == "waiting"
+    assert "the ResourceQuota default/team leaves too little requests.cpu (needs 2, 0 of 1 in use)" in app["verdict"]
 
 
 def test_a_rollout_that_waits_for_its_own_old_pods(plane):
@@ -154,7 +156,7 @@ def test_a_rollout_that_waits_for_its_own_old_pods(plane):
     plane.settle("web", lambda pods: len(pods) == 2)
     app = why("kube://", env=plane.env)[WEB]
     fix = next(fix for fix in app["fixes"] if fix["changes"][0]["what"] == "upgrade_strategy")
-    assert "its old pods keep their room" in app["verdict"]
+    assert "its old pods keep their share" in app["verdict"]
     plane.patch(fix["patch"])
     [pod] = plane.settle("web", lambda pods: len(pods) == 1 == len(bound(pods)))
     assert pod["spec"]["containers"][0]["image"] == "example/app:2"
@@ -173,6 +175,6 @@ def test_a_kubeconfig_that_acts_as_another_user_has_only_that_users_rights(plane
 
     [seen] = wait_until(lambda: json_lines(read("admin-token").stdout))
     assert (seen["hostname"], seen["source"]["input"]) == ("a", "kube://admin")
-    assert "may not list pods" in read("admin-token").stderr
+    assert re.search("may not list .* pods, ", read("admin-token").stderr)
     refused = read("narrow-token")
     assert (refused.returncode, "may not act as" in refused.stderr) == (1, True)

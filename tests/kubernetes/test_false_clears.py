@@ -3,7 +3,21 @@
 import pytest
 
 import logmine
-from tests.kubernetes.dumps import THEN, drain, event, fit, gate, listed, made, pending, ready, running, stored, why
+from tests.kubernetes.dumps import (
+    NOW,
+    THEN,
+    drain,
+    event,
+    fit,
+    gate,
+    listed,
+    made,
+    pending,
+    ready,
+    running,
+    stored,
+    why,
+)
 from tests.kubernetes.objects import HOST, container, deployment, spec_of
 from tests.kubernetes.test_volumes import LOCAL, claim, drivers, storage_class, using, volume, wanted
 
@@ -244,3 +258,9 @@ def test_an_older_replica_set_without_pods_can_take_a_raised_quota(unavailable, 
     refused = event("FailedCreate", REFUSED["message"], "web-5f6d7c8b9", "ReplicaSet")
     fix = why(*NODES, own, refused, quota({"pods": "0"})).fixes[0]
     assert (fix.changes[0].what, fix.unchecked) == ("quota", unchecked)
+
+
+def test_an_event_in_the_last_second_of_a_list_does_not_outlive_its_pod():
+    said = "0/2 nodes are available: 2 Insufficient cpu."
+    late = event("FailedScheduling", said, "web-5f6d7c8b9-x2x2x", at=NOW.replace("Z", ".500000Z"))
+    assert why(*NODES, running("web-1", "n1"), late).state == "placed"

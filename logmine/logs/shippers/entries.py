@@ -312,7 +312,7 @@ def _apply_layout(entry: Entry, record: Record, shape: _Shape) -> None:
     elif shape.flag:
         entry.is_partial = record[shape.flag] == "P"
     elif shape.is_logstash and not LOG_HEADER.search(entry.message, 0, 100):
-        entry.message, entry.is_exact, entry.stream = logstash_record(record), True, "marathon"
+        entry.message, entry.is_exact, entry.stream = logstash_record(record), True, "logback"
 
 
 def _texts(value: Any, path: str, depth: int = 0) -> Iterator[tuple[str, str]]:

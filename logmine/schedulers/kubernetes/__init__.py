@@ -59,6 +59,7 @@ class Kubernetes(Scheduler):
     scheme = "kube"
     log_markers = ("nable to schedule ", "bound ", "reason")
     lists_healthy_apps = True
+    long_command = r"kubectl get \S{40,} -A -o json(?:.* \| logmine why)?"
     reply_start = r'"apiVersion" ?:|"kind" ?: ?"\w*List"'
     # A line of a dump, of a description or of a table of events, behind whatever a CI log has put before it.
     text_output = TextOutput(

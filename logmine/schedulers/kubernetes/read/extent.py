@@ -20,7 +20,8 @@ _HEARTBEAT_SECONDS = 310
 
 def newest_time(by_kind: ByKind) -> str | None:
     """Return the newest time in any object. The API server writes them all in UTC, so they sort as text."""
-    return max(filter(None, _times(by_kind)), default=None)
+    # Some have a fraction, which would sort before the `Z` of the same second.
+    return max(set(filter(None, _times(by_kind))), key=lambda time: time.removesuffix("Z"), default=None)
 
 
 def _times(by_kind: ByKind) -> Iterator[str | None]:
