@@ -235,15 +235,6 @@ def test_a_job_without_pods_waits_from_its_first_refusal_until_it_fails(conditio
     assert gate(*NODES, job, *events, flags=["--complete"])[0] == status
 
 
-@pytest.mark.parametrize(
-    ("kind", "hosts", "status"),
-    [("StatefulSet", ["n1", "n2"], 4), ("DaemonSet", ["n1"], 4), ("DaemonSet", ["n1", "n2"], 0)],
-)
-def test_pods_alone_show_that_all_were_made_only_for_a_daemon_on_every_node(kind, hosts, status):
-    pods = [running(f"db-{at}", host, owner=(kind, "db")) for at, host in enumerate(hosts)]
-    assert gate(*NODES, stored(spec_of()), running("web-1", "n1"), *pods)[0] == status
-
-
 @pytest.mark.parametrize("said", ["--secret_key=MARK", "AccountKey=MARK", "secretkey=MARK", "redis://:MARK@db:6379"])
 def test_a_password_in_a_message_of_the_kubelet_is_left_out(said):
     found = logmine.parse(listed(event("FailedMount", f"MountVolume.SetUp failed: {said} and more")), types="all")

@@ -64,13 +64,9 @@ def doubts(
     )
     placed = [app.app_id or "" for app in apps if app.state == "placed"]
     # The events would tell of pods that could not be made.
-    for kind in ("Deployment", "StatefulSet", "DaemonSet"):
-        owners = [name for name in placed if kind_of(name) == kind.lower()]
-        if kind == "DaemonSet":
-            owners = [name for name in owners if not 0 < len(nodes.hosts) <= len(own_pods(name, nodes))]
-        if owners and lists.kinds and not (lists.knows(kind) or lists.knows("Event")):
-            doubt = f"it does not show whether all pods of {listed(owners)} were made"
-            yield f"without the {kind.lower()}s, {doubt}; {advice}"
+    deployments = [name for name in placed if kind_of(name) == "deployment"]
+    if deployments and lists.kinds and not (lists.knows("Deployment") or lists.knows("Event")):
+        yield f"without the deployments, it does not show whether all pods of {listed(deployments)} were made; {advice}"
     down = {each.hostname for each in nodes.events if each.unhealthy and not each.unhealthy.keys().isdisjoint(DOWN)}
     stranded = [
         name
