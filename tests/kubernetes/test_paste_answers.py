@@ -33,6 +33,9 @@ Events:
 REFUSED = "  Warning  FailedScheduling  9m    default-scheduler  0/3 nodes are available: "
 SELECTOR = REFUSED + "3 node(s) didn't match Pod's node affinity/selector.\n"
 UNBOUND = REFUSED + "pod has unbound immediate PersistentVolumeClaims.\n"
+NO_TYPE = (
+    "  Warning  FailedScheduling  8m  karpenter  Failed to schedule pod, no instance type fits (all are too small)\n"
+)
 AT_LIMIT = (
     "  Normal   NotTriggerScaleUp  8m  cluster-autoscaler  pod didn't trigger scale-up: 1 max node group size reached\n"
 )
@@ -47,6 +50,7 @@ def answer(paste):
     ("rows", "named"),
     [
         (SELECTOR, "its nodeSelector is pool=gpu"),
+        (SELECTOR + NO_TYPE, "Karpenter adds no node for it: no instance type fits (all are too small)"),
         (UNBOUND, "it uses the claim data-web-0"),
         (SELECTOR + AT_LIMIT, "cluster-autoscaler adds no node for it: 1 max node group size reached"),
     ],

@@ -21,7 +21,9 @@ _OPENING = re.compile(
 
 
 def _of_autoscaler(said: ComponentMessage, now: Instant) -> Forecast:
-    words = _OPENING.sub("", said.message).strip("[]() .") or "no reason given"
+    words = _OPENING.sub("", said.message).strip(" .")
+    # Brackets around all of it are dropped, and those of its last part stay.
+    words = (words.strip("[]() ") if words[:1] + words[-1:] in ("[]", "()") else words) or "no reason given"
     if said.reason not in _PROMISES:
         return Forecast("no_node_coming", f"{said.sender} adds no node for it: {words}")
     if (span_between(said.at, now) or said.source.age or 0) > _LONGEST_FOR_A_NODE:
