@@ -9,6 +9,7 @@ import msgspec
 import orjson
 
 from logmine.errors import InputError
+from logmine.logs.shippers.replies import error_in
 from logmine.model.events import EVENT_TYPES, INCOMPLETE, AnyEvent, Event, Source, from_json, notice
 from logmine.model.time import format_time, to_nanoseconds
 from logmine.run_report import RunReport
@@ -110,5 +111,7 @@ def _describe_unknown(document: Any) -> str:
         return "this is a report of `logmine why --json` or `logmine fit --json`, not events"
     if "message" in keys and (len(keys) <= 3 or document.get("kind") == "Status"):
         return f"the JSON is a server's error reply: {str(document['message'])[:200]}"
+    if error := error_in(document):
+        return f"the JSON is a server's error reply: {error[:200]}"
     known = ", ".join(each.reads for each in SCHEDULERS.values())
     return f"the JSON is of an unknown kind; logmine reads {known}, logs in a shipper's JSON and its own events"

@@ -28,12 +28,13 @@ class JsonAfterLog:
         # The end of the last text, since a read can end between a reply's brackets and its first key.
         self._above = "\n"
 
-    def look(self, text: str, name: str, lines_before: int) -> list[Event]:
+    def look(self, text: str, name: str, lines_before: int, has_key: bool) -> list[Event]:
+        """Search a text. Unless it `has_key`, it is known to hold no key of a JSON object."""
         above, self._above = self._above, (self._above + text[-_OVERLAP:])[-_OVERLAP:]
         if self._has_warned:
             return []
         found, advice = None, _ADVICE
-        if _opens_json(above + text[:_OVERLAP]) or _opens_json(text):
+        if has_key and (_opens_json(above + text[:_OVERLAP]) or _opens_json(text)):
             starts = "|".join([_EVENT_START, *(each.reply_start for each in SCHEDULERS.values())])
             found = re.search(rf"\n(?:\[\n? *)?\{{\n? *(?:{starts})", above + text)
         for output in (each.text_output for each in SCHEDULERS.values()):

@@ -12,7 +12,7 @@ from itertools import chain, pairwise
 from stringzilla import contains
 
 from logmine.decoding.json_after_log import JsonAfterLog
-from logmine.decoding.unwrapping import Unwrapper, has_json, has_json_line
+from logmine.decoding.unwrapping import Unwrapper, has_json, has_json_key, has_json_line
 from logmine.errors import InputError, cause_of
 from logmine.logs.blocks import count_lines
 from logmine.logs.layouts import to_plain_layout
@@ -85,10 +85,11 @@ class LogFeed:
 
     def text(self, text: str, is_log: bool, is_shipped: bool) -> list[Event]:
         """Read whole lines. The flags say what the input has shown itself to be."""
-        holds_json = is_shipped or has_json(text)
+        has_key = is_shipped or has_json_key(text)
+        holds_json = is_shipped or (has_key and has_json(text))
         self._has_seen_json |= holds_json
         if not (is_shipped or (holds_json and has_json_line(text))):
-            return self._take(text, None, is_log)
+            return self._take(text, None, is_log, has_key)
         events = []
         for lines in self.unwrapper.lines(text, self.line, is_shipped):
             events += self.entries(lines, is_log, text.endswith("\n"))
@@ -146,11 +147,11 @@ class LogFeed:
             self.unwrapper.incomplete("order", _BELOW_A_LOG)
         return self.notices()
 
-    def _take(self, text: str, lines: Sequence[Entry | str] | None, is_log: bool) -> list[Event]:
+    def _take(self, text: str, lines: Sequence[Entry | str] | None, is_log: bool, has_key: bool = True) -> list[Event]:
         """Read, hold or store a text. `lines` are what it was made from, unless it is plain."""
         before = self.line
         if not (self._probe or self._store):
-            events = self._read(text, before, is_log)
+            events = self._read(text, before, is_log, has_key)
             self.count_lines(self._log.last_line - before)
             return events
         if isinstance(self._store, SortedEntries):
@@ -229,11 +230,11 @@ class LogFeed:
             why = f"cannot put it in order in the temporary directory: {cause_of(error)}; set TMPDIR to one with room"
             raise InputError(f"{self._name}: {why}") from None
 
-    def _read(self, text: str, before: int, is_log: bool) -> list[Event]:
+    def _read(self, text: str, before: int, is_log: bool, has_key: bool = True) -> list[Event]:
         text = to_plain_layout(text, self._has_seen_json)
         events = self._log.feed(text, self._name, before)
         if is_log:
-            events += self._json_after_log.look(text, self._name, before)
+            events += self._json_after_log.look(text, self._name, before, has_key)
         for each in SCHEDULERS.values():
             if any(contains(text, marker) for marker in each.log_markers):
                 events += each.read_log(text, Source(self._name, before), self._zone, self._documents, self._report)

@@ -1,4 +1,4 @@
-"""Feeds an input's bytes to the reader that their content calls for.
+"""Finds out what an input holds, and reads its JSON documents.
 
 An input starts undecided, and stays so through prose, prompts and whole JSON documents. A log line settles it as
 a log, a shipper's record or header as a shipped log, and a saved event as a file of events. From then on it is read
@@ -16,11 +16,10 @@ from logmine.decoding.documents import (
     is_event,
     load,
     read_document,
-    read_event,
     unexpected_shapes,
 )
 from logmine.decoding.json_errors import JsonErrors
-from logmine.decoding.log_feed import LogFeed
+from logmine.decoding.line_router import LineRouter
 from logmine.decoding.scanner import OPENING, Broken, DocumentScanner, TooDeep, TooLarge, Torn
 from logmine.decoding.sniffing import (
     ENOUGH_TO_TELL,
@@ -31,14 +30,13 @@ from logmine.decoding.sniffing import (
     check_supported,
     is_end_of_record,
 )
-from logmine.decoding.unwrapping import Unwrapper, is_fluentd_line
+from logmine.decoding.unwrapping import is_fluentd_line
 from logmine.errors import InputError
 from logmine.inputs.items import BLOCK, Ended, InputItem, Opened, ReadPosition
 from logmine.logs.journal_export import SIGNATURES, ExportCutter
-from logmine.logs.layouts import as_typed
-from logmine.logs.lines import LineCutter
-from logmine.logs.shippers.csv_rows import CsvRows, read_header
-from logmine.logs.shippers.entries import EntryReader, field_advice
+from logmine.logs.shippers.csv_rows import read_header
+from logmine.logs.shippers.entries import field_advice
+from logmine.logs.shippers.replies import error_in
 from logmine.logs.shippers.table import NO_FIELDS, Fields
 from logmine.model.events import UNSUITABLE, Event, Source, notice
 from logmine.run_report import RunReport
@@ -54,7 +52,7 @@ _LONGEST_TITLE = 10
 _LINE = re.compile(rb"[^\r\n]*+(?:\n|\r\n|\r(?=[^\n]))")
 
 
-class Splitter:
+class Splitter(LineRouter):
     def __init__(
         self,
         log: TextReader,
@@ -64,11 +62,7 @@ class Splitter:
         zone: str | tzinfo | None = None,
         fields: Fields = NO_FIELDS,
     ) -> None:
-        self._zone, self._fields = zone, fields
-        self._entry_reader = EntryReader(fields, zone)
-        self.report = report
-        self._log = log
-        self._documents = documents
+        super().__init__(log, documents, report, zone, fields)
         self._opened = Opened("")
         self.resume("", ReadPosition(line=line))
 
@@ -105,18 +99,9 @@ class Splitter:
         self._errors.is_found = found
 
     def resume(self, name: str, position: ReadPosition) -> None:
-        self._name, self._start = name, position
+        super().resume(name, position)
+        self._start, self._fed = position, position.offset
         self._failures_before = self.report.totals.failed_inputs
-        self._fed, self._mode, self._header = position.offset, position.mode, position.header
-        self._unwrapper = Unwrapper(name, self._entry_reader, self._fields, self.report)
-        probes = position.mode == "new"
-        self._feed = LogFeed(self._log, self._documents, self._zone, self._unwrapper, position.line, probes)
-        cutter = ExportCutter if position.mode == "export" else LineCutter
-        self._cutter = cutter(self._warn_of_long_line, position.skipping)
-        header = read_header(position.header) if position.mode == "csv" else None
-        self._rows = CsvRows(*header) if header else None
-        owner = SCHEDULERS.get(position.mode)
-        self._blocks = owner and owner.text_reader(None, self._documents, self.report)
         self._undecided = b""
         self._in_prose = position.skipping
         self._scanner: DocumentScanner | None = None
@@ -126,30 +111,19 @@ class Splitter:
         self._opening = self._go_lines = 0
         # Each entry of a reply counts as a line in the events, and not where a message names a broken document.
         self._added_lines = 0
-        self._blocks_gave_events = bool(self._blocks)
-
-    @property
-    def _line(self) -> int:
-        return self._feed.line
 
     def position(self) -> ReadPosition:
         if self._feed.is_holding:
             return self._start
         held = self._cutter.held + len(self._undecided) + (self._scanner.size if self._scanner else 0)
-        header = self._header if self._rows else ""
-        return ReadPosition(self._fed - held, self._line, self._mode, self._cutter.skipping, header)
+        if self._rows:
+            line = self._line - self._rows.held_lines
+            return ReadPosition(self._fed - held, line, self._mode, self._cutter.skipping, self._header)
+        return ReadPosition(self._fed - held, self._line, self._mode, self._cutter.skipping)
 
     @property
     def is_in_long_document(self) -> bool:
         return bool(self._scanner and self._scanner.size > BLOCK)
-
-    @property
-    def is_reordering(self) -> bool:
-        return self._feed.is_reordering
-
-    @property
-    def is_draining(self) -> bool:
-        return self._feed.is_draining
 
     def feed(self, data: bytes) -> list[Event]:
         events = []
@@ -190,34 +164,6 @@ class Splitter:
 
     def read_document(self, document: object, name: str) -> list[Event]:
         return read_document(document, Source(name), self._documents, self.report)
-
-    def _warn_of_long_line(self) -> None:
-        where = f"{self._name}:{self._line + 1}"
-        self.report.warn("long line", f"{where}: the line is past the limit of 1 MiB, and was skipped")
-
-    def _lines(self, data: bytes) -> list[Event]:
-        text = self._cutter.feed(data)
-        return self._text(text) if text else []
-
-    def _text(self, text: str, at_end: bool = False) -> list[Event]:
-        before = self._line
-        if self._rows:
-            return self._feed.csv(self._rows, text, at_end)
-        # What was taken for another text can be the prose above a log.
-        if self._blocks and not self._blocks_gave_events and LOG_LINE.search(text.encode(errors="replace")):
-            self._mode, self._blocks = "log", None
-        if self._mode != "events" and not self._blocks:
-            return self._feed.text(text, self._mode in ("log", "shipped"), self._mode == "shipped")
-        self._feed.count_lines(text.count("\n") + (not text.endswith("\n")))
-        if self._blocks:
-            events = self._blocks.feed(as_typed(text), self._name, before)
-            self._blocks_gave_events |= bool(events)
-            return events
-        events = []
-        for number, line in enumerate(text.split("\n"), before + 1):
-            if line and not line.isspace():
-                events += read_event(line.lstrip("\ufeff"), Source(self._name, number), self.report)
-        return events
 
     def _decide(self, data: bytes, at_end: bool = False) -> list[Event]:
         data, self._undecided = self._undecided + data, b""
@@ -293,7 +239,8 @@ class Splitter:
         header = read_header(line) if self._line < _LONGEST_TITLE and self._mode == "new" else None
         if not (header and self._entry_reader.is_header(header[1], is_first=self._line == 0)):
             return False
-        self._header, self._rows = line, CsvRows(*header)
+        self._header = line
+        self._begin_rows(*header)
         return True
 
     def _begin_shipped(self, mode: str) -> None:
@@ -334,6 +281,10 @@ class Splitter:
         except InputError as error:
             self._defer_error(str(error), below=error.lines_before if isinstance(error, BrokenJson) else 0)
         self._feed.count_lines(scanner.newlines)
+        if self._mode != "shipped" and not self._is_line_counted:
+            # No newline need follow.
+            self._is_line_counted = True
+            self.report.totals.lines += 1
         return end
 
     def _document(self, scanner: DocumentScanner) -> list[Event]:
@@ -347,6 +298,8 @@ class Splitter:
         except UnknownDocument as error:
             if self._unwrapper.may_be_shipped(document):
                 return self._shipped(document, raw)
+            if self._unwrapper.entries and error_in(document):
+                self._unwrapper.note_failed_request()
             advice = field_advice(document)
             raise InputError(f"the JSON is of an unknown kind; {advice}") if advice else error from None
         self._mode = "events" if one_line and is_event(document) else "documents"
@@ -360,9 +313,12 @@ class Splitter:
         # A batch can be far longer than a line may be, so the next ones are read as documents too.
         self._begin_shipped("documents")
         entries = self._unwrapper.document(document, Source(self._name, self._line + 1 - self._added_lines))
-        self.report.totals.lines -= len(entries)
         self._added_lines += len(entries)
-        return self._feed.entries(entries)
+        events = self._feed.entries(entries)
+        # The totals count a reply's entries in place of its own lines.
+        self.report.totals.lines -= raw.count(b"\n")
+        self._is_line_counted = True
+        return events
 
     def _large(self, read: LargeReader, raw: object) -> list[Event]:
         self._mode = "documents"

@@ -11,13 +11,12 @@ from logmine.logs.blocks import FIRST_LINE
 from logmine.logs.envelopes import read_envelope
 from logmine.logs.shippers.entries import Entry
 from logmine.logs.shippers.nesting import is_part_of_record, stands_alone
+from logmine.logs.shippers.rotation import UNSENT_BYTES
 from logmine.model.events import Source
 
 _MOST_STREAMS = 10_000
 # After so many lines in one partition, a stream has only moved there, as when partitions are added.
 _SETTLED_AFTER = 1_000
-# A shipper's offsets count line ends and empty lines, which it does not send.
-_UNSENT_BYTES = 3
 # A key that is a number or an id differs for each message, and names no writer.
 _NAMES_A_WRITER = re.compile(rb"(?![\da-f-]+$)[\w.:/@-]{1,100}|\d+(?:\.\d+){3}")
 _SPREAD = (
@@ -87,9 +86,7 @@ def _is_safe(entry: Entry, writer: str, stream: TopicStream, unwrapper: Unwrappe
     """Say whether a line of a spread stream can be read: it stands alone, or its offset shows that it comes next."""
     is_next = False
     if entry.order is not None:
-        is_next = (
-            not entry.order or stream.next_offset is None or 0 <= entry.order - stream.next_offset <= _UNSENT_BYTES
-        )
+        is_next = not entry.order or stream.next_offset is None or 0 <= entry.order - stream.next_offset <= UNSENT_BYTES
     has_header, is_part = FIRST_LINE.search(entry.message), is_part_of_record(entry.message)
     if not is_next and (has_header or is_part) and not stream.has_warned:
         stream.has_warned, host = True, writer.partition(" ")[0]

@@ -21,8 +21,22 @@ _JSON_LINE = re.compile(
 )
 _BARE_JSON_LINE = re.compile(r'\n[ \t\x1e\ufeff]*+(?:data: )?\{ ?"')
 _NO_MESSAGE = "the record has no field that logmine knows to hold a log line"
+# A reply with no records is known for a store's by one of these.
+_KEYS_OF_EMPTY_PAGES = (
+    *("hits", "response", "responses", "columns", "datarows", "resourceLogs", "data"),
+    *("searchedLogStreams", "nextToken", "nextForwardToken", "nextPageToken"),
+)
+_COMMON_LABELS = (
+    "some lines lack the labels that others have, so their writer is not known; "
+    "logcli leaves out those that a batch shares, unless it is given --include-common-labels"
+)
 # While a large input is being sorted, its notices wait in memory.
 _MOST_NOTICES = 10_000
+
+
+def has_json_key(text: str) -> bool:
+    """Say whether the text can hold JSON. Most logs hold none, and this spares them several searches."""
+    return bool(contains(text, '":') or contains(text, '" :'))
 
 
 def has_json(text: str) -> bool:
@@ -47,6 +61,8 @@ class Unwrapper:
         self.entries = self.failures = 0
         self.advice: str | None = None
         self.loki_lines = 0
+        # Whether lines of logcli have named a host, and whether others have not.
+        self._names_host: set[bool] = set()
         self._pages = PageTally()
 
     def is_surely_shipped(self, document: Any) -> bool:
@@ -61,7 +77,7 @@ class Unwrapper:
             return False
         page = as_page(document, self._fields)
         if page is not None and not page.records and isinstance(document, dict):
-            return not document.keys().isdisjoint(("hits", "resourceLogs", "searchedLogStreams", "nextToken", "data"))
+            return not document.keys().isdisjoint(_KEYS_OF_EMPTY_PAGES)
         return any(each.time or each.host or each.message.startswith("{") for each in self._sample(document))
 
     def is_batch(self, document: Any) -> bool:
@@ -97,6 +113,7 @@ class Unwrapper:
         for number, record in self._pages.add(page):
             if entry := self.record(record, source, f"record {number}: "):
                 entry.is_from_store = page.is_from_store
+                entry.is_search_hit |= page.is_search
                 entries.append(entry)
         return entries
 
@@ -126,6 +143,7 @@ class Unwrapper:
                 self.entries += 1
                 if "line" in record and "labels" in record:
                     self.loki_lines += 1
+                    self._names_host.add(entry.host is not None)
                 # Splunk repeats the rows of a preview once the search is done.
                 found.append("" if entry.is_from_store and record.get("preview") is True else entry)
             elif is_strict or self.may_be_shipped(record):
@@ -161,6 +179,10 @@ class Unwrapper:
         self.report.warn(kind, f"{self.name}: {said}")
         self.notices.append(notice(INCOMPLETE, Source(self.name), said, message=f"{self.name}: {said}"))
 
+    def note_failed_request(self) -> None:
+        """Take note of an error reply among the pages."""
+        self._pages.add(Page([], failure="the request for one of its pages failed"))
+
     def note_missing_pages(self, counts_lines: bool) -> None:
         """Say so if the replies so far are less than the store has. `counts_lines` if they were all of the input."""
         sign = self._pages.sign_of_missing()
@@ -168,7 +190,9 @@ class Unwrapper:
             sign = loki_sign(self.loki_lines)
         if sign:
             self.incomplete("first page", f"this is only a part of what the store has ({sign}); export all of it")
-        self._pages, self.loki_lines = PageTally(), 0
+        if len(self._names_host) > 1:
+            self.report.warn("labels", f"{self.name}: {_COMMON_LABELS}", most=1)
+        self._pages, self.loki_lines, self._names_host = PageTally(), 0, set()
 
     def take_notices(self) -> list[Event]:
         notices, self.notices = self.notices, []

@@ -39,7 +39,8 @@ def ends_with_stamp(line: str) -> bool:
 
 
 def has_escapes(text: str) -> bool:
-    return bool(contains(text, "#01"))
+    # One character is found several times faster.
+    return "#" in text and bool(contains(text, "#01"))
 
 
 def find_clues(clues: Iterable[str], text: str, start: int) -> list[int]:

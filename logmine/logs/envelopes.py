@@ -33,7 +33,7 @@ class Envelope(Struct, frozen=True, gc=False):
 SHIPPED = "\x02"
 # Starts a stamp that may only say when a shipper read the line.
 READ_AT = "~"
-_SHIPPED = re.compile(rf"{SHIPPED}(-|{READ_AT}?[0-9.]{{1,20}}) ((\S+) (\S+) (-|[0-9]{{1,10}})) ([FP])\x03")
+SHIPPED_PREFIX = re.compile(rf"{SHIPPED}(-|{READ_AT}?[0-9.]{{1,20}}) ((\S+) (\S+) (-|[0-9]{{1,10}})) ([FP])\x03")
 _NO_NAME = re.compile(r"[\s\x00-\x1f:\[\]{#]")
 
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
@@ -112,7 +112,7 @@ def _read_shipped(line: str, match: re.Match[str]) -> Envelope:
 
 def read_envelope(line: str) -> Envelope:
     """Parse the envelope at the start of a line. A bare line has an empty one."""
-    shipped = _SHIPPED.match(line) if line[:1] == SHIPPED else None
+    shipped = SHIPPED_PREFIX.match(line) if line[:1] == SHIPPED else None
     return _read_shipped(line, shipped) if shipped else _read_plain(line)
 
 

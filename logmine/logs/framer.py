@@ -22,6 +22,7 @@ from logmine.logs.blocks import (
 from logmine.logs.clock import Clock
 from logmine.logs.envelopes import PREFIXES, Envelope, read_envelope
 from logmine.logs.foreign_lines import LOSSES, NOISE
+from logmine.logs.partial_lines import repeat_own_prefixes
 from logmine.logs.records import (
     AUTHORS,
     LONGEST_PREFIX,
@@ -82,6 +83,7 @@ class Framer:
     def feed(self, text: str, name: str, line: int) -> list[Record]:
         """Return the records that these lines complete. `line` lines of the input `name` came before them."""
         self._input = name
+        text = repeat_own_prefixes(text, self._state.own_prefixes)
         records = self._records
         unfinished, skipped, authors, levels = self._open, self._skipped, AUTHORS, LEVELS
         escaped = has_escapes(text)

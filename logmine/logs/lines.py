@@ -31,7 +31,7 @@ class LineCutter:
                 self.skipping = end == 0
                 data, end = data[first_end:], max(end - first_end, 0)
         self._held = data[end:].lstrip(b"\0")
-        return _decode(data[:end])
+        return _decode(memoryview(data)[:end])
 
     def rest(self) -> str:
         """Return the last line of an input that does not end with a newline."""
@@ -39,8 +39,8 @@ class LineCutter:
         return _decode(held)
 
 
-def _decode(data: bytes) -> str:
+def _decode(data: bytes | memoryview) -> str:
+    text = str(data, errors="replace")
     # `in` is several times faster than a `replace` that finds nothing.
-    text = data.decode(errors="replace")
     text = text.replace("\0", "") if "\0" in text else text
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text

@@ -30,3 +30,5 @@ class FramerState(Struct):
     skipped: dict[str, Skipped] = field(default_factory=dict)
     last_second: int | None = None
     saw_headless: bool = False
+    # Of the lines whose last piece has not come yet.
+    own_prefixes: dict[str, str] = field(default_factory=dict)

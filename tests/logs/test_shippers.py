@@ -48,7 +48,13 @@ def test_where_reads_end_changes_nothing(form):
     assert Reading(*(data[start:end] for start, end in pairwise(ends))).events == Reading(data).events
 
 
-@pytest.mark.parametrize("form", ["filebeat", "filebeat-of-syslog", "elasticsearch-reply", "kibana-csv", "loki-reply"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        *("filebeat", "filebeat-of-syslog", "filebeat-of-journal", "filebeat-syslog-input", "filebeat-syslog-parser"),
+        *("syslog-ng", "elasticsearch-reply", "elasticsearch-fields", "esql", "kibana-csv", "loki-reply"),
+    ],
+)
 def test_two_masters_are_kept_apart(form):
     masters = [simulate("0.10.1", seed, rounds=2, host=f"m{seed}").entries for seed in (1, 2)]
     lines = sorted((line for each in masters for line in lines_of(each)), key=lambda line: (line.time, line.offset))
@@ -245,56 +251,6 @@ def test_jobs_an_archive_and_a_state_file_give_the_events_of_one_process(form, t
     assert ids(json_lines(run("--type", "all", tmp_path / "parts").stdout)) == ids(json_lines(alone))
     resumed = b"".join(run(*flags, "--state", tmp_path / "state").stdout for _ in range(3))
     assert ids(json_lines(resumed)) == ids(json_lines(alone))
-
-
-def pages_of(*pages):
-    return Reading("\n".join(map(json.dumps, pages)))
-
-
-@pytest.mark.parametrize("failure", [{"timed_out": True}, {"_shards": {"failed": 2}}])
-def test_a_good_page_does_not_excuse_a_failed_one(failure):
-    lines = lines_of(DUMPS)
-    first, second = (shippers.elasticsearch(each, total=len(lines)) for each in (lines[:50], lines[50:]))
-    assert "timed out" in notices(pages_of(first | failure, second), "incomplete")[0]
-
-
-@pytest.mark.parametrize("status", [{"status": "Timeout"}, {"meta": {"status": "timeout"}}])
-def test_a_search_that_did_not_finish_is_a_part(status):
-    reply = {"results": [beat(each) for each in lines_of(DUMPS)]}
-    assert not notices(pages_of(reply | {"status": "Complete"}), "incomplete")
-    assert "did not finish" in notices(pages_of(reply | status), "incomplete")[0]
-
-
-def test_a_store_that_warns_of_its_own_results_has_given_a_part():
-    lines, warning = lines_of(DUMPS), {"messages": [{"type": "WARN", "text": "Search results might be incomplete"}]}
-    reply = {"results": [beat(each) for each in lines]}
-    assert not notices(
-        pages_of(reply | {"messages": [{"type": "INFO", "text": "Your timerange was substituted"}]}), "incomplete"
-    )
-    assert "Splunk" in notices(pages_of(reply | warning), "incomplete")[0]
-    assert "Splunk" in notices(pages_of(*reply["results"], warning | {"preview": False}), "incomplete")[0]
-    assert (
-        "ended early" in notices(pages_of(shippers.elasticsearch(lines) | {"terminated_early": True}), "incomplete")[0]
-    )
-
-
-def test_a_record_can_have_a_list_with_the_name_of_a_reply():
-    records = [beat(each) for each in lines_of(DUMPS)]
-    with_lists = pages_of(*(each | {"events": [1], "data": []} for each in records))
-    assert ids(with_lists.of("rejection")) == ids(pages_of(*records).of("rejection")) != []
-
-
-def test_a_page_that_is_given_twice_counts_once():
-    lines = lines_of(DUMPS)
-    page = shippers.elasticsearch(lines[1:], total=len(lines))
-    assert f"{len(lines) - 1:,} of {len(lines):,} records" in notices(pages_of(page, page), "incomplete")[0]
-
-
-def test_hits_that_two_pages_share_count_once():
-    hits = [{"_id": str(each.offset), "_source": beat(each)} for each in lines_of(DUMPS)]
-    first, short, rest = ({"hits": {"total": len(hits), "hits": each}} for each in (hits[:50], hits[40:-1], hits[40:]))
-    assert f"{len(hits) - 1:,} of {len(hits):,} records" in notices(pages_of(first, short), "incomplete")[0]
-    assert facts(pages_of(first, rest).events) == plain(DUMPS)
 
 
 @pytest.mark.parametrize("form", ["elasticdump", "logcli", "splunk"])

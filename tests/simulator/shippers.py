@@ -77,6 +77,34 @@ def elasticsearch(lines, total=None, source=beat):
     return {"timed_out": False, "hits": {"total": {"value": total or len(hits), "relation": "eq"}, "hits": hits}}
 
 
+def table(lines, columns="columns", rows="values", name="name"):
+    """A reply of ES|QL, or with other keys, of Elasticsearch's SQL or Graylog's search API."""
+    names = ("@timestamp", "host.name", "log.offset", "message")
+    cells = [[each.iso, each.host, each.offset, each.text] for each in newest_first_with_ties_in_no_order(lines)]
+    return {columns: [{name: each} for each in names], rows: cells}
+
+
+def _source_and_fields(lines):
+    def hit(line):
+        fields = {"@timestamp": [line.iso], "host.name": [line.host], "log.offset": [line.offset]}
+        return {"_index": "logs", "_source": {"message": line.text}, "fields": fields}
+
+    return {"hits": {"total": len(lines), "hits": list(map(hit, newest_first_with_ties_in_no_order(lines)))}}
+
+
+def _relayed(line):
+    """What Filebeat adds to the lines that other hosts have sent it."""
+    return {"@timestamp": line.iso, "message": line.text, "host": {"name": "collector"}}
+
+
+def _graylog_of_filebeat(lines):
+    messages = [
+        {"message": {"source": e.host, "message": e.text, "timestamp": e.iso, "filebeat_log_offset": e.offset}}
+        for e in newest_first_with_ties_in_no_order(lines)
+    ]
+    return {"messages": messages, "total_results": len(lines)}
+
+
 def _by_host(lines):
     return {host: [each for each in lines if each.host == host] for host in sorted({each.host for each in lines})}
 
@@ -133,6 +161,18 @@ FORMS = {
     "filebeat-of-docker": _each(
         lambda e: beat(e) | {"message": json.dumps({"log": e.text + "\n", "stream": "stdout", "time": e.iso})}
     ),
+    "filebeat-of-journal": _each(
+        lambda e: _relayed(e) | {"host": {"name": "collector", "hostname": e.host}, "process": {"pid": e.pid}}
+    ),
+    "filebeat-syslog-input": _each(
+        lambda e: _relayed(e) | {"hostname": e.host, "process": {"program": "marathon", "pid": e.pid}}
+    ),
+    "filebeat-syslog-parser": _each(
+        lambda e: _relayed(e) | {"log": {"syslog": {"hostname": e.host, "appname": "marathon", "procid": str(e.pid)}}}
+    ),
+    "syslog-ng": _each(
+        lambda e: {"PROGRAM": "marathon", "PID": str(e.pid), "MESSAGE": e.text, "HOST": e.host, "DATE": e.syslog[:15]}
+    ),
     "logstash": _each(lambda e: {"@timestamp": e.iso, "@version": "1", "host": e.host, "message": e.text}),
     "fluent-bit": _each(lambda e: {"date": e.milliseconds / 1000, "log": e.text}),
     "fluent-bit-of-journal": _each(
@@ -154,6 +194,9 @@ FORMS = {
     ),
     "elasticdump": _each(lambda e: {"_index": "logs", "_source": beat(e)}),
     "elasticsearch-reply": _reply(elasticsearch),
+    "elasticsearch-fields": _reply(_source_and_fields),
+    "esql": _reply(table),
+    "graylog-of-filebeat": _reply(_graylog_of_filebeat),
     "kibana-csv": _kibana,
     "splunk": _each(lambda e: {"preview": False, "offset": -e.offset, "result": _splunk(e)}, newest_first=True),
     "splunk-csv": lambda lines: as_csv(("_raw", "_time", "host", "source"), (_splunk(e).values() for e in lines[::-1])),

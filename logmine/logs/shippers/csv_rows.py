@@ -2,9 +2,9 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from logmine.logs.lines import MAX_LINE
+from logmine.logs.lines import MAX_LINE, LineCutter
 
 _LONGEST_ROW = 4 * MAX_LINE
 _COLUMN = re.compile(r"(?:[@_]*[A-Za-z][\w@.:/()#{} -]{0,99})?")
@@ -36,6 +36,10 @@ class CsvRows:
         self._named = max(number for number, name in enumerate(columns, 1) if name)
         self._held: list[str] = []
 
+    @property
+    def held_lines(self) -> int:
+        return len(self._held)
+
     def feed(self, text: str, line: int, at_end: bool = False) -> Iterator[tuple[int, dict[str, str] | None]]:
         """Yield each row with its line, and None for a broken one. `line` lines came before the text."""
         lines, line = self._held + re.findall(r".*\n|.+", text), line - len(self._held)
@@ -62,3 +66,27 @@ class CsvRows:
     def _is_header(self, cells: list[str]) -> bool:
         """Say whether the row repeats the header, as in exports that were joined."""
         return cells[-1] == self._columns[-1] and cells[1:] == self._columns[1:]
+
+
+class RowCutter(LineCutter):
+    """Counts the lines of an unfinished row as held, so that a checkpoint lies between two rows."""
+
+    def __init__(self, rows: CsvRows, on_long: Callable[[], object], skipping: bool = False) -> None:
+        super().__init__(on_long, skipping)
+        self._rows = rows
+        # The sizes of the last lines in bytes, which decoding can change.
+        self._sizes: list[int] = []
+
+    @property
+    def held(self) -> int:
+        return super().held + sum(self._row_sizes())
+
+    def feed(self, data: bytes) -> str:
+        raw = self._held + data
+        text = super().feed(data)
+        lines = raw[: len(raw) - super().held].splitlines(keepends=True)
+        self._sizes = self._row_sizes() + [len(line) for line in lines if line.endswith((b"\n", b"\r"))]
+        return text
+
+    def _row_sizes(self) -> list[int]:
+        return self._sizes[-self._rows.held_lines :] if self._rows.held_lines else []

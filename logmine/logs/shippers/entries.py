@@ -1,7 +1,7 @@
 """Takes the log entry out of one record of a shipper, by the table."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import tzinfo
 from hashlib import blake2b
 from typing import Any
@@ -12,8 +12,11 @@ from msgspec import Struct
 from logmine.cache import BoundedCache
 from logmine.logs.envelopes import READ_AT, read_envelope, shipped_origin, shipped_prefix
 from logmine.logs.layouts import LOGSTASH_KEYS, logstash_record
+from logmine.logs.shippers.field_paths import FieldPath, Record, all_values, first_value, paths_in
 from logmine.logs.shippers.table import (
+    LINE_LABEL_WORDS,
     NO_FIELDS,
+    PARTIAL_FLAGS,
     PATHS,
     SCHEDULER_KEYS,
     STORE_WRAPPERS,
@@ -36,24 +39,17 @@ _LONGEST_STREAM = 170
 _DOCKER_KEYS = {"log", "stream", "time", "attrs"}
 _EVENT_KEYS = {"schema", "type", "id"}
 # What rotation adds to a file's name. Any other number, as in `master-1.log` or `10.0.0.1.log`, names a writer.
-_ROTATION = re.compile(
-    r"""
+_ROTATION = r"""(?x)
     (?: [._-]20\d\d[._-]?(?:0\d|1[0-2])[._-]?[0-3]\d                    # a date,
         (?:[T_-]\d\d(?:[.-]?\d\d){1,4})? (?:\.\d{1,3})?                 # with a time or a count
         (?=(?:\.log)?(?:\.gz)?$)
       | (?<=\.log)[._-]\d+ (?=(?:\.gz)?$)
       | (?:(?<=syslog)|(?<=messages)|(?<=stdout|stderr)|(?<=\.out|\.err|\.txt)|(?<=\.json))\.\d+ (?=(?:\.gz)?$)
     )
-    """,
-    re.VERBOSE,
-)
+"""
 _SCHEDULER_MESSAGE = re.compile(r"Unable to schedule |Successfully bound pod to node|pod \S+ is bound successfully")
 _SYSLOG_TAG = re.compile(r"(.*)\[(\d+)\]:?")
 _PLAIN_PATH = re.compile(r"[\w@.$ -]{1,100}")
-
-Record = dict[str, Any]
-# A key of the record, the keys below it, and those as one key.
-_Path = tuple[str, tuple[str, ...], str]
 
 
 class Entry(Struct, gc=False):
@@ -91,16 +87,19 @@ class Entry(Struct, gc=False):
         return _PREFIXES[key] + message
 
 
+def _without_rotation(name: str) -> str:
+    """Return the name of the live file, which has the same writer as a rotated one."""
+    return re.sub(_ROTATION, "", name).removesuffix(".gz") if "/" in name or ".log" in name else name
+
+
 def _origin(key: tuple[Any, ...]) -> str:
     host, stream, pid, namespace = (None if each in (None, "-") else str(each) for each in key[:4])
     if host and host.startswith("/"):
         host = None
     if stream and (tagged := _SYSLOG_TAG.fullmatch(stream)):
         stream, pid = tagged[1], pid or tagged[2]
-    names = [name for name in key[4] if name != key[1]]
-    # A rotated file has the same writer as the live one.
-    if stream and ("/" in stream or ".log" in stream):
-        stream = _ROTATION.sub("", stream).removesuffix(".gz")
+    names = [_without_rotation(str(name)) for name in key[4] if name != key[1]]
+    stream = stream and _without_rotation(stream)
     if names or len(stream or "") > _LONGEST_STREAM:
         # A prefix has little room, and the names only have to differ.
         stream = blake2b(ascii((stream, names)).encode(), digest_size=8).hexdigest()
@@ -124,77 +123,29 @@ _ORIGINS = BoundedCache(_origin, weigh=lambda key: len(str(key)))
 _PREFIXES = BoundedCache(_prefix, weigh=lambda key: len(str(key)))
 
 
+def _names_writer(label: str) -> bool:
+    return LINE_LABEL_WORDS.isdisjoint(re.split(r"[\W_]+", label.lower()))
+
+
+_NAMES_WRITER = BoundedCache(_names_writer)
+
+
+def _writer_labels(labels: Any, line: str) -> tuple[str, ...]:
+    """Return those of Loki's labels that name the writer. A query's `| json` makes labels of the line's own keys."""
+    if type(labels) is not dict:
+        return ()
+    names = [name for name in labels if _NAMES_WRITER[name]]
+    if line[:1] == "{":
+        names = [name for name in names if f'"{name}":' not in line]
+    return tuple([f"{name}={labels[name]}" for name in sorted(names)])
+
+
 def _one_line(message: str) -> str:
     first, *others = message.replace("\0", "").rstrip("\r\n").replace("\r", "").split("\n")
     # A multi-line rule over a syslog file leaves each line its own prefix.
     if others and read_envelope(first).stamp and read_envelope(others[0]).stamp:
         others = [line[read_envelope(line).end :] for line in others]
     return "#012".join([first, *others])
-
-
-def _paths_in(keys: Iterable[str], paths: Iterable[str]) -> list[_Path]:
-    """Return those of the paths that a record with these keys can have."""
-    found: list[_Path] = []
-    for path in paths:
-        for key in keys:
-            if path == key:
-                found.append((key, (), ""))
-            elif path.startswith(f"{key}."):
-                rest = path[len(key) + 1 :]
-                found.append((key, tuple(rest.split(".")), rest))
-    return found
-
-
-def _below(value: Any, keys: tuple[str, ...]) -> Any:
-    """Follow keys into nested objects, any of which may have dots in its own keys."""
-    if not keys:
-        return value
-    if isinstance(value, dict):
-        for count in range(1, len(keys) + 1):
-            found = _below(value.get(".".join(keys[:count])), keys[count:]) if value else None
-            if found is not None:
-                return found
-    return None
-
-
-def _first(record: Record, paths: list[_Path], kinds: tuple[type, ...] = (str, int, float), empty: Any = "") -> Any:
-    """Return the first value of one of these types."""
-    for key, below, dotted in paths:
-        value = record[key]
-        if below:
-            try:
-                for name in below:
-                    value = value[name]
-            except (KeyError, TypeError):
-                value = _below(record[key], below) if "." in dotted else None
-        if type(value) is list:
-            value = _from_list(value)
-        if type(value) in kinds and value != empty:
-            return value
-    return None
-
-
-def _all(record: Record, paths: list[_Path]) -> tuple[Any, ...]:
-    """Return the value of each path that has one."""
-    values = []
-    for path in paths:
-        key, below, dotted = path
-        outer = record[key]
-        # Most paths are absent, and this finds that out quickly.
-        if below and not (type(outer) is dict and (below[0] in outer or dotted in outer)):
-            continue
-        value = _first(record, [path])
-        if value is not None:
-            values.append(value)
-    return tuple(values)
-
-
-def _from_list(values: list[Any]) -> Any:
-    """Read the journal's raw bytes, or the last value of a field that has several."""
-    if len(values) > 1 and all(type(each) is int and 0 <= each < 256 for each in values):
-        return bytes(values).decode(errors="replace")
-    last = values[-1] if values else None
-    return _from_list(last) if type(last) is list and last and type(last[0]) is int else last
 
 
 def _as_order(value: str | float) -> int | None:
@@ -207,9 +158,9 @@ class _Shape:
     """The rows of the table that apply to records with one set of keys."""
 
     def __init__(self, keys: tuple[str, ...], fields: Fields) -> None:
-        def paths(name: str) -> list[_Path]:
+        def paths(name: str) -> list[FieldPath]:
             given = getattr(fields, name, None)
-            return _paths_in(keys, [given] if given else PATHS[name])
+            return paths_in(keys, [given] if given else PATHS[name])
 
         present = set(keys)
         self.message, self.time, self.host, self.pid = map(paths, ("message", "time", "host", "pid"))
@@ -220,11 +171,11 @@ class _Shape:
         self.is_logstash = present >= LOGSTASH_KEYS
         self.is_docker = {"log", "time", "stream"} <= present <= _DOCKER_KEYS
         # Docker's own file has nothing but its stream.
-        self.writer = [] if self.is_docker else _paths_in(keys, WRITER_PATHS)
+        self.writer = [] if self.is_docker else paths_in(keys, WRITER_PATHS)
         self.is_journal = "__REALTIME_TIMESTAMP" in present
         self.is_from_store = not present.isdisjoint(STORE_WRAPPERS)
-        # Fluent Bit keeps CRI's flag under one of these.
-        self.flag = next((key for key in ("_p", "logtag") if key in present), None)
+        self.has_labels = "labels" in present
+        self.flag = next((key for key in PARTIAL_FLAGS if key in present), None)
         self.is_plain = not (self.is_logstash or self.is_docker or self.is_journal or self.flag)
         if "result" in present and not fields.order:
             # Splunk's offset counts the rows of the export.
@@ -252,7 +203,7 @@ class EntryReader:
         """Return the record's entry, or None if it has no message."""
         shape = self._shapes[tuple(record)]
         is_structured = shape.is_structured or (shape.may_be_scheduler and _SCHEDULER_MESSAGE.match(str(record["msg"])))
-        message = _dump(record) if is_structured else _first(record, shape.message, (str,), None)
+        message = _dump(record) if is_structured else first_value(record, shape.message, (str,), None)
         if message is None:
             entry = self._inner(record, shape, depth)
         elif message[:2] == '{"' and not is_structured:
@@ -261,20 +212,24 @@ class EntryReader:
             entry = Entry(message)
         if entry is None:
             return None
-        if entry.time is None and (value := _first(record, shape.time)):
+        if entry.time is None and (value := first_value(record, shape.time)):
             entry.time, entry.is_exact = self._times[value], shape.is_journal or shape.is_docker
         if shape.host and entry.host is None:
-            entry.host = _first(record, shape.host)
+            entry.host = first_value(record, shape.host)
         if shape.stream:
             # Docker's stream is only `stdout`, and the file around it tells the containers apart.
-            entry.stream = _first(record, shape.stream) if entry.stream in (None, "stdout", "stderr") else entry.stream
+            entry.stream = (
+                first_value(record, shape.stream) if entry.stream in (None, "stdout", "stderr") else entry.stream
+            )
         if shape.writer and not is_structured:
-            entry.writer += _all(record, shape.writer)
+            entry.writer += all_values(record, shape.writer)
+        if shape.has_labels and not is_structured:
+            entry.writer += _writer_labels(record["labels"], message or "")
         if shape.pid and entry.pid is None:
-            entry.pid = _first(record, shape.pid)
+            entry.pid = first_value(record, shape.pid)
         if shape.namespace:
-            entry.namespace = _first(record, shape.namespace)
-        if shape.order and entry.order is None and (order := _first(record, shape.order)) is not None:
+            entry.namespace = first_value(record, shape.namespace)
+        if shape.order and entry.order is None and (order := first_value(record, shape.order)) is not None:
             entry.order = order if type(order) is int and 0 <= order < 2**63 else _as_order(order)
         if not shape.is_plain:
             _apply_layout(entry, record, shape)
@@ -282,7 +237,11 @@ class EntryReader:
 
     def _inner(self, record: Record, shape: _Shape, depth: int) -> Entry | None:
         for key in shape.wrappers if depth < _DEEPEST else ():
-            if type(record[key]) is dict and (entry := self.read(record[key], depth + 1)):
+            inner = record[key]
+            if key == "_source" and type(inner) is type(record.get("fields")) is dict:
+                # A search can ask for some keys of the source, and for others as fields.
+                inner = record["fields"] | inner
+            if type(inner) is dict and (entry := self.read(inner, depth + 1)):
                 entry.is_from_store |= shape.is_from_store
                 entry.is_search_hit |= "_source" in record or "_index" in record
                 return entry
@@ -310,7 +269,7 @@ def _apply_layout(entry: Entry, record: Record, shape: _Shape) -> None:
     if shape.is_docker:
         entry.is_partial = not str(record["log"]).endswith("\n")
     elif shape.flag:
-        entry.is_partial = record[shape.flag] == "P"
+        entry.is_partial = record[shape.flag] == PARTIAL_FLAGS[shape.flag]
     elif shape.is_logstash and not LOG_HEADER.search(entry.message, 0, 100):
         entry.message, entry.is_exact, entry.stream = logstash_record(record), True, "logback"
 

@@ -10,6 +10,7 @@ from logmine.logs.envelopes import SHIPPED, read_envelope
 from logmine.logs.records import STAMP
 from logmine.logs.shippers.entries import Entry
 from logmine.logs.shippers.nesting import Nesting, is_finished, is_part_of_record, stands_alone
+from logmine.logs.shippers.rotation import old_file_first
 
 # Threads and hosts write slightly out of order, so one step proves nothing.
 _STEPS_FORWARD, _STEPS_BACK = 4, 8
@@ -225,12 +226,17 @@ class SortedEntries:
         ties = "desc" if are_reversed else "asc"
         rows = self._database.execute(f"select * from entries order by time, origin, position, rowid {ties}")
         nesting, dropped_at = Nesting(), dict[str, int]()
+        last_offsets: dict[str, int] = {}
         for (time, origin), group in groupby(rows, lambda row: row[:2]):
             while tied := list(islice(group, _LARGEST_TIE)):
                 if tied[0][2] is not None:
                     # A shipper sends a line again if it is not sure that it arrived.
-                    yield from (row[3] for row, _ in groupby(tied))
-                    continue
+                    placed = old_file_first([row[2:] for row, _ in groupby(tied)], last_offsets.pop(origin, None))
+                    if placed:
+                        last_offsets[origin] = placed[-1][0]
+                        yield from (line for _, line in placed)
+                        continue
+                    dropped_at[origin] = time
                 lines = [row[3] for row in tied]
                 has_faults = nesting.faults(lines, origin)
                 is_tie = len(lines) > 1

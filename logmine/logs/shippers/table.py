@@ -37,7 +37,7 @@ PATHS = {
         "short_message",  # GELF
         "textPayload",  # Cloud Logging
         "body",  # OpenTelemetry
-        "Body",  # OpenTelemetry in ClickHouse or Elasticsearch
+        "Body",  # OpenTelemetry in ClickHouse
         "msg",  # rsyslog
         "rawmsg",  # rsyslog
         "@message",  # CloudWatch Logs Insights
@@ -45,7 +45,8 @@ PATHS = {
         "Content",  # Datadog's CSV
         "Line",  # Grafana's CSV
         "_msg",  # VictoriaLogs
-        "SyslogMessage",  # Azure Monitor
+        "SyslogMessage",  # Azure Monitor's syslog
+        "LogMessage",  # Azure Monitor's containers
         "event.original",  # Logstash
         "event",  # Splunk's event collector
         "payload",  # kcat -J
@@ -69,21 +70,28 @@ PATHS = {
         "DATE",  # syslog-ng
         "tsNs",  # Grafana's CSV
         "ts",  # kcat -J, zap
+        "EventTime",  # NXLog
+        "EventReceivedTime",  # NXLog
         "Timestamp",  # OpenTelemetry in ClickHouse
         "TimeGenerated",  # Azure Monitor
-        "Time",  # Grafana's and older Kibana's CSV
+        "Time",  # Grafana's CSV
         "Date",  # Datadog's CSV
     ),
+    # A shipper that relays other hosts' lines names itself in `host.name`, so that comes after the writer's own name.
     "host": (
         "_HOSTNAME",  # the journal
-        "host.name",  # Filebeat, Logstash, OpenTelemetry
-        "host.hostname",  # Filebeat
+        "log.syslog.hostname",  # Filebeat's syslog parser
+        "logsource",  # Logstash's syslog input, without ECS
         "host",  # Logstash, Vector, Splunk, GELF, Datadog
-        "hostname",  # rsyslog, Datadog
+        "hostname",  # rsyslog, Datadog, Filebeat's syslog input
+        "host.hostname",  # Filebeat's journald input, Logstash's syslog input
+        "host.name",  # Filebeat, Logstash, OpenTelemetry
         "HOSTNAME",  # Marathon's logstash layout
         "HOST",  # syslog-ng
         "Host",  # Datadog's CSV
+        "Hostname",  # NXLog
         "Computer",  # Azure Monitor
+        "ResourceAttributes.host.name",  # OpenTelemetry in ClickHouse
         "beat.hostname",  # Filebeat before 7
         "agent.hostname",  # Filebeat 7
         "labels.host",  # Loki
@@ -98,16 +106,21 @@ PATHS = {
     "pid": (
         "_PID",  # the journal
         "SYSLOG_PID",  # the journal
-        "process.pid",  # Filebeat
+        "process.pid",  # Filebeat, Logstash
+        "log.syslog.procid",  # Filebeat's syslog parser
+        "process_id",  # Graylog
+        "ProcessID",  # Azure Monitor, NXLog
         "procid",  # rsyslog, Vector
         "PID",  # syslog-ng
-        "pid",  # Fluentd, Fluent Bit
+        "pid",  # Fluentd, Fluent Bit, Logstash without ECS
     ),
     "order": (
         "log.offset",  # Filebeat
         "offset",  # Filebeat before 7, Fluent Bit, Vector
+        "filebeat_log_offset",  # Filebeat in Graylog
+        "filebeat_offset",  # Filebeat before 7 in Graylog
         "__SEQNUM",  # the journal
-        "event.sequence",  # Logstash
+        "event.sequence",  # ECS
     ),
     # What keeps the writers of one host apart.
     "stream": (
@@ -120,8 +133,14 @@ PATHS = {
         "PROGRAM",  # syslog-ng
         "program",  # Logstash
         "ident",  # Fluentd, Fluent Bit
-        "process.name",  # Filebeat
+        "log.syslog.appname",  # Filebeat's journald input and syslog parser
+        "syslog.identifier",  # Filebeat's older journald input
+        "process.program",  # Filebeat's syslog input
+        "process.name",  # Filebeat, Logstash
         "application_name",  # Graylog
+        "ProcessName",  # Azure Monitor
+        "filebeat_log_file_path",  # Filebeat in Graylog
+        "filebeat_source",  # Filebeat before 7 in Graylog
         "log.file.path",  # Filebeat
         "log.file.name",  # OpenTelemetry
         "path",  # Logstash
@@ -129,8 +148,11 @@ PATHS = {
         "labels.filename",  # Loki
         "labels.unit",  # Loki
         "labels.job",  # Loki
+        "labels.agent.googleapis.com/log_file_path",  # Cloud Logging's Ops Agent
         "logName",  # Cloud Logging
         "service",  # Datadog
+        "Service",  # Datadog's CSV
+        "ServiceName",  # OpenTelemetry in ClickHouse
         "source",  # Splunk, Filebeat before 7
         "stream",  # Docker
         "tag",  # Fluentd
@@ -138,23 +160,24 @@ PATHS = {
     "namespace": ("labels.namespace",),  # Loki
 }
 
-# Loki's labels that name a writer. Others, such as `level` or `trace_id`, can differ between the lines of one record.
-_WRITER_LABELS = (
-    *("cluster", "env", "environment", "region", "datacenter", "node", "node_name", "nodename", "instance", "ip"),
-    *("pod", "pod_name", "container", "container_name", "container_id", "compose_service", "stream"),
-    *("job", "unit", "app", "service", "service_name", "syslog_identifier", "pid"),
-    *("host_name", "service_instance_id", "k8s_cluster_name", "k8s_namespace_name", "k8s_node_name"),
-    *("k8s_pod_name", "k8s_container_name", "kubernetes_pod_name", "kubernetes_container_name"),
+# Each of Loki's labels names a writer, unless it has one of these words, as `detected_level`, `trace_id` and
+# `__stream_shard__` do. Those are about a line, and can differ between the lines of one record.
+LINE_LABEL_WORDS = frozenset(
+    {
+        *("level", "lvl", "loglevel", "severity", "priority", "logger", "class", "caller", "scope", "thread"),
+        *("trace", "traceid", "span", "spanid", "flags", "offset", "record", "error", "extracted", "shard"),
+        *("time", "timestamp", "ts", "date", "message", "msg", "line", "logtag"),
+    }
 )
 # Lines that differ in any of these have different writers. Here every row that a record has counts.
 WRITER_PATHS = (
-    *(f"labels.{name}" for name in _WRITER_LABELS),
     *("kubernetes.namespace_name", "kubernetes.pod_name", "kubernetes.container_name"),  # Fluent Bit, Fluentd
     *("kubernetes.namespace", "kubernetes.pod.name", "kubernetes.container.name"),  # Filebeat
     "kubernetes.pod_namespace",  # Vector
     *("k8s.namespace.name", "k8s.pod.name", "k8s.container.name", "service.instance.id"),  # OpenTelemetry
     *("resource.labels.namespace_name", "resource.labels.pod_name", "resource.labels.container_name"),  # Cloud Logging
-    *("PodNamespace", "PodName", "ContainerName"),  # Azure Monitor
+    *("PodNamespace", "PodName", "ContainerName", "LogSource"),  # Azure Monitor
+    "_stream",  # VictoriaLogs
     *("pod", "pod_name", "container"),  # Grafana's CSV, Datadog, Graylog
     "container.name",  # Filebeat, OpenTelemetry
     "container_name",  # Docker's log drivers, Vector
@@ -162,6 +185,14 @@ WRITER_PATHS = (
     "CONTAINER_NAME",  # Docker's journald driver
     "stream",  # a container's stdout or stderr
 )
+
+# A key, and the value with which it says that the line goes on in the next record.
+PARTIAL_FLAGS = {
+    "_p": "P",  # CRI in Fluent Bit
+    "logtag": "P",  # CRI in Fluent Bit and Fluentd
+    "partial_last": "false",  # Docker's Fluentd driver
+    "CONTAINER_PARTIAL_MESSAGE": "true",  # Docker's journald driver
+}
 
 # A record with one of these sets of keys is itself what a scheduler wrote, and is passed on whole, as JSON.
 STRUCTURED = (
