@@ -1,6 +1,5 @@
 """From what an input yields to events."""
 
-import re
 import time
 from collections.abc import Iterable, Iterator
 from datetime import tzinfo
@@ -25,6 +24,7 @@ from logmine.inputs.items import (
     ReadPosition,
     only_new,
 )
+from logmine.logs.patterns import lazy_pattern
 from logmine.logs.shippers.entries import LOG_TEXT
 from logmine.logs.shippers.table import NO_FIELDS, Fields
 from logmine.model.events import Event, Heartbeat, Source, event_id
@@ -38,7 +38,7 @@ from logmine.schedulers.shared.splicing import Splicer
 QUIET_SECONDS = 2.0
 HEARTBEAT_SECONDS = 60.0
 # How a saved event is told from a shipper's record, without parsing either.
-_EVENT_KEY = re.compile(rb'"schema"\s*:\s*\d')
+_EVENT_KEY = lazy_pattern(rb'"schema"\s*:\s*\d')
 
 
 class DecoderState(Struct):

@@ -9,6 +9,7 @@ import msgspec
 import orjson
 
 from logmine.errors import InputError
+from logmine.logs.patterns import lazy_pattern
 from logmine.logs.shippers.replies import error_in
 from logmine.model.events import EVENT_TYPES, INCOMPLETE, AnyEvent, Event, Source, from_json, notice
 from logmine.model.time import format_time, to_nanoseconds
@@ -17,7 +18,7 @@ from logmine.schedulers.base import ReaderState
 from logmine.schedulers.registry import SCHEDULERS
 from logmine.schedulers.shared.grammar import Unreadable
 
-_WITH_OFFSET = re.compile(r"[\d-]{10}[T ][\d:.]+(?:Z|[+-]\d\d(?::?\d\d)?)")
+_WITH_OFFSET = lazy_pattern(r"[\d-]{10}[T ][\d:.]+(?:Z|[+-]\d\d(?::?\d\d)?)")
 
 _UNFINISHED = "the batch that wrote these parts did not finish; run it again"
 

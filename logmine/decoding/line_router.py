@@ -40,7 +40,7 @@ class LineRouter:
         if position.mode == "csv" and (header := read_header(position.header)):
             self._begin_rows(*header)
         owner = SCHEDULERS.get(position.mode)
-        self._blocks = owner and owner.text_reader(None, self._documents, self.report)
+        self._blocks = owner.text_reader(None, self._documents, self.report) if owner else None
         self._blocks_gave_events = bool(self._blocks)
         # A document has ended in this line, and the totals have the line already.
         self._is_line_counted = False

@@ -5,6 +5,7 @@ import re
 from tempfile import SpooledTemporaryFile
 
 from logmine.inputs.items import MAX_DEPTH, MAX_DOCUMENT
+from logmine.logs.patterns import lazy_pattern
 from logmine.schedulers.base import LargeReader
 from logmine.schedulers.registry import SCHEDULERS
 
@@ -26,8 +27,8 @@ OPENING = re.compile(
     % (_NO_BREAK_SPACE, _NO_BREAK_SPACE, _CURLY_QUOTE)
 )
 _STRING_BODY = rb'(?:[^"\\\n]++|\\[^\n])*+'
-_UP_TO_BRACKET = re.compile(rb'(?:[\s\d,:.+\-Eaeflnrstu]++|"' + _STRING_BODY + rb'")*+')
-_STRING_TO_END = re.compile(rb'"' + _STRING_BODY + rb"(\\?)\Z")
+_UP_TO_BRACKET = lazy_pattern(rb'(?:[\s\d,:.+\-Eaeflnrstu]++|"' + _STRING_BODY + rb'")*+')
+_STRING_TO_END = lazy_pattern(rb'"' + _STRING_BODY + rb"(\\?)\Z")
 
 
 class Broken(Exception):

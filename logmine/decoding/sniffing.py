@@ -4,20 +4,21 @@ import csv
 import re
 
 from logmine.errors import InputError
+from logmine.logs.patterns import lazy_pattern
 from logmine.logs.shippers.csv_rows import read_header
 from logmine.logs.shippers.entries import field_advice
 
 ENOUGH_TO_TELL = 4_096
 LOG_LINE = re.compile(rb"\[\d{4}-\d\d-\d\d \d\d:\d\d:\d\d[,.]\d{3}\] ")
 # klog's header, before a value that goes on in the next lines.
-KLOG_BLOCK = re.compile(rb"[IWEF]\d{4} \d\d:\d\d:\d\d\.\d{6} +\d+ \S+:\d+\] .*(?:=<|config:)\s*$")
+KLOG_BLOCK = lazy_pattern(rb"[IWEF]\d{4} \d\d:\d\d:\d\d\.\d{6} +\d+ \S+:\d+\] .*(?:=<|config:)\s*$")
 _REFUSED = {
     rb"\xff\xfe|\xfe\xff|(?:[ -~]\x00){8}|(?:\x00[ -~]){8}": "it is UTF-16; save it as UTF-8 (iconv -f UTF-16)",
     rb"(?:\xef\xbb\xbf)?type,id,time,scheduler,": "logmine's CSV omits keys, and is not read back; save JSON lines",
     rb"LPKSHHRH": "it is a binary journal file; pipe `journalctl --file FILE -o json --all` into logmine",
     rb"PK\x03\x04|(?s:.{257})ustar": "it is an archive inside a pipe or another archive; give its path, or unpack it",
 }
-_VERBOSE_JOURNAL = re.compile(rb"\w+ \d{4}-\d\d-\d\d [\d:.]+ \S+ \[s=\w+;i=")
+_VERBOSE_JOURNAL = lazy_pattern(rb"\w+ \d{4}-\d\d-\d\d [\d:.]+ \S+ \[s=\w+;i=")
 
 
 class Unsupported(InputError):

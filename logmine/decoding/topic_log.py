@@ -1,6 +1,5 @@
 """Log lines on a Kafka topic, which keeps their order only within each partition."""
 
-import re
 from collections.abc import Iterator
 
 from msgspec import Struct
@@ -9,6 +8,7 @@ from logmine.decoding.unwrapping import Unwrapper
 from logmine.inputs.items import Message
 from logmine.logs.blocks import FIRST_LINE
 from logmine.logs.envelopes import read_envelope
+from logmine.logs.patterns import lazy_pattern
 from logmine.logs.shippers.entries import Entry
 from logmine.logs.shippers.nesting import is_part_of_record, stands_alone
 from logmine.logs.shippers.rotation import UNSENT_BYTES
@@ -18,7 +18,7 @@ _MOST_STREAMS = 10_000
 # After so many lines in one partition, a stream has only moved there, as when partitions are added.
 _SETTLED_AFTER = 1_000
 # A key that is a number or an id differs for each message, and names no writer.
-_NAMES_A_WRITER = re.compile(rb"(?![\da-f-]+$)[\w.:/@-]{1,100}|\d+(?:\.\d+){3}")
+_NAMES_A_WRITER = lazy_pattern(rb"(?![\da-f-]+$)[\w.:/@-]{1,100}|\d+(?:\.\d+){3}")
 _SPREAD = (
     "the lines of {} are spread over partitions, so their order is not sure, and records that depend on it are cut or "
     "left out; have the shipper key its messages by host"

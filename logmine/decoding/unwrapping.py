@@ -7,6 +7,7 @@ from typing import Any
 import orjson
 from stringzilla import contains
 
+from logmine.logs.patterns import lazy_pattern
 from logmine.logs.shippers.entries import LOG_HEADER, Entry, EntryReader, field_advice
 from logmine.logs.shippers.paging import PageTally
 from logmine.logs.shippers.replies import Page, as_page, loki_sign
@@ -14,12 +15,12 @@ from logmine.logs.shippers.table import Fields
 from logmine.model.events import INCOMPLETE, Event, Source, notice
 from logmine.run_report import RunReport
 
-_JSON_LINE = re.compile(
+_JSON_LINE = lazy_pattern(
     r'[ \t\x1e\ufeff]*+(?:data: )?(?P<json>\{ ?".*)'
     r'|\ufeff?(?P<time>\d[^\t]{8,40})\t(?P<tag>\S++)\t(?P<fluentd>\{".*)'
     r'|(?P<bit_tag>\S+): \[(?P<bit_time>\d{10}\.\d+), (?P<bit>\{".*)\]'
 )
-_BARE_JSON_LINE = re.compile(r'\n[ \t\x1e\ufeff]*+(?:data: )?\{ ?"')
+_BARE_JSON_LINE = lazy_pattern(r'\n[ \t\x1e\ufeff]*+(?:data: )?\{ ?"')
 _NO_MESSAGE = "the record has no field that logmine knows to hold a log line"
 # A reply with no records is known for a store's by one of these.
 _KEYS_OF_EMPTY_PAGES = (

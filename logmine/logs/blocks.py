@@ -9,12 +9,13 @@ from collections.abc import Iterable
 from stringzilla import contains, count
 
 from logmine.cache import BoundedCache
+from logmine.logs.patterns import lazy_pattern
 from logmine.logs.records import AFTER_STAMP, HEADER, LONGEST_PREFIX, STAMP
 
 # Short, because a run that fails is tried again from its next line.
 _LONGEST_RUN = 1 << 12
 
-FIRST_LINE = re.compile(rf"{HEADER}(.*+)")
+FIRST_LINE = lazy_pattern(rf"{HEADER}(.*+)")
 # Finds every header, and little else, twice as fast. It starts after the stamp, and its group holds the level.
 MAYBE_HEADER = r"\] (?<=:..[,.][0-9][0-9][0-9]\] )([^ \n]*+ *+(?:[#^\\][^ \n]*+ *+|\[[0-9;]++m *+|))"
 _STAMP = re.compile(rf"\[{STAMP}")
@@ -23,9 +24,9 @@ _AFTER_STAMP = re.compile(AFTER_STAMP)
 LEVELS: BoundedCache[str, str | None] = BoundedCache(
     lambda level_text: level[1] if (level := _AFTER_STAMP.fullmatch(f"] {level_text}")) else None
 )
-_LAST_LINE_END = re.compile(r"\)[ \t]*+(?=\n)")
+_LAST_LINE_END = lazy_pattern(r"\)[ \t]*+(?=\n)")
 # A line that starts like no field, bracket or sentence, and so may be another writer's.
-_ODD_LINE = re.compile(r"\n *+(?![a-z_]++(?:: | \{)|[}\](,]|[A-Z][a-z]++:? [a-z\[])")
+_ODD_LINE = lazy_pattern(r"\n *+(?![a-z_]++(?:: | \{)|[}\](,]|[A-Z][a-z]++:? [a-z\[])")
 _NOTHING = "", 0
 
 

@@ -1,12 +1,12 @@
 """From a record's zoneless stamp, and its envelope's, to UTC."""
 
-import re
 from datetime import UTC, datetime, timedelta, tzinfo
 
 from msgspec import Struct
 
 from logmine.cache import BoundedCache
 from logmine.logs.envelopes import READ_AT
+from logmine.logs.patterns import lazy_pattern
 from logmine.logs.state import FramerState
 from logmine.model.time import SECOND, find_zone, format_time
 
@@ -36,8 +36,8 @@ _ZONE_HOURS = {
     "PDT": -7,
     "PST": -8,
 }
-_DATED = re.compile(r"(\d{4}-\d\d-\d\d.\d\d:\d\d:\d\d)[.,]?(\d*) ?(?:([+-]\d\d):?(\d\d)?|([A-Z]+))?")
-_YEARLESS = re.compile(r"(\w{3}) +(\d+) (\d\d:\d\d:\d\d)[.,]?(\d*)")
+_DATED = lazy_pattern(r"(\d{4}-\d\d-\d\d.\d\d:\d\d:\d\d)[.,]?(\d*) ?(?:([+-]\d\d):?(\d\d)?|([A-Z]+))?")
+_YEARLESS = lazy_pattern(r"(\w{3}) +(\d+) (\d\d:\d\d:\d\d)[.,]?(\d*)")
 
 
 class UtcSecond(Struct, frozen=True, gc=False):

@@ -5,6 +5,7 @@ import re
 from msgspec import Struct
 
 from logmine.cache import BoundedCache
+from logmine.logs.patterns import lazy_pattern
 
 
 class Origin(Struct, frozen=True, gc=False):
@@ -33,8 +34,8 @@ class Envelope(Struct, frozen=True, gc=False):
 SHIPPED = "\x02"
 # Starts a stamp that may only say when a shipper read the line.
 READ_AT = "~"
-SHIPPED_PREFIX = re.compile(rf"{SHIPPED}(-|{READ_AT}?[0-9.]{{1,20}}) ((\S+) (\S+) (-|[0-9]{{1,10}})) ([FP])\x03")
-_NO_NAME = re.compile(r"[\s\x00-\x1f:\[\]{#]")
+SHIPPED_PREFIX = lazy_pattern(rf"{SHIPPED}(-|{READ_AT}?[0-9.]{{1,20}}) ((\S+) (\S+) (-|[0-9]{{1,10}})) ([FP])\x03")
+_NO_NAME = lazy_pattern(r"[\s\x00-\x1f:\[\]{#]")
 
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
 _DATE = r"\d{4}-\d\d-\d\d"

@@ -23,6 +23,7 @@ from logmine.logs.clock import Clock
 from logmine.logs.envelopes import PREFIXES, Envelope, read_envelope
 from logmine.logs.foreign_lines import LOSSES, NOISE
 from logmine.logs.partial_lines import repeat_own_prefixes
+from logmine.logs.patterns import lazy_pattern
 from logmine.logs.records import (
     AUTHORS,
     LONGEST_PREFIX,
@@ -49,7 +50,7 @@ _LONGEST_PASTE = 2000
 # Equal to no gap, since each starts with a newline.
 _UNKNOWN = "?"
 
-_LEVEL = re.compile(r"\s*+(?:\[?(?:INFO|WARN|DEBUG)\]? ++)?")
+_LEVEL = lazy_pattern(r"\s*+(?:\[?(?:INFO|WARN|DEBUG)\]? ++)?")
 _LEADS: BoundedCache[str, re.Pattern[str]] = BoundedCache(
     lambda lead: re.compile(re.sub(r"\d+", r"\\d+", re.escape(lead.rstrip())) + " ?")
 )

@@ -7,13 +7,15 @@ from typing import Any
 import orjson
 from stringzilla import contains
 
+from logmine.logs.patterns import lazy_pattern
+
 LOGSTASH_KEYS = {"@timestamp", "message", "logger_name"}
 
-_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
+_COLOUR = lazy_pattern(r"\x1b\[[\d;]*[mK]")
 # What web pages and mail programs make of a paste. Marathon writes such characters in its dumps as octal escapes.
 _TYPOGRAPHY = {"\u00a0": " ", "\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"'}
-_PREFIXED_LOGSTASH = re.compile(r'\{"@timestamp".*')
-_AKKA = re.compile(
+_PREFIXED_LOGSTASH = lazy_pattern(r'\{"@timestamp".*')
+_AKKA = lazy_pattern(
     r"\[(INFO|WARN|DEBUG|ERROR)(?:ING)?\] \[(\d\d)/(\d\d)/(\d{4}) (\d\d:\d\d:\d\d)\.(\d{3})\] "
     r"\[[^\]\n]{1,200}\] \[akka[^\]\n]{0,500}\] (.*)(\n?)"
 )

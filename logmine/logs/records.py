@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from logmine.cache import BoundedCache
 from logmine.logs.envelopes import Origin
+from logmine.logs.patterns import lazy_pattern
 
 
 class Record(Struct, gc=False, omit_defaults=True):
@@ -60,8 +61,8 @@ HEADER = rf"\[{STAMP}{AFTER_STAMP}"
 LONGEST_PREFIX = 1000
 
 _WHOLE_SUFFIX = re.compile(r"([a-z][\w$]*+(?:\.[\w$]++)++):((?:[^()\n#]|#(?!0)|\([^()\n]*+\))*+)\)")
-_WRAPPED_SUFFIX = re.compile(r"(?<!\S)\(\s*+([a-z][\w$\s]*+(?:\.[\w$\s]++)++:(?:[^()]|\([^()]*+\))*+\))\s*\Z")
-_CUT_SUFFIX = re.compile(
+_WRAPPED_SUFFIX = lazy_pattern(r"(?<!\S)\(\s*+([a-z][\w$\s]*+(?:\.[\w$\s]++)++:(?:[^()]|\([^()]*+\))*+\))\s*\Z")
+_CUT_SUFFIX = lazy_pattern(
     r"(?<!\S)\((?:mesosphere\.[\w.$]*+(?::\S*+)?|m(?:e(?:s(?:o(?:s(?:p(?:h(?:e(?:re?)?)?)?)?)?)?)?)?)?\Z"
 )
 _LONGEST_SUFFIX = 400

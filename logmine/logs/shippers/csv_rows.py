@@ -5,9 +5,10 @@ import re
 from collections.abc import Callable, Iterator
 
 from logmine.logs.lines import MAX_LINE, LineCutter
+from logmine.logs.patterns import lazy_pattern
 
 _LONGEST_ROW = 4 * MAX_LINE
-_COLUMN = re.compile(r"(?:[@_]*[A-Za-z][\w@.:/()#{} -]{0,99})?")
+_COLUMN = lazy_pattern(r"(?:[@_]*[A-Za-z][\w@.:/()#{} -]{0,99})?")
 
 
 def read_header(line: str) -> tuple[str, list[str]] | None:

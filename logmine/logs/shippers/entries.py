@@ -12,6 +12,7 @@ from msgspec import Struct
 from logmine.cache import BoundedCache
 from logmine.logs.envelopes import READ_AT, read_envelope, shipped_origin, shipped_prefix
 from logmine.logs.layouts import LOGSTASH_KEYS, logstash_record
+from logmine.logs.patterns import lazy_pattern
 from logmine.logs.shippers.field_paths import FieldPath, Record, all_values, first_value, paths_in
 from logmine.logs.shippers.table import (
     LINE_LABEL_WORDS,
@@ -31,25 +32,29 @@ from logmine.model.time import SECOND
 # Stands in for a journal entry whose MESSAGE journalctl left out, so that the framer can warn with a line number.
 OMITTED_MESSAGE = "[null blob data]"
 # That of Marathon, of Akka or of klog.
-LOG_HEADER = re.compile(r"\[\d{4}-\d\d-\d\d \d\d:\d\d:\d\d[,.]\d{3}\] |\] \[akka://|[IWEF]\d{4} \d\d:\d\d:\d\d\.\d{6} ")
-LOG_TEXT = re.compile(rf"{LOG_HEADER.pattern}|\d nodes are available")
+LOG_HEADER = lazy_pattern(
+    r"\[\d{4}-\d\d-\d\d \d\d:\d\d:\d\d[,.]\d{3}\] |\] \[akka://|[IWEF]\d{4} \d\d:\d\d:\d\d\.\d{6} "
+)
+LOG_TEXT = lazy_pattern(rf"{LOG_HEADER.pattern}|\d nodes are available")
 
 _DEEPEST = 6
 _LONGEST_STREAM = 170
 _DOCKER_KEYS = {"log", "stream", "time", "attrs"}
 _EVENT_KEYS = {"schema", "type", "id"}
 # What rotation adds to a file's name. Any other number, as in `master-1.log` or `10.0.0.1.log`, names a writer.
-_ROTATION = r"""(?x)
+_ROTATION = lazy_pattern(
+    r"""(?x)
     (?: [._-]20\d\d[._-]?(?:0\d|1[0-2])[._-]?[0-3]\d                    # a date,
         (?:[T_-]\d\d(?:[.-]?\d\d){1,4})? (?:\.\d{1,3})?                 # with a time or a count
         (?=(?:\.log)?(?:\.gz)?$)
       | (?<=\.log)[._-]\d+ (?=(?:\.gz)?$)
       | (?:(?<=syslog)|(?<=messages)|(?<=stdout|stderr)|(?<=\.out|\.err|\.txt)|(?<=\.json))\.\d+ (?=(?:\.gz)?$)
     )
-"""
-_SCHEDULER_MESSAGE = re.compile(r"Unable to schedule |Successfully bound pod to node|pod \S+ is bound successfully")
-_SYSLOG_TAG = re.compile(r"(.*)\[(\d+)\]:?")
-_PLAIN_PATH = re.compile(r"[\w@.$ -]{1,100}")
+    """
+)
+_SCHEDULER_MESSAGE = lazy_pattern(r"Unable to schedule |Successfully bound pod to node|pod \S+ is bound successfully")
+_SYSLOG_TAG = lazy_pattern(r"(.*)\[(\d+)\]:?")
+_PLAIN_PATH = lazy_pattern(r"[\w@.$ -]{1,100}")
 
 
 class Entry(Struct, gc=False):
@@ -89,7 +94,7 @@ class Entry(Struct, gc=False):
 
 def _without_rotation(name: str) -> str:
     """Return the name of the live file, which has the same writer as a rotated one."""
-    return re.sub(_ROTATION, "", name).removesuffix(".gz") if "/" in name or ".log" in name else name
+    return _ROTATION.sub("", name).removesuffix(".gz") if "/" in name or ".log" in name else name
 
 
 def _origin(key: tuple[Any, ...]) -> str:

@@ -1,21 +1,21 @@
 """Checks the order of lines by their content: in a dump of an offer, the braces and the indentation must agree."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 
 from logmine.logs.blocks import FIRST_LINE
 from logmine.logs.envelopes import read_envelope
 from logmine.logs.layouts import as_typed
+from logmine.logs.patterns import lazy_pattern
 from logmine.logs.records import split_suffix
 
-_FIELD = re.compile(r"( *)(?:(\})\s*$|[a-z_]+(?: \{\s*$|: \S))")
+_FIELD = lazy_pattern(r"( *)(?:(\})\s*$|[a-z_]+(?: \{\s*$|: \S))")
 # Only these records are known to be laid out as protobuf's text.
-_HAS_DUMP = re.compile(r"(?:[Oo]ffer|onstraint)")
+_HAS_DUMP = lazy_pattern(r"(?:[Oo]ffer|onstraint)")
 # A record about one offer. One that names the app only completes an earlier record, which has the reason.
-_ABOUT_OFFER = re.compile(r"Offer (?:\[([^\]\s]+)\]|ID: \[([^\]\s]+)\])\.? (Insufficient resources for \[)?")
-_END_OF_OFFER = re.compile(r"Finished processing (\S+?)\.? ")
-_LIST_OF_CONSTRAINTS = re.compile(r"[Cc]onflicting constraints")
+_ABOUT_OFFER = lazy_pattern(r"Offer (?:\[([^\]\s]+)\]|ID: \[([^\]\s]+)\])\.? (Insufficient resources for \[)?")
+_END_OF_OFFER = lazy_pattern(r"Finished processing (\S+?)\.? ")
+_LIST_OF_CONSTRAINTS = lazy_pattern(r"[Cc]onflicting constraints")
 _MOST_STREAMS = 10_000
 # What a stream is in, if it is not in a dump. In a dump, it is the depth of the braces.
 _BETWEEN_RECORDS, _OTHER_RECORD = -1, -2

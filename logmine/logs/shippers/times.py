@@ -1,18 +1,18 @@
 """A shipper's time, in any usual spelling, to nanoseconds."""
 
-import re
 from contextlib import suppress
 from datetime import datetime, tzinfo
 
 from logmine.logs.clock import instant_of
+from logmine.logs.patterns import lazy_pattern
 from logmine.model.time import SECOND, find_zone
 
-_NUMBER = re.compile(r"\d{9,19}(?:\.\d+)?")
-_FRACTION = re.compile(r"(?<=:\d\d)[.,](\d+)")
+_NUMBER = lazy_pattern(r"\d{9,19}(?:\.\d+)?")
+_FRACTION = lazy_pattern(r"(?<=:\d\d)[.,](\d+)")
 # Kibana's two, and syslog's. That has no year, and is read in a leap year, only to order the entries.
 _SPELLINGS = ("%b %d, %Y @ %H:%M:%S", "%B %d %Y, %H:%M:%S", "%Y/%m/%d %H:%M:%S")
 _YEARLESS = "%Y %b %d %H:%M:%S"
-_ORDINAL = re.compile(r"(?<=\d)(?:st|nd|rd|th)")
+_ORDINAL = lazy_pattern(r"(?<=\d)(?:st|nd|rd|th)")
 # No log is older, and SQLite holds no later time.
 EARLIEST, _LATEST = 10**9 * SECOND, 2**63
 
