@@ -19,6 +19,7 @@ _REFUSED = {
     rb"PK\x03\x04|(?s:.{257})ustar": "it is an archive inside a pipe or another archive; give its path, or unpack it",
 }
 _VERBOSE_JOURNAL = lazy_pattern(rb"\w+ \d{4}-\d\d-\d\d [\d:.]+ \S+ \[s=\w+;i=")
+_JSON_MEMBER = lazy_pattern(rb'\s*"[^"]{1,100}" ?: ?".*",?\s*')
 
 
 class Unsupported(InputError):
@@ -37,6 +38,11 @@ def is_end_of_record(line: bytes) -> bool:
     """Say whether a line is a shipper's JSON that has lost its start, as `tail -c` leaves it."""
     is_json = line.rstrip().endswith(b"}") and b'":' in line and line.count(b"}") > line.count(b"{")
     return bool(is_json and LOG_LINE.search(line))
+
+
+def is_member_of_reply(line: bytes) -> bool:
+    """Say whether a line is a key of indented JSON, with a log line as its value."""
+    return bool(LOG_LINE.search(line, 0, ENOUGH_TO_TELL) and _JSON_MEMBER.fullmatch(line))
 
 
 def check_not_csv(first_line: str, log_line: str, name: str) -> None:

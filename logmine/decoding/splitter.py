@@ -29,6 +29,7 @@ from logmine.decoding.sniffing import (
     check_not_csv,
     check_supported,
     is_end_of_record,
+    is_member_of_reply,
 )
 from logmine.decoding.unwrapping import is_fluentd_line
 from logmine.errors import InputError
@@ -152,8 +153,9 @@ class Splitter(LineRouter):
         if self._scanner:
             self._errors.note_broken(self._scanner.head)
             self._scanner.close()
-            self._scanner = None
             self._defer_error("the JSON is broken: it is cut off")
+            self.report.totals.lines += max(self._scanner.newlines, 1)
+            self._scanner = None
         events += self._blocks.flush(ended=True) if self._blocks else ()
         self._errors.report_at_end(is_undecided=self._mode == "new", is_text_output=bool(self._blocks))
         if self._unwrapper.failures and not (self._unwrapper.entries or self._start.offset):
@@ -191,8 +193,8 @@ class Splitter(LineRouter):
                 self._scanner, self._opening = DocumentScanner(line[opening.end() :]), opening.end()
                 at += opening.end()
                 continue
-            if self._line == 0 and not self._in_prose and is_end_of_record(line):
-                self._defer_error("the JSON is broken: its start is cut off")
+            if not self._in_prose and (why := self._why_loose(line)):
+                self._defer_error(f"the JSON is broken: {why}")
                 self._feed.count_lines(1)
                 at += len(line)
                 continue
@@ -203,6 +205,12 @@ class Splitter(LineRouter):
                 at += len(line)
                 self._in_prose = not whole
         return events
+
+    def _why_loose(self, line: bytes) -> str | None:
+        """Say how a line is a loose piece of a shipper's JSON. Read as a plain log, it would lose text."""
+        if self._line == 0 and is_end_of_record(line):
+            return "its start is cut off"
+        return "this line is outside any whole object" if is_member_of_reply(line) else None
 
     def _judge_line(self, line: bytes) -> list[Event]:
         """Settle the mode, if the line shows it."""

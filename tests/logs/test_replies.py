@@ -178,3 +178,20 @@ def test_each_entry_of_a_reply_counts_as_a_line(indent, between, end):
 @pytest.mark.parametrize("end", [b"", b"\n"])
 def test_a_document_on_one_line_counts_as_one(end):
     assert "read 1 line (1 JSON document)" in run(stdin=b'{"queue": []}' + end).stderr
+
+
+def test_a_broken_reply_is_not_taken_for_a_plain_log():
+    done = run(stdin=json.dumps({"took": float("nan")} | SEARCH, indent=1).encode())
+    assert (done.returncode, done.stdout) == (1, b"")
+    assert "-:2: the JSON is broken" in done.stderr
+
+
+def test_a_reply_that_lost_its_start_is_named():
+    text = json.dumps(shippers.cloudwatch(LINES), indent=1)
+    reading = Reading(text[text.index('"message"') :])
+    assert reading.warnings[0] == "test:1: the JSON is broken: this line is outside any whole object"
+    assert facts(reading.of("rejection")) == [each for each in plain(DUMPS) if each["type"] == "rejection"]
+
+
+def test_the_lines_of_a_reply_that_is_cut_off_are_counted():
+    assert Reading('{\n "hits": {\n  "hits": [\n').report.totals.lines == 3
