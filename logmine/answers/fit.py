@@ -66,7 +66,7 @@ def fit_apps(
             state.propose_object(event)
         if without and not (definitions or named.apps or settings != Settings()):
             drain, saw_hosts = Drain(state, lost), saw_hosts or bool(lost)
-            _add(fit, drain.fits(cluster, scheduler, is_live), state)
+            _add(fit, drain.fits(cluster, scheduler, is_live), state, {})
             fit.notes += drain.notes()
             fit.cannot_tell += drain.doubts()
             continue
@@ -97,7 +97,7 @@ def fit_apps(
                 f"the input does not show what {name or 'the app'} needs; add --set cpus= and --set mem="
             )
         if has_hosts and requests:
-            _add(fit, _Together(state, hosts, requests).fits(cluster, scheduler, is_live), state)
+            _add(fit, _Together(state, hosts, requests).fits(cluster, scheduler, is_live), state, requests)
     fit.cannot_tell += clusters.incomplete_input_warnings()
     if not saw_hosts:
         fit.cannot_tell.append(NO_AGENT)
@@ -156,17 +156,19 @@ def _drained(
     return drain.left_of
 
 
-def _add(fit: Fit, apps: Iterable[AppFit], state: SchedulerState) -> None:
+def _add(
+    fit: Fit, apps: Iterable[AppFit], state: SchedulerState, requests: Mapping[str | None, PlacementRequest]
+) -> None:
     for app in apps:
         fit.apps.append(app)
         if app.places >= app.instances:
-            fit.cannot_tell += _doubts(app, state)
+            fit.cannot_tell += _doubts(app, state, requests[app.app_id].advice if requests else {})
 
 
-def _doubts(app: AppFit, state: SchedulerState) -> Iterator[str]:
+def _doubts(app: AppFit, state: SchedulerState, own_advice: Mapping[str, str]) -> Iterator[str]:
     """Say why an app that seems to fit may not, and what would settle that."""
     for name in app.unchecked:
-        advice = state.advice(name) or _ADVICE.get(name, "no input shows it")
+        advice = own_advice.get(name) or state.advice(name) or _ADVICE.get(name, "no input shows it")
         if name == reason.ROLE and not SCHEDULERS[app.scheduler].terms.has_offers:
             advice = "nodes have no such roles, so give a definition that is written for this cluster"
         yield f"whether {app.app_id or 'the app'} fits depends on {reason.in_words(name)}, which is unchecked; {advice}"

@@ -255,3 +255,28 @@ def test_an_event_in_the_last_second_of_a_list_does_not_outlive_its_pod():
     said = "0/2 nodes are available: 2 Insufficient cpu."
     late = event("FailedScheduling", said, "web-5f6d7c8b9-x2x2x", at=NOW.replace("Z", ".500000Z"))
     assert why(*NODES, running("web-1", "n1"), late).state == "placed"
+
+
+SHARED_DISK = storage_class(), claim(volume="v"), made("PersistentVolume", "v", spec={"csi": {"driver": EBS}})
+ATTACHERS = [made("CSINode", name, spec={"drivers": [{"name": EBS}]}) for name in ("n1", "n2", "n3")]
+
+
+def test_a_drain_and_a_fix_see_a_holder_of_the_disk_on_a_third_node():
+    cluster = *NODES, ready("n3", "1"), *SHARED_DISK, *ATTACHERS
+    holder = running("db-0", "n3", using(), OF_DB)
+    moving = running("web-1", "n1", using())
+    assert [drain(*cluster, moving, *more).apps[0].unchecked for more in ([], [holder])] == [(), ("VolumeUnavailable",)]
+    fix = why(*cluster, holder, pending(using(cpu="5")), stored(using(cpu="5"))).fixes[0]
+    assert (fix.hosts, fix.unchecked) == (["n1", "n2"], ("VolumeUnavailable",))
+
+
+def test_two_workloads_of_a_manifest_that_share_a_disk_are_a_doubt():
+    both = [deployment(using(cpu="3"), name=name) for name in "ab"]
+    [doubt] = fit(both, *NODES, *SHARED_DISK, *ATTACHERS).cannot_tell
+    assert "shares a claim with default/deployment/a" in doubt
+
+
+def test_each_app_gets_its_own_advice():
+    both = [deployment(spec_of(**{f"slip_{name}": 1}), name=name) for name in "ab"]
+    first, second = fit(both, *NODES).cannot_tell
+    assert "check slip_a for" in first and "check slip_b for" in second

@@ -7,12 +7,12 @@ from typing import Any, ClassVar
 from logmine.placement.edits import Editor
 from logmine.placement.filters import Filter
 from logmine.schedulers.kubernetes.filters import FILTERS
-from logmine.schedulers.kubernetes.filters.base import ClusterTaintsAndAntiAffinity, PodRequest
+from logmine.schedulers.kubernetes.filters.base import PodRequest, Surroundings
 from logmine.schedulers.kubernetes.filters.pod_affinity import ExistingAntiAffinity
 from logmine.schedulers.kubernetes.quotas import ResourceQuotaEditor
 from logmine.schedulers.kubernetes.rollouts import MaxUnavailableEditor
 
-__all__ = ["ClusterTaintsAndAntiAffinity", "PodApp"]
+__all__ = ["PodApp", "Surroundings"]
 
 _SHUFFLES = 11
 

@@ -4,11 +4,16 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
-from logmine.model.events import ClusterObject, ComponentMessage
-from logmine.model.objects import Facts
+from logmine.model.events import Capacity, ClusterObject, ComponentMessage
+from logmine.model.objects import Facts, ResourceQuota
 from logmine.schedulers.kubernetes.kinds import has_namespace
+from logmine.schedulers.shared.quantities import POD_NAMES
 
 F = TypeVar("F", bound=Facts)
+
+
+def _quota_key(resource: str) -> str:
+    return resource if resource == "pods" else f"requests.{POD_NAMES.get(resource, resource)}"
 
 
 class ClusterObjects:
@@ -32,6 +37,13 @@ class ClusterObjects:
             self.remove(kind, namespace, name)
         else:
             self._facts[kind, namespace][name] = event.facts
+
+    def add_quota(self, name: str, quota: Capacity) -> None:
+        """Take a quota's requests for its facts, which the events that release 1.2 saved do not have."""
+        total = quota.total or {}
+        hard = {_quota_key(key): most for key, most in total.items()}
+        used = {_quota_key(key): total[key] - left for key, left in (quota.free or {}).items()}
+        self._facts["ResourceQuota", quota.partition or "default"][name] = ResourceQuota(hard, used)
 
     def remove(self, kind: str, namespace: str | None, name: str) -> None:
         self._facts[kind, namespace].pop(name, None)

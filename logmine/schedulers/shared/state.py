@@ -36,6 +36,8 @@ class PlacementRequest(Struct, dict=True):
     tasks: tuple[str, ...] | None = None
     min_health: float | None = None
     revision: str | None = None
+    # By what is unchecked, the step that would settle it for this app.
+    advice: dict[str, str] = field(default_factory=dict)
 
     @cached_property
     def _judged_hosts(self) -> dict[str, Host]:

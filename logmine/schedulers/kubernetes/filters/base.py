@@ -27,7 +27,7 @@ REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _NO_OBJECTS, _PLAIN = ClusterObjects(), Workload()
 
 
-class ClusterTaintsAndAntiAffinity(NamedTuple):
+class Surroundings(NamedTuple):
     """What the nodes and their pods can hold against any pod."""
 
     # A value of None stands for any, where the nodes have too many to try each.
@@ -36,12 +36,14 @@ class ClusterTaintsAndAntiAffinity(NamedTuple):
     existing_anti_affinity: tuple[str, ...] = ()
     # Since when each node has been unwell.
     unwell_since: Mapping[str, str] = {}
+    # For each claim of the pod's namespace, the apps that use it on any node.
+    claim_users: Mapping[str, frozenset[str]] = {}
 
 
 class PodRequest(App, frozen=True, kw_only=True):
     namespace: str = "default"
     manifest: Manifest
-    surroundings: ClusterTaintsAndAntiAffinity = ClusterTaintsAndAntiAffinity()
+    surroundings: Surroundings = Surroundings()
     # The rollout that a change of its template would start. None if nothing of it runs, or a change replaces nothing.
     on_change: Rollout | None = None
     # Its workload's template, if known. A pod can have more, which was put in when it was made.

@@ -134,6 +134,22 @@ def free_volumes_wanted(app: PodRequest) -> int:
     return sum(bool(each.free) and each.made is None for each in supplies)
 
 
+def other_holders(app: PodRequest) -> list[str]:
+    """Return the other workloads that use a claim of the app which cannot be on two nodes."""
+    claims, users = Claims(app.objects, app.namespace), app.surroundings.claim_users
+    holders = {user for name in app.spec.claims for user in users.get(name, ()) if _is_confining(claims, name)}
+    return sorted(holders - {app.name or ""})
+
+
+def _is_confining(claims: Claims, name: str) -> bool:
+    """Return whether the first pod to use a claim decides where the next can run, unknown to the matcher."""
+    if name not in claims.existing:
+        return False
+    supply = claims.of_claim(name)
+    has_choice = supply.bound is None and len(set(supply.places)) + (supply.made is not None) > 1
+    return has_choice or claims.is_for_one_node(name)
+
+
 class VolumeBinding(Volumes[PodRequest], PodFilter):
     rule_types = (VolumeRule,)
 
@@ -169,14 +185,8 @@ class VolumeBinding(Volumes[PodRequest], PodFilter):
         """Yield a doubt where the scheduler places pods that may not be able to attach their volume."""
         claims = Claims(app.objects, app.namespace)
         overlaps = app.waiting + app.running > 1 or (app.rollout and app.rollout.unavailable < len(app.rollout.old))
-        for name in (each for each in app.spec.claims if each in claims.existing):
-            if not (overlaps or any(user != app.name for _, _, user in _users(name, app.namespace, hosts))):
-                continue
-            supply = claims.of_claim(name)
-            if claims.is_for_one_node(name) or (
-                supply.bound is None and len(set(supply.places)) + (supply.made is not None) > 1
-            ):
-                yield reason.VOLUME
+        if other_holders(app) or (overlaps and any(_is_confining(claims, name) for name in app.spec.claims)):
+            yield reason.VOLUME
         # The scheduler must find one node for all of a pod's claims, and the matcher hands out each by itself.
         if free_volumes_wanted(app) > 1:
             yield reason.VOLUME

@@ -37,14 +37,6 @@ class FixFinder:
                 beside = replace(candidate.app, rollout=None, waiting=app.waiting + rollout.kept)
                 if matcher.place(beside).total < beside.waiting:
                     fix.unchecked += (reason.UPGRADE,)
-            # The old replica set still lacks pods, and can take what a quota frees before the new one does.
-            if (
-                rollout
-                and not app.rollout
-                and app.workload.missing
-                and any(each.what == "quota" for each in fix.changes)
-            ):
-                fix.unchecked = reason.in_order((*fix.unchecked, reason.OFFER_ORDER))
             # Its pending pods are of an older template than the one that a patch would change.
             if target.pending_pods and app.kind == "deployment" and app.workload.missing == app.waiting + app.running:
                 fix.unchecked = reason.in_order((*fix.unchecked, reason.UPGRADE))

@@ -1,10 +1,10 @@
 """Follows the objects of a Kubernetes cluster through its events: the pods, the nodes, the workloads and the quotas."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -30,10 +30,11 @@ from logmine.model.pods import Manifest, RunningPod
 from logmine.model.time import NEVER, Instant, instant
 from logmine.schedulers.kubernetes.kinds import WORKLOADS
 from logmine.schedulers.kubernetes.objects import ClusterObjects
+from logmine.schedulers.kubernetes.why.component_messages import ComponentMessages, drop_oldest
 from logmine.schedulers.kubernetes.why.lists import Lists, holds_namespace, would_list
+from logmine.schedulers.kubernetes.why.tries import Tries
 from logmine.schedulers.kubernetes.why.workloads import kind_of, namespace_of
-from logmine.schedulers.shared.pods import PendingPods, recency, size_of
-from logmine.schedulers.shared.quantities import POD_NAMES
+from logmine.schedulers.shared.pods import PendingPods, size_of
 
 # Stands for the pods that a controller could not create.
 NOT_CREATED = "/not-created"
@@ -50,16 +51,6 @@ class _Pod(NamedTuple):
     is_object: bool = False
 
 
-def _weight(said: ComponentMessage) -> tuple[bool, tuple[int, float]]:
-    """Return a key by which a provisioner's failure outranks the notice, repeated all the while, that it was asked."""
-    return said.reason != "ExternalProvisioning", recency(said)
-
-
-def _trim(known: dict[Any, Any]) -> None:
-    if len(known) > _MOST_HELD:
-        del known[next(iter(known))]
-
-
 class Inventory:
     def __init__(self, retention: Retention, seen_ids: RecentKeys, on_refusal: Callable[[str, Rejection], None] | None):
         """`on_refusal` is told of each refusal in turn, with its app, as a report needs."""
@@ -71,9 +62,8 @@ class Inventory:
         self.bound: dict[str, tuple[str, RunningPod]] = {}
         self.lists = Lists(retention.is_complete)
         self.objects = ClusterObjects(self.lists.knows)
-        # By namespace and name, for the pods that have not started: what others have said, by reason, and since when
-        # or for how long each has had its node.
-        self._messages: dict[tuple[str, str | None], dict[str, ComponentMessage]] = {}
+        self._messages = ComponentMessages(self.objects)
+        # By namespace and name, for the pods that have not started: since when or for how long each has had its node.
         self.starting_since: dict[tuple[str, str | None], tuple[Instant, float | None]] = {}
         self._seen_ids, self._on_refusal = seen_ids, on_refusal
         # By namespace and name.
@@ -81,9 +71,7 @@ class Inventory:
         self._held: list[AppEvent] = []
         self._sizes: dict[int, tuple[Needs, dict[str, float]]] = {}
         self._clock = NEVER
-        # The tries of each pod and message: those that were counted, and those that the present list tells of.
-        self._tries: dict[object, int] = {}
-        self._listed_tries: Counter[object] = Counter()
+        self._tries = Tries(seen_ids)
         # The keys of the objects in the list that is being taken in.
         self._listed: set[object] = set()
 
@@ -94,14 +82,15 @@ class Inventory:
             key = event.partition, event.hostname or event.queue
             self.capacities[key] = event
             if event.queue and event.total and not self.lists.knows("ResourceQuota"):
-                self._of_quota(event.queue, event)
+                self.objects.add_quota(event.queue, event)
             self._note_listed(event, key)
         elif isinstance(event, Definition) and event.app_id:
             self._of_definition(event.app_id, event)
         elif isinstance(event, ClusterObject):
             self._of_cluster_object(event)
         elif isinstance(event, ComponentMessage):
-            self._of_message(event)
+            self._clock = max(self._clock, event.at)
+            self._messages.add(event)
         elif isinstance(event, Notice) and event.extent:
             self._of_listing(event, event.extent)
         elif isinstance(event, Notice):
@@ -118,19 +107,6 @@ class Inventory:
     def _note_listed(self, event: Event, key: object) -> None:
         if event.source.snapshot:
             self._listed.add(key)
-
-    def _of_quota(self, name: str, quota: Capacity) -> None:
-        """Take a quota's requests for its facts, which the events that release 1.2 saved do not have."""
-        hard = {POD_NAMES.get(key, key): most for key, most in (quota.total or {}).items()}
-        used = {POD_NAMES.get(key, key): (quota.total or {})[key] - left for key, left in (quota.free or {}).items()}
-        hard, used = (
-            {key if key == "pods" else f"requests.{key}": amount for key, amount in each.items()}
-            for each in (hard, used)
-        )
-        keys: dict[str, Any] = {"id": quota.id, "time": None, "app_id": None, "source": quota.source}
-        self.objects.add(
-            ClusterObject(namespace=quota.partition, name=name, facts=facts.ResourceQuota(hard, used), **keys)
-        )
 
     def _of_definition(self, name: str, event: Definition) -> None:
         if event.manifest is None and not event.instances:
@@ -157,22 +133,9 @@ class Inventory:
         elif isinstance(pending := self.apps[pod.app].pending.get(pod.ask), Queued):
             self.apps[pod.app].pending[pod.ask] = replace(pending, manifest=manifest)
 
-    def _of_message(self, event: ComponentMessage) -> None:
-        self._clock = max(self._clock, event.at)
-        if event.claim:
-            key = event.namespace, event.claim
-            self.objects.claim_messages[key] = max(event, self.objects.claim_messages.get(key, event), key=_weight)
-            _trim(self.objects.claim_messages)
-        else:
-            own = self._messages.setdefault((event.namespace, event.pod), {})
-            own[event.reason] = max(event, own.get(event.reason, event), key=recency)
-            _trim(self._messages)
-
     def messages_about(self, namespace: str, name: str | None) -> list[ComponentMessage]:
-        """Return what others have said of a pod, and not of an earlier one of that name, the latest first."""
-        pod, said = self._pods.get((namespace, name)), self._messages.get((namespace, name), {}).values()
-        own = [each for each in said if not (pod and each.ask and "/" not in pod.ask and each.ask != pod.ask)]
-        return sorted(own, key=recency, reverse=True)
+        pod = self._pods.get((namespace, name))
+        return self._messages.about(namespace, name, pod.ask if pod and "/" not in pod.ask else None)
 
     def pending_pods(self) -> Iterator[RunningPod]:
         """Yield each pending pod of which the spec is known, as it would be on a node."""
@@ -200,7 +163,7 @@ class Inventory:
             self.bound[ask] = event.hostname, RunningPod(app, key[0], manifest, self._size(event), event.pod)
             if manifest.starting:
                 self.starting_since[key] = instant(event.requested_at) or event.at, event.source.age or None
-                _trim(self.starting_since)
+                drop_oldest(self.starting_since)
             if is_known:
                 return
         if not event.source.snapshot:
@@ -222,19 +185,10 @@ class Inventory:
             self.apps[pod.app].withdraw(pod.ask, at)
 
     def _of_refusal(self, event: Rejection) -> None:
-        key, count = (event.ask or (event.app_id, event.pod), event.message), event.count or 1
         if event.source.snapshot:
-            # A saved list counts every try so far, and an earlier list may have had some of them.
             self._listed.add((event.app_id, NOT_CREATED) if event.pod is None else event.ask)
-            self._listed_tries[key] += count
-            count = self._listed_tries[key] - self._tries.get(key, 0)
-        if count <= 0 or self._seen_ids.shift(event.id, 1):
-            return
-        if event.in_snapshot:
-            if len(self._tries) >= _MOST_PODS:
-                self._tries.clear()
-            self._tries[key] = self._tries.get(key, 0) + count
-        self._hold(event if count == (event.count or 1) else replace(event, count=count))
+        if count := self._tries.count_new(event):
+            self._hold(event if count == (event.count or 1) else replace(event, count=count))
 
     def _of_removal(self, event: Dequeued) -> None:
         if event.time:
@@ -308,7 +262,8 @@ class Inventory:
         if listing.source.snapshot and extent.kinds and extent.scope != ():
             self._drop_unlisted(extent)
         self.lists.add(listing, extent)
-        self._listed, self._listed_tries = set(), Counter()
+        self._listed = set()
+        self._tries.end_list()
 
     def _is_listed(self, app: str, members: set[str], ask: str) -> bool:
         return (app, ask) in self._listed if ask == NOT_CREATED else ask in members

@@ -13,7 +13,7 @@ from logmine.model.pods import RunningPod, Taint
 from logmine.model.words import natural
 from logmine.placement.growth import common_hosts
 from logmine.placement.matcher import Matcher
-from logmine.schedulers.kubernetes.app import ClusterTaintsAndAntiAffinity
+from logmine.schedulers.kubernetes.app import Surroundings
 from logmine.schedulers.kubernetes.objects import ClusterObjects
 from logmine.schedulers.kubernetes.selectors import Pods, widest
 from logmine.schedulers.shared.filters import CORDON
@@ -93,9 +93,18 @@ class Nodes:
         terms = ((term, pod) for pod in pods for term in pod.manifest.spec.anti_affinity)
         return list({(term.topology_key, widest(term, pod.namespace)) for term, pod in terms})
 
-    def around(self, namespace: str, labels: Mapping[str, str] | None) -> ClusterTaintsAndAntiAffinity:
+    @cached_property
+    def _claim_users(self) -> dict[str, dict[str, frozenset[str]]]:
+        """By namespace and claim, the apps whose pods use it."""
+        users: defaultdict[str, dict[str, frozenset[str]]] = defaultdict(dict)
+        for app, pods in self.pods_of.items():
+            for namespace, claim in {(pod.namespace, claim) for _, pod in pods for claim in pod.manifest.spec.claims}:
+                users[namespace][claim] = users[namespace].get(claim, frozenset()) | {app}
+        return users
+
+    def around(self, namespace: str, labels: Mapping[str, str] | None) -> Surroundings:
         keys = {key for key, pods in self.existing_anti_affinity if pods.include(namespace, labels)}
-        return ClusterTaintsAndAntiAffinity(self._taints, tuple(sorted(keys)), self._unwell_since)
+        return Surroundings(self._taints, tuple(sorted(keys)), self._unwell_since, self._claim_users.get(namespace, {}))
 
 
 def _host(node: Capacity, pods: list[RunningPod], pending_daemons: list[RunningPod], saw_pods: bool) -> Host:

@@ -1,26 +1,28 @@
 """What `fit` is asked about: a manifest or a workload of the cluster, with the changes of `--set`."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from logmine.model import reasons as reason
 from logmine.model.events import ClusterObject, Definition, Queued
 from logmine.model.objects import HorizontalPodAutoscaler, Namespace, PersistentVolumeClaim, ResourceQuota
-from logmine.model.pods import HostPort, Manifest, PodContainer, PodSpec, Workload
+from logmine.model.pods import HostPort, Manifest, PodContainer, PodSpec
 from logmine.model.words import listed
 from logmine.schedulers.kubernetes.admission import claim_refusals, injects_sidecars, unread_kinds
 from logmine.schedulers.kubernetes.app import PodApp
-from logmine.schedulers.kubernetes.claims import Claims
 from logmine.schedulers.kubernetes.edits import resized
 from logmine.schedulers.kubernetes.filters.base import parts_of
-from logmine.schedulers.kubernetes.filters.volumes import free_volumes_wanted
+from logmine.schedulers.kubernetes.filters.volumes import free_volumes_wanted, other_holders
 from logmine.schedulers.kubernetes.kinds import KIND_IN_LOWER_CASE, LISTED
 from logmine.schedulers.kubernetes.quotas import exhausted_counts, usage
-from logmine.schedulers.kubernetes.selectors import widest
+from logmine.schedulers.kubernetes.selectors import Pods, widest
 from logmine.schedulers.kubernetes.why.inventory import Inventory
 from logmine.schedulers.kubernetes.why.nodes import Nodes
 from logmine.schedulers.kubernetes.why.workloads import (
+    OwnPods,
     as_admitted,
     kind_of,
     own_pods,
@@ -63,14 +65,62 @@ def _selector_refusals(app: PodApp, stored: Manifest | None) -> Iterator[str]:
         yield "its selector differs from that in the cluster, and a selector cannot change"
 
 
-def _other_users(app: PodApp, nodes: Nodes) -> list[str]:
-    """Return the other workloads that hold a claim of the app which cannot be on two nodes."""
-    claims = Claims(app.objects, app.namespace)
-    exclusive = {name for name in app.spec.claims if claims.is_for_one_node(name)}
-    pods = (
-        (pod for on in nodes.pods_of.values() for _, pod in on if pod.namespace == app.namespace) if exclusive else ()
+class _Present(NamedTuple):
+    """What the cluster has of a workload."""
+
+    stored: Definition | None
+    own: OwnPods
+    pending: list[Manifest]
+
+    @property
+    def template(self) -> Manifest | None:
+        return self.stored.manifest if self.stored else None
+
+    @property
+    def replicas(self) -> int:
+        return self.stored.instances if self.stored else len(self.own) + len(self.pending) or 1
+
+    def manifest(self, definition: Definition | None) -> Manifest | None:
+        """Return the manifest of the definition, or else of the stored workload, or else of its newest pod."""
+        source = definition or self.stored
+        if source and source.manifest:
+            return source.manifest
+        if self.pending:
+            return self.pending[0]
+        return self.own[-1][1].manifest if self.own else None
+
+    def has_template_of(self, definition: Definition, spec: PodSpec) -> bool:
+        if not (self.stored and self.template):
+            return False
+        return (self.stored.revision, self.template.spec) == (definition.revision, spec)
+
+
+def _with_refusals(app: PodApp, present: _Present, is_unchanged: bool) -> PodApp:
+    """Return the app with the reasons why the API server would refuse the workload or its claims."""
+    keys = list(_counted_keys(app.name, not any(present), is_unchanged))
+    refusals = (
+        *_selector_refusals(app, present.template),
+        *exhausted_counts(keys, app.namespace, app.objects),
+        *claim_refusals(app.spec, app.namespace, app.objects),
     )
-    return sorted({pod.app for pod in pods if pod.app != app.name and exclusive.intersection(pod.manifest.spec.claims)})
+    return replace(app, refusals=refusals)
+
+
+def _doubts(app: PodApp, present: _Present, current: Sequence[Manifest]) -> Iterator[tuple[str, str]]:
+    """Yield what is unchecked of a workload itself, and the step that would settle it, if more input would not."""
+    namespaces, knows_injected = app.objects.named(Namespace), present.own and present.template
+    if app.kind == "statefulset" and any(each not in current for each in present.pending):
+        yield reason.UPGRADE, "delete its pending pod afterwards, which a stateful set may not replace"
+    if unread_kinds(app.spec, app.workload, app.namespace, app.objects):
+        yield reason.ADMISSION, ""
+    elif "default" in namespaces and app.namespace not in namespaces:
+        yield reason.ADMISSION, f"the cluster has no namespace {app.namespace}; check the name, or create it"
+    elif not knows_injected and injects_sidecars(app.namespace, app.manifest.labels, app.objects):
+        yield reason.ADMISSION, "a mesh adds a sidecar of unknown size; give the manifest with that put in"
+    if app.workload.is_suspended:
+        yield reason.SUSPENDED, "it is paused or suspended, and starts no new pod until it is resumed"
+    if fields := app.workload.unchecked_fields:
+        yield reason.UNKNOWN_FIELD, f"check {listed(fields)} for a slip, with kubectl apply --dry-run=server"
 
 
 class Proposals:
@@ -78,11 +128,12 @@ class Proposals:
 
     def __init__(self, inventory: Inventory) -> None:
         self._inventory = inventory
-        self._earlier: list[PodApp] = []
+        # Of the apps so far: their anti-affinities, the claims that they use, and whether one needs a free volume.
+        self._anti_affinity: list[tuple[str, Pods]] = []
+        self._claim_users: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+        self._has_drawn_free_volume = False
         # Those that are in the cluster as they were proposed, so that a command can patch them.
         self.applied: set[str | None] = set()
-        # By what is unchecked, the input or the step that would settle it.
-        self.advice: dict[str, str] = {}
 
     def add_object(self, event: ClusterObject, nodes: Nodes) -> None:
         """Take in an object of the manifest, as `kubectl apply` would."""
@@ -106,97 +157,72 @@ class Proposals:
         scalers = self._inventory.objects.named(HorizontalPodAutoscaler, namespace).values()
         return max((each.min_replicas for each in scalers if each.target.lower() == f"{kind}/{own}"), default=0)
 
+    def _present(self, name: str | None, nodes: Nodes) -> _Present:
+        pods = self._inventory.apps.get(name) if name else None
+        asks = pods.pending.values() if pods else ()
+        pending = [each.manifest for each in asks if isinstance(each, Queued) and each.manifest]
+        return _Present(self._inventory.definitions.get(name or ""), own_pods(name, nodes), pending)
+
+    def _replicas(self, name: str | None, definition: Definition | None, present: _Present) -> int:
+        workload = definition.manifest.workload if definition and definition.manifest else None
+        # kubectl keeps the count that an autoscaler has set.
+        is_kept = workload is not None and workload.lacks_replicas
+        return max(definition.instances if definition and not is_kept else present.replicas, self._least_replicas(name))
+
     def request(
         self, definition: Definition | None, live: PlacementRequest | None, settings: Settings, nodes: Nodes
     ) -> PlacementRequest:
         name = definition.app_id if definition else live.app.name if live else None
-        stored, own = self._inventory.definitions.get(name or ""), own_pods(name, nodes)
-        asks = self._inventory.apps[name].pending.values() if name in self._inventory.apps and name else ()
-        pending = [each.manifest for each in asks if isinstance(each, Queued) and each.manifest]
-        source, template = definition or stored, stored.manifest if stored else None
-        plain = Manifest(PodSpec((PodContainer("main", requests=definition.needs.amounts() if definition else {}),)))
-        manifest = (source and source.manifest) or next(iter(pending), own[-1][1].manifest if own else plain)
+        present = self._present(name, nodes)
+        known = present.manifest(definition)
+        manifest = known or _plain_manifest(definition)
         written = _with_settings(manifest.spec, settings, definition)
-        is_same = not definition or (
-            stored and template and (stored.revision, template.spec) == (definition.revision, manifest.spec)
-        )
-        is_unchanged = bool(is_same) and written == manifest.spec
-        workload = manifest.workload or Workload()
-        replicas = source.instances if source else len(own) + len(pending) or 1
-        if workload.lacks_replicas:
-            # kubectl keeps the count that an autoscaler has set.
-            replicas = stored.instances if stored else len(own) + len(pending) or 1
-        replicas = max(replicas, self._least_replicas(name))
-        if settings.instances is not None:
-            replicas = settings.instances
-        made = replace(manifest, spec=written)
-        has_namespace = manifest is not plain
-        if has_namespace:
-            made = as_admitted(name, made, template, own, nodes)
-        current = up_to_date(stored, made.spec, own, pending) if is_unchanged else []
-        app = proposed_app(name, made, written, replicas, current, pending, nodes)
-        imposed = (*app.imposed, *filter(None, settings.constraints), *(definition.constraints if definition else ()))
-        app = self._among_the_others(replace(app, imposed=imposed, is_to_be_made=has_namespace))
-        request = PlacementRequest(app, running=app.running, tasks=tuple(host for host, _ in own))
-        if has_namespace:
-            keys = list(_counted_keys(name, not (stored or own or pending), is_unchanged))
-            refusals = (
-                *exhausted_counts(keys, app.namespace, app.objects),
-                *claim_refusals(app.spec, app.namespace, app.objects),
-            )
-            app = replace(app, refusals=(*_selector_refusals(app, template), *refusals))
-            if holders := _other_users(app, nodes):
-                app = replace(app, unchecked=app.unchecked | {reason.VOLUME})
-                self.advice[reason.VOLUME] = (
-                    f"{listed(holders)} has its ReadWriteOnce claim, which only one node can attach"
-                )
-            if app.kind == "statefulset" and any(each not in current for each in pending):
-                app = replace(app, unchecked=app.unchecked | {reason.UPGRADE})
-                self.advice[reason.UPGRADE] = "delete its pending pod afterwards, which a stateful set may not replace"
-            app = self._with_doubts(with_quotas(app, pending, own), knows_injected=bool(own and template))
-            request.notes += _notes(app, replicas, bool(stored), is_unchanged)
-        request.app = app.compiled()
+        is_unchanged = written == manifest.spec and (not definition or present.has_template_of(definition, written))
         if name and is_unchanged:
             self.applied.add(name)
+        made = replace(manifest, spec=written)
+        if known:
+            made = as_admitted(name, made, present.template, present.own, nodes)
+        current = up_to_date(present.stored, made.spec, present.own, present.pending) if is_unchanged else []
+        replicas = self._replicas(name, definition, present) if settings.instances is None else settings.instances
+        app = proposed_app(name, made, written, replicas, current, present.pending, nodes)
+        imposed = (*app.imposed, *filter(None, settings.constraints), *(definition.constraints if definition else ()))
+        app = self._among_the_others(replace(app, imposed=imposed, is_to_be_made=bool(known)))
+        request = PlacementRequest(app, running=app.running, tasks=tuple(host for host, _ in present.own))
+        if known:
+            app = with_quotas(_with_refusals(app, present, is_unchanged), present.pending, present.own)
+            doubts = dict((*_doubts(app, present, current), *self._doubts_of_volumes(app)))
+            app = replace(app, unchecked=app.unchecked.union(doubts))
+            request.advice = doubts
+            request.notes += _notes(app, replicas, bool(present.stored), is_unchanged)
+            if holders := other_holders(app):
+                request.advice[reason.VOLUME] = f"it shares a claim with {listed(holders)}, which only one node can use"
+        request.app = app.compiled()
         return request
 
     def _among_the_others(self, app: PodApp) -> PodApp:
-        """Return the app with the anti-affinities of those that are asked about with it."""
-        terms = ((term, each.namespace) for each in self._earlier for term in each.spec.anti_affinity)
-        keys = {
-            term.topology_key
-            for term, where in terms
-            if widest(term, where).include(app.namespace, app.manifest.labels)
-        }
-        self._earlier.append(app.compiled())
-        every = tuple(sorted(keys.union(app.surroundings.existing_anti_affinity)))
-        return replace(app, surroundings=app.surroundings._replace(existing_anti_affinity=every))
+        """Return the app with the anti-affinities and the claims of those that were asked about before it."""
+        around, spec = app.surroundings, app.spec
+        keys = {key for key, pods in self._anti_affinity if pods.include(app.namespace, app.manifest.labels)}
+        self._anti_affinity += [(term.topology_key, widest(term, app.namespace)) for term in spec.anti_affinity]
+        users = {}
+        for claim in spec.claims:
+            self._claim_users[app.namespace, claim].add(app.name or "")
+            users[claim] = around.claim_users.get(claim, frozenset()) | self._claim_users[app.namespace, claim]
+        every = tuple(sorted(keys.union(around.existing_anti_affinity)))
+        return replace(app, surroundings=around._replace(existing_anti_affinity=every, claim_users=users))
 
-    def _with_doubts(self, app: PodApp, knows_injected: bool) -> PodApp:
-        unchecked = set(app.unchecked)
-        namespaces = app.objects.named(Namespace)
-        if sum(map(bool, map(free_volumes_wanted, self._earlier))) > 1 and free_volumes_wanted(app):
-            unchecked.add(reason.VOLUME)
-            self.advice[reason.VOLUME] = "several workloads draw on the free volumes, so check that there are enough"
-        if unread_kinds(app.spec, app.workload, app.namespace, app.objects):
-            unchecked.add(reason.ADMISSION)
-        elif "default" in namespaces and app.namespace not in namespaces:
-            unchecked.add(reason.ADMISSION)
-            self.advice[reason.ADMISSION] = (
-                f"the cluster has no namespace {app.namespace}; check the name, or create it"
-            )
-        elif not knows_injected and injects_sidecars(app.namespace, app.manifest.labels, app.objects):
-            unchecked.add(reason.ADMISSION)
-            self.advice[reason.ADMISSION] = "a mesh adds a sidecar of unknown size; give the manifest with that put in"
-        if app.workload.is_suspended:
-            unchecked.add(reason.SUSPENDED)
-            self.advice[reason.SUSPENDED] = "it is paused or suspended, and starts no new pod until it is resumed"
-        if fields := app.workload.unchecked_fields:
-            unchecked.add(reason.UNKNOWN_FIELD)
-            self.advice[reason.UNKNOWN_FIELD] = (
-                f"check {listed(fields)} for a slip, with kubectl apply --dry-run=server"
-            )
-        return replace(app, unchecked=frozenset(unchecked))
+    def _doubts_of_volumes(self, app: PodApp) -> Iterator[tuple[str, str]]:
+        if not free_volumes_wanted(app):
+            return
+        if self._has_drawn_free_volume:
+            yield reason.VOLUME, "several workloads draw on the free volumes, so check that there are enough"
+        self._has_drawn_free_volume = True
+
+
+def _plain_manifest(definition: Definition | None) -> Manifest:
+    """Return the manifest for an app that is of another scheduler, or that only `--set` describes."""
+    return Manifest(PodSpec((PodContainer("main", requests=definition.needs.amounts() if definition else {}),)))
 
 
 def _notes(app: PodApp, replicas: int, is_stored: bool, is_unchanged: bool) -> Iterator[str]:

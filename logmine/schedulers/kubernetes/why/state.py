@@ -281,7 +281,7 @@ class KubernetesState(SchedulerState):
     def advice(self, unchecked: str) -> str | None:
         if unchecked == reason.VOLUME and not all(map(self._inventory.lists.knows, _KINDS_OF_VOLUMES)):
             return self.running_advice()
-        return self._proposals.advice.get(unchecked) or _ADVICE.get(unchecked) or self.running_advice()
+        return _ADVICE.get(unchecked) or self.running_advice()
 
     def forget(self, apps_before: Instant, hosts_before: Instant) -> None:
         running = self.nodes.pods_of
