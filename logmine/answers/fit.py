@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from logmine.answers.clusters import Clusters, Present
 from logmine.answers.drain import Drain, chosen_hosts, needs_of, obstacle_of
+from logmine.cluster.sentences import describe_quota
 from logmine.errors import SettingError
 from logmine.model import reasons as reason
 from logmine.model.events import ClusterObject, Definition
@@ -19,6 +20,7 @@ from logmine.placement.app import App
 from logmine.placement.growth import common_hosts
 from logmine.placement.matcher import Matcher
 from logmine.placement.placements import Placement
+from logmine.placement.quotas import quota_room
 from logmine.placement.search import find_fixes
 from logmine.placement.updates import without_old_tasks
 from logmine.schedulers.registry import SCHEDULERS
@@ -259,7 +261,8 @@ class _Together:
             candidates = find_fixes(app, matcher) if is_short else []
             after, hosts = matcher.after(app, placement.counts) if is_short else (app, [])
             failures = Matcher(hosts).failures(after)
-            notes = [*request.notes, *(f"{said[0].upper()}{said[1:]}." for said in app.unmatched(hosts))]
+            clauses = [*app.unmatched(hosts), *(_full_quotas(after, scheduler) if is_short else ())]
+            notes = [*request.notes, *(f"{said[0].upper()}{said[1:]}." for said in clauses)]
             by_release = placement.by_release or any(each.by_release for each in candidates)
             notes += self._state.remarks(request, failures, by_release)
             fixes = [self._state.fix(candidate, app) for candidate in candidates]
@@ -281,6 +284,12 @@ class _Together:
                 evidence_is_live=is_live,
                 notes=notes,
             )
+
+
+def _full_quotas(app: App, scheduler: str) -> Iterator[str]:
+    for quota in app.quotas:
+        if not quota_room(quota, app.charges):
+            yield f"for one more, {describe_quota(quota, app, SCHEDULERS[scheduler].terms)}"
 
 
 def _restarted(request: PlacementRequest, hosts: list[Host]) -> list[Host]:

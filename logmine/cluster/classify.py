@@ -12,6 +12,7 @@ from logmine.model.events import Counters, Rejection
 from logmine.model.hosts import Host
 from logmine.placement.app import App, NodeFailure
 from logmine.placement.matcher import quota_room
+from logmine.placement.resources import has_devices
 
 # A declined offer stays away for 120 s by default, so a shorter time without offers is normal.
 LONGEST_WITHOUT_OFFERS = 300
@@ -157,7 +158,9 @@ def group_hosts(app: App, failures: Sequence[NodeFailure]) -> list[HostGroup]:
     for failure in failures:
         kind = failure.reasons, failure.constraints, failure.rules, bool(failure.short), bool(failure.missing_ports)
         if (stage := stage_of.get(kind)) is None:
-            refusing = (at for at, each in enumerate(filters) if each.refuses(app, failure))
+            refusing = (
+                at for at, each in enumerate(filters) if each.refuses(app, failure) and not each.is_moot(app, failure)
+            )
             stage = stage_of[kind] = next(refusing, unclaimed if failure.reasons else has_room)
         by_stage.setdefault(stage, []).append(failure)
     return [
@@ -220,6 +223,9 @@ def _lack_of_resources(evidence: Evidence, app: App, short: list[NodeFailure]) -
         return WaitCause.VOLUME
     if all(reason.CONSTRAINT in each.reasons for each in short):
         return WaitCause.RESOURCES_AND_CONSTRAINT
+    if not app.terms.has_offers and not all(has_devices(host, needs) for host in hosts):
+        # What the nodes without its devices have free says nothing of how full the cluster is for it.
+        return WaitCause.RESOURCES
     active = [host for host in hosts if reason.INACTIVE not in host.hard_failures]
     if not needs or not hosts or any(_has_free([host], needs, None) for host in active):
         return WaitCause.RESOURCES

@@ -19,12 +19,15 @@ from logmine.placement.app import App, Quota
 # A shorter wait needs no explaining.
 LONG_WAIT_SECONDS = 60
 _MOST_GROUPS = 6
+# What else a controller makes, by the name that the API server's refusal has for it.
+_NOT_PODS = {"jobs.batch": "its job", "replicasets.apps": "its replica set", "persistentvolumeclaims": "a claim"}
 
 
 def sentence(finding: Finding, evidence: Evidence, terms: Terms) -> str:
     """Return the verdict."""
-    asides = [f"also, {_lowered(_statement(each, evidence, terms))}" for each in finding.also]
-    return "; ".join([_statement(finding, evidence, terms), *asides, *filter(None, evidence.remarks)]) + "."
+    first = "; ".join([_statement(finding, evidence, terms), *filter(None, evidence.remarks)])
+    others = [f"Besides that, {_lowered(_statement(each, evidence, terms))}" for each in finding.also]
+    return ". ".join([first, *others]) + "."
 
 
 def words_of(said: Rejection) -> str:
@@ -77,8 +80,11 @@ def _size(app: App, evidence: Evidence, terms: Terms) -> str:
     needs = {name: need for name, need in app.amounts.items() if need}
     largest = {name: max((size.get(name, 0.0) for size in sizes), default=0.0) for name in needs}
     if over := [name for name, need in needs.items() if need > largest[name]]:
+        if not any(largest[name] for name in over):
+            return f"none has any {listed([terms.quantity(name, 0).split()[-1] for name in over], word='or')}"
         return f"the largest has {listed([terms.quantity(name, largest[name]) for name in over])}"
-    return f"none has {listed([terms.quantity(name, need) for name, need in needs.items()])} together"
+    amounts = [terms.quantity(name, need) for name, need in needs.items() if name != "pods"]
+    return f"none has {listed(amounts)} together"
 
 
 def _message(finding: Finding, evidence: Evidence, terms: Terms) -> str:
@@ -94,6 +100,8 @@ def _message(finding: Finding, evidence: Evidence, terms: Terms) -> str:
 
 def _count(count: NodeCount) -> str:
     detail = count.detail
+    if detail.startswith("cannot "):
+        return f"{counted(count.nodes or 0, 'node')} {detail}"
     if not detail.startswith(("node(s)", "Insufficient", "Too many")):
         # It is a whole clause, such as "pod has unbound immediate PersistentVolumeClaims".
         return f"on {counted(count.nodes or 0, 'node')}, {re.sub('^pod ', 'the pod ', detail)}"
@@ -104,22 +112,36 @@ def _count(count: NodeCount) -> str:
 def _creation(finding: Finding, evidence: Evidence, terms: Terms) -> str:
     assert evidence.not_created
     said = words_of(evidence.not_created)
-    return f"its controller could not create its pods ({said.partition('is forbidden: ')[2] or said})"
+    subject, _, why = said.partition("is forbidden: ")
+    what = next((words for resource, words in _NOT_PODS.items() if why and f'{resource} "' in subject), "its pods")
+    return f"its controller could not create {what} ({why or said})"
 
 
 def _quota(finding: Finding, evidence: Evidence, terms: Terms) -> str:
-    quota, app = finding.quota, evidence.app
-    assert quota and app
+    assert finding.quota and evidence.app
+    return describe_quota(finding.quota, evidence.app, terms)
+
+
+def describe_quota(quota: Quota, app: App, terms: Terms) -> str:
+    """Say what a quota lacks for one more instance, as a clause."""
     if quota.free is None:
         return f"{quota.name} is {quota.limit['applications']:g}" if quota.limit else f"{quota.name} is reached"
     short = [name for name, need in app.charges.items() if quota.free.get(name, need) < need]
-    return f"{quota.name} leaves too little {listed([_usage(quota, name, app.charges[name], terms) for name in short])}"
+    counts = [name for name in short if name.endswith(("pods", "persistentvolumeclaims"))]
+    amounts = [
+        f"{name} (needs {terms.amount(name, app.charges[name])}, {_usage(quota, name, terms)})"
+        for name in short
+        if name not in counts
+    ]
+    clauses = [f"allows no more {name.removeprefix('count/')} ({_usage(quota, name, terms)})" for name in counts]
+    if amounts:
+        clauses.append(f"leaves too little {listed(amounts)}")
+    return f"{quota.name} {listed(clauses)}"
 
 
-def _usage(quota: Quota, name: str, need: float, terms: Terms) -> str:
+def _usage(quota: Quota, name: str, terms: Terms) -> str:
     free, limit, spelt = (quota.free or {})[name], (quota.limit or {}).get(name), partial(terms.amount, name)
-    left = f"{spelt(max(free, 0))} left" if limit is None else f"{spelt(limit - free)} of {spelt(limit)} in use"
-    return f"{name} (needs {spelt(need)}, {left})"
+    return f"{spelt(max(free, 0))} left" if limit is None else f"{spelt(limit - free)} of {spelt(limit)} in use"
 
 
 def _counters(finding: Finding, evidence: Evidence, terms: Terms) -> str:

@@ -1,6 +1,6 @@
 """What bears on starting a pod in Kubernetes' other objects. Amounts are in logmine's names and units."""
 
-from logmine.model.pods import ClaimSpec, Expression, Manifest, NodeTerm, Part, Selector, Toleration
+from logmine.model.pods import ClaimSpec, Expression, Manifest, NodeTerm, Part, PodSpec, Selector, Toleration
 
 Amounts = dict[str, float] | None
 
@@ -107,6 +107,33 @@ class Pod(Facts, frozen=True):
     manifest: Manifest
 
 
+class Owned(Facts, frozen=True):
+    """A workload that another has made. Its pods count as those of the `owner`, which is an app's id."""
+
+    owner: str = ""
+    instances: int = 0
+    manifest: Manifest = Manifest(PodSpec())
+    created_at: str | None = None
+
+
+class Job(Owned, frozen=True):
+    pass
+
+
+class ReplicaSet(Owned, frozen=True):
+    """One of an Argo Rollout, whose own object is not read."""
+
+
+class Description(Facts, frozen=True):
+    """What `kubectl describe` shows to be wrong with a workload or a claim."""
+
+    own_kind: str = ""
+    # Of a workload, its counts of pods, as in `3 desired, 1 available`. Of a claim, its phase.
+    state: str = ""
+    # Of a deployment: its replica set that cannot create pods.
+    failing: str | None = None
+
+
 class UnknownWorkload(Facts, frozen=True):
     """A custom resource that seems to make pods."""
 
@@ -127,5 +154,8 @@ AnyFacts = (
     | PodDisruptionBudget
     | HorizontalPodAutoscaler
     | Pod
+    | Job
+    | ReplicaSet
+    | Description
     | UnknownWorkload
 )

@@ -1,5 +1,6 @@
 """What bears on placing a pod, shaped as in Kubernetes. There is no place here for `env`, arguments or annotations."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Annotated
@@ -8,6 +9,9 @@ from msgspec import Meta, Struct
 
 # A number of pods, or a percentage.
 Pace = Annotated[int, Meta(ge=0, lt=10**9)] | Annotated[str, Meta(pattern=r"^\d{1,9}%?$")] | None
+# These operators of a toleration need a feature gate. Each says how the taint's value compares with its own.
+COMPARISONS = ("Gt", "Lt")
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
 class Part(Struct, frozen=True, gc=False, rename="camel", omit_defaults=True):
@@ -67,7 +71,14 @@ class Toleration(Part, frozen=True):
 
     def tolerates(self, taint: Taint) -> bool:
         applies = self.effect in (None, "", taint.effect) and self.key in (None, "", taint.key)
-        return applies and (self.operator == "Exists" or (self.value or "") == (taint.value or ""))
+        if not applies or self.operator == "Exists":
+            return applies
+        own, other = self.value or "", taint.value or ""
+        if self.operator not in COMPARISONS:
+            return own == other
+        if not (_INTEGER.fullmatch(own) and _INTEGER.fullmatch(other)):
+            return False
+        return int(other) > int(own) if self.operator == "Gt" else int(other) < int(own)
 
 
 class HostPort(Part, frozen=True):
@@ -81,6 +92,12 @@ class HostPort(Part, frozen=True):
         return same and (self.address == other.address or "0.0.0.0" in (self.address, other.address))
 
 
+class ContainerPort(Part, frozen=True):
+    container_port: int
+    protocol: str | None = None
+    name: str | None = None
+
+
 class PodContainer(Part, frozen=True):
     name: str
     # `init`, `sidecar`, or None for an ordinary one.
@@ -89,6 +106,8 @@ class PodContainer(Part, frozen=True):
     requests: dict[str, float] | None = None
     ports: tuple[HostPort, ...] = ()
     limits: dict[str, float] | None = None
+    # All of its ports, if it has a host port and two share a number. A patch must then repeat them.
+    all_ports: tuple[ContainerPort, ...] = ()
 
 
 class ClaimSpec(Part, frozen=True):
@@ -193,6 +212,10 @@ class Workload(Part, frozen=True):
     is_rolling: bool = False
     # How many pods a daemon set wants.
     wanted: int | None = None
+    # Of a job: when it began, if it has never had a pod; and why and when it failed.
+    without_pods_since: str | None = None
+    failure: str | None = None
+    failed_at: str | None = None
 
 
 class Manifest(Part, frozen=True):

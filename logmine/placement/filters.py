@@ -52,6 +52,10 @@ class Filter(Editor[AnyRequest]):
             return True
         return any(isinstance(rule, self.rule_types) for rule in failure.rules)
 
+    def is_moot(self, app: AnyRequest, failure: NodeFailure) -> bool:
+        """Return whether a later filter is the better reason to give for a node that this one refuses."""
+        return False
+
     def describe(self, app: AnyRequest, failures: Sequence[NodeFailure]) -> str:
         """Say why it refuses these nodes, as a lower-case clause without a full stop."""
         names = self.failed_rules(failures) or ["a placement constraint"]

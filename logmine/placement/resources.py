@@ -1,11 +1,12 @@
 """The filter for amounts of cpu, memory and the like. The matcher compares `Request.amounts` with `Request.free`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 
 from msgspec.structs import replace
 
 from logmine.model import reasons as reason
+from logmine.model.hosts import Host
 from logmine.model.words import amount, with_unit
 from logmine.placement.edits import AnyRequest, Edit, Severity
 from logmine.placement.failures import NodeFailure, shortage
@@ -23,7 +24,18 @@ _MIB_STEPS = (
     (2**17, 1024),
     (2**24, 2**13),
 )
+_ON_EVERY_HOST = ("cpus", "mem", "disk", "pods")
 _STEPS = {"cpus": _CPU_STEPS, "mem": _MIB_STEPS, "disk": _MIB_STEPS, "gpus": ((64, 1),)}
+
+
+def devices_of(amounts: Mapping[str, float]) -> list[str]:
+    """Return the resources among these that only some hosts have, such as GPUs."""
+    return [name for name, need in amounts.items() if need > 0 and name not in _ON_EVERY_HOST]
+
+
+def has_devices(host: Host, amounts: Mapping[str, float]) -> bool:
+    """Return whether a host has some of each device among these amounts, in use or not."""
+    return all(host.total and host.total.summed().get(name) for name in devices_of(amounts))
 
 
 @lru_cache(maxsize=128)
@@ -44,7 +56,10 @@ class ResourceFilter(Filter[AnyRequest]):
     reasons = frozenset((*reason.SHORT_OF.values(), reason.OTHER_RESOURCES))
 
     def describe(self, app: AnyRequest, failures: Sequence[NodeFailure]) -> str:
-        return f"{self.nodes_have(failures)} too little {shortage(failures)}"
+        # What a host without free GPUs has of the rest is of no use to the app.
+        with_gpus = [each for each in failures if reason.GPUS not in each.reasons]
+        groups = filter(None, (with_gpus, [each for each in failures if reason.GPUS in each.reasons]))
+        return "; ".join(f"{self.nodes_have(each)} too little {shortage(each)}" for each in groups)
 
     def cuts(self, app: AnyRequest, deep: bool) -> Iterator[Edit]:
         for name in reason.SHORT_OF:

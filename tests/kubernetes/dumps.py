@@ -66,7 +66,7 @@ def event(reason, message, about="web-0", kind="Pod", at=NOW, sender=""):
 
 
 def listed(*items):
-    dns = running("dns-1", "elsewhere", spec_of("0"), ("Job", "dns"), namespace="kube-system")
+    dns = running("dns-1", "elsewhere", spec_of("0"), ("Node", "dns"), namespace="kube-system")
     return {"apiVersion": "v1", "kind": "List", "items": [*items, dns]}
 
 

@@ -67,16 +67,16 @@ def test_a_later_list_that_shows_the_workload_whole_ends_its_wait(tmp_path):
     assert {app["app_id"]: app["state"] for app in answer["apps"]}[WEB] == "placed"
 
 
-def job_pod(name, namespace, app):
-    return running(name, "n1", owner=("Job", app), namespace=namespace)
+def static_pod(name, namespace, app):
+    return running(name, "n1", owner=("Node", app), namespace=namespace)
 
 
 @pytest.mark.parametrize(
     ("pods", "doubt"),
     [
-        ([job_pod("a", "shop", "db"), job_pod("b", "shop", "etl")], "only the pods in shop"),
-        ([job_pod("a", "shop", "db"), job_pod("b", "crm", "db")], "every pod of the input has the label app=db"),
-        ([job_pod("a", "shop", "db"), job_pod("b", "crm", "etl")], None),
+        ([static_pod("a", "shop", "db"), static_pod("b", "shop", "etl")], "only the pods in shop"),
+        ([static_pod("a", "shop", "db"), static_pod("b", "crm", "db")], "every pod of the input has the label app=db"),
+        ([static_pod("a", "shop", "db"), static_pod("b", "crm", "etl")], None),
     ],
 )
 def test_pods_that_were_picked_are_no_all_clear(pods, doubt, tmp_path):

@@ -206,7 +206,7 @@ WAITS = {"state": {"waiting": {"reason": "PodInitializing"}}}
     [
         ({}, 3),
         ({"initContainerStatuses": [WAITS], "containerStatuses": [WAITS]}, 3),
-        ({"initContainerStatuses": [{"state": {"running": {}}}], "containerStatuses": [WAITS]}, 0),
+        ({"initContainerStatuses": [{"state": {"running": {}}}], "containerStatuses": [WAITS]}, 4),
     ],
 )
 def test_a_pod_waits_while_none_of_its_containers_has_started(statuses, status):

@@ -1,5 +1,6 @@
 """What an answer takes from a pasted description."""
 
+import json
 import subprocess
 
 import pytest
@@ -8,7 +9,8 @@ import yaml
 import logmine
 from logmine.schedulers.kubernetes.kinds import DUMP_COMMAND
 from tests.helpers import run
-from tests.kubernetes.dumps import listed, ready, running
+from tests.kubernetes.dumps import listed, pending, ready, running
+from tests.kubernetes.objects import spec_of
 
 HEAD = """Name:             web-0
 Namespace:        shop
@@ -89,3 +91,77 @@ def test_a_list_in_yaml_that_is_cut_off_is_an_error():
     done = run("why", stdin=whole.removesuffix("kind: List\n").encode())
     assert done.returncode == 1
     assert "cut off" in done.stderr
+
+
+DEPLOYMENT = """Name:                   web
+Namespace:              shop
+Replicas:               3 desired | 1 updated | 3 total | 2 available | 1 unavailable
+Pod Template:
+  Labels:  app=web
+Conditions:
+  Type             Status  Reason
+  ----             ------  ------
+  ReplicaFailure   True    FailedCreate
+NewReplicaSet:     web-5f6d7c8b9 (1/2 replicas created)
+Events:            <none>
+"""
+CLAIM = """Name:          data
+Namespace:     shop
+StorageClass:  fast
+Status:        Pending
+Access Modes:
+Events:
+  Type     Reason              Age   From                         Message
+  ----     ------              ----  ----                         -------
+  Warning  ProvisioningFailed  9s    persistentvolume-controller  storageclass.storage.k8s.io "fast" not found
+"""
+
+
+@pytest.mark.parametrize(
+    ("paste", "words"),
+    [
+        (DEPLOYMENT, "2 available, 1 unavailable); kubectl describe rs web-5f6d7c8b9 -n shop says why"),
+        (DEPLOYMENT.replace("True ", "False"), "shop/deployment/web lacks pods (it has 3 desired, 1 updated"),
+        (CLAIM, 'the claim shop/data is Pending (“storageclass.storage.k8s.io "fast" not found”)'),
+    ],
+)
+def test_the_description_of_a_deployment_or_a_claim_is_read(paste, words):
+    done = run("why", "--fail-after", "1m", stdin=paste.encode())
+    assert (done.returncode, words in " ".join(done.stdout.decode().split())) == (4, True), done.stdout
+
+
+EVENTS = """LAST SEEN   TYPE      REASON             OBJECT                    MESSAGE
+9m          Warning   FailedScheduling   pod/web-5f6d7c8b9-x2x2x   0/1 nodes are available: 1 Insufficient cpu.
+"""
+IN_SHOP = json.dumps(listed(pending(spec_of(), name="web-5f6d7c8b9-x2x2x"))).replace('"default"', '"shop"')
+
+
+@pytest.mark.parametrize(
+    ("texts", "namespace", "warns"),
+    [
+        ([EVENTS], "default", True),
+        (["$ kubectl get events -n shop\n" + EVENTS], "shop", False),
+        ([EVENTS, IN_SHOP], "shop", True),
+        ([IN_SHOP, EVENTS], "shop", True),
+    ],
+)
+def test_events_that_name_no_namespace(texts, namespace, warns, tmp_path):
+    paths = [tmp_path / str(number) for number in range(len(texts))]
+    for path, text in zip(paths, texts, strict=True):
+        path.write_text(text)
+    done = run("why", "--json", *paths)
+    waiting = [app["app_id"] for app in json.loads(done.stdout)["apps"] if app["state"] == "waiting"]
+    assert (waiting, "name no namespace" in done.stderr) == ([f"{namespace}/deployment/web"], warns)
+
+
+NOT_CREATED = (
+    'shop  9m  Warning  FailedCreate  replicaset/web-5f6d7c8b9  Error creating: pods "web-x" is forbidden: '
+    "exceeded quota: q, requested: pods=1, used: pods=1, limited: pods=1\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("paste", "words"), [("0/1 nodes are available: 1 Insufficient cpu.\n", "waiting"), (NOT_CREATED, "waiting ≥ 9m")]
+)
+def test_a_paste_gets_no_advice_that_is_for_saved_events(paste, words):
+    assert words in answer(paste) and "--type all" not in answer(paste)

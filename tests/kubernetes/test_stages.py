@@ -125,6 +125,7 @@ def test_an_autoscalers_word_is_a_forecast_and_changes_no_cause(said, expect, wo
     app = why(*STUCK, stored(spec_of("2")), said)
     assert (app.forecast.expect, words in app.verdict, app.cause, app.rejections) == (expect, True, "fragmented", 1)
     assert app.fixes[0].changes[0].what == "cpus"
+    assert ("may start without this" in (app.fixes[0].caution or "")) == (expect == "node_coming")
 
 
 def test_a_pod_that_is_being_deleted_will_make_room():

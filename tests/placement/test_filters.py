@@ -7,6 +7,7 @@ from logmine.model import reasons as reason
 from logmine.model.needs import Constraint, Shortfall
 from logmine.model.pods import Manifest, PodSpec
 from logmine.placement.app import App, NodeFailure
+from logmine.placement.resources import ResourceFilter
 from logmine.schedulers.kubernetes.app import PodApp
 from logmine.schedulers.marathon.app import MarathonApp
 from tests.helpers import ROOT
@@ -110,3 +111,13 @@ def test_a_new_filter_takes_one_file_and_one_line(monkeypatch):
     assert (fix.how, fix.places) == ("drop its need for linux", 1)
     assert fix.command.startswith("kubectl patch deployment/web") and '"tolerations":[]' in fix.command
     assert fit(nodes, spec).blockers[0].rules == ("its need for linux",)
+
+
+def test_hosts_without_free_gpus_are_named_apart_from_those_that_lack_something_else():
+    def short(host, resource, needed, offered):
+        return NodeFailure(host, frozenset([reason.short_of(resource)]), (Shortfall(resource, needed, offered),))
+
+    failures = [short("plain", "gpus", 1, 0), short("gpu", "cpus", 4, 2)]
+    assert ResourceFilter().describe(App(amounts={"cpus": 4, "gpus": 1}), failures) == (
+        "gpu has too little cpus (needs 4, at most 2 free on gpu); plain has too little gpus (needs 1, none free)"
+    )

@@ -13,6 +13,7 @@ from logmine.run_report import RunReport
 from logmine.schedulers.base import BlockReader, LargeReader, ReaderState, Scheduler, TextOutput
 from logmine.schedulers.kubernetes.read.prefixes import (
     DESCRIBE_COMMAND,
+    EVENTS_COMMAND,
     STORED_EVENT,
     STRAY_DUMP,
     STRAY_LINE,
@@ -43,7 +44,7 @@ def _opens_text(line: str) -> bool:
     bare = without_prefix(line)
     if STORED_EVENT.search(line) and '"items"' not in line and not line.rstrip().endswith("{"):
         return False
-    if _OPENS_TEXT.match(bare) or DESCRIBE_COMMAND.match(bare):
+    if _OPENS_TEXT.match(bare) or DESCRIBE_COMMAND.match(bare) or EVENTS_COMMAND.match(bare):
         return True
     if line.lstrip().startswith(('"', "{")):
         # JSON that has no prefix is read as a document, unless it lacks its start.

@@ -16,6 +16,7 @@ from logmine.model.objects import (
     ServiceAccount,
 )
 from logmine.model.pods import ClaimSpec, PodContainer, PodSpec, Workload
+from logmine.model.words import listed
 from logmine.schedulers.kubernetes.objects import ClusterObjects
 from logmine.schedulers.kubernetes.quotas import claim_charges, exceeded_quotas, unspecified_resources
 from logmine.schedulers.shared.quantities import POD_NAMES, quantity
@@ -120,7 +121,7 @@ def _of_amounts(spec: PodSpec, namespace: str, objects: ClusterObjects) -> Itera
             for said in _out_of_bounds("a pod", bare.amounts(), bare.total_limits(), limit)
         )
     for name, missing in unspecified_resources(spec, namespace, objects):
-        yield f"the ResourceQuota {name} wants every container to set {missing}"
+        yield f"the ResourceQuota {name} wants every container to set {listed(missing)}"
 
 
 def _of_names(spec: PodSpec, namespace: str, objects: ClusterObjects) -> Iterator[str]:
@@ -130,7 +131,7 @@ def _of_names(spec: PodSpec, namespace: str, objects: ClusterObjects) -> Iterato
         (ServiceAccount, spec.service_account, namespace),
     ]
     for kind, name, where in named:
-        if name and name not in objects.named(kind, where) and objects.knows(kind):
+        if name and name not in objects.named(kind, where) and objects.knows(kind, where):
             yield f"the {kind.__name__} {name} does not exist"
     runtime = objects.named(RuntimeClass).get(spec.runtime_class or "")
     for key, value in ((runtime and runtime.node_selector) or {}).items():
@@ -181,7 +182,7 @@ def unread_kinds(spec: PodSpec, workload: Workload, namespace: str, objects: Clu
     is_scoped = any(scope.key == "PriorityClass" for quota in quotas for scope in quota.scopes)
     if (spec.priority_class or is_scoped) and not _priority_class(spec, objects)[1]:
         needed.append(PriorityClass)
-    return [kind.__name__ for kind in needed if not objects.knows(kind)]
+    return [kind.__name__ for kind in needed if not objects.knows(kind, namespace)]
 
 
 def injects_sidecars(namespace: str, labels: Mapping[str, str] | None, objects: ClusterObjects) -> bool:

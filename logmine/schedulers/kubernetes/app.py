@@ -9,6 +9,7 @@ from logmine.placement.filters import Filter
 from logmine.schedulers.kubernetes.filters import FILTERS
 from logmine.schedulers.kubernetes.filters.base import PodRequest, Surroundings
 from logmine.schedulers.kubernetes.filters.pod_affinity import ExistingAntiAffinity
+from logmine.schedulers.kubernetes.missing_amounts import MissingAmountsEditor
 from logmine.schedulers.kubernetes.quotas import ResourceQuotaEditor
 from logmine.schedulers.kubernetes.rollouts import MaxUnavailableEditor
 
@@ -19,7 +20,11 @@ _SHUFFLES = 11
 
 class PodApp(PodRequest, frozen=True, kw_only=True):
     filters: ClassVar[tuple[Filter[Any], ...]] = FILTERS
-    other_editors: ClassVar[tuple[Editor[Any], ...]] = (MaxUnavailableEditor(), ResourceQuotaEditor())
+    other_editors: ClassVar[tuple[Editor[Any], ...]] = (
+        MaxUnavailableEditor(),
+        ResourceQuotaEditor(),
+        MissingAmountsEditor(),
+    )
 
     def node_orders(self, indices: list[int]) -> Iterator[list[int]]:
         """Yield more orders of the nodes, since scores and ties matter for an affinity and where rules cross."""

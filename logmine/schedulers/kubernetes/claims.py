@@ -70,7 +70,7 @@ class Claims:
     def of_claim(self, name: str) -> Supply:
         claim, objects = self.existing.get(name), self._objects
         if claim is None:
-            if objects.knows(PersistentVolumeClaim):
+            if objects.knows(PersistentVolumeClaim, self._namespace):
                 return Supply(words=f"its claim {name} does not exist")
             return self._as_said(name) or ANYWHERE_PERHAPS
         if claim.terminating:

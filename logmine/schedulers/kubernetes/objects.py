@@ -17,7 +17,7 @@ def _quota_key(resource: str) -> str:
 
 
 class ClusterObjects:
-    def __init__(self, is_listed: Callable[[str], bool] = lambda kind: False) -> None:
+    def __init__(self, is_listed: Callable[[str, str | None], bool] = lambda kind, namespace: False) -> None:
         self._is_listed = is_listed
         # By kind and namespace, which is None for a kind that has none, and then by name.
         self._facts: defaultdict[tuple[str, str | None], dict[str, Facts]] = defaultdict(dict)
@@ -55,9 +55,9 @@ class ClusterObjects:
     def all_keys(self) -> set[tuple[str, str | None, str]]:
         return {(kind, namespace, name) for (kind, namespace), own in self._facts.items() for name in own}
 
-    def knows(self, kind: type[Facts]) -> bool:
-        """Return whether an object of this kind that the input lacks does not exist."""
-        return self._is_listed(kind.__name__)
+    def knows(self, kind: type[Facts], namespace: str | None = None) -> bool:
+        """Return whether an object of this kind that the input lacks does not exist. Some kinds have no namespace."""
+        return self._is_listed(kind.__name__, namespace)
 
     def named(self, kind: type[F], namespace: str | None = None) -> Mapping[str, F]:
         found: Mapping[str, F] = self._facts.get((kind.__name__, namespace), {})  # type: ignore[assignment]

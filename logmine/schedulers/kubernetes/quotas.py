@@ -17,7 +17,7 @@ from logmine.schedulers.shared.quantities import POD_NAMES, quantity
 
 PREFIX = "the ResourceQuota "
 # A quota with one of these keys makes every container say how much it wants.
-_MUST_BE_SET = {
+MUST_BE_SET = {
     **dict.fromkeys(("cpu", "requests.cpu"), ("requests", "cpus")),
     **dict.fromkeys(("memory", "requests.memory"), ("requests", "mem")),
     "limits.cpu": ("limits", "cpus"),
@@ -70,19 +70,24 @@ def _counting(spec: PodSpec, namespace: str, objects: ClusterObjects) -> dict[st
     return {name: each for name, each in quotas if all(_is_in_scope(scope, spec) for scope in each.scopes)}
 
 
-def unspecified_resources(spec: PodSpec, namespace: str, objects: ClusterObjects) -> Iterator[tuple[str, str]]:
-    """Yield each quota that wants an amount which some container does not set, and those amounts."""
+def unspecified_resources(spec: PodSpec, namespace: str, objects: ClusterObjects) -> Iterator[tuple[str, list[str]]]:
+    """Yield each quota that wants an amount which some container does not set, and its keys for those amounts."""
     if spec.requests or spec.limits:
         return
     for name, quota in _counting(spec, namespace, objects).items():
         missing = [
             key
-            for key, (part, resource) in _MUST_BE_SET.items()
+            for key, (part, resource) in MUST_BE_SET.items()
             if key in (quota.hard or {})
             and any(resource not in (getattr(each, part) or {}) for each in spec.containers)
         ]
         if missing:
-            yield name, listed(missing)
+            yield name, missing
+
+
+def is_counted_alike(before: PodSpec, after: PodSpec, namespace: str, objects: ClusterObjects) -> bool:
+    """Return whether a changed pod stays in the scopes of the same quotas."""
+    return _counting(before, namespace, objects).keys() == _counting(after, namespace, objects).keys()
 
 
 def quotas_of(

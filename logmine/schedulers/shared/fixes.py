@@ -15,10 +15,11 @@ from logmine.model.hosts import Host, oldest_evidence
 from logmine.model.words import counted, listed, with_unit
 from logmine.placement.app import App, NodeFailure
 from logmine.placement.edits import Edit
-from logmine.placement.growth import copy_of, fewest_more, useful_kinds
+from logmine.placement.growth import common_hosts, copy_of, fewest_more, useful_kinds
 from logmine.placement.matcher import Matcher
 from logmine.placement.placements import Placement
 from logmine.placement.quotas import edited_quota, quota_deficit
+from logmine.placement.resources import devices_of, has_devices
 from logmine.placement.search import FixCandidate
 from logmine.schedulers.shared.quantities import POD_NAMES, quantity
 
@@ -172,12 +173,20 @@ def _describe_amount(app: App, name: str, need: float) -> str:
     return f"{quantity(name, need)} {POD_NAMES.get(name, name)}"
 
 
+def _with_devices(kinds: Sequence[Host], app: App, matcher: Matcher) -> Sequence[Host]:
+    """Return the kinds of host to add for an app. Those that have its devices are seldom the commonest."""
+    if not devices_of(app.amounts) or any(has_devices(each, app.amounts) for each in kinds):
+        return kinds
+    return common_hosts([host for host in matcher.hosts if has_devices(host, app.amounts)]) or kinds
+
+
 def with_cluster_fixes(fixes: list[Fix], app: App, matcher: Matcher, kinds: Sequence[Host], cordons: bool) -> list[Fix]:
     """Add the fixes that leave the app as it is. They go after those that start all without a deep cut."""
 
     def rank(fix: Fix) -> tuple[bool, bool]:
         return fix.places < fix.instances, fix.deep_cut
 
+    kinds = _with_devices(kinds, app, matcher)
     more = [_uncordon(app, matcher) if cordons else None, _more_hosts(app, matcher, kinds)]
     if not (fixes or any(more)):
         more = [_larger_hosts(app, matcher, kinds)]

@@ -1,6 +1,6 @@
 """What Kubernetes' filters know of a pod, and their base class."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence, Set
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -38,6 +38,8 @@ class Surroundings(NamedTuple):
     unwell_since: Mapping[str, str] = {}
     # For each claim of the pod's namespace, the apps that use it on any node.
     claim_users: Mapping[str, frozenset[str]] = {}
+    # For each device, the nodes that have some, in use or not.
+    nodes_with: Mapping[str, Set[str | None]] = {}
 
 
 class PodRequest(App, frozen=True, kw_only=True):

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from logmine.model.hosts import Host
-from logmine.model.pods import HostPort, PodSpec
+from logmine.model.pods import HostPort, PodContainer, PodSpec
 from logmine.placement.edits import Edit
 from logmine.placement.ports import PortFilter, PortRule
 from logmine.placement.request import Nodes
@@ -37,16 +37,17 @@ class NodePorts(PodFilter, PortFilter[PodRequest]):
             yield from super().relaxations(app, rule, nodes)
 
     def edit_spec(self, spec: PodSpec, edit: Edit) -> PodSpec:
-        return replace(spec, containers=tuple(replace(each, ports=()) for each in spec.containers))
+        return replace(spec, containers=tuple(replace(each, ports=(), all_ports=()) for each in spec.containers))
 
     def patch(self, edit: Edit, before: PodRequest, after: PodRequest) -> dict[str, Any] | None:
-        changes = []
+        changes: list[tuple[PodContainer, dict[str, Any]]] = []
         for container in before.spec.containers:
-            # A patch finds a port by the container's number alone, and so only the first of a TCP and UDP pair.
-            numbers = [each.container_port for each in container.ports]
-            if None in numbers or len(set(numbers)) < len(numbers):
+            if any(each.container_port is None for each in container.ports):
                 return None
-            if container.ports:
+            if container.all_ports:
+                # A patch finds a port by its number alone, and so only the first of a TCP and UDP pair.
+                changes.append((container, {"ports": [{"$patch": "replace"}, *container.all_ports]}))
+            elif container.ports:
                 ports = [{"containerPort": each.container_port, "hostPort": None} for each in container.ports]
                 changes.append((container, {"ports": ports}))
         return containers_patch(before, changes)

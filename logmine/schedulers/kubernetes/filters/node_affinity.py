@@ -12,6 +12,7 @@ from logmine.model.objects import RuntimeClass
 from logmine.model.pods import Expression, NodeTerm, PodSpec
 from logmine.model.words import listed, natural
 from logmine.placement.edits import Edit, Severity, swapped
+from logmine.placement.failures import NodeFailure
 from logmine.placement.request import Nodes
 from logmine.placement.rules import Outcome, Rule, Unverifiable
 from logmine.placement.spelling import nearest
@@ -48,7 +49,7 @@ class AffinityExpression(LabelRule, frozen=True):
 
     def describe(self) -> str:
         if (self.expression.key, self.expression.operator) == (NODE_NAME, "In"):
-            return f"being pinned to {listed(self.expression.values or (), 3, 'or')}"
+            return f"its tie to {listed(self.expression.values or (), 3, 'or')}"
         return f"the node affinity {self.expression}"
 
 
@@ -68,6 +69,11 @@ class AffinityTerms(Rule, frozen=True):
 
     def describe(self) -> str:
         return f"the node affinity {self._text()}"
+
+
+def is_unselected(failure: NodeFailure) -> bool:
+    """Return whether the pod does not select the node, so that a passing trouble of the node does not matter."""
+    return any(isinstance(rule, LabelRule | AffinityTerms) for rule in failure.rules)
 
 
 def _values(nodes: Nodes, key: str) -> list[str]:

@@ -7,6 +7,7 @@ from logmine.model.words import listed
 from logmine.placement.failures import NodeFailure, is_one_node
 from logmine.placement.rules import Rule
 from logmine.schedulers.kubernetes.filters.base import PodFilter, PodRequest
+from logmine.schedulers.kubernetes.filters.node_affinity import is_unselected
 from logmine.schedulers.kubernetes.filters.taints import TaintRule, untolerated
 from logmine.schedulers.kubernetes.health import AILMENTS
 
@@ -21,7 +22,7 @@ class NodeHealth(PodFilter):
     rule_types = (Ailment,)
 
     def rules(self, app: PodRequest) -> Iterator[Rule]:
-        return (Ailment(taint) for taint in untolerated(app) if taint.key in AILMENTS)
+        return (Ailment(taint, own) for taint, own in untolerated(app) if taint.key in AILMENTS)
 
     def describe(self, app: PodRequest, failures: Sequence[NodeFailure]) -> str:
         states = list(dict.fromkeys(self.failed_rules(failures)))
@@ -30,3 +31,6 @@ class NodeHealth(PodFilter):
             return f"{self.nodes_are(failures)} {listed(states, 2, 'or')}"
         since = f"since {clock(min(times))}" if is_one_node(failures) else f"the first since {clock(min(times))}"
         return f"{self.nodes_are(failures)} {listed(states, 2, 'or')}, {since}"
+
+    def is_moot(self, app: PodRequest, failure: NodeFailure) -> bool:
+        return is_unselected(failure)

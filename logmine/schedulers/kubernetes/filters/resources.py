@@ -1,5 +1,6 @@
 """A node must have enough of each resource left for the pod's requests."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ from logmine.model.words import listed
 from logmine.placement.edits import Edit
 from logmine.placement.failures import NodeFailure, nearest_misses, unmeasured_shortages
 from logmine.placement.request import Nodes
-from logmine.placement.resources import ResourceFilter
+from logmine.placement.resources import ResourceFilter, devices_of
 from logmine.schedulers.kubernetes.admission import least_request
 from logmine.schedulers.kubernetes.edits import resized
 from logmine.schedulers.kubernetes.filters.base import PodFilter, PodRequest, containers_patch
@@ -29,8 +30,26 @@ class NodeResourcesFit(PodFilter, ResourceFilter[PodRequest]):
             yield reason.PREEMPTION
 
     def describe(self, app: PodRequest, failures: Sequence[NodeFailure]) -> str:
-        parts = []
-        for name, (short, node) in nearest_misses(failures).items():
+        """Name the nodes by what they lack. Those that have none of a device come last, with that alone."""
+        by_lack: defaultdict[tuple[str, ...], list[NodeFailure]] = defaultdict(list)
+        by_absence: defaultdict[tuple[str, ...], list[NodeFailure]] = defaultdict(list)
+        devices, nodes_with = devices_of(app.amounts), app.surroundings.nodes_with
+        for failure in failures:
+            lacking = tuple(each.resource for each in failure.short)
+            absent = tuple(name for name in devices if name in lacking and failure.host not in nodes_with.get(name, ()))
+            (by_absence[absent] if absent else by_lack[lacking]).append(failure)
+        clauses = [self._shortage(by_lack[lacking]) for lacking in sorted(by_lack, key=len)]
+        for absent, own in by_absence.items():
+            clauses.append(
+                f"{self.nodes_have(own)} no {listed([POD_NAMES.get(name, name) for name in absent], word='or')}"
+            )
+        return "; ".join(clauses)
+
+    def _shortage(self, failures: Sequence[NodeFailure]) -> str:
+        """Say what these nodes lack, which is the same for all of them."""
+        misses, parts = nearest_misses(failures), []
+        is_at_limit = misses.pop("pods", None) is not None
+        for name, (short, node) in misses.items():
             need = "" if short.needed is None else f"needs {quantity(name, short.needed)}, "
             most = "none free"
             if short.offered and short.offered > 0:
@@ -38,7 +57,10 @@ class NodeResourcesFit(PodFilter, ResourceFilter[PodRequest]):
                 most = f"at most {free_quantity(name, short.offered)} free{where}"
             parts.append(f"{POD_NAMES.get(name, name)} ({need}{most})")
         parts += [POD_NAMES[name] for name in unmeasured_shortages(failures)]
-        return f"{self.nodes_have(failures)} too little {listed(parts) or 'room'}"
+        if not is_at_limit:
+            return f"{self.nodes_have(failures)} too little {listed(parts) or 'room'}"
+        more = f", and too little {listed(parts)}" if parts else ""
+        return f"{self.nodes_have(failures)} the most pods that the kubelet allows{more}"
 
     def cuts(self, app: PodRequest, deep: bool) -> Iterator[Edit]:
         """Yield each amount cut as far as the LimitRanges allow."""

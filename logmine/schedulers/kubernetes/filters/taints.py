@@ -35,15 +35,17 @@ ADDED_TO_DAEMONS = _ADDED_TO_PODS | {
 
 
 class TaintRule(Rule, frozen=True):
-    # A value of None stands for any.
+    # A value of None stands for any that none of these `exceptions` tolerates.
     taint: Taint
+    exceptions: tuple[Toleration, ...] = ()
 
     def check(self, host: Host) -> Outcome:
         if not host.taints:
             return PASS
-        if self.taint.value is None:
-            return all((each.key, each.effect) != (self.taint.key, self.taint.effect) for each in host.taints)
-        return self.taint not in host.taints
+        if self.taint.value is not None:
+            return self.taint not in host.taints
+        alike = [each for each in host.taints if (each.key, each.effect) == (self.taint.key, self.taint.effect)]
+        return all(any(own.tolerates(each) for own in self.exceptions) for each in alike)
 
     def as_constraint(self) -> Constraint:
         return Constraint(self.taint.key, "TAINT", f"{self.taint.value or ''}:{self.taint.effect}")
@@ -54,11 +56,16 @@ class UntoleratedTaint(TaintRule, frozen=True):
         return f"the taint {self.taint}"
 
 
-def untolerated(app: PodRequest) -> Iterator[Taint]:
-    """Yield the taints of the cluster that the app does not tolerate."""
+def untolerated(app: PodRequest) -> Iterator[tuple[Taint, tuple[Toleration, ...]]]:
+    """Yield each taint of the cluster that the app does not tolerate, and its tolerations of some of its values."""
+    tolerations = app.spec.tolerations
     for taint in app.surroundings.taints:
-        if not any(each.tolerates(taint) for each in app.spec.tolerations):
-            yield taint
+        if taint.value is not None and not any(each.tolerates(taint) for each in tolerations):
+            yield taint, ()
+        elif taint.value is None and not any(
+            each.operator == "Exists" and each.tolerates(taint) for each in tolerations
+        ):
+            yield taint, tuple(each for each in tolerations if each.key == taint.key)
 
 
 class TaintToleration(PodFilter):
@@ -66,7 +73,7 @@ class TaintToleration(PodFilter):
     rule_types = (UntoleratedTaint,)
 
     def rules(self, app: PodRequest) -> Iterator[Rule]:
-        return (UntoleratedTaint(taint) for taint in untolerated(app) if taint.key not in AILMENTS)
+        return (UntoleratedTaint(taint, own) for taint, own in untolerated(app) if taint.key not in AILMENTS)
 
     def is_reported_as(self, constraint: Constraint) -> bool:
         return constraint.operator == "TAINT"

@@ -15,7 +15,7 @@ from logmine.placement.request import Nodes
 from logmine.placement.rules import Rule, RuleSet
 from logmine.schedulers.kubernetes.filters.base import PodFilter, PodRequest
 from logmine.schedulers.kubernetes.filters.node_affinity import NodeAffinity
-from logmine.schedulers.kubernetes.filters.taints import UntoleratedTaint
+from logmine.schedulers.kubernetes.filters.taints import TaintRule
 from logmine.schedulers.kubernetes.filters.topology import (
     NO_DOMAIN,
     TermRule,
@@ -38,7 +38,8 @@ class TopologySpread(TermRule, frozen=True):
         return replace(self, term=replace(self.term, max_skew=skew))
 
     def as_constraint(self) -> Constraint:
-        return Constraint(self.term.topology_key, "SPREAD", f"{self.selected}, maxSkew {self.max_skew}")
+        policy = ", nodeTaintsPolicy Honor" if self.term.node_taints_policy == "Honor" else ""
+        return Constraint(self.term.topology_key, "SPREAD", f"{self.selected}, maxSkew {self.max_skew}{policy}")
 
     def describe(self) -> str:
         return f"the spread by {self.term.topology_key} ({self.selected}, maxSkew {self.max_skew})"
@@ -83,7 +84,7 @@ def _eligible_nodes(term: PodTerm, rules: RuleSet, nodes: Nodes) -> Sequence[int
             domains = domains_of(nodes, rule.term.topology_key)
             if NO_DOMAIN in domains:
                 indices = [index for index in indices if domains[index] != NO_DOMAIN]
-        elif (honours_taints and isinstance(rule, UntoleratedTaint)) or (
+        elif (honours_taints and isinstance(rule, TaintRule)) or (
             honours_affinity and isinstance(rule, NodeAffinity.rule_types)
         ):
             outcomes = nodes.outcomes(rule)
@@ -129,12 +130,15 @@ class PodTopologySpread(PodFilter):
         return constraint.operator == "SPREAD"
 
     def relaxations(self, app: PodRequest, rule: TopologySpread, nodes: Nodes) -> Iterator[Edit]:
+        if rule.term.node_taints_policy != "Honor" and any(host.taints for host in nodes.hosts):
+            honouring = replace(rule, term=replace(rule.term, node_taints_policy="Honor"))
+            yield Edit(self, "constraint", rule, honouring, Severity.RELAXATION)
         loosest = rule.max_skew + min(app.waiting + app.running, _LARGEST_RAISE)
         yield Edit(self, "constraint", rule, rule.with_max_skew(loosest), Severity.RELAXATION)
         yield Edit(self, "constraint", rule, None, Severity.DROP)
 
     def milder(self, app: PodRequest, edit: Edit) -> list[Edit]:
-        if edit.new is None:
+        if edit.new is None or edit.new.max_skew == edit.old.max_skew:
             return [edit]
         skews = range(edit.new.max_skew, edit.old.max_skew, -1)
         return [edit._replace(new=edit.old.with_max_skew(skew)) for skew in skews]
@@ -146,6 +150,8 @@ class PodTopologySpread(PodFilter):
         if edit.new is None:
             return super().describe_edit(edit, before, after)
         key = edit.old.term.topology_key
+        if edit.new.max_skew == edit.old.max_skew:
+            return f"set nodeTaintsPolicy of the spread by {key} to Honor, so that nodes it cannot use do not count"
         return f"raise maxSkew of the spread by {key} from {edit.old.max_skew} to {edit.new.max_skew}"
 
     def caution(self, edit: Edit, before: PodRequest, after: PodRequest) -> str:

@@ -116,7 +116,7 @@ def _template_rules(
         if names is None
         else len(new) + sum(bool(each.places) for each in existing) - len(bound)
     )
-    may_exist = bool(new) and not app.objects.knows(PersistentVolumeClaim)
+    may_exist = bool(new) and not app.objects.knows(PersistentVolumeClaim, app.namespace)
     if may_exist or any(each.is_unknown for each in (*existing, supply)):
         yield Unverifiable(reason.VOLUME)
     is_confined = any(bound) or (count and supply.made != ()) or not all(each.places for each in existing)

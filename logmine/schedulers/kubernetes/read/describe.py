@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from logmine.model.objects import Description
 from logmine.model.pods import Taint, Toleration
 from logmine.schedulers.kubernetes.read.objects import (
     ClaimName,
@@ -46,6 +47,7 @@ _AFTER_CONTAINERS = (
 _TOP_LEVEL = {
     *("Start Time", "IP", "IPs", "Priority Class Name", "Runtime Class Name", "NominatedNodeName", "Unschedulable"),
     *("Addresses", "CreationTimestamp", "Lease", "System Info", "Non-terminated Pods", "Allocated resources"),
+    *("StorageClass", "Volume", "Finalizers", "Access Modes", "VolumeMode", "Used By"),
     *_AFTER_NAME,
     *_AFTER_CONTAINERS,
 }
@@ -59,6 +61,8 @@ _KIND_BY_FIELD = {
     "Pod Template": "Deployment",
 }
 _CLAIM = re.compile(r"^ +ClaimName: +([a-z0-9][a-z0-9.-]*)$", re.MULTILINE)
+_COUNT = re.compile(r"(\d{1,9}) (desired|updated|total|current|available|unavailable|Running|Waiting)\b")
+_NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}")
 _GATE = re.compile(r"[a-z0-9][\w./-]*")
 _PORT = re.compile(r"(\d{1,5})/([A-Z]+)")
 
@@ -183,6 +187,22 @@ def described_metadata(fields: Mapping[str, list[str]]) -> Metadata:
     owners = [Reference(kind, owner)] if owner else None
     name, namespace = _first(fields, "Name"), _first(fields, "Namespace")
     return Metadata(name, namespace=namespace, labels=_pairs(_column(fields, "Labels")), owner_references=owners)
+
+
+def described_trouble(kind: str, fields: Mapping[str, list[str]]) -> Description | None:
+    """Return what the description of a claim or a workload shows to be wrong."""
+    if kind == "PersistentVolumeClaim":
+        phase = _first(fields, "Status")
+        return Description(kind, phase) if phase in ("Pending", "Lost") else None
+    lines = [_first(fields, name) or "" for name in ("Replicas", "Pods Status", "Pods Statuses")]
+    counts = {word.lower(): int(number) for number, word in _COUNT.findall(" ".join(lines))}
+    conditions = "\n".join(fields.get("Conditions", ()))
+    newest = _NAME.match(_first(fields, "NewReplicaSet") or "")
+    failing = newest[0] if newest and re.search(r"ReplicaFailure +True", conditions) else None
+    made = min((counts[word] for word in ("updated", "total", "current") if word in counts), default=0)
+    if not (failing or counts.get("unavailable") or counts.get("waiting") or made < counts.get("desired", 0)):
+        return None
+    return Description(kind, ", ".join(f"{number} {word}" for word, number in counts.items()), failing)
 
 
 def described_pod(fields: Mapping[str, list[str]]) -> KubeObject:

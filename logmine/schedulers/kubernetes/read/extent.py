@@ -5,6 +5,7 @@ from typing import Any
 
 from logmine.model.events import Extent, event_id
 from logmine.model.time import SECOND, instant
+from logmine.schedulers.kubernetes.kinds import LISTED, has_namespace
 from logmine.schedulers.kubernetes.read.objects import KubeObject
 
 # The objects of each kind. A workload comes with its JSON.
@@ -16,6 +17,25 @@ KUBELETS = "kubelets"
 _UNLABELLED = ("Event", "Namespace", "PriorityClass")
 # A kubelet reports its node's status at least every five minutes, and looks whether that is due every ten seconds.
 _HEARTBEAT_SECONDS = 310
+
+
+def confined(kind: str, namespace: str) -> str:
+    """Return the mark that an extent has among its kinds, beside a kind that it may show in only one namespace."""
+    return f"{kind} in {namespace}"
+
+
+def _confinements(by_kind: ByKind) -> Iterator[str]:
+    # A dump can be joined from lists of all namespaces and of one, so each kind is judged by itself.
+    for kind, members in by_kind.items():
+        if kind in LISTED and kind != "Pod" and has_namespace(kind):
+            namespaces = {_namespace_of(each) for each, _ in members}
+            if len(namespaces) == 1:
+                yield confined(kind, namespaces.pop())
+
+
+def _namespace_of(each: KubeObject) -> str:
+    about = each.involved_object or each.regarding
+    return each.metadata.namespace or (about and about.namespace) or "default"
 
 
 def newest_time(by_kind: ByKind) -> str | None:
@@ -46,7 +66,7 @@ def saved_extent(by_kind: ByKind, asked_for: Collection[str], pending: Sequence[
     kinds.discard("UnknownWorkload")
     slack = _slack(nodes, newest)
     return Extent(
-        kinds=tuple(sorted(kinds)),
+        kinds=tuple(sorted(kinds.union(_confinements(by_kind)))),
         members=tuple(pending),
         hosts=tuple(node.metadata.name or "" for node in nodes),
         scope=_whole_namespaces(by_kind, pods) if nodes else (),

@@ -97,5 +97,10 @@ def _unchecked(type_name: str, value: Any, path: str) -> Iterator[str]:
             yield f"{path}{str(key)[:_LONGEST_NAME]}"
         elif key in ("template", "jobTemplate") and isinstance(inner, dict):
             yield from _unchecked("PodSpec" if key == "template" else "JobSpec", inner.get("spec"), "")
+        elif key == "tolerations" and isinstance(inner, list):
+            operators = [each.get("operator") for each in inner if isinstance(each, dict)]
+            # The API server refuses any other, unless a feature gate is on.
+            if any(each not in (None, "", "Equal", "Exists") for each in operators):
+                yield "tolerations.operator"
         elif key in _INNER:
             yield from _unchecked(_INNER[key], inner, f"{path}{key}.")

@@ -47,6 +47,7 @@ class Port(JsonPart):
     host_port: int | None = None
     host_ip: str | None = field(name="hostIP", default=None)
     protocol: str | None = None
+    name: str | None = None
 
 
 class ContainerJson(JsonPart):

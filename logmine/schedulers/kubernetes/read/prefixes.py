@@ -14,7 +14,10 @@ STRAY_DUMP = re.compile(r'[^#\s{].{0,200}?\{ ?"apiVersion": ?"v1", ?"items"')
 # An Event on one line, as an exporter writes it.
 STORED_EVENT = re.compile(r'"(?:involvedObject|regarding)": ?\{|"k8s\.event\.reason"|\bname=\S+ kind=|"objectRV"')
 # The command above a paste, which may be all that names the pod.
-DESCRIBE_COMMAND = re.compile(r"\s*(?:\S*\s?[$#%>] )\s*(?:kubectl|k|oc) (?P<arguments>[^|;&>]*\bdescribe [^|;&>]*)")
+_KUBECTL = r"\s*(?:\S*\s?[$#%>] )\s*(?:kubectl|k|oc) "
+DESCRIBE_COMMAND = re.compile(rf"{_KUBECTL}(?P<arguments>[^|;&>]*\bdescribe [^|;&>]*)")
+EVENTS_COMMAND = re.compile(rf"{_KUBECTL}(?P<arguments>[^|;&>]*\b(?:events?|ev)\b[^|;&>]*)")
+COMMAND = re.compile(rf"{_KUBECTL}(?P<arguments>[^|;&>]*)")
 
 
 def without_prefix(line: str) -> str:

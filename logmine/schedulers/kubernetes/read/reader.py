@@ -27,8 +27,8 @@ from logmine.schedulers.base import ReaderState
 from logmine.schedulers.kubernetes.kinds import KIND_IN_LOWER_CASE, KINDS, LISTED, WORKLOADS, has_namespace
 from logmine.schedulers.kubernetes.read.cluster_objects import OBJECT_KINDS, facts_of
 from logmine.schedulers.kubernetes.read.event_reader import EventReader
-from logmine.schedulers.kubernetes.read.extent import ByKind, newest_time, saved_extent
-from logmine.schedulers.kubernetes.read.objects import KubeObject, Quantities, Spec, Status
+from logmine.schedulers.kubernetes.read.extent import ByKind, confined, newest_time, saved_extent
+from logmine.schedulers.kubernetes.read.objects import KubeObject, Metadata, Quantities, Spec, Status
 from logmine.schedulers.kubernetes.read.reader_state import NAME, KubernetesReaderState, event_keys, in_utc, trim
 from logmine.schedulers.kubernetes.read.specs import amounts_in, app_of_pod, controller_of, id_of, needs_of, pod_spec
 from logmine.schedulers.kubernetes.read.statuses import manifest_of, while_resized, wrong_conditions
@@ -101,7 +101,9 @@ class ObjectReader(EventReader):
             events += self._missing(kind, namespace, [each for each, _ in by_kind[kind]])
         if "Pod" in namespaces:
             scope = None if namespaces["Pod"] is None else (namespaces["Pod"],)
-            extent = Extent(tuple(sorted(namespaces)), tuple(self._pending), scope=scope, is_dated=True, namespace=own)
+            marks = [confined(kind, where) for kind, where in namespaces.items() if where and kind != "Pod"]
+            kinds = tuple(sorted((*namespaces, *marks)))
+            extent = Extent(kinds, tuple(self._pending), scope=scope, is_dated=True, namespace=own)
             events.append(listing(NAME, self._source, time, extent))
         return events
 
@@ -156,7 +158,7 @@ class ObjectReader(EventReader):
         if kind == "resourcequota":
             quota = Capacity(partition=namespace, queue=own, total={}, free={}, **self._keys(None, None, *identity))
             return [quota, self._removed_object("ResourceQuota", namespace, own, identity)]
-        if KIND_IN_LOWER_CASE[kind] in OBJECT_KINDS:
+        if KIND_IN_LOWER_CASE[kind] in OBJECT_KINDS or self._reader_state.owners.get(name, name) != name:
             return [self._removed_object(KIND_IN_LOWER_CASE[kind], namespace, own, identity)]
         return [Definition(instances=0, **self._keys(name, None, *identity))]
 
@@ -174,6 +176,10 @@ class ObjectReader(EventReader):
         meta, own = each.metadata, facts.UnknownWorkload(str(raw["kind"])[:100])
         keys = self._keys(None, None, own.own_kind, meta.namespace, meta.name)
         return [ClusterObject(namespace=meta.namespace, name=meta.name or "", facts=own, **keys)]
+
+    def description(self, meta: Metadata, shown: facts.Description) -> list[Event]:
+        keys = self._keys(None, None, meta.namespace, meta.name, msgspec.json.encode(shown))
+        return [ClusterObject(namespace=meta.namespace, name=meta.name or "", facts=shown, **keys)]
 
     def _if_new(self, of: KubeObject, event: Event) -> list[Event]:
         name = self._name_of(of)
@@ -217,7 +223,7 @@ class ObjectReader(EventReader):
         if workload.kind in ("ReplicaSet", "Job"):
             self._reader_state.owners[app] = id_of(meta.namespace, owner.kind, owner.name) if owner else app
             if owner:
-                return []
+                return self._owned(workload, raw, owner.kind, self._reader_state.owners[app])
         failure = workload.condition("ReplicaFailure")
         progress = workload.condition("Progressing")
         if failure and failure.status == "True":
@@ -226,6 +232,16 @@ class ObjectReader(EventReader):
             self._conditions.append((app, None, None, progress))
         keys = template_keys(workload, raw)
         return self._if_new(workload, Definition(**keys, **self._keys(app, None, app, msgspec.json.encode(keys))))
+
+    def _owned(self, workload: KubeObject, raw: Any, owner_kind: str, owner: str) -> list[Event]:
+        """Return the facts of a job or a replica set whose owner does not show what they show."""
+        meta = workload.metadata
+        if not (workload.spec and workload.spec.template and (workload.kind == "Job" or owner_kind == "Rollout")):
+            return []
+        keys, kind = template_keys(workload, raw), facts.Job if workload.kind == "Job" else facts.ReplicaSet
+        own = kind(owner, keys["instances"], keys["manifest"], meta.creation_timestamp)
+        keys = self._keys(None, None, meta.namespace, meta.name, msgspec.json.encode(own))
+        return self._if_new(workload, ClusterObject(namespace=meta.namespace, name=meta.name or "", facts=own, **keys))
 
     def _spec(self, spec: Spec) -> tuple[PodSpec, dict[str, Any]]:
         """Return a pod's spec and needs from a cache, since the pods of one workload mostly share theirs."""

@@ -1,19 +1,20 @@
 """From a pod's spec to what bears on placing it, and from a pod to the workload that it belongs to."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
 from msgspec.structs import replace
 
 from logmine.model import reasons as reason
-from logmine.model.pods import ClaimSpec, HostPort, NodeTerm, PodContainer, PodSpec
+from logmine.model.pods import ClaimSpec, ContainerPort, HostPort, NodeTerm, PodContainer, PodSpec
 from logmine.schedulers.kubernetes.read.objects import (
     Affinity,
     ClaimJson,
     ContainerJson,
     Metadata,
+    Port,
     Quantities,
     Reference,
     Resources,
@@ -46,7 +47,15 @@ def _container(container: ContainerJson, role: str | None, on_host: bool) -> Pod
         if (number := port.host_port or (port.container_port if on_host else None))
     ]
     limits = amounts_in(container.resources.limits) if container.resources else {}
-    return PodContainer(container.name, role, _requests(container.resources), tuple(ports), limits or None)
+    all_ports = _if_numbers_repeat(container.ports or ()) if ports else ()
+    return PodContainer(container.name, role, _requests(container.resources), tuple(ports), limits or None, all_ports)
+
+
+def _if_numbers_repeat(ports: Sequence[Port]) -> tuple[ContainerPort, ...]:
+    own = [
+        ContainerPort(each.container_port, each.protocol or "TCP", each.name) for each in ports if each.container_port
+    ]
+    return tuple(own) if len({each.container_port for each in own}) < len(own) else ()
 
 
 def claim_spec(name: str, claim: ClaimJson | None) -> ClaimSpec:

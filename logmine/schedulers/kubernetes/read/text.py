@@ -17,6 +17,7 @@ from logmine.schedulers.kubernetes.read.describe import (
     described_metadata,
     described_node,
     described_pod,
+    described_trouble,
     is_interrupted,
     names_an_object,
     sections,
@@ -26,7 +27,13 @@ from logmine.schedulers.kubernetes.read.documents import read_kubernetes
 from logmine.schedulers.kubernetes.read.manifests import load_yaml
 from logmine.schedulers.kubernetes.read.messages import KUBELET, VOLUMES
 from logmine.schedulers.kubernetes.read.objects import Reference
-from logmine.schedulers.kubernetes.read.prefixes import DESCRIBE_COMMAND, STRAY_DUMP, STRAY_LINE, without_prefix
+from logmine.schedulers.kubernetes.read.prefixes import (
+    COMMAND,
+    DESCRIBE_COMMAND,
+    STRAY_DUMP,
+    STRAY_LINE,
+    without_prefix,
+)
 from logmine.schedulers.kubernetes.read.reader import ObjectReader
 from logmine.schedulers.kubernetes.read.rows import ROW_START, Row, begins_another, read_row
 from logmine.schedulers.kubernetes.read.wording import COUNTED, LONGEST_MESSAGE
@@ -49,6 +56,11 @@ _NOT_READ = "the lines below this message were left out, as they are in no known
 _NO_COLUMNS = "the columns before this message are not understood, so its pod is unknown; remove any prefix"
 _INTERRUPTED = "this description is wrapped or has other text in it, so some of its requests or rules may be left out"
 _TRIMMED = "this description has lost its indentation or is wrapped, so its layout was worked out from its words"
+_NAMESPACE_FLAG = re.compile(r"(?:^|\s)(?:-n|--namespace)[= ]*([a-z0-9-]+)(?!\S)")
+_NO_NAMESPACE = (
+    "these events name no namespace, so it is taken to be default unless the input shows their pods elsewhere; "
+    "add -A to kubectl get events"
+)
 _EVENTS = re.compile(r"\s*Events:")
 
 
@@ -60,7 +72,7 @@ def _with_sure_host(placed: Placed, lines: list[str]) -> Placed:
 
 def _described_by(arguments: str) -> Reference:
     """Return the pod that a `kubectl describe` names, if it names just one."""
-    namespace = re.search(r"(?:^|\s)(?:-n|--namespace)[= ]*([a-z0-9-]+)(?!\S)", arguments)
+    namespace = _NAMESPACE_FLAG.search(arguments)
     words = re.sub(r"(?:^|\s)(?:-n|-l|--\w+)(?:=| +|(?<=-n))\S+", "", arguments).replace("/", " ").split()
     match words:
         case ["describe", "po" | "pod" | "pods", name] if re.fullmatch(r"[a-z0-9][a-z0-9.-]*", name):
@@ -78,6 +90,8 @@ class KubectlText:
         # The object whose description the rows belong to, and its event while that lacks the length of its wait.
         self._about = Reference("Pod")
         self._queued: Queued | None = None
+        # That of the command above a table of events.
+        self._namespace: str | None = None
 
     def feed(self, text: str, name: str, line: int) -> list[Event]:
         events: list[Event] = []
@@ -93,6 +107,9 @@ class KubectlText:
                     events += self._leave_object()
             if not self._kind and (command := DESCRIBE_COMMAND.match(each)):
                 self._about = _described_by(command["arguments"])
+            if not self._kind and (command := COMMAND.match(each)):
+                flag = _NAMESPACE_FLAG.search(command["arguments"])
+                self._namespace = flag[1] if flag else None
             if self._kind in ("", "row"):
                 self._look_for_strays(each, Source(name, number))
             self._keep(each)
@@ -227,6 +244,8 @@ class KubectlText:
             return reader.node(*described_node(fields))
         kind = described_kind(fields)
         self._about = Reference(kind, meta.name or "", meta.namespace)
+        if kind != "Pod" and (trouble := described_trouble(kind, fields)):
+            return reader.description(meta, trouble)
         if kind != "Pod" or "Containers" not in fields:
             return []
         # A description leaves out affinities, and tells no sidecar from an init container.
@@ -241,11 +260,13 @@ class KubectlText:
             # The lines below the first can be anything.
             own = lines[0] if "FailedSched" in lines[0] and ROW_START.match(lines[0]) else None
             return [self._report.unreadable(self._source, "what may be a rejection is cut off", own)]
-        about = row.about or self._about
+        about = replace(row.about, namespace=row.about.namespace or self._namespace) if row.about else self._about
         # Rows that have one message are different events, unless a watch prints the same one with a higher count.
         event_key = "row" if row.times > 1 or row.about else f"row {self._source.line}"
         events = reader.happening(about, row.why, row.said, None, row.times, event_key, row.sender)
         events = [self._with_doubts(each, row, lines[0]) if isinstance(each, Rejection) else each for each in events]
+        if row.about and not about.namespace:
+            events = [self._without_namespace(each) if isinstance(each, Rejection) else each for each in events]
         if row.last is not None:
             # A complaint about a pod's start is as old as the wait that it tells of.
             is_complaint = any(
@@ -254,15 +275,19 @@ class KubectlText:
             age = row.first if is_complaint and row.first else row.last
             events = [replace(each, source=replace(each.source, age=age)) for each in events]
         events = [_with_sure_host(each, lines) if isinstance(each, Placed) else each for each in events]
-        for each in [each for each in events if isinstance(each, Rejection) and row.first is not None]:
+        for each in [each for each in events if isinstance(each, Rejection)]:
             if self._queued and not row.about:
-                waited = max(row.first or 0, self._queued.waited_seconds or 0)
-                self._queued = replace(self._queued, waited_seconds=waited)
-            elif row.why == "FailedScheduling":
+                ages = [age for age in (row.first, self._queued.waited_seconds) if age is not None]
+                self._queued = replace(self._queued, waited_seconds=max(ages, default=None))
+            elif row.why in ("FailedScheduling", "FailedCreate"):
                 keys = {name: getattr(each, name) for name in ("time", "scheduler", "app_id", "source", "pod", "ask")}
                 identity = event_id(f"{each.id} queued")
                 events.append(Queued(id=identity, count=1, start_known=False, waited_seconds=row.first, **keys))
         return events
+
+    def _without_namespace(self, rejection: Rejection) -> Rejection:
+        self._report.warn("namespace", f"{self._source.where}: {_NO_NAMESPACE}")
+        return replace(rejection, inferred=(*rejection.inferred, "namespace"))
 
     def _with_doubts(self, rejection: Rejection, row: Row, first_line: str) -> Rejection:
         """Says what of the row was not read."""

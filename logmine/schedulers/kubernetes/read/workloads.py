@@ -7,14 +7,13 @@ from msgspec.structs import replace
 
 from logmine.model.pods import Expression, Manifest, NodeTerm, PodSpec, Workload
 from logmine.schedulers.kubernetes.read.fields import unchecked_fields
-from logmine.schedulers.kubernetes.read.objects import KubeObject, Spec, Strategy
+from logmine.schedulers.kubernetes.read.objects import Condition, KubeObject, Spec, Status, Strategy
 from logmine.schedulers.kubernetes.read.security import forbidden_by_level
 from logmine.schedulers.kubernetes.read.specs import claim_spec, controller_of, needs_of, pod_spec
 from logmine.schedulers.shared.revisions import revision
 
 # What the API server fills in, so that a stored template has it and a written one need not.
 _DEFAULTS: dict[str, tuple[object, ...]] = {
-    "imagePullPolicy": ("Always", "IfNotPresent"),
     "terminationMessagePath": ("/dev/termination-log",),
     "terminationMessagePolicy": ("File",),
     "dnsPolicy": ("ClusterFirst",),
@@ -55,6 +54,23 @@ def pinned(spec: PodSpec, *nodes: str | None) -> PodSpec:
     return replace(spec, node_terms=(NodeTerm(match_fields=(Expression("metadata.name", "In", named),)),))
 
 
+def _default_pull_policy(image: object) -> str:
+    name, _, digest = str(image).partition("@")
+    tag = name.rpartition("/")[2].partition(":")[2]
+    return "Always" if tag == "latest" or not (tag or digest) else "IfNotPresent"
+
+
+def _without_default_pull_policies(template: dict[str, Any]) -> dict[str, Any]:
+    """Return a template without the policies that the API server would fill in, which depend on the image."""
+    spec = dict(template["spec"])
+    for key in ("containers", "initContainers"):
+        spec[key] = [dict(each) for each in spec.get(key) or () if isinstance(each, dict)]
+        for container in spec[key]:
+            if container.get("imagePullPolicy") == _default_pull_policy(container.get("image")):
+                del container["imagePullPolicy"]
+    return template | {"spec": spec}
+
+
 def _pace(kind: str | None, strategy: Strategy) -> dict[str, Any]:
     update = strategy.rolling_update
     if kind == "DaemonSet" and update and update.max_surge not in (None, 0, "0", "0%"):
@@ -81,13 +97,39 @@ def _managed_by(workload: KubeObject, raw: Any) -> str | None:
     return None
 
 
+def _true_condition(workload: KubeObject, *names: str) -> Condition | None:
+    return next((each for each in map(workload.condition, names) if each and each.status == "True"), None)
+
+
+def _missing_of_job(job: KubeObject, parallelism: int) -> int | None:
+    status, completions = job.status, job.spec.completions if job.spec else None
+    if _true_condition(job, "Complete", "SuccessCriteriaMet", "Failed", "FailureTarget"):
+        return 0
+    if not (status and status.start_time) or _true_condition(job, "Suspended"):
+        return None
+    if completions is None:
+        # The first pod that succeeds ends the work.
+        wanted = 0 if status.succeeded else parallelism
+    else:
+        wanted = min(parallelism, completions - status.succeeded)
+    return max(wanted - (status.active if isinstance(status.active, int) else 0), 0)
+
+
+def _of_job(job: KubeObject) -> dict[str, Any]:
+    """Return the keys of a `Workload` that only a job has."""
+    status, failed = job.status or Status(), _true_condition(job, "Failed", "FailureTarget")
+    has_had_pods = status.active or status.succeeded or status.failed
+    keys = {"without_pods_since": None if has_had_pods or failed else status.start_time}
+    if failed:
+        keys |= {"failure": failed.reason or "Failed", "failed_at": failed.last_transition_time}
+    return keys
+
+
 def _progress(workload: KubeObject, wanted: int, held_back: int) -> tuple[int | None, bool]:
     """Return how many pods of the newest template are not made yet, and whether older pods are still to go."""
     status = workload.status
-    if any(each and each.status == "True" for each in map(workload.condition, ("Complete", "Failed"))):
-        return 0, False
-    if workload.kind == "Job" and status and status.start_time and not status.conditions:
-        return (None if status.active or status.succeeded or status.failed else wanted), False
+    if workload.kind == "Job":
+        return _missing_of_job(workload, wanted), False
     if status is None or (status.observed_generation is None and not status.desired_number_scheduled):
         return None, False
     is_unseen = (workload.metadata.generation or 0) > (status.observed_generation or 0)
@@ -166,10 +208,11 @@ def template_keys(workload: KubeObject, raw: Any) -> dict[str, Any]:
         missing=missing,
         wanted=(workload.status.desired_number_scheduled or None) if workload.status else None,
         is_rolling=is_rolling and not on_delete,
+        **(_of_job(workload) if workload.kind == "Job" else {}),
     )
     return {
         "instances": wanted if spec.completions is None else min(wanted, spec.completions),
         "needs": needs_of(pod)["needs"],
-        "revision": revision(template, _DEFAULTS, _REWRITTEN),
+        "revision": revision(_without_default_pull_policies(template), _DEFAULTS, _REWRITTEN),
         "manifest": Manifest(pod, spec.template.metadata.labels, workload=facts, **_pace(workload.kind, strategy)),
     }

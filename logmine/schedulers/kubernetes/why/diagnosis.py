@@ -22,9 +22,11 @@ from logmine.placement.matcher import Matcher
 from logmine.schedulers.kubernetes.app import PodApp
 from logmine.schedulers.kubernetes.filters.volumes import VolumePlaces
 from logmine.schedulers.kubernetes.kinds import DUMP_COMMAND, KIND_IN_LOWER_CASE
+from logmine.schedulers.kubernetes.missing_amounts import SET_AMOUNTS
 from logmine.schedulers.kubernetes.read.specs import needs_of
 from logmine.schedulers.kubernetes.terms import TERMS
 from logmine.schedulers.kubernetes.why.contexts import Contexts
+from logmine.schedulers.kubernetes.why.controllers import controller_of, rollout_template
 from logmine.schedulers.kubernetes.why.fixes import FixFinder
 from logmine.schedulers.kubernetes.why.forecasts import forecast
 from logmine.schedulers.kubernetes.why.inventory import NOT_CREATED, Inventory
@@ -38,13 +40,15 @@ from logmine.schedulers.kubernetes.why.workloads import (
     spec_made_anew,
     uncreated_app,
 )
+from logmine.schedulers.shared.fixes import add_caution
 from logmine.schedulers.shared.host_rows import judged_host
-from logmine.schedulers.shared.pods import add_messages_and_nodes, recency
+from logmine.schedulers.shared.pods import PendingPods, add_messages_and_nodes, recency
 from logmine.schedulers.shared.state import PlacementRequest, QueueLimits
 
 # The input may not show why the scheduler gave one of these reasons.
 _OPAQUE_REASONS = frozenset((reason.VOLUME, reason.DEVICE_CLAIM, reason.OTHER))
 _UNFIXABLE = (WaitCause.GATED, WaitCause.FITS_NOW, WaitCause.UNKNOWN, WaitCause.SCHEDULER_ABSENT)
+_COMING = {"node_coming": "a node", "room_coming": "room"}
 _OF_A_DAEMON = "its controller pins each pod to one node, so room on another does not help"
 # A scheduler at work has tried a new pod long before this.
 _LONGEST_UNTRIED = 60
@@ -53,7 +57,7 @@ _LONGEST_UNTRIED = 60
 class WaitingApp:
     def __init__(self, name: str, inventory: Inventory, nodes: Nodes, limits: QueueLimits | None) -> None:
         """Make the app for the matcher. `limits` are those of another scheduler that has queues."""
-        self.name, self.pods, self.nodes, self.limits = name, inventory.apps[name], nodes, limits
+        self.name, self.pods, self.nodes, self.limits = name, inventory.apps.get(name) or PendingPods(0), nodes, limits
         pending, definition = self.pods.pending, inventory.definitions.get(name)
         asks = sorted(pending.values(), key=attrgetter("at"), reverse=True)
         self.queued = [each for each in asks if isinstance(each, Queued) and each.manifest]
@@ -66,13 +70,16 @@ class WaitingApp:
         self.messages = sorted(messages, key=recency, reverse=True)
         self.has_definition = definition is not None
         # A pod's own labels prove its deployment, unless the deployments were listed without it.
-        is_guessed = kind_of(name) == "cronjob" or inventory.lists.knows(KIND_IN_LOWER_CASE.get(kind_of(name), ""))
+        is_listed = inventory.lists.knows(KIND_IN_LOWER_CASE.get(kind_of(name), ""), namespace_of(name))
+        is_guessed = is_listed or kind_of(name) == "cronjob"
         self.exists = self.has_definition or kind_of(name) == "pod" or not is_guessed
         self.app: PodApp | None = None
         if self.queued:
             self.app = pending_app(name, self.queued, definition, nodes)
-        elif self.not_created and definition and definition.manifest and not self.said:
-            self.app = uncreated_app(name, definition, definition.manifest, nodes)
+            if kind_of(name) == "rollout" and (template := rollout_template(name, self.app.manifest, inventory)):
+                self.app, self.exists = replace(self.app, template=template.spec), True
+        elif (self.not_created or not pending) and not self.said and (controller := controller_of(name, inventory)):
+            self.app = uncreated_app(name, controller.instances, controller.manifest, nodes)
         # What a stateful set would make in place of its pending pod, if that has an older template.
         self.made_anew: PodSpec | None = None
         if self.queued and self.app and definition:
@@ -168,6 +175,9 @@ class DiagnosisBuilder:
         if waiting.limits:
             entry.queue = waiting.limits.queue
         entry.needs = needs_of(app.spec)["needs"] if app else Needs()
+        if self._forecast and self._forecast.expect in _COMING:
+            for fix in fixes:
+                add_caution(fix, f"It may start without this, since {_COMING[self._forecast.expect]} is coming.")
         entry.fixes, entry.notes, entry.forecast = fixes, self._notes, self._forecast
         return entry
 
@@ -250,7 +260,9 @@ class DiagnosisBuilder:
             if placement.total >= app.waiting:
                 return [deletion_fix(app, self._matcher, placement, target)]
         fixes = FixFinder(app, self._matcher, waiting.nodes, rivals).fixes(target, waiting.has_definition)
+        wants_amounts = waiting.not_created is not None and "must specify" in (waiting.not_created.message or "")
         for fix in fixes if is_refused else ():
-            # The matcher has not found why the pods are refused, so it cannot say that a fix ends that.
-            fix.unchecked = reason.in_order((*fix.unchecked, reason.ADMISSION))
+            # Otherwise the matcher has not found why the pods are refused, so it cannot say that a fix ends that.
+            if not (wants_amounts and any(change.what == SET_AMOUNTS for change in fix.changes)):
+                fix.unchecked = reason.in_order((*fix.unchecked, reason.ADMISSION))
         return fixes

@@ -7,17 +7,28 @@ from msgspec.structs import replace
 from logmine.model import reasons as reason
 from logmine.model.diagnosis import Fix
 from logmine.model.hosts import Host
-from logmine.placement.app import Rollout
+from logmine.placement.app import App, Rollout
 from logmine.placement.growth import copies, copy_of
 from logmine.placement.matcher import Matcher
 from logmine.placement.search import find_fixes
 from logmine.schedulers.kubernetes.app import PodApp
+from logmine.schedulers.kubernetes.why.contexts import Contexts
 from logmine.schedulers.kubernetes.why.nodes import Nodes
 from logmine.schedulers.kubernetes.why.patches import Target, kubernetes_fix, with_commands
+from logmine.schedulers.kubernetes.why.preemption import free_room_fix
 from logmine.schedulers.shared.fixes import with_cluster_fixes
 
 _MOST_RIVALS = 20
 _MOST_HOSTS_TRIED = 3
+
+
+def with_node_fixes(
+    fixes: list[Fix], app: App, matcher: Matcher, kinds: Sequence[Host], contexts: Contexts
+) -> list[Fix]:
+    """Add the fixes that change the nodes or their other pods, and leave the app as it is."""
+    fixes = with_commands(with_cluster_fixes(fixes, app, matcher, kinds, cordons=True), contexts)
+    freeing = free_room_fix(app, matcher) if isinstance(app, PodApp) else None
+    return [*fixes, freeing] if freeing else fixes
 
 
 class FixFinder:
@@ -43,7 +54,7 @@ class FixFinder:
             if rollout and reason.OFFER_ORDER not in fix.unchecked and self._is_contested(rollout):
                 fix.unchecked += (reason.OFFER_ORDER,)
         kinds = [self._host(kind.name) for kind in self._nodes.kinds]
-        fixes = with_commands(with_cluster_fixes(fixes, app, matcher, kinds, cordons=True), target.contexts)
+        fixes = with_node_fixes(fixes, app, matcher, kinds, target.contexts)
         for fix in (fix for fix in fixes if fix.changes[0].what in ("hosts", "larger_hosts", "uncordon")):
             empty = [copy_of(self._host(name), 0) for name in fix.hosts[:_MOST_HOSTS_TRIED]]
             if reason.OFFER_ORDER not in fix.unchecked and self._has_rival(empty or copies(kinds, len(kinds))):

@@ -32,6 +32,7 @@ from logmine.schedulers.kubernetes.kinds import WORKLOADS
 from logmine.schedulers.kubernetes.objects import ClusterObjects
 from logmine.schedulers.kubernetes.why.component_messages import ComponentMessages, drop_oldest
 from logmine.schedulers.kubernetes.why.lists import Lists, holds_namespace, would_list
+from logmine.schedulers.kubernetes.why.rows import in_their_namespaces
 from logmine.schedulers.kubernetes.why.tries import Tries
 from logmine.schedulers.kubernetes.why.workloads import kind_of, namespace_of
 from logmine.schedulers.shared.pods import PendingPods, size_of
@@ -62,6 +63,7 @@ class Inventory:
         self.bound: dict[str, tuple[str, RunningPod]] = {}
         self.lists = Lists(retention.is_complete)
         self.objects = ClusterObjects(self.lists.knows)
+        self.descriptions: dict[tuple[str, str], facts.Description] = {}
         self._messages = ComponentMessages(self.objects)
         # By namespace and name, for the pods that have not started: since when or for how long each has had its node.
         self.starting_since: dict[tuple[str, str | None], tuple[Instant, float | None]] = {}
@@ -119,6 +121,9 @@ class Inventory:
     def _of_cluster_object(self, event: ClusterObject) -> None:
         if isinstance(event.facts, facts.Pod):
             self._of_change((event.namespace or "default", event.name), event.facts.manifest)
+        elif isinstance(event.facts, facts.Description):
+            self.descriptions[event.namespace or "default", event.name] = event.facts
+            drop_oldest(self.descriptions)
         elif not isinstance(event.facts, facts.UnknownWorkload):
             self.objects.add(event)
             self._note_listed(event, self.objects.key_of(event))
@@ -212,7 +217,7 @@ class Inventory:
     def settle(self) -> None:
         """Give the events that were held to their pods."""
         held, self._held = self._held, []
-        for event in sorted(held, key=attrgetter("at")):
+        for event in sorted(in_their_namespaces(held, self._pods, self.definitions), key=attrgetter("at")):
             self._give_to_pod(event)
         for key in list(self._pods)[: _MOST_PODS // 10] if len(self._pods) > _MOST_PODS else ():
             del self._pods[key]

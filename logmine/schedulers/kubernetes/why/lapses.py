@@ -6,8 +6,9 @@ from operator import attrgetter
 from logmine.cluster.coverage import AsOf
 from logmine.cluster.evidence import Ending
 from logmine.model.events import Rejection
-from logmine.model.time import NEVER, Instant
+from logmine.model.time import NEVER
 from logmine.schedulers.kubernetes.kinds import KIND_IN_LOWER_CASE
+from logmine.schedulers.kubernetes.why.controllers import controller_of
 from logmine.schedulers.kubernetes.why.inventory import NOT_CREATED, Inventory
 from logmine.schedulers.kubernetes.why.lists import would_list
 from logmine.schedulers.kubernetes.why.workloads import kind_of, namespace_of
@@ -20,14 +21,14 @@ _LAPSE_SECONDS, _EVENT_LAPSE_SECONDS = 900, 3_900
 def end_lapsed(inventory: Inventory, as_of: AsOf, running: Callable[[str], int]) -> None:
     """End the waits of the pods that only refusals tell of, where the input shows that they are over."""
     for name, pods in inventory.apps.items():
-        for ask in [ask for ask, first in pods.pending.items() if isinstance(first, Rejection)]:
+        for ask in [ask for ask, first in pods.pending.items() if isinstance(first, Rejection) or ask == NOT_CREATED]:
             last = max((each for each in pods.causes.values() if each.ask == ask), key=attrgetter("at"), default=None)
             at = last.at if last else NEVER
             patience = _EVENT_LAPSE_SECONDS if last and last.in_snapshot else _LAPSE_SECONDS
             has_lapsed = as_of.coverage.observed_seconds(at, as_of.now) > patience
             if ask == NOT_CREATED:
                 is_gone = name not in inventory.definitions and (has_lapsed or _would_be_listed(inventory, name))
-                if is_gone or _is_created(inventory, name, running(name), at):
+                if is_gone or _is_created(inventory, name, running(name), last):
                     pods.withdraw(ask, at)
             elif last and last.in_snapshot and inventory.lists.shows_pod_is_gone(name, namespace_of(name), at):
                 pods.withdraw(ask, at)
@@ -41,17 +42,18 @@ def _would_be_listed(inventory: Inventory, name: str) -> bool:
     is_whole = listing and listing.extent and would_list(listing.extent, namespace_of(name), None)
     return (
         kind in _OWNERS
-        and inventory.lists.knows(kind)
+        and inventory.lists.knows(kind, namespace_of(name))
         and bool(is_whole or inventory.lists.is_complete)
         and not inventory.has_pod_objects(name)
     )
 
 
-def _is_created(inventory: Inventory, name: str, running: int, failed_at: Instant) -> bool:
-    pods, definition = inventory.apps[name], inventory.definitions.get(name)
-    workload = definition.manifest.workload if definition and definition.manifest else None
-    if workload and workload.missing is not None:
-        return not workload.missing
-    if definition and inventory.lists.has_pods and kind_of(name) not in ("daemonset", "cronjob"):
-        return running + len(pods.pending) - 1 >= definition.instances
-    return NEVER < failed_at < pods.last_placed_at
+def _is_created(inventory: Inventory, name: str, running: int, refusal: Rejection | None) -> bool:
+    pods, controller = inventory.apps[name], controller_of(name, inventory)
+    # The jobs that exist say nothing of one that could not be made.
+    is_of_a_job = refusal is not None and "jobs.batch" in (refusal.message or "").partition("forbidden")[0]
+    if controller and controller.workload.missing is not None and not is_of_a_job:
+        return not controller.workload.missing
+    if controller and inventory.lists.has_pods and kind_of(name) not in ("daemonset", "cronjob"):
+        return running + len(pods.pending) - 1 >= controller.instances
+    return refusal is not None and NEVER < refusal.at < pods.last_placed_at

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from logmine.model.events import Extent, Notice
 from logmine.model.time import NEVER, Instant
-from logmine.schedulers.kubernetes.read.extent import KUBELETS
+from logmine.schedulers.kubernetes.read.extent import KUBELETS, confined
 
 
 def holds_namespace(extent: Extent, namespace: str) -> bool:
@@ -25,6 +25,8 @@ class Lists:
         """With `is_complete`, the user has said that the input holds every object of each kind."""
         self.is_complete = is_complete
         self.kinds: set[str] = set()
+        # The kinds that some list had for all namespaces.
+        self._unconfined: set[str] = set()
         # The namespaces and the apps of the pods that were read, and whether some pod has a node.
         self.namespaces: set[str] = set()
         self.apps: set[str] = set()
@@ -39,6 +41,9 @@ class Lists:
 
     def add(self, listing: Notice, extent: Extent) -> None:
         self.kinds.update(extent.kinds)
+        for kind in extent.kinds:
+            if not any(each.startswith(confined(kind, "")) for each in extent.kinds):
+                self._unconfined.add(kind)
         if "Pod" not in extent.kinds:
             return
         self.last_of_pods = listing
@@ -49,9 +54,11 @@ class Lists:
             labels = set((extent.shared_labels or {}).items())
             self._shared_labels = labels if self._shared_labels is None else labels & self._shared_labels
 
-    def knows(self, kind: str) -> bool:
-        """Return whether the objects of a kind were listed."""
-        return self.is_complete or kind in self.kinds
+    def knows(self, kind: str, namespace: str | None = None) -> bool:
+        """Return whether the objects of a kind were listed: in this namespace, or with None in any."""
+        if namespace is None or self.is_complete:
+            return self.is_complete or kind in self.kinds
+        return kind in self._unconfined or confined(kind, namespace) in self.kinds
 
     @property
     def has_kubelets(self) -> bool:

@@ -13,6 +13,7 @@ from logmine.model.pods import RunningPod, Taint
 from logmine.model.words import natural
 from logmine.placement.growth import common_hosts
 from logmine.placement.matcher import Matcher
+from logmine.placement.resources import devices_of
 from logmine.schedulers.kubernetes.app import Surroundings
 from logmine.schedulers.kubernetes.objects import ClusterObjects
 from logmine.schedulers.kubernetes.selectors import Pods, widest
@@ -102,9 +103,18 @@ class Nodes:
                 users[namespace][claim] = users[namespace].get(claim, frozenset()) | {app}
         return users
 
+    @cached_property
+    def _nodes_with(self) -> dict[str, set[str | None]]:
+        nodes: dict[str, set[str | None]] = {}
+        for node in self.events:
+            for device in devices_of(node.total or {}):
+                nodes.setdefault(device, set()).add(node.hostname)
+        return nodes
+
     def around(self, namespace: str, labels: Mapping[str, str] | None) -> Surroundings:
         keys = {key for key, pods in self.existing_anti_affinity if pods.include(namespace, labels)}
-        return Surroundings(self._taints, tuple(sorted(keys)), self._unwell_since, self._claim_users.get(namespace, {}))
+        users = self._claim_users.get(namespace, {})
+        return Surroundings(self._taints, tuple(sorted(keys)), self._unwell_since, users, self._nodes_with)
 
 
 def _host(node: Capacity, pods: list[RunningPod], pending_daemons: list[RunningPod], saw_pods: bool) -> Host:

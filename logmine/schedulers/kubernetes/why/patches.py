@@ -12,14 +12,16 @@ from logmine.model.diagnosis import Change, Fix, Patch
 from logmine.model.objects import LimitRange
 from logmine.model.words import listed
 from logmine.placement.app import App
-from logmine.placement.edits import Severity
+from logmine.placement.edits import Edit, Severity
 from logmine.placement.filters import Filter
 from logmine.placement.matcher import Matcher
 from logmine.placement.placements import Placement
 from logmine.placement.search import FixCandidate
 from logmine.schedulers.kubernetes.app import PodApp
 from logmine.schedulers.kubernetes.filters.base import parts_of
+from logmine.schedulers.kubernetes.missing_amounts import SET_AMOUNTS
 from logmine.schedulers.kubernetes.why.contexts import Contexts
+from logmine.schedulers.kubernetes.why.json_patches import json_patch
 from logmine.schedulers.shared.fixes import add_caution, fix_of, shell_json
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9.-]*")
@@ -31,7 +33,7 @@ _TEMPLATES: dict[str, tuple[str, ...]] = {
 _AFTERWARDS = {
     "statefulset": "then delete its pending pod, which a stateful set does not replace by itself",
     "replicaset": "then delete its pending pods, which a replica set does not replace by itself",
-    "cronjob": "it holds from the next job on, and the job that waits now stays as it is",
+    "cronjob": "it holds from the next job on; the job that waits now stays as it is, so delete that",
     "job": "a job's template cannot change, so make the job anew",
     "pod": "a pod's spec cannot change, so make the pod anew",
 }
@@ -75,6 +77,9 @@ def _patch(candidate: FixCandidate, app: PodApp) -> Patch | None:
             of_pod = _merged(of_pod, part)
         else:
             of_workload = _merged(of_workload, part)
+    if kind == "rollout":
+        operations = json_patch(of_pod, app.template) if app.template and not of_workload else None
+        return Patch(f"rollouts.argoproj.io/{name}", "json", _plain(operations), namespace) if operations else None
     # Of a pod that exists, only the tolerations can be added to.
     path = () if kind == "pod" and of_pod.keys() == {"tolerations"} else _TEMPLATES.get(kind)
     if path is None:
@@ -86,7 +91,11 @@ def _patch(candidate: FixCandidate, app: PodApp) -> Patch | None:
             body = {key: body}
     if of_workload:
         body = _merged(body, {"spec": of_workload})
-    return Patch(f"{kind}/{name}", "strategic", orjson.loads(msgspec.json.encode(body)), namespace)
+    return Patch(f"{kind}/{name}", "strategic", _plain(body), namespace)
+
+
+def _plain(body: object) -> Any:
+    return orjson.loads(msgspec.json.encode(body))
 
 
 def _cost_of_rollout(candidate: FixCandidate, app: PodApp) -> str | None:
@@ -128,6 +137,8 @@ def _remarks(app: PodApp, patch: Patch | None, target: Target) -> Iterator[str]:
         yield from (_AFTERWARDS[app.kind],) if target.pending_pods else ()
     elif app.kind in _AFTERWARDS and not (app.kind == "pod" and patch):
         yield _AFTERWARDS[app.kind]
+    elif app.kind == "rollout" and patch:
+        yield "the Rollout then goes through its steps; if it has a workloadRef, make the change in that Deployment"
     elif app.kind and app.kind not in (*_TEMPLATES, *_AFTERWARDS):
         yield _OF_ANOTHER_KIND.format(kind=app.kind)
 
@@ -139,6 +150,47 @@ def _is_held_back(app: PodApp, target: Target) -> bool:
     return app.kind == "statefulset" and any(pod.rpartition("-")[2] in held_back for pod in target.pending_pods)
 
 
+def _mark_unchecked(fix: Fix, name: str) -> None:
+    fix.unchecked = reason.in_order((*fix.unchecked, name))
+
+
+def _patch_commands(fix: Fix, app: PodApp, target: Target, context: str | None) -> list[str] | None:
+    if context is None or not (fix.patch and target.exists) or _is_held_back(app, target):
+        return None
+    where = f"-n {fix.patch.namespace}{context}"
+    form = "" if fix.patch.type == "strategic" else f" --type {fix.patch.type}"
+    patch = f"kubectl patch {fix.patch.target} {where}{form} -p {shell_json(fix.patch.body)}"
+    return [patch, *_follow_ups(app, fix.patch, target, where)]
+
+
+def _add_patch(fix: Fix, own: FixCandidate, app: PodApp, target: Target) -> None:
+    """Give a fix the patch for the edits of the workload itself, with what that costs and leaves open."""
+    fix.patch, fix.managed_by = _patch(own, app), app.workload.managed_by
+    fix.how += "".join(f" ({each})" for each in _remarks(app, fix.patch, target))
+    if cost := _cost_of_rollout(own, app):
+        add_caution(fix, cost)
+    if app.kind == "rollout":
+        # Its steps, which are not read, decide how many new pods it makes beside the old ones.
+        _mark_unchecked(fix, reason.UPGRADE)
+    if app.kind == "cronjob" and (target.pending_pods or app.workload.missing):
+        _mark_unchecked(fix, reason.START)
+    if _is_held_back(app, target):
+        fix.how += " (lower its partition too, or its pending pod comes back as it is)"
+        _mark_unchecked(fix, reason.UPGRADE)
+    is_resized = any(edit.severity == Severity.AMOUNT or edit.what == SET_AMOUNTS for edit in own.edits)
+    if is_resized and not app.objects.knows(LimitRange, app.namespace):
+        _mark_unchecked(fix, reason.ADMISSION)
+
+
+def _older_pods_compete(app: PodApp, own_edits: Sequence[Edit]) -> bool:
+    """Return whether an older replica set lacks pods, and so can take a raised quota before the newest does."""
+    if app.kind != "deployment" or not app.workload.missing:
+        return False
+    # A template that lacks what the quota insists on can make no pod, whatever room there is.
+    is_outdated = bool(own_edits) and all(edit.what != SET_AMOUNTS for edit in own_edits)
+    return is_outdated or (app.workload.is_rolling and not app.rollout)
+
+
 def kubernetes_fix(candidate: FixCandidate, app: App, target: Target) -> Fix:
     """Return the fix with its patch, and with its command if the workload is in the cluster."""
     fix = fix_of(candidate, app, inferred=True)
@@ -148,28 +200,14 @@ def kubernetes_fix(candidate: FixCandidate, app: App, target: Target) -> Fix:
     commands = None if context is None else _quota_commands(candidate, app, context)
     own = candidate._replace(edits=[edit for edit in candidate.edits if edit.what != "quota"])
     if own.edits:
-        fix.patch, fix.managed_by = _patch(own, app), app.workload.managed_by
-        fix.how += "".join(f" ({each})" for each in _remarks(app, fix.patch, target))
-        if cost := _cost_of_rollout(candidate, app):
-            add_caution(fix, cost)
-        if _is_held_back(app, target):
-            fix.how += " (lower its partition too, or its pending pod comes back as it is)"
-            fix.unchecked, commands = reason.in_order((*fix.unchecked, reason.UPGRADE)), None
-        if commands is not None and fix.patch and target.exists:
-            where = f"-n {fix.patch.namespace}{context}"
-            commands.append(f"kubectl patch {fix.patch.target} {where} -p {shell_json(fix.patch.body)}")
-            commands += _follow_ups(app, fix.patch, target, where)
-        else:
-            commands = None
+        _add_patch(fix, own, app, target)
+        more = _patch_commands(fix, app, target, context)
+        commands = None if commands is None or more is None else commands + more
     if len(own.edits) < len(candidate.edits):
         add_caution(fix, "Every workload of the namespace can then use more.")
-        older_lack_pods = app.workload.is_rolling and not app.rollout
-        if app.kind == "deployment" and app.workload.missing and (own.edits or older_lack_pods):
+        if _older_pods_compete(app, own.edits):
             add_caution(fix, "Pods of its older template can take the new room first, and hold up the rollout.")
-            fix.unchecked = reason.in_order((*fix.unchecked, reason.UPGRADE))
-    is_resized = any(edit.severity == Severity.AMOUNT for edit in candidate.edits)
-    if is_resized and not app.objects.knows(LimitRange):
-        fix.unchecked = reason.in_order((*fix.unchecked, reason.ADMISSION))
+            _mark_unchecked(fix, reason.UPGRADE)
     fix.command = " && ".join(commands) if commands else None
     return fix
 

@@ -1,13 +1,19 @@
-"""What would fit if the scheduler evicted pods of a lower priority, and which pods those would be."""
+"""What would fit if other pods made room, by preemption or by hand, and which pods those would be."""
 
 from msgspec.structs import replace
 
+from logmine.model import reasons as reason
+from logmine.model.diagnosis import Change, Fix
 from logmine.model.hosts import Host, NodeResources
 from logmine.model.pods import RunningPod
 from logmine.model.words import counted, listed
 from logmine.placement.matcher import Matcher
 from logmine.placement.placements import Placement
+from logmine.placement.resources import devices_of, has_devices
 from logmine.schedulers.kubernetes.app import PodApp
+from logmine.schedulers.kubernetes.filters.base import parts_of
+
+_MOST_NODES_TRIED = 20
 
 
 def _priority(pod: RunningPod) -> int:
@@ -19,6 +25,10 @@ def _lesser_pods(app: PodApp, host: Host) -> list[RunningPod]:
     own = app.spec.priority
     pods = (pod for each in host.room.pods.values() for pod in each if pod.app != app.name)
     return sorted((pod for pod in pods if own is None or _priority(pod) < own), key=_priority, reverse=True)
+
+
+def _name(pod: RunningPod) -> str:
+    return f"{pod.namespace}/{pod.name}" if pod.name else pod.app
 
 
 def _without(room: NodeResources, pods: list[RunningPod]) -> NodeResources:
@@ -54,10 +64,45 @@ def by_preempting(app: PodApp, matcher: Matcher, placed: int) -> tuple[Placement
         for at, count in placement.counts.items()
         for pod in _victims(app, emptied.hosts[at], lesser.get(at, []), count)
     ]
-    names = [f"{pod.namespace}/{pod.name}" if pod.name else pod.app for pod in victims]
+    names = list(map(_name, victims))
     who = (
         f"{counted(len(victims), 'pod')} of a lower priority, such as {listed(names, 6)}"
         if victims
         else "pods of a lower priority"
     )
     return placement, f"As things stand, {placed or 'none'} would fit. For the rest the scheduler would evict {who}."
+
+
+def _in_the_way(app: PodApp, host: Host) -> list[RunningPod]:
+    """Return the pods that must leave a node for one of the app's. Those that use a device are spared first."""
+    pods = [pod for each in host.room.pods.values() for pod in each if pod.name and pod.app != app.name]
+    movable = [pod for pod in pods if parts_of(pod.app)[1] not in ("daemonset", "node")]
+    movable.sort(key=lambda pod: (not devices_of(pod.amounts), -_priority(pod), pod.amounts.get("cpus", 0)))
+    emptied = replace(host, room=_without(host.room, movable))
+    return _victims(app, emptied, movable, 1)
+
+
+def free_room_fix(app: PodApp, matcher: Matcher) -> Fix | None:
+    """Return the fix that makes room on a node with the app's devices, since no other node can stand in for it."""
+    if not devices_of(app.amounts) or app.is_per_host:
+        return None
+    short = [at for at, each in enumerate(matcher.failures(app)) if each.short and not each.rules]
+    tried = [at for at in short if has_devices(matcher.hosts[at], app.amounts)][:_MOST_NODES_TRIED]
+    options = [(at, pods) for at in tried if (pods := _in_the_way(app, matcher.hosts[at]))]
+    options.sort(key=lambda option: (sum(bool(devices_of(pod.amounts)) for pod in option[1]), len(option[1])))
+    now = matcher.place(app).total if options else 0
+    for at, pods in options:
+        freed = matcher.with_rooms({at: _without(matcher.hosts[at].room, pods)})
+        placement, node, names = freed.place(app), matcher.hosts[at].name or "", sorted(map(_name, pods))
+        if placement.total > now:
+            return Fix(
+                changes=[Change("free_room", None, names)],
+                hosts=[node],
+                unchecked=reason.in_order(freed.unchecked(app, placement, ())),
+                how=f"free room on {node}: move or stop {listed(names)}",
+                inferred=True,
+                places=placement.total,
+                instances=app.waiting,
+                caution="A pod that is only deleted is made anew, and can take the same room again.",
+            )
+    return None

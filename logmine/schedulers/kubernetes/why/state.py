@@ -10,13 +10,15 @@ from logmine.cluster.coverage import LONGEST_SILENCE, AsOf
 from logmine.cluster.state import Detail, Retention, Verdict, verdict_on
 from logmine.cluster.waits import AppHistory, merge_overlapping, show_waits
 from logmine.model import reasons as reason
+from logmine.model.causes import WaitCause
 from logmine.model.diagnosis import Agent, AppDiagnosis, Fix
 from logmine.model.events import Capacity, ClusterObject, Definition, Event, Notice, Queued, Rejection
 from logmine.model.filters import Filter
 from logmine.model.hosts import Host
-from logmine.model.objects import LimitRange, Namespace, PodDisruptionBudget, ResourceQuota
+from logmine.model.objects import Namespace
 from logmine.model.pods import RunningPod
 from logmine.model.time import NEVER, Instant, clock
+from logmine.model.words import counted
 from logmine.placement.app import App
 from logmine.placement.matcher import Matcher
 from logmine.placement.moves import RunningWorkload
@@ -29,17 +31,25 @@ from logmine.schedulers.kubernetes.selectors import pinned_nodes
 from logmine.schedulers.kubernetes.terms import TERMS
 from logmine.schedulers.kubernetes.why.budgets import why_not_evicted
 from logmine.schedulers.kubernetes.why.contexts import Contexts
+from logmine.schedulers.kubernetes.why.controllers import controlled_apps, controller_of
 from logmine.schedulers.kubernetes.why.diagnosis import DiagnosisBuilder, WaitingApp, message_evidence
 from logmine.schedulers.kubernetes.why.doubts import doubts
+from logmine.schedulers.kubernetes.why.fixes import with_node_fixes
 from logmine.schedulers.kubernetes.why.inventory import Inventory
 from logmine.schedulers.kubernetes.why.lapses import end_lapsed
 from logmine.schedulers.kubernetes.why.names import apps_named
 from logmine.schedulers.kubernetes.why.nodes import Nodes
-from logmine.schedulers.kubernetes.why.patches import Target, kubernetes_fix, with_commands
+from logmine.schedulers.kubernetes.why.patches import Target, kubernetes_fix
 from logmine.schedulers.kubernetes.why.preemption import by_preempting
 from logmine.schedulers.kubernetes.why.proposals import Proposals
-from logmine.schedulers.kubernetes.why.unstarted import Unstarted, add_later_trouble, commonest_trouble, unstarted
-from logmine.schedulers.kubernetes.why.workloads import kind_of, running_app, with_quotas
+from logmine.schedulers.kubernetes.why.unstarted import (
+    Unstarted,
+    add_later_trouble,
+    commonest_trouble,
+    job_failure,
+    unstarted,
+)
+from logmine.schedulers.kubernetes.why.workloads import kind_of, namespace_of, own_pods, running_app, with_quotas
 from logmine.schedulers.shared.pods import PendingPods, recency
 from logmine.schedulers.shared.state import PlacementRequest, SchedulerState, Settings
 
@@ -52,6 +62,12 @@ _ADVICE = {
     reason.PREEMPTION: "the scheduler picks the pods that it evicts, and may pick others",
 }
 _KINDS_OF_VOLUMES = ("PersistentVolumeClaim", "PersistentVolume", "StorageClass", "CSINode")
+_NEEDED_FOR_A_DRAIN = {
+    "PodDisruptionBudget": reason.DISRUPTION_BUDGET,
+    "LimitRange": reason.ADMISSION,
+    "ResourceQuota": reason.ADMISSION,
+}
+_BOUND_TO_A_NODE = ("daemonset", "node")
 
 
 class KubernetesState(SchedulerState):
@@ -160,32 +176,47 @@ class KubernetesState(SchedulerState):
 
     def _other_apps(self, as_of: AsOf) -> Iterator[tuple[str, PendingPods, Unstarted | None]]:
         """Yield each app that has no pending pod, and what it waits for if it does."""
-        for name in dict.fromkeys((*self._apps, *self._definitions)):
+        for name in dict.fromkeys((*self._apps, *controlled_apps(self._inventory))):
             pods = self._apps.get(name)
             if pods is None or not pods.pending:
                 found = unstarted(name, self._inventory, self._nodes, as_of)
-                if pods or found:
+                if pods or found or job_failure(controller_of(name, self._inventory)):
                     yield name, pods or PendingPods(self.retention.waits), found
 
     def diagnose(self, as_of: AsOf, detail: Detail) -> Iterator[AppDiagnosis]:
         rivals, agents = list(self._waiting_apps(as_of).values()), dict[object, Agent]()
-        for each in rivals:
-            entry = DiagnosisBuilder(each, rivals, agents, self._contexts, as_of.now).diagnosis(
-                as_of, detail.with_fixes
-            )
+
+        def of_waiting(app: WaitingApp) -> AppDiagnosis:
+            entry = DiagnosisBuilder(app, rivals, agents, self._contexts, as_of.now).diagnosis(as_of, detail.with_fixes)
             add_later_trouble(entry, self._inventory, self._nodes, as_of)
-            yield entry
+            return entry
+
+        yield from map(of_waiting, rivals)
         for name, pods, found in self._other_apps(as_of):
-            evidence = found.evidence if found else pods.settled()
-            if not found:
-                evidence.trouble = commonest_trouble(name, self._nodes, as_of)
-            entry = pods.diagnosis(name or None, "kubernetes", evidence.state, verdict_on(evidence, TERMS), as_of)
+            if found and found.is_refused:
+                entry = of_waiting(WaitingApp(name, self._inventory, self._nodes, None))
+            elif found:
+                entry = pods.diagnosis(name, "kubernetes", "waiting", verdict_on(found.evidence, TERMS), as_of)
+                if own := self._nodes.pods_of.get(name):
+                    entry.needs = needs_of(own[-1][1].manifest.spec)["needs"]
+            else:
+                entry = self._of_settled(name, pods, as_of)
             if found:
                 show_waits(entry, [found.wait], as_of)
                 entry.instances_waiting = found.pods
-                if own := self._nodes.pods_of.get(name):
-                    entry.needs = needs_of(own[-1][1].manifest.spec)["needs"]
             yield entry
+
+    def _of_settled(self, name: str, pods: PendingPods, as_of: AsOf) -> AppDiagnosis:
+        controller, evidence = controller_of(name, self._inventory), pods.settled()
+        evidence.trouble = commonest_trouble(name, self._inventory, self._nodes, as_of)
+        verdict = verdict_on(evidence, TERMS)
+        if (failure := job_failure(controller)) and not own_pods(name, self._nodes):
+            evidence.state, verdict = "gone", Verdict(WaitCause.GONE.key, f"{WaitCause.GONE.opening}: {failure}.")
+        elif controller and controller.workload.missing and not evidence.trouble:
+            unmade = counted(controller.workload.missing, "pod")
+            said = f"None of its pods waits for a node, but its controller has {unmade} still to make."
+            verdict = verdict._replace(sentence=said)
+        return pods.diagnosis(name or None, "kubernetes", evidence.state, verdict, as_of)
 
     def wait_history(self, as_of: AsOf) -> Iterator[AppHistory]:
         for name, each in self._waiting_apps(as_of).items():
@@ -205,7 +236,7 @@ class KubernetesState(SchedulerState):
         return None
 
     def doubts(self, apps: Sequence[AppDiagnosis], as_of: AsOf, wanted: Filter) -> Iterator[str]:
-        return doubts(self._inventory, self.nodes, apps, wanted, self.running_advice())
+        return doubts(self._inventory, self.nodes, apps, wanted, self.running_advice(), as_of.now)
 
     def is_shown_not_to_wait(self, wanted: Filter, as_of: AsOf) -> bool:
         namespaces = self._inventory.objects.named(Namespace)
@@ -240,7 +271,7 @@ class KubernetesState(SchedulerState):
             pod.amounts,
             Counter(host for host, _ in pods),
             fixed="no controller makes this pod anew" if kind_of(name) == "pod" else None,
-            is_local=kind_of(name) in ("daemonset", "node") or all(each.manifest.terminating for _, each in pods),
+            is_local=kind_of(name) in _BOUND_TO_A_NODE or all(each.manifest.terminating for _, each in pods),
             protected=why_not_evicted(pod, self._inventory.objects),
         )
 
@@ -255,11 +286,18 @@ class KubernetesState(SchedulerState):
         return with_quotas(app, [each.manifest for _, each in alike], ())
 
     def unchecked_in_a_drain(self) -> set[str]:
-        objects = self._inventory.objects
-        unchecked = set() if objects.knows(PodDisruptionBudget) else {reason.DISRUPTION_BUDGET}
-        return (
-            unchecked if objects.knows(LimitRange) and objects.knows(ResourceQuota) else {*unchecked, reason.ADMISSION}
-        )
+        nodes = self.nodes
+        names = {host.name for host in nodes.hosts}
+        namespaces = {
+            namespace_of(app)
+            for app, pods in nodes.pods_of.items()
+            if kind_of(app) not in _BOUND_TO_A_NODE and any(host in names for host, _ in pods)
+        }
+        return {
+            doubt
+            for kind, doubt in _NEEDED_FOR_A_DRAIN.items()
+            if not all(self._inventory.lists.knows(kind, each) for each in namespaces or [None])
+        }
 
     def propose_object(self, event: ClusterObject) -> None:
         self._proposals.add_object(event, self.nodes)
@@ -276,7 +314,7 @@ class KubernetesState(SchedulerState):
         return kubernetes_fix(candidate, app, Target(self._contexts, exists=app.name in self._proposals.applied))
 
     def cluster_fixes(self, fixes: list[Fix], app: App, matcher: Matcher, kinds: Sequence[Host]) -> list[Fix]:
-        return with_commands(super().cluster_fixes(fixes, app, matcher, kinds), self._contexts)
+        return with_node_fixes(fixes, app, matcher, kinds, self._contexts)
 
     def advice(self, unchecked: str) -> str | None:
         if unchecked == reason.VOLUME and not all(map(self._inventory.lists.knows, _KINDS_OF_VOLUMES)):

@@ -1,4 +1,4 @@
-"""Workloads that wait though none of their pods lacks a node: they are suspended, or their pods do not start."""
+"""Workloads that wait though none of their pods lacks a node: they are suspended or refused, or do not start."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -9,12 +9,16 @@ from logmine.cluster.waits import Wait
 from logmine.model import reasons as reason
 from logmine.model.diagnosis import AppDiagnosis
 from logmine.model.events import ComponentMessage
-from logmine.model.time import NEVER, Instant, instant, span_between
+from logmine.model.pods import RunningPod
+from logmine.model.time import NEVER, Instant, clock, instant, span_between
 from logmine.model.words import counted, listed
+from logmine.placement.quotas import quota_room
+from logmine.schedulers.kubernetes.filters.admission import Refusal
 from logmine.schedulers.kubernetes.read.messages import KUBELET, VOLUMES
+from logmine.schedulers.kubernetes.why.controllers import Controller, controller_of
 from logmine.schedulers.kubernetes.why.inventory import Inventory
 from logmine.schedulers.kubernetes.why.nodes import Nodes
-from logmine.schedulers.kubernetes.why.workloads import kind_of
+from logmine.schedulers.kubernetes.why.workloads import kind_of, uncreated_app
 
 # Few images take longer to pull, and an app that has not crashed for so long has recovered.
 _LONGEST_START = 600
@@ -31,6 +35,8 @@ class Unstarted(NamedTuple):
     evidence: Evidence
     wait: Wait
     pods: int
+    # No event says so, but a quota or admission refuses the pods that it lacks.
+    is_refused: bool = False
 
 
 def _wait(since: Instant, as_of: AsOf, age: float | None = None) -> Wait:
@@ -70,16 +76,13 @@ def _stalled(name: str, inventory: Inventory, nodes: Nodes, as_of: AsOf) -> Unst
     return Unstarted(Evidence(state="waiting", stalled=words), _wait(since, as_of, age), len(stalled))
 
 
-def _suspended(name: str, inventory: Inventory, as_of: AsOf) -> Unstarted | None:
-    definition = inventory.definitions.get(name)
-    workload = definition.manifest.workload if definition and definition.manifest else None
-    if not (definition and workload and workload.is_suspended and definition.instances):
+def _suspended(name: str, controller: Controller, as_of: AsOf) -> Unstarted | None:
+    workload = controller.workload
+    if not (workload.is_suspended and controller.instances):
         return None
-    if kind_of(name) == "job":
-        words, pods = (
-            "its job makes no pods until its queue, or an operator, sets suspend to false",
-            definition.instances,
-        )
+    if kind_of(name) == "job" or controller.job:
+        words = f"{_the_job(controller)} makes no pods until its queue, or an operator, sets suspend to false"
+        pods = controller.instances
     elif workload.missing:
         words, pods = f"its rollout is paused with {counted(workload.missing, 'pod')} to go", workload.missing
     else:
@@ -87,11 +90,48 @@ def _suspended(name: str, inventory: Inventory, as_of: AsOf) -> Unstarted | None
     return Unstarted(Evidence(state="waiting", suspended=words), _wait(instant(workload.suspended_at), as_of), pods)
 
 
+def _refused(name: str, controller: Controller, nodes: Nodes, as_of: AsOf) -> Unstarted | None:
+    """Find what refuses the missing pods. Only a deployment's own status would say, and events expire."""
+    workload = controller.workload
+    if not workload.missing or kind_of(name) == "deployment":
+        return None
+    app = uncreated_app(name, controller.instances, controller.manifest, nodes)
+    is_over_quota = not all(quota_room(quota, app.charges) for quota in app.quotas)
+    if not (is_over_quota or any(isinstance(rule, Refusal) for rule in app.rules.all)):
+        return None
+    wait = _wait(instant(workload.without_pods_since), as_of)
+    return Unstarted(Evidence(state="waiting"), wait, workload.missing, is_refused=True)
+
+
 def unstarted(name: str, inventory: Inventory, nodes: Nodes, as_of: AsOf) -> Unstarted | None:
-    return _stalled(name, inventory, nodes, as_of) or _suspended(name, inventory, as_of)
+    found, controller = _stalled(name, inventory, nodes, as_of), controller_of(name, inventory)
+    if found or not controller:
+        return found
+    if controller.workload.is_suspended or not inventory.lists.has_pods:
+        return _suspended(name, controller, as_of)
+    return _refused(name, controller, nodes, as_of)
 
 
-def commonest_trouble(name: str, nodes: Nodes, as_of: AsOf) -> tuple[str, int] | None:
+def _the_job(controller: Controller) -> str:
+    return f"its job {controller.job}" if controller.job else "the job"
+
+
+def job_failure(controller: Controller | None) -> str | None:
+    """Say that the app's job, or its latest, has failed."""
+    if not (controller and controller.workload.failure):
+        return None
+    workload = controller.workload
+    when = f" at {clock(workload.failed_at)}" if workload.failed_at else ""
+    return f"{_the_job(controller)} failed{when} ({workload.failure})"
+
+
+def _is_long_in_init(pod: RunningPod, inventory: Inventory, as_of: AsOf) -> bool:
+    """An init container may be at work or may wait for ever, so this is a doubt and no wait."""
+    since, _ = inventory.starting_since.get((pod.namespace, pod.name), (NEVER, None))
+    return pod.manifest.starting == "PodInitializing" and (span_between(since, as_of.now) or 0) > _LONGEST_START
+
+
+def commonest_trouble(name: str, inventory: Inventory, nodes: Nodes, as_of: AsOf) -> tuple[str, int] | None:
     """Return why most of an app's pods that have a node do not run, and their number."""
     troubles: Counter[str] = Counter()
     for _, pod in nodes.pods_of.get(name, ()):
@@ -101,13 +141,15 @@ def commonest_trouble(name: str, nodes: Nodes, as_of: AsOf) -> tuple[str, int] |
         )
         if (manifest.trouble or has_just_crashed) and not manifest.terminating:
             troubles[manifest.trouble or "CrashLoopBackOff"] += 1
+        elif not manifest.terminating and _is_long_in_init(pod, inventory, as_of):
+            troubles["the init stage after more than ten minutes"] += 1
     return next(iter(troubles.most_common(1)), None)
 
 
 def add_later_trouble(entry: AppDiagnosis, inventory: Inventory, nodes: Nodes, as_of: AsOf) -> None:
     """Say of an app with pending pods that those which have a node do not run, so that room alone may not help."""
     name = entry.app_id or ""
-    stalled, trouble = _stalled(name, inventory, nodes, as_of), commonest_trouble(name, nodes, as_of)
+    stalled, trouble = _stalled(name, inventory, nodes, as_of), commonest_trouble(name, inventory, nodes, as_of)
     if stalled:
         entry.notes.append(f"Also, {stalled.evidence.stalled}.")
     elif trouble:

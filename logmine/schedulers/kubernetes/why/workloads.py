@@ -26,7 +26,8 @@ from logmine.schedulers.kubernetes.why.nodes import Nodes
 
 OwnPods = Sequence[tuple[str, RunningPod]]
 
-_REVISION_LABELS = (TEMPLATE_HASH, "controller-revision-hash", "rollouts-pod-template-hash")
+ARGO_HASH = "rollouts-pod-template-hash"
+_REVISION_LABELS = (TEMPLATE_HASH, "controller-revision-hash", ARGO_HASH)
 _DEFAULT_PACE = "25%"
 # A pod that names its node passes the scheduler by, and the kubelet minds only the taints that evict.
 _PAST_THE_SCHEDULER = Toleration(operator="Exists", effect="NoSchedule")
@@ -150,14 +151,15 @@ def _newest_pods(own: OwnPods, count: int, spec: PodSpec) -> OwnPods:
     return max(candidates, key=lambda each: each[0][1].amounts == spec.amounts(), default=[])
 
 
-def uncreated_app(name: str, definition: Definition, template: Manifest, nodes: Nodes) -> PodApp:
+def uncreated_app(name: str, replicas: int, template: Manifest, nodes: Nodes) -> PodApp:
     """Return the app of a workload whose controller cannot make its pods."""
     own, workload = own_pods(name, nodes), template.workload or Workload()
     manifest = as_admitted(name, template, template, own, nodes)
     if kind_of(name) == "daemonset":
         return with_quotas(_daemons(name, manifest, own, True, nodes, template.spec), (), own)
-    replicas = definition.instances
     current: OwnPods = own
+    if kind_of(name) in ("job", "cronjob") and workload.missing:
+        replicas = len(own) + workload.missing
     if kind_of(name) == "deployment" and workload.missing is not None:
         current = _newest_pods(own, replicas - workload.missing, manifest.spec)
     old = [pair for pair in own if pair not in current]
