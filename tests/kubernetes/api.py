@@ -125,5 +125,6 @@ class Api:
 
     def delete(self, item):
         """Delete this very object at once, and not a later one of its name."""
-        options = {"gracePeriodSeconds": 0, "preconditions": {"uid": uid_of(item)}}
+        # By default, a job would wait for the garbage collector, and none runs.
+        options = {"gracePeriodSeconds": 0, "propagationPolicy": "Background", "preconditions": {"uid": uid_of(item)}}
         return self.client.request("DELETE", route_of(item), json=options)

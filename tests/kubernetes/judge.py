@@ -19,7 +19,7 @@ from pathlib import Path
 
 from tests.helpers import run
 from tests.kubernetes import truth
-from tests.kubernetes.api import name_of, of_kind
+from tests.kubernetes.api import name_of, of_kind, uid_of
 from tests.kubernetes.kubelet import now
 from tests.kubernetes.live_cluster import live_cluster
 from tests.kubernetes.workload_cases import Case
@@ -84,8 +84,9 @@ class Trial:
         while stuck := [each for each in truth.incomplete(objects) if case.is_drain or name_of(each) != "web"]:
             cluster.remove(stuck)
             objects = cluster.settle()
-        if case.late:
+        if case.late or {"ending", "shrinking"}.intersection(case.tags):
             cluster.api.create(*case.late)
+            cluster.begin_slow_changes()
             objects = cluster.settle()
         return objects
 
@@ -129,9 +130,10 @@ class Trial:
         question = self._question(before)
         before, status, answer = self._ask_when_settled("fit", question, "before.json", before)
         refusals = list(filter(None, map(self._cluster.apply, case.manifest)))
+        refusals += filter(None, map(self._cluster.run_cron_job, of_kind(case.manifest, "CronJob")))
         objects, wrong = self._outcome(before, refusals)
-        # No dump shows secrets, so only `why` can know of a missing one.
-        if "missing-secret" in case.tags:
+        # No dump shows secrets or a node's free addresses, so only `why` can know that they are missing.
+        if {"missing-secret", "no-network"}.intersection(case.tags):
             return objects
         left_out = self._leave_out(question, before) if wrong else {}
         if wrong and 0 in (status, *left_out.values()):
@@ -171,11 +173,27 @@ class Trial:
             self.misses.append(("why: false 0", f"said {verdicts}, but {sticks}"))
         if status == 3 and not sticks:
             self.misses.append(("why: false 3", f"said {verdicts}, but it all runs"))
+        self.record["why_cannot_tell"] = answer.get("cannot_tell")
         for app in answer.get("apps", ()):
+            if (app["forecast"] or {}).get("expect") == "room_coming" and app["app_id"] in sticks:
+                self._judge_forecast(app, objects)
+                return
             for fix in app["fixes"]:
                 if fix["command"] and not fix["unchecked"] and app["app_id"] in sticks:
                     self._judge_fix(app["app_id"], fix, objects)
                     return
+
+    def _judge_forecast(self, app, before):
+        """Let the slow pods end. One more pod of the app must then get a node."""
+
+        def placed(objects):
+            [own] = [each for each in of_kind(objects, *truth.WORKLOADS) if truth.app_id(each) == app["app_id"]]
+            return {uid_of(pod) for pod in truth.pods_of(own, objects) if pod["spec"].get("nodeName")}
+
+        self._cluster.end_slow_pods()
+        self.record["forecast"] = app["forecast"]
+        if not any(placed(self._cluster.settle(patient)) - placed(before) for patient in (False, True)):
+            self.misses.append(("forecast: no room came", app["forecast"]["detail"]))
 
     def _judge_fix(self, app_id, fix, before):
         def workload(objects):
@@ -213,6 +231,7 @@ def _print_figures(trials, seconds):
         print(f"{gate}: {decided} of {counts.total()} got 0 or 3 ({decided / max(counts.total(), 1):.0%}); {rows}")
     print("fit gave 4 for the seeds", [each["seed"] for each in records if each.get("fit") == 4])
     print("fixes run:", len([each for each in records if "fix" in each]))
+    print("forecasts of room tried:", len([each for each in records if "forecast" in each]))
     print("dumps with a kind left out:", sum(len(each["left_out"]) for each in records))
     misses = sorted((kind, trial.case.seed, text) for trial in trials for kind, text in trial.misses)
     print("misses:", dict(Counter(kind for kind, _, _ in misses)))

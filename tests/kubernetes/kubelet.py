@@ -5,14 +5,17 @@ from datetime import UTC, datetime
 
 from tests.kubernetes.api import make, name_of, namespace_of, of_kind, uid_of
 from tests.kubernetes.objects import ZONE
-from tests.kubernetes.truth import claims_of, is_ready
+from tests.kubernetes.truth import claims_of, is_ready, is_terminating
 
 DRIVER = "disk.csi.example.com"
 # No node has this driver, and nothing answers its claims.
 SILENT_DRIVER = "gone.csi.example.com"
 MISSING_SECRET = "missing"
+# A pod with one of these annotations gets no sandbox, does not end when it is deleted, or keeps its size when resized.
+NO_NETWORK, SLOW_TO_END, SLOW_TO_RESIZE = (f"example.com/{name}" for name in ("no-network", "slow-end", "slow-resize"))
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
+_NO_ADDRESS = "rpc error: code = Unknown desc = failed to setup network for sandbox: no IP addresses available"
 
 
 def now():
@@ -30,6 +33,10 @@ def provisioner_of(claim):
     return claim["metadata"].get("annotations", {}).get("volume.kubernetes.io/storage-provisioner")
 
 
+def is_marked(pod, annotation):
+    return annotation in pod["metadata"].get("annotations", {})
+
+
 def _named(objects, kind, name):
     return next((item for item in of_kind(objects, kind) if name_of(item) == name), None)
 
@@ -40,6 +47,8 @@ def _obstacle(pod, objects):
         if volume.get("secret", {}).get("secretName") == MISSING_SECRET:
             message = f'MountVolume.SetUp failed for volume "{volume["name"]}" : secret "{MISSING_SECRET}" not found'
             return "FailedMount", message
+    if is_marked(pod, NO_NETWORK):
+        return "FailedCreatePodSandBox", f"Failed to create pod sandbox: {_NO_ADDRESS}"
     elsewhere = [
         other
         for other in of_kind(objects, "Pod")
@@ -95,8 +104,9 @@ class Kubelet:
         holders = [self._as_started(pod) if (self._start, uid_of(pod)) in self._done else pod for pod in pods]
         claims = of_kind(objects, "PersistentVolumeClaim")
         for number, pod in enumerate(holders):
-            if "deletionTimestamp" in pod["metadata"]:
-                yield self._api.delete, pod
+            if is_terminating(pod):
+                if not is_marked(pod, SLOW_TO_END):
+                    yield self._api.delete, pod
             elif not is_ready(pod):
                 obstacle = _obstacle(pod, holders + claims)
                 if obstacle:
@@ -128,6 +138,9 @@ class Kubelet:
             {"name": each["name"], "image": each["image"], "ready": ready, "started": ready, "state": state}
             for each in pod["spec"]["containers"]
         ]
+        for own, container in zip(containers, pod["spec"]["containers"], strict=True):
+            if is_marked(pod, SLOW_TO_RESIZE):
+                own |= {"resources": container["resources"], "allocatedResources": container["resources"]["requests"]}
         status = {"phase": phase, "startTime": now(), "conditions": conditions, "containerStatuses": containers}
         return self._api.patch(pod, {"metadata": {"uid": uid_of(pod)}, "status": status}, "/status")
 
@@ -139,7 +152,7 @@ class Kubelet:
         event = make("Event", f"{name_of(pod)}.{uid_of(pod)}", namespace_of(pod), reason=reason, message=message)
         event |= {
             "involvedObject": about | {"uid": uid_of(pod)},
-            "source": {"component": "kubelet" if reason == "FailedMount" else "attachdetach-controller"},
+            "source": {"component": "attachdetach-controller" if reason == "FailedAttachVolume" else "kubelet"},
             "type": "Warning",
             "count": 1,
             "firstTimestamp": now(),

@@ -9,7 +9,16 @@ from contextlib import closing, contextmanager
 from tests.helpers import wait_until
 from tests.kubernetes import truth
 from tests.kubernetes.api import WATCHED, Api, make, name_of, namespace_of, of_kind, route_of, uid_of
-from tests.kubernetes.kubelet import DRIVER, SELECTED_NODE, SILENT_DRIVER, Kubelet, provisioner_of
+from tests.kubernetes.kubelet import (
+    DRIVER,
+    SELECTED_NODE,
+    SILENT_DRIVER,
+    SLOW_TO_END,
+    SLOW_TO_RESIZE,
+    Kubelet,
+    is_marked,
+    provisioner_of,
+)
 from tests.kubernetes.plane import FullPlane
 
 PROBES = "probes"
@@ -53,6 +62,9 @@ def _is_up_to_date(item, objects):
     if kind == "Deployment" and truth.condition(item, "Progressing").get("reason") == "ReplicaSetCreateError":
         # The controller stops at this error, before it brings the rest of the status up to date.
         return True
+    if kind == "Job":
+        has_begun = "startTime" in status or truth.condition(item, "Suspended")
+        return bool(has_begun) and status.get("active", 0) == len(truth.pods_of(item, objects))
     if kind in (*truth.WORKLOADS, "ReplicaSet", "PodDisruptionBudget"):
         if status.get("observedGeneration") != item["metadata"]["generation"]:
             return False
@@ -89,8 +101,8 @@ class LiveCluster:
         return _state(self.objects()) == _state(objects)
 
     def _has_verdict(self, pod, objects):
-        if "deletionTimestamp" in pod["metadata"]:
-            return False
+        if truth.is_terminating(pod):
+            return is_marked(pod, SLOW_TO_END)
         if pod["spec"].get("nodeName") or pod["spec"]["schedulerName"] != "default-scheduler":
             return True
         claims = truth.claims_of(pod, objects)
@@ -179,6 +191,29 @@ class LiveCluster:
         assert reply.is_success or reply.status_code == 403, reply.text
         return None if reply.is_success else reply.json()["message"]
 
+    def run_cron_job(self, cron_job):
+        """Make the job that its schedule would make, and return the server's refusal, if any."""
+        stored = self.api.client.get(route_of(cron_job))
+        if not stored.is_success:
+            return None
+        owner = {"apiVersion": "batch/v1", "kind": "CronJob", "name": name_of(cron_job), "uid": uid_of(stored.json())}
+        metadata = {"ownerReferences": [owner | {"controller": True}]}
+        name, spec = f"{name_of(cron_job)}-{int(time.time()) // 60}", cron_job["spec"]["jobTemplate"]["spec"]
+        return self.apply(make("Job", name, namespace_of(cron_job), metadata, spec=spec))
+
+    def begin_slow_changes(self):
+        """Delete and shrink the pods whose kubelet will not follow, so that they keep their room."""
+        for pod in of_kind(self.objects(), "Pod"):
+            if is_marked(pod, SLOW_TO_END):
+                self.api.client.delete(route_of(pod), params={"gracePeriodSeconds": 3600}).raise_for_status()
+            elif is_marked(pod, SLOW_TO_RESIZE):
+                smaller = {"name": "main", "resources": {"requests": {"cpu": "100m"}}}
+                self.api.patch(pod, {"spec": {"containers": [smaller]}}, "/resize").raise_for_status()
+
+    def end_slow_pods(self):
+        for pod in filter(truth.is_terminating, of_kind(self.objects(), "Pod")):
+            self.api.delete(pod)
+
     def drain(self, node, patient=False):
         """Cordon a node and evict its pods, as `kubectl drain --ignore-daemonsets` does.
 
@@ -191,6 +226,8 @@ class LiveCluster:
         while True:
             pods = [pod for pod in of_kind(objects, "Pod") if pod["spec"].get("nodeName") == node]
             pods = [pod for pod in pods if truth.owner_of(pod).get("kind") != "DaemonSet"]
+            # The drain waits for a pod that is ending already.
+            pods = [pod for pod in pods if not (truth.is_terminating(pod) and is_marked(pod, SLOW_TO_END))]
             refusals = [refusal for refusal in map(self._evict, pods) if refusal]
             if is_settled and len(refusals) == len(pods):
                 return objects, refusals

@@ -211,7 +211,7 @@ class FullPlane(Plane):
         super().__init__(directory)
         # A flag that takes a list adds to its earlier use, so those are taken out first.
         replaced = ("--disable-admission-plugins", "--controllers", "--kube-api-", "-v=")
-        controllers = "deployment,replicaset,statefulset,daemonset,resourcequota,disruption,persistentvolume-binder"
+        controllers = "deployment,replicaset,statefulset,daemonset,job,resourcequota,disruption,persistentvolume-binder"
         scheduler = {
             "apiVersion": "kubescheduler.config.k8s.io/v1",
             "kind": "KubeSchedulerConfiguration",

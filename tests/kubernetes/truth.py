@@ -2,10 +2,12 @@
 
 from tests.kubernetes.api import name_of, namespace_of, of_kind, uid_of
 
-WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet")
+WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet", "Job")
 
 
 def app_id(item):
+    if item["kind"] == "Job" and owner_of(item):
+        return f"{namespace_of(item)}/cronjob/{owner_of(item)['name']}"
     return f"{namespace_of(item)}/{item['kind'].lower()}/{name_of(item)}"
 
 
@@ -41,12 +43,16 @@ def claims_of(pod, objects):
 def wanted(workload):
     if workload["kind"] == "DaemonSet":
         return workload["status"]["desiredNumberScheduled"]
+    if workload["kind"] == "Job":
+        return min(workload["spec"]["parallelism"], workload["spec"]["completions"])
     return workload["spec"]["replicas"]
 
 
 def _is_current(pod, workload, objects):
     """Say whether the rollout has no more to do to this pod."""
     labels = pod["metadata"]["labels"]
+    if workload["kind"] == "Job":
+        return True
     if workload["kind"] == "DaemonSet":
         generation = workload["metadata"]["annotations"]["deprecated.daemonset.template.generation"]
         return labels["pod-template-generation"] == generation
@@ -73,6 +79,10 @@ def incomplete(objects):
     return [each for each in of_kind(objects, *WORKLOADS) if not is_complete(each, objects)]
 
 
+def is_terminating(pod):
+    return "deletionTimestamp" in pod["metadata"]
+
+
 def bare_pods(objects):
     return [pod for pod in of_kind(objects, "Pod") if not owner_of(pod)]
 
@@ -89,7 +99,7 @@ def what_sticks(objects):
             for event in of_kind(objects, "Event")
             if event.get("type") == "Warning" and event["involvedObject"].get("uid") in makers
         ]
-        if workload["spec"].get("paused"):
+        if workload["spec"].get("paused") or workload["spec"].get("suspend"):
             said.insert(0, "paused")
         counts = f"{started(workload, objects)} of {wanted(workload)} started, {len(pods)} pods"
         found[app_id(workload)] = "; ".join([counts, *said[:1], *refusals[-1:]])

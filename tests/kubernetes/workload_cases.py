@@ -1,10 +1,20 @@
-"""Seeded cases that combine rollouts, admission, volumes, sick nodes, preemption and drains."""
+"""Seeded cases that combine rollouts, admission, volumes, sick nodes, preemption, jobs, slow pods and drains."""
 
 import random
 from copy import deepcopy
 
 from tests.kubernetes.api import make, name_of
-from tests.kubernetes.kubelet import CORDON, DRIVER, MISSING_SECRET, SILENT_DRIVER, now, only_on
+from tests.kubernetes.kubelet import (
+    CORDON,
+    DRIVER,
+    MISSING_SECRET,
+    NO_NETWORK,
+    SILENT_DRIVER,
+    SLOW_TO_END,
+    SLOW_TO_RESIZE,
+    now,
+    only_on,
+)
 from tests.kubernetes.objects import HOST, REQUIRED, ZONE, node, term
 
 # A node's trouble: the condition that shows it, and the taints that the node controller would set.
@@ -44,8 +54,10 @@ class Case:
         self.namespace, self._other = f"shop-{seed}", f"infra-{seed}"
         self.base, self.running, self.late, self.manifest, self.tags = [], [], [], [], []
         self.is_drain = self._draws("drain", 0.25)
-        self._kind = self._pick("kind", ["Deployment"] * 5 + ["StatefulSet"] * 3 + ["DaemonSet"])
-        self._is_update = self.is_drain or self._draws("update", 0.55)
+        # A job's template cannot change, and it replaces an evicted pod only after a back-off.
+        jobs = [] if self.is_drain else ["Job", "CronJob"]
+        self._kind = self._pick("kind", ["Deployment"] * 5 + ["StatefulSet"] * 3 + ["DaemonSet", *jobs])
+        self._is_update = self.is_drain or (self._kind not in jobs and self._draws("update", 0.55))
         self._security = None
         if self._draws("pod-security", 0.15):
             self._security = self._pick("enforce", ["baseline", "restricted"])
@@ -63,6 +75,8 @@ class Case:
             self._add_budgets()
         else:
             self._change_workload()
+            if self._kind in jobs:
+                self._make_it_a_job()
             self.manifest.append(self.workload)
         self.names_namespace = not self._draws("no-namespace", 0.3)
 
@@ -139,6 +153,11 @@ class Case:
         if self._draws("bare-pod", 0.1):
             spec = _pod_spec("500m", nodeName="n0")
             self.running.insert(0, make("Pod", "debug", self._other, {"labels": {"app": "debug"}}, spec=spec))
+        for name, annotation, share in (("ending", SLOW_TO_END, 0.15), ("shrinking", SLOW_TO_RESIZE, 0.08)):
+            if self._draws(name, share):
+                metadata = {"labels": {"app": name}, "annotations": {annotation: ""}}
+                spec = _pod_spec(self.choose(("1", "2")), nodeName="n0")
+                self.running.insert(0, make("Pod", name, self._other, metadata, spec=spec))
 
     def _draw_workload(self):
         spec = _pod_spec(self.choose(("250m", "500m", "500m", "1", "1500m")), self.choose(("256Mi", "1Gi")))
@@ -165,7 +184,8 @@ class Case:
             rule = self.choose(("podAffinity", "podAntiAffinity"))
             spec["affinity"] = {rule: {REQUIRED: [term("db", HOST, namespaceSelector=selector)]}}
         elif self._draws("spread", 0.1):
-            spec["topologySpreadConstraints"] = [term("web", ZONE, maxSkew=1, whenUnsatisfiable="DoNotSchedule")]
+            keys = {"whenUnsatisfiable": "DoNotSchedule", "nodeTaintsPolicy": self._pick("taints", ["Ignore", "Honor"])}
+            spec["topologySpreadConstraints"] = [term("web", ZONE, maxSkew=1, **keys)]
 
     def _draw_strategy(self):
         if self._kind == "DaemonSet":
@@ -173,6 +193,8 @@ class Case:
                 return {"updateStrategy": {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}}
             return {}
         keys = {"replicas": self.choose((1, 2, 2, 3, 4))}
+        if self._kind in ("Job", "CronJob"):
+            return keys
         if self._kind == "StatefulSet":
             keys |= {"serviceName": "web", "podManagementPolicy": self._pick("order", ["Parallel", "OrderedReady"])}
             if self._draws("partition", 0.3):
@@ -187,7 +209,7 @@ class Case:
         return keys | {"strategy": strategies[self._pick("strategy", list(strategies))]}
 
     def _add_volumes(self):
-        if not self._chance({"StatefulSet": 0.75, "Deployment": 0.25, "DaemonSet": 0}[self._kind]):
+        if not self._chance({"StatefulSet": 0.75, "DaemonSet": 0}.get(self._kind, 0.25)):
             return
         ways = ["late", "late", "immediate", "default", "local", "local", "zonal"]
         if not self._is_update:
@@ -328,3 +350,13 @@ class Case:
         if self._draws("missing-secret", 0.03):
             self._spec.setdefault("volumes", []).append({"name": "key", "secret": {"secretName": MISSING_SECRET}})
             main.setdefault("volumeMounts", []).append({"name": "key", "mountPath": "/key"})
+        if self._draws("no-network", 0.04):
+            own["template"]["metadata"]["annotations"] = {NO_NETWORK: ""}
+
+    def _make_it_a_job(self):
+        own = self.workload["spec"]
+        self._spec["restartPolicy"] = "Never"
+        job = {"template": own["template"], "parallelism": own.get("replicas", 1), "completions": self.choose((2, 9))}
+        if self._draws("suspended", 0.1):
+            job["suspend"] = True
+        self.workload["spec"] = job if self._kind == "Job" else {"schedule": "@yearly", "jobTemplate": {"spec": job}}
