@@ -78,7 +78,7 @@ def test_a_limit_from_the_usage_reply_or_the_configuration(kind):
 def test_a_lifted_limit_is_history_and_two_causes_are_both_given():
     assert why(state((3, 3)))["cause"] == "fragmented"
     both = why(dump(nodes=(1, 1)))
-    assert (both["cause"], "also, the cluster is full" in both["verdict"]) == ("queue_quota", True)
+    assert (both["cause"], "that, the cluster is full" in both["verdict"]) == ("queue_quota", True)
 
 
 @pytest.mark.parametrize("step", [1, -1])
