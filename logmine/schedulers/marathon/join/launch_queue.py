@@ -13,6 +13,7 @@ from logmine.schedulers.marathon.join.state import Process, QueueEntry, source_o
 from logmine.schedulers.marathon.syntax.facts import Fact
 
 MAX_APPS = 10_000
+_LATEST_LAUNCH_SECONDS = 660
 _REMEMBERED_INSTANCES = 2_000
 _FIRST_STATES = ("TASK_STAGING", "TASK_STARTING", "TASK_RUNNING")
 
@@ -51,6 +52,8 @@ class LaunchQueue:
         wait = process.waits.get(app) or QueueEntry()
         before = wait.state, wait.listening
         self._handlers[fact.kind](process, record, fact, wait)
+        if wait.state != "idle" or wait.since is None:
+            wait.ended = None
         if wait == QueueEntry():
             process.waits.pop(app, None)
         else:
@@ -118,7 +121,7 @@ class LaunchQueue:
 
     def _dequeue(self, process: Process, record: Record, fact: Fact, wait: QueueEntry, cause: str | None) -> None:
         # `since` stays: from 1.4 to 1.7 the last launch is logged after the wait's end.
-        wait.state = "idle"
+        wait.state, wait.ended = "idle", record.second
         wait.count = wait.delay = None
         self._emit(_event(Dequeued, process, record, fact, fact.app, cause=cause))
 
@@ -163,6 +166,9 @@ class LaunchQueue:
     def _place(self, process: Process, record: Record, fact: Fact, wait: QueueEntry) -> None:
         if wait.count:
             wait.count -= 1
+        if wait.ended and record.second and record.second - wait.ended > _LATEST_LAUNCH_SECONDS:
+            # It is of a later wait, whose start the log has lost.
+            wait.since = None
         since, now = to_nanoseconds(wait.since), to_nanoseconds(record.time)
         offer = next((offer for offer in process.offers.values() if offer.matched == fact.app), None)
         waited = (now - since) / SECOND if since is not None and now is not None and now >= since else None

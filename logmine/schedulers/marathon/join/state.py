@@ -77,6 +77,8 @@ class QueueEntry(Struct):
     listening: bool = False
     # The back-off that was last written.
     delay: float | None = None
+    # The second at which the wait ended, for as long as `since` is kept for a launch that is logged late.
+    ended: int | None = None
 
 
 class Process(Struct, gc=False):
