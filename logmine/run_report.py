@@ -8,6 +8,7 @@ from msgspec import Struct, field
 
 from logmine.model.events import UNREADABLE, Event, Notice, Rejection, Source, notice
 from logmine.model.spliced import Spliced
+from logmine.model.time import SECOND, clock, format_time
 from logmine.model.words import without_logins
 
 # Bad input comes in floods, and the first few of a kind tell the story.
@@ -126,6 +127,12 @@ class RunReport:
     def failing(self) -> dict[str, float]:
         """Since when, by input."""
         return {name: each.failing_since for name, each in self.health.copy().items() if each.failing_since}
+
+    def failure_of(self, name: str) -> str:
+        """Say since when an input fails, and why. One that has stopped is as old as its last read."""
+        health = self.health[name]
+        since = clock(format_time(int((health.read_at or health.failing_since or 0) * SECOND)))
+        return without_logins(f"{name} has been failing since {since} ({health.cause})")
 
     def retrying(self, name: str, error: Exception) -> None:
         self.lost(name, str(error))

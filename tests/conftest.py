@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.brokers import MockCluster, noida
 from tests.helpers import LOGMINE
+from tests.service.alertmanager import Alertmanager
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
@@ -63,3 +64,10 @@ def topic():
 def mock():
     with closing(MockCluster()) as cluster:
         yield cluster
+
+
+@pytest.fixture
+def alertmanager(tmp_path):
+    with closing(Alertmanager(tmp_path)) as started:
+        started.start()
+        yield started

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from logmine.answers.clusters import Clusters, Present
 from logmine.answers.drain import Drain, chosen_hosts, needs_of
+from logmine.answers.more_hosts import more_hosts
 from logmine.answers.why import longest_wait_first
 from logmine.cluster.coverage import AsOf
 from logmine.cluster.state import Detail
@@ -15,19 +16,15 @@ from logmine.errors import SettingError
 from logmine.model import reasons as reason
 from logmine.model.diagnosis import AppDiagnosis
 from logmine.model.hosts import Host, NodeResources
-from logmine.model.plans import Amounts, ClusterRoom, Growth, Headroom, Largest, Loss, Stock, Stranded, Unhelped, Wanted
+from logmine.model.plans import Amounts, ClusterRoom, Headroom, Largest, Loss, Stock, Stranded, Wanted
 from logmine.model.terms import Terms
 from logmine.model.words import counted, listed, natural, with_unit
-from logmine.placement.growth import PendingWorkload, commonest, copies, hosts_needed, useful_kinds
-from logmine.placement.matcher import Matcher
 from logmine.schedulers.registry import SCHEDULERS
-from logmine.schedulers.shared.state import PlacementRequest, SchedulerState
+from logmine.schedulers.shared.state import SchedulerState
 
 # With less than this of one, a host's other resource is of no use.
 _LEAST = {"cpus": 0.1, "mem": 32.0}
-
-
-UNKNOWN_NEEDS = "UnknownNeeds"
+_LOCATIONS = ("zone", "rack", "rack_id")
 
 
 def headroom(
@@ -71,6 +68,11 @@ def _stock(name: str | None, hosts: Sequence[Host], role: str | None = None) -> 
     return Stock(name, len(hosts), free, total)
 
 
+def _location(host: Host, by: str | None) -> dict[str, str]:
+    values = {name: host.attribute(name) for name in filter(None, (*_LOCATIONS, by)) if name != "hostname"}
+    return {name: value for name, value in values.items() if value}
+
+
 def _set_aside(tainted: Sequence[Host], terms: Terms) -> Iterator[str]:
     """Yield a note on the room behind each set of taints, which only pods that tolerate them can use."""
     by_taints: defaultdict[str, list[Host]] = defaultdict(list)
@@ -109,7 +111,8 @@ def _of_cluster(
             of_role[role].append(host)
         if by:
             of_value[host.attribute(by)].append(host)
-    each_host, overall = [_stock(host.name, [host]) for host in hosts], _stock(None, hosts)
+    each_host = [replace(_stock(host.name, [host]), location=_location(host, by)) for host in hosts]
+    overall = _stock(None, hosts)
     waiting = [Wanted(app.app_id, app.instances_waiting or 1, app.needs) for app in stuck]
     displaced = drain.placement_requests() if drain else {}
     waiting += [Wanted(name, each.app.waiting, needs_of(each.app)) for name, each in displaced.items()]
@@ -146,7 +149,7 @@ def _of_cluster(
         waiting=waiting,
         wanted=wanted,
         runs_out_first=next((name for name, _ in pressure.most_common(1)), None),
-        more_agents=_growth(every, requests) if requests and every else None,
+        more_agents=more_hosts(every, requests) if requests and every else None,
         hosts=each_host,
         without=drain.lost if drain else [],
         losses=losses,
@@ -192,31 +195,3 @@ def _stranded(hosts: Sequence[Stock]) -> Iterator[Stranded]:
         left = {host.name: host.free.get(resource, 0.0) for host in hosts if host.free.get(other, 0.0) < _LEAST[other]}
         if names := [name for name in sorted(left, key=lambda name: -left[name]) if left[name] > 0]:
             yield Stranded(resource, round(sum(left[name] for name in names), 3), len(names), other, names)
-
-
-def _growth(hosts: list[Host], requests: Mapping[str, PlacementRequest]) -> Growth:
-    """Return how many more hosts of the commonest size would start the waiting apps."""
-    size, indices = commonest(hosts)
-    kinds, views = (
-        [hosts[index] for index in indices],
-        {name: each.apply_scheduler_results for name, each in requests.items()},
-    )
-    useful = {at for name, each in requests.items() for at in useful_kinds(each.app, list(map(views[name], kinds)))}
-    kinds = [kinds[at] for at in sorted(useful)] or kinds[:1]
-    helped, unhelped, unchecked, shared = [], [], set[str](), Matcher(hosts)
-    for name, request in requests.items():
-        app, view = request.app, views[name]
-        new = copies(list(map(view, kinds)), app.waiting * len(kinds))
-        matcher = (Matcher(list(map(view, hosts))) if request.hosts else shared).with_more(new)
-        placement = matcher.place(app)
-        if app.amounts and placement.total >= app.waiting:
-            helped.append(PendingWorkload(app, view, kinds))
-            unchecked |= matcher.unchecked(app, placement, ())
-        else:
-            app, left = matcher.after(app, placement.counts)
-            failures = Matcher(left[len(hosts) :]).failures(app) if app.amounts else ()
-            fewest = min([tuple(each.reasons) for each in failures] or [(UNKNOWN_NEEDS,)], key=len)
-            unhelped.append(Unhelped(name, reason.in_order(fewest)))
-    count = hosts_needed(hosts, helped, kinds, size)
-    like = [kind.name for kind in kinds[:count]]
-    return Growth(count, size, like, unhelped, reason.in_order(unchecked if count else ()))

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -26,6 +26,7 @@ LIVE = Retention(window=50_000, running=False)
 # A live run forgets an app that has waited no more for so long, and a host that has been silent.
 GONE_APP_SECONDS = 3_600
 SILENT_HOST_SECONDS = 86_400
+_MINUTE = 60 * SECOND
 
 AnyCluster = Cluster[SchedulerState]
 _Key = tuple[str | None, str]
@@ -36,21 +37,46 @@ class Present(NamedTuple):
 
     time: Instant = NEVER
     # When each scheduler's server last answered, by the name of its input.
-    polled: Mapping[str, Instant] = {}
+    answered: Mapping[str, Instant] = {}
     # All inputs are followed, and have been read to their present ends.
     is_followed: bool = False
+    failing: Collection[str] = ()
+    # When a followed log last had a line of a scheduler.
+    logged_at: Instant = NEVER
+    # For each cluster, how far its input had come each time that it failed, in order.
+    outages: Mapping[AnyCluster, Sequence[Instant]] = {}
 
-    def last_poll(self, cluster: AnyCluster) -> Instant:
-        return max((at for name, at in self.polled.items() if name in cluster.sources), default=NEVER)
+    def servers_of(self, cluster: AnyCluster) -> list[str]:
+        return [name for name in self.answered if name in cluster.sources]
+
+    def last_answer(self, cluster: AnyCluster) -> Instant:
+        return max((self.answered[name] for name in self.servers_of(cluster)), default=NEVER)
+
+    def has_working_server(self, cluster: AnyCluster) -> bool:
+        return any(name not in self.failing for name in self.servers_of(cluster))
 
 
 def present_of(report: RunReport, is_followed: bool = False) -> Present:
-    """Return what a run's inputs show of the present. A server that fails is as old as its last answer."""
+    """Return what a run's inputs show of the present."""
     if not (is_followed or report.totals.server_polls):
         return Present()
-    now, failing = instant_at(time.time_ns()), report.failing()
     answered = {name: instant_at(int((report.health[name].read_at or 0) * SECOND)) for name in report.servers}
-    return Present(now, {name: at if name in failing else now for name, at in answered.items()}, is_followed)
+    return Present(instant_at(time.time_ns()), answered, is_followed, report.failing())
+
+
+def is_overdue(cluster: AnyCluster, present: Present) -> bool:
+    """Return whether a followed scheduler has given no sign of life for longer than it does when all is well."""
+    if not present.is_followed or present.has_working_server(cluster):
+        return False
+    if answered_at := present.last_answer(cluster):
+        return present.time - answered_at > LONGEST_SILENCE_OF_A_SERVER
+    return cluster.is_overdue(present.time)
+
+
+def _last_line(last_event: Instant, logged_at: Instant) -> Instant:
+    """Return the time of a log's last line. Most give no event, but each minute's first gives a heartbeat."""
+    is_in_its_minute = last_event < logged_at and logged_at // _MINUTE == last_event // _MINUTE
+    return logged_at if is_in_its_minute else last_event
 
 
 class Clusters:
@@ -158,25 +184,28 @@ class Clusters:
     @staticmethod
     def as_of(cluster: AnyCluster, present: Present) -> AsOf:
         """Return a cluster's own time. The present counts only if this run reads that cluster as it is now."""
-        if polled_at := present.last_poll(cluster):
-            return cluster.as_of(polled_at, is_polled=True)
-        return cluster.as_of(present.time if present.is_followed else NEVER)
+        if present.has_working_server(cluster):
+            return cluster.as_of(present.time, is_polled=True)
+        if answered_at := present.last_answer(cluster):
+            return cluster.as_of(answered_at, is_polled=True)
+        outages = present.outages.get(cluster)
+        is_cut_off = outages and outages[-1] >= cluster.coverage.last_seen
+        return cluster.as_of(present.time if present.is_followed and not is_cut_off else NEVER)
 
     def latest_time(self, present: Present) -> Instant:
         """Return the time that a whole answer is as of."""
         return self.asked_for or max((self.as_of(each, present).now for each in self.all(False)), default=present.time)
 
     def signs_of_life(self, present: Present) -> list[SignOfLife]:
+        clusters = self.all(is_final=False) if present.is_followed else []
+        # With several logs, it is not known whose the last line was.
+        logged_at = present.logged_at if sum(not present.servers_of(each) for each in clusters) == 1 else NEVER
         signs = []
-        for cluster in self.all(is_final=False) if present.is_followed else ():
-            polled_at = present.last_poll(cluster)
-            at = polled_at or cluster.coverage.last_seen
+        for cluster in clusters:
+            at = present.last_answer(cluster) or _last_line(cluster.coverage.last_seen, logged_at)
             name = SCHEDULERS[cluster.scheduler].title + (f" in {cluster.name}" if cluster.name else "")
-            is_overdue = (
-                present.time - at > LONGEST_SILENCE_OF_A_SERVER if polled_at else cluster.is_overdue(present.time)
-            )
             if at:
-                signs.append(SignOfLife(cluster.name, cluster.scheduler, name, at.text, is_overdue))
+                signs.append(SignOfLife(cluster.name, cluster.scheduler, name, at.text, is_overdue(cluster, present)))
         return sorted(signs, key=lambda each: each.name)
 
     def notes(self) -> Iterator[str]:

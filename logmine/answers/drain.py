@@ -6,11 +6,12 @@ from fnmatch import fnmatchcase
 
 from msgspec.structs import replace
 
+from logmine.answers.more_hosts import more_hosts
 from logmine.errors import SettingError
 from logmine.model import reasons as reason
 from logmine.model.hosts import Host, oldest_evidence
 from logmine.model.needs import Needs
-from logmine.model.plans import AppFit, Homeless, HostShare, Loss, Obstacle
+from logmine.model.plans import AppFit, Growth, Homeless, HostShare, Loss, Obstacle
 from logmine.model.words import listed, natural, with_unit
 from logmine.placement.app import App, NodeFailure
 from logmine.placement.crowding import may_be_crowded_out
@@ -21,6 +22,7 @@ from logmine.schedulers.shared.state import PlacementRequest, SchedulerState
 
 # Hosts that the matcher may look at, over all losses: some ten seconds.
 _MOST_EFFORT = 2_000_000
+_UNPROTECT = "add healthy replicas, or relax its disruption budgets"
 
 
 def chosen_hosts(states: Iterable[SchedulerState], patterns: Sequence[str]) -> set[str]:
@@ -83,7 +85,7 @@ class Drain:
         apps = [each.app for each in self.moves if not each.fixed]
         for move in self.moves:
             if move.protected:
-                move = move._replace(to={}, fixed=move.protected)
+                move = move._replace(to={}, fixed=move.protected, remedy=_UNPROTECT)
             app, unchecked, rest = move.app, move.unchecked | self._state.unchecked_in_a_drain(), self._unplaced(move)
             if move.places:
                 rivals = [each for each in apps if each is not app]
@@ -109,6 +111,7 @@ class Drain:
                 evidence_is_live=is_live,
                 notes=[],
                 immovable=move.fixed,
+                remedy=move.remedy if move.fixed else None,
             )
 
     def _unplaced(self, move: Move) -> App:
@@ -118,6 +121,11 @@ class Drain:
     def placement_requests(self) -> dict[str, PlacementRequest]:
         """Return the demand of each app's instances that have found no room."""
         return {move.name: PlacementRequest(self._unplaced(move)) for move in self.homeless() if not move.fixed}
+
+    def more_hosts(self) -> Growth | None:
+        """Return the new hosts that would take all that has found no room, if the input shows the hosts' sizes."""
+        left, requests = self.left_of(self._state.hosts()), self.placement_requests()
+        return more_hosts(left, requests) if requests and left and left[0].total else None
 
     def losses(self, groups: Mapping[tuple[str, str], Sequence[str]]) -> tuple[list[Loss], int]:
         """Return the losses that would leave something without room, and how many there was no time to try."""

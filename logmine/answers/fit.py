@@ -1,5 +1,6 @@
 """How many instances of some apps would fit, where, and what stops the next."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -55,7 +56,7 @@ def fit_apps(
             f"--set {listed([*settings.own])} is for {listed(owners)}, and the input is {listed(others)}'s"
         )
     lost = chosen_hosts([each.state for each in every], without)
-    fit.without = sorted(lost, key=natural)
+    fit.without, drains = sorted(lost, key=natural), list[Drain]()
     for candidate in asked_clusters:
         cluster, scheduler, state = candidate.name, candidate.scheduler, candidate.state
         if len(asked_clusters) > 1 and state.has_better_source():
@@ -69,6 +70,8 @@ def fit_apps(
         if without and not (definitions or named.apps or settings != Settings()):
             drain, saw_hosts = Drain(state, lost), saw_hosts or bool(lost)
             _add(fit, drain.fits(cluster, scheduler, is_live), state, {})
+            fit.is_drain = True
+            drains.append(drain)
             fit.notes += drain.notes()
             fit.cannot_tell += drain.doubts()
             continue
@@ -100,6 +103,8 @@ def fit_apps(
             )
         if has_hosts and requests:
             _add(fit, _Together(state, hosts, requests).fits(cluster, scheduler, is_live), state, requests)
+    if len(short := [drain for drain in drains if drain.homeless()]) == 1:
+        fit.more_agents = short[0].more_hosts()
     fit.cannot_tell += clusters.incomplete_input_warnings()
     if not saw_hosts:
         fit.cannot_tell.append(NO_AGENT)
@@ -161,19 +166,23 @@ def _drained(
 def _add(
     fit: Fit, apps: Iterable[AppFit], state: SchedulerState, requests: Mapping[str | None, PlacementRequest]
 ) -> None:
+    """Add the apps, and say once for each unchecked rule why those that seem to fit may not."""
+    in_doubt: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
     for app in apps:
         fit.apps.append(app)
-        if app.places >= app.instances:
-            fit.cannot_tell += _doubts(app, state, requests[app.app_id].advice if requests else {})
+        for name in app.unchecked if app.places >= app.instances else ():
+            advice = _advice(name, app, state, requests[app.app_id].advice if requests else {})
+            in_doubt[name, advice].append(app.app_id or "the app")
+    for (name, advice), own in in_doubt.items():
+        whether = f"whether {listed(own, 3)} {'fits' if len(own) == 1 else 'fit'}"
+        fit.cannot_tell.append(f"{whether} depends on {reason.in_words(name)}, which is unchecked; {advice}")
 
 
-def _doubts(app: AppFit, state: SchedulerState, own_advice: Mapping[str, str]) -> Iterator[str]:
-    """Say why an app that seems to fit may not, and what would settle that."""
-    for name in app.unchecked:
-        advice = own_advice.get(name) or state.advice(name) or _ADVICE.get(name, "no input shows it")
-        if name == reason.ROLE and not SCHEDULERS[app.scheduler].terms.has_offers:
-            advice = "nodes have no such roles, so give a definition that is written for this cluster"
-        yield f"whether {app.app_id or 'the app'} fits depends on {reason.in_words(name)}, which is unchecked; {advice}"
+def _advice(unchecked: str, app: AppFit, state: SchedulerState, own_advice: Mapping[str, str]) -> str:
+    """Say what would settle an unchecked rule."""
+    if unchecked == reason.ROLE and not SCHEDULERS[app.scheduler].terms.has_offers:
+        return "nodes have no such roles, so give a definition that is written for this cluster"
+    return own_advice.get(unchecked) or state.advice(unchecked) or _ADVICE.get(unchecked, "no input shows it")
 
 
 def _shared_hosts(hosts: list[Host], requests: Iterable[PlacementRequest]) -> list[Host]:

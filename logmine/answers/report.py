@@ -16,15 +16,16 @@ from logmine.cluster.sentences import LONG_WAIT_SECONDS
 from logmine.cluster.waits import UNKNOWN, WAITING, AppHistory, Wait
 from logmine.model import reasons as reason
 from logmine.model.causes import WaitCause
+from logmine.model.diagnosis import Gap
 from logmine.model.filters import Filter
 from logmine.model.reasons import charge_of
 from logmine.model.time import FOREVER, NEVER, SECOND, Instant, Stretch, find_zone, instant, instant_at, span_between
-from logmine.model.waits import AppTotal, CauseTotal, Gap, HostTotal, PastWait, WaitReport
+from logmine.model.waits import AppTotal, CauseTotal, GroupTotal, HostTotal, PastWait, WaitReport
 from logmine.model.words import listed, natural
-from logmine.schedulers.registry import titles
+from logmine.schedulers.registry import SCHEDULERS, titles
 
 T = TypeVar("T")
-Total = TypeVar("Total", AppTotal, CauseTotal)
+Total = TypeVar("Total", AppTotal, CauseTotal, GroupTotal)
 
 _ONLY_REJECTIONS = (
     "The input has only rejections, so each wait is from its first to its last, and a quiet stretch is a gap. "
@@ -49,20 +50,21 @@ def report_on(history: History, present: Present, timezone: str | tzinfo | None)
     starts += [app.waits[0].start for own in apps.values() for app in own if app.waits]
     since = since or min(filter(None, starts), default=NEVER)
     gaps = {cluster: _gaps(cluster, apps[cluster], since, until) for cluster in apps if cluster.coverage.last_seen}
-    named_gaps = sorted(((cluster.name, gap) for cluster, own in gaps.items() for gap in own), key=itemgetter(1))
-    shown = [(cluster.name, app) for cluster, own in apps.items() for app in own if wanted.has_app(app.app_id)]
-    happenings = timeline(history.happenings.values(), shown) if wanted.apps else []
+    named_gaps = sorted(((cluster, gap) for cluster, own in gaps.items() for gap in own), key=itemgetter(1))
+    shown = [(cluster, app) for cluster, own in apps.items() for app in own if wanted.has_app(app.app_id)]
+    unseen = [Gap(start.text, end.text, of.name, of.scheduler) for of, (start, end) in named_gaps]
     return WaitReport(
         since=since.text,
         until=until.text,
         timezone=timezone if isinstance(timezone, str) else datetime.now(zone).tzname() or "UTC",
         waits=waits,
         apps=_longest_first(_apps(waits)),
+        groups=_longest_first(_groups(waits)),
         causes=_longest_first(_causes(charged)),
         hosts=_hosts(history.refusals),
         days=days_of(charged, list(gaps.values()), since, until, zone) if since and until else [],
-        gaps=[Gap(start.text, end.text, name) for name, (start, end) in named_gaps],
-        timeline=[each for each in happenings if wanted.overlaps(each.time, each.time)],
+        gaps=unseen,
+        timeline=timeline(history.steps, shown, unseen, wanted) if history.steps else [],
         notes=list(_notes(history, wanted, apps)),
         cannot_tell=list(_doubts(history, bool(timed))),
     )
@@ -150,11 +152,25 @@ def _longest_first(totals: Iterable[Total]) -> list[Total]:
     return sorted(totals, key=lambda each: -each.seconds)
 
 
+def _main_cause(waits: list[PastWait]) -> str:
+    causes: dict[str, list[PastWait]] = _by(waits, attrgetter("cause"))
+    return max(causes, key=lambda name: _total(causes[name]))
+
+
 def _apps(waits: list[PastWait]) -> Iterator[AppTotal]:
     for (cluster, app), own in _by(waits, attrgetter("cluster", "app_id")).items():
-        causes = _by(own, attrgetter("cause"))
-        longest, cause = max(each.seconds or 0.0 for each in own), max(causes, key=lambda name: _total(causes[name]))
-        yield AppTotal(cluster, app, len(own), _total(own), longest, cause)
+        longest = max(each.seconds or 0.0 for each in own)
+        yield AppTotal(cluster, app, len(own), _total(own), longest, _main_cause(own))
+
+
+def _groups(waits: list[PastWait]) -> Iterator[GroupTotal]:
+    def group_of(wait: PastWait) -> tuple[str | None, str | None]:
+        return wait.cluster, SCHEDULERS[wait.scheduler].group_of(wait.app_id) if wait.app_id else None
+
+    for (cluster, group), own in _by(waits, group_of).items():
+        if group:
+            apps = len({each.app_id for each in own})
+            yield GroupTotal(cluster, group, apps, len(own), _total(own), _main_cause(own))
 
 
 def _hosts(refusals: Mapping[tuple[str | None, str | None, tuple[str, ...]], int]) -> list[HostTotal]:

@@ -1,8 +1,10 @@
 """Says why each app waits, and whether the input proves that no other does."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from logmine.answers.clusters import AnyCluster, Clusters, Present
+from logmine.answers.outages import as_last_confirmed
 from logmine.cluster.classify import LONGEST_WITHOUT_OFFERS
 from logmine.cluster.coverage import AsOf
 from logmine.cluster.state import Detail
@@ -22,16 +24,36 @@ _ONLY_REJECTIONS = (
 _EVERY_APP, _IN_FULL, _NO_PRESENT = Filter(), Detail(), Present()
 
 
+class Diagnosed(NamedTuple):
+    """Every app of one cluster."""
+
+    cluster: AnyCluster
+    as_of: AsOf
+    apps: list[AppDiagnosis]
+
+
 def diagnose(
     clusters: Clusters, present: Present = _NO_PRESENT, detail: Detail = _IN_FULL, wanted: Filter = _EVERY_APP
 ) -> Diagnosis:
     """Return the diagnosis. `wanted` chooses the apps that are shown, and changes nothing about them."""
+    return summarise(diagnose_each(clusters, present, detail), clusters, present, wanted)
+
+
+def diagnose_each(clusters: Clusters, present: Present, detail: Detail) -> list[Diagnosed]:
+    found = []
+    for cluster in clusters.all(not present.is_followed):
+        as_of = clusters.as_of(cluster, present)
+        apps = as_last_confirmed(list(cluster.diagnose(as_of, detail)), cluster, as_of, present, detail)
+        found.append(Diagnosed(cluster, as_of, apps))
+    return found
+
+
+def summarise(diagnosed: Sequence[Diagnosed], clusters: Clusters, present: Present, wanted: Filter) -> Diagnosis:
+    """Return the apps that are `wanted` as one answer, with the reasons why more may wait."""
     every, shown, queues, doubts = list[AppDiagnosis](), list[AppDiagnosis](), list[QueueWaits](), list[str]()
-    timed = [(each, clusters.as_of(each, present)) for each in clusters.all(not present.is_followed)]
     notes, wanted = list(clusters.notes()), clusters.resolved(wanted)
-    for cluster, as_of in timed:
-        own = list(cluster.diagnose(as_of, detail))
-        chosen = [app for app in own if _is_shown(app, wanted)]
+    for cluster, as_of, own in diagnosed:
+        chosen = [app for app in own if is_shown(app, wanted)]
         every += own
         shown += chosen
         for name in sorted({app.queue for app in chosen if app.queue}):
@@ -48,7 +70,7 @@ def diagnose(
             found.append(f"the input ends at {as_of.now.text}, before the time of --since")
         if not any(app.is_stuck for app in chosen):
             found += _of_extent(cluster, as_of, own, clusters)
-        prefix = f"in {cluster.name}, " if cluster.name and len(timed) > 1 else ""
+        prefix = f"in {cluster.name}, " if cluster.name and len(diagnosed) > 1 else ""
         doubts += [prefix + doubt for doubt in found]
     shown.sort(key=longest_wait_first)
     if outliers := [each.where for each in clusters.outliers.left_out]:
@@ -58,11 +80,11 @@ def diagnose(
         notes.append(f"No app passes the filters. The input has {counted(len(hidden), 'app')}: {listed(hidden)}.")
     signs = clusters.signs_of_life(present)
     cannot_tell = [
-        *([] if timed else [_unsuitable(clusters) or f"nothing in the input is from {titles()}"]),
+        *([] if diagnosed else [_unsuitable(clusters) or f"nothing in the input is from {titles()}"]),
         *clusters.unreadable_warnings(),
         *_of_apps(shown),
         *doubts,
-        *_of_names(wanted, every, timed),
+        *_of_names(wanted, every, diagnosed),
         *(
             f"{each.name} has shown no sign of life since {clock(each.time)}; it is down, or its events do not get here"
             for each in signs
@@ -85,7 +107,7 @@ def longest_wait_first(app: AppDiagnosis) -> tuple[bool, bool, float, bool, str,
     return not app.is_stuck, is_fine, -(app.waited_seconds or 0), app.app_id is None, app.name, app.cluster or ""
 
 
-def _is_shown(app: AppDiagnosis, wanted: Filter) -> bool:
+def is_shown(app: AppDiagnosis, wanted: Filter) -> bool:
     return (
         wanted.has_app(app.app_id, app.app_candidates)
         and wanted.has_reason(blocker.reason for blocker in app.blockers)
@@ -132,12 +154,13 @@ def _of_apps(apps: Sequence[AppDiagnosis]) -> Iterator[str]:
         yield f"the leader changed while {listed(names)} waited; add the next leader's log, or ask its queue alone"
 
 
-def _of_names(wanted: Filter, apps: Sequence[AppDiagnosis], timed: list[tuple[AnyCluster, AsOf]]) -> Iterator[str]:
+def _of_names(wanted: Filter, apps: Sequence[AppDiagnosis], diagnosed: Sequence[Diagnosed]) -> Iterator[str]:
     """Yield a doubt for each --app that matches nothing, since a slip must not pass for an app that is fine."""
     for glob in wanted.apps:
         one = Filter(apps=(glob,))
         is_known = any(one.has_app(app.app_id, app.app_candidates) for app in apps)
-        if timed and not (is_known or any(each.state.is_shown_not_to_wait(one, as_of) for each, as_of in timed)):
+        is_fine = (cluster.state.is_shown_not_to_wait(one, as_of) for cluster, as_of, _ in diagnosed)
+        if diagnosed and not (is_known or any(is_fine)):
             yield f"nothing in the input is about an app that matches {glob}; check its spelling"
     unnamed = (app for app in apps if app.is_stuck and app.app_id is None and not app.app_candidates_complete)
     if wanted.apps and any(not wanted.has_app(None, app.app_candidates) for app in unnamed):

@@ -113,7 +113,7 @@ _SHARED = (
     _option("--journal", "units", multiple=True, metavar="UNIT", help="Follow a systemd unit through journalctl."),
     _option("--interval", metavar="SPAN", callback=span, help="Between polls of a followed URL. Default: 5s."),
     _option("--listen", metavar="[HOST:]PORT", help="Serve /metrics and /healthz; for why, also the page."),
-    _option("--ca-file", metavar="FILE", help="The CA certificates for https:// inputs."),
+    _option("--ca-file", metavar="FILE", help="The CA certificates for https:// URLs."),
     _option("--header-file", type=FILE, help="Request headers for URL inputs, such as DC/OS's token."),
     _option(
         "--kafka-option", "kafka_options", multiple=True, metavar="KEY=VALUE", help="A kafka-python setting. Repeats."
@@ -148,6 +148,7 @@ def shared_options(without: Collection[str] = ()) -> Callable[[F], F]:
 
 # Each heading of the help begins at one flag. The command's own flags come first.
 _HEADINGS = {
+    "--alertmanager": "Alerts",
     "--namespace": "As in kubectl",
     "--since": "Filters",
     "--timezone": "About the input",
@@ -204,6 +205,7 @@ class Options(Struct, kw_only=True):
     prune: bool = False
     topic: str | None = None
     also_read: tuple[str, ...] = ()
+    has_alerts: bool = False
 
     def __post_init__(self) -> None:
         if not self.names and not self.units:
@@ -297,7 +299,7 @@ class Options(Struct, kw_only=True):
                 kafka_flags and not self.kafka and "topic" not in self.kinds
             ),
             "--ca-file is for https:// inputs; for Kafka use --kafka-option ssl_cafile=FILE": (
-                typed("ca_file") and not has_url
+                typed("ca_file") and not (has_url or self.has_alerts)
             ),
             "--header-file is for http(s):// inputs": typed("header_file") and not has_url,
             "--cluster needs a name": is_nameless,

@@ -53,6 +53,7 @@ Exit status: 0 done, 1 an input failed, 2 wrong usage, 4 the input shows no agen
 @click.option("--app", "ids", multiple=True, metavar="ID", help="An app of the input, or of the definition. Repeats.")
 @click.option("--set", "pairs", multiple=True, metavar="KEY=VALUE", help="Change the app, such as cpus=2. Repeats.")
 @_WITHOUT
+@click.option("-v", "--verbose", is_flag=True, help="In a drain, every app and where it would go.")
 @click.option("--json", "as_json", is_flag=True, help="Print the answer as JSON.")
 @kubectl_options
 @shared_options(without=_NO_FILTERS)
@@ -61,6 +62,7 @@ def fit(
     ids: tuple[str, ...],
     pairs: tuple[str, ...],
     without: tuple[str, ...],
+    verbose: bool,
     as_json: bool,
     **flags: Any,
 ) -> None:
@@ -101,7 +103,7 @@ def fit(
     def render() -> Any:
         from logmine.views.planning import render_fit
 
-        return render_fit(answer)
+        return render_fit(answer, verbose)
 
     with suppress(BrokenPipeError):
         print_answer(run, answer, str(options.output or "-"), None if as_json else render)

@@ -28,6 +28,7 @@ Exit status: 0 done, 1 an input failed, 2 wrong usage.
 
 
 @click.command(cls=Grouped, context_settings=SETTINGS, epilog=_EXAMPLES)
+@click.option("-v", "--verbose", is_flag=True, help="Every row, and the hosts that refused most.")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 @click.option(
     "--format", "rows", type=click.Choice(FORMATS), help="Only the waits, as rows. Default: by the name given to -o."
@@ -35,7 +36,7 @@ Exit status: 0 done, 1 an input failed, 2 wrong usage.
 @click.option("--html", type=Written(), help="Also write a self-contained page.")
 @kubectl_options
 @shared_options(without=("--type", "--reason", *LIVE_FLAGS))
-def report(as_json: bool, rows: str | None, html: Path | None, **flags: Any) -> None:
+def report(verbose: bool, as_json: bool, rows: str | None, html: Path | None, **flags: Any) -> None:
     """Say who waited over a period, for how long, and why. With --app, also what happened to it, in order.
 
     An INPUT is a file, a directory, - (the default), an http(s):// or s3:// URL, kafka://HOST:PORT/TOPIC or
@@ -51,7 +52,7 @@ def report(as_json: bool, rows: str | None, html: Path | None, **flags: Any) -> 
     scope = take_scope(flags)
     flags["apps"] = scope.apps(flags["apps"])
     options = Options(**flags)
-    output, history = str(options.output or "-"), History(options.filter())
+    output, history = str(options.output or "-"), History(options.filter(), every_timeline=bool(html))
     stem = split_compression(output)[0].lower()
     rows = rows or next((each for each in FORMATS if stem.endswith(f".{each}") and not as_json), None)
     run, collector = collect(options, None, html, history)
@@ -62,14 +63,16 @@ def report(as_json: bool, rows: str | None, html: Path | None, **flags: Any) -> 
     def render() -> Any:
         from logmine.views.report import render_report
 
-        return render_report(answer)
+        return render_report(answer, verbose)
 
     with suppress(BrokenPipeError):
         if html:
             from logmine.views.report_page import render_report_page
 
-            page = render_report_page(answer, find_zone(options.timezone))
+            page = render_report_page(answer, find_zone(options.timezone), verbose)
             run.write_result(str(html), "page", [page.encode()])
+        if not options.apps:
+            answer.timeline = []
         if rows:
             from logmine.outputs.csv_table import as_rows
 

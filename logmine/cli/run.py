@@ -49,6 +49,8 @@ class Run:
         # The input has had nothing more to give for a moment, so it is a live one.
         self.caught_up = False
         self.has_waited = False
+        # All that followed inputs held at the start has been read, so what comes now is of the present.
+        self.is_up_to_date = False
         self.logs_status = True
         # Nothing looks inside the events.
         self.only_writes_json = False
@@ -83,6 +85,7 @@ class Run:
                 from logmine.service.server import address_of, serving
 
                 url = stack.enter_context(serving(address_of(self._options.listen or ""), self.service.routes))
+                self.service.url = url
                 if not self._options.quiet:
                     say(f"listening on {url}")
             if (files := self._files_to_split()) is None:
@@ -189,7 +192,7 @@ class Run:
         for sink in self._sinks:
             sink.write(kept)
         if service:
-            service.writing_since = None
+            service.writing_since, service.turned_at = None, time.monotonic()
             service.metrics.delivered = sum(self.report.totals.written.values()) - self._unacknowledged()
 
     def _unacknowledged(self) -> int:
@@ -223,6 +226,10 @@ class Run:
         checkpoint_due = 0.0
         for events in stack.enter_context(closing(reading.batches())):
             self.caught_up, self.has_waited = reading.idle, self.has_waited or reading.idle
+            if self.inputs.live:
+                self.is_up_to_date = self.has_waited and reading.behind <= self.report.failing().keys()
+            else:
+                self.is_up_to_date = reading.idle
             self._write(events)
             if self.inputs.live or (self.has_waited and not self._has_failed):
                 for file in self._files.values():

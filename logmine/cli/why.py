@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from logmine.cache import BoundedCache
+from logmine.cli.alerts import alert_options, open_alerter, page_url, take_alert_flags
 from logmine.cli.kubectl import kubectl_options, take_scope
 from logmine.cli.options import SETTINGS, Grouped, Options, Written, shared_options, span
 from logmine.cli.run import Run
@@ -28,6 +29,7 @@ Examples:
   logmine why --app /shop/api --html incident.html /var/log/syslog
   logmine why http://marathon.example:8080 --fail-after 10m
   logmine why --follow --listen 9464 http://yunikorn.example:9080
+  logmine why --follow --alertmanager http://alertmanager.example:9093 --cluster prod kube://
 
 The filters limit which apps are shown; the diagnosis learns from every event.
 
@@ -42,6 +44,7 @@ Exit status: 0 done, 1 an input failed, 2 wrong usage. With --fail-after: 3 an a
 @click.option("--html", type=Written(), help="Also write a self-contained page.")
 @click.option("--fail-after", metavar="SPAN", callback=span, help="Exit 3 if an app has waited longer, such as 10m.")
 @click.option("--at", metavar="T", help="Answer as of this time, for a post-mortem.")
+@alert_options
 @kubectl_options
 @shared_options(without=["--type"])
 def why(
@@ -53,12 +56,14 @@ def why(
     kube://[CONTEXT].
     """
     from logmine.answers.why import overdue
-    from logmine.cli.answering import Views, WhyView, working
+    from logmine.cli.answering import working
+    from logmine.cli.why_view import STILL_READING, Views, WhyView
 
     scope = take_scope(flags)
     in_detail = bool(flags["apps"] or scope.objects)
     flags["apps"] = scope.apps(flags["apps"])
-    options = Options(**flags)
+    alerting = take_alert_flags(flags)
+    options = Options(**flags, has_alerts=bool(alerting))
     options.check_answer_files(html)
     run = Run(options, Filter(EVENT_TYPES), tasks_of=options.filter().apps)
     live = run.inputs.live or bool(run.service)
@@ -70,11 +75,15 @@ def why(
     moment = NEVER if at is None else parse_moment(at, find_zone(options.timezone))
     view = WhyView(views, run, moment, live, scope.is_complete)
     run.logs_status = not view.redraws
+    alerter = open_alerter(alerting, options, run) if alerting else None
 
     def on_update(caught_up: bool) -> None:
         """Show the answer, and end a live check as soon as it has something to say."""
         if run.service:
-            run.service.publish(view.diagnosis, view.headroom())
+            run.service.publish(view.diagnosis, view.headroom(), is_reading=not caught_up)
+        if alerter and alerting:
+            alerter.page = page_url(alerting, run)
+            alerter.update(view.diagnosed, view.clusters, view.present)
         if fail_after is not None and run.inputs.live:
             is_blind = any(time.time() - since > fail_after for since in run.report.failing().values())
             silent = (instant(each.time) / SECOND for each in view.diagnosis.signs_of_life if each.is_overdue)
@@ -84,8 +93,8 @@ def why(
 
     view.on_update = on_update
     if run.service:
-        view.diagnosis.cannot_tell.append("the input is still being read")
-        run.service.publish(view.diagnosis, None)
+        view.diagnosis.cannot_tell.append(STILL_READING)
+        run.service.publish(view.diagnosis, None, is_reading=True)
     try:
         run.execute(lambda: [view], shows_bar=True)
         if run.was_cut_short or (not run.has_result and options.would_replace(html)):
@@ -95,6 +104,9 @@ def why(
         view.finish(read_all=not run.report.totals.failed_inputs)
     except BrokenPipeError:
         return
+    finally:
+        if alerter:
+            alerter.close(has_input_ended=not run.stopping())
     status = run.conclude(advises=False)
     if fail_after is not None and (names := overdue(view.diagnosis, fail_after)):
         say(f"waiting for longer than {format_span(fail_after)}: {listed(names)}")

@@ -7,10 +7,10 @@ from logmine.cluster.coverage import LONGEST_SILENCE, LONGEST_SILENCE_OF_A_SERVE
 from logmine.cluster.cutoff import Cutoff
 from logmine.cluster.snapshots import Batch, NodeSet, SnapshotOrder
 from logmine.cluster.state import ClusterState, Detail
-from logmine.cluster.waits import WAITING, AppHistory, Period, Wait
-from logmine.model.diagnosis import AppDiagnosis
+from logmine.cluster.waits import WAITING, AppHistory, Period, Wait, mark_unconfirmed
+from logmine.model.diagnosis import AppDiagnosis, Gap
 from logmine.model.events import Capacity, Event, Heartbeat, Notice, Queued, Rejection
-from logmine.model.time import NEVER, Instant, clock, instant, span_between
+from logmine.model.time import NEVER, Instant, instant, span_between
 
 State = TypeVar("State", bound=ClusterState)
 
@@ -109,8 +109,11 @@ class Cluster(Generic[State]):
         for entry in self.state.diagnose(as_of, detail):
             entry.cluster = self.name
             if entry.is_stuck and not entry.is_confirmed:
-                seen = f"The input shows it only up to {clock(entry.waits[-1].end)}, and it may have started since."
-                entry.verdict = f"{entry.verdict} {seen}"
+                mark_unconfirmed(entry, entry.waits[-1].end)
+            if entry.timeline:
+                first = instant(entry.timeline[0].time)
+                gaps = (gap for gap in self.coverage.gaps(first, as_of.now) if gap[0] >= first)
+                entry.gaps = [Gap(start.text, end.text, self.name, self.scheduler) for start, end in gaps]
             yield entry
 
     def wait_history(self, as_of: AsOf) -> Iterator[AppHistory]:

@@ -15,7 +15,7 @@ from logmine.cluster.stats import Lengths
 from logmine.model import diagnosis
 from logmine.model.diagnosis import KEPT_WAITS, AppDiagnosis
 from logmine.model.events import Event
-from logmine.model.time import FOREVER, NEVER, SECOND, Instant, Stretch, span_between
+from logmine.model.time import FOREVER, NEVER, SECOND, Instant, Stretch, clock, span_between
 
 WAITING, UNKNOWN = "waiting", "unknown"
 # A cause that held for less than this is passed over.
@@ -191,3 +191,10 @@ def show_waits(entry: AppDiagnosis, waits: Sequence[Wait], as_of: AsOf) -> None:
     entry.is_confirmed = current.outcome == WAITING
     entry.waited_slack_seconds = as_of.slack if entry.is_confirmed and seconds is not None else 0.0
     entry.waited_until_known = entry.is_confirmed and (as_of.is_dated or seconds is None)
+
+
+def mark_unconfirmed(entry: AppDiagnosis, until: str | None) -> None:
+    """Say of a waiting app that the input shows it only up to this time."""
+    entry.is_confirmed = entry.waited_until_known = False
+    entry.confirmed_until = until
+    entry.verdict += f" The input shows it only up to {clock(until)}, and it may have started since."

@@ -121,16 +121,18 @@ class Reading:
         self._sources += map(self._journal, inputs.units)
         self._folders = [name for name in inputs.names if inputs.follow and os.path.isdir(name)]  # noqa: PTH112
         report.health |= {source.name: Health() for source in self._sources}
+        # The inputs whose old content is still being read. A server tells only of the present.
+        self.behind = {each.name for each in self._sources if kind_of(each.name) not in ("url", "cluster")}
 
     def batches(self) -> Generator[list[Event], None, None]:
         """Yield batches of events, at least every fraction of a second."""
         sharers = len(self._sources) if self._inputs.live else 1
-        turns = deque(flushing_when_quiet(*source, sharers) for source in self._sources)
+        turns = deque(self._batches_of(source, sharers) for source in self._sources)
         listing_due = time.monotonic() + _LISTING_SECONDS
         try:
             while turns or self._folders:
                 if self._folders and time.monotonic() > listing_due:
-                    turns += [flushing_when_quiet(*source, len(turns) + 1) for source in self._new_files()]
+                    turns += [self._batches_of(source, len(turns) + 1) for source in self._new_files()]
                     listing_due = time.monotonic() + _LISTING_SECONDS
                 if not turns:
                     time.sleep(POLL_SECONDS)
@@ -146,6 +148,13 @@ class Reading:
         finally:
             for each in self._sources:
                 each.items.close()
+
+    def _batches_of(self, source: _Source, sharers: int) -> Iterator[tuple[list[Event], bool]]:
+        for events, is_idle in flushing_when_quiet(*source, sharers):
+            if is_idle:
+                self.behind.discard(source.name)
+            yield events, is_idle
+        self.behind.discard(source.name)
 
     def flush(self) -> list[Event]:
         ending = [each for each in self._decoders.values() if not (each.leaves_open and self._resumable)]

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from logmine.model.causes import WaitCause
 from logmine.model.events import Counters, FunnelStep, Source
-from logmine.model.needs import Constraint, Needs, Shortfall
+from logmine.model.needs import Constraint, Needs, Shortfall, Volume
 from logmine.model.words import listed, with_unit
 
 KEPT_WAITS = 20
@@ -132,6 +132,15 @@ class Bucket(Struct):
     rejections: dict[str, int]
 
 
+class Gap(Struct):
+    """A stretch of time that the input does not cover."""
+
+    start: str | None
+    end: str | None
+    cluster: str | None
+    scheduler: str
+
+
 class AppDiagnosis(Struct, kw_only=True):
     app_id: str | None
     cluster: str | None = None
@@ -150,6 +159,8 @@ class AppDiagnosis(Struct, kw_only=True):
     # The input shows it waiting up to its end, and that end has a known time. Otherwise the wait may be longer.
     is_confirmed: bool = True
     waited_until_known: bool = True
+    # If it is not confirmed: up to when the input showed it waiting.
+    confirmed_until: str | None = None
     # A dump is dated only to within some minutes, so the wait may be longer by so many seconds.
     waited_slack_seconds: float = 0.0
     last_offer_at: str | None = None
@@ -160,6 +171,8 @@ class AppDiagnosis(Struct, kw_only=True):
     # YuniKorn's own count, which one of its messages can hold thousands of.
     times_refused: int | None = None
     needs: Needs = Needs()
+    # The persistent ones that each instance asks for.
+    volumes: tuple[Volume, ...] = ()
     fixes: list[Fix] = field(default_factory=list)
     blockers: list[Blocker] = field(default_factory=list)
     funnel_last_offers: list[FunnelStep] = field(default_factory=list)
@@ -172,6 +185,8 @@ class AppDiagnosis(Struct, kw_only=True):
     waits: list[Wait] = field(default_factory=list)
     wait_stats: WaitStats = field(default_factory=WaitStats)
     timeline: list[Bucket] = field(default_factory=list)
+    # Those that fall into its timeline.
+    gaps: list[Gap] = field(default_factory=list)
     inferred: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -179,10 +194,18 @@ class AppDiagnosis(Struct, kw_only=True):
     def name(self) -> str:
         if self.app_id is not None:
             return self.app_id
-        size = ", ".join(f"{with_unit(name, need)} {name}" for name, need in self.needs.amounts().items() if need)
-        size = size or ", ".join(f"port {port}" for port in self.needs.ports)
         among = listed(self.app_candidates, 3, "or")
         among = among and ("" if self.app_candidates_complete else "may be ") + among
+        return self._unnamed(among)
+
+    @property
+    def stable_name(self) -> str:
+        """Its name without the candidates, which change as more is read."""
+        return self._unnamed() if self.app_id is None else self.app_id
+
+    def _unnamed(self, among: str = "") -> str:
+        size = ", ".join(f"{with_unit(name, need)} {name}" for name, need in self.needs.amounts().items() if need)
+        size = size or ", ".join(f"port {port}" for port in self.needs.ports)
         return f"unnamed ({'; '.join(filter(None, (size, among)))})" if size or among else "unnamed"
 
     @property

@@ -46,6 +46,22 @@ class AppFit(Struct, kw_only=True):
     notes: list[str]
     # With --without: why its instances cannot move at all.
     immovable: str | None = None
+    # What would let them move.
+    remedy: str | None = None
+
+
+class Unhelped(Struct):
+    app_id: str
+    reasons: tuple[str, ...]
+
+
+class Growth(Struct):
+    count: int
+    size: Amounts
+    # The new agents have the attributes and reservations of these, in turn.
+    like: list[str | None]
+    would_not_help: list[Unhelped]
+    unchecked: tuple[str, ...] = ()
 
 
 class Fit(Answer, kw_only=True):
@@ -56,6 +72,10 @@ class Fit(Answer, kw_only=True):
     cannot_tell: list[str] = field(default_factory=list)
     # The hosts that were taken away.
     without: list[str] = field(default_factory=list)
+    # It is about what runs on those hosts, and no other app was asked about.
+    is_drain: bool = False
+    # In a drain: the new hosts that would take all that lacks room.
+    more_agents: Growth | None = None
 
     @property
     def all_fit(self) -> bool:
@@ -69,6 +89,8 @@ class Stock(Struct):
     hosts: int
     free: Amounts
     total: Amounts | None
+    # Of a host: its zone and rack, and the attribute of --by.
+    location: dict[str, str] = field(default_factory=dict)
 
 
 class Largest(Struct):
@@ -107,20 +129,6 @@ class Wanted(Struct):
     app_id: str | None
     instances: int
     needs: Needs
-
-
-class Unhelped(Struct):
-    app_id: str
-    reasons: tuple[str, ...]
-
-
-class Growth(Struct):
-    count: int
-    size: Amounts
-    # The new agents have the attributes and reservations of these, in turn.
-    like: list[str | None]
-    would_not_help: list[Unhelped]
-    unchecked: tuple[str, ...] = ()
 
 
 class ClusterRoom(Struct, kw_only=True):

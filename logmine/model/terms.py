@@ -16,6 +16,8 @@ class Terms(NamedTuple):
     quota: str = "queue quota"
     # Words an amount of a resource.
     quantity: Callable[[str, float], str] = lambda name, value: f"{with_unit(name, value)} {name}"
+    # Its name for a resource.
+    resource: Callable[[str], str] = lambda name: name
     # Words the amount alone.
     amount: Callable[[str, float], str] = lambda name, value: amount(value)
     # Words what is left of a resource, rounded down.

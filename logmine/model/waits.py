@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from logmine.model.diagnosis import Answer
+from logmine.model.diagnosis import Answer, Gap
 from logmine.model.events import Source
 
 
@@ -20,6 +20,11 @@ class PastWait(Struct):
     start_known: bool
     scheduler: str
 
+    @property
+    def is_instant(self) -> bool:
+        """Whether it is shown to have ended as soon as it began."""
+        return self.seconds is not None and self.seconds < 1 and self.start_known and self.outcome != "waiting"
+
 
 class AppTotal(Struct):
     cluster: str | None
@@ -27,6 +32,17 @@ class AppTotal(Struct):
     waits: int
     seconds: float
     longest: float
+    cause: str
+
+
+class GroupTotal(Struct):
+    """Of the apps in one namespace or group."""
+
+    cluster: str | None
+    group: str
+    apps: int
+    waits: int
+    seconds: float
     cause: str
 
 
@@ -52,12 +68,6 @@ class Day(Struct):
     gap_seconds: float
 
 
-class Gap(Struct):
-    start: str | None
-    end: str | None
-    cluster: str | None
-
-
 class Happening(Struct):
     time: str | None
     cluster: str | None
@@ -65,6 +75,7 @@ class Happening(Struct):
     what: str
     detail: str
     source: Source | None
+    scheduler: str
 
 
 class WaitReport(Answer, kw_only=True):
@@ -75,6 +86,7 @@ class WaitReport(Answer, kw_only=True):
     timezone: str = "UTC"
     waits: list[PastWait]
     apps: list[AppTotal]
+    groups: list[GroupTotal]
     causes: list[CauseTotal]
     hosts: list[HostTotal]
     days: list[Day]

@@ -33,6 +33,8 @@ class RunningWorkload(NamedTuple):
     is_local: bool = False
     # Why they cannot be evicted, which matters to a drain and not to a host that fails.
     protected: str | None = None
+    # What would let them move, if they are `fixed`.
+    remedy: str | None = None
 
 
 class Move(NamedTuple):
@@ -43,6 +45,7 @@ class Move(NamedTuple):
     unchecked: set[str]
     fixed: str | None
     protected: str | None
+    remedy: str | None
 
     @property
     def places(self) -> int:
@@ -102,7 +105,7 @@ class Mover:
         gone = {self._matcher.index_of()[name] for name in lost}
         for workload in (each for each in self.workloads(lost) if not (each.is_local or each.name in staying)):
             app = self._displaced(workload, lost)
-            move = Move(workload.name, app, {}, set(), workload.fixed, workload.protected)
+            move = Move(workload.name, app, {}, set(), workload.fixed, workload.protected, workload.remedy)
             for indices in () if workload.fixed else self._tries(id(workload), app, gone):
                 self.effort += len(indices)
                 matcher = Matcher([changed.get(index, self.hosts[index]) for index in indices])
@@ -114,7 +117,8 @@ class Mover:
             for index, count in move.to.items():
                 host = changed.get(index, self.hosts[index])
                 changed[index] = replace(host, room=app.reserve(host.room, count))
-            yield move if move.to or move.fixed else move._replace(fixed=self._pinned_by(app, gone))
+            pin = None if move.to or move.fixed else self._pinned_by(app, gone)
+            yield move._replace(fixed=pin, remedy="change the rule that pins it") if pin else move
 
     def _tries(self, key: int, app: App, gone: Collection[int]) -> Iterator[list[int]]:
         """Yield the lists of hosts to try: a few first, and then all."""

@@ -81,6 +81,8 @@ class Scheduler(Protocol):
     long_command: str = "(?!)"
     # Its lists have every app that runs, and not only those that have waited.
     lists_healthy_apps: bool = False
+    # What it calls the part of a cluster that one team's apps are in.
+    group_word: str = "group"
     text_output: TextOutput | None = None
     http_quirks: HttpQuirks = HttpQuirks()
 
@@ -110,8 +112,16 @@ class Scheduler(Protocol):
     def read_cluster(self, name: str, report: RunReport, follow: bool) -> InputItems:
         yield from ()
 
+    def live_name(self, typed: str) -> str:
+        """Return the name of what this live input reads, as its events have it."""
+        return typed
+
     def own_namespace(self, name: str) -> str | None:
         """Return the namespace in which the user of this live input works by default."""
+        return None
+
+    def group_of(self, app_id: str) -> str | None:
+        """Return the group or namespace that an app's id shows."""
         return None
 
     def new_state(self, retention: "Retention") -> "SchedulerState": ...

@@ -16,6 +16,7 @@ from logmine.model.reasons import charge_of
 from logmine.model.time import NEVER, SECOND, Instant, instant, span_between
 from logmine.outputs.sink import Sink
 from logmine.run_report import RunReport
+from logmine.service.alertmanager import Alertmanager
 
 # Of each metric. Rejections past it are counted under OTHER, and of waiting apps the longest waits are kept.
 MAX_SERIES = 5_000
@@ -38,6 +39,7 @@ class Metrics:
         self._sweep_due = 0.0
         self.diagnosis: Diagnosis | None = None
         self.delivered = 0
+        self.alertmanagers: Sequence[Alertmanager] = ()
 
     def add(self, events: list[Event]) -> None:
         now = time.monotonic()
@@ -97,6 +99,8 @@ class Metrics:
         yield CounterMetricFamily("logmine_unreadable_records", "Records that could not be read.", totals.unreadable)
         yield CounterMetricFamily("logmine_events_delivered", "Events that the outputs have confirmed.", self.delivered)
         yield GaugeMetricFamily("logmine_events_pending", "Events that an output has yet to confirm.", pending)
+        if up := {(each.name,): not each.trouble for each in self.alertmanagers}:
+            yield _gauge("alertmanager_up", "0 while alerts cannot be delivered.", ["alertmanager"], up)
         if self.diagnosis:
             yield from _waiting(self.diagnosis)
 

@@ -23,6 +23,8 @@ class Reply(NamedTuple):
     body: bytes
     content_type: str = "text/plain; charset=utf-8"
     status: HTTPStatus = HTTPStatus.OK
+    # The seconds since its content was worked out.
+    age: int = 0
 
 
 Routes = Mapping[str, Callable[[], Reply]]
@@ -66,6 +68,7 @@ class _Handler(BaseHTTPRequestHandler):
         headers = {
             "Content-Type": reply.content_type,
             "Content-Length": str(len(reply.body)),
+            "Age": str(reply.age),
             "Allow": "GET, HEAD",
             "Cache-Control": "no-store",
             "X-Content-Type-Options": "nosniff",

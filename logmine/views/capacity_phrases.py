@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
-from logmine.model.plans import ClusterRoom, Growth, Homeless, Loss
+from logmine.model.plans import ClusterRoom, Growth, Homeless, Loss, Stock
 from logmine.model.terms import Terms
-from logmine.model.words import counted, listed, with_unit
+from logmine.model.words import amount, counted, listed, with_unit
 from logmine.views.phrases import amounts, terms_of, unchecked
 
 _NAMED_APPS = 3
+_METERED = ("cpus", "mem", "gpus")
 
 
 def findings(room: ClusterRoom) -> list[str]:
@@ -71,3 +72,29 @@ def loss(each: Loss) -> tuple[str, str]:
     """Return what is lost, and the apps that would then lack room. It names a few, and counts the rest."""
     name = each.name if each.by == "hostname" else f"{each.by}={each.name}"
     return name, listed([_homeless(app) for app in each.apps], _NAMED_APPS)
+
+
+def share_in_use(stock: Stock, resource: str) -> int | None:
+    """Return the percentage of a resource that is in use, or None if its total is unknown."""
+    total = (stock.total or {}).get(resource)
+    return round(100 * min(max(1 - stock.free.get(resource, 0.0) / total, 0), 1)) if total else None
+
+
+def meters(host: Stock, terms: Terms) -> Iterator[tuple[str, int | None]]:
+    """Yield what a host has of each main resource, in words and as the percentage in use."""
+    for name in _METERED:
+        free, total = host.free.get(name, 0.0), (host.total or {}).get(name)
+        share = share_in_use(host, name)
+        if total:
+            yield f"{terms.resource(name)}: {share}% used, {amount(total - free)} of {with_unit(name, total)}", share
+        elif free or name != "gpus":
+            yield f"{terms.resource(name)}: {with_unit(name, free)} {'offered' if terms.has_offers else 'free'}", None
+
+
+def location(host: Stock) -> str:
+    return ", ".join(f"{name} {value}" for name, value in host.location.items())
+
+
+def stranded(room: ClusterRoom) -> dict[str | None, str]:
+    """Return the resource that is stranded on each host that has one."""
+    return {name: each.resource for each in room.stranded for name in each.hostnames}

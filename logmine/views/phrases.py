@@ -1,23 +1,28 @@
 """The wording that the terminal view and the page share."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from logmine.model import reasons as reason
-from logmine.model.diagnosis import Agent, AppDiagnosis, Diagnosis, Fix, WaitStats
-from logmine.model.needs import Needs
+from logmine.model.diagnosis import Agent, AppDiagnosis, Diagnosis, Fix, Gap, WaitStats
+from logmine.model.needs import Needs, Shortfall
 from logmine.model.plans import Fit, Headroom, Obstacle
 from logmine.model.reasons import in_words
 from logmine.model.terms import Terms
 from logmine.model.time import clock, format_span, instant, span_between
-from logmine.model.waits import Day, Gap, Happening, HostTotal, WaitReport
+from logmine.model.waits import WaitReport
 from logmine.model.words import amount, counted, listed, with_unit
 from logmine.schedulers.registry import SCHEDULERS
 
 Refused = TypeVar("Refused", Agent, Obstacle)
 
 NO_APPS = "No app waits, and none was rejected, in this input."
+_DISK_TYPES = {
+    "root": "A ROOT disk is the one with the agent's work directory, which all tasks share.",
+    "path": "A PATH disk is a separate disk that volumes can share. Free room on other disks does not count.",
+    "mount": "A MOUNT disk is a separate disk that one volume takes whole. Free room on other disks does not count.",
+}
 
 
 def terms_of(scheduler: str) -> Terms:
@@ -38,8 +43,14 @@ def length(seconds: float | None, start_known: bool) -> str:
     return span(seconds) if start_known else f"≥ {span(seconds)}"
 
 
+def unconfirmed(app: AppDiagnosis) -> str:
+    return f"not confirmed since {clock(app.confirmed_until)}"
+
+
 def headline(app: AppDiagnosis) -> str:
     parts = [f"{app.state} {waited(app)}" if waited(app) not in ("-", "unknown") else app.state]
+    if app.confirmed_until:
+        parts.append(unconfirmed(app))
     if (app.instances_waiting or 0) > 1:
         parts.append(counted(app.instances_waiting or 0, terms_of(app.scheduler).instance))
     if app.queue:
@@ -82,6 +93,14 @@ def outcome(fix: Fix) -> str:
     return said
 
 
+def cautions(fix: Fix) -> list[str]:
+    """Say what a fix costs, and what would undo it."""
+    said = [f"Caution: {fix.caution}"] if fix.caution else []
+    if fix.managed_by:
+        said.append(f"Change it in {fix.managed_by} too, which would undo the patch.")
+    return said
+
+
 def fix_details(fix: Fix, as_of: str | None, terms: Terms, most_hosts: int = 5) -> list[str]:
     lines = [outcome(fix)]
     if any(change.what in ("hosts", "larger_hosts") for change in fix.changes):
@@ -92,7 +111,9 @@ def fix_details(fix: Fix, as_of: str | None, terms: Terms, most_hosts: int = 5) 
         opens += f" (as {'offered' if terms.has_offers else 'seen'} {span(age)} ago)"
     lines.append(f"{opens}, inferred" if fix.inferred else opens)
     for step in fix.more:
-        lower = " and ".join(f"{change.what} {amount(change.to)}" for change in step.changes)
+        lower = " and ".join(
+            f"{terms.resource(change.what)} {terms.amount(change.what, change.to)}" for change in step.changes
+        )
         lines.append(f"{lower} would open {counted(len(step.hosts), terms.host)}")
     return lines
 
@@ -161,14 +182,33 @@ def _failure(group: Sequence[Refused], name: str) -> str:
         return f"its resources are in {listed(roles)}"
     if name == reason.SCARCE and (gpus := {getattr(each, "offered", {}).get("gpus", 0) for each in group} - {0}):
         return f"has {' to '.join(map(amount, sorted({min(gpus), max(gpus)})))} gpus"
+    if name == reason.DISK and not any(short.resource == "disk" for short in first.shortfalls):
+        return "too little, or of another type"
     if name == reason.PORTS and first.missing_ports:
         return f"{', '.join(map(str, first.missing_ports))} not offered"
     for short in (short for short in first.shortfalls if reason.short_of(short.resource) == name):
         seen = [s.offered or 0.0 for each in group for s in each.shortfalls if s.resource == short.resource]
         offered = " to ".join(map(amount, sorted({min(seen), max(seen)})))
         which = f"{short.resource} " if name == reason.OTHER_RESOURCES else ""
-        parts.append(f"{which}needs {amount(short.needed)}, has {offered}")
+        parts.append(f"{which}needs {amount(short.needed)}{on_disk(short)}, has {offered}")
     return "; ".join(parts)
+
+
+def on_disk(short: Shortfall) -> str:
+    """Say on which type of disk a persistent volume needs its room."""
+    return f" on a {short.volume.upper()} disk" if short.volume else ""
+
+
+def disk_types(app: AppDiagnosis) -> list[str]:
+    """Explain each type of disk that an app's volumes need."""
+    logged = [each.volume for agent in app.agents for each in agent.shortfalls if each.volume]
+    kinds = dict.fromkeys([*(each.type for each in app.volumes), *logged])
+    return [_DISK_TYPES[kind] for kind in kinds if kind in _DISK_TYPES]
+
+
+def needs_of(app: AppDiagnosis) -> str:
+    volumes = [f"a volume of {amount(each.size)} MiB on a {each.type.upper()} disk" for each in app.volumes]
+    return ", ".join(filter(None, (needs(app.needs, app.scheduler), *volumes)))
 
 
 def signs_of_life(diagnosis: Diagnosis) -> list[str]:
@@ -185,29 +225,5 @@ def name_in(has_clusters: bool, cluster: str | None, name: str | None) -> str:
     return f"{cluster}: {name}" if cluster and has_clusters else name
 
 
-def period(report: WaitReport) -> str:
-    total = format_span(sum(each.seconds for each in report.apps))
-    waits = f"{counted(len(report.waits), 'wait')} of {counted(len(report.apps), 'app')}, {total} in all"
-    during = f", {clock(report.since)[:16]} to {clock(report.until)[:16]} UTC" if report.since and report.until else ""
-    return f"{waits if report.waits else 'The input shows no wait'}{during}."
-
-
 def gap_length(gap: Gap) -> str:
     return span(span_between(instant(gap.start), instant(gap.end)))
-
-
-def unseen(day: Day) -> str:
-    return f"{format_span(day.gap_seconds)} unseen" if day.gap_seconds else ""
-
-
-def charges(host: HostTotal) -> str:
-    return ", ".join(f"{in_words(name)} {count:,}" for name, count in Counter(host.by_reason).most_common())
-
-
-def timelines(report: WaitReport) -> dict[tuple[str | None, str], list[Happening]]:
-    """Return each app's timeline. An election is in that of every app of its cluster."""
-    apps = dict.fromkeys((each.cluster, each.app_id) for each in report.timeline if each.app_id)
-    return {
-        (cluster, app): [each for each in report.timeline if each.cluster == cluster and each.app_id in (None, app)]
-        for cluster, app in apps
-    }

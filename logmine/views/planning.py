@@ -11,6 +11,7 @@ from logmine.model.terms import Terms
 from logmine.model.time import clock, instant, span_between
 from logmine.model.words import amount, counted, listed
 from logmine.views import capacity_phrases, phrases
+from logmine.views.drain import render_drain, verdict_on_drain
 from logmine.views.widgets import (
     and_more,
     closing_lines,
@@ -28,21 +29,23 @@ _SHOWN_FIXES = 4
 _MOST_GROUPS = 40
 
 
-def render_fit(fit: Fit) -> RenderableType:
+def render_fit(fit: Fit, verbose: bool = False) -> RenderableType:
+    if fit.is_drain and not verbose:
+        return render_drain(fit)
     several = len({app.cluster for app in fit.apps}) > 1
     parts: list[RenderableType] = []
-    if fit.without and fit.apps:
+    if fit.is_drain:
+        parts += [verdict_on_drain(fit), Text()]
+    elif fit.without and fit.apps:
         parts += [text(f"Without {listed(fit.without, 6)}:", "bold"), Text()]
     # Of the many apps of a drain, those that can move take a line each.
-    brief = [app for app in fit.apps if fit.without and len(fit.apps) > 1 and app.places >= app.instances]
+    brief = [app for app in fit.apps if fit.is_drain and app.places >= app.instances]
     if brief:
         parts += [_moves(brief), Text()]
     for app in (app for app in fit.apps if not brief or app.places < app.instances):
         parts += [*_of_app(app, fit.as_of, several), Text()]
-    if fit.without and not (fit.apps or fit.cannot_tell):
-        parts.append(text(f"Nothing has to move from {listed(fit.without)}.", "bold green"))
     closing = closing_lines(fit)
-    return Group(*(parts[:-1] if fit.apps and not closing else parts), *closing)
+    return Group(*(parts if closing else parts[:-1]), *closing)
 
 
 def _moves(apps: Sequence[AppFit]) -> RenderableType:
@@ -68,7 +71,7 @@ def _of_app(app: AppFit, as_of: str | None, names_cluster: bool) -> Iterator[Ren
     needs = app.needs if terms.has_offers else replace(app.needs, roles=None)
     yield text(f"each needs {phrases.needs(needs, app.scheduler) or 'nothing'}", "dim")
     if app.immovable:
-        yield text(f"It cannot move: {app.immovable}.")
+        yield text(f"It cannot move: {app.immovable}. To move it, {app.remedy}.")
         return
     if app.unchecked:
         yield text(f"unchecked: {phrases.unchecked(app.unchecked)}", "yellow")

@@ -9,28 +9,73 @@ from rich.text import Text
 
 from logmine.model.time import clock, format_span
 from logmine.model.waits import Day, Happening, WaitReport
-from logmine.views import phrases
-from logmine.views.widgets import and_more, closing_lines, section, table, text
+from logmine.views import phrases, report_phrases
+from logmine.views.report_phrases import Rows
+from logmine.views.widgets import closing_lines, indented, section, table, text
 
 _MOST_ROWS = 10
-_MOST_DAYS = 35
+_NUMBERS = ("apps", "waits", "in all", "longest", "length", "rejections")
 _BAR = 16
 
 
-def _first(
-    title: str, headers: Sequence[str], rows: Sequence[Sequence[object]], numbers: Sequence[str], most: int = _MOST_ROWS
+def _section(
+    title: str, headers: Sequence[str], rows: Sequence[Sequence[object]], most: int | None
 ) -> Iterator[RenderableType]:
     if rows:
-        yield from section(title, table(headers, rows[:most], numbers))
-    if len(rows) > most:
-        yield and_more(f"{len(rows) - most:,} more")
+        yield from section(title, table(headers, rows[:most], _NUMBERS))
+    if most and len(rows) > most:
+        yield indented(text(f"and {len(rows) - most:,} more; --verbose lists them all", "dim"))
 
 
-def _day(day: Day, most: float) -> tuple[object, ...]:
-    bar = Text("█" * math.ceil(_BAR * day.seconds / most), "cyan")
-    cause = next(iter(day.by_cause), "") if day.seconds else ""
-    mostly = ", ".join(filter(None, (cause, phrases.unseen(day))))
-    return day.date, f"{day.waits:,}", format_span(day.seconds), bar, mostly
+def _gaps(report: WaitReport, most: int | None) -> Iterator[RenderableType]:
+    rows = [(clock(each.start), clock(each.end), phrases.gap_length(each), each.cluster or "") for each in report.gaps]
+    return _section("Gaps: the input does not show what happened here", ("from", "to", "length", ""), rows, most)
+
+
+def _totals(report: WaitReport, rows: Rows, most: int | None) -> Iterator[RenderableType]:
+    named = partial(phrases.name_in, report.has_clusters)
+    apps = [
+        (named(app.cluster, app.app_id), f"{app.waits:,}", *map(format_span, (app.seconds, app.longest)), app.cause)
+        for app in rows.apps
+    ]
+    yield from _section("Apps", ("app", "waits", "in all", "longest", "mostly"), apps, most)
+    groups = [
+        (named(each.cluster, each.group), f"{each.apps:,}", f"{each.waits:,}", format_span(each.seconds), each.cause)
+        for each in rows.groups
+    ]
+    word = report_phrases.group_word(report)
+    yield from _section(f"By {word}", (word, "apps", "waits", "in all", "mostly"), groups, most)
+    causes = [(each.cause, f"{each.waits:,}", format_span(each.seconds)) for each in rows.causes]
+    yield from _section("Causes", ("cause", "waits", "in all"), causes, most)
+    longest = []
+    for wait in rows.waits:
+        length = phrases.length(wait.seconds, wait.start_known)
+        longest.append((named(wait.cluster, wait.app_id), clock(wait.start)[:16], length, wait.cause, wait.outcome))
+    yield from _section("Longest waits", ("app", "from (UTC)", "length", "cause", "outcome"), longest, most)
+
+
+def _hosts(report: WaitReport) -> Iterator[RenderableType]:
+    rows = [
+        (
+            phrases.name_in(report.has_clusters, each.cluster, each.hostname),
+            f"{each.rejections:,}",
+            report_phrases.charges(each),
+        )
+        for each in report.hosts
+    ]
+    return _section("Hosts that refused most", ("host", "rejections", "by first reason"), rows, None)
+
+
+def _days(days: list[Day], timezone: str, most: int | None) -> Iterator[RenderableType]:
+    title, worst = "Days", max((each.seconds for each in days), default=0)
+    if most and len(days) > most:
+        title, days = "The worst days", sorted(days, key=lambda each: -each.seconds)
+    rows = []
+    for day in days:
+        bar = Text("█" * math.ceil(_BAR * day.seconds / worst), "cyan")
+        mostly = ", ".join(filter(None, (next(iter(day.by_cause)), report_phrases.unseen(day))))
+        rows.append((day.date, f"{day.waits:,}", format_span(day.seconds), bar, mostly))
+    return _section(f"{title}, in {timezone}", ("date", "waits", "in all", "", "mostly"), rows, most)
 
 
 def _detail(each: Happening) -> Text:
@@ -40,42 +85,20 @@ def _detail(each: Happening) -> Text:
     return Text("\n").join(lines)
 
 
-def render_report(report: WaitReport) -> RenderableType:
-    named = partial(phrases.name_in, report.has_clusters)
-    parts: list[RenderableType] = [text(phrases.period(report), "bold")]
-    gaps = [(clock(each.start), clock(each.end), phrases.gap_length(each), each.cluster or "") for each in report.gaps]
-    parts += _first("Gaps: the input does not show what happened here", ("from", "to", "length", ""), gaps, ("length",))
-    apps = [
-        (named(app.cluster, app.app_id), f"{app.waits:,}", *map(format_span, (app.seconds, app.longest)), app.cause)
-        for app in report.apps
-    ]
-    numbers = ("waits", "in all", "longest", "length", "rejections")
-    parts += _first("Apps", ("app", "waits", "in all", "longest", "mostly"), apps, numbers)
-    causes = [(each.cause, f"{each.waits:,}", format_span(each.seconds)) for each in report.causes]
-    parts += _first("Causes", ("cause", "waits", "in all"), causes, numbers)
-    longest = []
-    for wait in sorted(report.waits, key=lambda each: -(each.seconds or 0)):
-        length = phrases.length(wait.seconds, wait.start_known)
-        longest.append((named(wait.cluster, wait.app_id), clock(wait.start)[:16], length, wait.cause, wait.outcome))
-    parts += _first("Longest waits", ("app", "from (UTC)", "length", "cause", "outcome"), longest, numbers)
-    hosts = [
-        (named(each.cluster, each.hostname), f"{each.rejections:,}", phrases.charges(each)) for each in report.hosts
-    ]
-    parts += _first(
-        "Hosts that refused most", ("host", "rejections", "by first reason"), hosts, numbers, _MOST_ROWS // 2
-    )
+def render_report(report: WaitReport, verbose: bool = False) -> RenderableType:
+    rows, most = report_phrases.rows_of(report), None if verbose else _MOST_ROWS
+    opening, *rest = filter(None, (report_phrases.headline(report, rows), report_phrases.period(report)))
+    parts: list[RenderableType] = [text(opening, "bold"), *map(text, rest)]
+    parts += _gaps(report, most)
+    parts += _totals(report, rows, most)
     if len(report.days) > 1:
-        days, most = report.days, max(each.seconds for each in report.days) or 1
-        title = f"{'Days' if len(days) <= _MOST_DAYS else 'The worst days'}, in {report.timezone}"
-        days = days if len(days) <= _MOST_DAYS else sorted(days, key=lambda each: -each.seconds)
-        parts += _first(
-            title, ("date", "waits", "in all", "", "mostly"), [_day(each, most) for each in days], numbers, _MOST_DAYS
-        )
-    for (cluster, app), own in phrases.timelines(report).items():
-        rows = [(clock(each.time)[:19], each.what, _detail(each)) for each in own]
-        parts += section(
-            f"Timeline of {named(cluster, app)}", table(("at (UTC)", "what", "detail, and its input line"), rows)
-        )
+        parts += _days(rows.days, report.timezone, most)
+    if verbose:
+        parts += _hosts(report)
+    for (cluster, app), own in report_phrases.timelines(report).items():
+        steps = [(clock(each.time)[:19], each.what, _detail(each)) for each in own]
+        title = f"Timeline of {phrases.name_in(report.has_clusters, cluster, app)}"
+        parts += section(title, table(("at (UTC)", "what", "detail, and its input line"), steps))
     if closing := closing_lines(report):
         parts += [Text(), *closing]
     return Group(*parts)

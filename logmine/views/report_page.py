@@ -1,47 +1,50 @@
 """The report of a period as one self-contained page."""
 
-from datetime import date, tzinfo
-from functools import partial
+from collections.abc import Collection, Sequence
+from datetime import date, datetime, time, tzinfo
+from functools import cache, partial
 from typing import NamedTuple
 
-from logmine.model.time import clock, day_of, instant, instant_at
+from logmine.model.time import SECOND, clock, day_of, instant
 from logmine.model.waits import Day, WaitReport
-from logmine.views import phrases
-from logmine.views.templates import filled
+from logmine.views import phrases, report_phrases
+from logmine.views.report_phrases import AppKey, Rows
+from logmine.views.templates import anchor, filled
+from logmine.views.time_axis import Axis, Mark
 
 # Causes past so many share the last colour.
 _COLOURS = 7
 _MOST_EMPTY_DAYS = 62
-_MOST_LANES = 40
-_MOST_ROWS = 200
-_MOST_TICKS = 4
+_TICKS = 4
+_DAY = 86_400 * SECOND
 
 
-class Mark(NamedTuple):
-    """On the time axis, in percent of the period."""
+class Column(NamedTuple):
+    """One day of the chart, or a run of days of which nothing is known."""
 
-    left: float
-    width: float
-    cause: str
-    title: str
+    name: str
+    day: Day | None
+    gaps: Sequence[Mark] = ()
 
 
-def _calendar(report: WaitReport, zone: tzinfo) -> list[tuple[str, Day | None]]:
-    """Return the columns of the chart: each day of the period, with None where nothing is known.
+def _calendar(report: WaitReport, zone: tzinfo) -> list[Column]:
+    """Return the columns of the chart.
 
-    A long run of such days is one column, so that a stray date or a far `--until` does not flatten the chart.
+    A long run of unknown days is one column, so that a stray date or a far `--until` does not flatten the chart.
     """
     if not (report.since and report.until):
         return []
     first, last = day_of(instant(report.since), zone), day_of(instant(report.until).later(-0.001), zone)
-    columns: list[tuple[str, Day | None]] = []
+    columns = []
     following = first.toordinal()
     for day in report.days:
         number = date.fromisoformat(day.date).toordinal()
-        columns += [(name, None) for name in _names_of_days(following, number - 1)]
-        columns.append((day.date, day))
+        columns += [Column(name, None) for name in _names_of_days(following, number - 1)]
+        midnight = int(datetime.combine(date.fromisoformat(day.date), time(), zone).timestamp()) * SECOND
+        gaps = Axis(midnight, midnight + _DAY).gaps(report.gaps) if day.gap_seconds else []
+        columns.append(Column(day.date, day, gaps))
         following = number + 1
-    return columns + [(name, None) for name in _names_of_days(following, last.toordinal())]
+    return columns + [Column(name, None) for name in _names_of_days(following, last.toordinal())]
 
 
 def _names_of_days(first: int, last: int) -> list[str]:
@@ -50,34 +53,49 @@ def _names_of_days(first: int, last: int) -> list[str]:
     return [str(date.fromordinal(number)) for number in range(first, last + 1)]
 
 
-def render_report_page(report: WaitReport, zone: tzinfo) -> str:
-    since, until = instant(report.since), instant(report.until)
-    length = max(until - since, 1)
+class Lane(NamedTuple):
+    """One app's waits on the time axis, over the gaps of its own scheduler."""
 
-    def mark(start: str | None, end: str | None, cause: str, title: str) -> Mark:
-        first, last = max(instant(start), since), min(instant(end) or until, until)
-        return Mark(round(100 * (first - since) / length, 3), round(100 * (last - first) / length, 3), cause, title)
+    # That of its timeline, if it has one.
+    anchor: str | None
+    gaps: list[Mark]
+    waits: list[Mark]
 
-    lanes: dict[tuple[str | None, str | None], list[Mark]] = {
-        (app.cluster, app.app_id): [] for app in report.apps[:_MOST_LANES]
-    }
-    for wait in (each for each in report.waits if each.start and (each.cluster, each.app_id) in lanes):
-        said = f"{clock(wait.start)}: {phrases.length(wait.seconds, wait.start_known)}, {wait.cause}, {wait.outcome}"
-        lanes[wait.cluster, wait.app_id].append(mark(wait.start, wait.end, wait.cause, said))
+
+def _lanes(report: WaitReport, rows: Rows, axis: Axis, with_timeline: Collection[AppKey]) -> dict[AppKey, Lane]:
+    gaps = cache(lambda *key: axis.gaps([each for each in report.gaps if (each.cluster, each.scheduler) == key]))
+    lanes: dict[AppKey, Lane] = {}
+    for wait in rows.waits:
+        app = wait.cluster, wait.app_id
+        if app not in lanes:
+            link = anchor(wait.cluster, wait.app_id or "", wait.scheduler) if app in with_timeline else None
+            lanes[app] = Lane(link, gaps(wait.cluster, wait.scheduler), [])
+        if wait.start:
+            # One that goes on ends where its own cluster's input does, which can be before the period's end.
+            start = max(instant(wait.start), axis.start)
+            end = instant(wait.end) or start + int((wait.seconds or 0) * SECOND)
+            said = (
+                f"{clock(wait.start)}: {phrases.length(wait.seconds, wait.start_known)}, {wait.cause}, {wait.outcome}"
+            )
+            lanes[app].waits.append(axis.mark(start, end, said, wait.cause))
+    return {(app.cluster, app.app_id): lanes[app.cluster, app.app_id] for app in rows.apps}
+
+
+def render_report_page(report: WaitReport, zone: tzinfo, with_hosts: bool = False) -> str:
+    axis = Axis(instant(report.since), instant(report.until))
+    rows, timelines = report_phrases.rows_of(report), report_phrases.timelines(report)
     return filled(
         "report.html",
         report=report,
-        live=False,
+        rows=rows,
+        words=report_phrases,
+        hosts=report.hosts if with_hosts else [],
+        live=None,
         named=partial(phrases.name_in, report.has_clusters),
         colour={each.cause: min(rank, _COLOURS) for rank, each in enumerate(report.causes)},
         calendar=_calendar(report, zone),
         worst=max((day.seconds for day in report.days), default=0),
-        lanes=lanes if since and until else {},
-        gaps=[
-            (gap.cluster, mark(gap.start, gap.end, "", f"No input for {phrases.gap_length(gap)}"))
-            for gap in report.gaps
-        ],
-        ticks=[clock(instant_at(since + length * n // (_MOST_TICKS - 1)).text)[5:16] for n in range(_MOST_TICKS)],
-        longest=sorted(report.waits, key=lambda each: -(each.seconds or 0)),
-        most=_MOST_ROWS,
+        lanes=_lanes(report, rows, axis, timelines),
+        timelines=timelines,
+        ticks=axis.ticks(_TICKS) if axis.start and axis.end else [],
     )

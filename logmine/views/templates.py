@@ -4,6 +4,7 @@ import base64
 import hashlib
 from functools import cache
 from importlib.resources import files
+from urllib.parse import quote
 
 import orjson
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -13,6 +14,19 @@ from logmine.model.time import clock
 from logmine.model.words import amount, counted, visible
 from logmine.schedulers.registry import SCHEDULERS
 from logmine.views import phrases
+
+# They make one script, in this order.
+_SCRIPTS = ("morph.js", "lists.js", "hosts.js", "page.js", "live.js")
+
+
+def anchor(cluster: str | None, name: str, scheduler: str) -> str:
+    """Return an app's anchor, which is the same in every page."""
+    suffix = "" if scheduler == next(iter(SCHEDULERS)) else f":{scheduler}"
+    return f"app:{quote(visible(cluster or ''), safe='')}:{quote(visible(name))}{suffix}"
+
+
+def _text_of(name: str) -> str:
+    return files("logmine.views").joinpath(name).read_text(encoding="utf-8")
 
 
 def _in_script(value: object) -> Markup:
@@ -29,9 +43,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         finalize=lambda value: visible(value) if type(value) is str else value,
     )
-    style, script = (
-        files("logmine.views").joinpath(name).read_text(encoding="utf-8") for name in ("page.css", "page.js")
-    )
+    style, script = _text_of("page.css"), "".join(map(_text_of, _SCRIPTS))
     environment.globals |= {
         "say": phrases,
         "schedulers": SCHEDULERS,

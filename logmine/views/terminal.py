@@ -16,11 +16,11 @@ from logmine.schedulers.registry import SCHEDULERS
 from logmine.views import phrases
 from logmine.views.widgets import (
     Unfolded,
-    as_text,
     caution_line,
     command_lines,
     doubt_lines,
     fix_lines,
+    height_of,
     host_groups,
     section,
     sentence,
@@ -59,7 +59,7 @@ def render(diagnosis: Diagnosis, in_detail: bool, verbose: bool = False) -> Rend
     footer = [Text(), *doubts, *(text(line, "dim") for line in notes)]
     parts: list[RenderableType] = [] if one_by_one else list(_overview(diagnosis, apps))
     for app in apps if one_by_one else ():
-        shown = _in_full(app, diagnosis) if verbose else _in_brief(app, diagnosis, _BRIEF_LINES - _height(footer))
+        shown = _in_full(app, diagnosis) if verbose else _in_brief(app, diagnosis, _BRIEF_LINES - height_of(footer))
         parts += [*([Text(), Text()] if parts else []), *shown]
     if diagnosis.queues and (verbose or not one_by_one):
         rows, has_clusters = [], diagnosis.has_clusters
@@ -73,12 +73,12 @@ def render(diagnosis: Diagnosis, in_detail: bool, verbose: bool = False) -> Rend
 def render_live(diagnosis: Diagnosis, in_detail: bool, verbose: bool) -> RenderableType:
     """Fit the diagnosis to a screen that is drawn again and again, and cannot scroll. The doubts come first."""
     lines = shutil.get_terminal_size().lines - 1
-    if len(diagnosis.apps) < lines and _height([whole := render(diagnosis, in_detail, verbose)]) <= lines:
+    if len(diagnosis.apps) < lines and height_of([whole := render(diagnosis, in_detail, verbose)]) <= lines:
         return whole
     head, signs = doubt_lines(diagnosis)[:_BRIEF_FIXES], phrases.signs_of_life(diagnosis)[:_BRIEF_FIXES]
     foot = [text(line, "dim") for line in (*signs, f"As of {clock(diagnosis.as_of)}.")]
-    lines -= _height([*head, *foot]) + 1
-    if len(diagnosis.apps) == 1 and _height(brief := _in_brief(diagnosis.apps[0], diagnosis, lines)) <= lines:
+    lines -= height_of([*head, *foot]) + 1
+    if len(diagnosis.apps) == 1 and height_of(brief := _in_brief(diagnosis.apps[0], diagnosis, lines)) <= lines:
         return Group(*head, *brief, Text(), *foot)
     rows = []
     for app in diagnosis.apps[: max(lines // 2, 1)]:
@@ -88,11 +88,6 @@ def render_live(diagnosis: Diagnosis, in_detail: bool, verbose: bool) -> Rendera
     rest = diagnosis.apps[len(rows) // 2 :]
     more = f"and {counted(len(rest), 'more app')}, of which {sum(app.is_stuck for app in rest):,} wait" if rest else ""
     return Group(*head, *rows, text(more, "dim"), *foot)
-
-
-def _height(parts: Iterable[RenderableType]) -> int:
-    width = shutil.get_terminal_size().columns
-    return sum(-(-len(line) // width) or 1 for line in as_text(Group(*parts)).splitlines())
 
 
 def _overview(diagnosis: Diagnosis, apps: list[AppDiagnosis]) -> Iterator[RenderableType]:
@@ -139,7 +134,7 @@ def _title(app: AppDiagnosis, diagnosis: Diagnosis, style: str) -> Text:
 
 def _heading(app: AppDiagnosis, diagnosis: Diagnosis) -> Iterator[RenderableType]:
     yield _title(app, diagnosis, _STATE_STYLES[app.state].removeprefix("bold "))
-    if needs := phrases.needs(app.needs, app.scheduler):
+    if needs := phrases.needs_of(app):
         yield text(f"needs {needs}", "dim")
     yield Text()
     yield text(app.verdict, "bold")
@@ -151,15 +146,15 @@ def _in_brief(app: AppDiagnosis, diagnosis: Diagnosis, lines: int) -> list[Rende
     if app.fixes:
         parts += section("Fixes, best first", *fix_lines(app.fixes[:1], as_of, terms, brief=True))
     notes: list[RenderableType] = []
-    lines -= _height(parts) + bool(app.notes)
+    lines -= height_of(parts) + bool(app.notes)
     for note in map(sentence, app.notes):
-        if (height := _height([note])) <= lines:
+        if (height := height_of([note])) <= lines:
             notes, lines = [*(notes or [Text()]), note], lines - height
     more_fixes = [
         list(fix_lines([fix], as_of, terms, n, brief=True)) for n, fix in enumerate(app.fixes[1:_BRIEF_FIXES], 2)
     ]
     for block in (*more_fixes, *map(list, _evidence(app))):
-        if (height := _height(block)) > lines:
+        if (height := height_of(block)) > lines:
             break
         parts, lines = parts + block, lines - height
     return parts + notes

@@ -132,3 +132,8 @@ def as_text(content: RenderableType, in_colour: bool = False) -> str:
     file = io.StringIO()
     Console(file=file, force_terminal=in_colour, width=shutil.get_terminal_size().columns).print(content, crop=False)
     return "".join(f"{line.rstrip()}\n" for line in file.getvalue().splitlines())
+
+
+def height_of(parts: Iterable[RenderableType]) -> int:
+    width = shutil.get_terminal_size().columns
+    return sum(-(-len(line) // width) or 1 for line in as_text(Group(*parts)).splitlines())

@@ -47,7 +47,7 @@ def test_the_apps_are_those_that_run_there_and_the_instances_those_that_must_mov
     assert (status, counts(apps)) == (3, {"/web": (3, 1)})
     assert [fix["changes"][0]["what"] for fix in apps["/web"]["fixes"]] == ["hosts"]
     assert (
-        "Nothing has to move from c"
+        "Yes: nothing has to move from c"
         in run("fit", "--without", "c", stdin=cluster(running("/web", 1, "a"))).stdout.decode()
     )
 

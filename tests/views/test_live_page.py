@@ -1,13 +1,18 @@
 """The page that `why --follow --listen` serves."""
 
 import re
+import signal
+import threading
 from datetime import UTC, datetime, timedelta
+from subprocess import DEVNULL
 
 import httpx
 import pytest
 from playwright.sync_api import expect
 
 from tests.helpers import listening, wait_until
+from tests.replies import offer, queue
+from tests.servers import serving
 from tests.simulator import Agent, App, Marathon, render
 from tests.views.test_page import rows
 
@@ -22,7 +27,13 @@ class Followed:
         self.marathon.deploy(App("/a", cpus=4.0))
         self.log = log
         self.go_on()
+        self._start = start
         self.process, self.url = listening(start, "why", "--follow", log)
+
+    def restart(self):
+        self.process.kill()
+        self.process.wait()
+        self.process = self._start("why", "--follow", self.log, "--listen", httpx.URL(self.url).port, stdout=DEVNULL)
 
     def go_on(self):
         self.marathon.run()
@@ -85,3 +96,108 @@ def test_a_silent_marathon_is_named_and_mesos_is_not_blamed(visit, start, tmp_pa
     page = visit(Followed(start, tmp_path / "log", minutes_ago=40).url, anchor="/")
     expect(page.locator("#doubts")).to_contain_text("Marathon has shown no sign of life since")
     assert "Short of resources" in page.inner_text(".verdict") and "Mesos" not in page.inner_text(".verdict")
+
+
+def selection(page):
+    return page.evaluate("String(getSelection())")
+
+
+def test_the_reader_of_the_only_app_stays_with_it_when_another_gets_stuck(visit, followed):
+    page = visit(followed.url, anchor="/")
+    expect(page.locator("h2")).to_have_text("/a")
+    followed.marathon.deploy(App("/b", cpus=5.0))
+    followed.go_on()
+    expect(page.locator(".back")).to_contain_text("2 wait")
+    expect(page.locator("h2")).to_have_text("/a")
+
+
+def test_a_selection_outlives_the_moving_of_its_row_and_the_ticking_of_its_time(page, followed):
+    for _ in range(2):
+        page.click(".group th:has-text('cpus')")
+    (cell := page.locator("td:text-is('n30')")).scroll_into_view_if_needed()
+    cell.select_text()
+    top = cell.bounding_box()["y"]
+    followed.marathon.agents[30].cpus = 1.605
+    followed.go_on()
+    expect(page.locator("tr", has=cell)).to_contain_text("1.605")
+    assert (selection(page), cell.bounding_box()["y"]) == ("n30", pytest.approx(top, abs=1))
+    page.locator("section .ticks").first.select_text()
+    selected, as_of = selection(page), page.inner_text("#as-of")
+    expect(page.locator("#as-of")).not_to_have_text(as_of, use_inner_text=True)
+    assert selection(page) == selected and selected.startswith("waiting")
+
+
+def test_place_selection_and_filter_outlive_a_restart(page, followed):
+    page.fill("#filter", "n")
+    (cell := page.locator("td:text-is('n70')")).scroll_into_view_if_needed()
+    cell.select_text()
+    top = cell.bounding_box()["y"]
+    # Its first answers then have no app.
+    followed.log.rename(away := followed.log.with_name("away"))
+    followed.restart()
+    expect(page.locator("#absent")).to_contain_text("no longer in logmine's answer")
+    away.rename(followed.log)
+    followed.go_on()
+    followed.restart()
+    expect(page.locator("section.app")).to_contain_text("180 rejections")
+    expect(page.locator("header .doubt:visible")).to_have_count(0)
+    assert (selection(page), page.input_value("#filter")) == ("n70", "n")
+    assert cell.bounding_box()["y"] == pytest.approx(top, abs=1)
+
+
+def test_an_app_that_was_placed_while_the_log_was_away_is_not_confirmed_to_wait(visit, followed):
+    followed.marathon.deploy(App("/b", cpus=5.0))
+    followed.go_on()
+    lost_at = f"{followed.marathon.now:%Y-%m-%d %H:%M:%S} UTC"
+    page = visit(followed.url, anchor="/#overview")
+    expect(states := page.locator(".state")).to_have_text(["waiting"] * 2)
+    followed.log.unlink()
+    expect(states).to_have_text([f"not confirmed since {lost_at}"] * 2)
+    followed.marathon.waiting[0].cpus = 0.5
+    followed.marathon.run()
+    followed.marathon.entries.clear()
+    followed.go_on()
+    expect(page.locator("tr", has_text="/b").locator(".state")).to_have_text("waiting")
+    expect(page.locator("tr", has_text="/a").locator(".state")).to_have_text(f"not confirmed since {lost_at}")
+
+
+def test_a_scheduler_that_hangs_shows_before_its_request_times_out(visit, start):
+    answers = threading.Event()
+    answers.set()
+    with serving(lambda *_: answers.wait(60) and (200, queue(offer("n1", "InsufficientCpus", cpus=1)))) as url:
+        _, own = listening(start, "why", "--follow", f"{url}/v2/queue", "--interval", 0.2)
+        expect((page := visit(own, anchor="/")).locator(".verdict")).to_have_class("verdict waiting")
+        answers.clear()
+        # The time-out has other words.
+        expect(page.locator("#doubts")).to_contain_text("it does not answer")
+        expect(page.locator("section.app")).to_contain_text("not confirmed since")
+        assert [httpx.get(f"{own}/{each}").status_code for each in ("healthz", "livez")] == [503, 200]
+        answers.set()
+        expect(page.locator(".verdict")).to_have_class("verdict waiting")
+
+
+def test_a_logmine_that_hangs_shows_before_the_pages_request_times_out(page, followed):
+    failed = []
+    page.on("requestfailed", failed.append)
+    followed.process.send_signal(signal.SIGSTOP)
+    expect(page.locator("#offline")).to_contain_text("out of date")
+    expect(page.locator("#offline")).to_be_visible()
+    assert failed == []
+    followed.process.send_signal(signal.SIGCONT)
+    expect(page.locator("#offline")).to_be_hidden()
+
+
+def test_any_line_of_the_scheduler_is_a_sign_of_life(page, followed):
+    def sign_after_a_request():
+        followed.marathon.now = datetime.now(UTC)
+        followed.marathon.request()
+        with followed.log.open("ab") as file:
+            file.write(render([followed.marathon.entries.pop()]))
+        written = f"{followed.marathon.now:%Y-%m-%d %H:%M:%S}"
+        return wait_until(
+            lambda: (at := re.search("Marathon: (.*) UTC", page.inner_text("#as-of"))[1]) >= written and at
+        )
+
+    # Only the first line of a minute gives an event, and three cannot each be in a new minute.
+    signs = [page.wait_for_timeout(1000) or sign_after_a_request() for _ in range(3)]
+    assert len(set(signs)) == 3

@@ -8,7 +8,6 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
-import logmine
 from logmine.model.needs import Shortfall
 from logmine.model.plans import Obstacle
 from logmine.model.terms import OFFER_TERMS
@@ -16,10 +15,10 @@ from logmine.views import phrases
 from tests.helpers import SAMPLES, run
 from tests.replies import HOSTILE, agent, dump, hostile_queue, offer, queue
 from tests.simulator.api import agent_list, saved
+from tests.simulator.api import queue as simulated_queue
 from tests.simulator.cluster import Agent, App
 from tests.simulator.envelopes import render
 from tests.simulator.marathon import Marathon
-from tests.simulator.month import Month
 
 STUCK = (SAMPLES / "stuck-app.log").read_bytes()
 ADDRESSES = "|".join(f"10.200.130.{number}" for number in range(100, 112))
@@ -248,7 +247,12 @@ def test_the_page_of_capacity_opens_on_it_with_all_that_the_terminal_says(visit,
     said = page.inner_text("#capacity")
     assert "rack r2" in said and "with no cpus left (busy)" in said and "absent.json" in page.inner_text("header")
     host = page.locator(".rooms > div", has_text="a129")
-    assert host.inner_text().split("\n") == ["a129", "cpus: 1 of 4 used", "mem: 4096 of 8192 MiB used"]
+    assert host.inner_text().split("\n") == [
+        "a129",
+        "rack r1",
+        "cpus: 25% used, 1 of 4",
+        "mem: 50% used, 4096 of 8192 MiB",
+    ]
     assert [bar.get_attribute("style") for bar in host.locator("i").all()] == ["--used:25%", "--used:50%"]
 
 
@@ -256,16 +260,54 @@ def test_a_fix_comes_with_its_command(visit):
     assert "curl" in visit(TWO_APPS, anchor="#app::/a").locator(".fixes pre").first.inner_text()
 
 
-def test_the_page_of_a_report_charts_days_causes_waits_and_gaps(visit):
-    simulated = Month("1.9.109", days=6)
-    entries = [each for each in simulated.marathon.entries if each.time.day != 3]
-    found = logmine.report(log := render(entries), timezone="UTC")
-    page = visit(log, command="report")
-    days = page.locator(".days > div")
-    assert days.count() == 6 and days.nth(2).get_attribute("class") == "gap"
-    heights = [sum(bar.bounding_box()["height"] for bar in day.locator("i").all()) for day in days.all()]
-    seconds = [{each.date: each.seconds for each in found.days}.get(f"2016-05-0{n}", 0) for n in range(1, 7)]
-    assert [each / max(heights) for each in heights] == pytest.approx([s / max(seconds) for s in seconds], abs=0.02)
-    assert page.locator(".lane i:not(.gap)").count() == len(found.waits) > 5
-    page.fill("#filter", found.apps[0].app_id)
-    assert page.locator("#waits tbody tr:visible").count() == found.apps[0].waits
+def test_one_host_shows_its_own_figures_in_view_and_a_printed_page_says_that_it_is_filtered(visit, tmp_path):
+    page = visit(TWO_APPS, viewport={"width": 700, "height": 300})
+    page.fill("#filter", "node27")
+    assert page.inner_text("#apps .found") == "node27: cpus: needs 4, has 2.7"
+    page.click("#apps a:visible")
+    expect(page.locator("td:text-is('node27')")).to_be_in_viewport()
+    assert page.inner_text("summary:visible") == "1 of 30 hosts cpus: needs 4, has 2.7"
+    assert "Filtered by “node27”: 1 of 33 rows" in in_print(page, tmp_path)[0]
+    page.fill("#filter", "")
+    assert "Filtered" not in in_print(page, tmp_path)[0]
+
+
+def test_unnamed_rejections_that_read_alike_have_an_anchor_each(visit):
+    marathon = Marathon("1.6.590", [Agent("n1", cpus=1.0)])
+    marathon.waiting += [App("/a", cpus=2.0001), App("/b", cpus=2.0002)]
+    marathon.run(2)
+    page = visit(render(marathon.entries))
+    names = page.locator("#apps a")
+    assert names.all_inner_texts() == ["unnamed (2 cpus, 512 MiB mem)"] * 2
+    links = [each.get_attribute("href") for each in names.all()]
+    assert len(set(links)) == 2
+    names.nth(1).click()
+    expect(page.locator("section")).to_have_id(links[1][1:])
+
+
+def test_choosing_an_app_changes_no_figure_of_the_room(visit):
+    data = saved({"queue": FIRST + SECOND}, agents(3, used=(3, 0)))
+    rooms = [visit(data, *flags, anchor="#capacity").inner_text("#capacity") for flags in ((), ("--app", "/a"))]
+    assert rooms[0] == rooms[1] and "2 instances of 2 apps" in rooms[0]
+
+
+def test_a_bar_is_the_share_in_use_so_there_is_none_where_totals_are_unknown(visit):
+    page = visit(TWO_APPS, anchor="#capacity")
+    assert page.locator(".meter").count() == 0
+    assert "cpus: 2.7 offered" in page.locator(".rooms > div", has_text="node27").inner_text()
+
+
+def test_a_type_of_disk_is_explained(visit):
+    marathon = Marathon("1.9.109", [Agent("n1", disks=[["mount", "/mnt/a", 100.0]])])
+    marathon.deploy(App("/db", volumes=(("mount", 500.0),)))
+    said = visit(saved(simulated_queue(marathon))).inner_text("section.app")
+    assert "a volume of 500 MiB on a MOUNT disk" in said and "separate disk that one volume takes whole" in said
+
+
+def test_hosts_are_found_by_their_zone_and_rack(visit):
+    listed = agents(3, used=(1, 0), attributes={"rack": "r1", "zone": "east"})
+    listed["slaves"].append(agent("far", used=(3, 0), attributes={"rack": "r2", "zone": "west"}))
+    page = visit(saved(listed), command="capacity")
+    page.fill("#filter", "zone west")
+    assert page.inner_text(".rooms").split("\n")[:3] == ["far", "zone west, rack r2", "cpus: 75% used, 3 of 4"]
+    assert page.inner_text("#count") == "1 of 4"

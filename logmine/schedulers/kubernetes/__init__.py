@@ -58,6 +58,7 @@ class Kubernetes(Scheduler):
     shows_hosts, shows_waits = "kubectl get nodes,pods -A -o json", "Kubernetes' pods"
     terms = TERMS
     scheme = "kube"
+    group_word = "namespace"
     log_markers = ("nable to schedule ", "bound ", "reason")
     lists_healthy_apps = True
     long_command = r"kubectl get \S{40,} -A -o json(?:.* \| logmine why)?"
@@ -105,10 +106,18 @@ class Kubernetes(Scheduler):
 
         return read_cluster(name, report, follow)
 
+    def live_name(self, typed: str) -> str:
+        from logmine.schedulers.kubernetes.read.cluster import target_of
+
+        return f"{self.scheme}://{target_of(typed).context}"
+
     def own_namespace(self, name: str) -> str | None:
         from logmine.schedulers.kubernetes.read.cluster import target_of
 
         return target_of(name).namespace
+
+    def group_of(self, app_id: str) -> str:
+        return app_id.partition("/")[0]
 
     def new_state(self, retention: "Retention") -> "SchedulerState":
         from logmine.schedulers.kubernetes.why.state import KubernetesState

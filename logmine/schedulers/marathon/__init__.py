@@ -51,6 +51,9 @@ class Marathon(Scheduler):
 
         return read_marathon(document, source, reader_state, report)
 
+    def group_of(self, app_id: str) -> str:
+        return app_id.rpartition("/")[0] or "/"
+
     def new_state(self, retention: "Retention") -> "SchedulerState":
         if retention.waits is None:
             from logmine.schedulers.marathon.why.history import MarathonHistoryState

@@ -32,6 +32,7 @@ _PAGE = 500
 _WATCH_SECONDS = 240
 _RETRY_SECONDS = 2.0
 _LIST_SECONDS = 60
+_PROBE_SECONDS, _PROBE_PATIENCE_SECONDS = 3.0, 5.0
 # Without these, a pod may wait unseen, or room may seem free that is not.
 _ESSENTIAL = ("Pod",)
 _ROLE = "docs/kubernetes.md has the role to grant"
@@ -46,6 +47,7 @@ class WatchUpdate(NamedTuple):
     """What a watcher has found."""
 
     # `list`, `own list` (of one namespace), `changed`, `deleted`, `forbidden`, `absent`, `failed` or `no login`.
+    # `back` says that a server which has failed answers again.
     what: str
     kind: str
     objects: Sequence[tuple[KubeObject, Any]] = ()
@@ -140,6 +142,23 @@ class _Watcher(threading.Thread):
                 return
 
 
+def _probe(api: ApiServer, updates: "queue.Queue[WatchUpdate]") -> None:
+    """Ask the server again and again whether it is there. A watch on one that hangs would only seem quiet."""
+    has_failed = False
+    while not api.stopped.wait(_PROBE_SECONDS):
+        try:
+            # A refusal is an answer too.
+            with suppress(ApiError, LoginError), api.get("/version", {}, _PROBE_PATIENCE_SECONDS):
+                pass
+        except InputError as error:
+            has_failed = True
+            updates.put(WatchUpdate("failed", "", error=str(error)))
+            continue
+        if has_failed:
+            has_failed = False
+            updates.put(WatchUpdate("back", ""))
+
+
 def _changes(reply: httpx.Response) -> Iterator[_Change]:
     rest = b""
     for data in reply.iter_bytes():
@@ -231,27 +250,30 @@ def read_cluster(typed: str, report: RunReport, follow: bool) -> InputItems:
     report.health[name] = report.health.pop(typed, Health())
     updates: queue.Queue[WatchUpdate] = queue.Queue(10_000)
     watchers = [_Watcher(kind, api, target.namespace, follow, updates, Source(name), report) for kind in LISTED]
+    prober = threading.Thread(target=_probe, args=(api, updates), daemon=True)
     try:
         for watcher in watchers:
             watcher.start()
+        if follow:
+            prober.start()
         yield from _polls(updates, name, report, follow)
     except InputError:
         # The caller notes the failure under the name that it knows.
         report.health[typed] = report.health.pop(name, Health())
         raise
     finally:
-        _stop(watchers, api)
+        _stop(watchers, prober, api)
 
 
-def _stop(watchers: list[_Watcher], api: ApiServer) -> None:
+def _stop(watchers: list[_Watcher], prober: threading.Thread, api: ApiServer) -> None:
     api.stopped.set()
     # Python cannot exit cleanly while a thread sets up TLS. One that waits in a watch does no harm.
     deadline = time.monotonic() + _RETRY_SECONDS
-    for watcher in watchers:
-        if watcher.is_alive() and not watcher.is_watching:
-            watcher.join(max(deadline - time.monotonic(), 0))
+    for thread in (prober, *(each for each in watchers if not each.is_watching)):
+        if thread.is_alive():
+            thread.join(max(deadline - time.monotonic(), 0))
     # A socket must not be closed under the thread that reads it.
-    if not any(watcher.is_alive() for watcher in watchers):
+    if not any(thread.is_alive() for thread in (prober, *watchers)):
         api.close()
 
 
@@ -266,6 +288,8 @@ def _polls(updates: "queue.Queue[WatchUpdate]", name: str, report: RunReport, fo
         for each in arrived:
             if each.what in ("failed", "no login"):
                 failing[each.kind] = each
+            elif each.what == "back":
+                failing.pop(each.kind, None)
             else:
                 failing.pop(each.kind, None)
                 unheard.discard(each.kind)

@@ -273,6 +273,7 @@ class KubernetesState(SchedulerState):
             fixed="no controller makes this pod anew" if kind_of(name) == "pod" else None,
             is_local=kind_of(name) in _BOUND_TO_A_NODE or all(each.manifest.terminating for _, each in pods),
             protected=why_not_evicted(pod, self._inventory.objects),
+            remedy="create it anew on another node, and drain with --force, which deletes it",
         )
 
     def _running_app(self, pod: RunningPod, alike: list[tuple[str, RunningPod]], in_all: int) -> PodApp:

@@ -101,6 +101,7 @@ class DiagnosisBuilder:
             seconds_since_last_offer=span_between(obstacles.last_offer_at, now),
             rejections=refusals.count,
             needs=obstacles.needs,
+            volumes=getattr(self.request.app, "volumes", ()),
             fixes=fixes if detail.in_full else fixes[:1],
             blockers=[
                 Blocker(each, blocked[each], counts.by_reason[each]) for each in reason.in_order(counts.by_reason)

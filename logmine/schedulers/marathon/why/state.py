@@ -58,6 +58,7 @@ _BACKOFF_SECONDS = 3_600
 _KEPT_LISTINGS = 200
 # Two ids that are so much alike may be one, misspelt.
 _ALIKE = 0.85
+_WIPE = "save its data, and kill its instance with wipe=true, which deletes the volume"
 _MESOS = "add the Mesos master's /master/slaves"
 _ADVICE = {
     reason.CONSTRAINT: f"{_MESOS}, /v2/apps?embed=apps.tasks, and for GROUP_BY --set release=",
@@ -226,7 +227,9 @@ class MarathonState(SchedulerState):
         for name, definition in self.definitions.items():
             if on := Counter(task.hostname for task in definition.tasks or ()):
                 fixed = "its persistent volume is there" if definition.policies.volumes else None
-                yield RunningWorkload(name, partial(placed, definition, on), definition.needs.amounts(), on, fixed)
+                yield RunningWorkload(
+                    name, partial(placed, definition, on), definition.needs.amounts(), on, fixed, remedy=_WIPE
+                )
 
     def fix(self, candidate: FixCandidate, app: App) -> Fix:
         return marathon_fix(candidate, app)

@@ -1,0 +1,113 @@
+"""When an alert fires and when it resolves, on a clock that the test moves."""
+
+import io
+from datetime import timedelta
+
+import pytest
+
+import logmine
+from logmine.answers.clusters import LIVE, Clusters, Present
+from logmine.answers.why import diagnose_each
+from logmine.cluster.state import Detail
+from logmine.model.filters import Filter
+from logmine.model.time import SECOND, instant_at
+from logmine.run_report import RunReport
+from logmine.service.alerting import Alerter, AlertSettings
+from tests.simulator import Agent, App, Marathon, render
+
+
+class Recorder:
+    """Stands for an Alertmanager."""
+
+    def __init__(self):
+        self.alerts = {}
+
+    def send(self, alerts):
+        self.alerts |= {alert.key: alert for alert in alerts}
+
+    def earlier_alerts(self):
+        return [each for each in self.alerts.values() if not each.resolved_at]
+
+
+class Watched:
+    def __init__(self, release="1.9.109", wanted=Filter()):  # noqa: B008
+        self.marathon, self._wanted, self._recorder = Marathon(release, [Agent("n1", cpus=3.0)]), wanted, Recorder()
+        self.restart()
+        self.marathon.start()
+        self.app = App("/a", cpus=4.0)
+        self.marathon.deploy(self.app)
+        self.marathon.run(11, pause=60)
+
+    def restart(self):
+        """The next run reads only what is logged from now on."""
+        self._log = b""
+        self.marathon.entries.clear()
+        self._alerter = Alerter(AlertSettings(600, "prod", self._wanted), RunReport(), [self._recorder])
+
+    def firing(self, silent_for=0, is_followed=True):
+        self._log += render(self.marathon.entries)
+        self.marathon.entries.clear()
+        clusters = Clusters(retention=LIVE)
+        clusters.add(logmine.parse(io.BytesIO(self._log), types="all", timezone="UTC"))
+        now = instant_at(int((self.marathon.now + timedelta(seconds=silent_for)).timestamp()) * SECOND)
+        present = Present(now, is_followed=is_followed)
+        self._alerter.update(diagnose_each(clusters, present, Detail()), clusters, present)
+        return {each.labels.get("app", "blind") for each in self._recorder.earlier_alerts()}
+
+
+def test_nothing_fires_while_old_input_is_read():
+    watched = Watched()
+    assert (watched.firing(is_followed=False), watched.firing()) == (set(), {"/a"})
+
+
+def test_a_silent_scheduler_is_blindness_and_resolves_nothing():
+    watched = Watched()
+    assert [watched.firing(silent_for=seconds) for seconds in (0, 700, 86_400)] == [{"/a"}, *[{"/a", "blind"}] * 2]
+    # After the gap, the wait is a new one, and short.
+    watched.marathon.wait(86_400)
+    watched.marathon.run()
+    assert watched.firing() == {"/a"}
+
+
+def test_a_wait_that_a_filter_no_longer_shows_is_not_over():
+    watched = Watched(wanted=Filter(reasons=("InsufficientCpus",)))
+    assert watched.firing() == {"/a"}
+    watched.restart()
+    watched.app.cpus, watched.app.mem = 1.0, 10**6
+    watched.marathon.run(70, pause=60)
+    assert watched.firing() == {"/a"}
+
+
+def test_a_change_of_leader_resolves_nothing():
+    watched = Watched()
+    watched.firing()
+    watched.marathon.lose_leadership()
+    watched.marathon.idle(1_800)
+    assert watched.firing() == {"/a"}
+
+
+def test_a_stopped_app_resolves():
+    watched = Watched()
+    watched.firing()
+    watched.marathon.stop(watched.app)
+    assert watched.firing() == set()
+
+
+@pytest.mark.parametrize(("minutes", "firing"), [(30, {"/a"}), (65, set())])
+def test_a_log_that_never_mentions_the_app_must_show_an_hour_of_work(minutes, firing):
+    watched = Watched(wanted=Filter(apps=("/a",)))
+    watched.firing()
+    watched.marathon.stop(watched.app)
+    watched.restart()
+    watched.marathon.deploy(App("/other", cpus=9.0))
+    watched.marathon.run(minutes, pause=60)
+    assert watched.firing() == firing
+
+
+def test_rejections_that_name_no_app_alert_only_if_their_apps_do_not():
+    watched = Watched("1.6.590")
+    assert watched.firing() == {"/a"}
+    watched = Watched("1.6.590")
+    watched.restart()
+    watched.marathon.run(12, pause=60)
+    assert watched.firing() == {"unnamed (4 cpus, 512 MiB mem)"}
