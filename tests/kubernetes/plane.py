@@ -126,6 +126,9 @@ class Plane:
         with suppress(httpx.TransportError):
             return self.api.get("/readyz").is_success
 
+    def signal(self, name, number):
+        self._processes[name].send_signal(number)
+
     def end(self, name):
         self._processes[name].kill()
         self._processes.pop(name).wait()
