@@ -4,6 +4,7 @@ import doctest
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -14,12 +15,15 @@ import httpx
 import msgspec
 import pytest
 
+import logmine
 from logmine.model.diagnosis import Diagnosis
 from logmine.model.events import json_schema
 from logmine.model.plans import Fit, Headroom
 from logmine.model.pods import Manifest
 from logmine.model.reasons import CATEGORY
+from logmine.model.time import instant
 from logmine.model.waits import WaitReport
+from logmine.service.alerts import stuck_alert
 from tests.brokers import free_port, read_topic
 from tests.helpers import ROOT, SAMPLES, json_lines, run, wait_until
 from tests.servers import serving
@@ -174,3 +178,22 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall("^#+ (.*)", text_of(target), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], link
+
+
+def test_the_incident_starts_from_the_alert_that_is_sent():
+    [app] = logmine.explain(logmine.parse(SAMPLES / "stuck-app.log", types="all", timezone="UTC")).apps
+    app.cluster = "production"
+    sent = stuck_alert(app, "production", "https://logmine.example/", instant(app.last_seen)).annotations
+    [shown] = blocks("docs/incident.md", "text")
+    pattern = ".*".join(re.escape(" ".join(part.split())) for part in shown.split("…"))
+    assert re.fullmatch(pattern, " ".join(f"{sent['summary']} {sent['description']}".split()))
+
+
+@pytest.mark.skipif(not shutil.which("amtool"), reason="needs Debian's prometheus-alertmanager package")
+@pytest.mark.parametrize(("group", "receiver"), [("/shop", "shop"), ("/shop/eu", "shop"), ("/shopping", "platform")])
+def test_alertmanager_routes_by_the_manuals_configuration(group, receiver, tmp_path):
+    (config := tmp_path / "config.yml").write_text(*blocks("docs/alerts.md", "yaml"))
+    routed = subprocess.check_output(
+        ["amtool", "config", "routes", "test", f"--config.file={config}", f"group={group}"]
+    )
+    assert routed.decode().strip() == receiver
