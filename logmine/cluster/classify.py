@@ -12,7 +12,7 @@ from logmine.model.events import Counters, Rejection
 from logmine.model.hosts import Host
 from logmine.placement.app import App, NodeFailure
 from logmine.placement.matcher import quota_room
-from logmine.placement.resources import has_devices
+from logmine.placement.resources import devices_of, has_devices
 
 # A declined offer stays away for 120 s by default, so a shorter time without offers is normal.
 LONGEST_WITHOUT_OFFERS = 300
@@ -223,7 +223,7 @@ def _lack_of_resources(evidence: Evidence, app: App, short: list[NodeFailure]) -
         return WaitCause.VOLUME
     if all(reason.CONSTRAINT in each.reasons for each in short):
         return WaitCause.RESOURCES_AND_CONSTRAINT
-    if not app.terms.has_offers and not all(has_devices(host, needs) for host in hosts):
+    if not app.terms.has_offers and devices_of(needs) and not all(has_devices(host, needs) for host in hosts):
         # What the nodes without its devices have free says nothing of how full the cluster is for it.
         return WaitCause.RESOURCES
     active = [host for host in hosts if reason.INACTIVE not in host.hard_failures]

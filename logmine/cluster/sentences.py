@@ -60,7 +60,7 @@ def _hosts(finding: Finding, evidence: Evidence, terms: Terms) -> str:
         clauses.insert(0, _size(evidence.app, evidence, terms))
     elif finding.cause is WaitCause.VOLUME and evidence.unmet_volumes:
         clauses.insert(0, f"no {terms.host} with room has the disks for {evidence.unmet_volumes}")
-    return "; ".join(clauses)
+    return "; ".join(filter(None, clauses))
 
 
 def _clause(app: App, group: HostGroup, terms: Terms) -> str:
@@ -80,8 +80,9 @@ def _size(app: App, evidence: Evidence, terms: Terms) -> str:
     needs = {name: need for name, need in app.amounts.items() if need}
     largest = {name: max((size.get(name, 0.0) for size in sizes), default=0.0) for name in needs}
     if over := [name for name, need in needs.items() if need > largest[name]]:
-        if not any(largest[name] for name in over):
-            return f"none has any {listed([terms.quantity(name, 0).split()[-1] for name in over], word='or')}"
+        if not (terms.has_offers or any(largest[name] for name in over)):
+            # The clause about the hosts says that they have none.
+            return ""
         return f"the largest has {listed([terms.quantity(name, largest[name]) for name in over])}"
     amounts = [terms.quantity(name, need) for name, need in needs.items() if name != "pods"]
     return f"none has {listed(amounts)} together"

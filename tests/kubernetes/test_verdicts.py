@@ -88,3 +88,8 @@ def test_a_spread_that_honours_taints_leaves_out_a_zone_that_is_down(policy, pla
 def test_a_count_of_nodes_that_cannot_allocate_a_claim_is_a_sentence():
     stuck = pending(spec_of(), "0/3 nodes are available: 3 cannot allocate all claims.")
     assert "says that 3 nodes cannot allocate all claims" in why(*PLAIN, stuck).verdict
+
+
+def test_a_device_that_no_node_has_is_named_once():
+    verdict = why(*PLAIN, pending(with_device("1", "amd.com/gpu"))).verdict
+    assert verdict == "It is too big for any node, even an empty one: n0, n1 and n2 have no amd.com/gpu."

@@ -36,6 +36,8 @@ LISTED = {
     "Event": Kind(_CORE, "events", "events"),
 }
 WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "ReplicationController", "Job", "CronJob")
+# The pods of these kinds of app belong to their node, and do not move.
+BOUND_TO_A_NODE = ("daemonset", "node")
 # These are read where the input has them, and are not asked for.
 _UNLISTED = ("ReplicationController", "HorizontalPodAutoscaler")
 _LAST = ("Pod", "Event")

@@ -8,7 +8,7 @@ from logmine.model.filters import Filter
 from logmine.model.time import Instant, instant, span_between
 from logmine.model.words import listed
 from logmine.schedulers.kubernetes.health import DOWN
-from logmine.schedulers.kubernetes.kinds import WORKLOADS
+from logmine.schedulers.kubernetes.kinds import BOUND_TO_A_NODE, WORKLOADS
 from logmine.schedulers.kubernetes.read.specs import app_named
 from logmine.schedulers.kubernetes.why.controllers import controlled_apps, controller_of
 from logmine.schedulers.kubernetes.why.inventory import Inventory
@@ -127,7 +127,7 @@ def doubts(
     stranded = [
         name
         for name in placed
-        if kind_of(name) not in ("daemonset", "node") and any(host in down for host, _ in own_pods(name, nodes))
+        if kind_of(name) not in BOUND_TO_A_NODE and any(host in down for host, _ in own_pods(name, nodes))
     ]
     if stranded:
         yield f"{_has(stranded)} pods on a node that is down ({listed(sorted(filter(None, down)), 3)})"

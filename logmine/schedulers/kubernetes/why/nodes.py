@@ -15,6 +15,8 @@ from logmine.placement.growth import common_hosts
 from logmine.placement.matcher import Matcher
 from logmine.placement.resources import devices_of
 from logmine.schedulers.kubernetes.app import Surroundings
+from logmine.schedulers.kubernetes.filters.base import parts_of
+from logmine.schedulers.kubernetes.kinds import BOUND_TO_A_NODE
 from logmine.schedulers.kubernetes.objects import ClusterObjects
 from logmine.schedulers.kubernetes.selectors import Pods, widest
 from logmine.schedulers.shared.filters import CORDON
@@ -93,6 +95,12 @@ class Nodes:
         }.values()
         terms = ((term, pod) for pod in pods for term in pod.manifest.spec.anti_affinity)
         return list({(term.topology_key, widest(term, pod.namespace)) for term, pod in terms})
+
+    @cached_property
+    def movable_namespaces(self) -> set[str]:
+        """The namespaces of the pods that a drain of some node would evict."""
+        pods = (pod for host in self.hosts for own in host.room.pods.values() for pod in own)
+        return {pod.namespace for pod in pods if parts_of(pod.app)[1] not in BOUND_TO_A_NODE}
 
     @cached_property
     def _claim_users(self) -> dict[str, dict[str, frozenset[str]]]:

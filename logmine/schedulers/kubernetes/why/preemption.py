@@ -7,13 +7,15 @@ from logmine.model.diagnosis import Change, Fix
 from logmine.model.hosts import Host, NodeResources
 from logmine.model.pods import RunningPod
 from logmine.model.words import counted, listed
+from logmine.placement.failures import NodeFailure
 from logmine.placement.matcher import Matcher
 from logmine.placement.placements import Placement
 from logmine.placement.resources import devices_of, has_devices
 from logmine.schedulers.kubernetes.app import PodApp
 from logmine.schedulers.kubernetes.filters.base import parts_of
+from logmine.schedulers.kubernetes.kinds import BOUND_TO_A_NODE
 
-_MOST_NODES_TRIED = 20
+_MOST_NODES_TRIED = 3
 
 
 def _priority(pod: RunningPod) -> int:
@@ -76,18 +78,27 @@ def by_preempting(app: PodApp, matcher: Matcher, placed: int) -> tuple[Placement
 def _in_the_way(app: PodApp, host: Host) -> list[RunningPod]:
     """Return the pods that must leave a node for one of the app's. Those that use a device are spared first."""
     pods = [pod for each in host.room.pods.values() for pod in each if pod.name and pod.app != app.name]
-    movable = [pod for pod in pods if parts_of(pod.app)[1] not in ("daemonset", "node")]
+    movable = [pod for pod in pods if parts_of(pod.app)[1] not in BOUND_TO_A_NODE]
     movable.sort(key=lambda pod: (not devices_of(pod.amounts), -_priority(pod), pod.amounts.get("cpus", 0)))
     emptied = replace(host, room=_without(host.room, movable))
     return _victims(app, emptied, movable, 1)
+
+
+def _distance(failure: NodeFailure) -> tuple[bool, float]:
+    """Return a key that puts first the nodes whose devices are free, and then those that lack least."""
+    lacking = {each.resource: 1 - (each.offered or 0) / (each.needed or 1) for each in failure.short}
+    return bool(devices_of(lacking)), sum(lacking.values())
 
 
 def free_room_fix(app: PodApp, matcher: Matcher) -> Fix | None:
     """Return the fix that makes room on a node with the app's devices, since no other node can stand in for it."""
     if not devices_of(app.amounts) or app.is_per_host:
         return None
-    short = [at for at, each in enumerate(matcher.failures(app)) if each.short and not each.rules]
-    tried = [at for at in short if has_devices(matcher.hosts[at], app.amounts)][:_MOST_NODES_TRIED]
+    failures = matcher.failures(app)
+    short = [at for at, each in enumerate(failures) if each.short and not each.rules]
+    usable = [at for at in short if not matcher.hosts[at].hard_failures]
+    equipped = [at for at in usable if has_devices(matcher.hosts[at], app.amounts)]
+    tried = sorted(equipped, key=lambda at: _distance(failures[at]))[:_MOST_NODES_TRIED]
     options = [(at, pods) for at in tried if (pods := _in_the_way(app, matcher.hosts[at]))]
     options.sort(key=lambda option: (sum(bool(devices_of(pod.amounts)) for pod in option[1]), len(option[1])))
     now = matcher.place(app).total if options else 0

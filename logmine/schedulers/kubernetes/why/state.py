@@ -25,7 +25,7 @@ from logmine.placement.moves import RunningWorkload
 from logmine.placement.placements import Placement
 from logmine.placement.search import FixCandidate
 from logmine.schedulers.kubernetes.app import PodApp
-from logmine.schedulers.kubernetes.kinds import DUMP_COMMAND, LISTED
+from logmine.schedulers.kubernetes.kinds import BOUND_TO_A_NODE, DUMP_COMMAND, LISTED
 from logmine.schedulers.kubernetes.read.specs import needs_of
 from logmine.schedulers.kubernetes.selectors import pinned_nodes
 from logmine.schedulers.kubernetes.terms import TERMS
@@ -49,7 +49,7 @@ from logmine.schedulers.kubernetes.why.unstarted import (
     job_failure,
     unstarted,
 )
-from logmine.schedulers.kubernetes.why.workloads import kind_of, namespace_of, own_pods, running_app, with_quotas
+from logmine.schedulers.kubernetes.why.workloads import kind_of, own_pods, running_app, with_quotas
 from logmine.schedulers.shared.pods import PendingPods, recency
 from logmine.schedulers.shared.state import PlacementRequest, SchedulerState, Settings
 
@@ -67,7 +67,6 @@ _NEEDED_FOR_A_DRAIN = {
     "LimitRange": reason.ADMISSION,
     "ResourceQuota": reason.ADMISSION,
 }
-_BOUND_TO_A_NODE = ("daemonset", "node")
 
 
 class KubernetesState(SchedulerState):
@@ -271,7 +270,7 @@ class KubernetesState(SchedulerState):
             pod.amounts,
             Counter(host for host, _ in pods),
             fixed="no controller makes this pod anew" if kind_of(name) == "pod" else None,
-            is_local=kind_of(name) in _BOUND_TO_A_NODE or all(each.manifest.terminating for _, each in pods),
+            is_local=kind_of(name) in BOUND_TO_A_NODE or all(each.manifest.terminating for _, each in pods),
             protected=why_not_evicted(pod, self._inventory.objects),
             remedy="create it anew on another node, and drain with --force, which deletes it",
         )
@@ -287,13 +286,7 @@ class KubernetesState(SchedulerState):
         return with_quotas(app, [each.manifest for _, each in alike], ())
 
     def unchecked_in_a_drain(self) -> set[str]:
-        nodes = self.nodes
-        names = {host.name for host in nodes.hosts}
-        namespaces = {
-            namespace_of(app)
-            for app, pods in nodes.pods_of.items()
-            if kind_of(app) not in _BOUND_TO_A_NODE and any(host in names for host, _ in pods)
-        }
+        namespaces = self.nodes.movable_namespaces
         return {
             doubt
             for kind, doubt in _NEEDED_FOR_A_DRAIN.items()
