@@ -132,8 +132,7 @@ class Trial:
         refusals = list(filter(None, map(self._cluster.apply, case.manifest)))
         refusals += filter(None, map(self._cluster.run_cron_job, of_kind(case.manifest, "CronJob")))
         objects, wrong = self._outcome(before, refusals)
-        # No dump shows secrets or a node's free addresses, so only `why` can know that they are missing.
-        if {"missing-secret", "no-network"}.intersection(case.tags):
+        if case.cannot_start:
             return objects
         left_out = self._leave_out(question, before) if wrong else {}
         if wrong and 0 in (status, *left_out.values()):
@@ -179,7 +178,8 @@ class Trial:
                 self._judge_forecast(app, objects)
                 return
             for fix in app["fixes"]:
-                if fix["command"] and not fix["unchecked"] and app["app_id"] in sticks:
+                is_unforeseen = self.case.cannot_start and app["app_id"] == truth.app_id(self.case.workload)
+                if fix["command"] and not fix["unchecked"] and app["app_id"] in sticks and not is_unforeseen:
                     self._judge_fix(app["app_id"], fix, objects)
                     return
 

@@ -189,3 +189,26 @@ def test_a_fix_sets_what_a_quota_insists_on(spec, hard, resources, raised):
 def test_fit_names_the_quota_that_stops_the_next_pod():
     [app] = logmine.fit(listed(*NODES, quota({"cpu": "2"})), definition=deployment(spec_of(), 3), complete=True).apps
     assert app.notes == ["For one more, the ResourceQuota default/team leaves too little cpu (needs 1, 2 of 2 in use)."]
+
+
+def daemons(*nodes):
+    return [running(f"web-{name}", name, owner=("DaemonSet", "web")) for name in nodes]
+
+
+def test_a_daemons_rollout_puts_no_second_pod_on_a_node_in_place_of_a_full_one():
+    [app] = fit(deployment(spec_of("600m"), kind="DaemonSet"), *NODES, ready("n3", "500m"), *daemons("n1", "n2")).apps
+    assert ([each.instances for each in app.hosts], app.instances) == ([1, 1], 3)
+
+
+@pytest.mark.parametrize(("most", "places"), [("3", 2), ("2", 0)])
+def test_a_daemons_surge_needs_a_quota_with_room_for_one_more_pod(most, places):
+    manifest = deployment(spec_of("2"), kind="DaemonSet", updateStrategy={"rollingUpdate": {"maxSurge": 1}})
+    assert fit(manifest, *NODES, *daemons("n1", "n2"), quota({"pods": most}, {"pods": "2"})).apps[0].places == places
+
+
+def test_a_pending_pod_of_the_present_template_stands_for_the_workload_though_an_old_one_is_newer():
+    old, new = pending(spec_of("9"), name="web-old"), pending(spec_of("5"), name="web-new")
+    old["metadata"]["creationTimestamp"] = NOW
+    new["metadata"]["labels"]["pod-template-hash"] = "6f6d7c8b9"
+    new["metadata"]["ownerReferences"][0]["name"] = "web-6f6d7c8b9"
+    assert why(*NODES, old, new, stored(spec_of("5"))).needs.cpus == 5

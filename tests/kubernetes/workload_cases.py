@@ -80,6 +80,11 @@ class Case:
             self.manifest.append(self.workload)
         self.names_namespace = not self._draws("no-namespace", 0.3)
 
+    @property
+    def cannot_start(self):
+        """No dump shows secrets or free addresses, so their lack is known only once a new pod has a node."""
+        return "missing-secret" in self.tags or "no-network" in self.tags
+
     def choose(self, options):
         return self._rng.choice(options)
 

@@ -44,9 +44,14 @@ class OneDaemonPerNode(PodFilter):
             yield OnePerNode()
 
     def counters(self, app: PodRequest, rules: RuleSet, nodes: Nodes, variant: Any) -> Iterator[RuleCounter]:
-        if app.is_per_host:
-            counter = InstanceLimit(app.spread.get(BY_NODE, {}), 1, per_host=True)
-            yield RuleCounter(OnePerNode(), counter, nodes.domains(app, BY_NODE))
+        if not app.is_per_host:
+            return
+        domains, running = nodes.domains(app, BY_NODE), dict(app.spread.get(BY_NODE, {}))
+        for host, domain in zip(nodes.hosts, domains, strict=True):
+            # A rollout has placed these pods in its earlier steps.
+            if any(pod.manifest is app.manifest and not pod.name for pod in host.room.pods.get(app.namespace, ())):
+                running[domain] = 1
+        yield RuleCounter(OnePerNode(), InstanceLimit(running, 1, per_host=True), domains)
 
     def describe(self, app: PodRequest, failures: Sequence[NodeFailure]) -> str:
         return f"{self.nodes_have(failures)} a pod of this daemon set already"

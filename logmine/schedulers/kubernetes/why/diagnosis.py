@@ -37,6 +37,7 @@ from logmine.schedulers.kubernetes.why.workloads import (
     kind_of,
     namespace_of,
     pending_app,
+    present_template_first,
     spec_made_anew,
     uncreated_app,
 )
@@ -60,7 +61,8 @@ class WaitingApp:
         self.name, self.pods, self.nodes, self.limits = name, inventory.apps.get(name) or PendingPods(0), nodes, limits
         pending, definition = self.pods.pending, inventory.definitions.get(name)
         asks = sorted(pending.values(), key=attrgetter("at"), reverse=True)
-        self.queued = [each for each in asks if isinstance(each, Queued) and each.manifest]
+        queued = [each for each in asks if isinstance(each, Queued) and each.manifest]
+        self.queued = present_template_first(queued, definition)
         live = (each for each in self.pods.causes.values() if each.ask in pending)
         self.causes = sorted(live, key=lambda each: (recency(each), each.source.line or 0), reverse=True)
         self.not_created = next((each for each in self.causes if each.ask == NOT_CREATED), None)

@@ -11,7 +11,8 @@ from logmine.model import reasons as reason
 from logmine.model.events import Definition, Queued
 from logmine.model.objects import ResourceQuota
 from logmine.model.pods import Manifest, PodSpec, RunningPod, Toleration, Workload
-from logmine.placement.app import Rollout
+from logmine.placement.app import Quota, Rollout
+from logmine.placement.quotas import quota_room
 from logmine.placement.rules import FAIL
 from logmine.schedulers.kubernetes.admission import admitted, with_injected
 from logmine.schedulers.kubernetes.app import PodApp
@@ -88,15 +89,51 @@ def with_quotas(app: PodApp, pending: Sequence[Manifest], own: OwnPods) -> PodAp
     """Return the app with the quotas that count its pods."""
     claims = [each for each in app.workload.claim_templates for name in app.claims_from(each) if app.has_claim(name)]
     old, held = own[0][1].manifest.spec if own else None, [each.spec for each in pending]
-    return replace(
-        app, quotas=quotas_of(app.spec, app.namespace, app.objects, held, old, claim_charges(claims, app.objects))
-    )
+    quotas = quotas_of(app.spec, app.namespace, app.objects, held, old, claim_charges(claims, app.objects))
+    replaces_each = not (app.rollout or app.running or pending) and len(own) >= app.waiting
+    if app.is_per_host and app.manifest.surge and replaces_each:
+        quotas = tuple(_after_surges(each, app) for each in quotas)
+    return replace(app, quotas=quotas)
+
+
+def _after_surges(quota: Quota, app: PodApp) -> Quota:
+    """Return a quota with what a daemon's old pods give back before its last new one is made, if its first can be."""
+    if not (quota.free and quota_room(quota, app.charges)):
+        return quota
+    stopped = max(app.waiting - 1, 0)
+    return replace(quota, free={key: left + quota.returned.get(key, 0) * stopped for key, left in quota.free.items()})
 
 
 def _with_own_claims(pod: Queued, spec: PodSpec) -> PodSpec:
     """Return a pending pod's spec with the names of the claims that were made for it."""
     made = [f"{pod.pod}-{each.name}" for each in spec.ephemeral_claims]
     return replace(spec, claims=(*spec.claims, *made), ephemeral_claims=()) if made else spec
+
+
+def _could_be_made_from(pod: PodSpec, template: PodSpec) -> bool:
+    """Return whether a pod has all that a template sets. Admission can only have added to that."""
+
+    def rules(spec: PodSpec) -> tuple[object, ...]:
+        counts = len(spec.affinity), len(spec.anti_affinity), len(spec.spread)
+        return spec.scheduler, spec.runtime_class, spec.service_account, spec.claims, spec.node_terms, counts
+
+    containers = {each.name: each for each in pod.containers}
+    for written in template.containers:
+        made = containers.get(written.name)
+        if not made or made.ports != written.ports:
+            return False
+        if not (written.requests or {}).items() <= (made.requests or {}).items():
+            return False
+    has_selector = (template.node_selector or {}).items() <= (pod.node_selector or {}).items()
+    return rules(pod) == rules(template) and has_selector and set(template.tolerations) <= set(pod.tolerations)
+
+
+def present_template_first(pods: Sequence[Queued], definition: Definition | None) -> list[Queued]:
+    """Put a deployment's pending pods of its present template first. An older replica set can make pods later."""
+    template = definition.manifest if definition and kind_of(definition.app_id) == "deployment" else None
+    if not template or len({_revision(each.manifest) for each in pods if each.manifest}) < 2:
+        return list(pods)
+    return sorted(pods, key=lambda pod: not (pod.manifest and _could_be_made_from(pod.manifest.spec, template.spec)))
 
 
 def pending_app(name: str, pods: Sequence[Queued], definition: Definition | None, nodes: Nodes) -> PodApp:
