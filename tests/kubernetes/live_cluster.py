@@ -115,7 +115,8 @@ class LiveCluster:
             each["spec"].get("volumeName") and self.api.seconds_unchanged(each) < BINDING_SECONDS for each in claims
         ):
             return False
-        return truth.condition(pod, "PodScheduled").get("reason") == "Unschedulable"
+        said = truth.condition(pod, "PodScheduled")
+        return said.get("reason") == "Unschedulable" or "is forbidden" in said.get("message", "")
 
     def _is_at_rest(self, objects):
         return (

@@ -212,3 +212,11 @@ def test_a_pending_pod_of_the_present_template_stands_for_the_workload_though_an
     new["metadata"]["labels"]["pod-template-hash"] = "6f6d7c8b9"
     new["metadata"]["ownerReferences"][0]["name"] = "web-6f6d7c8b9"
     assert why(*NODES, old, new, stored(spec_of("5"))).needs.cpus == 5
+
+
+@pytest.mark.parametrize(("updated", "cause"), [(0, "admission"), (2, "none")])
+def test_a_daemon_whose_surge_pod_is_refused_waits_though_every_node_has_an_old_one(updated, cause):
+    status = {"desiredNumberScheduled": 2, "currentNumberScheduled": 2, "updatedNumberScheduled": updated}
+    own = stored(spec_of(), 1, status, kind="DaemonSet", updateStrategy={"rollingUpdate": {"maxSurge": 1}})
+    refused = event("FailedCreate", 'Error creating: pods "web-" is forbidden: no', "web", "DaemonSet")
+    assert why(*NODES, *daemons("n1", "n2"), own, refused, name="default/daemonset/web").cause == cause

@@ -139,3 +139,10 @@ def test_a_drain_moves_a_pod_only_within_its_volumes_zone(others, hosts):
         *NODES, *others, running("web-1", "n1", using()), claim(volume="pv"), volume("pv", ZONE, "a", "data")
     ).apps
     assert ([each.hostname for each in app.hosts], app.unchecked) == (hosts, ())
+
+
+def test_a_claim_that_a_later_limit_range_forbids_cannot_be_bound():
+    limits = made("LimitRange", "l", spec={"limits": [{"type": "PersistentVolumeClaim", "max": {"storage": "1Mi"}}]})
+    [app] = fit(deployment(using()), *NODES, storage_class(), *drivers(), claim(), limits).apps
+    assert (app.places, "cannot be bound, since the LimitRange l" in app.blockers[0].rules[0]) == (0, True)
+    assert fit(deployment(using()), *NODES, claim(volume="pv"), volume("pv", ZONE, "a", "data"), limits).all_fit

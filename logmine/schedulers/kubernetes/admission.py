@@ -149,7 +149,7 @@ def refusals(spec: PodSpec, workload: Workload, namespace: str, objects: Cluster
     level = (own.labels or {}).get(_ENFORCED_LEVEL, "")
     if forbidden := (workload.forbidden or {}).get(level):
         yield f"the namespace {namespace} enforces {level} Pod Security, which forbids {forbidden}"
-    yield from _of_sizes((*workload.claim_templates, *spec.ephemeral_claims), namespace, objects)
+    yield from size_refusals((*workload.claim_templates, *spec.ephemeral_claims), namespace, objects)
 
 
 def claim_refusals(spec: PodSpec, namespace: str, objects: ClusterObjects) -> Iterator[str]:
@@ -157,11 +157,12 @@ def claim_refusals(spec: PodSpec, namespace: str, objects: ClusterObjects) -> It
     every = objects.named(PersistentVolumeClaim, namespace).items()
     proposed = {name: each.spec for name, each in every if (namespace, name) in objects.proposed_claims}
     if own := [proposed[name] for name in spec.claims if name in proposed]:
-        yield from _of_sizes(own, namespace, objects)
+        yield from size_refusals(own, namespace, objects)
         yield from exceeded_quotas(claim_charges(list(proposed.values()), objects), namespace, objects)
 
 
-def _of_sizes(claims: Sequence[ClaimSpec], namespace: str, objects: ClusterObjects) -> Iterator[str]:
+def size_refusals(claims: Sequence[ClaimSpec], namespace: str, objects: ClusterObjects) -> Iterator[str]:
+    """Say which LimitRange does not allow the size of one of these claims."""
     for name, limit in _limits(objects, namespace, "PersistentVolumeClaim"):
         least, most = (limit.min or {}).get("storage", 0.0), (limit.max or {}).get("storage", float("inf"))
         for claim in claims:

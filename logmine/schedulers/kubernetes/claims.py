@@ -6,6 +6,7 @@ from logmine.model.hosts import Host
 from logmine.model.objects import CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass
 from logmine.model.pods import ClaimSpec, NodeTerm
 from logmine.model.words import listed
+from logmine.schedulers.kubernetes.admission import size_refusals
 from logmine.schedulers.kubernetes.objects import ClusterObjects
 from logmine.schedulers.kubernetes.quotas import default_class
 from logmine.schedulers.kubernetes.selectors import NODE_NAME, expressions_of, label_of, meets, selects
@@ -77,6 +78,9 @@ class Claims:
             return Supply(words=f"its claim {name} is being deleted")
         if claim.volume:
             return self._of_bound(name, claim.volume, claim.spec)
+        if refusal := next(size_refusals([claim.spec], self._namespace, objects), None):
+            # Binding updates the claim, and a LimitRange that came after it judges that too.
+            return Supply(words=f"its claim {name} cannot be bound, since {refusal}")
         if claim.selected_node:
             provisioner = objects.named(StorageClass).get(claim.spec.storage_class or "", StorageClass()).provisioner
             return self._waiting(name, f"waits for {provisioner or 'its provisioner'} to make a volume")

@@ -33,11 +33,11 @@ from logmine.schedulers.kubernetes.why.inventory import NOT_CREATED, Inventory
 from logmine.schedulers.kubernetes.why.messages import ranked_counts
 from logmine.schedulers.kubernetes.why.nodes import Nodes
 from logmine.schedulers.kubernetes.why.patches import Target, deletion_fix
+from logmine.schedulers.kubernetes.why.templates import present_template_first
 from logmine.schedulers.kubernetes.why.workloads import (
     kind_of,
     namespace_of,
     pending_app,
-    present_template_first,
     spec_made_anew,
     uncreated_app,
 )

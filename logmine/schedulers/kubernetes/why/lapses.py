@@ -11,7 +11,7 @@ from logmine.schedulers.kubernetes.kinds import KIND_IN_LOWER_CASE
 from logmine.schedulers.kubernetes.why.controllers import controller_of
 from logmine.schedulers.kubernetes.why.inventory import NOT_CREATED, Inventory
 from logmine.schedulers.kubernetes.why.lists import would_list
-from logmine.schedulers.kubernetes.why.workloads import kind_of, namespace_of
+from logmine.schedulers.kubernetes.why.workloads import is_surging_daemon, kind_of, namespace_of
 
 _OWNERS = ("Deployment", "StatefulSet", "DaemonSet", "CronJob", "Job")
 # A pending pod is tried at least every five minutes. Its event object is brought up to date twice an hour.
@@ -52,7 +52,9 @@ def _is_created(inventory: Inventory, name: str, running: int, refusal: Rejectio
     pods, controller = inventory.apps[name], controller_of(name, inventory)
     # The jobs that exist say nothing of one that could not be made.
     is_of_a_job = refusal is not None and "jobs.batch" in (refusal.message or "").partition("forbidden")[0]
-    if controller and controller.workload.missing is not None and not is_of_a_job:
+    # A daemon's surge pod is made beside the old one, so no count shows that it is missing.
+    is_surging = controller is not None and is_surging_daemon(name, controller.manifest)
+    if controller and controller.workload.missing is not None and not (is_of_a_job or is_surging):
         return not controller.workload.missing
     if controller and inventory.lists.has_pods and kind_of(name) not in ("daemonset", "cronjob"):
         return running + len(pods.pending) - 1 >= controller.instances

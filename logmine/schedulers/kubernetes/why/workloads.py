@@ -42,7 +42,7 @@ def namespace_of(app: str | None) -> str:
     return parts_of(app)[0]
 
 
-def _revision(manifest: Manifest) -> tuple[str | None, ...]:
+def revision_of(manifest: Manifest) -> tuple[str | None, ...]:
     return tuple([(manifest.labels or {}).get(label) for label in _REVISION_LABELS])
 
 
@@ -110,32 +110,6 @@ def _with_own_claims(pod: Queued, spec: PodSpec) -> PodSpec:
     return replace(spec, claims=(*spec.claims, *made), ephemeral_claims=()) if made else spec
 
 
-def _could_be_made_from(pod: PodSpec, template: PodSpec) -> bool:
-    """Return whether a pod has all that a template sets. Admission can only have added to that."""
-
-    def rules(spec: PodSpec) -> tuple[object, ...]:
-        counts = len(spec.affinity), len(spec.anti_affinity), len(spec.spread)
-        return spec.scheduler, spec.runtime_class, spec.service_account, spec.claims, spec.node_terms, counts
-
-    containers = {each.name: each for each in pod.containers}
-    for written in template.containers:
-        made = containers.get(written.name)
-        if not made or made.ports != written.ports:
-            return False
-        if not (written.requests or {}).items() <= (made.requests or {}).items():
-            return False
-    has_selector = (template.node_selector or {}).items() <= (pod.node_selector or {}).items()
-    return rules(pod) == rules(template) and has_selector and set(template.tolerations) <= set(pod.tolerations)
-
-
-def present_template_first(pods: Sequence[Queued], definition: Definition | None) -> list[Queued]:
-    """Put a deployment's pending pods of its present template first. An older replica set can make pods later."""
-    template = definition.manifest if definition and kind_of(definition.app_id) == "deployment" else None
-    if not template or len({_revision(each.manifest) for each in pods if each.manifest}) < 2:
-        return list(pods)
-    return sorted(pods, key=lambda pod: not (pod.manifest and _could_be_made_from(pod.manifest.spec, template.spec)))
-
-
 def pending_app(name: str, pods: Sequence[Queued], definition: Definition | None, nodes: Nodes) -> PodApp:
     """Return the app of a workload that has these pending pods, the newest first."""
     pending = [each.manifest for each in pods if each.manifest]
@@ -144,13 +118,13 @@ def pending_app(name: str, pods: Sequence[Queued], definition: Definition | None
     written, own = template.spec if template else None, own_pods(name, nodes)
     workload = replace(template.workload, claim_templates=()) if template and template.workload else None
     manifest = replace(manifest, workload=workload, spec=_with_own_claims(pods[0], manifest.spec))
-    alike = [each for each in pending if _revision(each) == _revision(manifest)]
+    alike = [each for each in pending if revision_of(each) == revision_of(manifest)]
     if kind_of(name) == "daemonset":
         manifest = replace(
             manifest, spec=pinned(manifest.spec, *(node for each in alike for node in pinned_nodes(each.spec)))
         )
         return _app(name, manifest, nodes, len(alike), is_per_host=True, template=written)
-    old = [pair for pair in own if _revision(pair[1].manifest) != _revision(manifest)]
+    old = [pair for pair in own if revision_of(pair[1].manifest) != revision_of(manifest)]
     running = len(own) - len(old)
     is_scaled = definition and kind_of(name) in ("deployment", "statefulset")
     replicas = max(definition.instances if definition and is_scaled else len(old), running + len(alike))
@@ -183,9 +157,13 @@ def _newest_pods(own: OwnPods, count: int, spec: PodSpec) -> OwnPods:
     """Return the pods of the newest template, of which its controller has made so many."""
     by_revision = defaultdict(list)
     for pair in own:
-        by_revision[_revision(pair[1].manifest)].append(pair)
+        by_revision[revision_of(pair[1].manifest)].append(pair)
     candidates = [each for each in by_revision.values() if len(each) == count]
     return max(candidates, key=lambda each: each[0][1].amounts == spec.amounts(), default=[])
+
+
+def is_surging_daemon(name: str, template: Manifest) -> bool:
+    return kind_of(name) == "daemonset" and bool(template.surge and template.workload and template.workload.is_rolling)
 
 
 def uncreated_app(name: str, replicas: int, template: Manifest, nodes: Nodes) -> PodApp:
@@ -193,7 +171,8 @@ def uncreated_app(name: str, replicas: int, template: Manifest, nodes: Nodes) ->
     own, workload = own_pods(name, nodes), template.workload or Workload()
     manifest = as_admitted(name, template, template, own, nodes)
     if kind_of(name) == "daemonset":
-        return with_quotas(_daemons(name, manifest, own, True, nodes, template.spec), (), own)
+        all_are_old = is_surging_daemon(name, template) and len({revision_of(pod.manifest) for _, pod in own}) == 1
+        return with_quotas(_daemons(name, manifest, own, not all_are_old, nodes, template.spec), (), own)
     current: OwnPods = own
     if kind_of(name) in ("job", "cronjob") and workload.missing:
         replicas = len(own) + workload.missing
@@ -268,7 +247,7 @@ def up_to_date(stored: Definition | None, spec: PodSpec, own: OwnPods, pending: 
     pods = [*pending, *(pod.manifest for _, pod in sorted(own, key=lambda pair: -_ordinal(pair[1])))]
     by_revision = defaultdict(list)
     for each in pods:
-        by_revision[_revision(each)].append(each)
+        by_revision[revision_of(each)].append(each)
     if len(by_revision) <= 1:
         return [] if workload.is_rolling else pods
     updated = None
@@ -293,15 +272,15 @@ def proposed_app(
     `manifest` has what admission adds to the `written` spec. The `current` pods have that template already.
     """
     own, workload = own_pods(name, nodes), manifest.workload or Workload()
-    revisions = set(map(_revision, current))
-    updated = [pair for pair in own if _revision(pair[1].manifest) in revisions]
+    revisions = set(map(revision_of, current))
+    updated = [pair for pair in own if revision_of(pair[1].manifest) in revisions]
     manifest = replace(manifest, labels=updated[-1][1].manifest.labels) if updated else _with_new_hash(name, manifest)
     stays = len(updated) == len(own) or workload.updates_on_delete or kind_of(name) == "pod"
     if kind_of(name) == "daemonset":
         return _daemons(name, manifest, own, stays, nodes, written)
     held_back = range(workload.first_ordinal, workload.first_ordinal + min(workload.partition, replicas))
     staying = own if stays else [pair for pair in own if pair in updated or _ordinal(pair[1]) in held_back]
-    outdated = sum(_revision(each) not in revisions for each in pending)
+    outdated = sum(revision_of(each) not in revisions for each in pending)
     old = [pair for pair in own if pair not in staying]
     waiting = max(replicas - len(staying), 0)
     return _app(
