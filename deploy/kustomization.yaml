@@ -9,7 +9,8 @@ configMapGenerator:
   - name: logmine
     literals:
       - LOGMINE_CLUSTER=production
-      - LOGMINE_ALERTMANAGER=http://alertmanager-operated.monitoring:9093
+      # Name each member of an Alertmanager cluster, with spaces between them.
+      - LOGMINE_ALERTMANAGER=http://alertmanager-main-0.alertmanager-operated.monitoring:9093
       - LOGMINE_ALERT_AFTER=10m
       # Where an alert's link leads. This one works behind `kubectl -n logmine port-forward svc/logmine 9464`.
       - LOGMINE_EXTERNAL_URL=http://localhost:9464/

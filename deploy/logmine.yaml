@@ -27,6 +27,8 @@ apiVersion: apps/v1
 kind: Deployment
 metadata: {name: logmine}
 spec:
+  # Two at once would both send alerts.
+  strategy: {type: Recreate}
   selector:
     matchLabels: {app.kubernetes.io/name: logmine}
   template:
@@ -45,6 +47,8 @@ spec:
           args: [why, --follow, --listen, "0.0.0.0:9464", "kube://"]
           envFrom:
             - configMapRef: {name: logmine}
+            # For a LOGMINE_ALERTMANAGER that has a password in it.
+            - secretRef: {name: logmine, optional: true}
           ports:
             - {name: http, containerPort: 9464}
           # Not /healthz: while logmine is blind, it must stay up and reachable to say so.

@@ -1,7 +1,8 @@
 """What a live run can no longer confirm, because an input has failed or its scheduler has fallen silent."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from logmine.answers.clusters import AnyCluster, Present, is_overdue
 from logmine.cluster.coverage import AsOf
@@ -13,30 +14,39 @@ from logmine.model.time import Instant, instant
 # What was read just before a failure takes a moment to become events.
 _SETTLING_SECONDS = 5
 _KEPT_OUTAGES = 20
-_SERVERS = ("http://", "https://", "kube://")
-# These give all that was missed once they are back. The lines of a file that was away are lost.
-_LOSSLESS = (*_SERVERS, "kafka://", "journal:")
+
+
+class Failure(NamedTuple):
+    """Of one input, for as long as it lasts."""
+
+    name: str
+    # By this machine's clock.
+    since: float
+    # A server feeds only its own cluster. A log or a topic may feed any.
+    is_server: bool
+    # It will not give what was missed once it is back, as a file that was away does not.
+    loses_lines: bool
 
 
 class Outages:
     """Remembers how far each cluster's input had come when it failed."""
 
     def __init__(self) -> None:
-        # By the input's name, and the time at which its failure was noticed.
-        self._reached: dict[tuple[str, float], dict[AnyCluster, Instant]] = {}
+        self._reached: dict[Failure, dict[AnyCluster, Instant]] = {}
 
     def update(
-        self, clusters: Sequence[AnyCluster], present: Present, failing: Mapping[str, float]
+        self, clusters: Sequence[AnyCluster], present: Present, failures: Sequence[Failure]
     ) -> dict[AnyCluster, list[Instant]]:
         """Take note of the inputs that fail now, and return the outages for a `Present`."""
-        for name, since in failing.items():
-            if (name, since) not in self._reached or time.time() - since < _SETTLING_SECONDS:
-                fed = (each for each in clusters if name in present.servers_of(each) or not name.startswith(_SERVERS))
-                self._reached[name, since] = {
-                    each: max(each.coverage.last_seen, present.last_answer(each)) for each in fed
+        for failure in failures:
+            if failure not in self._reached or time.time() - failure.since < _SETTLING_SECONDS:
+                self._reached[failure] = {
+                    cluster: max(cluster.coverage.last_seen, present.last_answer(cluster))
+                    for cluster in clusters
+                    if not failure.is_server or failure.name in present.servers_of(cluster)
                 }
-        kept = [key for key in self._reached if key in failing.items() or not key[0].startswith(_LOSSLESS)]
-        self._reached = {key: self._reached[key] for key in kept[-_KEPT_OUTAGES:]}
+        kept = [each for each in self._reached if each in failures or each.loses_lines][-_KEPT_OUTAGES:]
+        self._reached = {each: self._reached[each] for each in kept}
         return {
             cluster: sorted({reached[cluster] for reached in self._reached.values() if cluster in reached})
             for cluster in clusters

@@ -13,7 +13,7 @@ from logmine.cli.options import Options, service_option, span
 from logmine.cli.run import Run
 from logmine.decoding.reading import kind_of
 from logmine.errors import SettingError
-from logmine.model.words import visible, without_logins
+from logmine.model.words import visible
 from logmine.schedulers.registry import SCHEDULERS
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _DEFAULT_AFTER_SECONDS = 600.0
 _PAGE = re.compile(r"https?://[\w.:\[\]-]+(?:/[\w./~-]*)?", re.ASCII)
+_LOGIN_OR_QUERY = re.compile(r"(?<=://).*@|[?#].*")
 _OPTIONS = (
     service_option(
         "--alertmanager", multiple=True, metavar="URL", help="With --follow, send alerts here. Repeats, for a pair."
@@ -84,12 +85,11 @@ def open_alerter(flags: AlertFlags, options: Options, run: Run) -> "Alerter":
 def _name_of_inputs(options: Options) -> str:
     """Return a name for a cluster that has none. It must differ from that of any other logmine's cluster."""
     for name in options.names:
-        if kind_of(name) == "cluster":
-            return next(each for each in SCHEDULERS.values() if name.lower().startswith(f"{each.scheme}://")).live_name(
-                name
-            )
+        for scheduler in SCHEDULERS.values():
+            if name.lower().startswith(f"{scheduler.scheme}://"):
+                return scheduler.live_name(name)
         if kind_of(name) in ("url", "topic"):
-            return re.sub(r"(?<=://)[^/]*@|[?#].*", "", without_logins(name))
+            return _LOGIN_OR_QUERY.sub("", name)
     if options.units:
         return f"{socket.gethostname()}:{options.units[0]}"
     first = options.names[0]

@@ -95,8 +95,10 @@ def why(
     if run.service:
         view.diagnosis.cannot_tell.append(STILL_READING)
         run.service.publish(view.diagnosis, None, is_reading=True)
+    has_input_ended = False
     try:
         run.execute(lambda: [view], shows_bar=True)
+        has_input_ended = not run.stopping()
         if run.was_cut_short or (not run.has_result and options.would_replace(html)):
             sys.exit(run.conclude(advises=False) or 1)
         with nullcontext() if run.is_live else working(options):
@@ -106,7 +108,7 @@ def why(
         return
     finally:
         if alerter:
-            alerter.close(has_input_ended=not run.stopping())
+            alerter.close(has_input_ended)
     status = run.conclude(advises=False)
     if fail_after is not None and (names := overdue(view.diagnosis, fail_after)):
         say(f"waiting for longer than {format_span(fail_after)}: {listed(names)}")

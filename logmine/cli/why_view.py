@@ -12,11 +12,12 @@ from msgspec import Struct
 
 from logmine.answers.capacity import headroom
 from logmine.answers.clusters import LIVE, Clusters, Present, present_of
-from logmine.answers.outages import Outages
+from logmine.answers.outages import Failure, Outages
 from logmine.answers.why import Diagnosed, diagnose_each, open_lengths, overdue, summarise
 from logmine.cli.answering import Collector, answer_bytes, write_page
 from logmine.cli.run import Run
 from logmine.cluster.state import Detail, Retention
+from logmine.decoding.reading import SERVER_KINDS, kind_of
 from logmine.model.diagnosis import Diagnosis
 from logmine.model.events import Event
 from logmine.model.filters import Filter
@@ -107,13 +108,19 @@ class WhyView(Collector):
         in_full = self._live or as_of_now or bool(self._screen) or not self._views.is_overview
         self.present = present_of(self.report, as_of_now)
         if as_of_now:
-            outages = self._outages.update(self.clusters.all(is_final=False), self.present, self.report.failing())
+            outages = self._outages.update(self.clusters.all(is_final=False), self.present, self._failing_inputs())
             self.present = self.present._replace(outages=outages, logged_at=self._logged_at)
         self.diagnosed = diagnose_each(self.clusters, self.present, Detail(in_full=in_full))
         self.diagnosis = summarise(self.diagnosed, self.clusters, self.present, self._views.shown)
         self.diagnosis.cannot_tell[:0] = self.failures()
         if (limit := self._views.fail_after) is not None and not overdue(self.diagnosis, limit):
             self.diagnosis.cannot_tell += open_lengths(self.diagnosis, limit)
+
+    def _failing_inputs(self) -> list[Failure]:
+        return [
+            Failure(name, since, is_server=kind_of(name) in SERVER_KINDS, loses_lines=kind_of(name) == "path")
+            for name, since in self.report.failing().items()
+        ]
 
     def _update(self, caught_up: bool) -> None:
         if self._live:

@@ -143,7 +143,8 @@ class Decoder(Splitter):
                 raise named from None
             self.report.retrying(poll.name, named)
             return []
-        self.report.reached(poll.name)
+        if not poll.is_partial:
+            self.report.reached(poll.name)
         if poll.alive:
             self.report.servers.add(poll.name)
         self.report.totals.whole_inputs += 1
@@ -152,7 +153,7 @@ class Decoder(Splitter):
 
     def _heartbeat(self, poll: Poll) -> list[Event]:
         """Return a heartbeat when one is due, so that a quiet cluster can be told from a dead one."""
-        if not (poll.repeats and poll.alive) or time.monotonic() < self._heartbeat_due:
+        if poll.is_partial or not (poll.repeats and poll.alive) or time.monotonic() < self._heartbeat_due:
             return []
         self._heartbeat_due, now = time.monotonic() + HEARTBEAT_SECONDS, format_time(time.time_ns())
         identity = event_id(f"heartbeat {poll.name} {now}")

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 # How long one busy live input may keep the others waiting.
 _TURN_SECONDS = 0.5
 _LISTING_SECONDS = 1.0
+# The kinds of input that are asked how things stand.
+SERVER_KINDS = ("url", "cluster")
 
 
 class Inputs(Struct, frozen=True):
@@ -58,6 +60,7 @@ class Inputs(Struct, frozen=True):
 
 
 def kind_of(name: str) -> str:
+    """Return `url`, `cluster`, `topic`, `stdin` or `path`."""
     scheme = name.partition("://")[0].lower() if "://" in name else ""
     if any(scheme == each.scheme for each in SCHEDULERS.values()):
         return "cluster"
@@ -122,7 +125,7 @@ class Reading:
         self._folders = [name for name in inputs.names if inputs.follow and os.path.isdir(name)]  # noqa: PTH112
         report.health |= {source.name: Health() for source in self._sources}
         # The inputs whose old content is still being read. A server tells only of the present.
-        self.behind = {each.name for each in self._sources if kind_of(each.name) not in ("url", "cluster")}
+        self.behind = {each.name for each in self._sources if kind_of(each.name) not in SERVER_KINDS}
 
     def batches(self) -> Generator[list[Event], None, None]:
         """Yield batches of events, at least every fraction of a second."""

@@ -129,6 +129,8 @@ class Poll(Struct):
     repeats: bool
     # The scheduler that its answer shows to be alive.
     alive: str | None = None
+    # Some of what was asked for has failed, so the input does not count as working.
+    is_partial: bool = False
 
 
 # A float is the seconds just spent with nothing to read. None: an answer is on its way.

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -10,40 +10,41 @@ from msgspec.structs import replace
 from logmine.answers.clusters import AnyCluster, Clusters, Present, is_overdue
 from logmine.answers.endings import is_over
 from logmine.answers.why import Diagnosed, is_shown
-from logmine.cluster.coverage import LONGEST_SILENCE
+from logmine.decoding.reading import kind_of
 from logmine.model.diagnosis import AppDiagnosis
 from logmine.model.filters import Filter
-from logmine.model.time import SECOND, clock, instant_at
+from logmine.model.time import SECOND, Instant, instant_at
 from logmine.model.words import visible
 from logmine.run_report import RunReport
-from logmine.schedulers.registry import SCHEDULERS, titles
 from logmine.service.alertmanager import Alertmanager
 from logmine.service.alerts import BLIND, STUCK, Alert, Key, blind_alert, stuck_alert
+from logmine.service.blindness import Blindness, ByLabel
 
 # An election of a leader makes an input fail for less than this.
 _BLIND_AFTER_SECONDS = 120.0
+# A wait can seem over for a moment, as when a new leader has yet to fill its queue.
+_OVER_FOR_SECONDS = 10.0
+# Old lines that have come this recently may be followed by more.
+_REPLAY_SECONDS = 5.0
 _CLOSING_SECONDS = 2.0
-_QUIET_SECONDS = LONGEST_SILENCE / SECOND
 
 
 class AlertSettings(NamedTuple):
     after_seconds: float
-    # The value of the label `cluster` where the events name none, and no server of theirs is read.
+    # The value of the label `cluster` where the events name none.
     cluster: str
     wanted: Filter
 
 
-class _Blindness(NamedTuple):
-    text: str
-    # It has lasted long enough for an alert.
-    is_due: bool
-
-
 class Alerter:
     def __init__(self, settings: AlertSettings, report: RunReport, alertmanagers: Sequence[Alertmanager]) -> None:
-        self._settings, self._report, self.alertmanagers = settings, report, alertmanagers
+        self._settings, self._report, self._alertmanagers = settings, report, alertmanagers
+        self._blindness = Blindness(report, settings.cluster, min(settings.after_seconds, _BLIND_AFTER_SECONDS))
         self._firing: dict[Key, Alert] = {}
-        self._started = time.time()
+        # Since when the reason of each firing alert has been shown to be gone.
+        self._over_since: dict[Key, Instant] = {}
+        # The newest time in each cluster's events, and since when it has been that.
+        self._reached: dict[AnyCluster, tuple[Instant, Instant]] = {}
         # The URL of the live page, once it is served.
         self.page: str | None = None
 
@@ -56,21 +57,18 @@ class Alerter:
         wanted = clusters.resolved(self._settings.wanted)
         by_label: defaultdict[str, list[Diagnosed]] = defaultdict(list)
         for each in diagnosed:
-            by_label[self._label(each.cluster, present)].append(each)
-        blindness = self._blindness(by_label, clusters, present)
-        self._adopt({*by_label, *blindness, self._settings.cluster}, wanted)
-        for label, own in by_label.items():
-            for app in (app for each in own for app in each.apps if app.is_in_trouble):
-                is_due = self._is_due(app) and is_shown(app, wanted)
-                if is_due or (STUCK, label, app.scheduler, visible(app.stable_name)) in self._firing:
-                    self._fire(stuck_alert(app, label, self.page, present.time))
-        for label, causes in blindness.items():
-            if due := [cause.text for cause in causes if cause.is_due]:
+            by_label[self._label(each.cluster)].append(each)
+        blindness = self._blindness.causes(by_label, clusters, present)
+        self._adopt({*by_label, self._settings.cluster}, wanted)
+        replaying = {self._label(each.cluster) for each in diagnosed if self._is_replaying(each.cluster, present)}
+        for label in (label for label in by_label if label not in replaying):
+            for app in self._alerting_apps(label, by_label[label], label in blindness, wanted):
+                self._fire(stuck_alert(app, label, self.page, present.time))
+        for label in (label for label in blindness if label not in replaying):
+            if due := [cause.text for cause in blindness[label] if cause.is_due]:
                 self._fire(blind_alert(label, due, self.page, present.time))
-        ended = [alert for alert in self._firing.values() if _has_ended(alert, by_label, blindness, present)]
-        for alert in ended:
-            del self._firing[alert.key]
-        self._send([replace(alert, resolved_at=max(present.time, alert.since)) for alert in ended])
+        over = [key for key, alert in self._firing.items() if _is_gone(alert, by_label, blindness, present)]
+        self._send(self._resolve(over, present.time))
 
     def close(self, has_input_ended: bool) -> None:
         """Deliver what is unsent, if that is quick. Every alert is left firing."""
@@ -79,74 +77,68 @@ class Alerter:
             self._fire(blind_alert(self._settings.cluster, causes, None, instant_at(time.time_ns())))
             self._send([])
         deadline = time.monotonic() + _CLOSING_SECONDS
-        for each in self.alertmanagers:
+        for each in self._alertmanagers:
             each.wait_until_sent(deadline)
 
     def _send(self, resolved: list[Alert]) -> None:
-        for each in self.alertmanagers:
+        for each in self._alertmanagers:
             each.send([*self._firing.values(), *resolved])
 
-    def _label(self, cluster: AnyCluster, present: Present) -> str:
-        return visible(cluster.name or min(present.servers_of(cluster), default=self._settings.cluster))
+    def _label(self, cluster: AnyCluster) -> str:
+        """Return a cluster's label. Of several contexts that are read, each is a cluster of its own."""
+        contexts = (name for name in cluster.sources if kind_of(name) == "cluster")
+        return visible(cluster.name or min(contexts, default=self._settings.cluster))
 
-    def _is_due(self, app: AppDiagnosis) -> bool:
-        # Rejections whose possible apps are all known need no alert, since each of those apps has its own.
-        is_covered = app.app_id is None and app.app_candidates_complete
-        return app.is_stuck and (app.waited_seconds or 0) > self._settings.after_seconds and not is_covered
+    def _is_replaying(self, cluster: AnyCluster, present: Present) -> bool:
+        """Return whether old events of a cluster are still coming. A slow pipe pauses long before it is at its end."""
+        newest, since = self._reached.get(cluster, (None, present.time))
+        if newest != cluster.coverage.last_seen:
+            since = present.time
+        self._reached[cluster] = cluster.coverage.last_seen, since
+        return is_overdue(cluster, present) and present.time - since < _REPLAY_SECONDS * SECOND
+
+    def _alerting_apps(
+        self, label: str, diagnosed: Sequence[Diagnosed], is_blind: bool, wanted: Filter
+    ) -> Iterator[AppDiagnosis]:
+        for app in (app for each in diagnosed for app in each.apps if app.is_in_trouble):
+            is_firing = (STUCK, label, app.scheduler, visible(app.stable_name)) in self._firing
+            is_late = app.is_stuck and (app.waited_seconds or 0) > self._settings.after_seconds
+            # An input that goes on, and shows the app no more, gives no reason to wake anyone.
+            is_last_known = app.is_confirmed or is_blind
+            # Rejections whose possible apps are all known need no alert, since each of those apps has its own.
+            is_covered = app.app_id is None and app.app_candidates_complete
+            if is_firing or (is_late and is_last_known and not is_covered and is_shown(app, wanted)):
+                yield app
 
     def _fire(self, alert: Alert) -> None:
         """Fire an alert, or update its annotations. Other labels would make it a second alert."""
         known = self._firing.get(alert.key)
         self._firing[alert.key] = replace(known, annotations=alert.annotations) if known else alert
 
-    def _adopt(self, labels: set[str], wanted: Filter) -> None:
+    def _resolve(self, over: Sequence[Key], now: Instant) -> list[Alert]:
+        """Return, resolved, those of these alerts whose reason has been gone for long enough."""
+        self._over_since = {key: self._over_since.get(key, now) for key in over}
+        wait = min(self._settings.after_seconds, _OVER_FOR_SECONDS) * SECOND
+        keys = {key for key, since in self._over_since.items() if now - since >= wait}
+        # An earlier run may have given an app other labels.
+        ended = [*map(self._firing.pop, keys), *(alert for alert in self._earlier_alerts() if alert.key in keys)]
+        return [replace(alert, resolved_at=max(now, alert.since)) for alert in ended]
+
+    def _earlier_alerts(self) -> list[Alert]:
+        return [alert for each in self._alertmanagers for alert in each.earlier_alerts()]
+
+    def _adopt(self, labels: Collection[str], wanted: Filter) -> None:
         """Take over the alerts that an earlier run has left for these clusters, so that they can be resolved."""
-        for alert in (alert for each in self.alertmanagers for alert in each.earlier_alerts()):
+        for alert in self._earlier_alerts():
             name, cluster, _, app = alert.key
-            if cluster in labels and (name == BLIND or (name == STUCK and wanted.has_app(app))):
+            if cluster in labels and (name == BLIND or app.startswith("unnamed") or wanted.has_app(app)):
                 self._firing.setdefault(alert.key, alert)
 
-    def _blindness(
-        self, by_label: dict[str, list[Diagnosed]], clusters: Clusters, present: Present
-    ) -> dict[str, list[_Blindness]]:
-        """Return why logmine cannot see what waits, by the label of each cluster."""
-        found: defaultdict[str, list[_Blindness]] = defaultdict(list)
-        grace = min(self._settings.after_seconds, _BLIND_AFTER_SECONDS)
-        labels = {name: label for label, own in by_label.items() for each in own for name in each.cluster.sources}
-        for name, since in self._report.failing().items():
-            cause = _Blindness(self._report.failure_of(name), time.time() - since > grace)
-            found[labels.get(name, self._settings.cluster)].append(cause)
-        # A quiet log may need this long to show anything.
-        has_had_time = time.time() - self._started > (grace if self._report.totals.server_polls else _QUIET_SECONDS)
-        if not by_label:
-            found[self._settings.cluster].append(_Blindness(f"nothing in the input is from {titles()}", has_had_time))
-        for label, own in by_label.items():
-            found[label] += [_Blindness(said, True) for each in own for said in _silence(each.cluster, present)]
-            found[label] += [_Blindness(said, has_had_time) for said in _lack_of_a_list(own, clusters)]
-        return {label: causes for label, causes in found.items() if causes}
 
-
-def _silence(cluster: AnyCluster, present: Present) -> Iterator[str]:
-    if is_overdue(cluster, present):
-        last = present.last_answer(cluster) or cluster.coverage.last_seen
-        yield f"{SCHEDULERS[cluster.scheduler].title} has shown no sign of life since {clock(last.text)}"
-
-
-def _lack_of_a_list(own: list[Diagnosed], clusters: Clusters) -> Iterator[str]:
-    """Yield why no wait could ever show. The log of a scheduler that is merely idle would show the next one."""
-    reasons = [each.cluster.state.why_nothing_is_listed(each.as_of) for each in own]
-    if None in reasons or any(each.apps for each in own):
-        return
-    yield from clusters.incomplete_input_warnings()
-    if not any(reasons):
-        yield "nothing in the input lists what waits"
-
-
-def _has_ended(
-    alert: Alert, by_label: dict[str, list[Diagnosed]], blindness: dict[str, list[_Blindness]], present: Present
-) -> bool:
+def _is_gone(alert: Alert, by_label: ByLabel, blind: Collection[str], present: Present) -> bool:
+    """Return whether the input shows that the reason of an alert is gone."""
     name, label, scheduler, app = alert.key
     if name == BLIND:
-        return label not in blindness
+        return label not in blind
     own = [each for each in by_label.get(label, ()) if each.cluster.scheduler == scheduler]
     return bool(own) and all(is_over(app, alert.since, each, present) for each in own)

@@ -4,6 +4,7 @@ import ssl
 import threading
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime
 
 import httpx
@@ -14,7 +15,7 @@ from logmine.errors import SettingError, cause_of
 from logmine.inputs.credentials import proxy_for
 from logmine.model.time import SECOND, format_time, instant_at
 from logmine.run_report import RunReport
-from logmine.service.alerts import SOURCE, Alert, Key
+from logmine.service.alerts import SOURCE, Alert
 
 _ROUTE = "/api/v2/alerts"
 # Alertmanager resolves an alert at its `endsAt`. That must lie beyond any time for which logmine is down.
@@ -33,14 +34,20 @@ class _Listed(Struct, rename="camel"):
     starts_at: datetime
 
 
+def _checked(url: str) -> httpx.URL:
+    """Return the URL, parsed. No message repeats it, since it can hold a password."""
+    with suppress(httpx.InvalidURL, UnicodeError):
+        base = httpx.URL(url)
+        if "@" in url and not base.userinfo:
+            raise SettingError("--alertmanager: write a /, ? or # in the password as %2F, %3F or %23")
+        if base.scheme in ("http", "https") and base.raw_host.decode().encode("idna"):
+            return base
+    raise SettingError("--alertmanager takes a URL, such as http://alertmanager.example:9093")
+
+
 class Alertmanager:
     def __init__(self, url: str, ca_file: str | None, report: RunReport) -> None:
-        try:
-            base = httpx.URL(url)
-        except httpx.InvalidURL:
-            base = httpx.URL()
-        if base.scheme not in ("http", "https") or not base.host:
-            raise SettingError("--alertmanager takes a URL, such as http://alertmanager.example:9093")
+        base = _checked(url)
         try:
             tls = ssl.create_default_context(cafile=ca_file)
             self._client = httpx.Client(verify=tls, timeout=_TIMEOUT, proxy=proxy_for(base), trust_env=False)
@@ -53,7 +60,7 @@ class Alertmanager:
         self.name = str(base.copy_with(userinfo=b"", path=prefix, query=None, fragment=None))
         self._report = report
         self._lock = threading.Lock()
-        self._alerts: dict[Key, Alert] = {}
+        self._alerts: dict[frozenset[tuple[str, str]], Alert] = {}
         self._earlier: list[Alert] | None = None
         self._has_news, self._is_sent = threading.Event(), threading.Event()
         # Why the last try has failed.
@@ -61,20 +68,20 @@ class Alertmanager:
         self._thread = threading.Thread(target=self._run, daemon=True)
 
     def send(self, alerts: Iterable[Alert]) -> None:
-        """Replace the alerts that have these keys. What is news is sent at once, and the rest in a while."""
+        """Replace the alerts that have these labels. What is news is sent at once, and the rest in a while."""
         with self._lock:
             for alert in alerts:
-                if _gist(self._alerts.get(alert.key)) != _gist(alert):
+                if _gist(self._alerts.get(alert.identity)) != _gist(alert):
                     self._is_sent.clear()
                     self._has_news.set()
-                self._alerts[alert.key] = alert
+                self._alerts[alert.identity] = alert
         if not self._thread.ident:
             self._thread.start()
 
     def earlier_alerts(self) -> list[Alert]:
         """Return the alerts of any logmine that were firing when this one started, and that it has not sent since."""
         with self._lock:
-            self._earlier = self._earlier and [each for each in self._earlier if each.key not in self._alerts]
+            self._earlier = self._earlier and [each for each in self._earlier if each.identity not in self._alerts]
             return self._earlier or []
 
     def wait_until_sent(self, deadline: float) -> None:
@@ -88,7 +95,8 @@ class Alertmanager:
                 alerts = list(self._alerts.values())
             try:
                 self._post(alerts)
-            except httpx.HTTPError as error:
+            except Exception as error:
+                # Whatever ends a try must be told, or no alert would go out and all would seem well.
                 self.trouble = f"{self.name}: {_explain(error)}"
                 self._report.warn(f"alertmanager {self.name}", f"alerts are not delivered to {self.trouble}", most=1)
                 self._forget_resolved(_LEASE_SECONDS)
@@ -114,7 +122,7 @@ class Alertmanager:
         try:
             reply = self._client.get(self._url.copy_merge_params(query)).raise_for_status()
             listed = msgspec.json.decode(reply.content, type=list[_Listed])
-        except (httpx.HTTPError, msgspec.MsgspecError) as error:
+        except Exception as error:
             said = f"cannot list the alerts of {self.name} ({_explain(error)}), so an earlier run's are not resolved"
             self._report.warn(f"earlier alerts {self.name}", said, most=1)
             return
@@ -129,8 +137,8 @@ class Alertmanager:
         before = time.time_ns() - seconds * SECOND
         with self._lock:
             for alert in list(self._alerts.values()) if among is None else among:
-                if alert.resolved_at and alert.resolved_at < before and self._alerts.get(alert.key) is alert:
-                    del self._alerts[alert.key]
+                if alert.resolved_at and alert.resolved_at < before and self._alerts.get(alert.identity) is alert:
+                    del self._alerts[alert.identity]
 
 
 def _gist(alert: Alert | None) -> object:

@@ -26,6 +26,11 @@ class Alert(Struct, frozen=True):
     resolved_at: Instant | None = None
 
     @property
+    def identity(self) -> frozenset[tuple[str, str]]:
+        """What Alertmanager knows it by."""
+        return frozenset(self.labels.items())
+
+    @property
     def key(self) -> Key:
         name, cluster, scheduler, app = (
             self.labels.get(each, "") for each in ("alertname", "cluster", "scheduler", "app")

@@ -12,6 +12,7 @@ from tests.helpers import ROOT, listening, wait_until
 from tests.kubernetes.plane import needs_a_plane
 from tests.kubernetes.test_cluster import WEB, stuck
 from tests.service.alertmanager import needs_alertmanager
+from tests.service.test_alerts import has_answered_again
 
 FOLDER = ROOT / "deploy"
 
@@ -38,7 +39,7 @@ def test_the_deployment_alerts_with_its_role_alone(plane, applied, alertmanager,
     wait_until(lambda: plane.kubectl("get", "pods", "-n", "logmine", "-o", "name"))
     plane.kubectl("scale", "deployment/logmine", "--replicas=0", "-n", "logmine")
     _clear(plane)
-    stuck(plane)
+    waiting_pod = stuck(plane)
     config = json.loads(plane.kubeconfig.read_text())
     config["users"][0]["user"]["token"] = plane.kubectl("create", "token", "logmine", "-n", "logmine").decode().strip()
     (own := tmp_path / "config").write_text(json.dumps(config))
@@ -62,7 +63,29 @@ def test_the_deployment_alerts_with_its_role_alone(plane, applied, alertmanager,
     wait_until(lambda: alertmanager.heard("resolved", alertname="LogmineBlind"))
     assert not alertmanager.heard("resolved", app=WEB)
 
+    # With no controller to replace it, the pod that waits is gone, and the workload is not well.
+    plane.end("kube-controller-manager")
+    try:
+        plane.kubectl("delete", "pod", waiting_pod, "--force")
+        wait_until(lambda: "more pods" in httpx.get(f"{url}/why.json").text)
+        has_answered_again(url)
+        assert not alertmanager.heard("resolved", app=WEB)
+    finally:
+        plane.run("kube-controller-manager")
+
     plane.kubectl("scale", "deployment/web", "--replicas=1")
     wait_until(lambda: alertmanager.heard("resolved", app=WEB))
     process.terminate()
     assert "may not list" not in process.stderr.read().decode()
+
+
+@needs_a_plane
+@needs_alertmanager
+def test_a_user_who_may_not_list_pods_is_blind(plane, alertmanager, start):
+    flags = "--follow", "kube://narrow", "--alertmanager", alertmanager.url, "--alert-after", "1s"
+    config = json.loads(plane.kubeconfig.read_text())
+    config["contexts"][2]["context"]["namespace"] = "kube-public"
+    (own := plane.directory / "stranger").write_text(json.dumps(config))
+    _, url = listening(start, "why", *flags, env={"KUBECONFIG": str(own)})
+    [alert] = wait_until(lambda: alertmanager.heard("firing"))
+    assert "may not list pods" in alert["annotations"]["description"] and "may not" in httpx.get(f"{url}/healthz").text

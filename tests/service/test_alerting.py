@@ -44,14 +44,16 @@ class Watched:
         self.marathon.entries.clear()
         self._alerter = Alerter(AlertSettings(600, "prod", self._wanted), RunReport(), [self._recorder])
 
-    def firing(self, silent_for=0, is_followed=True):
+    def firing(self, silent_for=0, is_followed=True, lasting=15):
+        """The apps whose alerts fire once the log has been as it is now for `lasting` seconds."""
         self._log += render(self.marathon.entries)
         self.marathon.entries.clear()
         clusters = Clusters(retention=LIVE)
         clusters.add(logmine.parse(io.BytesIO(self._log), types="all", timezone="UTC"))
         now = instant_at(int((self.marathon.now + timedelta(seconds=silent_for)).timestamp()) * SECOND)
-        present = Present(now, is_followed=is_followed)
-        self._alerter.update(diagnose_each(clusters, present, Detail()), clusters, present)
+        for later in (0, lasting):
+            present = Present(now.later(later), is_followed=is_followed)
+            self._alerter.update(diagnose_each(clusters, present, Detail()), clusters, present)
         return {each.labels.get("app", "blind") for each in self._recorder.earlier_alerts()}
 
 
@@ -111,3 +113,35 @@ def test_rejections_that_name_no_app_alert_only_if_their_apps_do_not():
     watched.restart()
     watched.marathon.run(12, pause=60)
     assert watched.firing() == {"unnamed (4 cpus, 512 MiB mem)"}
+
+
+def test_old_lines_that_are_still_coming_fire_nothing():
+    assert Watched().firing(silent_for=86_400, lasting=2) == set()
+
+
+def test_a_wait_that_seems_over_for_a_moment_keeps_its_alert():
+    watched = Watched()
+    watched.firing()
+    watched.marathon.stop(watched.app)
+    assert watched.firing(lasting=2) == {"/a"}
+
+
+def test_a_wait_that_a_living_input_lost_sight_of_long_ago_starts_no_alert():
+    watched = Watched()
+    watched.marathon.waiting.clear()
+    watched.marathon.wait(3 * 86_400)
+    watched.marathon.idle(600)
+    assert watched.firing() == set()
+
+
+def test_an_app_in_a_crash_loop_keeps_its_alert_while_it_has_room():
+    watched = Watched()
+    watched.firing()
+    watched.app.cpus = 0.1
+    for _ in range(3):
+        watched.marathon.run()
+        watched.marathon.crash(watched.app)
+        watched.marathon.wait(90)
+        watched.marathon.resume(watched.app)
+    watched.marathon.run()
+    assert not watched.marathon.waiting and watched.firing() == {"/a"}

@@ -164,6 +164,26 @@ def test_a_pipe_that_ends_is_blindness(alertmanager, start, log):
     assert {each["labels"]["alertname"] for each in alertmanager.firing()} == {"AppStuck", "LogmineBlind"}
 
 
+@needs_alertmanager
+def test_a_start_that_fails_sends_nothing(alertmanager, log):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        done = run("why", "--follow", log.path, "--alertmanager", alertmanager.url, "--listen", taken.getsockname()[1])
+    assert (done.returncode, alertmanager.firing()) == (1, [])
+
+
+@needs_alertmanager
+def test_the_label_does_not_depend_on_which_of_two_masters_answers(alertmanager, watch):
+    up = {"one": False, "two": True}
+    stuck = queue(offer("n1", "InsufficientCpus", cpus=1))
+    with serving(lambda path, *_: (200, stuck) if up[path.split("/")[1]] else (503, b"")) as url:
+        _, own = watch(*(f"{url}/{name}/v2/queue" for name in up), "--interval", 0.2)
+        wait_until(lambda: alertmanager.firing(**STUCK))
+        up["one"] = True
+        wait_until(lambda: httpx.get(f"{own}/healthz").is_success)
+        has_answered_again(own)
+        assert [each["labels"]["cluster"] for each in alertmanager.firing(**STUCK)] == [f"{url}/one/v2/queue"]
+
+
 def test_an_alertmanager_that_hangs_holds_nothing_up_and_its_password_is_not_shown(start, log):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         address = f"http://ops:hunter2@127.0.0.1:{silent.getsockname()[1]}"
@@ -184,6 +204,8 @@ def test_an_alertmanager_that_hangs_holds_nothing_up_and_its_password_is_not_sho
         (("--alertmanager", "http://127.0.0.1:9"), "needs --follow or --journal"),
         (("--follow", "--alert-after", "5m"), "--alert-after needs --alertmanager"),
         (("--follow", "--alertmanager", "localhost:9"), "takes a URL"),
+        (("--follow", "--alertmanager", "http://127.0.0..1:9"), "takes a URL"),
+        (("--follow", "--alertmanager", "http://localhost:9/abc@127.0.0.1"), "in the password as %2F"),
         (("--follow", "--alertmanager", "http://127.0.0.1:9", "--external-url", "javascript:x"), "takes a URL"),
     ],
 )

@@ -294,11 +294,14 @@ def _polls(updates: "queue.Queue[WatchUpdate]", name: str, report: RunReport, fo
                 failing.pop(each.kind, None)
                 unheard.discard(each.kind)
                 batch.append(each)
+                if follow and each.what == "forbidden" and each.kind in _ESSENTIAL:
+                    failing[each.kind] = each._replace(error=f"{_lack_of_rights([each])}; {_ROLE}")
         for each in failing.values():
             if not follow or (each.what == "no login" and not reached):
                 raise InputError(f"{name}: {each.error}")
         if not unheard and (batch or not failing):
-            yield Poll(name, ServerCheckpoint(), partial(_events_of_context, batch, name, report), follow, "kubernetes")
+            read = partial(_events_of_context, batch, name, report)
+            yield Poll(name, ServerCheckpoint(), read, follow, "kubernetes", is_partial=bool(failing))
         if failing and not report.health[name].failing_since:
             report.retrying(name, InputError(f"{name}: {min(each.error for each in failing.values())}"))
         yield POLL_SECONDS if follow and (failing or not (unheard or batch)) else None
