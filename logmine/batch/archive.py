@@ -19,6 +19,7 @@ import logmine
 from logmine.batch.binding import bind_filters
 from logmine.batch.cleanup import Cleanup
 from logmine.batch.merging import better
+from logmine.batch.part_index import zone_margin
 from logmine.batch.parts import NOTES, PART, SPOOL, Parts, move
 from logmine.batch.pieces import HEAD_BYTES, Piece, checksum, digest_of_start, head_of
 from logmine.batch.receipts import Line, Receipt, Receipts, as_spans, lines_in
@@ -29,12 +30,10 @@ from logmine.inputs.paths import File
 from logmine.inputs.rotation import uncompressed_name
 from logmine.model.events import event_id
 from logmine.model.filters import Typed
-from logmine.model.time import SECOND, ends_of, to_nanoseconds
+from logmine.model.time import ends_of, to_nanoseconds
 from logmine.storage.files import AnyPath, locked, remove_leftovers, sizes_in, writing
 from logmine.storage.manifest import NAME, Part, read_manifest
 from logmine.storage.objects import ObjectPath
-
-_WIDEST_ZONE_GAP = 26 * 3600 * SECOND
 
 
 def check_inputs(directory: AnyPath, files: Sequence[File], prunes: bool) -> None:
@@ -71,7 +70,7 @@ def _overlaps(part: Part, outcome: Outcome, zone: str) -> bool:
         return True
     if first is None or last is None or start is None or end is None:
         return first is None and start is None and part.events > 0
-    margin = 0 if part.zone == zone else _WIDEST_ZONE_GAP
+    margin = zone_margin(part.zone, zone)
     return first <= end + margin and start - margin <= last
 
 
@@ -97,6 +96,7 @@ class Archive:
         self._stale = {name for name, each in self._receipts.by_name.items() if not self.parts.has(each.lines)}
         self._by_head: defaultdict[str, list[str]] = defaultdict(list)
         self._dumps: dict[str, Receipt] = {}
+        self._dumps_by_version: defaultdict[str, list[str]] = defaultdict(list)
         for name, receipt in sorted(self._receipts.by_name.items(), key=lambda pair: pair[1].serial):
             self._index(name, receipt)
         # By path, the receipt of the dump that was there last, before this run.
@@ -105,6 +105,7 @@ class Archive:
     def _index(self, name: str, receipt: Receipt) -> None:
         if receipt.outcome.is_dump:
             self._dumps[name] = receipt
+            self._dumps_by_version[receipt.version].append(name)
         elif receipt.provisional:
             # A file that is shorter than a head gets another as it grows.
             self._by_head[receipt.outcome.head if receipt.outcome.reached >= HEAD_BYTES else ""].append(name)
@@ -118,7 +119,7 @@ class Archive:
         digest = cache(lambda: checksum(job.piece))
         # Noted before the piece is read, so that a change meanwhile shows in the next run.
         version = self._versions.setdefault(file.path, _version(file))
-        for name, receipt in self._receipts.of_job(_key(job)):
+        for name, receipt in self._receipts.of_job(_key(job), version, digest):
             outcome = receipt.outcome
             if name in self._stale or outcome.failures or (job.last and not receipt.last):
                 continue
@@ -207,7 +208,11 @@ class Archive:
             return []
         names = [*self._by_head[outcome.head], *self._by_head[""]]
         if outcome.is_dump:
-            names += [name for name in self._dumps if self._is_same_file(name, file)]
+            alike = (
+                self._last_dump.get(uncompressed_name(file.key)),
+                *self._dumps_by_version[self._versions[file.path]],
+            )
+            names += [name for name in dict.fromkeys(alike) if name and self._is_same_file(name, file)]
         digest_up_to = cache(lambda size: digest_of_start(file, size)[1])
         found = []
         for name in names:
@@ -231,7 +236,7 @@ class Archive:
         fresh = {each: index for index, each in enumerate(ids) if each}
         new_lines = cache(lambda: spooled.read_bytes().splitlines(keepends=True))
         outdated = {line for name in earlier for line in lines_in(self._receipts.by_name[name].provisional)}
-        for part in self.parts.present():
+        for part in self.parts.near(outcome.first, outcome.last, zone) if fresh else ():
             stored = self.parts.line_of_id(part) if fresh and _overlaps(part, outcome, zone) else {}
             shared = stored.keys() & fresh.keys()
             if shared:
@@ -254,12 +259,7 @@ class Archive:
             noted = (self._receipts.by_name[name].part for name in earlier)
             own = [self.parts.by_name[part.part] for part in noted if part and part.part in self.parts.by_name]
         else:
-            start = outcome.head, piece.start, zone
-            own = [
-                part
-                for part in self.parts.by_name.values()
-                if part.head and (part.head, part.start, part.zone) == start
-            ]
+            own = self.parts.of_input(outcome.head, piece.start, zone)
         for part in own:
             if part.part not in self._extended:
                 return replace(_widened(part, outcome), input=piece.file.name, end=max(part.end, piece.end))

@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from logmine.batch.part_index import PartIndex
 from logmine.batch.receipts import Receipt, Receipts, Spans
 from logmine.model.time import ends_of
 from logmine.storage.files import AnyPath, sizes_in, write_whole
@@ -42,12 +43,17 @@ class Parts:
         self.by_name = {part.part: part for part in manifest.parts}
         self._sizes = {name: size for name, size in sizes_in(directory).items() if PART.fullmatch(name)}
         self._ids: dict[str, dict[str, int]] = {}
-        self._manifest_written_at: float | None = None
+        self._manifest_due: float | None = None
         self.touched: set[str] = set()
         self._finish_removal()
         self._take_in_unlisted()
         # The parts that have lost events since the manifest was written.
         self.damaged = {name for name, part in self.by_name.items() if not self._is_whole(part)}
+        self._index = PartIndex()
+        for part in self.by_name.values():
+            self._index.add(part)
+        taken = (int(found[1]) for found in map(PART.fullmatch, (*self.by_name, *self._sizes)) if found)
+        self._next_number = max(taken, default=-1) + 1
 
     def _finish_removal(self) -> None:
         """Finish a removal of lines that a killed run left half done."""
@@ -98,8 +104,18 @@ class Parts:
             yield loss_of(self.by_name[name], self._directory, is_missing=name not in self._sizes)
 
     def next_name(self) -> str:
-        taken = (int(found[1]) for found in map(PART.fullmatch, (*self.by_name, *self._sizes)) if found)
-        return f"part-{max(taken, default=-1) + 1:06}.jsonl"
+        self._next_number += 1
+        return f"part-{self._next_number - 1:06}.jsonl"
+
+    def near(self, first: str | None, last: str | None, zone: str) -> list[Part]:
+        """Return the parts that are there and may hold events of these times, oldest first."""
+        return [self.by_name[name] for name in sorted(set(self._index.near(first, last, zone))) if self._is_there(name)]
+
+    def of_input(self, head: str, start: int, zone: str) -> list[Part]:
+        return [self.by_name[name] for name in self._index.of_input(head, start, zone) if name in self.by_name]
+
+    def _is_there(self, name: str) -> bool:
+        return name in self.by_name and name in self._sizes
 
     def lines(self, name: str) -> list[bytes]:
         """Return a part's whole lines, or none if its file is missing."""
@@ -120,6 +136,7 @@ class Parts:
                 part.first, part.last = (each.text for each in ends_of(times))
                 part.events = len(lines)
                 part.zone = "" if len(times) == len(lines) else None
+                self._index.add(part)
             self.remember_ids(part.part, [found[1].decode() if found else "" for found in map(_ID.search, lines)])
         return self._ids[part.part]
 
@@ -135,6 +152,7 @@ class Parts:
                 os.fsync(file.fileno())
         move(spooled, self._directory / part.part)
         self.by_name[part.part] = part
+        self._index.add(part)
         self._sizes[part.part] = part.bytes
         self._ids.pop(part.part, None)
         self.touched.add(part.part)
@@ -178,16 +196,18 @@ class Parts:
 
     def note_change(self) -> None:
         """Stop saying that the batch is complete before the first part changes, and keep the list of parts fresh."""
-        if self._manifest_written_at is None or time.monotonic() - self._manifest_written_at > 1:
+        if self._manifest_due is None or time.monotonic() > self._manifest_due:
             self.write_manifest(complete=False)
 
     def write_manifest(self, complete: bool) -> None:
+        started = time.monotonic()
         manifest = replace(self.manifest, complete=complete, parts=[part for _, part in sorted(self.by_name.items())])
         if complete and not any(part.events for part in manifest.parts):
             # An archive that holds no event yet binds no filter.
             manifest.filters = None
         write_whole(self._directory / NAME, msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
-        self._manifest_written_at = time.monotonic()
+        # A list of thousands of parts takes a while to write, and that must stay a small part of the work.
+        self._manifest_due = time.monotonic() + max(1, 50 * (time.monotonic() - started))
 
 
 def _renumbered(receipt: Receipt, part: str, dropped: list[int]) -> Receipt:

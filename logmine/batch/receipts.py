@@ -1,7 +1,7 @@
 """An archive's receipts, which record each piece that was read and the lines that hold its events."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 from msgspec import Struct, field
@@ -64,7 +64,8 @@ class Receipts:
     def __init__(self, folder: AnyPath) -> None:
         self._folder = folder
         self.by_name: dict[str, Receipt] = {}
-        self._by_job: defaultdict[str, list[str]] = defaultdict(list)
+        # By a job's key, and then by the file's version and by its checksum.
+        self._by_job: defaultdict[str, defaultdict[str | None, set[str]]] = defaultdict(lambda: defaultdict(set))
         # The receipts of version 1, which are named by the number of their part, and any that are damaged.
         self.unreadable: list[str] = []
         self.last_serial = 0
@@ -77,16 +78,17 @@ class Receipts:
                 self.unreadable.append(name)
 
     def _index(self, name: str, receipt: Receipt) -> None:
-        if name not in self._by_job[receipt.job]:
-            self._by_job[receipt.job].append(name)
+        for mark in (receipt.version, receipt.outcome.checksum):
+            self._by_job[receipt.job][mark].add(name)
         self.by_name[name] = receipt
         self.last_serial = max(self.last_serial, receipt.serial)
 
-    def of_job(self, job: str) -> Iterator[tuple[str, Receipt]]:
-        """Yield those with this key, oldest first."""
-        names = [name for name in self._by_job[job] if name in self.by_name]
-        for name in sorted(names, key=lambda name: self.by_name[name].serial):
-            yield name, self.by_name[name]
+    def of_job(self, job: str, version: str, checksum: Callable[[], str | None]) -> Iterator[tuple[str, Receipt]]:
+        """Yield those with this key whose file had this version, and then those with this checksum, oldest first."""
+        for mark in (lambda: version, checksum) if job in self._by_job else ():
+            names = [name for name in self._by_job[job].get(mark() or "", ()) if name in self.by_name]
+            for name in sorted(names, key=lambda name: self.by_name[name].serial):
+                yield name, self.by_name[name]
 
     def unparsed(self, name: str) -> AnyPath:
         """Return the file with the records that this reading could not read."""
