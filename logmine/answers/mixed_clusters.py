@@ -19,9 +19,9 @@ class MixedClusterDetector:
         self.warning: str | None = None
 
     def add(self, events: list[Event]) -> None:
-        if self.warning:
-            return
-        for at, kind, name in sorted(each for scheduler in SCHEDULERS.values() for each in scheduler.leaders(events)):
+        for at, kind, name in (each for scheduler in SCHEDULERS.values() for each in scheduler.leaders(events)):
+            if self.warning:
+                return
             self._note(kind, name, at / SECOND)
 
     def _note(self, kind: str, name: str, second: float) -> None:

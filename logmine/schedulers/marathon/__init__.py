@@ -84,13 +84,16 @@ class Marathon(Scheduler):
         return probe_server(session)
 
     def leaders(self, events: list[Event]) -> Iterator[tuple[Instant, str, str]]:
-        # One rejection of each offer is enough.
-        offers = {event.offer_id or event.time: event for event in events if type(event) is Rejection}
-        for host, master, second in {
-            (event.source.host, (event.offer_id or "").rpartition("-O")[0], event.time[:19])
-            for event in offers.values()
-            if event.cluster is None and event.time and event.scheduler == self.name
-        }:
+        offers = dict.fromkeys(
+            [
+                (event.source.host, event.offer_id, event.time)
+                for event in events
+                if type(event) is Rejection and event.cluster is None and event.scheduler == self.name
+            ]
+        )
+        for host, master, second in dict.fromkeys(
+            [(host, (offer or "").rpartition("-O")[0], time[:19]) for host, offer, time in offers if time]
+        ):
             names = {"Marathon hosts": host, "Mesos masters": master}
             yield from ((instant(f"{second}Z"), kind, name) for kind, name in names.items() if name)
 

@@ -26,7 +26,8 @@ class MarathonHistoryState(MarathonState):
     def __init__(self, retention: Retention) -> None:
         super().__init__(retention)
         self._finders: defaultdict[str | Needs, RunFinder] = defaultdict(RunFinder)
-        self._active: set[RunFinder] = set()
+        # In order, so that each run of logmine ends them alike.
+        self._active: dict[RunFinder, None] = {}
         self._offer: str | None = None
         self._minute = ""
         self._offers_to_take = 0
@@ -44,7 +45,7 @@ class MarathonHistoryState(MarathonState):
                 offer_minute = (event.time or "")[:16]
                 if offer_minute != minute:
                     minute = offer_minute
-                    self._next_minute(event.at)
+                    taken += self._next_minute(event.at)
             finder = finders[event.app_id or event.needs]
             old = finder.latest.get(event.hostname)
             if (
@@ -61,26 +62,25 @@ class MarathonHistoryState(MarathonState):
                     taken.append(event)
                 finder.note(event)
                 finder.minute = minute
-                self._active.add(finder)
+                self._active[finder] = None
             finder.latest[event.hostname] = finder.newest = event
             if self._offers_to_take >= 0:
                 taken.append(event)
         self._offer, self._minute = offer, minute
         super().add(taken)
 
-    def _next_minute(self, now: Instant) -> None:
+    def _next_minute(self, now: Instant) -> list[Event]:
+        """End the runs that are long idle. Return their samples, which may be the last of a wait that goes on."""
         self._offers_to_take = max(self._offers_to_take, _OFFERS_A_MINUTE - 1)
         idle = [each for each in self._active if not each.newest or abs(now - each.newest.at) > STALE_SECONDS * SECOND]
-        for each in idle:
-            self._pause(each)
-        self._active.difference_update(idle)
-
-    def _pause(self, finder: RunFinder) -> None:
-        """End a run. Its samples may be the last rejections of a wait that goes on, so the state takes them in."""
-        had_run = finder.newest is not None
-        finder.pause()
-        if had_run:
-            super().add([sample.refusal for sample in finder.runs[-1].samples])
+        samples: list[Event] = []
+        for finder in idle:
+            del self._active[finder]
+            had_run = finder.newest is not None
+            finder.pause()
+            if had_run:
+                samples += [sample.refusal for sample in finder.runs[-1].samples]
+        return samples
 
     def _with_last_rejection(self, event: Event) -> list[Event]:
         """Return an event that is no rejection, after its app's last rejection, which the queue's history needs."""
