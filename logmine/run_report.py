@@ -3,11 +3,12 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
+from typing import cast
 
 from msgspec import Struct, field
 
+from logmine.model.bundles import Bundle
 from logmine.model.events import UNREADABLE, Event, Notice, Rejection, Source, notice
-from logmine.model.spliced import Spliced
 from logmine.model.time import SECOND, clock, format_time
 from logmine.model.words import without_logins
 
@@ -51,8 +52,16 @@ class Totals(Struct):
 
 def _by_type(events: list[Event]) -> list[tuple[str, int]]:
     classes: list[type[Event]] = list(map(type, events))
-    more = sum([each.count - 1 for each in events if type(each) is Spliced]) if Spliced in classes else 0
-    return [(each.type, classes.count(each) + more * (each is Spliced)) for each in dict.fromkeys(classes)]
+    counts = []
+    for each in dict.fromkeys(classes):
+        is_bundle = issubclass(each, Bundle)
+        count = (
+            sum([cast("Bundle", one).count for one in events if type(one) is each])
+            if is_bundle
+            else classes.count(each)
+        )
+        counts.append((each.type, count))
+    return counts
 
 
 def _add(counts: dict[str, int], more: Iterable[tuple[str, int]]) -> None:

@@ -1,7 +1,7 @@
 """Cutting files into pieces, and reading one."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from typing import IO
@@ -22,8 +22,10 @@ from logmine.run_report import RunReport
 # Fixed, so that the parts of a batch do not depend on how many workers made them.
 PIECE_BYTES = 16 << 20
 _LARGEST_PIECE = 64 << 20
-_PIECES_PER_WORKER = 4
 HEAD_BYTES = 1024
+
+# Gives the size of the next piece from the number of bytes that are left to read.
+PieceSize = Callable[[int], int]
 
 
 class Piece(Struct, frozen=True):
@@ -38,32 +40,37 @@ class Piece(Struct, frozen=True):
     mode: Mode = "log"
 
 
-def piece_bytes_for(total: int, workers: int) -> int:
-    """Return the size of pieces for a run that keeps no parts.
+def tapering(workers: int) -> PieceSize:
+    """Return the sizes of pieces for a run that keeps no parts.
 
-    A worker's caches are stale at the start of each piece, so fewer pieces are faster.
+    A worker's caches are stale at the start of each piece, so large ones are faster. The last ones are small, so that
+    all workers end together.
     """
-    return min(max(total // (workers * _PIECES_PER_WORKER) + 1, PIECE_BYTES), _LARGEST_PIECE)
+    return lambda bytes_left: min(max(bytes_left // (2 * workers), PIECE_BYTES // 4), _LARGEST_PIECE)
 
 
-def plan(files: Iterable[File], piece_bytes: int = PIECE_BYTES, fields: Fields = NO_FIELDS) -> list[Piece]:
-    """Cut files into pieces of about `piece_bytes`."""
-    pieces = []
-    for file in files:
-        size = file.size()
-        cuts, mode = _cuts(file, size, piece_bytes, fields) if size > piece_bytes else ([], "log")
+def plan(files: Sequence[File], piece_size: PieceSize | None = None, fields: Fields = NO_FIELDS) -> list[Piece]:
+    """Cut files into pieces, by default of about PIECE_BYTES."""
+    pieces, sizes = [], [file.size() for file in files]
+    bytes_left = sum(sizes)
+    for file, size in zip(files, sizes, strict=True):
+        offsets, offset = [], 0
+        while (offset := offset + (piece_size(bytes_left - offset) if piece_size else PIECE_BYTES)) < size:
+            offsets.append(offset)
+        cuts, mode = _cuts(file, size, offsets, fields) if offsets else ([], "log")
         for start, end in pairwise([0, *cuts, size]):
             pieces.append(Piece(file, start, end, not cuts, end == size, fields, mode))
+        bytes_left -= size
     return pieces
 
 
-def _cuts(file: File, size: int, piece_bytes: int, fields: Fields) -> tuple[list[int], Mode]:
-    """Return the offset after the first newline past each multiple of `piece_bytes`, and the file's mode."""
+def _cuts(file: File, size: int, offsets: Sequence[int], fields: Fields) -> tuple[list[int], Mode]:
+    """Return the offset after the first newline past each of these, and the file's mode."""
     cuts: list[int] = []
     try:
         with reading(file.name), file.open(skips=True) as raw:
             log_start, mode = _log_begins_by(raw, fields) if decompressed(raw) is raw else (None, "log")
-            for offset in range(piece_bytes, size, piece_bytes) if log_start else ():
+            for offset in offsets if log_start else ():
                 if offset >= max([log_start or 0, *cuts[-1:]]):
                     raw.seek(offset)
                     while (line := raw.readline(BLOCK)) and not line.endswith(b"\n"):

@@ -16,7 +16,7 @@ from logmine.batch.archive import Archive
 from logmine.batch.executors import Workers
 from logmine.batch.pieces import Piece
 from logmine.batch.survey import Survey, predict, survey
-from logmine.batch.worker import Job, Outcome, run_job, unparsed_beside
+from logmine.batch.worker import Job, Outcome, Purpose, run_job, unparsed_beside
 from logmine.decoding.decoder import DecoderState
 from logmine.errors import OutputError
 from logmine.model.filters import Filter
@@ -59,6 +59,7 @@ class Runner:
         archive: Archive | None = None,
         lead_in: int = LEAD_IN,
         cluster: str | None = None,
+        as_objects: bool = False,
     ) -> None:
         self._pieces = pieces
         self._zone = zone
@@ -67,6 +68,9 @@ class Runner:
         self._workers = workers
         self._spool = spool
         self._archive = archive
+        self._purpose: Purpose = "archive" if archive else "objects" if as_objects else "lines"
+        # The files of the pieces that are done with.
+        self._spare_files: list[AnyPath] = []
         self._lead_in = self._shortest_lead_in = lead_in
         self._surveys: dict[int, Future[Survey]] = {}
         self._read_anew: set[int] = set()
@@ -92,7 +96,7 @@ class Runner:
                 state = done.outcome.end_state
                 yield done
                 if not self._archive:
-                    done.events.unlink()
+                    self._spare_files.append(done.events)
                     done.unparsed.unlink(missing_ok=True)
         finally:
             for future in (*self._surveys.values(), *(each.outcome for each in running)):
@@ -125,8 +129,8 @@ class Runner:
             for ahead in range(number, min(number + self._workers.slots + 1, len(self._pieces) - 1)):
                 if ahead not in self._surveys:
                     self._surveys[ahead] = self._workers.executor.submit(survey, self._pieces[ahead], self._lead_in)
-        spooled = self._spool / f"{uuid4().hex}.events"
-        return _Started(number, job, self._workers.executor.submit(run_job, job, spooled, bool(self._archive)), spooled)
+        spooled = self._spare_files.pop() if self._spare_files else self._spool / f"{uuid4().hex}.events"
+        return _Started(number, job, self._workers.executor.submit(run_job, job, spooled, self._purpose), spooled)
 
     def _state_after(self, started: _Started) -> bytes:
         if isinstance(started.outcome, Outcome):

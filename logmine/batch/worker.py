@@ -3,18 +3,21 @@
 from collections import Counter
 from contextlib import ExitStack
 from functools import cache
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
 from logmine.batch.pieces import Piece, checksum, digest_of_start, head_of, read_piece
+from logmine.batch.spool import ObjectWriter
 from logmine.decoding.decoder import Decoder, DecoderState
 from logmine.errors import InputError
+from logmine.model.bundles import as_json_lines
 from logmine.model.events import Event, Notice, in_cluster
 from logmine.model.filters import Filter
-from logmine.model.spliced import as_json_lines
 from logmine.model.time import ends_of
 from logmine.run_report import WARNINGS_OF_A_KIND, RunReport, Totals
+from logmine.schedulers.shared.bundling import Bundler, Packer
 from logmine.schedulers.shared.splicing import Splicer
 from logmine.storage.files import AnyPath, writing
 
@@ -30,6 +33,10 @@ class Job(Struct, frozen=True):
     cluster: str | None = None
 
 
+# What a piece's events are for: a file of JSON lines, an archive, or a parent that looks inside them.
+Purpose = Literal["lines", "archive", "objects"]
+
+
 class Outcome(Struct):
     """What a worker reports of one piece, beside its events."""
 
@@ -38,6 +45,8 @@ class Outcome(Struct):
     # Kind, text, and how many of that kind to show.
     warnings: list[tuple[str, str, int]]
     failures: list[str]
+    # The bytes of its events. A file that is used again can be longer.
+    size: int = 0
     # The rest is for an archive.
     checksum: str | None = None
     head: str = ""
@@ -109,14 +118,23 @@ class _Inventory:
         outcome.ids = "\n".join([*self.ids, ""])
 
 
-def run_job(job: Job, output: AnyPath, archives: bool) -> Outcome:
-    """Read a piece, and write its events to `output` as JSON lines."""
+def _bundler(job: Job, purpose: Purpose) -> Bundler | None:
+    if purpose == "archive" or not job.filter.takes_every_rejection:
+        return None
+    return Splicer(job.cluster) if purpose == "lines" else Packer(job.cluster)
+
+
+def run_job(job: Job, output: AnyPath, purpose: Purpose) -> Outcome:
+    """Read a piece, and write its events to `output`."""
+    archives = purpose == "archive"
     report = _WorkerReport()
     inventory = _Inventory()
-    splicer = Splicer(job.cluster) if job.filter.takes_every_rejection and not archives else None
     state = msgspec.json.decode(job.start_state, type=DecoderState)
-    decoder = Decoder(job.zone, report, state, splicer, job.piece.fields)
-    with writing(output), output.open("wb") as lines, ExitStack() as stack:
+    decoder = Decoder(job.zone, report, state, _bundler(job, purpose), job.piece.fields)
+    # To write over an earlier piece's file is far cheaper than to fill a new one.
+    mode = "r+b" if not archives and output.exists() else "wb"
+    with writing(output), output.open(mode) as file, ExitStack() as stack:
+        objects = ObjectWriter(file) if purpose == "objects" else None
         # Most pieces have nothing unreadable, and in a store each file costs several requests.
         unparsed = cache(lambda: stack.enter_context(unparsed_beside(output).open("wb")))
         report.on_unreadable = lambda text: unparsed().write(text.encode())
@@ -124,7 +142,10 @@ def run_job(job: Job, output: AnyPath, archives: bool) -> Outcome:
         def write(found: list[Event]) -> None:
             kept = in_cluster(job.filter.apply(found), job.cluster)
             report.totals.count(found, kept)
-            lines.write(as_json_lines(kept))
+            if objects:
+                objects.write(kept)
+            else:
+                file.write(as_json_lines(kept))
             if archives:
                 inventory.add(kept)
 
@@ -138,7 +159,8 @@ def run_job(job: Job, output: AnyPath, archives: bool) -> Outcome:
         end_state = msgspec.json.encode(decoder.state())
         if job.last:
             write(decoder.flush())
-    outcome = Outcome(end_state, report.totals, report.warnings, report.failures)
+        size = 0 if archives else file.tell()
+    outcome = Outcome(end_state, report.totals, report.warnings, report.failures, size)
     if archives:
         outcome.settled = settled if job.piece.ends_file else unflushed
         outcome.unflushed = unflushed

@@ -25,6 +25,7 @@ from logmine.schedulers.shared.splicing import Splicer
 
 if TYPE_CHECKING:
     from logmine.batch.archive import Archive
+    from logmine.batch.runner import Done
     from logmine.outputs.state_file import StateFile
     from logmine.service.routes import Service
 
@@ -255,7 +256,7 @@ class Run:
 
         from logmine.batch.archive import check_inputs, open_archive
         from logmine.batch.executors import dask_workers, local_workers
-        from logmine.batch.pieces import PIECE_BYTES, piece_bytes_for, plan
+        from logmine.batch.pieces import plan, tapering
         from logmine.batch.runner import Runner
         from logmine.batch.worker import replay
 
@@ -265,8 +266,7 @@ class Run:
             if self.report.totals.failed_inputs and not files:
                 return
         jobs = options.jobs or (_cores() if total >= _PARALLEL_FROM_BYTES else 1)
-        piece_bytes = PIECE_BYTES if options.output_dir or options.scheduler else piece_bytes_for(total, jobs)
-        pieces = plan(files, piece_bytes, self.inputs.fields)
+        pieces = plan(files, None if options.output_dir or options.scheduler else tapering(jobs), self.inputs.fields)
         jobs = min(jobs, max(len(pieces), 1))
         # Entered first, so that it is removed after the workers have stopped writing to it.
         spool = Path(stack.enter_context(TemporaryDirectory(prefix="logmine-", ignore_cleanup_errors=True)))
@@ -282,22 +282,42 @@ class Run:
         self._open_outputs(stack, open_sinks)
         advance = stack.enter_context(progress_bar(total, shows_bar))
         spooled = archive.spool if archive else spool
-        runner = Runner(pieces, options.timezone, self._filter, workers, spooled, archive, cluster=options.cluster)
+        runner = Runner(
+            pieces,
+            options.timezone,
+            self._filter,
+            workers,
+            spooled,
+            archive,
+            cluster=options.cluster,
+            as_objects=not self.only_writes_json,
+        )
         for done in stack.enter_context(closing(runner.run())):
             replay(done.outcome, self.report)
             if done.outcome.totals.unreadable and options.unparsed:
                 self.report.on_unreadable(done.unparsed.read_bytes().decode())
             if self._sinks:
-                with done.events.open("rb") as lines:
-                    while block := lines.read(_COPY_BYTES) + lines.readline():
-                        for sink in self._sinks:
-                            sink.write_lines(block)
+                self._write_piece(done)
             advance(done.piece.end - done.piece.start)
             if self.stopping():
                 break
         self._confirm()
         if archive and not self.stopping():
             self._finish_archive(archive)
+
+    def _write_piece(self, done: "Done") -> None:
+        from logmine.batch.spool import read_objects
+
+        size = done.outcome.size
+        with done.events.open("rb") as file:
+            if self.only_writes_json:
+                output = self._files[str(self._options.output)]
+                for start in range(0, size, _COPY_BYTES):
+                    output.write(file.read(min(_COPY_BYTES, size - start)))
+                return
+            for events in read_objects(file, size, self._options.cluster):
+                for sink in self._sinks:
+                    sink.write(events)
 
     def _finish_archive(self, archive: "Archive") -> None:
         for pruned in archive.finish(complete=not self.report.totals.failed_inputs):
@@ -315,7 +335,7 @@ def _is_worth_splitting(files: list[File]) -> bool:
         return False
     from logmine.batch.pieces import plan
 
-    return len(files) > 1 or len(plan(files, _size(files) // 2)) > 1
+    return len(files) > 1 or len(plan(files)) > 1
 
 
 def _size(files: list[File]) -> int:

@@ -32,7 +32,7 @@ from logmine.model.time import format_time
 from logmine.run_report import RunReport
 from logmine.schedulers.base import ReaderState
 from logmine.schedulers.registry import LOG_FORMAT
-from logmine.schedulers.shared.splicing import Splicer
+from logmine.schedulers.shared.bundling import Bundler
 
 # After this long without a word from the scheduler, what is open is written.
 QUIET_SECONDS = 2.0
@@ -59,11 +59,11 @@ class Decoder(Splitter):
         zone: str | tzinfo | None,
         report: RunReport,
         state: DecoderState | None = None,
-        splicer: Splicer | None = None,
+        bundler: Bundler | None = None,
         fields: Fields = NO_FIELDS,
     ) -> None:
         state = state or DecoderState()
-        open_log = partial(LOG_FORMAT.reader, zone, report, state.log, splicer)
+        open_log = partial(LOG_FORMAT.reader, zone, report, state.log, bundler)
         self.log = open_log() if state.log else UnopenedLog(open_log)
         self._streams, self._has_events = state.streams, state.has_events
         # What is open is left to the next run.

@@ -23,7 +23,7 @@ from logmine.model.events import Event
 from logmine.model.filters import Typed
 from logmine.run_report import Health, RunReport
 from logmine.schedulers.registry import SCHEDULERS
-from logmine.schedulers.shared.splicing import Splicer
+from logmine.schedulers.shared.bundling import Bundler
 from logmine.storage.files import AnyPath
 
 if TYPE_CHECKING:
@@ -103,9 +103,9 @@ class Reading:
     """Reads all inputs. With `progress`, it starts where that says, and keeps it up to date."""
 
     def __init__(
-        self, inputs: Inputs, report: RunReport, progress: Progress | None = None, splicer: Splicer | None = None
+        self, inputs: Inputs, report: RunReport, progress: Progress | None = None, bundler: Bundler | None = None
     ) -> None:
-        self._splicer = splicer
+        self._bundler = bundler
         self._inputs = inputs
         self._report = report
         self._resumable = progress is not None
@@ -177,7 +177,7 @@ class Reading:
         """Return the decoder of this key. Inputs read side by side have one each; those read in turn share one."""
         if key not in self._decoders:
             state = self._progress.decoders.get(key)
-            self._decoders[key] = Decoder(self._inputs.zone, self._report, state, self._splicer, self._inputs.fields)
+            self._decoders[key] = Decoder(self._inputs.zone, self._report, state, self._bundler, self._inputs.fields)
         return self._decoders[key]
 
     def _open(self, kind: str, names: list[str]) -> Iterator[_Source]:

@@ -2,8 +2,8 @@
 
 import orjson
 
+from logmine.model.bundles import as_json_lines
 from logmine.model.events import Event
-from logmine.model.spliced import as_json_lines
 from logmine.outputs.event_file import EventFile
 from logmine.outputs.forms import begins_an_event
 
@@ -11,9 +11,6 @@ from logmine.outputs.forms import begins_an_event
 class JsonLines(EventFile):
     def write(self, events: list[Event]) -> None:
         self._file.write_soon(as_json_lines(events))
-
-    def write_lines(self, lines: bytes) -> None:
-        self._file.write_soon(lines)
 
     @staticmethod
     def is_torn(line: bytes) -> bool:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 
-from logmine.model.events import Event, from_json
+from logmine.model.events import Event
 from logmine.outputs.text_file import TextFile
 
 
@@ -16,10 +16,6 @@ class Sink(ABC):
     @abstractmethod
     def write(self, events: list[Event]) -> None:
         """Write events. It may block while the destination is away. A live run also calls it with none at times."""
-
-    def write_lines(self, lines: bytes) -> None:
-        """Write whole JSON lines, as a batch worker wrote them."""
-        self.write([from_json(line) for line in lines.split(b"\n") if line])
 
     def confirm(self) -> None:  # noqa: B027
         """Return only when all that was written is safely stored."""

@@ -14,7 +14,7 @@ from logmine.model.events import ClusterObject, Definition, Event, Source
 from logmine.model.terms import POD_TERMS, Terms
 from logmine.model.time import Instant
 from logmine.run_report import RunReport, Totals
-from logmine.schedulers.shared.splicing import Splicer
+from logmine.schedulers.shared.bundling import Bundler
 
 if TYPE_CHECKING:
     from logmine.cluster.state import Retention
@@ -182,7 +182,7 @@ class LogFormat(Protocol):
     """What the decoder needs of the scheduler whose multi-line log is read from syslog and the journal."""
 
     def reader(
-        self, zone: str | tzinfo | None, report: RunReport, state: Any, splicer: Splicer | None = None
+        self, zone: str | tzinfo | None, report: RunReport, state: Any, bundler: Bundler | None = None
     ) -> LogReader: ...
 
     def stateful_lines(self, text: str) -> str:

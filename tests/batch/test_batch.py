@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from logmine.batch.executors import InProcess, Workers
-from logmine.batch.pieces import Piece, piece_bytes_for
+from logmine.batch.pieces import Piece, tapering
 from logmine.batch.runner import Runner
 from logmine.inputs.paths import File
 from logmine.model.events import EVENT_TYPES, to_json_lines
@@ -30,7 +30,7 @@ def in_pieces(directory, data, cuts, lead_in):
     file = File("test", str(directory / "log"))
     pieces = [Piece(file, start, end, False, end == len(data)) for start, end in pairwise([0, *cuts, len(data)])]
     runner = Runner(pieces, "UTC", Filter(EVENT_TYPES), Workers(InProcess(), 3), directory, lead_in=lead_in)
-    return b"".join(done.events.read_bytes() for done in runner.run()), runner.mispredictions
+    return b"".join(done.events.read_bytes()[: done.outcome.size] for done in runner.run()), runner.mispredictions
 
 
 def line_ends(data):
@@ -56,11 +56,9 @@ def test_the_first_pass_predicts_the_state_of_each_piece(release, tmp_path):
     assert in_pieces(tmp_path, data, cuts, 1 << 15) == (to_json_lines(Reading(data).typed), 0)
 
 
-@pytest.mark.parametrize(
-    ("total_mib", "workers", "piece_mib"), [(0, 1, 16), (320, 2, 40), (320, 16, 16), (9000, 2, 64)]
-)
-def test_pieces_grow_with_the_input_while_each_worker_gets_several(total_mib, workers, piece_mib):
-    assert piece_bytes_for(total_mib << 20, workers) >> 20 == piece_mib
+@pytest.mark.parametrize(("left_mib", "workers", "piece_mib"), [(1, 2, 4), (160, 2, 40), (320, 16, 10), (9000, 2, 64)])
+def test_pieces_are_large_until_little_is_left(left_mib, workers, piece_mib):
+    assert tapering(workers)(left_mib << 20) >> 20 == piece_mib
 
 
 def parts(directory):

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from logmine.decoding.decoder import Decoder
+from logmine.model.bundles import Spliced, as_json_lines
 from logmine.model.events import in_cluster, to_json_lines
-from logmine.model.spliced import Spliced, as_json_lines
 from logmine.run_report import RunReport
 from logmine.schedulers.shared.splicing import Splicer
 from tests.helpers import ROOT, SAMPLES, ids, json_lines, run

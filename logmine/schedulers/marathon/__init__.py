@@ -12,7 +12,7 @@ from logmine.model.time import Instant, instant
 from logmine.run_report import RunReport, Totals
 from logmine.schedulers.base import LogFormat, LogReader, ReaderState, Scheduler, Setting
 from logmine.schedulers.marathon import stored
-from logmine.schedulers.shared.splicing import Splicer
+from logmine.schedulers.shared.bundling import Bundler
 
 if TYPE_CHECKING:
     from logmine.cluster.state import Retention
@@ -103,11 +103,11 @@ class MarathonLogFormat(LogFormat):
     from_stored = staticmethod(stored.from_stored)
 
     def reader(
-        self, zone: str | tzinfo | None, report: RunReport, state: Any, splicer: Splicer | None = None
+        self, zone: str | tzinfo | None, report: RunReport, state: Any, bundler: Bundler | None = None
     ) -> LogReader:
         from logmine.schedulers.marathon.join.log import MarathonLog
 
-        return MarathonLog(zone, report, state, splicer)
+        return MarathonLog(zone, report, state, bundler)
 
     def stateful_lines(self, text: str) -> str:
         from logmine.schedulers.marathon.join.skimming import stateful_lines

@@ -10,10 +10,10 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from logmine.cache import BoundedCache
-from logmine.model.events import Event, Rejection, Source, to_json
-from logmine.model.spliced import Spliced
+from logmine.model.bundles import Spliced
+from logmine.model.events import Rejection, Source, to_json
+from logmine.schedulers.shared.bundling import BLANK, Bundler
 
-BLANK = Rejection(id="", time=None, app_id=None, source=Source(""))
 # JSON has no bare NUL, so one marks the place of a value.
 _VALUE: Any = Raw(b"\0")
 _STRING: Any = Raw(b'"\0"')
@@ -32,7 +32,7 @@ def around_amounts(finding: Rejection) -> list[str]:
     return f"{text[text.index(_FIRST_OF_FINDING) :]}\n".split("\0")
 
 
-class Splicer:
+class Splicer(Bundler):
     """Encodes and caches the pieces of a rejection's line.
 
     A line is `opening`, the id, `before_time`, the time, the two halves from `sources` with the line number between
@@ -40,7 +40,7 @@ class Splicer:
     """
 
     def __init__(self, cluster: str | None) -> None:
-        self._cluster = cluster
+        super().__init__(cluster)
         keys = ("app_id", "app_candidates", "app_candidates_complete", "offer_id", "agent_id", "hostname")
         source = Source(*[_VALUE] * 4)
         values = dict.fromkeys(keys, _VALUE)
@@ -69,13 +69,9 @@ class Splicer:
         before, after = self._candidates[candidates, complete], self._agents[agent, host]
         return f"{before}{to_json(offer).decode()}{self._separators[8]}{after}"
 
-    def bundled(self, mixed: list[Any]) -> list[Event]:
-        """Return the events, with each list of pieces among them joined into one `Spliced` event."""
-        return [self._bundle(each) if type(each) is list else each for each in mixed if each]
-
-    def _bundle(self, pieces: list[str]) -> Spliced:
-        lines = "".join(pieces).encode()
-        count = len(pieces) // _PIECES_OF_A_LINE
+    def _bundle(self, parts: list[str]) -> Spliced:
+        lines = "".join(parts).encode()
+        count = len(parts) // _PIECES_OF_A_LINE
         return Spliced(
             id="", time=None, app_id=None, cluster=self._cluster, source=BLANK.source, lines=lines, count=count
         )

@@ -11,6 +11,7 @@ from logmine.schedulers.marathon.join.attribution import attribute, merge
 from logmine.schedulers.marathon.join.findings import ENCODED_FINDINGS, FINDINGS
 from logmine.schedulers.marathon.join.state import Attempt, OpenOffer, Process
 from logmine.schedulers.marathon.syntax.facts import Fact
+from logmine.schedulers.shared.bundling import Bundler, Packer
 from logmine.schedulers.shared.splicing import Splicer
 
 
@@ -47,11 +48,12 @@ def take_turn(offer: OpenOffer, thread: str | None, app: str | None = None) -> A
 
 
 class Closing:
-    """Appends rejections to `events`. With a `splicer`, most are appended as lists of pieces of JSON."""
+    """Appends rejections to `events`. With a `bundler`, most are appended as lists of their parts."""
 
-    def __init__(self, events: list[Any], splicer: Splicer | None) -> None:
+    def __init__(self, events: list[Any], bundler: Bundler | None) -> None:
         self.events = events
-        self._splicer = splicer
+        self._splicer = bundler if isinstance(bundler, Splicer) else None
+        self._packs = isinstance(bundler, Packer)
 
     def send_lines_without_offer(self, process: Process, count: int | None = None) -> None:
         """Write the first `count` attempts that name no offer, or all of them."""
@@ -90,6 +92,8 @@ class Closing:
         splicer = self._splicer
         # The JSON about the offer, for attempts with and without an app. Each is made when it is first needed.
         named = unnamed = ""
+        # The same for a packer.
+        shared: tuple[Any, ...] = ()
         pieces = events[-1] if events and type(events[-1]) is list else None
         key: tuple[Any, ...]
         for attempt in attempts:
@@ -116,10 +120,31 @@ class Closing:
                 line = repr(source.line)
                 pieces += splicer.opening, identity, splicer.before_time, time, before, line, after, place, finding
                 continue
+            judged = FINDINGS[key]
+            if self._packs and not judged.truncated:
+                if pieces is None:
+                    pieces = []
+                    events.append(pieces)
+                shared = shared or (
+                    ((), None, offer.id, offer.agent, offer.host),
+                    (candidates, complete, offer.id, offer.agent, offer.host),
+                )
+                pieces += (
+                    judged,
+                    identity,
+                    time,
+                    app,
+                    shared[not app],
+                    source.input,
+                    source.line,
+                    source.host,
+                    source.pid,
+                )
+                continue
             pieces = None
             events.append(
                 replace(
-                    FINDINGS[key],
+                    judged,
                     id=identity,
                     time=time,
                     app_id=app,

@@ -12,7 +12,8 @@ from logmine.model.needs import Needs, Shortfall
 from logmine.model.offers import Offer
 from logmine.schedulers.marathon import releases
 from logmine.schedulers.marathon.syntax.facts import Fact, Result
-from logmine.schedulers.shared.splicing import BLANK, OFFERS_AT_ONCE, around_amounts, json_of
+from logmine.schedulers.shared.bundling import BLANK
+from logmine.schedulers.shared.splicing import OFFERS_AT_ONCE, around_amounts, json_of
 
 _BUDGET = 24_000_000
 _MOST_JUDGES = 2_000

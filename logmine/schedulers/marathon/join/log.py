@@ -28,7 +28,7 @@ from logmine.schedulers.marathon.syntax.messages import (
     without_unread_text,
 )
 from logmine.schedulers.marathon.syntax.wordings import REJECTING, REJECTION_KINDS, TELLTALE, VOCABULARY
-from logmine.schedulers.shared.splicing import Splicer
+from logmine.schedulers.shared.bundling import Bundler
 
 MAX_PROCESSES = 1_000
 # Seconds that the next file may start before the last one ended, and still be its continuation.
@@ -57,15 +57,15 @@ class MarathonLog:
     """Turns the text of a Marathon log into events. Its state can be saved, and passed back as `saved`."""
 
     def __init__(
-        self, zone: str | tzinfo | None, report: RunReport, saved: Any = None, splicer: Splicer | None = None
+        self, zone: str | tzinfo | None, report: RunReport, saved: Any = None, bundler: Bundler | None = None
     ) -> None:
         self._state = state = msgspec.convert(saved or {}, LogState, str_keys=True)
         self._report = report
         self._framer = Framer(VOCABULARY, zone, report, state.framer)
         self._processes = state.processes
         self._events: list[Event] = []
-        self._splicer = splicer
-        closing = Closing(self._events, splicer)
+        self._bundler = bundler
+        closing = Closing(self._events, bundler)
         self._attempts = Attempts(closing, report, state.processes)
         self._launch_queue = LaunchQueue(self._events.append, report)
         self._handlers = {
@@ -136,7 +136,7 @@ class MarathonLog:
             process.lines_without_offer = OpenOffer(ordinals=process.lines_without_offer.ordinals)
 
     def _take_events(self) -> list[Event]:
-        events = self._splicer.bundled(self._events) if self._splicer else self._events.copy()
+        events = self._bundler.bundled(self._events) if self._bundler else self._events.copy()
         self._events.clear()
         return events
 
