@@ -2,7 +2,6 @@
 
 import argparse
 import compileall
-import filecmp
 import os
 import shutil
 import subprocess
@@ -13,15 +12,31 @@ from statistics import median
 
 import logmine as package
 from benchmarks.answers import crowded, fit, page, report, service, why
+from benchmarks.cores import ceiling, jobs
 from benchmarks.growth import files, growth, largest, waiting
 from benchmarks.outage import peak_during_outage
 from benchmarks.shipped import filebeat, newest_first
 from benchmarks.timing import count_lines, fresh, logmine, middle, ratio, timed
-from benchmarks.workloads import WORKLOADS, workload
+from benchmarks.workloads import ERAS, workload
 from tests.brokers import noida
 from tests.helpers import SAMPLES
 
 LOGMINE = logmine()
+
+
+def _against(yardstick, directory, log, repeats):
+    """Rounds of three runs: logmine on one core, syslog-ng, and logmine on two."""
+    ours, theirs = directory / "ours.jsonl", directory / "theirs.jsonl"
+    rounds = [
+        (
+            timed([*LOGMINE, "--jobs", "1", "-o", fresh(ours)], log),
+            timed(yardstick, log, {"OUT": str(fresh(theirs))}),
+            timed([*LOGMINE, log, "--jobs", "2", "-o", fresh(ours)]),
+        )
+        for _ in range(repeats)
+    ]
+    assert count_lines(theirs), "syslog-ng wrote nothing"
+    return rounds
 
 
 def speed(directory, repeats):
@@ -30,40 +45,17 @@ def speed(directory, repeats):
     )
     files = ("-R", directory / "persist", "-p", directory / "pid", "-c", directory / "ctl")
     yardstick = [program, "-F", "--no-caps", "-f", Path(__file__).with_name("syslog-ng.conf"), *files]
-    print("| Workload | MB | wall time | processor time | logmine MB/s | syslog-ng MB/s | events/s | peak MiB |")
-    print("|---" + "|--:" * 7 + "|")
-    # Marathon's share of a small foreign log is one round of offers, so that mostly measures start-up.
-    for name, size in (*((name, 100) for name in WORKLOADS), ("foreign", 500)):
-        log, ours, theirs = workload(directory, name, size), directory / "ours.jsonl", directory / "theirs.jsonl"
-        pairs = [
-            (
-                timed([*LOGMINE, "--jobs", "1", "-o", fresh(ours)], log),
-                timed(yardstick, log, {"OUT": str(fresh(theirs))}),
-            )
-            for _ in range(repeats)
-        ]
-        assert count_lines(theirs), "syslog-ng wrote nothing"
-        megabytes, (mine, other) = log.stat().st_size / 1e6, zip(*pairs, strict=True)
-        rates = f"{megabytes / middle(mine):.0f} | {megabytes / middle(other):.0f}"
-        rates += f" | {count_lines(ours) / middle(mine):,.0f}"
-        ratios = f"{ratio(pairs):.2f} | {median(a.cpu_seconds / b.cpu_seconds for a, b in pairs):.2f}"
+    print("| Workload | MB | one core | two cores | MB/s on one core | syslog-ng MB/s | peak MiB |")
+    print("|---" + "|--:" * 6 + "|")
+    for name in (*ERAS, "foreign", "worst"):
+        # Marathon's share of a small foreign log is one round of offers, so that would mostly measure start-up.
+        log = workload(directory, name, 500 if name == "foreign" else 200)
+        one, theirs, two = zip(*_against(yardstick, directory, log, repeats), strict=True)
+        megabytes = log.stat().st_size / 1e6
+        ratios = " | ".join(f"{ratio(zip(ours, theirs, strict=True)):.2f}" for ours in (one, two))
+        rates = " | ".join(f"{megabytes / middle(each):.0f}" for each in (one, theirs))
         print(
-            f"| {name} | {megabytes:.0f} | {ratios} | {rates} | {max(each.peak_mib for each in mine):.0f} |", flush=True
-        )
-
-
-def jobs(directory, repeats):
-    for name in ("1.1", "1.9"):
-        log, outputs = workload(directory, name, 500), (directory / "ours.jsonl", directory / "theirs.jsonl")
-        pairs = [
-            [timed([*LOGMINE, log, "--jobs", n, "-o", fresh(out)]) for n, out in enumerate(outputs, 1)]
-            for _ in range(repeats)
-        ]
-        assert filecmp.cmp(*outputs, shallow=False), "the outputs differ"
-        peak = max(timing.peak_mib for pair in pairs for timing in pair)
-        print(
-            f"{name}, 500 MB: --jobs 2 is {ratio(pairs):.2f}× as fast as --jobs 1; largest process {peak:.0f} MiB",
-            flush=True,
+            f"| {name} | {megabytes:.0f} | {ratios} | {rates} | {max(each.peak_mib for each in one):.0f} |", flush=True
         )
 
 
@@ -112,6 +104,7 @@ def main():
             speed,
             startup,
             jobs,
+            ceiling,
             scaling,
             kafka,
             outage,

@@ -15,6 +15,7 @@ WORKLOADS = {
     "foreign": ("1.1.7", 0.1, 0.95),
     "worst": ("1.1.7", 1.0, 0.0),
 }
+ERAS = ("0.8", "1.1", "1.6", "1.9")
 _FOREIGN = (
     "mesos-master[701]: I0502 10:15:30.{n:06} 702 master.cpp:5324] Sending {k} offers to framework 7d1c-0 (marathon)",
     "mesos-master[701]: I0502 10:15:30.{n:06} 705 master.cpp:3641] Processing DECLINE call for offers: [ 7d1c-O{n} ]",
