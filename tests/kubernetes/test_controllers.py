@@ -220,3 +220,9 @@ def test_a_daemon_whose_surge_pod_is_refused_waits_though_every_node_has_an_old_
     own = stored(spec_of(), 1, status, kind="DaemonSet", updateStrategy={"rollingUpdate": {"maxSurge": 1}})
     refused = event("FailedCreate", 'Error creating: pods "web-" is forbidden: no', "web", "DaemonSet")
     assert why(*NODES, *daemons("n1", "n2"), own, refused, name="default/daemonset/web").cause == cause
+
+
+def test_a_cron_job_that_makes_suspended_jobs_is_a_doubt_in_fit_and_no_wait_until_it_has_one():
+    own = made("CronJob", "etl", spec={"schedule": "@daily", "jobTemplate": {"spec": TEMPLATE | {"suspend": True}}})
+    assert fit(own, *NODES).apps[0].unchecked == ("Suspended",)
+    assert gate(*NODES, own, flags=["--complete"])[0] == 0

@@ -184,8 +184,8 @@ def template_keys(workload: KubeObject, raw: Any) -> dict[str, Any]:
     on_delete = strategy.type == "OnDelete"
     partition = (strategy.rolling_update and strategy.rolling_update.partition) or 0
     missing, is_rolling = _progress(workload, wanted, partition)
-    # A suspended cron job has no job that waits.
-    is_suspended = bool(spec.paused or spec.suspend) and workload.kind != "CronJob"
+    # Of a cron job, this is what the template of its jobs says. Its own `suspend` leaves no job waiting.
+    is_suspended = bool(spec.paused or spec.suspend)
     claims = [
         claim_spec((each.metadata and each.metadata.name) or "", each.spec)
         for each in spec.volume_claim_templates or ()
