@@ -264,7 +264,7 @@ def test_a_command_has_its_follow_up():
     )
     stuck = pending(spec_of("2"), owner=("StatefulSet", "web"))
     app = why(*NODES, *FULL, stuck, stored(spec_of("2"), kind="StatefulSet"), name="default/statefulset/web")
-    assert app.fixes[0].command.endswith("&& kubectl delete pod web-0 -n default --wait=false")
+    assert app.fixes[0].command.endswith("&& kubectl delete pod web-0 -n default --ignore-not-found --wait=false")
 
 
 @pytest.mark.parametrize(

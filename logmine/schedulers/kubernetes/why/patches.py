@@ -126,8 +126,8 @@ def _follow_ups(app: PodApp, patch: Patch, target: Target, where: str) -> Iterat
         yield f"kubectl rollout resume {patch.target} {where}"
     is_left_alone = app.kind in ("statefulset", "replicaset") or app.workload.updates_on_delete
     if is_left_alone and (pods := sorted(filter(_NAME.fullmatch, target.pending_pods))):
-        # Otherwise kubectl can wait for ever for a pod whose name has come back.
-        yield f"kubectl delete pod {' '.join(pods)} {where} --wait=false"
+        # The controller may have replaced one already, and kubectl can wait for ever for a name that has come back.
+        yield f"kubectl delete pod {' '.join(pods)} {where} --ignore-not-found --wait=false"
 
 
 def _remarks(app: PodApp, patch: Patch | None, target: Target) -> Iterator[str]:
