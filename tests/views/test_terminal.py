@@ -10,6 +10,9 @@ import sys
 import pytest
 
 from logmine import cli
+from logmine.cli.planning import capacity, fit
+from logmine.cli.report import report
+from logmine.cli.why import why
 from tests.helpers import SAMPLES, run, wait_until, whole_lines
 from tests.replies import hostile_queue
 from tests.simulator.api import queue, saved
@@ -161,9 +164,7 @@ def test_advice_to_save_all_types_is_only_for_saved_rejections():
     assert "--type all" in " ".join(run("why", stdin=run(stdin=middle).stdout).stdout.decode().split())
 
 
-@pytest.mark.parametrize(
-    "command", [cli.write_events, cli.why, cli.fit, cli.capacity, cli.report], ids=lambda command: command.name
-)
+@pytest.mark.parametrize("command", [cli.write_events, why, fit, capacity, report], ids=lambda command: command.name)
 def test_every_flag_is_in_its_commands_help(command):
     said = run(*[command.name] * (command is not cli.write_events), "--help").stdout.decode()
     assert all(flag in said for each in command.params for flag in each.opts if flag.startswith("-"))
