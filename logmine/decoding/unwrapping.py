@@ -21,6 +21,7 @@ _JSON_LINE = lazy_pattern(
     r'|(?P<bit_tag>\S+): \[(?P<bit_time>\d{10}\.\d+), (?P<bit>\{".*)\]'
 )
 _BARE_JSON_LINE = lazy_pattern(r'\n[ \t\x1e\ufeff]*+(?:data: )?\{ ?"')
+_JSON_LINE_STARTS = ("{", " ", "\t", "\x1e", "\ufeff", "data: ")
 _NO_MESSAGE = "the record has no field that logmine knows to hold a log line"
 # A reply with no records is known for a store's by one of these.
 _KEYS_OF_EMPTY_PAGES = (
@@ -45,7 +46,9 @@ def has_json(text: str) -> bool:
 
 
 def has_json_line(text: str) -> bool:
-    return bool(_BARE_JSON_LINE.search("\n" + text))
+    # Some releases log each offer as JSON, after a prefix. These searches rule that out far faster than the pattern.
+    may_have = text.startswith(_JSON_LINE_STARTS) or any(contains(text, f"\n{each}") for each in _JSON_LINE_STARTS)
+    return may_have and bool(_BARE_JSON_LINE.search("\n" + text))
 
 
 def is_fluentd_line(line: str) -> bool:
