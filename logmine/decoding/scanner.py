@@ -1,8 +1,9 @@
-"""Finds where a JSON document ends, as its bytes arrive, without parsing it."""
+"""Finds where a JSON document ends, as its bytes arrive. The items of a large list go to its reader on the way."""
 
 import mmap
 import re
 from tempfile import SpooledTemporaryFile
+from typing import Protocol, runtime_checkable
 
 from logmine.inputs.items import MAX_DEPTH, MAX_DOCUMENT
 from logmine.logs.patterns import lazy_pattern
@@ -17,6 +18,9 @@ _SMALLEST_OBJECT = 16
 _TAIL = 64
 _LARGE = 4 << 20
 _LARGEST_LIST = 8 << 30
+# If this much of a list has not been taken, it is broken or oddly laid out, and the rest is parsed at its end.
+_MOST_UNTAKEN = 2 * _LARGE
+_DEPTH_OF_ITEMS = 2
 _AS_BRACES = bytes.maketrans(b"[]", b"{}")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'{}[]"'))
 _NO_BREAK_SPACE = "\u00a0".encode()
@@ -28,6 +32,7 @@ OPENING = re.compile(
 )
 _STRING_BODY = rb'(?:[^"\\\n]++|\\[^\n])*+'
 _UP_TO_BRACKET = lazy_pattern(rb'(?:[\s\d,:.+\-Eaeflnrstu]++|"' + _STRING_BODY + rb'")*+')
+_OPENS_ITEM = lazy_pattern(rb'(\s*)\{\s*"\w+"')
 _STRING_TO_END = lazy_pattern(rb'"' + _STRING_BODY + rb"(\\?)\Z")
 
 
@@ -51,10 +56,25 @@ class TooLarge(Exception):
     pass
 
 
+@runtime_checkable
+class ItemReader(Protocol):
+    """A reader of a large list that takes items as they stream in. It is then given the document without them."""
+
+    # The offset just after the list's opening bracket, or None if the document's head does not show it.
+    items_start: int | None
+
+    def take_items(self, text: bytes) -> bool:
+        """Take the next items, which have commas between them. Return False if the text is not whole items."""
+
+
+def _new_spool() -> "SpooledTemporaryFile[bytes]":
+    # On disk past a few megabytes, so that refusing a huge document takes no memory.
+    return SpooledTemporaryFile(4 << 20)
+
+
 class DocumentScanner:
     def __init__(self, first_line: bytes) -> None:
-        # On disk past a few megabytes, so that refusing a huge document takes no memory.
-        self._spool = SpooledTemporaryFile(4 << 20)  # noqa: SIM115
+        self._spool = _new_spool()
         self._depth = self._objects = 0
         self._reopen = b""
         self._from_web_page = False
@@ -65,6 +85,8 @@ class DocumentScanner:
         self.head = self._tail = b""
         # Of a document that has turned out to be large, and of a kind that is read as it lies.
         self.reader: LargeReader | None = None
+        # How many bytes of the last piece the reader has taken.
+        self._taken = 0
         self.size = 0
         self.newlines = 0
 
@@ -77,7 +99,12 @@ class DocumentScanner:
             self.close()
             self.newlines += data.count(b"\n")
             raise TooLarge(f"one object for each {_SMALLEST_OBJECT} bytes")
-        at = len(text) if self.reader and self._passes(text) else 0
+        if self.reader and isinstance(self.reader, ItemReader):
+            self._taken = self._hand_over_items(self.reader, data)
+        if self._taken:
+            self._depth, at = _DEPTH_OF_ITEMS, self._taken + shift
+        if self.reader and self._passes(text[at:]):
+            at = len(text)
         while (at := _UP_TO_BRACKET.match(text, at).end()) < len(text):  # type: ignore[union-attr]
             character = text[at : at + 1]
             if character in b"{[":
@@ -109,6 +136,29 @@ class DocumentScanner:
         self._keep(data)
         return None
 
+    def _hand_over_items(self, reader: ItemReader, data: bytes) -> int:
+        """Give the reader the items that end in this piece, and return how many of its bytes that used.
+
+        An item most likely begins as the first one does. The reader refuses a cut at any other place.
+        """
+        start = reader.items_start
+        if start is None or self._spool.tell() > _MOST_UNTAKEN:
+            return 0
+        opening = _OPENS_ITEM.match(self.head, start)
+        if not opening:
+            return 0
+        # With no line breaks, Python's own JSON has a space after each comma.
+        comma = max(data.rfind(b"}," + opening[0]), -1 if opening[1] else data.rfind(b"}, " + opening[0])) + 1
+        if not comma:
+            return 0
+        self._spool.seek(start)
+        if not reader.take_items(self._spool.read() + data[:comma]):
+            return 0
+        self._spool.close()
+        self._spool = _new_spool()
+        self._spool.write(self.head[:start])
+        return comma + 1
+
     def _is_in_list(self, text: bytes, at: int) -> bool:
         """Say whether an item of a list may begin here."""
         before = self._tail + text[max(at - _TAIL, 0) : at]
@@ -138,7 +188,8 @@ class DocumentScanner:
         if self.size > (_LARGEST_LIST if self.reader else MAX_DOCUMENT):
             self.close()
             raise TooLarge("8 GiB" if self.reader else "256 MiB")
-        self._spool.write(data)
+        self._spool.write(data[self._taken :])
+        self._taken = 0
 
     def take(self) -> bytes:
         with self._spool:
@@ -147,7 +198,7 @@ class DocumentScanner:
         return raw.replace(_NO_BREAK_SPACE, b" ") if self._from_web_page else raw
 
     def mapped(self) -> mmap.mmap:
-        """Map the document into memory. The map is closed once nothing refers to it."""
+        """Map what the reader has not taken into memory. The map is closed once nothing refers to it."""
         with self._spool:
             self._spool.flush()
             return mmap.mmap(self._spool.fileno(), 0, access=mmap.ACCESS_READ)

@@ -83,9 +83,9 @@ class Kubernetes(Scheduler):
     def large_reader(self, head: bytes) -> LargeReader | None:
         if not _LIST.match(head):
             return None
-        from logmine.schedulers.kubernetes.read.documents import read_large
+        from logmine.schedulers.kubernetes.read.pages import LargeList
 
-        return read_large
+        return LargeList(head)
 
     def text_reader(self, first_line: bytes | None, reader_state: ReaderState, report: RunReport) -> BlockReader | None:
         if first_line is not None and not _opens_text(first_line[:1000].decode(errors="replace")):

@@ -21,10 +21,11 @@ from logmine.run_report import Health, RunReport
 from logmine.schedulers.base import ReaderState
 from logmine.schedulers.kubernetes.kinds import LISTED
 from logmine.schedulers.kubernetes.read.api_server import ApiError, ApiServer
-from logmine.schedulers.kubernetes.read.documents import Page, decoded
 from logmine.schedulers.kubernetes.read.kubeconfig import Target, choose
 from logmine.schedulers.kubernetes.read.login import LoginError
 from logmine.schedulers.kubernetes.read.objects import KubeObject
+from logmine.schedulers.kubernetes.read.pages import Page, decoded
+from logmine.schedulers.kubernetes.read.pods import PodSummarizer
 from logmine.schedulers.kubernetes.read.reader import ObjectReader
 from logmine.schedulers.kubernetes.read.reader_state import NAME
 
@@ -83,7 +84,7 @@ class _Watcher(threading.Thread):
         return self._api.get(path, query, patience)
 
     def _objects(self, items: list[Raw] | None) -> list[tuple[KubeObject, Any]]:
-        return list(decoded(Page(items, f"{self._kind}List"), self._source, self._report))
+        return list(decoded(items or (), self._kind, PodSummarizer(), self._source, self._report))
 
     def _list(self) -> str | None:
         objects = list[tuple[KubeObject, Any]]()

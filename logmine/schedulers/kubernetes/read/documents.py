@@ -1,12 +1,7 @@
 """Tells Kubernetes' JSON from any other: an object, a list, a change from a watch, or a line of the scheduler's log."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
-
-import msgspec
-import orjson
-from msgspec import Raw, Struct, field
 
 from logmine.errors import InputError
 from logmine.model.events import EMPTY_QUEUE, INCOMPLETE, UNSUITABLE, Event, Source, notice
@@ -15,7 +10,7 @@ from logmine.schedulers.base import ReaderState
 from logmine.schedulers.kubernetes.kinds import KIND_IN_LOWER_CASE, KINDS
 from logmine.schedulers.kubernetes.read.cluster_objects import unknown_workload
 from logmine.schedulers.kubernetes.read.log import read_json_entry
-from logmine.schedulers.kubernetes.read.objects import KubeObject, Metadata
+from logmine.schedulers.kubernetes.read.objects import KubeObject
 from logmine.schedulers.kubernetes.read.reader import ObjectReader
 from logmine.schedulers.kubernetes.read.reader_state import NAME
 from logmine.schedulers.shared.lenient import MOST_ENTRIES, convert
@@ -32,17 +27,6 @@ _TELLING_KEYS = {
 }
 
 
-class Page(Struct):
-    """A list whose items are not decoded yet."""
-
-    items: list[Raw] | None
-    kind: str = "List"
-    metadata: Metadata = field(default_factory=Metadata)
-
-
-_OBJECT = msgspec.json.Decoder(KubeObject, strict=False)
-
-
 def read_kubernetes(document: Any, source: Source, reader_state: ReaderState, report: RunReport) -> list[Event] | None:
     items = document if isinstance(document, list) else [document]
     first = items[0] if items and isinstance(items[0], dict) else {}
@@ -50,21 +34,21 @@ def read_kubernetes(document: Any, source: Source, reader_state: ReaderState, re
         return [event for each in items for event in read_json_entry(each, source, reader_state)]
     reader = ObjectReader(reader_state, source, report)
     if first.get("type") in _CHANGES and isinstance(first.get("object"), dict):
-        changed = list(_objects([first["object"]], None, source, report))
+        changed = list(objects_in([first["object"]], None, source, report))
         if first["type"] == "DELETED":
             return [event for each, _ in changed for event in reader.deleted(each)]
         return reader.read(changed)
     has_kind = isinstance(first.get("kind"), str) and first["kind"] != "Status"
     if not has_kind and "apiVersion" in first and _kind_by_shape(first):
-        return reader.read(_objects(items, None, source, report))
+        return reader.read(objects_in(items, None, source, report))
     if not (has_kind and ("apiVersion" in first or "metadata" in first)):
         return None
-    objects = list(_objects(items, None, source, report))
+    objects = list(objects_in(items, None, source, report))
     if isinstance(metadata := first.get("metadata"), dict):
-        _note_first_page(metadata.get("continue"), source, report)
+        note_first_page(metadata.get("continue"), source, report)
     if not (isinstance(document, list) or first["kind"].endswith("List")):
         return reader.read(objects)
-    events = reader.read_saved_list(objects, _kind_asked_for(first["kind"]))
+    events = reader.read_saved_list(objects, kind_asked_for(first["kind"]))
     if not objects and first.get("items") in ([], None) and first["kind"] == "PodList":
         events.append(notice(EMPTY_QUEUE, source, NAME, scheduler=NAME))
     elif not objects and first["kind"] == "List":
@@ -73,25 +57,25 @@ def read_kubernetes(document: Any, source: Source, reader_state: ReaderState, re
     return events
 
 
-def _kind_asked_for(list_kind: str) -> set[str]:
+def kind_asked_for(list_kind: str) -> set[str]:
     """Return the kind that the API server names in a list such as `PodList`, which shows it even when it is empty."""
     return {list_kind.removesuffix("List")}.intersection(KINDS) if list_kind.endswith("List") else set()
 
 
-def _note_first_page(next_page: object, source: Source, report: RunReport) -> None:
+def note_first_page(next_page: object, source: Source, report: RunReport) -> None:
     if next_page:
         said = f"{source.input} is only the first page of a list; fetch it with kubectl, which reads every page"
         report.notices.append(notice(INCOMPLETE, source, next_page, scheduler=NAME, message=said))
 
 
-def _objects(items: Any, kind: str | None, source: Source, report: RunReport) -> Iterator[tuple[KubeObject, Any]]:
+def objects_in(items: Any, kind: str | None, source: Source, report: RunReport) -> Iterator[tuple[KubeObject, Any]]:
     """The API server leaves the kind out of the items of a list."""
     if not isinstance(items, list) or len(items) > MOST_ENTRIES:
         raise InputError(f"the items of a list must be an array of at most {MOST_ENTRIES:,}")
     for raw in (each for each in items if isinstance(each, dict)):
         own = raw.get("kind") or kind
         if isinstance(own, str) and own.endswith("List"):
-            yield from _objects(raw.get("items") or [], own.removesuffix("List"), source, report)
+            yield from objects_in(raw.get("items") or [], own.removesuffix("List"), source, report)
         elif own in KINDS and not _is_foreign(raw.get("apiVersion")):
             for each in convert([raw], list[KubeObject], report.odd_entry(source), f"$({own})"):
                 each.kind = own
@@ -118,24 +102,3 @@ def _is_foreign(version: object) -> bool:
     """A custom resource can have the name of a built-in kind."""
     group = str(version).rpartition("/")[0]
     return "." in group and not group.endswith(".k8s.io")
-
-
-def decoded(page: Page, source: Source, report: RunReport) -> Iterator[tuple[KubeObject, Any]]:
-    """Nodes, pods and events, which can be many, go straight from their bytes to their types."""
-    kind = page.kind.removesuffix("List")
-    for raw in page.items or ():
-        with suppress(msgspec.ValidationError):
-            each = _OBJECT.decode(raw)
-            each.kind = each.kind or kind
-            # The manifest of a pod has no uid, and is judged by all its fields.
-            if each.kind in ("Node", "Event") or (each.kind == "Pod" and (each.metadata.uid or each.status)):
-                yield each, None
-                continue
-        yield from _objects([orjson.loads(bytes(raw))], kind, source, report)
-
-
-def read_large(raw: Any, source: Source, reader_state: ReaderState, report: RunReport) -> list[Event]:
-    page = msgspec.json.decode(raw, type=Page)
-    _note_first_page(page.metadata.next_page, source, report)
-    reader = ObjectReader(reader_state, source, report)
-    return reader.read_saved_list(decoded(page, source, report), _kind_asked_for(page.kind))

@@ -7,6 +7,7 @@ from logmine.model.events import Extent, event_id
 from logmine.model.time import SECOND, instant
 from logmine.schedulers.kubernetes.kinds import LISTED, has_namespace
 from logmine.schedulers.kubernetes.read.objects import KubeObject
+from logmine.schedulers.kubernetes.read.pods import TIME_ORDER, PodSummary, is_manifest
 
 # The objects of each kind. A workload comes with its JSON.
 ByKind = dict[str, list[tuple[KubeObject, Any]]]
@@ -39,9 +40,8 @@ def _namespace_of(each: KubeObject) -> str:
 
 
 def newest_time(by_kind: ByKind) -> str | None:
-    """Return the newest time in any object. The API server writes them all in UTC, so they sort as text."""
-    # Some have a fraction, which would sort before the `Z` of the same second.
-    return max(set(filter(None, _times(by_kind))), key=lambda time: time.removesuffix("Z"), default=None)
+    """Return the newest time in any object."""
+    return max(set(filter(None, _times(by_kind))), key=TIME_ORDER, default=None)
 
 
 def _times(by_kind: ByKind) -> Iterator[str | None]:
@@ -50,6 +50,8 @@ def _times(by_kind: ByKind) -> Iterator[str | None]:
     for members in by_kind.values():
         for each, _ in members:
             yield each.metadata.creation_timestamp
+            if isinstance(each, PodSummary):
+                yield each.changed_at
             for condition in (each.status and each.status.conditions) or ():
                 yield condition.last_heartbeat_time or condition.last_update_time or condition.last_transition_time
 
@@ -57,8 +59,7 @@ def _times(by_kind: ByKind) -> Iterator[str | None]:
 def saved_extent(by_kind: ByKind, asked_for: Collection[str], pending: Sequence[str], newest: str | None) -> Extent:
     """Return what a list holds, judged by its content, since a file does not say how it was fetched."""
     nodes = [node for node, _ in by_kind["Node"]]
-    # A manifest has no uid and no phase.
-    pods = [pod for pod, _ in by_kind["Pod"] if pod.metadata.uid or (pod.status and pod.status.phase)]
+    pods = [pod for pod, _ in by_kind["Pod"] if not is_manifest(pod)]
     kinds = {kind for kind, members in by_kind.items() if members and (kind != "Pod" or pods)}.union(asked_for)
     statuses = [node.status for node in nodes if node.status]
     if any(status.node_info and status.node_info.kubelet_version for status in statuses):

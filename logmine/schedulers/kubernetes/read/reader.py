@@ -18,9 +18,8 @@ from logmine.model.events import (
     Placed,
     Queued,
     Source,
-    digest_of,
 )
-from logmine.model.pods import Manifest, PodSpec
+from logmine.model.pods import Manifest
 from logmine.model.time import instant, span_between
 from logmine.run_report import RunReport
 from logmine.schedulers.base import ReaderState
@@ -29,9 +28,17 @@ from logmine.schedulers.kubernetes.read.cluster_objects import OBJECT_KINDS, fac
 from logmine.schedulers.kubernetes.read.event_reader import EventReader
 from logmine.schedulers.kubernetes.read.extent import ByKind, confined, newest_time, saved_extent
 from logmine.schedulers.kubernetes.read.objects import KubeObject, Metadata, Quantities, Spec, Status
-from logmine.schedulers.kubernetes.read.reader_state import NAME, KubernetesReaderState, event_keys, in_utc, trim
-from logmine.schedulers.kubernetes.read.specs import amounts_in, app_of_pod, controller_of, id_of, needs_of, pod_spec
-from logmine.schedulers.kubernetes.read.statuses import manifest_of, while_resized, wrong_conditions
+from logmine.schedulers.kubernetes.read.pods import PodShape, PodSummarizer, PodSummary, is_manifest
+from logmine.schedulers.kubernetes.read.reader_state import (
+    NAME,
+    KubernetesReaderState,
+    event_keys,
+    id_of_event,
+    in_utc,
+    trim,
+)
+from logmine.schedulers.kubernetes.read.specs import amounts_in, app_of_pod, controller_of, id_of
+from logmine.schedulers.kubernetes.read.statuses import wrong_conditions
 from logmine.schedulers.kubernetes.read.workloads import pinned, template_keys, workload_of_pod
 from logmine.schedulers.shared.listings import as_snapshot, listing
 from logmine.schedulers.shared.quantities import POD_NAMES, left_of
@@ -49,7 +56,8 @@ def _by_kind(objects: Iterable[tuple[KubeObject, Any]]) -> ByKind:
 class ObjectReader(EventReader):
     def __init__(self, reader_state: ReaderState, source: Source, report: RunReport) -> None:
         super().__init__(reader_state, source, report)
-        self._specs: dict[bytes, tuple[PodSpec, dict[str, Any]]] = {}
+        self._summarizer = PodSummarizer()
+        self._apps: dict[PodShape, str] = {}
         self._listed: set[str] = set()
         # The uids of the pods that have no node.
         self._pending: list[str] = []
@@ -243,61 +251,77 @@ class ObjectReader(EventReader):
         keys = self._keys(None, None, meta.namespace, meta.name, msgspec.json.encode(own))
         return self._if_new(workload, ClusterObject(namespace=meta.namespace, name=meta.name or "", facts=own, **keys))
 
-    def _spec(self, spec: Spec) -> tuple[PodSpec, dict[str, Any]]:
-        """Return a pod's spec and needs from a cache, since the pods of one workload mostly share theirs."""
-        spec.node_name = None
-        # Each pod has a volume for its token, under a name of its own.
-        spec.volumes = [each for each in spec.volumes or () if each.persistent_volume_claim or each.ephemeral]
-        if not (known := self._specs.get(key := msgspec.json.encode(spec))):
-            known = self._specs[key] = (read := pod_spec(spec)), needs_of(read)
-        return known
-
     def pod(self, pod: KubeObject, unjudged: tuple[str, ...] = (), raw: Any = None) -> list[Event]:
-        meta, status, given = pod.metadata, pod.status, pod.spec or Spec()
-        node, app, key = (
-            given.node_name,
-            app_of_pod(meta, self._reader_state.owners),
-            f"{meta.namespace or 'default'}/{meta.name}",
-        )
-        spec, needs = self._spec(given)
-        if not (status and status.phase) and not meta.uid:
-            # It is a manifest, and no pod yet.
-            written = Manifest(pinned(spec, node), meta.labels, workload=workload_of_pod(pod, raw))
-            keys = {"needs": needs["needs"], "manifest": written}
-            return [Definition(**keys, **self._keys(app, None, app, msgspec.json.encode(keys)))]
-        status, before = status or Status(), self._reader_state.pods.get(key)
+        if isinstance(pod, PodSummary):
+            return self._pod(pod)
+        if not is_manifest(pod):
+            return self._pod(self._summarizer.summary(pod, unjudged))
+        app, given = app_of_pod(pod.metadata, self._reader_state.owners), pod.spec or Spec()
+        node = given.node_name
+        spec, needs = self._summarizer.spec(given)
+        written = Manifest(pinned(spec, node), pod.metadata.labels, workload=workload_of_pod(pod, raw))
+        keys = {"needs": needs["needs"], "manifest": written}
+        return [Definition(**keys, **self._keys(app, None, app, msgspec.json.encode(keys)))]
+
+    def _pod(self, pod: PodSummary) -> list[Event]:
+        meta, shape, known = pod.metadata, pod.shape, self._reader_state.pods
+        key = f"{meta.namespace or 'default'}/{meta.name}"
         self._listed.add(key)
-        if status.phase in ("Succeeded", "Failed") or (meta.deletion_timestamp and not node):
+        if shape is None:
             if self._earlier_pods is not None:
                 # Another list may show it waiting.
-                self._reader_state.pods[key] = app, meta.uid, ""
+                known[key] = app_of_pod(meta, self._reader_state.owners), meta.uid, ""
             return self._gone(key, "deleted" if meta.deletion_timestamp else "finished")
+        app, before = self._app_of(meta, shape), known.get(key)
         events = self._gone(key, "deleted") if before and before[1] and meta.uid and before[1] != meta.uid else []
-        spec = replace(spec, unjudged=spec.unjudged + unjudged) if unjudged else spec
-        if (resized := while_resized(pod, spec)) is not spec:
-            spec, needs = resized, needs_of(resized)
-        manifest = manifest_of(pod, spec, has_node=bool(node))
-        scheduled, created, who = pod.condition("PodScheduled"), in_utc(meta.creation_timestamp), meta.uid or key
-        unusual = manifest.trouble, manifest.terminating, manifest.nominated, not node and spec.gates
-        bound = in_utc(scheduled.last_transition_time) if scheduled else None
-        keys = self._keys(app, bound if node else created, "placed" if node else "queued", who, *filter(None, unusual))
+        event = self._pod_event(pod, shape, app, meta.uid or key)
         # A pod's size, labels and health can change while it stays where it is.
-        version = keys["id"] + digest_of(msgspec.json.encode(manifest))[:8]
-        self._reader_state.pods[key] = app, meta.uid, version
-        if not node:
-            self._pending.append(who)
-        if not node and scheduled and scheduled.message:
-            self._conditions.append((app, meta.name, meta.uid, scheduled))
-        if before and before[2] in (version, keys["id"]):
+        version = event.id + shape.digest
+        known[key] = app, meta.uid, version
+        if not pod.node:
+            self._pending.append(meta.uid or key)
+        if pod.refusal:
+            self._conditions.append((app, meta.name, meta.uid, pod.refusal))
+        if before and before[2] in (version, event.id):
             return events
-        if before and before[2].startswith(keys["id"]):
-            keys = self._keys(app, None, version, meta.resource_version)
-            return [ClusterObject(namespace=meta.namespace, name=meta.name or "", facts=facts.Pod(manifest), **keys)]
-        keys |= {"pod": meta.name, "ask": meta.uid, "manifest": manifest, **needs}
-        if not node:
-            return [*events, Queued(count=1, start_known=bool(created), **keys)]
-        wait = span_between(instant(created), instant(bound))
-        return [*events, Placed(hostname=node, requested_at=created, wait_seconds=wait, **keys)]
+        if before and before[2].startswith(event.id):
+            keys, changed = self._keys(app, None, version, meta.resource_version), facts.Pod(shape.manifest)
+            return [ClusterObject(namespace=meta.namespace, name=meta.name or "", facts=changed, **keys)]
+        return [*events, event]
+
+    def _app_of(self, meta: Metadata, shape: PodShape) -> str:
+        """Return a pod's app, from a cache unless the pod is an app by itself."""
+        app = self._apps.get(shape)
+        if app is None:
+            app = app_of_pod(meta, self._reader_state.owners)
+            if controller_of(meta):
+                self._apps[shape] = app
+        return app
+
+    def _pod_event(self, pod: PodSummary, shape: PodShape, app: str, who: str) -> Queued | Placed:
+        meta, created = pod.metadata, in_utc(pod.metadata.creation_timestamp)
+        if not pod.node:
+            keys = self._keys(app, created, "queued", who, *shape.marks) | shape.needs
+            return Queued(
+                pod=meta.name, ask=meta.uid, manifest=shape.manifest, count=1, start_known=bool(created), **keys
+            )
+        bound = in_utc(pod.scheduled_at)
+        # The keys are spelt out, since merging them would take half of this method's time.
+        return Placed(
+            id=id_of_event("placed", who, *shape.marks),
+            time=bound,
+            scheduler=NAME,
+            app_id=app,
+            source=self._source,
+            pod=meta.name,
+            ask=meta.uid,
+            hostname=pod.node,
+            needs=shape.needs["needs"],
+            other_needs=shape.needs["other_needs"],
+            requested_at=created,
+            wait_seconds=span_between(instant(created), instant(bound)),
+            manifest=shape.manifest,
+        )
 
     def _gone(self, key: str, cause: str) -> list[Event]:
         if not (known := self._reader_state.pods.pop(key, None)):

@@ -1,5 +1,7 @@
 """What the readers of Kubernetes' objects remember between inputs, and the keys that their events share."""
 
+import re
+from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
@@ -10,6 +12,7 @@ from logmine.model.time import format_time, to_nanoseconds
 
 NAME = "kubernetes"
 _MOST_REMEMBERED = 400_000
+_WHOLE_SECOND = re.compile(r"2\d{3}-\d\d-\d\dT(?:[01]\d|2[0-3]):\d\d:\d\dZ", re.ASCII)
 
 
 class KubernetesReaderState(Struct):
@@ -25,13 +28,24 @@ class KubernetesReaderState(Struct):
 
 @lru_cache(maxsize=4096)
 def in_utc(text: str | None) -> str | None:
+    """Return a time as events spell it, or None if the text is no time after 1970."""
+    if text and _WHOLE_SECOND.fullmatch(text):
+        # The API server's own form needs no arithmetic, and a large dump has too many times to cache.
+        try:
+            datetime.fromisoformat(text)
+        except ValueError:
+            return None
+        return f"{text[:-1]}.000Z"
     nanoseconds = to_nanoseconds(text)
     return format_time(nanoseconds) if nanoseconds and nanoseconds > 0 else None
 
 
+def id_of_event(*identity: object) -> str:
+    return event_id(" ".join(map(str, (NAME, *identity))))
+
+
 def event_keys(source: Source, app: str | None, time: str | None, *identity: object) -> dict[str, Any]:
-    identity_text = " ".join(map(str, (NAME, *identity)))
-    return {"id": event_id(identity_text), "time": time, "scheduler": NAME, "app_id": app, "source": source}
+    return {"id": id_of_event(*identity), "time": time, "scheduler": NAME, "app_id": app, "source": source}
 
 
 def trim(reader_state: KubernetesReaderState) -> None:
