@@ -1,7 +1,7 @@
 """One app that is made of pods: its pending pods, what was last said of each, and its waits."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from operator import attrgetter
 
 from logmine.cluster.coverage import AsOf
@@ -72,7 +72,8 @@ class PendingPods:
     def add(self, event: Event, now: Instant = NEVER) -> None:
         """Take in an event. `now` is the cluster's clock, which dates a removal that has no time of its own."""
         if event.time:
-            self.first, self.last = min(self.first or event.at, event.at), max(self.last, event.at)
+            at = event.at
+            self.first, self.last = min(self.first or at, at), max(self.last, at)
         if isinstance(event, AppEvent):
             self.queue, self.partition = event.queue or self.queue, event.partition or self.partition
         if isinstance(event, Rejection):
@@ -258,18 +259,21 @@ class PendingPods:
             wait.age = max(wait.age or 0.0, event.waited_seconds)
 
     def _placed(self, event: Placed) -> None:
+        at = event.at
         self.placed += event.ask not in self._ended
-        if not event.placeholder:
-            self.last_placed_at = max(self.last_placed_at, event.at)
+        if not event.placeholder and at > self.last_placed_at:
+            self.last_placed_at = at
         wait = self.waits.open.pop(event.ask, None) if event.ask else None
+        # It is one pod all through, so it waited through any gap.
         if event.wait_seconds is not None:
             self.waits.lengths.add(event.wait_seconds)
-            wait = Wait(instant(event.requested_at))
-        if wait and event.at:
-            # It is one pod all through, so it waited through any gap.
-            self.waits.ended.append(Wait(wait.start, wait.start_known, event.at, "placed", ((wait.start, event.at),)))
+            if at:
+                start = instant(event.requested_at)
+                self.waits.ended.append(Wait(start, True, at, "placed", ((start, at),)))
+        elif wait and at:
+            self.waits.ended.append(Wait(wait.start, wait.start_known, at, "placed", ((wait.start, at),)))
         if event.ask:
-            self._end(event.ask, event.at, "placed")
+            self._end(event.ask, at, "placed")
 
     def _end_sum(self) -> None:
         """End the sum of all pending pods. A poll gives the new sum before it ends the old one."""
@@ -299,13 +303,18 @@ def _pod_name(cause: Rejection) -> str | None:
 
 def add_messages_and_nodes(entry: AppDiagnosis, causes: Sequence[Rejection], agents: list[Agent]) -> None:
     """Add what the scheduler said, latest first, and what the matcher found on each node."""
+    add_messages_and_counts(entry, causes, [agent.reasons for agent in agents])
+    entry.agents = agents
+
+
+def add_messages_and_counts(entry: AppDiagnosis, causes: Sequence[Rejection], nodes: Sequence[Iterable[str]]) -> None:
+    """Add what the scheduler said, and on how many nodes each reason holds. `nodes` has the reasons of each."""
     entry.causes = [
         Cause(c.time, _pod_name(c), c.reasons, c.message, c.count, c.source) for c in causes[:_SHOWN_CAUSES]
     ]
     offers, hosts = {each.reason: each.offers for each in entry.blockers}, Counter[str]()
-    for reasons, count in Counter([agent.reasons for agent in agents]).items():
+    for reasons, count in Counter(nodes).items():
         hosts.update(dict.fromkeys(reasons, count))
     entry.blockers = [Blocker(name, hosts[name], offers.get(name, 0)) for name in reason.in_order([*offers, *hosts])]
-    entry.agents = agents
-    if agents:
+    if nodes:
         entry.inferred.append("agents")

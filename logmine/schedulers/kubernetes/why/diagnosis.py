@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from logmine.cluster.classify import classify
 from logmine.cluster.coverage import AsOf
 from logmine.cluster.evidence import Basis, Evidence
-from logmine.cluster.state import Verdict, verdict_on
+from logmine.cluster.state import Detail, Verdict, verdict_on
 from logmine.model import reasons as reason
 from logmine.model.causes import WaitCause
 from logmine.model.diagnosis import Agent, AppDiagnosis, Fix, Forecast
@@ -43,7 +43,7 @@ from logmine.schedulers.kubernetes.why.workloads import (
 )
 from logmine.schedulers.shared.fixes import add_caution
 from logmine.schedulers.shared.host_rows import judged_host
-from logmine.schedulers.shared.pods import PendingPods, add_messages_and_nodes, recency
+from logmine.schedulers.shared.pods import PendingPods, add_messages_and_counts, recency
 from logmine.schedulers.shared.state import PlacementRequest, QueueLimits
 
 # The input may not show why the scheduler gave one of these reasons.
@@ -168,12 +168,14 @@ class DiagnosisBuilder:
             evidence.remarks.append("it is a rollout, and its old pods keep their share until new ones run")
         return verdict_on(evidence, TERMS), fixes
 
-    def diagnosis(self, as_of: AsOf, with_fixes: bool) -> AppDiagnosis:
+    def diagnosis(self, as_of: AsOf, detail: Detail) -> AppDiagnosis:
         waiting, app = self._waiting, self._app
-        verdict, fixes = self.verdict(with_fixes)
+        verdict, fixes = self.verdict(detail.with_fixes)
         entry = waiting.pods.diagnosis(waiting.name or None, "kubernetes", "waiting", verdict, as_of)
         entry.instances_waiting = len(waiting.pods.pending.keys() - {NOT_CREATED}) or (app.waiting if app else None)
-        add_messages_and_nodes(entry, waiting.causes, list(map(self._agent, waiting.nodes.events, self._failures)))
+        add_messages_and_counts(entry, waiting.causes, [each.reasons for each in self._failures])
+        if detail.in_full:
+            entry.agents = list(map(self._agent, waiting.nodes.events, self._failures))
         if waiting.limits:
             entry.queue = waiting.limits.queue
         entry.needs = needs_of(app.spec)["needs"] if app else Needs()

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from logmine.model.diagnosis import Forecast
 from logmine.model.events import ComponentMessage
-from logmine.model.hosts import NodeResources
+from logmine.model.hosts import Host, NodeResources
+from logmine.model.pods import RunningPod
 from logmine.model.time import Instant, clock, span_between
 from logmine.model.words import listed
 from logmine.placement.matcher import Matcher
@@ -32,12 +33,16 @@ def _of_autoscaler(said: ComponentMessage, now: Instant) -> Forecast:
     return Forecast("node_coming", f"{said.sender} is adding a node for it: {words}")
 
 
+def _terminating_pods(host: Host) -> list[RunningPod]:
+    return [pod for each in host.room.pods.values() for pod in each if pod.manifest.terminating]
+
+
 def _of_terminating(app: PodApp, matcher: Matcher) -> Forecast | None:
     rooms: dict[int, NodeResources] = {}
     names: dict[int, list[str]] = {}
-    for at, host in enumerate(matcher.hosts):
-        for pod in (pod for each in host.room.pods.values() for pod in each if pod.manifest.terminating):
-            rooms[at] = rooms.get(at, host.room).without_pod(pod)
+    for at, terminating in enumerate(matcher.usage_column("terminating", _terminating_pods)):
+        for pod in terminating:
+            rooms[at] = rooms.get(at, matcher.hosts[at].room).without_pod(pod)
             names.setdefault(at, []).append(f"{pod.namespace}/{pod.name}" if pod.name else f"a pod of {pod.app}")
     opened = matcher.with_rooms(rooms).open_hosts(app) if rooms else []
     if not opened:

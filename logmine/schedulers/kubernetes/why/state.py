@@ -184,9 +184,11 @@ class KubernetesState(SchedulerState):
 
     def diagnose(self, as_of: AsOf, detail: Detail) -> Iterator[AppDiagnosis]:
         rivals, agents = list(self._waiting_apps(as_of).values()), dict[object, Agent]()
+        if len(rivals) <= 1:
+            detail = detail._replace(in_full=True)
 
         def of_waiting(app: WaitingApp) -> AppDiagnosis:
-            entry = DiagnosisBuilder(app, rivals, agents, self._contexts, as_of.now).diagnosis(as_of, detail.with_fixes)
+            entry = DiagnosisBuilder(app, rivals, agents, self._contexts, as_of.now).diagnosis(as_of, detail)
             add_later_trouble(entry, self._inventory, self._nodes, as_of)
             return entry
 
