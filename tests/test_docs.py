@@ -183,7 +183,7 @@ def test_links_lead_somewhere(page):
 def test_the_incident_starts_from_the_alert_that_is_sent():
     [app] = logmine.explain(logmine.parse(SAMPLES / "stuck-app.log", types="all", timezone="UTC")).apps
     app.cluster = "production"
-    sent = stuck_alert(app, "production", "https://logmine.example/", instant(app.last_seen)).annotations
+    sent = stuck_alert(app, "production", "https://logmine.example/", instant(app.waiting_since)).annotations
     [shown] = blocks("docs/incident.md", "text")
     pattern = ".*".join(re.escape(" ".join(part.split())) for part in shown.split("…"))
     assert re.fullmatch(pattern, " ".join(f"{sent['summary']} {sent['description']}".split()))

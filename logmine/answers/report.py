@@ -19,7 +19,18 @@ from logmine.model.causes import WaitCause
 from logmine.model.diagnosis import Gap
 from logmine.model.filters import Filter
 from logmine.model.reasons import charge_of
-from logmine.model.time import FOREVER, NEVER, SECOND, Instant, Stretch, find_zone, instant, instant_at, span_between
+from logmine.model.time import (
+    FOREVER,
+    NEVER,
+    SECOND,
+    Instant,
+    Stretch,
+    clock,
+    find_zone,
+    instant,
+    instant_at,
+    span_between,
+)
 from logmine.model.waits import AppTotal, CauseTotal, GroupTotal, HostTotal, PastWait, WaitReport
 from logmine.model.words import listed, natural
 from logmine.schedulers.registry import SCHEDULERS, titles
@@ -38,6 +49,7 @@ def report_on(history: History, present: Present, timezone: str | tzinfo | None)
     wanted, zone = history.resolved(history.wanted), find_zone(timezone)
     since = instant_at(wanted.since) if wanted.since else NEVER
     until = instant_at(wanted.until) if wanted.until else history.latest_time(present)
+    until = max(until, since)
     timed = [(cluster, history.as_of(cluster, present)) for cluster in history.all()]
     apps = {cluster: list(cluster.wait_history(as_of)) for cluster, as_of in timed}
     charged: list[Charge] = []
@@ -66,7 +78,7 @@ def report_on(history: History, present: Present, timezone: str | tzinfo | None)
         gaps=unseen,
         timeline=timeline(history.steps, shown, unseen, wanted) if history.steps else [],
         notes=list(_notes(history, wanted, apps)),
-        cannot_tell=list(_doubts(history, bool(timed))),
+        cannot_tell=[*_doubts(history, bool(timed)), *(() if waits else _of_no_coverage(apps, since, until))],
     )
 
 
@@ -91,6 +103,14 @@ def _doubts(history: History, has_clusters: bool) -> Iterator[str]:
         yield f"nothing in the input is from {titles()}"
     yield from history.unreadable_warnings()
     yield from history.incomplete_input_warnings()
+
+
+def _of_no_coverage(clusters: Iterable[AnyCluster], since: Instant, until: Instant) -> Iterator[str]:
+    """Yield a doubt if the input shows nothing of the period, so that it is not taken for one without waits."""
+    dated = [cluster.coverage for cluster in clusters if cluster.coverage.last_seen]
+    if dated and all(each.observed_until(until) < max(since, each.first_seen) for each in dated):
+        first, last = min(each.first_seen for each in dated), max(each.last_seen for each in dated)
+        yield f"the input covers none of this period; it runs from {clock(first.text)} to {clock(last.text)}"
 
 
 def _charge(

@@ -11,19 +11,24 @@ from logmine.answers.clusters import AnyCluster, Clusters, Present, is_overdue
 from logmine.answers.endings import is_over
 from logmine.answers.why import Diagnosed, is_shown
 from logmine.decoding.reading import kind_of
+from logmine.model.causes import WaitCause
 from logmine.model.diagnosis import AppDiagnosis
 from logmine.model.filters import Filter
-from logmine.model.time import SECOND, Instant, instant_at
+from logmine.model.time import NEVER, SECOND, Instant, instant, instant_at
 from logmine.model.words import visible
 from logmine.run_report import RunReport
+from logmine.schedulers.registry import SCHEDULERS
 from logmine.service.alertmanager import Alertmanager
-from logmine.service.alerts import BLIND, STUCK, Alert, Key, blind_alert, stuck_alert
+from logmine.service.alerts import BLIND, STUCK, Alert, Key, as_unconfirmed, blind_alert, stuck_alert
 from logmine.service.blindness import Blindness, ByLabel
 
 # An election of a leader makes an input fail for less than this.
 _BLIND_AFTER_SECONDS = 120.0
-# A wait can seem over for a moment, as when a new leader has yet to fill its queue.
+# A wait can seem over for a moment, as between the two steps of a deploy.
 _OVER_FOR_SECONDS = 10.0
+# It can seem so for longer between two back-offs, and while a scheduler that was away fills its queue again.
+_LONG_OVER_FOR_SECONDS = 120.0
+_COMES_BACK = (WaitCause.BACKOFF.key, WaitCause.CRASH_LOOP.key)
 # Old lines that have come this recently may be followed by more.
 _REPLAY_SECONDS = 5.0
 _CLOSING_SECONDS = 2.0
@@ -43,6 +48,8 @@ class Alerter:
         self._firing: dict[Key, Alert] = {}
         # Since when the reason of each firing alert has been shown to be gone.
         self._over_since: dict[Key, Instant] = {}
+        # When each cluster's server last failed, or knew no node.
+        self._away_at: dict[str, Instant] = {}
         # The newest time in each cluster's events, and since when it has been that.
         self._reached: dict[AnyCluster, tuple[Instant, Instant]] = {}
         # The URL of the live page, once it is served.
@@ -59,14 +66,17 @@ class Alerter:
         for each in diagnosed:
             by_label[self._label(each.cluster)].append(each)
         blindness = self._blindness.causes(by_label, clusters, present)
-        self._adopt({*by_label, self._settings.cluster}, wanted)
+        self._adopt({*by_label, self._settings.cluster}, wanted, present.time)
         replaying = {self._label(each.cluster) for each in diagnosed if self._is_replaying(each.cluster, present)}
         for label in (label for label in by_label if label not in replaying):
             for app in self._alerting_apps(label, by_label[label], label in blindness, wanted):
-                self._fire(stuck_alert(app, label, self.page, present.time))
+                self._fire_for(app, label, by_label[label], present.time)
         for label in (label for label in blindness if label not in replaying):
             if due := [cause.text for cause in blindness[label] if cause.is_due]:
                 self._fire(blind_alert(label, due, self.page, present.time))
+        self._away_at |= {
+            self._label(each.cluster): present.time for each in diagnosed if _is_away(each.cluster, present)
+        }
         over = [key for key, alert in self._firing.items() if _is_gone(alert, by_label, blindness, present)]
         self._send(self._resolve(over, present.time))
 
@@ -101,7 +111,7 @@ class Alerter:
         self, label: str, diagnosed: Sequence[Diagnosed], is_blind: bool, wanted: Filter
     ) -> Iterator[AppDiagnosis]:
         for app in (app for each in diagnosed for app in each.apps if app.is_in_trouble):
-            is_firing = (STUCK, label, app.scheduler, visible(app.stable_name)) in self._firing
+            is_firing = _key_of(app, label) in self._firing
             is_late = app.is_stuck and (app.waited_seconds or 0) > self._settings.after_seconds
             # An input that goes on, and shows the app no more, gives no reason to wake anyone.
             is_last_known = app.is_confirmed or is_blind
@@ -109,6 +119,13 @@ class Alerter:
             is_covered = app.app_id is None and app.app_candidates_complete
             if is_firing or (is_late and is_last_known and not is_covered and is_shown(app, wanted)):
                 yield app
+
+    def _fire_for(self, app: AppDiagnosis, label: str, diagnosed: Sequence[Diagnosed], now: Instant) -> None:
+        since = min(instant(app.waiting_since) or now.later(-(app.waited_seconds or 0)), now)
+        known = self._firing.get(_key_of(app, label))
+        groups = (other for each in diagnosed for other in each.apps if app.cause == WaitCause.UNATTRIBUTED.key)
+        unnamed = [each for each in groups if each.is_stuck and app.app_id in each.app_candidates]
+        self._fire(stuck_alert(app, label, self.page, known.since if known else since, unnamed))
 
     def _fire(self, alert: Alert) -> None:
         """Fire an alert, or update its annotations. Other labels would make it a second alert."""
@@ -118,21 +135,38 @@ class Alerter:
     def _resolve(self, over: Sequence[Key], now: Instant) -> list[Alert]:
         """Return, resolved, those of these alerts whose reason has been gone for long enough."""
         self._over_since = {key: self._over_since.get(key, now) for key in over}
-        wait = min(self._settings.after_seconds, _OVER_FOR_SECONDS) * SECOND
-        keys = {key for key, since in self._over_since.items() if now - since >= wait}
+        keys = {key for key, since in self._over_since.items() if now - since >= self._patience(key, since) * SECOND}
         # An earlier run may have given an app other labels.
         ended = [*map(self._firing.pop, keys), *(alert for alert in self._earlier_alerts() if alert.key in keys)]
         return [replace(alert, resolved_at=max(now, alert.since)) for alert in ended]
 
+    def _patience(self, key: Key, over_since: Instant) -> float:
+        """Return for how many seconds an alert's reason must stay gone."""
+        was_away = over_since - self._away_at.get(key[1], NEVER) < _LONG_OVER_FOR_SECONDS * SECOND
+        may_come_back = key[0] == STUCK and (was_away or self._firing[key].annotations.get("cause") in _COMES_BACK)
+        return min(self._settings.after_seconds, _LONG_OVER_FOR_SECONDS if may_come_back else _OVER_FOR_SECONDS)
+
     def _earlier_alerts(self) -> list[Alert]:
         return [alert for each in self._alertmanagers for alert in each.earlier_alerts()]
 
-    def _adopt(self, labels: Collection[str], wanted: Filter) -> None:
+    def _adopt(self, labels: Collection[str], wanted: Filter, now: Instant) -> None:
         """Take over the alerts that an earlier run has left for these clusters, so that they can be resolved."""
         for alert in self._earlier_alerts():
             name, cluster, _, app = alert.key
             if cluster in labels and (name == BLIND or app.startswith("unnamed") or wanted.has_app(app)):
-                self._firing.setdefault(alert.key, alert)
+                self._firing.setdefault(alert.key, as_unconfirmed(alert, now))
+
+
+def _is_away(cluster: AnyCluster, present: Present) -> bool:
+    """Return whether a cluster's server fails, or is one that lists its nodes and knows none, as after a restart."""
+    if not present.servers_of(cluster):
+        return False
+    lists_nodes = not SCHEDULERS[cluster.scheduler].terms.has_offers
+    return not present.has_working_server(cluster) or (lists_nodes and not cluster.state.hosts())
+
+
+def _key_of(app: AppDiagnosis, label: str) -> Key:
+    return STUCK, label, app.scheduler, visible(app.stable_name)
 
 
 def _is_gone(alert: Alert, by_label: ByLabel, blind: Collection[str], present: Present) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from logmine.model.diagnosis import AppDiagnosis
 from logmine.model.time import Instant, clock, instant
@@ -14,6 +15,7 @@ from logmine.views.page import anchor_of
 STUCK, BLIND = "AppStuck", "LogmineBlind"
 # It tells these alerts from those of the same names that Prometheus' rules send.
 SOURCE = {"source": "logmine"}
+_MOST_GROUPS = 3
 
 # The alert's name, cluster, scheduler and app.
 Key = tuple[str, str, str, str]
@@ -42,8 +44,13 @@ def _as_text(values: Mapping[str, str | None]) -> dict[str, str]:
     return {name: visible(value) for name, value in values.items() if value}
 
 
-def stuck_alert(app: AppDiagnosis, cluster: str, page: str | None, now: Instant) -> Alert:
-    """Return the alert of an app. `page` is the URL of the live page."""
+def stuck_alert(
+    app: AppDiagnosis, cluster: str, page: str | None, since: Instant, unnamed: Sequence[AppDiagnosis] = ()
+) -> Alert:
+    """Return the alert of an app that has waited `since` then.
+
+    `page` is the URL of the live page. `unnamed` are the groups of rejections that may be this app's.
+    """
     scheduler = SCHEDULERS[app.scheduler]
     labels = {
         "alertname": STUCK,
@@ -55,10 +62,12 @@ def stuck_alert(app: AppDiagnosis, cluster: str, page: str | None, now: Instant)
         "queue": app.queue,
         **SOURCE,
     }
-    since = instant(app.waiting_since) or now.later(-(app.waited_seconds or 0))
-    state = f"has waited since {clock(since.text)}" if app.is_stuck else "has room, and does not run"
+    is_start_known = app.waiting_since_known or since < instant(app.waiting_since)
+    state = f"has waited since {clock(since.text)}{'' if is_start_known else ' or before'}"
+    maybe = [f"They may be those of {each.stable_name}: {each.verdict}" for each in unnamed[:_MOST_GROUPS]]
     annotations = {
-        "summary": f"{app.name} {state}" + (f", {phrases.unconfirmed(app)}" if app.confirmed_until else ""),
+        "summary": f"{app.name} {state if app.is_stuck else 'has room, and does not run'}"
+        + (f", {phrases.unconfirmed(app)}" if app.confirmed_until else ""),
         "cause": app.cause,
         "verdict": app.verdict,
         **_of_best_fix(app),
@@ -66,9 +75,18 @@ def stuck_alert(app: AppDiagnosis, cluster: str, page: str | None, now: Instant)
     }
     texts = _as_text(annotations)
     # Most templates of receivers show only the summary and this.
-    parts = (texts.get(name) for name in ("verdict", "fix", "caution", "command", "link"))
+    parts = [texts["verdict"], *map(visible, maybe), *map(texts.get, ("fix", "caution", "command", "link"))]
     texts["description"] = "\n".join(filter(None, parts))
-    return Alert(_as_text(labels), min(since, now), texts)
+    return Alert(_as_text(labels), since, texts)
+
+
+def as_unconfirmed(alert: Alert, now: Instant) -> Alert:
+    """Return an alert of an earlier run, saying that this run has yet to see its app."""
+    summary = alert.annotations.get("summary", "")
+    if alert.key[0] != STUCK or "not confirmed" in summary:
+        return alert
+    summary += f", not confirmed since logmine restarted at {clock(now.text)}"
+    return replace(alert, annotations=alert.annotations | {"summary": summary})
 
 
 def _of_best_fix(app: AppDiagnosis) -> dict[str, str | None]:

@@ -9,6 +9,7 @@ from logmine.answers.clusters import AnyCluster, Clusters, Present, is_overdue
 from logmine.answers.why import Diagnosed
 from logmine.cluster.coverage import LONGEST_SILENCE
 from logmine.decoding.reading import SERVER_KINDS, kind_of
+from logmine.model.causes import WaitCause
 from logmine.model.time import SECOND, clock
 from logmine.run_report import RunReport
 from logmine.schedulers.registry import SCHEDULERS, titles
@@ -42,6 +43,8 @@ class Blindness:
             found[self._own_label].append(Cause(f"nothing in the input is from {titles()}", has_had_time))
         for label, own in by_label.items():
             found[label] += [Cause(said, True) for each in own for said in _silence(each.cluster, present)]
+            if any(app.cause == WaitCause.LEADER_GONE.key for each in own for app in each.apps):
+                found[label].append(Cause("the leader has changed, and the input does not show the next one", True))
             found[label] += [Cause(said, has_had_time) for said in _lack_of_a_list(own, clusters)]
         return {label: causes for label, causes in found.items() if causes}
 

@@ -13,7 +13,7 @@ from logmine.views import phrases
 from logmine.views.widgets import doubt_lines, height_of, indented, section, table, text
 
 _LINES = 38
-_LEAST_ROWS = 3
+_LEAST_ROWS, _MOST_ROWS = 3, 12
 # Of the remedies, and of the doubts.
 _MOST_SENTENCES = 4
 
@@ -70,7 +70,7 @@ def _remedies(fit: Fit, apps: Sequence[AppFit], names: Sequence[str]) -> Iterato
             by_remedy[app.remedy].append(name)
         elif app.app_id in unhelped:
             fix = app.fixes[0] if app.fixes else None
-            by_remedy[f"{fix.how} ({phrases.outcome(fix)})" if fix else _change_of_its_own(terms)].append(name)
+            by_remedy[f"{fix.how} ({phrases.outcome(fix)})" if fix else _change_of_its_own(app, terms)].append(name)
     if more and (
         helped := [name for name, app in zip(names, apps, strict=True) if not (app.remedy or app.app_id in unhelped)]
     ):
@@ -83,8 +83,12 @@ def _remedies(fit: Fit, apps: Sequence[AppFit], names: Sequence[str]) -> Iterato
         yield f"Or, for some of them: {uncordon.how}."
 
 
-def _change_of_its_own(terms: Terms) -> str:
-    return f"relax the {terms.constraint}, or add a {terms.host} that meets it; one like those that stay would not do"
+def _change_of_its_own(app: AppFit, terms: Terms) -> str:
+    closest = phrases.alike(app.blockers)[0][0] if app.blockers else None
+    rules = listed(closest.rules or list(map(str, closest.constraints))) if closest else ""
+    if rules:
+        return f"relax {rules}, or add a {terms.host} that meets it"
+    return f"change the app, or add a {terms.host} that is unlike those that stay"
 
 
 def _first(parts: Sequence[RenderableType]) -> list[RenderableType]:
@@ -109,7 +113,7 @@ def render_drain(fit: Fit) -> RenderableType:
         foot += [Text(), *_first(doubt_lines(fit))]
     if fit.apps:
         foot += [*([Text()] if foot else []), text("--verbose shows every app, and where it would go.", "dim")]
-    shown, lines = min(len(apps), _LINES), _LINES - height_of([*head, *foot])
+    shown, lines = min(len(apps), _MOST_ROWS), _LINES - height_of([*head, *foot])
     while shown > _LEAST_ROWS and height_of(_stranded(apps, shown, names)) > lines:
         shown -= 1
     return Group(*head, *(_stranded(apps, shown, names) if apps else ()), *foot)

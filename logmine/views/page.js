@@ -46,8 +46,12 @@ function fill(section) {
   let [passing, all] = [0, 0];
   for (const list of section.querySelectorAll("[data-list]")) {
     const rows = shown.lists.get(list.dataset.list);
-    passing += fillList(list, rows, wanted, (row) => foundIn(row.dataset.key));
-    all += rows.length;
+    if (list.closest(".unfiltered")) {
+      fillList(list, rows, "");
+    } else {
+      passing += fillList(list, rows, wanted, (row) => foundIn(row.dataset.key));
+      all += rows.length;
+    }
   }
   const groups = section.querySelectorAll(".group");
   for (const group of groups) {

@@ -66,16 +66,16 @@ def _hosts(report: WaitReport) -> Iterator[RenderableType]:
     return _section("Hosts that refused most", ("host", "rejections", "by first reason"), rows, None)
 
 
-def _days(days: list[Day], timezone: str, most: int | None) -> Iterator[RenderableType]:
+def _days(report: WaitReport, days: list[Day], most: int | None) -> Iterator[RenderableType]:
     title, worst = "Days", max((each.seconds for each in days), default=0)
     if most and len(days) > most:
         title, days = "The worst days", sorted(days, key=lambda each: -each.seconds)
-    rows = []
+    rows, has_clusters = [], report.has_clusters
     for day in days:
         bar = Text("█" * math.ceil(_BAR * day.seconds / worst), "cyan")
-        mostly = ", ".join(filter(None, (next(iter(day.by_cause)), report_phrases.unseen(day))))
+        mostly = ", ".join(filter(None, (next(iter(day.by_cause)), report_phrases.unseen(day, has_clusters))))
         rows.append((day.date, f"{day.waits:,}", format_span(day.seconds), bar, mostly))
-    return _section(f"{title}, in {timezone}", ("date", "waits", "in all", "", "mostly"), rows, most)
+    return _section(f"{title}, in {report.timezone}", ("date", "waits", "in all", "", "mostly"), rows, most)
 
 
 def _detail(each: Happening) -> Text:
@@ -92,7 +92,7 @@ def render_report(report: WaitReport, verbose: bool = False) -> RenderableType:
     parts += _gaps(report, most)
     parts += _totals(report, rows, most)
     if len(report.days) > 1:
-        parts += _days(rows.days, report.timezone, most)
+        parts += _days(report, rows.days, most)
     if verbose:
         parts += _hosts(report)
     for (cluster, app), own in report_phrases.timelines(report).items():

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from logmine.model.time import SECOND, clock, day_of, instant
 from logmine.model.waits import Day, WaitReport
+from logmine.schedulers.registry import SCHEDULERS
 from logmine.views import phrases, report_phrases
 from logmine.views.report_phrases import AppKey, Rows
 from logmine.views.templates import anchor, filled
@@ -24,7 +25,15 @@ class Column(NamedTuple):
 
     name: str
     day: Day | None
-    gaps: Sequence[Mark] = ()
+    # The gaps of each cluster, which has a band of the column's height to itself.
+    gaps: Sequence[Sequence[Mark]] = ()
+
+
+def _clusters(report: WaitReport) -> list[tuple[str | None, str]]:
+    named = {(each.cluster, each.scheduler) for each in report.waits} | {
+        (each.cluster, each.scheduler) for each in report.gaps
+    }
+    return sorted(named, key=str)
 
 
 def _calendar(report: WaitReport, zone: tzinfo) -> list[Column]:
@@ -35,13 +44,15 @@ def _calendar(report: WaitReport, zone: tzinfo) -> list[Column]:
     if not (report.since and report.until):
         return []
     first, last = day_of(instant(report.since), zone), day_of(instant(report.until).later(-0.001), zone)
+    clusters = _clusters(report)
+    bands = [[gap for gap in report.gaps if (gap.cluster, gap.scheduler) == each] for each in clusters]
     columns = []
     following = first.toordinal()
     for day in report.days:
         number = date.fromisoformat(day.date).toordinal()
         columns += [Column(name, None) for name in _names_of_days(following, number - 1)]
         midnight = int(datetime.combine(date.fromisoformat(day.date), time(), zone).timestamp()) * SECOND
-        gaps = Axis(midnight, midnight + _DAY).gaps(report.gaps) if day.gap_seconds else []
+        gaps = list(map(Axis(midnight, midnight + _DAY).gaps, bands)) if day.gap_seconds else []
         columns.append(Column(day.date, day, gaps))
         following = number + 1
     return columns + [Column(name, None) for name in _names_of_days(following, last.toordinal())]
@@ -94,6 +105,7 @@ def render_report_page(report: WaitReport, zone: tzinfo, with_hosts: bool = Fals
         named=partial(phrases.name_in, report.has_clusters),
         colour={each.cause: min(rank, _COLOURS) for rank, each in enumerate(report.causes)},
         calendar=_calendar(report, zone),
+        bands=[cluster or SCHEDULERS[scheduler].title for cluster, scheduler in _clusters(report)],
         worst=max((day.seconds for day in report.days), default=0),
         lanes=_lanes(report, rows, axis, timelines),
         timelines=timelines,

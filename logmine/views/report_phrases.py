@@ -57,7 +57,8 @@ def period(report: WaitReport) -> str:
     total = format_span(sum(each.seconds for each in report.apps))
     waits = f"{counted(len(report.waits), 'wait')} of {counted(len(report.apps), 'app')}, {total} in all"
     during = f", {clock(report.since)[:16]} to {clock(report.until)[:16]} UTC" if report.since and report.until else ""
-    said = f"{waits if report.waits else 'The input shows no wait'}{during}."
+    nothing = "Cannot tell whether any app waited" if report.cannot_tell else "The input shows no wait"
+    said = f"{waits if report.waits else nothing}{during}."
     if instant_waits := sum(each.is_instant for each in report.waits):
         said += f" Not listed: {counted(instant_waits, 'wait')} of under a second."
     return said
@@ -69,8 +70,9 @@ def group_word(report: WaitReport) -> str:
     return listed(sorted({SCHEDULERS[name].group_word for name in schedulers}), word="or")
 
 
-def unseen(day: Day) -> str:
-    return f"{format_span(day.gap_seconds)} unseen" if day.gap_seconds else ""
+def unseen(day: Day, has_clusters: bool) -> str:
+    whose = " of a cluster" if has_clusters else ""
+    return f"{format_span(day.gap_seconds)}{whose} unseen" if day.gap_seconds else ""
 
 
 def charges(host: HostTotal) -> str:

@@ -51,7 +51,7 @@ def test_what_no_host_would_help_comes_first_with_its_remedy():
     _, said = drain(racks([*APPS, ("/db", 1, {"container": VOLUME}), ("/tied", 1, pinned)], others=10))
     lines, words = said.splitlines(), " ".join(said.split())
     assert len(lines) <= 40 and lines[4].split()[0] == "/db"
-    assert "For /db: save its data" in words and "For /tied: relax the constraint" in words
+    assert "For /db: save its data" in words and "For /tied: relax the constraint rack CLUSTER one" in words
 
 
 def test_one_doubt_about_many_apps_is_said_once():

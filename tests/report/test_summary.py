@@ -87,3 +87,19 @@ def test_a_launch_after_a_lost_stretch_is_not_timed_from_an_earlier_wait():
     del marathon.entries[lost_from:lost_until]
     placed = logmine.parse(render(marathon.entries), types="placed", timezone="UTC")
     assert [each.wait_seconds and round(each.wait_seconds) for each in placed] == [5, None]
+
+
+def test_a_period_that_the_input_does_not_cover_is_no_period_without_waits():
+    marathon = Marathon("1.9.109", [Agent("n1")])
+    marathon.start()
+    marathon.wait(3 * 86_400)
+    marathon.idle(3_600)
+    for period, is_covered in {
+        ("--since", "2016-07-01"): False,
+        ("--until", "2016-01-01"): False,
+        ("--since", "2016-05-03", "--until", "2016-05-04"): False,
+        ("--since", "2016-05-05"): True,
+    }.items():
+        said = " ".join(run("report", *period, stdin=render(marathon.entries)).stdout.decode().split())
+        assert said.startswith("The input shows no wait" if is_covered else "Cannot tell whether any app waited")
+        assert ("the input covers none of this period" in said) != is_covered

@@ -4,15 +4,17 @@ import io
 from datetime import timedelta
 
 import pytest
+from msgspec.structs import replace
 
 import logmine
 from logmine.answers.clusters import LIVE, Clusters, Present
 from logmine.answers.why import diagnose_each
 from logmine.cluster.state import Detail
 from logmine.model.filters import Filter
-from logmine.model.time import SECOND, instant_at
+from logmine.model.time import SECOND, instant, instant_at
 from logmine.run_report import RunReport
 from logmine.service.alerting import Alerter, AlertSettings
+from tests.replies import offer, queue
 from tests.simulator import Agent, App, Marathon, render
 
 
@@ -43,6 +45,9 @@ class Watched:
         self._log = b""
         self.marathon.entries.clear()
         self._alerter = Alerter(AlertSettings(600, "prod", self._wanted), RunReport(), [self._recorder])
+
+    def said(self, app="/a"):
+        return next(each.annotations for each in self._recorder.alerts.values() if each.labels.get("app") == app)
 
     def firing(self, silent_for=0, is_followed=True, lasting=15):
         """The apps whose alerts fire once the log has been as it is now for `lasting` seconds."""
@@ -80,12 +85,12 @@ def test_a_wait_that_a_filter_no_longer_shows_is_not_over():
     assert watched.firing() == {"/a"}
 
 
-def test_a_change_of_leader_resolves_nothing():
+def test_a_change_of_leader_is_blindness_and_resolves_nothing():
     watched = Watched()
     watched.firing()
     watched.marathon.lose_leadership()
     watched.marathon.idle(1_800)
-    assert watched.firing() == {"/a"}
+    assert watched.firing() == {"/a", "blind"}
 
 
 def test_a_stopped_app_resolves():
@@ -145,3 +150,53 @@ def test_an_app_in_a_crash_loop_keeps_its_alert_while_it_has_room():
         watched.marathon.resume(watched.app)
     watched.marathon.run()
     assert not watched.marathon.waiting and watched.firing() == {"/a"}
+
+
+def test_after_a_restart_an_alert_keeps_its_start_and_says_whether_it_is_confirmed():
+    watched = Watched()
+    watched.firing()
+    summary = watched.said()["summary"]
+    watched.restart()
+    watched.firing()
+    assert watched.said()["summary"].startswith(f"{summary}, not confirmed since logmine restarted")
+    watched.marathon.run(pause=60)
+    watched.firing()
+    assert watched.said()["summary"] == summary
+
+
+def test_an_app_whose_rejections_have_no_name_is_told_of_those_that_may_be_its_own():
+    watched = Watched("1.6.590")
+    watched.restart()
+    watched.marathon.waiting.clear()
+    for app in (App("/b", cpus=5.0), App("/c", cpus=6.0)):
+        watched.marathon.deploy(app)
+    watched.marathon.run(11, pause=60)
+    assert watched.firing() == {"/b", "/c"}
+    assert "those of unnamed (5 cpus, 512 MiB mem): Short of resources" in watched.said("/b")["description"]
+
+
+def polled(replies):
+    """Whether an alert fires after each reply, of which one comes every 30 seconds. None is a failure."""
+    recorder, clusters = Recorder(), Clusters(retention=LIVE)
+    alerter = Alerter(AlertSettings(600, "prod", Filter()), RunReport(), [recorder])
+    name, answered = "http://scheduler.example", None
+    for number, reply in enumerate(replies):
+        now = instant("2024-06-01T11:00:00Z").later(30 * number)
+        if reply is not None:
+            answered = now
+            events = [
+                replace(each, source=replace(each.source, input=name)) for each in logmine.parse(reply, types="all")
+            ]
+            clusters = Clusters(retention=LIVE)
+            clusters.add(events)
+        present = Present(now, {name: answered}, is_followed=True, failing=[name] if reply is None else [])
+        alerter.update(diagnose_each(clusters, present, Detail()), clusters, present)
+        yield any(each.key[0] == "AppStuck" for each in recorder.earlier_alerts())
+
+
+def test_an_empty_queue_is_believed_later_if_the_server_was_away_or_the_app_backed_off():
+    stuck, empty = queue(offer("n1", "InsufficientCpus", cpus=1)), {"queue": []}
+    backing_off = {"queue": [queue()["queue"][0] | {"delay": {"timeLeftSeconds": 60, "overdue": False}}]}
+    assert list(polled([stuck, stuck, *[empty] * 5])).count(True) == 3
+    assert list(polled([stuck, None, *[empty] * 5])).count(True) == 6
+    assert list(polled([backing_off, backing_off, *[empty] * 5])).count(True) == 6

@@ -61,6 +61,10 @@ def test_the_gap_of_one_scheduler_is_not_drawn_on_the_apps_of_another(visit):
     titles = [each.get_attribute("title") for each in page.locator(".row", has_text="etl").locator(".gap").all()]
     assert page.locator(".row", has_text="/shop/api").locator("[title*='for 6h']").count() == 1
     assert titles and not any("for 6h" in title for title in titles)
+    day = page.locator(".days > div").nth(1)
+    assert day.locator("[title*='for 6h']").bounding_box()["height"] < 0.6 * day.bounding_box()["height"]
+    page.fill("#filter", "/shop/api")
+    assert "6h" in page.inner_text(".unfiltered")
 
 
 def test_each_app_leads_to_its_timeline_with_the_gaps_and_back(visit):
