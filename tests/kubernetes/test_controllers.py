@@ -226,3 +226,13 @@ def test_a_cron_job_that_makes_suspended_jobs_is_a_doubt_in_fit_and_no_wait_unti
     own = made("CronJob", "etl", spec={"schedule": "@daily", "jobTemplate": {"spec": TEMPLATE | {"suspend": True}}})
     assert fit(own, *NODES).apps[0].unchecked == ("Suspended",)
     assert gate(*NODES, own, flags=["--complete"])[0] == 0
+
+
+def test_a_pending_pod_of_an_older_template_gets_no_fix_that_would_undo_the_newer_one():
+    pulling = {"containerStatuses": [{"name": "main", "state": {"waiting": {"reason": "ImagePullBackOff"}}}]}
+    for status, cause in (({"phase": "Pending", **pulling}, "image_pull"), ({}, "too_big")):
+        new = running("web-new", "n1", spec_of("1"), status=status)
+        new["metadata"]["labels"]["pod-template-hash"] = "7c9d8b7f6"
+        new["metadata"]["ownerReferences"][0]["name"] = "web-7c9d8b7f6"
+        app = why(ready("n1"), stored(spec_of("1")), pending(spec_of("6")), new)
+        assert (app.cause, app.fixes) == (cause, []) and "older template" in app.verdict

@@ -1,5 +1,6 @@
 """The diagnosis of one workload that has pending pods, or pods that its controller cannot make."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from operator import attrgetter
 
@@ -33,10 +34,11 @@ from logmine.schedulers.kubernetes.why.inventory import NOT_CREATED, Inventory
 from logmine.schedulers.kubernetes.why.messages import ranked_counts
 from logmine.schedulers.kubernetes.why.nodes import Nodes
 from logmine.schedulers.kubernetes.why.patches import Target, deletion_fix
-from logmine.schedulers.kubernetes.why.templates import present_template_first
+from logmine.schedulers.kubernetes.why.templates import present_template_first, successors
 from logmine.schedulers.kubernetes.why.workloads import (
     kind_of,
     namespace_of,
+    own_pods,
     pending_app,
     spec_made_anew,
     uncreated_app,
@@ -63,6 +65,7 @@ class WaitingApp:
         asks = sorted(pending.values(), key=attrgetter("at"), reverse=True)
         queued = [each for each in asks if isinstance(each, Queued) and each.manifest]
         self.queued = present_template_first(queued, definition)
+        self.successors = successors(queued, [pod for _, pod in own_pods(name, nodes)], definition)
         live = (each for each in self.pods.causes.values() if each.ask in pending)
         self.causes = sorted(live, key=lambda each: (recency(each), each.source.line or 0), reverse=True)
         self.not_created = next((each for each in self.causes if each.ask == NOT_CREATED), None)
@@ -152,6 +155,8 @@ class DiagnosisBuilder:
     def verdict(self, with_fixes: bool = False) -> tuple[Verdict, list[Fix]]:
         """Return the verdict and the fixes. Those of a rollout are found in any case, since they show its cause."""
         app, evidence, fixes = self._app, self._evidence(), []
+        if self._waiting.successors:
+            return self._of_an_older_template(evidence), []
         finding = classify(evidence)
         is_passing = self._forecast is not None and self._forecast.expect == "preempting"
         if (
@@ -167,6 +172,14 @@ class DiagnosisBuilder:
             evidence.is_own_rollout = is_only_fix and finding.basis is Basis.HOSTS
             evidence.remarks.append("it is a rollout, and its old pods keep their share until new ones run")
         return verdict_on(evidence, TERMS), fixes
+
+    def _of_an_older_template(self, evidence: Evidence) -> Verdict:
+        """Judge a rollout whose only pending pods are old. A fix for those would undo the change that was made."""
+        troubles = Counter(pod.manifest.trouble for pod in self._waiting.successors if pod.manifest.trouble)
+        if troubles:
+            evidence = Evidence(state="placed", trouble=troubles.most_common(1)[0])
+        evidence.remarks.append("only pods of an older template lack a node, and they go once the new ones are ready")
+        return verdict_on(evidence, TERMS)
 
     def diagnosis(self, as_of: AsOf, detail: Detail) -> AppDiagnosis:
         waiting, app = self._waiting, self._app

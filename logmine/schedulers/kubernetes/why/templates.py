@@ -1,9 +1,9 @@
-"""Tells which of a deployment's pending pods were made from its present template."""
+"""Tells which of a deployment's pods were made from its present template."""
 
 from collections.abc import Sequence
 
 from logmine.model.events import Definition, Queued
-from logmine.model.pods import PodSpec
+from logmine.model.pods import PodSpec, RunningPod
 from logmine.schedulers.kubernetes.why.workloads import kind_of, revision_of
 
 
@@ -31,3 +31,19 @@ def present_template_first(pods: Sequence[Queued], definition: Definition | None
     if not template or len({revision_of(each.manifest) for each in pods if each.manifest}) < 2:
         return list(pods)
     return sorted(pods, key=lambda pod: not (pod.manifest and _could_be_made_from(pod.manifest.spec, template.spec)))
+
+
+def successors(
+    pending: Sequence[Queued], running: Sequence[RunningPod], definition: Definition | None
+) -> list[RunningPod]:
+    """Return a deployment's pods of its present template, if those have nodes and all that are pending are older."""
+    template = definition.manifest if definition and kind_of(definition.app_id) == "deployment" else None
+    manifests = [each.manifest for each in pending if each.manifest]
+    if not (template and manifests) or any(_could_be_made_from(each.spec, template.spec) for each in manifests):
+        return []
+    older = set(map(revision_of, manifests))
+    return [
+        pod
+        for pod in running
+        if revision_of(pod.manifest) not in older and _could_be_made_from(pod.manifest.spec, template.spec)
+    ]
