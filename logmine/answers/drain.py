@@ -4,17 +4,16 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 
-from msgspec.structs import replace
-
 from logmine.answers.more_hosts import more_hosts
+from logmine.answers.obstacles import Obstacles
 from logmine.errors import SettingError
 from logmine.model import reasons as reason
 from logmine.model.hosts import Host, oldest_evidence
 from logmine.model.needs import Needs
-from logmine.model.plans import AppFit, Growth, Homeless, HostShare, Loss, Obstacle
+from logmine.model.plans import AppFit, Growth, Homeless, HostShare, Loss
 from logmine.model.words import listed, natural, with_unit
-from logmine.placement.app import App, NodeFailure
-from logmine.placement.crowding import may_be_crowded_out
+from logmine.placement.app import App
+from logmine.placement.crowding import Crowding
 from logmine.placement.growth import common_hosts
 from logmine.placement.matcher import Matcher
 from logmine.placement.moves import Move, Mover
@@ -82,17 +81,17 @@ class Drain:
         before = Matcher([host for host in self._state.hosts() if host.name not in lost])
         after = Matcher(self.left_of(before.hosts))
         kinds, oldest = common_hosts(after.hosts), oldest_evidence(before.hosts)
-        apps = [each.app for each in self.moves if not each.fixed]
+        crowding = Crowding([each.app for each in self.moves if not each.fixed], before)
+        obstacles, unchecked_for_all = Obstacles(after), self._state.unchecked_in_a_drain()
         for move in self.moves:
             if move.protected:
                 move = move._replace(to={}, fixed=move.protected, remedy=_UNPROTECT)
-            app, unchecked, rest = move.app, move.unchecked | self._state.unchecked_in_a_drain(), self._unplaced(move)
-            if move.places:
-                rivals = [each for each in apps if each is not app]
-                if may_be_crowded_out(replace(app, waiting=move.places), rivals, before):
-                    unchecked.add(reason.OFFER_ORDER)
+            app, unchecked = move.app, move.unchecked | unchecked_for_all
+            if move.places and crowding.may_be_crowded_out(app, move.places):
+                unchecked.add(reason.OFFER_ORDER)
             is_open = move.places < app.waiting and not move.fixed
-            if is_open and before.place(app).total > move.places:
+            rest = self._unplaced(move) if is_open else app
+            if is_open and before.place_quickly(app).total > move.places:
                 unchecked.add(reason.OFFER_ORDER)
             yield AppFit(
                 app_id=move.name,
@@ -103,7 +102,7 @@ class Drain:
                 running=app.running,
                 needs=needs_of(app),
                 hosts=[HostShare(self.mover.hosts[index].name, count) for index, count in move.to.items()],
-                blockers=list(map(obstacle_of, after.failures(rest))) if is_open else [],
+                blockers=obstacles.of(rest) if is_open else [],
                 unchecked=reason.in_order(unchecked | (app.unknowns_that_may_help(after) if is_open else set())),
                 # A change of the app would restart the instances that stay, so only the cluster is changed.
                 fixes=self._state.cluster_fixes([], rest, after, kinds) if is_open else [],
@@ -116,7 +115,7 @@ class Drain:
 
     def _unplaced(self, move: Move) -> App:
         takers = Matcher([self.mover.hosts[index] for index in move.to])
-        return takers.after(move.app, dict(enumerate(move.to.values())))[0]
+        return takers.rest_of(move.app, dict(enumerate(move.to.values())))
 
     def placement_requests(self) -> dict[str, PlacementRequest]:
         """Return the demand of each app's instances that have found no room."""
@@ -156,9 +155,3 @@ class Drain:
 def needs_of(app: App) -> Needs:
     cpus, mem, disk, gpus = map(app.amounts.get, reason.SHORT_OF)
     return Needs(cpus, mem, disk, gpus, app.ports, app.dynamic_ports, app.roles)
-
-
-def obstacle_of(failure: NodeFailure) -> Obstacle:
-    reasons = reason.in_order(failure.reasons)
-    rules = failure.rules_in_words()
-    return Obstacle(failure.host, reasons, failure.short, failure.constraints, failure.missing_ports, rules)

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from logmine.answers.clusters import Clusters, Present
-from logmine.answers.drain import Drain, chosen_hosts, needs_of, obstacle_of
+from logmine.answers.drain import Drain, chosen_hosts, needs_of
+from logmine.answers.obstacles import obstacle_of
 from logmine.cluster.sentences import describe_quota
 from logmine.errors import SettingError
 from logmine.model import reasons as reason

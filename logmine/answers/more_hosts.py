@@ -28,13 +28,13 @@ def more_hosts(hosts: list[Host], requests: Mapping[str, PlacementRequest]) -> G
         matcher = (Matcher(list(map(view, hosts))) if request.hosts else shared).with_more(new)
         placement = matcher.place(app)
         if app.amounts and placement.total >= app.waiting:
-            helped.append(PendingWorkload(app, view, kinds))
+            helped.append(PendingWorkload(app, view if request.hosts else None, kinds))
             unchecked |= matcher.unchecked(app, placement, ())
         else:
             app, left = matcher.after(app, placement.counts)
             failures = Matcher(left[len(hosts) :]).failures(app) if app.amounts else ()
             fewest = min([tuple(each.reasons) for each in failures] or [(UNKNOWN_NEEDS,)], key=len)
             unhelped.append(Unhelped(name, reason.in_order(fewest)))
-    count = hosts_needed(hosts, helped, kinds, size)
+    count = hosts_needed(shared, helped, kinds, size)
     like = [kind.name for kind in kinds[:count]]
     return Growth(count, size, like, unhelped, reason.in_order(unchecked if count else ()))

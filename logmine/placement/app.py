@@ -1,6 +1,6 @@
 """An app as the matcher takes it: what it asks for, and the filters that judge it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -44,7 +44,7 @@ class App(Request, frozen=True, kw_only=True, dict=True):
         """Return the ways in which the scheduler may count instances, where the input does not show which."""
         return (None,)
 
-    def node_orders(self, indices: list[int]) -> Iterator[list[int]]:
+    def node_orders(self, indices: list[int]) -> Iterator[Iterable[int]]:
         """Yield further orders in which to try the nodes, where the scheduler's choice can change the count."""
         yield from ()
 

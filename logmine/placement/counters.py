@@ -1,7 +1,7 @@
 """Counters for the rules that depend on where instances run."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple, Self
 
 from logmine.placement.rules import Rule
 
@@ -14,6 +14,17 @@ class TopologyCounter:
 
     def allows(self, domain: str) -> bool:
         return domain in self.counts or not self.counts
+
+    def refused(self, domains: Sequence[str]) -> Collection[str]:
+        """Return the domains that it does not allow, among these and perhaps beyond."""
+        return {domain for domain in set(domains) if not self.allows(domain)}
+
+    def copy(self) -> Self:
+        """Return a counter that goes on from here by itself."""
+        other = object.__new__(type(self))
+        for name, value in vars(self).items():
+            setattr(other, name, value.copy() if isinstance(value, dict) else value)
+        return other
 
     def add(self, domain: str) -> None:
         self.counts[domain] = self.counts.get(domain, 0) + 1

@@ -1,36 +1,130 @@
 """Whether the order in which a scheduler places several apps could leave one without room."""
 
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from heapq import nlargest
+from math import floor, inf
 
+from msgspec.structs import replace
+
+from logmine.model.hosts import Host
 from logmine.placement.app import App
 from logmine.placement.matcher import Matcher
+from logmine.placement.request import EPSILON
 
+# An app that can use more hosts than this is taken to compete with every other.
+_FEW_HOSTS = 100
 # A search that would take more steps is skipped, and the answer is that the app could lack room.
 _MOST_STEPS = 2_000_000
 
 
-def may_be_crowded_out(app: App, rivals: Sequence[App], matcher: Matcher) -> bool:
-    """Whether the app could lack room if its rivals went first, each as large as the largest, where they hurt most."""
-    indices = matcher.open_hosts(app)
-    rivals = [each for each in rivals if len(indices) > 100 or not set(indices).isdisjoint(matcher.with_room(each))]
-    count = sum(each.waiting for each in rivals)
-    if not count or len(indices) >= count + app.waiting:
-        return False
-    needs = {name: need for name, need in app.amounts.items() if need}
-    largest = {name: max(each.amounts.get(name, 0.0) for each in rivals) for name in needs}
-    clashes = any(set(each.ports) & set(app.ports) for each in rivals)
-    # For each host, the instances that it still has room for after 0, 1, 2… of the rivals'.
-    left: list[list[int]] = []
-    for host in (matcher.hosts[index] for index in indices):
-        most = Matcher([host]).place(app).total or 1
-        room = [most]
-        while room[-1] and len(room) <= count:
-            free = ((app.free(host, name) - len(room) * largest[name] + 1e-7) // need for name, need in needs.items())
-            room.append(0 if clashes else int(max(min([most, *free]), 0)))
-        left.append(room)
-    if sum(map(len, left)) * count > _MOST_STEPS:
-        return True
-    fewest = [0] * (count + 1)
-    for room in left:
-        fewest = [min(fewest[n - t] + room[t] for t in range(min(n + 1, len(room)))) for n in range(count + 1)]
-    return fewest[count] < app.waiting
+class _Rivals:
+    """The sums over some apps, from which one of them can leave itself out."""
+
+    def __init__(self, apps: Sequence[App]) -> None:
+        self._count = sum(app.waiting for app in apps)
+        self._ports = Counter(port for app in apps for port in set(app.ports))
+        names = {name for app in apps for name in app.amounts}
+        self._two_largest = {name: nlargest(2, [app.amounts.get(name, 0.0) for app in apps]) for name in names}
+
+    def instances(self, app: App) -> int:
+        return self._count - app.waiting
+
+    def clash_with(self, app: App) -> bool:
+        return any(self._ports[port] > 1 for port in app.ports)
+
+    def largest(self, app: App, name: str) -> float:
+        first, second = self._two_largest[name]
+        return second if app.amounts[name] == first else first
+
+
+class Crowding:
+    """Some apps that want room on the same hosts at the same time."""
+
+    def __init__(self, apps: Sequence[App], matcher: Matcher) -> None:
+        self._apps, self._matcher = apps, matcher
+        self._all = _Rivals(apps)
+        # The apps by the hosts that have room for them, and the sums over each choice of those groups.
+        self._by_hosts: defaultdict[frozenset[int], list[App]] = defaultdict(list)
+        self._sums: dict[tuple[frozenset[int], ...], _Rivals] = {}
+
+    def _rivals_on(self, indices: Sequence[int]) -> _Rivals:
+        if len(indices) > _FEW_HOSTS:
+            return self._all
+        if not self._by_hosts:
+            for app in self._apps:
+                self._by_hosts[frozenset(self._matcher.with_room(app))].append(app)
+        groups = tuple([hosts for hosts in self._by_hosts if not hosts.isdisjoint(indices)])
+        if groups not in self._sums:
+            self._sums[groups] = _Rivals([app for hosts in groups for app in self._by_hosts[hosts]])
+        return self._sums[groups]
+
+    def may_be_crowded_out(self, app: App, places: int) -> bool:
+        """Whether one of the apps could get fewer places if the others went first, where they hurt most.
+
+        Each instance of the others is taken to be as large as the largest.
+        """
+        indices = self._matcher.open_hosts(app)
+        if not indices:
+            return False
+        rivals = self._rivals_on(indices)
+        count = rivals.instances(app)
+        if not count or len(indices) >= count + places:
+            return False
+        # Only room is counted here. The more instances move, the likelier a rule about them is to decide as well.
+        most_trusted = _MOST_STEPS / count if app.sees_all_hosts else inf
+        if 2 * len(indices) > most_trusted:
+            return True
+        needs = {name: need for name, need in app.amounts.items() if need}
+        largest = {name: rivals.largest(app, name) for name in needs}
+        if rivals.clash_with(app):
+            costs = [1] * len(indices)
+        else:
+            column = self._costs_to_fill(app, needs, largest, count + 1)
+            costs = [column[index] for index in indices]
+        # So many more rivals than there are would be needed to fill every host.
+        missing = sum(costs) - count
+        if missing <= 0 or sum(costs) + len(indices) > most_trusted:
+            return True
+        # They may leave room for one instance too few, so they can pass over at most that many hosts.
+        if sum(nlargest(places - 1, costs)) < missing:
+            return False
+        hosts = (self._matcher.hosts[index] for index in indices)
+        dearest_first = sorted(zip(costs, hosts, strict=True), key=lambda pair: -pair[0])
+        return _can_save(missing, replace(app, waiting=places), dearest_first, largest)
+
+    def _costs_to_fill(
+        self, app: App, needs: Mapping[str, float], largest: Mapping[str, float], most: int
+    ) -> list[int]:
+        """Return, for each host, how many rivals it takes to leave no room for the app, up to `most`."""
+        scarce = tuple((name, need, largest[name]) for name, need in needs.items() if largest[name])
+
+        def cost(host: Host) -> int:
+            fitting = [floor((app.free(host, name) + EPSILON - need) / size) for name, need, size in scarce]
+            return max(min([most - 1, *fitting]), 0) + 1
+
+        return self._matcher.usage_column(("cost to fill", scarce, most, app.free_cache_key()), cost)
+
+
+def _can_save(wanted: int, app: App, hosts: Iterable[tuple[int, Host]], largest: Mapping[str, float]) -> bool:
+    """Return whether the rivals can save so many instances on filling the hosts, and still leave too little room.
+
+    Each host comes after the number of rivals that fills it.
+    """
+    # By the number of the app's instances that are left room, the most that can be saved.
+    saved, steps = [0] * app.waiting, 0
+    for cost, host in hosts:
+        room = Matcher([host]).place(app).total or 1
+        savings: dict[int, int] = {}
+        for rivals in range(cost):
+            for name, size in largest.items():
+                room = min(room, int((app.free(host, name) - rivals * size + EPSILON) // app.amounts[name]))
+            savings.setdefault(max(room, 1), cost - rivals)
+        saved = [
+            max([saved[total], *(saved[total - left] + gain for left, gain in savings.items() if left <= total)])
+            for total in range(app.waiting)
+        ]
+        steps += cost + len(savings) * app.waiting
+        if saved[-1] >= wanted or steps > _MOST_STEPS:
+            return True
+    return False

@@ -68,9 +68,6 @@ def fewest_more(app: App, known: Matcher, kinds: Sequence[Host]) -> tuple[int, s
     """Return how many copies of `kinds`, added in turn, start every instance, and what is unchecked on them."""
     if not kinds or not app.amounts:
         return None
-    indices = known.relevant_hosts(app)
-    if len(indices) < len(known.hosts):
-        known = Matcher([known.hosts[index] for index in indices])
 
     @cache
     def trial(count: int) -> tuple[Matcher, Placement]:
@@ -86,41 +83,60 @@ def fewest_more(app: App, known: Matcher, kinds: Sequence[Host]) -> tuple[int, s
 
 
 class PendingWorkload:
-    """One app in a packing. `view` gives a host with what the scheduler said of this app there."""
+    """One app in a packing. `view` gives a host with what the scheduler said of this app there, if it said any."""
 
-    def __init__(self, app: App, view: Callable[[Host], Host], kinds: Sequence[Host]) -> None:
+    def __init__(self, app: App, view: Callable[[Host], Host] | None, kinds: Sequence[Host]) -> None:
         self.app, self.view = app, view
-        self.kinds = copies([view(kind) for kind in kinds], len(kinds))
+        self.kinds = copies([view(kind) for kind in kinds], len(kinds)) if view else []
         # Placing one instance can open a host that was closed.
-        self.balances = app.sees_all_hosts or not all(each.is_limit for each in app.rules.counted)
+        self.balances = not all(each.is_limit for each in app.rules.counted)
 
 
 class _Packing:
-    def __init__(self, hosts: Sequence[Host], workloads: Sequence[PendingWorkload], kinds: Sequence[Host]) -> None:
-        self._hosts, self._kinds, self._old = list(hosts), kinds, len(hosts)
+    def __init__(self, known: Matcher, workloads: Sequence[PendingWorkload], kinds: Sequence[Host]) -> None:
+        self._known, self._kinds, self._old = known, kinds, len(known.hosts)
         self._apps = {workload: workload.app for workload in workloads}
-        # The latest matcher of each app that is tried on all hosts again after each instance.
-        self._last: dict[PendingWorkload, Matcher] = {}
+        self._shared = known.with_more([])
+        self._hosts = self._shared.hosts
+        # The matchers of the waiting apps that count pods on all hosts, and have a view of their own.
+        self._own: dict[PendingWorkload, Matcher] = {}
 
     def _seen(self, workload: PendingWorkload, index: int) -> Host:
         host = self._hosts[index]
+        if workload.view is None:
+            return host
         if index < self._old:
             return workload.view(host)
         kind = workload.kinds[(index - self._old) % len(self._kinds)]
         return replace(host, verdicts=kind.verdicts, hard_failures=kind.hard_failures)
 
+    def _all_hosts(self, workload: PendingWorkload) -> Matcher:
+        """Return a matcher that has all hosts as they are now, as the app sees them."""
+        if workload.view is None:
+            return self._shared
+        if workload not in self._own:
+            self._own[workload] = self._known.with_hosts({at: self._seen(workload, at) for at in range(self._old)})
+        matcher = self._own[workload]
+        for index, host in enumerate(self._hosts):
+            if index == len(matcher.hosts):
+                matcher.append(self._seen(workload, index))
+            elif host.room is not matcher.hosts[index].room:
+                matcher.take(index, host.room)
+        return matcher
+
     def _offer(self, workload: PendingWorkload, indices: Sequence[int], most: int | None = None) -> bool:
         """Place what fits of one app on these hosts. Return whether anything did."""
         app = self._apps[workload]
-        hosts = [self._seen(workload, index) for index in indices]
-        matcher = self._last.pop(workload).succeeded_by(hosts) if workload in self._last else Matcher(hosts)
+        if len(indices) == len(self._hosts) and (workload.view is None or app.sees_all_hosts):
+            matcher = self._all_hosts(workload)
+        else:
+            matcher = Matcher([self._seen(workload, index) for index in indices])
         if counts := matcher.place(app, most).counts:
-            self._apps[workload] = matcher.after(app, counts)[0]
-        if app.sees_all_hosts and len(hosts) > self._old and self._apps[workload].waiting:
-            self._last[workload] = matcher
+            self._apps[workload] = matcher.after(app, counts)[0] if app.rollout else matcher.rest_of(app, counts)
+        if not self._apps[workload].waiting:
+            self._own.pop(workload, None)
         for at, count in counts.items():
-            host = self._hosts[indices[at]]
-            self._hosts[indices[at]] = replace(host, room=app.reserve(host.room, count))
+            self._shared.take(indices[at], app.reserve(self._hosts[indices[at]].room, count))
         return bool(counts)
 
     def _fill(self, waiting: deque[PendingWorkload], in_turns: bool) -> bool:
@@ -150,22 +166,23 @@ class _Packing:
         sums = [host.room.summed() for host in self._hosts]
         for workload, app in self._apps.items():
             indices: Sequence[int] = range(self._old)
-            for name, need in () if workload.balances else app.amounts.items():
-                indices = [index for index in indices if sums[index].get(name, need) >= need - 1e-7]
+            if workload.view and not (workload.balances or app.sees_all_hosts):
+                for name, need in app.amounts.items():
+                    indices = [index for index in indices if sums[index].get(name, need) >= need - 1e-7]
             self._offer(workload, indices)
         waiting, idle = deque(workload for workload, app in self._apps.items() if app.waiting), 0
         while waiting and idle < len(self._kinds) and (count := len(self._hosts) - self._old) < MOST_NEW_HOSTS:
-            self._hosts.append(copy_of(self._kinds[count % len(self._kinds)], count + 1))
+            self._shared.append(copy_of(self._kinds[count % len(self._kinds)], count + 1))
             idle = 0 if self._fill(waiting, in_turns) else idle + 1
         return len(self._hosts) - self._old - idle
 
 
 def hosts_needed(
-    hosts: Sequence[Host], workloads: Sequence[PendingWorkload], kinds: Sequence[Host], size: Mapping[str, float]
+    known: Matcher, workloads: Sequence[PendingWorkload], kinds: Sequence[Host], size: Mapping[str, float]
 ) -> int:
     """Return how many more hosts start all the apps. It is the most over several orders of the apps."""
     small_first = sorted(
         workloads, key=lambda a: max(need / (size.get(name) or 1) for name, need in a.app.amounts.items())
     )
     orders = list(product((small_first, small_first[::-1]), (False, True)))[: 4 if len(workloads) > 1 else 1]
-    return max(_Packing(hosts, order, kinds).needed(in_turns) for order, in_turns in orders)
+    return max(_Packing(known, order, kinds).needed(in_turns) for order, in_turns in orders)

@@ -3,8 +3,9 @@
 Hosts are tried in no fixed order. Where that matters, the matcher takes the order that starts the fewest.
 """
 
-from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Iterator, Sequence
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from operator import attrgetter
 
 from msgspec.structs import replace
@@ -14,21 +15,28 @@ from logmine.model.hosts import UNMEASURED, Host
 from logmine.model.needs import Constraint, Shortfall
 from logmine.placement.app import App
 from logmine.placement.columns import NodeColumns
-from logmine.placement.counters import InstanceLimit, RuleCounter
+from logmine.placement.counters import RuleCounter
 from logmine.placement.failures import NodeFailure
+from logmine.placement.filling import Slot, fill, round_robin
 from logmine.placement.placements import Counts, Placement
 from logmine.placement.quotas import quota_room, quotas_after
 from logmine.placement.request import EPSILON
 from logmine.placement.rules import FAIL, UNKNOWN, Rule
 from logmine.placement.updates import roll
 
-__all__ = ["Matcher", "quota_room"]
+__all__ = ["FIRST_TRY", "Matcher", "quota_room"]
 
-# A host's index, and the number of instances that it still has room for.
-Slot = list[int]
+# An instance is first tried on so many hosts, which is nearly always enough.
+FIRST_TRY = 24
+_MOST_LISTS_KEPT = 32
 
 
 class Matcher(NodeColumns):
+    def __init__(self, hosts: Iterable[Host]) -> None:
+        super().__init__(hosts)
+        # The latest results of `with_room`, each with the numbers of changes and of hosts that it has seen.
+        self._roomy: dict[object, tuple[list[int], int, int]] = {}
+
     def hard_failures(self, app: App) -> list[frozenset[str]]:
         """Return, for each host, the failures that no change of the app lifts."""
         exempt = app.rules.exemptions
@@ -39,31 +47,59 @@ class Matcher(NodeColumns):
         """Return all that an instance uses up: how much each host has, and how much one instance takes."""
         needs = [(self.free(app, name), need) for name, need in app.amounts.items() if need > 0]
         for rule in app.rules.with_capacity:
-            needs.append((self.capacities(rule), 1))
+            needs.append((rule.capacities(self), 1))
         return needs
 
     def with_room(self, app: App) -> list[int]:
-        """Return the hosts that could take one instance, leaving the counted rules aside."""
-        rules = app.rules
-        key = "passing", rules.exemptions, rules.checked
-        indices: list[int] | None = self._static.get(key)
-        if indices is None:
-            indices = [index for index, failed in enumerate(self.hard_failures(app)) if not failed]
-            for outcomes in map(self.outcomes, rules.checked):
-                indices = [index for index in indices if outcomes[index] is not FAIL]
-            self._static[key] = indices
+        """Return the hosts that could take one instance, leaving the counted rules aside. The list is shared."""
+        rules, changes, count = app.rules, self._changes, len(self.hosts)
+        key = rules.exemptions, rules.checked, rules.with_capacity, tuple(app.amounts.items()), app.free_cache_key()
+        known = self._roomy.pop(key, None)
+        if known is None and self._origin and len(changes) < count // 4:
+            known = self._origin.with_room(app), 0, len(self._origin.hosts)
+        if known is None or len(changes) - known[1] > count // 4:
+            indices = self._with_enough(app, self._passing_hosts(app))
+        else:
+            indices, seen, seen_hosts = known
+            if stale := {*changes[seen:], *range(seen_hosts, count)}:
+                indices = _updated(indices, stale, self._with_enough(app, self._passing(app, stale)))
+        if len(self._roomy) >= _MOST_LISTS_KEPT:
+            del self._roomy[next(iter(self._roomy))]
+        self._roomy[key] = indices, len(changes), count
+        return indices
+
+    def _passing(self, app: App, among: Iterable[int]) -> list[int]:
+        failures = self.hard_failures(app)
+        indices = [index for index in among if not failures[index]]
+        for outcomes in map(self.outcomes, app.rules.checked):
+            indices = [index for index in indices if outcomes[index] is not FAIL]
+        return indices
+
+    def _passing_hosts(self, app: App) -> list[int]:
+        key = "passing", app.rules.exemptions, app.rules.checked
+        known: tuple[list[int], int] = self._static.get(key, ([], 0))
+        indices, seen = known
+        if seen < len(self.hosts):
+            indices = indices + self._passing(app, range(seen, len(self.hosts)))
+            self._static[key] = indices, len(self.hosts)
+        return indices
+
+    def _with_enough(self, app: App, indices: list[int]) -> list[int]:
         for column, need in self._needs(app):
             least = need - EPSILON
             indices = [index for index in indices if column[index] >= least]
         return indices
 
-    def _slots(self, app: App, indices: Iterable[int]) -> Iterator[Slot]:
+    def _slot_maker(self, app: App) -> Callable[[int], Slot]:
         needs = self._needs(app)
-        for index in indices:
-            room = min([(column[index] + EPSILON) // need for column, need in needs], default=UNMEASURED)
+
+        def slot(index: int) -> Slot:
+            room = min([(column[index] + EPSILON) // need for column, need in needs]) if needs else UNMEASURED
             host = self.hosts[index]
             is_unmeasured = not host.room.is_complete and room > 1e9 and not host.is_all_hosts
-            yield [index, 1 if is_unmeasured else int(min(room, app.waiting))]
+            return [index, 1 if is_unmeasured else int(min(room, app.waiting))]
+
+        return slot
 
     def _counters(self, app: App, *variants: object) -> list[RuleCounter]:
         rules = app.rules
@@ -80,7 +116,8 @@ class Matcher(NodeColumns):
         """Return the hosts that could take the next instance."""
         indices = self.with_room(app)
         for _, counter, domains in self._counters(app, *app.placement_variants()):
-            indices = [index for index in indices if counter.allows(domains[index])]
+            if refused := counter.refused(domains):
+                indices = [index for index in indices if domains[index] not in refused]
         return indices
 
     def relevant_hosts(self, app: App) -> list[int]:
@@ -92,87 +129,30 @@ class Matcher(NodeColumns):
         if app.rollout:
             return roll(self, app)[0]
         most = int(min([most or app.waiting, *(quota_room(quota, app.charges) for quota in app.quotas)]))
-        indices = self.with_room(app) if most else []
-        variants = app.placement_variants()
-        tried = [self._fill(app, indices, most, self._counters(app, variant)) for variant in variants]
-        for order in app.node_orders(indices):
-            tried.append(self._round_robin(app, order, most, self._counters(app, variants[0])))
+        return self._place_on(app, self.with_room(app) if most else [], most)
+
+    def place_quickly(self, app: App) -> Placement:
+        """Place as many as `place` does. Where the choice of hosts cannot change that number, a few are tried first."""
+        indices, few = self.with_room(app), FIRST_TRY * app.waiting
+        is_plain = app.sees_all_hosts and not app.rollout and next(app.node_orders(indices), None) is None
+        has_quota = all(quota_room(quota, app.charges) >= app.waiting for quota in app.quotas)
+        if len(indices) > few and is_plain and has_quota:
+            placement = self._place_on(app, indices[:few], app.waiting)
+            if placement.total == app.waiting:
+                return placement
+        return self.place(app)
+
+    def _place_on(self, app: App, indices: list[int], most: int) -> Placement:
+        if not indices:
+            return Placement({})
+        variants, orders = app.placement_variants(), list(app.node_orders(indices))
+        counters, slot_of = [self._counters(app, variant) for variant in variants], self._slot_maker(app)
+        in_turns = [round_robin(map(slot_of, order), len(indices), most, _copies(counters[0])) for order in orders]
+        tried = [fill(app, indices, slot_of, most, each) for each in counters] + in_turns
         totals = [sum(counts.values()) for counts in tried]
         fewest = min(totals)
         by_release = len(set(totals[: len(variants)])) > 1
         return Placement(tried[totals.index(fewest)], by_release, by_order=not by_release and max(totals) > fewest)
-
-    def _fill(self, app: App, indices: list[int], most: int, counters: list[RuleCounter]) -> Counts:
-        """Place up to `most` instances, trying first the groups of hosts that have the least room."""
-        counts: Counts = {}
-        if not counters:
-            for index, room in self._slots(app, indices):
-                counts[index] = min(room, most)
-                most -= counts[index]
-                if not most:
-                    break
-            return counts
-        balances = [(each, domains) for _, each, domains in counters if not isinstance(each, InstanceLimit)]
-        limits = [(each, domains) for _, each, domains in counters if isinstance(each, InstanceLimit)]
-        per_host = min([app.waiting, *(each.most for each, _ in limits if each.per_host)])
-        groups = self._groups(app, indices, [domains for _, domains in balances], per_host)
-        # Each group gets one instance in a round, until a whole round places none.
-        while most and groups:
-            before, remaining = most, []
-            for slot, rest in groups:
-                if most and all([each.allows(domains[slot[0]]) for each, domains in balances]):
-                    while slot and not (slot[1] and all([each.allows(domains[slot[0]]) for each, domains in limits])):
-                        slot = next(rest, [])
-                    if not slot:
-                        continue
-                    index = slot[0]
-                    slot[1] -= 1
-                    most -= 1
-                    counts[index] = counts.get(index, 0) + 1
-                    for _, counter, domains in counters:
-                        counter.add(domains[index])
-                remaining.append((slot, rest))
-            groups = remaining if most < before else []
-        return counts
-
-    def _round_robin(self, app: App, order: list[int], most: int, counters: list[RuleCounter]) -> Counts:
-        """Give each instance to the next host in `order` that allows it, going round until none does."""
-        slots = deque(self._slots(app, order))
-        counts: Counts = {}
-        skipped = 0
-        while most and skipped < len(slots):
-            index, room = slots[0]
-            skipped += 1
-            if counts.get(index, 0) < room and all([each.allows(domains[index]) for _, each, domains in counters]):
-                most, skipped = most - 1, 0
-                counts[index] = counts.get(index, 0) + 1
-                for _, counter, domains in counters:
-                    counter.add(domains[index])
-            slots.rotate(-1)
-        return counts
-
-    def _groups(
-        self, app: App, indices: list[int], columns: list[Sequence[str]], per_host: int
-    ) -> list[tuple[Slot, Iterator[Slot]]]:
-        """Group the hosts that have the same domain in each column. Return each group's first slot, and the rest."""
-
-        def room(group: list[int]) -> int:
-            total = 0
-            for _, count in self._slots(app, group):
-                total += min(count, per_host)
-                if total >= app.waiting:
-                    return app.waiting
-            return total
-
-        groups = [indices]
-        if columns:
-            by_domain: defaultdict[object, list[int]] = defaultdict(list)
-            for index in indices:
-                key = columns[0][index] if len(columns) == 1 else tuple([each[index] for each in columns])
-                by_domain[key].append(index)
-            groups = sorted(by_domain.values(), key=room)
-        slots = (self._slots(app, group) for group in groups)
-        return [(first, rest) for rest in slots if (first := next(rest, None))]
 
     def unchecked(self, app: App, placement: Placement, indices: Iterable[int]) -> set[str]:
         """Return what the input does not show about this placement, or about one instance on any of these hosts."""
@@ -204,12 +184,17 @@ class Matcher(NodeColumns):
 
     def failures(self, app: App) -> list[NodeFailure]:
         """Return, for each host, what stands in the way of the next instance."""
+        return self.failures_on(app, dict.fromkeys(range(len(self.hosts)), 0) | self.broken_rules(app))
+
+    def failures_on(self, app: App, masks: Mapping[int, int]) -> list[NodeFailure]:
+        """Return the failures of some hosts. `masks` has the rules that each fails, as `broken_rules` gives them."""
         needs = [(name, need, self.free(app, name)) for name, need in app.amounts.items() if need > 0]
         of_quotas = frozenset(quota.reason for quota in app.quotas if not quota_room(quota, app.charges))
         # Most hosts fail in one of a few ways, so each way is summed up once.
         summaries: dict[tuple[frozenset[str], int], _Summary] = {}
-        failures = []
-        for index, key in enumerate(zip(self.hard_failures(app), self._broken_rules(app), strict=True)):
+        failures, hard_failures = [], self.hard_failures(app)
+        for index, mask in masks.items():
+            key = hard_failures[index], mask
             if key not in summaries:
                 broken = [rule for bit, rule in enumerate(app.rules.all) if key[1] >> bit & 1]
                 summaries[key] = _summarize(key[0] | of_quotas, broken)
@@ -226,20 +211,21 @@ class Matcher(NodeColumns):
             failures.append(NodeFailure(host.name, reasons, tuple(short), tuple(ports), constraints, rules))
         return failures
 
-    def _broken_rules(self, app: App) -> list[int]:
-        """Return, for each host, a number with one bit set for each of `app.rules.all` that the host fails."""
-        masks = [0] * len(self.hosts)
+    def broken_rules(self, app: App) -> dict[int, int]:
+        """Return, for each host that fails any of `app.rules.all`, a number with one bit set for each that it fails."""
+        masks: dict[int, int] = {}
         counters = self._counters(app, *app.placement_variants())
         for position, rule in enumerate(app.rules.all):
             failing: list[int] = []
             if rule.can_fail:
                 failing += [index for index, outcome in enumerate(self.outcomes(rule)) if outcome is FAIL]
             if rule.has_capacity:
-                failing += [index for index, capacity in enumerate(self.capacities(rule)) if capacity < 1]
+                failing += [index for index, capacity in enumerate(rule.capacities(self)) if capacity < 1]
             for _, counter, domains in (each for each in counters if each.rule == rule):
-                failing += [index for index, domain in enumerate(domains) if not counter.allows(domain)]
+                if refused := counter.refused(domains):
+                    failing += [index for index, domain in enumerate(domains) if domain in refused]
             for index in failing:
-                masks[index] |= 1 << position
+                masks[index] = masks.get(index, 0) | 1 << position
         return masks
 
     def after(self, app: App, counts: Counts) -> tuple[App, list[Host]]:
@@ -251,9 +237,14 @@ class Matcher(NodeColumns):
             stopped = len(plan.old) if placement.total >= app.waiting else min(max(stopped, 0), len(plan.old))
             quotas = quotas_after(app, made, stopped)
             return replace(app, waiting=app.waiting - placement.total, rollout=None, quotas=quotas), list(matcher.hosts)
-        hosts, total = list(self.hosts), sum(counts.values())
+        hosts = list(self.hosts)
         for index, count in counts.items():
             hosts[index] = replace(hosts[index], room=app.reserve(hosts[index].room, count))
+        return self.rest_of(app, counts), hosts
+
+    def rest_of(self, app: App, counts: Counts) -> App:
+        """Return an app that has no rollout, once these instances run."""
+        total = sum(counts.values())
         fields = [rule.spread_field for rule in app.rules.counted if rule.spread_field]
         spread = {field: Counter(app.spread.get(field, {})) for field in fields}
         for field, running in spread.items():
@@ -261,8 +252,24 @@ class Matcher(NodeColumns):
             for index, count in counts.items():
                 running[domains[index]] += count
         quotas = quotas_after(app, total)
-        app = replace(app, waiting=app.waiting - total, running=app.running + total, spread=spread, quotas=quotas)
-        return app, hosts
+        return replace(app, waiting=app.waiting - total, running=app.running + total, spread=spread, quotas=quotas)
+
+
+def _updated(indices: list[int], stale: set[int], passing: list[int]) -> list[int]:
+    """Return a copy of a sorted list, which of the `stale` indices has just those that are `passing`."""
+    indices, wanted = list(indices), set(passing)
+    for index in sorted(stale):
+        at = bisect_left(indices, index)
+        is_listed = at < len(indices) and indices[at] == index
+        if index in wanted and not is_listed:
+            indices.insert(at, index)
+        elif is_listed and index not in wanted:
+            del indices[at]
+    return indices
+
+
+def _copies(counters: list[RuleCounter]) -> list[RuleCounter]:
+    return [RuleCounter(rule, counter.copy(), domains) for rule, counter, domains in counters]
 
 
 _Summary = tuple[frozenset[str], tuple[Constraint, ...], tuple[Rule, ...]]

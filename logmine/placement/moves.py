@@ -1,20 +1,18 @@
 """Where the instances go when their hosts are taken away."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
 from itertools import islice, product
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from logmine.model import reasons as reason
-from logmine.model.hosts import Host
+from logmine.model.hosts import Host, NodeResources
 from logmine.placement.app import App
-from logmine.placement.matcher import Matcher
+from logmine.placement.matcher import FIRST_TRY, Matcher
 from logmine.placement.rules import FAIL
 
-# An instance is first tried on so many of the roomiest hosts, which is nearly always enough.
-_FIRST_TRY = 24
 # What an executor can take beside each instance.
 _OVERHEAD = {"cpus": 0.1, "mem": 32.0}
 
@@ -50,6 +48,43 @@ class Move(NamedTuple):
     @property
     def places(self) -> int:
         return sum(self.to.values())
+
+
+def _lost(host: Host) -> Host:
+    """Return what keeps a lost host's place in a list. It runs nothing, takes nothing and is in no domain."""
+    return Host(host.name, NodeResources({"*": {}}), attributes={}, hard_failures=frozenset(["Lost"]))
+
+
+class _Remaining:
+    """The hosts that stay, as the moves so far have left them."""
+
+    def __init__(self, before: Matcher, gone: Set[int], changed: dict[int, Host]) -> None:
+        self._before, self.gone, self._changed = before, gone, changed
+        # Made for the first app that needs all the hosts, and kept up to date from then on.
+        self._all: Matcher | None = None
+
+    @property
+    def has_all(self) -> bool:
+        return self._all is not None
+
+    def _host(self, index: int) -> Host:
+        return self._changed.get(index, self._before.hosts[index])
+
+    def some(self, indices: list[int]) -> Matcher:
+        return Matcher(map(self._host, indices))
+
+    def all(self) -> Matcher:
+        if self._all is None:
+            lost = {index: _lost(self._before.hosts[index]) for index in self.gone}
+            self._all = self._before.with_hosts(self._changed | lost)
+        return self._all
+
+    def reserve(self, index: int, app: App, count: int) -> None:
+        host = self._host(index)
+        room = app.reserve(host.room, count)
+        self._changed[index] = replace(host, room=room)
+        if self._all:
+            self._all.take(index, room)
 
 
 class Mover:
@@ -90,10 +125,10 @@ class Mover:
                 rest[resource] = round(used, 3)
         return rest
 
-    def _displaced(self, workload: RunningWorkload, lost: Collection[str]) -> App:
+    def _displaced(self, workload: RunningWorkload, lost: Set[str]) -> App:
         """Return the app with its instances on the lost hosts as those that wait."""
         app = self._apps[id(workload)] = self._apps.get(id(workload)) or workload.app()
-        gone = {self._matcher.index_of()[name]: workload.on[name] for name in workload.on.keys() & lost}
+        gone = {self._matcher.index_of()[name]: count for name, count in workload.on.items() if name in lost}
         spread = {field: Counter(counts) for field, counts in app.spread.items()}
         for (field, counts), (index, count) in product(spread.items(), gone.items()):
             counts[app.domain_of(self.hosts[index], index, field)] -= count
@@ -102,37 +137,39 @@ class Mover:
 
     def move(self, lost: Collection[str], changed: dict[int, Host], staying: Collection[str] = ()) -> Iterator[Move]:
         """Move each app of the lost hosts, except those in `staying`. Each host that takes some goes into `changed`."""
+        lost = set(lost)
         gone = {self._matcher.index_of()[name] for name in lost}
+        remaining = _Remaining(self._matcher, gone, changed)
         for workload in (each for each in self.workloads(lost) if not (each.is_local or each.name in staying)):
             app = self._displaced(workload, lost)
             move = Move(workload.name, app, {}, set(), workload.fixed, workload.protected, workload.remedy)
-            for indices in () if workload.fixed else self._tries(id(workload), app, gone):
-                self.effort += len(indices)
-                matcher = Matcher([changed.get(index, self.hosts[index]) for index in indices])
-                placement = matcher.place(app)
+            for matcher, indices in () if workload.fixed else self._tries(id(workload), app, remaining):
+                placement = matcher.place_quickly(app)
                 to = {indices[at]: count for at, count in placement.counts.items()}
                 move = move._replace(to=to, unchecked=matcher.unchecked(app, placement, ()))
                 if placement.total == app.waiting:
                     break
             for index, count in move.to.items():
-                host = changed.get(index, self.hosts[index])
-                changed[index] = replace(host, room=app.reserve(host.room, count))
+                remaining.reserve(index, app, count)
             pin = None if move.to or move.fixed else self._pinned_by(app, gone)
             yield move._replace(fixed=pin, remedy="change the rule that pins it") if pin else move
 
-    def _tries(self, key: int, app: App, gone: Collection[int]) -> Iterator[list[int]]:
-        """Yield the lists of hosts to try: a few first, and then all."""
-        if app.sees_all_hosts:
-            yield [index for index in range(len(self.hosts)) if index not in gone]
-            return
-        if key not in self._open:
-            self.effort += len(self.hosts) // 10
-            self._open[key] = self._matcher.with_room(app)
-        others = (index for index in self._open[key] if index not in gone)
-        first = list(islice(others, _FIRST_TRY * app.waiting))
-        yield first
-        if rest := list(others):
-            yield first + rest
+    def _tries(self, key: int, app: App, remaining: _Remaining) -> Iterator[tuple[Matcher, Sequence[int]]]:
+        """Yield a matcher and the indices of its hosts: a few of the roomiest first, if that is quicker, then all."""
+        is_first_fit = all(rule.is_limit for rule in app.rules.counted)
+        if not (app.sees_all_hosts or (is_first_fit and remaining.has_all)):
+            if key not in self._open:
+                self.effort += len(self.hosts) // 10
+                self._open[key] = self._matcher.with_room(app)
+            others = (index for index in self._open[key] if index not in remaining.gone)
+            first = list(islice(others, FIRST_TRY * app.waiting))
+            self.effort += len(first)
+            yield remaining.some(first), first
+            if next(others, None) is None:
+                return
+        # Its columns are shared between the apps, so a host costs far less here.
+        self.effort += FIRST_TRY + len(self.hosts) // 10
+        yield remaining.all(), range(len(self.hosts))
 
     def _pinned_by(self, app: App, gone: Collection[int]) -> str | None:
         """Say which rule allows only the lost hosts by their names, if one does."""

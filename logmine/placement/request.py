@@ -8,6 +8,7 @@ from msgspec import Struct, field
 from logmine.model.hosts import Host, NodeResources
 from logmine.model.needs import Constraint
 from logmine.model.terms import POD_TERMS, Terms
+from logmine.placement.pod_index import PodIndex, TagsOf
 from logmine.placement.rules import Outcome, Rule
 
 T = TypeVar("T")
@@ -148,6 +149,8 @@ class Nodes(Protocol):
     def column(self, key: Hashable, of_host: Callable[[Host], T]) -> list[T]: ...
 
     def usage_column(self, key: Hashable, of_host: Callable[[Host], T]) -> list[T]: ...
+
+    def pod_index(self, key: Hashable, tags_of: TagsOf) -> PodIndex: ...
 
     def outcomes(self, rule: Rule) -> list[Outcome]: ...
 

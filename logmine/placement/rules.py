@@ -1,13 +1,16 @@
 """A rule: one thing that an app asks of a node."""
 
 from collections.abc import Iterable
-from typing import ClassVar, Final, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, Final, NamedTuple
 
 from msgspec import Struct
 
 from logmine.model import reasons
 from logmine.model.hosts import UNMEASURED, Host
 from logmine.model.needs import Constraint
+
+if TYPE_CHECKING:
+    from logmine.placement.request import Nodes
 
 # The result of a check. An unknown one lets the instance in, and the answer names it as unchecked.
 Outcome = bool | None
@@ -37,6 +40,14 @@ class Rule(Struct, frozen=True, cache_hash=True):
     def capacity(self, host: Host) -> float:
         """Return how many more instances the node can take. Called only if `has_capacity` is set."""
         return UNMEASURED
+
+    def outcomes(self, nodes: "Nodes") -> list[Outcome]:
+        """Return `check` for each node. Rules that differ from app to app, but check alike, can share the column."""
+        return nodes.column(self, self.check)
+
+    def capacities(self, nodes: "Nodes") -> list[float]:
+        """Return `capacity` for each node."""
+        return nodes.usage_column(self, self.capacity)
 
     def missing_ports(self, host: Host) -> tuple[int, ...]:
         """Return the fixed ports for lack of which the node has no capacity."""

@@ -1,5 +1,7 @@
 """Follows a claim to its volume or its class, and from there to the nodes that can have it."""
 
+from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 from logmine.model.hosts import Host
@@ -39,11 +41,24 @@ class Supply(NamedTuple):
 ANYWHERE_PERHAPS = Supply(made=(), is_unknown=True)
 
 
-def allows(where: Where, host: Host) -> bool:
-    terms = map(expressions_of, where)
-    return not where or any(term and all(meets(each, label_of(host, each.key)) for each in term) for term in terms)
+def node_test(*places: Where) -> Callable[[Host], bool]:
+    """Return a function that says whether a node is in any of these places."""
+    is_anywhere = () in places
+    terms = [term for where in places for term in map(expressions_of, where) if term]
+
+    def allows(host: Host) -> bool:
+        for term in terms:
+            for each in term:
+                if not meets(each, label_of(host, each.key)):
+                    break
+            else:
+                return True
+        return is_anywhere
+
+    return allows
 
 
+@lru_cache(maxsize=256)
 def _in_words(where: Where) -> str:
     expressions = [each for term in where for each in expressions_of(term)]
     for ending, words in (("hostname", "on"), (NODE_NAME, "on"), ("zone", "in the zone"), ("region", "in the region")):

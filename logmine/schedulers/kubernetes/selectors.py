@@ -1,16 +1,19 @@
 """Which nodes and which pods a selector or a term means."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Generic, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
 from logmine.model.hosts import Host
 from logmine.model.objects import Namespace
-from logmine.model.pods import Expression, NodeTerm, PodSpec, PodTerm, RunningPod, Selector
+from logmine.model.pods import Expression, NodeTerm, PodSpec, PodTerm, Selector
 
 NODE_NAME = "node name"
 Namespaces = Mapping[str, Namespace]
+T = TypeVar("T")
+# Some keys of labels, and a value for each.
+LabelSet = tuple[tuple[str, ...], tuple[str | None, ...]]
 
 
 def meets(expression: Expression, value: str | None) -> bool:
@@ -67,14 +70,6 @@ class Pods(NamedTuple):
                 return False
         return True
 
-    def on(self, host: Host) -> list[RunningPod]:
-        room, first = host.room, self.expressions[0] if self.expressions else None
-        if first and first.operator == "In" and room.labels.isdisjoint([(first.key, v) for v in first.values or ()]):
-            return []
-        namespaces = room.pods if self.namespaces is None else dict.fromkeys(self.namespaces)
-        pods = ((namespace, pod) for namespace in namespaces for pod in room.pods.get(namespace, ()))
-        return [pod for namespace, pod in pods if self.include(namespace, pod.manifest.labels)]
-
 
 def _spelt(each: Expression) -> str:
     values = each.values or ()
@@ -90,10 +85,39 @@ def selects(selector: Selector, labels: Mapping[str, str] | None) -> bool:
     return all(meets(each, (labels or {}).get(each.key)) for each in _expressions(selector))
 
 
+def required_labels(selector: Selector) -> list[LabelSet]:
+    """Return sets of labels, of which a pod must have one to be selected."""
+    labels = selector.match_labels or {}
+    if selector.match_expressions:
+        choices = [each for each in selector.match_expressions if each.operator == "In" and each.values]
+        labels = labels | {each.key: each.values[0] for each in choices if each.values and len(each.values) == 1}
+        if choices and not labels:
+            return [((choices[0].key,), (value,)) for value in dict.fromkeys(choices[0].values or ())]
+    return [(tuple(labels), tuple(labels.values()))]
+
+
+class SelectorIndex(Generic[T]):
+    """Things that each have a selector, such as disruption budgets."""
+
+    def __init__(self) -> None:
+        self._items: dict[tuple[str, ...], dict[tuple[str | None, ...], list[T]]] = {}
+
+    def add(self, selector: Selector, item: T) -> None:
+        for keys, values in required_labels(selector):
+            self._items.setdefault(keys, {}).setdefault(values, []).append(item)
+
+    def candidates(self, labels: Mapping[str, str] | None) -> Iterator[T]:
+        """Yield each thing that selects these labels, and perhaps a few others."""
+        for keys, by_values in self._items.items():
+            yield from by_values.get(tuple(map((labels or {}).get, keys)), ())
+
+
 def unmerged(term: PodTerm) -> PodTerm:
     """Return the term as its template has it, without what the API server has added for `matchLabelKeys`."""
+    if not (term.match_label_keys or term.mismatch_label_keys):
+        return term
     keys, selector = {*(term.match_label_keys or ()), *(term.mismatch_label_keys or ())}, term.label_selector
-    if not (keys and selector and selector.match_expressions):
+    if not (selector and selector.match_expressions):
         return term
     kept = tuple(each for each in selector.match_expressions if each.key not in keys)
     return replace(term, label_selector=replace(selector, match_expressions=kept or None))

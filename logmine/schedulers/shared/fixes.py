@@ -109,12 +109,10 @@ def _uncordon(app: App, matcher: Matcher) -> Fix | None:
     needs = [(name, need) for name, need in app.amounts.items() if need]
     closed.sort(key=lambda at: -min((app.free(hosts[at], name) // need for name, need in needs), default=0))
     closed = closed if app.rules.counted else closed[: app.waiting]
-    always = matcher.relevant_hosts(app)
 
     @cache
     def trial(count: int) -> tuple[Matcher, Placement]:
-        chosen = set(closed[:count])
-        tried = Matcher([opened[index] if index in chosen else hosts[index] for index in sorted(chosen.union(always))])
+        tried = matcher.with_hosts({index: opened[index] for index in closed[:count]})
         return tried, tried.place(app)
 
     most = trial(len(closed))[1].total

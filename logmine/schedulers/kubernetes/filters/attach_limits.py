@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import ClassVar
 
 from logmine.model import reasons as reason
@@ -9,9 +10,11 @@ from logmine.model.hosts import UNMEASURED, Host
 from logmine.model.objects import CSINode
 from logmine.model.pods import Manifest
 from logmine.placement.failures import NodeFailure
+from logmine.placement.request import Nodes
 from logmine.placement.rules import PASS, UNKNOWN, Outcome, Rule, Unverifiable
 from logmine.schedulers.kubernetes.claims import Claims
 from logmine.schedulers.kubernetes.filters.base import PodFilter, PodRequest
+from logmine.schedulers.kubernetes.filters.volumes import users_of
 from logmine.schedulers.kubernetes.objects import ClusterObjects
 
 
@@ -41,7 +44,21 @@ class AttachLimit(Rule, frozen=True):
         drivers = self._drivers(host)
         return PASS if drivers is None or self.driver in drivers else UNKNOWN
 
+    def outcomes(self, nodes: Nodes) -> list[Outcome]:
+        return nodes.column(("has driver", self.objects, self.driver), self.check)
+
+    def capacities(self, nodes: Nodes) -> list[float]:
+        """Start from a column for any pod with so many volumes, and redo the nodes that have one of its own."""
+        key = "attachable", self.objects, self.driver, len(self.shared), self.own
+        column = list(nodes.usage_column(key, partial(self._capacity, are_all_new=True)))
+        for index in {at for namespace, claim in self.shared for at, _ in users_of(claim, namespace, nodes)}:
+            column[index] = self.capacity(nodes.hosts[index])
+        return column
+
     def capacity(self, host: Host) -> float:
+        return self._capacity(host, are_all_new=False)
+
+    def _capacity(self, host: Host, are_all_new: bool) -> float:
         most = (self._drivers(host) or {}).get(self.driver)
         if most is None:
             return UNMEASURED
@@ -54,8 +71,9 @@ class AttachLimit(Rule, frozen=True):
                     for name in pod.manifest.spec.claims
                     if claims.of_claim(name).driver == self.driver
                 }
-                others += _own_volumes(pod.manifest, claims)[self.driver]
-        new = self.shared - attached
+                if pod.manifest.spec.ephemeral_claims or pod.manifest.workload:
+                    others += _own_volumes(pod.manifest, claims)[self.driver]
+        new = self.shared if are_all_new else self.shared - attached
         left = most - len(attached) - others - len(new)
         if not self.own:
             return UNMEASURED if left >= 0 or not new else 0

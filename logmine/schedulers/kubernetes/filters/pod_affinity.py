@@ -1,8 +1,6 @@
 """Required pod affinity and anti-affinity: the pod's own, and that of the pods which already run."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -11,7 +9,7 @@ from logmine.model import reasons as reason
 from logmine.model.hosts import Host
 from logmine.model.needs import Constraint
 from logmine.model.objects import Namespace
-from logmine.model.pods import PodSpec
+from logmine.model.pods import PodSpec, RunningPod
 from logmine.placement.counters import InstanceLimit, RuleCounter, TopologyCounter
 from logmine.placement.edits import Edit, Severity, swapped
 from logmine.placement.filters import CAN_CROWD
@@ -22,11 +20,20 @@ from logmine.schedulers.kubernetes.filters.topology import (
     NO_DOMAIN,
     TermRule,
     TopologyRule,
+    count_by_domain,
     domains_of,
-    sum_by_domain,
+    selected_pods,
     terms_to_patch,
 )
-from logmine.schedulers.kubernetes.selectors import Namespaces, Pods, picks_namespaces, pods_of
+from logmine.schedulers.kubernetes.selectors import (
+    LabelSet,
+    Namespaces,
+    Pods,
+    picks_namespaces,
+    pods_of,
+    required_labels,
+    unmerged,
+)
 
 
 class PodAffinity(TermRule, frozen=True):
@@ -38,6 +45,10 @@ class PodAffinity(TermRule, frozen=True):
 
 
 class PodAntiAffinity(TermRule, frozen=True):
+    @property
+    def is_limit(self) -> bool:
+        return True
+
     def as_constraint(self) -> Constraint:
         return Constraint(self.term.topology_key, "APART", str(self.selected))
 
@@ -49,6 +60,10 @@ class ExistingAntiAffinity(TopologyRule, frozen=True):
     """The anti-affinities of running pods that have this topology key."""
 
     topology_key: str
+
+    @property
+    def is_limit(self) -> bool:
+        return True
 
     def as_constraint(self) -> Constraint:
         return Constraint(self.topology_key, "SHUNNED", "by running pods")
@@ -82,6 +97,9 @@ class AntiAffinityCounter(InstanceLimit):
     def allows(self, domain: str) -> bool:
         return domain not in self.counts
 
+    def refused(self, domains: Sequence[str]) -> Collection[str]:
+        return self.counts
+
     def add(self, domain: str) -> None:
         if self._matches_self and domain != NO_DOMAIN:
             super().add(domain)
@@ -91,17 +109,26 @@ def _namespaces(app: PodRequest) -> Namespaces | None:
     return app.objects.named(Namespace) if app.objects.knows(Namespace) else None
 
 
-def _count_matching(selections: Sequence[Pods], host: Host) -> int:
-    """Count the node's pods that are in every selection."""
-    pods = selections[0].on(host)
-    for selection in selections[1:]:
-        pods = [pod for pod in pods if selection.include(pod.namespace, pod.manifest.labels)]
-    return len(pods)
+def _matching_by_domain(nodes: Nodes, topology_key: str, first: Pods, *others: Pods) -> dict[str, int]:
+    """Count the pods that are in every selection."""
+    pods = selected_pods(nodes, first)
+    for selection in others:
+        pods = [(index, pod) for index, pod in pods if selection.include(pod.namespace, pod.manifest.labels)]
+    return count_by_domain(domains_of(nodes, topology_key), pods)
 
 
-def _matching_by_domain(nodes: Nodes, topology_key: str, *selections: Pods) -> Counter[str]:
-    counts = nodes.usage_column(("matching", selections), partial(_count_matching, selections))
-    return sum_by_domain(domains_of(nodes, topology_key), counts)
+def _shunned_labels(pod: RunningPod) -> list[LabelSet]:
+    """Return sets of labels, of which another pod must have one for an anti-affinity of this one to select it."""
+    found = []
+    for term in pod.manifest.spec.anti_affinity:
+        if selector := unmerged(term).label_selector:
+            found += required_labels(selector)
+    return found
+
+
+def _has_pod_that_picks_namespaces(host: Host) -> bool:
+    pods = host.room.existing_anti_affinity
+    return any(picks_namespaces(term) for pod in pods for term in pod.manifest.spec.anti_affinity)
 
 
 def _affinity_counters(app: PodRequest, rules: Sequence[PodAffinity], nodes: Nodes) -> Iterator[RuleCounter]:
@@ -123,29 +150,33 @@ def _anti_affinity_counter(app: PodRequest, rule: PodAntiAffinity, nodes: Nodes)
 
 def _existing_counter(app: PodRequest, rule: ExistingAntiAffinity, nodes: Nodes) -> RuleCounter:
     key, namespace, labels = rule.topology_key, app.namespace, app.manifest.labels
-    spaces = _namespaces(app)
+    spaces, index = _namespaces(app), nodes.pod_index("shunned labels", _shunned_labels)
 
-    def count_terms(host: Host) -> int:
-        return sum(
-            term.topology_key == key
-            and pods_of(term, pod.namespace, pod.manifest.labels, spaces).include(namespace, labels)
-            for pod in host.room.existing_anti_affinity
-            for term in pod.manifest.spec.anti_affinity
+    def shuns(pod: RunningPod) -> bool:
+        terms = [term for term in pod.manifest.spec.anti_affinity if term.topology_key == key]
+        return any(
+            pods_of(each, pod.namespace, pod.manifest.labels, spaces).include(namespace, labels) for each in terms
         )
 
-    domains = domains_of(nodes, key)
-    counts = nodes.usage_column(("existing anti-affinity", key, namespace, str(labels)), count_terms)
-    return RuleCounter(rule, AntiAffinityCounter(sum_by_domain(domains, counts), key, matches_self=False), domains)
+    candidates = [pair for keys in index.tag_keys() for pair in index.find(keys, tuple(map((labels or {}).get, keys)))]
+    # A workload's pods mostly share one manifest, which is judged once.
+    domains, verdicts = domains_of(nodes, key), {}
+    for _, pod in candidates:
+        if (kind := (id(pod.manifest), pod.namespace)) not in verdicts:
+            verdicts[kind] = shuns(pod)
+    running = count_by_domain(
+        domains, [(at, pod) for at, pod in candidates if verdicts[id(pod.manifest), pod.namespace]]
+    )
+    return RuleCounter(rule, AntiAffinityCounter(running, key, matches_self=False), domains)
 
 
 class InterPodAffinity(PodFilter):
     rule_types = (PodAffinity, PodAntiAffinity, ExistingAntiAffinity)
 
     def unknowns_that_may_help(self, app: PodRequest, nodes: Nodes) -> Iterator[str]:
-        if app.surroundings.existing_anti_affinity and _namespaces(app) is None:
-            pods = (pod for host in nodes.hosts for pod in host.room.existing_anti_affinity)
-            if any(picks_namespaces(term) for pod in pods for term in pod.manifest.spec.anti_affinity):
-                yield reason.CONSTRAINT
+        may_be_shunned = app.surroundings.existing_anti_affinity and _namespaces(app) is None
+        if may_be_shunned and any(nodes.usage_column("picks namespaces", _has_pod_that_picks_namespaces)):
+            yield reason.CONSTRAINT
 
     def rules(self, app: PodRequest) -> Iterator[Rule]:
         spec = app.spec

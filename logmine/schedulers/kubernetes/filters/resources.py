@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from math import inf
 from typing import Any
 
 from logmine.model import reasons as reason
+from logmine.model.hosts import Host
 from logmine.model.objects import LimitRange
 from logmine.model.pods import PodContainer, PodSpec
 from logmine.model.words import listed
@@ -25,8 +27,8 @@ class NodeResourcesFit(PodFilter, ResourceFilter[PodRequest]):
         priority = app.spec.priority
         if priority == 0 or not app.spec.preempts:
             return
-        pods = (pod for host in nodes.hosts for each in host.room.pods.values() for pod in each)
-        if any(priority is None or (pod.manifest.spec.priority or 0) < priority for pod in pods):
+        lowest = min(nodes.usage_column("lowest priority", _lowest_priority), default=inf)
+        if lowest < (inf if priority is None else priority):
             yield reason.PREEMPTION
 
     def describe(self, app: PodRequest, failures: Sequence[NodeFailure]) -> str:
@@ -93,6 +95,10 @@ class NodeResourcesFit(PodFilter, ResourceFilter[PodRequest]):
         if patch is not None and of_pod and of_pod != (before.spec.requests or {}).get(name):
             patch |= _resources(name, of_pod)
         return patch
+
+
+def _lowest_priority(host: Host) -> float:
+    return min([pod.manifest.spec.priority or 0 for pods in host.room.pods.values() for pod in pods], default=inf)
 
 
 def _is_allowed(app: PodRequest, cut: Edit) -> bool:

@@ -1,12 +1,12 @@
 """What the rules about other pods share: counting pods in the domains of a topology key."""
 
-from collections import Counter
-from collections.abc import Sequence
-from itertools import compress
+from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import ClassVar
 
 from logmine.model.hosts import Host
-from logmine.model.pods import PodSpec, PodTerm
+from logmine.model.pods import PodSpec, PodTerm, RunningPod
+from logmine.placement.pod_index import PodOnNode
 from logmine.placement.request import Nodes
 from logmine.placement.rules import PASS, UNKNOWN, Outcome, Rule
 from logmine.schedulers.kubernetes.filters.base import PodRequest
@@ -24,6 +24,9 @@ class TopologyRule(Rule, frozen=True):
         """It is unknown if the input does not list the node's pods."""
         return UNKNOWN if host.guessed else PASS
 
+    def outcomes(self, nodes: Nodes) -> list[Outcome]:
+        return nodes.column("lists its pods", self.check)
+
 
 class TermRule(TopologyRule, frozen=True):
     term: PodTerm
@@ -32,7 +35,9 @@ class TermRule(TopologyRule, frozen=True):
 
     def __hash__(self) -> int:
         # A term's selector has a dict, which cannot be hashed.
-        return hash((self.term.topology_key, self.term.max_skew, self.namespace))
+        selector = self.term.label_selector
+        labels = selector and (frozenset((selector.match_labels or {}).items()), selector.match_expressions)
+        return hash((self.term.topology_key, self.term.max_skew, self.namespace, labels))
 
     @property
     def selected(self) -> Pods:
@@ -45,13 +50,41 @@ def domains_of(nodes: Nodes, key: str) -> list[str]:
     return nodes.column(("topology", key), lambda host: (host.attributes or {}).get(key, NO_DOMAIN))
 
 
-def sum_by_domain(domains: Sequence[str], counts: Sequence[int]) -> Counter[str]:
-    """Add up a count for each node. Domains that have none are left out."""
-    sums: Counter[str] = Counter()
-    for domain, count in compress(zip(domains, counts, strict=True), counts):
-        if domain != NO_DOMAIN:
-            sums[domain] += count
-    return sums
+def _label(key: str, pod: RunningPod) -> Sequence[tuple[str, str]]:
+    labels = pod.manifest.labels
+    return ((key, labels[key]),) if labels and key in labels else ()
+
+
+def _namespace(pod: RunningPod) -> Sequence[tuple[str, str]]:
+    return (("namespace", pod.namespace),)
+
+
+def selected_pods(nodes: Nodes, selection: Pods) -> list[PodOnNode]:
+    """Return the pods of a selection. Only those that have the rarest label that it asks for are looked at."""
+    if selection.expressions is None:
+        return []
+    choices = []
+    for each in selection.expressions:
+        if each.operator == "In":
+            index = nodes.pod_index(("label", each.key), partial(_label, each.key))
+            choices.append([pair for value in set(each.values or ()) for pair in index.find(each.key, value)])
+    if choices:
+        pods = min(choices, key=len)
+    elif selection.namespaces is not None:
+        index = nodes.pod_index("namespace", _namespace)
+        pods = [pair for name in set(selection.namespaces) for pair in index.find("namespace", name)]
+    else:
+        pods = [(at, pod) for at, host in enumerate(nodes.hosts) for own in host.room.pods.values() for pod in own]
+    return [(at, pod) for at, pod in pods if selection.include(pod.namespace, pod.manifest.labels)]
+
+
+def count_by_domain(domains: Sequence[str], pods: Iterable[PodOnNode]) -> dict[str, int]:
+    """Count the pods in each domain that has any."""
+    counts: dict[str, int] = {}
+    for index, _ in pods:
+        counts[domains[index]] = counts.get(domains[index], 0) + 1
+    counts.pop(NO_DOMAIN, None)
+    return counts
 
 
 def terms_to_patch(before: PodRequest, after: PodSpec, field: str) -> list[PodTerm] | None:

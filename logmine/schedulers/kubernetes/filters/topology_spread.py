@@ -1,11 +1,12 @@
 """A topology spread constraint keeps the numbers of pods in its domains within `maxSkew` of each other."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
+from logmine.model.hosts import Host
 from logmine.model.needs import Constraint
 from logmine.model.pods import PodSpec, PodTerm
 from logmine.placement.counters import RuleCounter, TopologyCounter
@@ -19,8 +20,9 @@ from logmine.schedulers.kubernetes.filters.taints import TaintRule
 from logmine.schedulers.kubernetes.filters.topology import (
     NO_DOMAIN,
     TermRule,
+    count_by_domain,
     domains_of,
-    sum_by_domain,
+    selected_pods,
     terms_to_patch,
 )
 from logmine.schedulers.kubernetes.selectors import pods_of
@@ -46,24 +48,34 @@ class TopologySpread(TermRule, frozen=True):
 
 
 class SkewCounter(TopologyCounter):
-    """`running` has every eligible domain, the empty ones too.
+    """There are so many eligible `domains`, and `running` has those that are not empty.
 
     With `matches_self`, the new pod adds to the skew that judges it. With `counts_self`, it is counted afterwards.
     """
 
-    def __init__(self, running: Mapping[str, int], term: PodTerm, matches_self: bool, counts_self: bool) -> None:
+    def __init__(
+        self, running: Mapping[str, int], domains: int, term: PodTerm, matches_self: bool, counts_self: bool
+    ) -> None:
         super().__init__(running)
         self._max_skew = term.max_skew or 1
         self._own = 1 if matches_self else 0
         self._counts_self = counts_self
         # With fewer domains than `minDomains`, the smallest count is taken to be 0.
-        self._has_too_few = len(running) < (term.min_domains or 1)
+        self._has_too_few = domains < (term.min_domains or 1)
         # How many domains have each count.
         self._levels = Counter(running.values())
+        if domains > len(running):
+            self._levels[0] = domains - len(running)
         self._smallest = 0 if self._has_too_few else min(self._levels)
 
     def allows(self, domain: str) -> bool:
         return self.counts.get(domain, 0) + self._own - self._smallest <= self._max_skew and domain != NO_DOMAIN
+
+    def refused(self, domains: Sequence[str]) -> Collection[str]:
+        most = self._smallest + self._max_skew - self._own
+        if most < 0:
+            return set(domains)
+        return {NO_DOMAIN, *(domain for domain, count in self.counts.items() if count > most)}
 
     def add(self, domain: str) -> None:
         if not self._counts_self:
@@ -75,27 +87,29 @@ class SkewCounter(TopologyCounter):
             self._smallest += 1
 
 
-def _eligible_nodes(term: PodTerm, rules: RuleSet, nodes: Nodes) -> Sequence[int]:
-    """Return the nodes whose domains and pods count. A full node does, and by default so does a tainted one."""
-    indices: Sequence[int] = range(len(nodes.hosts))
+def _eligible_domains(term: PodTerm, rules: RuleSet, nodes: Nodes) -> list[str]:
+    """Return the domain of each node whose pods count, and `NO_DOMAIN` for the others.
+
+    A full node counts, and by default so does a tainted one.
+    """
     honours_taints, honours_affinity = term.node_taints_policy == "Honor", term.node_affinity_policy != "Ignore"
-    for rule in rules.all:
-        if isinstance(rule, TopologySpread):
-            domains = domains_of(nodes, rule.term.topology_key)
-            if NO_DOMAIN in domains:
-                indices = [index for index in indices if domains[index] != NO_DOMAIN]
-        elif (honours_taints and isinstance(rule, TaintRule)) or (
-            honours_affinity and isinstance(rule, NodeAffinity.rule_types)
-        ):
-            outcomes = nodes.outcomes(rule)
-            indices = [index for index in indices if outcomes[index]]
-    if honours_taints:
-        closed = [
-            any(each.key == CORDON for each in host.taints) and host.hard_failures - rules.exemptions
-            for host in nodes.hosts
-        ]
-        indices = [index for index in indices if not closed[index]]
-    return indices
+    keys = tuple([rule.term.topology_key for rule in rules.counted if isinstance(rule, TopologySpread)])
+    honoured = tuple(
+        rule
+        for rule in rules.all
+        if (honours_taints and isinstance(rule, TaintRule))
+        or (honours_affinity and isinstance(rule, NodeAffinity.rule_types))
+    )
+
+    def domain(host: Host) -> str:
+        labels = host.attributes or {}
+        if not (all(key in labels for key in keys) and all(rule.check(host) for rule in honoured)):
+            return NO_DOMAIN
+        if honours_taints and any(each.key == CORDON for each in host.taints) and host.hard_failures - rules.exemptions:
+            return NO_DOMAIN
+        return labels[term.topology_key]
+
+    return nodes.column(("eligible", term.topology_key, keys, honoured, honours_taints, rules.exemptions), domain)
 
 
 def _counter(app: PodRequest, rule: TopologySpread, rules: RuleSet, nodes: Nodes) -> RuleCounter:
@@ -103,16 +117,13 @@ def _counter(app: PodRequest, rule: TopologySpread, rules: RuleSet, nodes: Nodes
     matched = pods_of(rule.term, namespace, labels)
     # An empty selector counts no pod, though it matches this one.
     counted = matched if matched.expressions else matched._replace(expressions=None)
-    counts = nodes.usage_column(
-        ("spread", counted), lambda host: sum([not pod.manifest.terminating for pod in counted.on(host)])
-    )
-    every_domain = domains = domains_of(nodes, rule.term.topology_key)
-    eligible = _eligible_nodes(rule.term, rules, nodes)
-    if len(eligible) < len(domains):
-        domains, counts = [domains[index] for index in eligible], [counts[index] for index in eligible]
-    running = dict.fromkeys(domains, 0) | sum_by_domain(domains, counts)
-    counter = SkewCounter(running, rule.term, matched.include(namespace, labels), counted.include(namespace, labels))
-    return RuleCounter(rule, counter, every_domain)
+    eligible = _eligible_domains(rule.term, rules, nodes)
+    pods = [(index, pod) for index, pod in selected_pods(nodes, counted) if not pod.manifest.terminating]
+    domains = set(eligible)
+    domains.discard(NO_DOMAIN)
+    matches_self, counts_self = matched.include(namespace, labels), counted.include(namespace, labels)
+    counter = SkewCounter(count_by_domain(eligible, pods), len(domains), rule.term, matches_self, counts_self)
+    return RuleCounter(rule, counter, domains_of(nodes, rule.term.topology_key))
 
 
 class PodTopologySpread(PodFilter):

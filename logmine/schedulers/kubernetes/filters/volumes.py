@@ -7,13 +7,14 @@ from typing import Any, ClassVar
 from logmine.model import reasons as reason
 from logmine.model.hosts import Host
 from logmine.model.objects import PersistentVolumeClaim
-from logmine.model.pods import ClaimSpec
+from logmine.model.pods import ClaimSpec, RunningPod
 from logmine.placement.counters import InstanceLimit, RuleCounter, TopologyCounter
 from logmine.placement.default_filters import Volumes
 from logmine.placement.failures import NodeFailure
+from logmine.placement.pod_index import PodOnNode
 from logmine.placement.request import Nodes
 from logmine.placement.rules import Outcome, Rule, RuleSet, Unverifiable
-from logmine.schedulers.kubernetes.claims import Claims, Supply, Where, allows
+from logmine.schedulers.kubernetes.claims import Claims, Supply, Where, node_test
 from logmine.schedulers.kubernetes.filters.base import PodFilter, PodRequest
 
 _ONE_POD = "ReadWriteOncePod"
@@ -33,7 +34,10 @@ class VolumePlaces(VolumeRule, frozen=True):
     places: tuple[Where, ...]
 
     def check(self, host: Host) -> Outcome:
-        return any(allows(each, host) for each in self.places)
+        return node_test(*self.places)(host)
+
+    def outcomes(self, nodes: Nodes) -> list[Outcome]:
+        return nodes.column(("in places", self.places), node_test(*self.places))
 
 
 class SingleUser(VolumeRule, frozen=True):
@@ -83,22 +87,31 @@ class VolumeCounter(TopologyCounter):
 
 def _own_volumes_counter(app: PodRequest, rule: OwnVolumes, nodes: Nodes) -> RuleCounter:
     places = tuple(dict.fromkeys((*rule.bound, *rule.supply.places)))
+    tests = [node_test(where) for where in places]
 
     def domain(host: Host) -> str:
-        return " ".join(str(number) for number, where in enumerate(places) if allows(where, host))
+        return " ".join(str(number) for number, allows in enumerate(tests) if allows(host))
 
     domains, counter = nodes.column(("volume places", places), domain), VolumeCounter(rule, places)
-    for host, own in zip(nodes.hosts, domains, strict=True):
-        # These are the pods that the matcher has placed in earlier steps.
-        for _ in (pod for pod in host.room.pods.get(app.namespace, ()) if pod.manifest is app.manifest):
-            counter.add(own)
+    # These are the pods that the matcher has placed in earlier steps.
+    placed = nodes.pod_index("placed", _manifest_if_placed).find(app.namespace, id(app.manifest))
+    for index in sorted(index for index, _ in placed):
+        counter.add(domains[index])
     return RuleCounter(rule, counter, domains)
 
 
-def _users(claim: str, namespace: str, hosts: Sequence[Host]) -> list[tuple[Host, str | None, str]]:
-    """Return the node, the name and the app of each pod that uses a claim."""
-    pods = ((host, pod) for host in hosts for pod in host.room.pods.get(namespace, ()))
-    return [(host, pod.name, pod.app) for host, pod in pods if claim in pod.manifest.spec.claims]
+def _manifest_if_placed(pod: RunningPod) -> Sequence[tuple[str, int]]:
+    return () if pod.name else ((pod.namespace, id(pod.manifest)),)
+
+
+def _claims(pod: RunningPod) -> Sequence[tuple[str, str]]:
+    claims = pod.manifest.spec.claims
+    return [(pod.namespace, claim) for claim in set(claims)] if claims else ()
+
+
+def users_of(claim: str, namespace: str, nodes: Nodes) -> list[PodOnNode]:
+    """Return the pods that use a claim, in the order of their nodes."""
+    return sorted(nodes.pod_index("claims", _claims).find(namespace, claim), key=lambda pair: pair[0])
 
 
 def _template_rules(
@@ -178,7 +191,7 @@ class VolumeBinding(Volumes[PodRequest], PodFilter):
             if isinstance(rule, OwnVolumes):
                 yield _own_volumes_counter(app, rule, nodes)
             elif isinstance(rule, SingleUser):
-                users = {"": len(_users(rule.claim, app.namespace, nodes.hosts))}
+                users = {"": len(users_of(rule.claim, app.namespace, nodes))}
                 yield RuleCounter(rule, InstanceLimit(users, 1, per_host=False), [""] * len(nodes.hosts))
 
     def unverified_checks(self, app: PodRequest, hosts: Sequence[Host], places: int) -> Iterator[str]:
@@ -196,8 +209,9 @@ class VolumeBinding(Volumes[PodRequest], PodFilter):
             if isinstance(rule, VolumePlaces) and rule.places and nodes.hosts and not any(nodes.outcomes(rule)):
                 yield "the cluster has no node there"
             elif isinstance(rule, SingleUser):
-                for host, pod, _ in _users(rule.claim, app.namespace, nodes.hosts)[:1]:
-                    yield f"{f'the pod {pod}' if pod else 'its first pod'} on {host.name} holds the claim {rule.claim}"
+                for index, pod in users_of(rule.claim, app.namespace, nodes)[:1]:
+                    holder = f"the pod {pod.name}" if pod.name else "its first pod"
+                    yield f"{holder} on {nodes.hosts[index].name} holds the claim {rule.claim}"
 
     def refuses(self, app: PodRequest, failure: NodeFailure) -> bool:
         if failure.rules:

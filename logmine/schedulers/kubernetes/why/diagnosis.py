@@ -19,7 +19,6 @@ from logmine.model.pods import PodSpec, RunningPod
 from logmine.model.time import Instant, span_between
 from logmine.model.words import listed
 from logmine.placement.app import App, NodeFailure
-from logmine.placement.matcher import Matcher
 from logmine.schedulers.kubernetes.app import PodApp
 from logmine.schedulers.kubernetes.filters.volumes import VolumePlaces
 from logmine.schedulers.kubernetes.kinds import DUMP_COMMAND, KIND_IN_LOWER_CASE
@@ -104,10 +103,10 @@ class WaitingApp:
             opaque -= {reason.VOLUME}
         if not opaque:
             return
-        hosts, is_total = list(self.matcher.hosts), not any(each.nodes for each in said.node_counts)
-        for index in range(len(hosts)) if is_total else self.matcher.open_hosts(app):
-            hosts[index] = replace(hosts[index], hard_failures=hosts[index].hard_failures | opaque)
-        self.matcher, self.is_overruled = Matcher(hosts), True
+        hosts, is_total = self.matcher.hosts, not any(each.nodes for each in said.node_counts)
+        indices = range(len(hosts)) if is_total else self.matcher.open_hosts(app)
+        closed = {at: replace(hosts[at], hard_failures=hosts[at].hard_failures | opaque) for at in indices}
+        self.matcher, self.is_overruled = self.matcher.with_hosts(closed), True
 
     def request(self) -> PlacementRequest:
         hosts = list(self.matcher.hosts) if self.is_overruled else []

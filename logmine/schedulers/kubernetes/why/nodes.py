@@ -18,7 +18,7 @@ from logmine.schedulers.kubernetes.app import Surroundings
 from logmine.schedulers.kubernetes.filters.base import parts_of
 from logmine.schedulers.kubernetes.kinds import BOUND_TO_A_NODE
 from logmine.schedulers.kubernetes.objects import ClusterObjects
-from logmine.schedulers.kubernetes.selectors import Pods, widest
+from logmine.schedulers.kubernetes.selectors import Pods, SelectorIndex, unmerged, widest
 from logmine.schedulers.shared.filters import CORDON
 
 ALL_PORTS = {"*": ((1, 65535),)}
@@ -88,13 +88,18 @@ class Nodes:
         return common_hosts(self.hosts)
 
     @cached_property
-    def existing_anti_affinity(self) -> list[tuple[str, Pods]]:
+    def existing_anti_affinity(self) -> SelectorIndex[tuple[str, Pods]]:
         """Each anti-affinity of a running pod, once."""
         pods = {
             (pod.app, id(pod.manifest.spec)): pod for host in self.hosts for pod in host.room.existing_anti_affinity
         }.values()
         terms = ((term, pod) for pod in pods for term in pod.manifest.spec.anti_affinity)
-        return list({(term.topology_key, widest(term, pod.namespace)) for term, pod in terms})
+        distinct = {(term.topology_key, widest(term, pod.namespace)): term for term, pod in terms}
+        index = SelectorIndex[tuple[str, Pods]]()
+        for item, term in distinct.items():
+            if selector := unmerged(term).label_selector:
+                index.add(selector, item)
+        return index
 
     @cached_property
     def movable_namespaces(self) -> set[str]:
@@ -120,7 +125,7 @@ class Nodes:
         return nodes
 
     def around(self, namespace: str, labels: Mapping[str, str] | None) -> Surroundings:
-        keys = {key for key, pods in self.existing_anti_affinity if pods.include(namespace, labels)}
+        keys = {key for key, pods in self.existing_anti_affinity.candidates(labels) if pods.include(namespace, labels)}
         users = self._claim_users.get(namespace, {})
         return Surroundings(self._taints, tuple(sorted(keys)), self._unwell_since, users, self._nodes_with)
 

@@ -29,7 +29,7 @@ from logmine.schedulers.kubernetes.kinds import BOUND_TO_A_NODE, DUMP_COMMAND, L
 from logmine.schedulers.kubernetes.read.specs import needs_of
 from logmine.schedulers.kubernetes.selectors import pinned_nodes
 from logmine.schedulers.kubernetes.terms import TERMS
-from logmine.schedulers.kubernetes.why.budgets import why_not_evicted
+from logmine.schedulers.kubernetes.why.budgets import Budgets
 from logmine.schedulers.kubernetes.why.contexts import Contexts
 from logmine.schedulers.kubernetes.why.controllers import controlled_apps, controller_of
 from logmine.schedulers.kubernetes.why.diagnosis import DiagnosisBuilder, WaitingApp, message_evidence
@@ -255,15 +255,18 @@ class KubernetesState(SchedulerState):
         return {name: PlacementRequest(App(name=name, amounts={})) for name in known} | waiting
 
     def running_workloads(self) -> Iterator[RunningWorkload]:
+        budgets = Budgets(self._inventory.objects)
         for name, pods in self.nodes.pods_of.items():
             # Pods that have claims of their own can each go to other nodes.
-            alike: defaultdict[object, list[tuple[str, RunningPod]]] = defaultdict(list)
+            alike: defaultdict[tuple[object, str | None], list[tuple[str, RunningPod]]] = defaultdict(list)
             for pair in pods:
-                alike[pair[1].manifest.spec.claims, why_not_evicted(pair[1], self._inventory.objects)].append(pair)
-            for own in alike.values():
-                yield self._running_workload(name, own, len(pods))
+                alike[pair[1].manifest.spec.claims, budgets.why_not_evicted(pair[1])].append(pair)
+            for (_, protected), own in alike.items():
+                yield self._running_workload(name, own, len(pods), protected)
 
-    def _running_workload(self, name: str, pods: list[tuple[str, RunningPod]], in_all: int) -> RunningWorkload:
+    def _running_workload(
+        self, name: str, pods: list[tuple[str, RunningPod]], in_all: int, protected: str | None
+    ) -> RunningWorkload:
         # During a rollout, the larger pod stands for all.
         _, pod = max(pods, key=lambda pair: (pair[1].amounts.get("cpus", 0), pair[1].amounts.get("mem", 0)))
         return RunningWorkload(
@@ -273,7 +276,7 @@ class KubernetesState(SchedulerState):
             Counter(host for host, _ in pods),
             fixed="no controller makes this pod anew" if kind_of(name) == "pod" else None,
             is_local=kind_of(name) in BOUND_TO_A_NODE or all(each.manifest.terminating for _, each in pods),
-            protected=why_not_evicted(pod, self._inventory.objects),
+            protected=protected,
             remedy="create it anew on another node, and drain with --force, which deletes it",
         )
 
