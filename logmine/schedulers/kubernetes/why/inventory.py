@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 from operator import attrgetter
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from logmine.cluster.recent_keys import RecentKeys
@@ -44,7 +44,7 @@ _MOST_HELD = 20_000
 _MOST_PODS = 400_000
 
 
-class _Pod(NamedTuple):
+class _Pod(Struct, frozen=True, gc=False):
     app: str
     # Its uid, or else its name and the time since which that has been this pod's.
     ask: str
