@@ -188,28 +188,32 @@ class Matcher(NodeColumns):
 
     def failures_on(self, app: App, masks: Mapping[int, int]) -> list[NodeFailure]:
         """Return the failures of some hosts. `masks` has the rules that each fails, as `broken_rules` gives them."""
-        needs = [(name, need, self.free(app, name)) for name, need in app.amounts.items() if need > 0]
         of_quotas = frozenset(quota.reason for quota in app.quotas if not quota_room(quota, app.charges))
         # Most hosts fail in one of a few ways, so each way is summed up once.
-        summaries: dict[tuple[frozenset[str], int], _Summary] = {}
+        summaries: dict[tuple[frozenset[str], int, tuple[str, ...]], _Summary] = {}
         failures, hard_failures = [], self.hard_failures(app)
-        for index, mask in masks.items():
-            key = hard_failures[index], mask
-            if key not in summaries:
-                broken = [rule for bit, rule in enumerate(app.rules.all) if key[1] >> bit & 1]
-                summaries[key] = _summarize(key[0] | of_quotas, broken)
-            reasons, constraints, rules = summaries[key]
+        for (index, mask), short, lacking in zip(masks.items(), *self._shortfalls(app, list(masks)), strict=True):
+            key = hard_failures[index], mask, lacking
+            if (summary := summaries.get(key)) is None:
+                broken = [rule for bit, rule in enumerate(app.rules.all) if mask >> bit & 1]
+                summary = summaries[key] = _summarize(of_quotas.union(key[0], map(reason.short_of, lacking)), broken)
+            reasons, constraints, rules = summary
             host = self.hosts[index]
-            short = [
-                Shortfall(name, need, round(free[index], 3))
-                for name, need, free in needs
-                if free[index] < need - EPSILON
-            ]
-            if short:
-                reasons = reasons.union([reason.short_of(each.resource) for each in short])
             ports = [port for rule in rules for port in rule.missing_ports(host)] if reason.PORTS in reasons else ()
-            failures.append(NodeFailure(host.name, reasons, tuple(short), tuple(ports), constraints, rules))
+            failures.append(NodeFailure(host.name, reasons, short, tuple(ports), constraints, rules))
         return failures
+
+    def _shortfalls(self, app: App, indices: list[int]) -> tuple[list[tuple[Shortfall, ...]], list[tuple[str, ...]]]:
+        """Return what each of these hosts has too little of: with the amounts, and by name alone."""
+        shortfalls: list[tuple[Shortfall, ...]] = [()] * len(indices)
+        names: list[tuple[str, ...]] = [()] * len(indices)
+        for name, need in app.amounts.items():
+            if need > 0:
+                free, least, own = self.free(app, name), need - EPSILON, (name,)
+                for at in [at for at, index in enumerate(indices) if free[index] < least]:
+                    shortfalls[at] += (Shortfall(name, need, round(free[indices[at]], 3)),)
+                    names[at] += own
+        return shortfalls, names
 
     def broken_rules(self, app: App) -> dict[int, int]:
         """Return, for each host that fails any of `app.rules.all`, a number with one bit set for each that it fails."""

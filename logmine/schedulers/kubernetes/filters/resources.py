@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from math import inf
+from operator import attrgetter
 from typing import Any
 
 from logmine.model import reasons as reason
@@ -18,6 +19,8 @@ from logmine.schedulers.kubernetes.admission import least_request
 from logmine.schedulers.kubernetes.edits import resized
 from logmine.schedulers.kubernetes.filters.base import PodFilter, PodRequest, containers_patch
 from logmine.schedulers.shared.quantities import POD_NAMES, free_quantity, quantity
+
+_RESOURCE = attrgetter("resource")
 
 
 class NodeResourcesFit(PodFilter, ResourceFilter[PodRequest]):
@@ -37,7 +40,10 @@ class NodeResourcesFit(PodFilter, ResourceFilter[PodRequest]):
         by_absence: defaultdict[tuple[str, ...], list[NodeFailure]] = defaultdict(list)
         devices, nodes_with = devices_of(app.amounts), app.surroundings.nodes_with
         for failure in failures:
-            lacking = tuple(each.resource for each in failure.short)
+            lacking = tuple(map(_RESOURCE, failure.short))
+            if not devices:
+                by_lack[lacking].append(failure)
+                continue
             absent = tuple(name for name in devices if name in lacking and failure.host not in nodes_with.get(name, ()))
             (by_absence[absent] if absent else by_lack[lacking]).append(failure)
         clauses = [self._shortage(by_lack[lacking]) for lacking in sorted(by_lack, key=len)]

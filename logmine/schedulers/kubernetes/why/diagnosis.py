@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from logmine.cluster.classify import classify
 from logmine.cluster.coverage import AsOf
 from logmine.cluster.evidence import Basis, Evidence
+from logmine.cluster.sentences import sentence
 from logmine.cluster.state import Detail, Verdict, verdict_on
 from logmine.model import reasons as reason
 from logmine.model.causes import WaitCause
@@ -170,7 +171,8 @@ class DiagnosisBuilder:
             is_only_fix = [change.what for change in fixes[0].changes] == ["upgrade_strategy"]
             evidence.is_own_rollout = is_only_fix and finding.basis is Basis.HOSTS
             evidence.remarks.append("it is a rollout, and its old pods keep their share until new ones run")
-        return verdict_on(evidence, TERMS), fixes
+            finding = classify(evidence)
+        return Verdict(finding.cause.key, sentence(finding, evidence, TERMS)), fixes
 
     def _of_an_older_template(self, evidence: Evidence) -> Verdict:
         """Judge a rollout whose only pending pods are old. A fix for those would undo the change that was made."""
