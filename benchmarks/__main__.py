@@ -13,7 +13,7 @@ from statistics import median
 import logmine as package
 from benchmarks.answers import crowded, fit, page, report, service, why
 from benchmarks.cores import ceiling, jobs
-from benchmarks.growth import files, growth, largest, waiting
+from benchmarks.growth import archive, drain, files, growth, largest, period, waiting
 from benchmarks.outage import peak_during_outage
 from benchmarks.shipped import filebeat, newest_first
 from benchmarks.timing import count_lines, fresh, logmine, middle, ratio, timed
@@ -117,6 +117,9 @@ def main():
             growth,
             waiting,
             files,
+            drain,
+            archive,
+            period,
             largest,
             filebeat,
             newest_first,

@@ -174,7 +174,9 @@ def _add(
         for name in app.unchecked if app.places >= app.instances else ():
             advice = _advice(name, app, state, requests[app.app_id].advice if requests else {})
             in_doubt[name, advice].append(app.app_id or "the app")
-    for (name, advice), own in in_doubt.items():
+    for (name, advice), names in in_doubt.items():
+        # Pods that have volumes of their own each have an entry.
+        own = list(dict.fromkeys(names))
         whether = f"whether {listed(own, 3)} {'fits' if len(own) == 1 else 'fit'}"
         fit.cannot_tell.append(f"{whether} depends on {reason.in_words(name)}, which is unchecked; {advice}")
 
