@@ -1,7 +1,7 @@
 """Counters for the rules that depend on where instances run."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 from logmine.placement.rules import Rule
 
@@ -9,11 +9,19 @@ from logmine.placement.rules import Rule
 class TopologyCounter:
     """Counts instances in each domain, such as a rack or a zone. This base class keeps them all in one."""
 
+    # Whether a domain that it allows stays allowed while instances go to other domains.
+    keeps_domains_open: ClassVar[bool] = False
+
     def __init__(self, running: Mapping[str, int]) -> None:
         self.counts = {domain: count for domain, count in running.items() if count}
 
     def allows(self, domain: str) -> bool:
         return domain in self.counts or not self.counts
+
+    @property
+    def ties_hosts(self) -> bool:
+        """Whether an instance on one host can change what it allows on another."""
+        return True
 
     def refused(self, domains: Sequence[str]) -> Collection[str]:
         """Return the domains that it does not allow, among these and perhaps beyond."""
@@ -33,12 +41,18 @@ class TopologyCounter:
 class InstanceLimit(TopologyCounter):
     """Allows at most `most` instances in each domain. With `per_host`, each node is a domain of its own."""
 
+    keeps_domains_open = True
+
     def __init__(self, running: Mapping[str, int], most: int, per_host: bool) -> None:
         super().__init__(running)
         self.most, self.per_host = most, per_host
 
     def allows(self, domain: str) -> bool:
         return self.counts.get(domain, 0) < self.most
+
+    @property
+    def ties_hosts(self) -> bool:
+        return not self.per_host
 
 
 class RuleCounter(NamedTuple):

@@ -1,7 +1,7 @@
 """Whether the order in which a scheduler places several apps could leave one without room."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from heapq import nlargest
 from math import floor, inf
 
@@ -9,7 +9,9 @@ from msgspec.structs import replace
 
 from logmine.model.hosts import Host
 from logmine.placement.app import App
+from logmine.placement.counters import RuleCounter
 from logmine.placement.matcher import Matcher
+from logmine.placement.placements import Placement
 from logmine.placement.request import EPSILON
 
 # An app that can use more hosts than this is taken to compete with every other.
@@ -33,9 +35,14 @@ class _Rivals:
     def clash_with(self, app: App) -> bool:
         return any(self._ports[port] > 1 for port in app.ports)
 
-    def largest(self, app: App, name: str) -> float:
-        first, second = self._two_largest[name]
-        return second if app.amounts[name] == first else first
+    def largest(self, app: App) -> dict[str, float]:
+        """Return the most that another app asks for, of each resource that this one needs."""
+        largest = {}
+        for name, need in app.amounts.items():
+            if need:
+                first, second = self._two_largest[name]
+                largest[name] = second if need == first else first
+        return largest
 
 
 class Crowding:
@@ -67,6 +74,43 @@ class Crowding:
         indices = self._matcher.open_hosts(app)
         if not indices:
             return False
+        if self._may_lack_room(app, indices, places):
+            return True
+        return places > 1 and self._may_lose_a_domain(app, indices, places)
+
+    def _may_lose_a_domain(self, app: App, indices: list[int], places: int) -> bool:
+        """Whether the rivals could fill a domain that the app needs. Room in one zone is of no use in another."""
+        counters = self._matcher.counters(app)
+        tying = [each for each in counters if each.counter.ties_hosts]
+        if not tying or (len(tying) == 1 and self._keeps_domains(app, indices, tying[0], places)):
+            return False
+        # It is also enough that the domains of one placement each keep room for their share.
+        placement = self._matcher.place(app, places)
+        if placement.total < places:
+            return True
+        usable = _allowed(self._matcher.with_room(app), [each for each in counters if not each.counter.ties_hosts])
+        if not any(self._may_lack_room(app, *group) for group in _shares(placement, usable, tying)):
+            return False
+        # Under a spread by host and another rule, any open hosts of the other rule's domain will do.
+        by_host = [each for each in tying if len({each.domains[index] for index in usable}) == len(usable)]
+        if len(by_host) != 1:
+            return True
+        groups = _shares(placement, _allowed(usable, by_host), [each for each in tying if each is not by_host[0]])
+        return not all(self._keeps_domains(app, members, by_host[0], share) for members, share in groups)
+
+    def _keeps_domains(self, app: App, indices: list[int], rule: RuleCounter, wanted: int) -> bool:
+        """Whether so many of the open domains of these hosts are sure to have room for one instance each."""
+        if not (indices and rule.counter.keeps_domains_open):
+            return False
+        rivals, costs = self._rivals_on(indices), Counter[str]()
+        for index, cost in zip(indices, self._costs_to_fill(app, indices, rivals), strict=True):
+            costs[rule.domains[index]] += cost
+        return costs.total() - sum(nlargest(wanted - 1, costs.values())) > rivals.instances(app)
+
+    def _may_lack_room(self, app: App, indices: list[int], places: int) -> bool:
+        """Whether the rivals could leave room for fewer instances on these hosts together."""
+        if not indices:
+            return True
         rivals = self._rivals_on(indices)
         count = rivals.instances(app)
         if not count or len(indices) >= count + places:
@@ -75,13 +119,7 @@ class Crowding:
         most_trusted = _MOST_STEPS / count if app.sees_all_hosts else inf
         if 2 * len(indices) > most_trusted:
             return True
-        needs = {name: need for name, need in app.amounts.items() if need}
-        largest = {name: rivals.largest(app, name) for name in needs}
-        if rivals.clash_with(app):
-            costs = [1] * len(indices)
-        else:
-            column = self._costs_to_fill(app, needs, largest, count + 1)
-            costs = [column[index] for index in indices]
+        costs = self._costs_to_fill(app, indices, rivals)
         # So many more rivals than there are would be needed to fill every host.
         missing = sum(costs) - count
         if missing <= 0 or sum(costs) + len(indices) > most_trusted:
@@ -91,19 +129,43 @@ class Crowding:
             return False
         hosts = (self._matcher.hosts[index] for index in indices)
         dearest_first = sorted(zip(costs, hosts, strict=True), key=lambda pair: -pair[0])
-        return _can_save(missing, replace(app, waiting=places), dearest_first, largest)
+        return _can_save(missing, replace(app, waiting=places), dearest_first, rivals.largest(app))
 
-    def _costs_to_fill(
-        self, app: App, needs: Mapping[str, float], largest: Mapping[str, float], most: int
-    ) -> list[int]:
-        """Return, for each host, how many rivals it takes to leave no room for the app, up to `most`."""
-        scarce = tuple((name, need, largest[name]) for name, need in needs.items() if largest[name])
+    def _costs_to_fill(self, app: App, indices: list[int], rivals: _Rivals) -> list[int]:
+        """Return, for each host, how many rivals leave no room for the app there, or one more than there are."""
+        if rivals.clash_with(app) or not rivals.instances(app):
+            return [1] * len(indices)
+        scarce = tuple((name, app.amounts[name], size) for name, size in rivals.largest(app).items() if size)
+        most = rivals.instances(app) + 1
 
         def cost(host: Host) -> int:
             fitting = [floor((app.free(host, name) + EPSILON - need) / size) for name, need, size in scarce]
             return max(min([most - 1, *fitting]), 0) + 1
 
-        return self._matcher.usage_column(("cost to fill", scarce, most, app.free_cache_key()), cost)
+        if len(indices) <= _FEW_HOSTS:
+            return [cost(self._matcher.hosts[index]) for index in indices]
+        column = self._matcher.usage_column(("cost to fill", scarce, most, app.free_cache_key()), cost)
+        return [column[index] for index in indices]
+
+
+def _allowed(indices: list[int], counters: Iterable[RuleCounter]) -> list[int]:
+    for _, counter, domains in counters:
+        indices = [index for index in indices if counter.allows(domains[index])]
+    return indices
+
+
+def _shares(
+    placement: Placement, indices: list[int], counters: Sequence[RuleCounter]
+) -> Iterator[tuple[list[int], int]]:
+    """Group hosts by their domains under all the counters. Yield each group that a placement uses, and its count."""
+    shares = Counter[tuple[str, ...]]()
+    for index, count in placement.counts.items():
+        shares[tuple([each.domains[index] for each in counters])] += count
+    for domains, share in shares.items():
+        members = indices
+        for each, domain in zip(counters, domains, strict=True):
+            members = [index for index in members if each.domains[index] == domain]
+        yield members, share
 
 
 def _can_save(wanted: int, app: App, hosts: Iterable[tuple[int, Host]], largest: Mapping[str, float]) -> bool:

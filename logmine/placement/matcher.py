@@ -112,10 +112,14 @@ class Matcher(NodeColumns):
             for counter in each.counters(app, rules, self, variant)
         ]
 
+    def counters(self, app: App) -> list[RuleCounter]:
+        """Return fresh counters for all the ways in which the scheduler may count."""
+        return self._counters(app, *app.placement_variants())
+
     def open_hosts(self, app: App) -> list[int]:
         """Return the hosts that could take the next instance."""
         indices = self.with_room(app)
-        for _, counter, domains in self._counters(app, *app.placement_variants()):
+        for _, counter, domains in self.counters(app):
             if refused := counter.refused(domains):
                 indices = [index for index in indices if domains[index] not in refused]
         return indices
@@ -218,7 +222,7 @@ class Matcher(NodeColumns):
     def broken_rules(self, app: App) -> dict[int, int]:
         """Return, for each host that fails any of `app.rules.all`, a number with one bit set for each that it fails."""
         masks: dict[int, int] = {}
-        counters = self._counters(app, *app.placement_variants())
+        counters = self.counters(app)
         for position, rule in enumerate(app.rules.all):
             failing: list[int] = []
             if rule.can_fail:

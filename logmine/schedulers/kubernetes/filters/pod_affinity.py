@@ -82,6 +82,10 @@ class AffinityCounter(TopologyCounter):
     def allows(self, domain: str) -> bool:
         return (domain in self.counts or self._may_be_first) and domain != NO_DOMAIN
 
+    @property
+    def ties_hosts(self) -> bool:
+        return self._may_be_first
+
     def add(self, domain: str) -> None:
         super().add(domain)
         self._may_be_first = False
@@ -96,6 +100,10 @@ class AntiAffinityCounter(InstanceLimit):
 
     def allows(self, domain: str) -> bool:
         return domain not in self.counts
+
+    @property
+    def ties_hosts(self) -> bool:
+        return self._matches_self and not self.per_host
 
     def refused(self, domains: Sequence[str]) -> Collection[str]:
         return self.counts

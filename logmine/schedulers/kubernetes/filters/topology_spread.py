@@ -53,6 +53,8 @@ class SkewCounter(TopologyCounter):
     With `matches_self`, the new pod adds to the skew that judges it. With `counts_self`, it is counted afterwards.
     """
 
+    keeps_domains_open = True
+
     def __init__(
         self, running: Mapping[str, int], domains: int, term: PodTerm, matches_self: bool, counts_self: bool
     ) -> None:

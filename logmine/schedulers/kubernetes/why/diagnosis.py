@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from operator import attrgetter
 
 from msgspec.structs import replace
@@ -28,7 +29,7 @@ from logmine.schedulers.kubernetes.read.specs import needs_of
 from logmine.schedulers.kubernetes.terms import TERMS
 from logmine.schedulers.kubernetes.why.contexts import Contexts
 from logmine.schedulers.kubernetes.why.controllers import controller_of, rollout_template
-from logmine.schedulers.kubernetes.why.fixes import FixFinder
+from logmine.schedulers.kubernetes.why.fixes import MOST_RIVALS, FixFinder
 from logmine.schedulers.kubernetes.why.forecasts import forecast
 from logmine.schedulers.kubernetes.why.inventory import NOT_CREATED, Inventory
 from logmine.schedulers.kubernetes.why.messages import ranked_counts
@@ -267,7 +268,8 @@ class DiagnosisBuilder:
 
     def _fixes(self, app: PodApp, is_refused: bool) -> list[Fix]:
         waiting = self._waiting
-        rivals = [each.app for each in self._rivals if each is not waiting and each.app and each.queued]
+        others = (each.app for each in self._rivals if each is not waiting and each.app and each.queued)
+        rivals = list(islice(others, MOST_RIVALS))
         target = Target(
             self._contexts, waiting.exists, [each.pod for each in waiting.queued[: app.waiting] if each.pod]
         )

@@ -18,7 +18,8 @@ from logmine.schedulers.kubernetes.why.patches import Target, kubernetes_fix, wi
 from logmine.schedulers.kubernetes.why.preemption import free_room_fix
 from logmine.schedulers.shared.fixes import with_cluster_fixes
 
-_MOST_RIVALS = 20
+# With so many other pending workloads, one is taken to want any room that a fix makes.
+MOST_RIVALS = 20
 _MOST_HOSTS_TRIED = 3
 
 
@@ -63,11 +64,11 @@ class FixFinder:
 
     def _is_contested(self, plan: Rollout) -> bool:
         """Return whether another pending pod could take the room that the old pods free."""
-        freed = {name: self._host(name) for name, _ in plan.old[:_MOST_RIVALS] if name in self._matcher.index_of()}
+        freed = {name: self._host(name) for name, _ in plan.old[:MOST_RIVALS] if name in self._matcher.index_of()}
         for name, pod in plan.old:
             if name in freed:
                 freed[name] = replace(freed[name], room=freed[name].room.without_pod(pod))
         return self._has_rival(list(freed.values()))
 
     def _has_rival(self, hosts: Sequence[Host]) -> bool:
-        return len(self._rivals) >= _MOST_RIVALS or any(map(Matcher(hosts).with_room, self._rivals))
+        return len(self._rivals) >= MOST_RIVALS or any(map(Matcher(hosts).with_room, self._rivals))
