@@ -54,8 +54,6 @@ class NodeResources(Struct, frozen=True, gc=False):
     pods: Mapping[str, tuple[RunningPod, ...]] = field(default_factory=dict)
     bound: tuple[HostPort, ...] = ()
     existing_anti_affinity: tuple[RunningPod, ...] = ()
-    # The labels of all pods that have been here, so that a selector can skip most hosts quickly.
-    labels: frozenset[tuple[str, str]] = frozenset()
 
     def accepted(self, roles: Roles) -> list[str]:
         return [role for role in self.amounts if roles is None or role in roles]
@@ -117,12 +115,11 @@ class NodeResources(Struct, frozen=True, gc=False):
     def with_pods(self, pods: Sequence[RunningPod]) -> "NodeResources":
         """Return it once these pods run on the node."""
         free, spaces = dict(self.amounts["*"]), defaultdict[str, list[RunningPod]](list)
-        bound, existing_anti_affinity, labels = list(self.bound), list(self.existing_anti_affinity), set(self.labels)
+        bound, existing_anti_affinity = list(self.bound), list(self.existing_anti_affinity)
         for pod in pods:
             for name, need in pod.amounts.items():
                 free[name] = free.get(name, 0.0) - need
             spaces[pod.namespace].append(pod)
-            labels.update((pod.manifest.labels or {}).items())
             spec = pod.manifest.spec
             if spec.anti_affinity:
                 existing_anti_affinity.append(pod)
@@ -135,7 +132,6 @@ class NodeResources(Struct, frozen=True, gc=False):
             pods={**self.pods, **{name: (*self.pods.get(name, ()), *new) for name, new in spaces.items()}},
             bound=tuple(bound),
             existing_anti_affinity=tuple(existing_anti_affinity),
-            labels=frozenset(labels),
         )
 
     def without_pod(self, pod: RunningPod) -> "NodeResources":

@@ -1,6 +1,6 @@
 """What an app asks for, and what its instances take from a node."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from typing import Any, ClassVar, Protocol, TypeVar
 
 from msgspec import Struct, field
@@ -8,8 +8,7 @@ from msgspec import Struct, field
 from logmine.model.hosts import Host, NodeResources
 from logmine.model.needs import Constraint
 from logmine.model.terms import POD_TERMS, Terms
-from logmine.placement.pod_index import PodIndex, TagsOf
-from logmine.placement.rules import Outcome, Rule
+from logmine.placement.rules import Columns, Outcome, Rule
 
 T = TypeVar("T")
 Release = tuple[int, ...]
@@ -140,17 +139,8 @@ class Request(Struct, frozen=True, kw_only=True):
         return f"\0{host.name or index}" if value is None else value
 
 
-class Nodes(Protocol):
-    """A list of nodes, with cached columns that have one value for each."""
-
-    @property
-    def hosts(self) -> Sequence[Host]: ...
-
-    def column(self, key: Hashable, of_host: Callable[[Host], T]) -> list[T]: ...
-
-    def usage_column(self, key: Hashable, of_host: Callable[[Host], T]) -> list[T]: ...
-
-    def pod_index(self, key: Hashable, tags_of: TagsOf) -> PodIndex: ...
+class Nodes(Columns, Protocol):
+    """The columns that a filter reads, with those for a rule or an app."""
 
     def outcomes(self, rule: Rule) -> list[Outcome]: ...
 

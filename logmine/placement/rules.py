@@ -1,22 +1,34 @@
 """A rule: one thing that an app asks of a node."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, ClassVar, Final, NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import ClassVar, Final, NamedTuple, Protocol, TypeVar
 
 from msgspec import Struct
 
 from logmine.model import reasons
 from logmine.model.hosts import UNMEASURED, Host
 from logmine.model.needs import Constraint
+from logmine.placement.pod_index import PodIndex, TagsOf
 
-if TYPE_CHECKING:
-    from logmine.placement.request import Nodes
-
+T = TypeVar("T")
 # The result of a check. An unknown one lets the instance in, and the answer names it as unchecked.
 Outcome = bool | None
 PASS: Final = True
 FAIL: Final = False
 UNKNOWN: Final = None
+
+
+class Columns(Protocol):
+    """A list of nodes, with cached columns that have one value for each."""
+
+    @property
+    def hosts(self) -> Sequence[Host]: ...
+
+    def column(self, key: Hashable, of_host: Callable[[Host], T]) -> list[T]: ...
+
+    def usage_column(self, key: Hashable, of_host: Callable[[Host], T]) -> list[T]: ...
+
+    def pod_index(self, key: Hashable, tags_of: TagsOf) -> PodIndex: ...
 
 
 class Rule(Struct, frozen=True, cache_hash=True):
@@ -41,11 +53,11 @@ class Rule(Struct, frozen=True, cache_hash=True):
         """Return how many more instances the node can take. Called only if `has_capacity` is set."""
         return UNMEASURED
 
-    def outcomes(self, nodes: "Nodes") -> list[Outcome]:
+    def outcomes(self, nodes: Columns) -> list[Outcome]:
         """Return `check` for each node. Rules that differ from app to app, but check alike, can share the column."""
         return nodes.column(self, self.check)
 
-    def capacities(self, nodes: "Nodes") -> list[float]:
+    def capacities(self, nodes: Columns) -> list[float]:
         """Return `capacity` for each node."""
         return nodes.usage_column(self, self.capacity)
 

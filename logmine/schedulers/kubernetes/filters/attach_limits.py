@@ -10,8 +10,7 @@ from logmine.model.hosts import UNMEASURED, Host
 from logmine.model.objects import CSINode
 from logmine.model.pods import Manifest
 from logmine.placement.failures import NodeFailure
-from logmine.placement.request import Nodes
-from logmine.placement.rules import PASS, UNKNOWN, Outcome, Rule, Unverifiable
+from logmine.placement.rules import PASS, UNKNOWN, Columns, Outcome, Rule, Unverifiable
 from logmine.schedulers.kubernetes.claims import Claims
 from logmine.schedulers.kubernetes.filters.base import PodFilter, PodRequest
 from logmine.schedulers.kubernetes.filters.volumes import users_of
@@ -44,10 +43,10 @@ class AttachLimit(Rule, frozen=True):
         drivers = self._drivers(host)
         return PASS if drivers is None or self.driver in drivers else UNKNOWN
 
-    def outcomes(self, nodes: Nodes) -> list[Outcome]:
+    def outcomes(self, nodes: Columns) -> list[Outcome]:
         return nodes.column(("has driver", self.objects, self.driver), self.check)
 
-    def capacities(self, nodes: Nodes) -> list[float]:
+    def capacities(self, nodes: Columns) -> list[float]:
         """Start from a column for any pod with so many volumes, and redo the nodes that have one of its own."""
         key = "attachable", self.objects, self.driver, len(self.shared), self.own
         column = list(nodes.usage_column(key, partial(self._capacity, are_all_new=True)))

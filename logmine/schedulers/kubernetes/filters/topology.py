@@ -8,7 +8,7 @@ from logmine.model.hosts import Host
 from logmine.model.pods import PodSpec, PodTerm, RunningPod
 from logmine.placement.pod_index import PodOnNode
 from logmine.placement.request import Nodes
-from logmine.placement.rules import PASS, UNKNOWN, Outcome, Rule
+from logmine.placement.rules import PASS, UNKNOWN, Columns, Outcome, Rule
 from logmine.schedulers.kubernetes.filters.base import PodRequest
 from logmine.schedulers.kubernetes.selectors import Pods, unmerged, widest
 
@@ -24,7 +24,7 @@ class TopologyRule(Rule, frozen=True):
         """It is unknown if the input does not list the node's pods."""
         return UNKNOWN if host.guessed else PASS
 
-    def outcomes(self, nodes: Nodes) -> list[Outcome]:
+    def outcomes(self, nodes: Columns) -> list[Outcome]:
         return nodes.column("lists its pods", self.check)
 
 

@@ -13,7 +13,7 @@ from logmine.placement.default_filters import Volumes
 from logmine.placement.failures import NodeFailure
 from logmine.placement.pod_index import PodOnNode
 from logmine.placement.request import Nodes
-from logmine.placement.rules import Outcome, Rule, RuleSet, Unverifiable
+from logmine.placement.rules import Columns, Outcome, Rule, RuleSet, Unverifiable
 from logmine.schedulers.kubernetes.claims import Claims, Supply, Where, node_test
 from logmine.schedulers.kubernetes.filters.base import PodFilter, PodRequest
 
@@ -36,7 +36,7 @@ class VolumePlaces(VolumeRule, frozen=True):
     def check(self, host: Host) -> Outcome:
         return node_test(*self.places)(host)
 
-    def outcomes(self, nodes: Nodes) -> list[Outcome]:
+    def outcomes(self, nodes: Columns) -> list[Outcome]:
         return nodes.column(("in places", self.places), node_test(*self.places))
 
 
@@ -109,7 +109,7 @@ def _claims(pod: RunningPod) -> Sequence[tuple[str, str]]:
     return [(pod.namespace, claim) for claim in set(claims)] if claims else ()
 
 
-def users_of(claim: str, namespace: str, nodes: Nodes) -> list[PodOnNode]:
+def users_of(claim: str, namespace: str, nodes: Columns) -> list[PodOnNode]:
     """Return the pods that use a claim, in the order of their nodes."""
     return sorted(nodes.pod_index("claims", _claims).find(namespace, claim), key=lambda pair: pair[0])
 
