@@ -25,9 +25,9 @@ class TimestampOutliers:
         return [passed for event in events for passed in self._take(event)]
 
     def _take(self, event: Event) -> list[Event]:
-        name, at = event.source.input, event.at
-        if event.in_snapshot or not at:
+        if event.in_snapshot or not event.at:
             return [event]
+        name, at = event.source.input, event.at
         held = self._held.pop(name, [])
         if held and abs(at - held[0].at) > _LONGEST_STEP:
             self.left_out, held = [*self.left_out[:9], held[0].source], []

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 from msgspec.structs import replace
 
@@ -227,7 +228,7 @@ def _lack_of_resources(evidence: Evidence, app: App, short: list[NodeFailure]) -
         # What the nodes without its devices have free says nothing of how full the cluster is for it.
         return WaitCause.RESOURCES
     active = [host for host in hosts if reason.INACTIVE not in host.hard_failures]
-    if not needs or not hosts or any(_has_free([host], needs, None) for host in active):
+    if not needs or not hosts or _one_has_free(active, needs):
         return WaitCause.RESOURCES
     usable = [host for host in active if reason.MAINTENANCE not in host.hard_failures]
     if _has_free(usable, needs, app.roles):
@@ -240,5 +241,16 @@ def _fits_when_empty(host: Host, needs: dict[str, float]) -> bool:
     return all(size.get(name, 0) >= need for name, need in needs.items())
 
 
+def _one_has_free(hosts: Sequence[Host], needs: dict[str, float]) -> bool:
+    for name, need in needs.items():
+        hosts = [host for host in hosts if host.room.free(name, None) >= need]
+    return bool(hosts)
+
+
 def _has_free(hosts: Sequence[Host], needs: dict[str, float], roles: tuple[str, ...] | None) -> bool:
-    return all(sum(max(host.room.free(name, roles), 0) for host in hosts) >= need for name, need in needs.items())
+    """Return whether the hosts have enough in all. The sum stops as soon as it is enough."""
+    for name, need in needs.items():
+        sums = accumulate((max(host.room.free(name, roles), 0) for host in hosts), initial=0)
+        if not any(total >= need for total in sums):
+            return False
+    return True

@@ -13,6 +13,7 @@ from logmine.errors import SettingError
 
 SECOND = 10**9
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_NAIVE_EPOCH = _EPOCH.replace(tzinfo=None)
 _FRACTION = re.compile(r"[.,](\d+)")
 _UNITS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
 _SPAN_PART = r"(\d{1,9}(?:\.\d+)?) ?(w(?:eeks?)?|d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?) ?"
@@ -36,7 +37,7 @@ def to_nanoseconds(time: str | None) -> int | None:
         return None
     try:
         moment = datetime.fromisoformat(time)
-        since_epoch = moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH
+        since_epoch = moment - (_EPOCH if moment.tzinfo else _NAIVE_EPOCH)
     except ValueError:
         return None
     fraction = _FRACTION.search(time)
