@@ -93,6 +93,9 @@ class Drain:
             rest = self._unplaced(move) if is_open else app
             if is_open and before.place_quickly(app).total > move.places:
                 unchecked.add(reason.OFFER_ORDER)
+            remedy = move.remedy if move.fixed else None
+            if is_open:
+                remedy = _of_empty_domains(rest, after)
             yield AppFit(
                 app_id=move.name,
                 cluster=cluster,
@@ -110,7 +113,7 @@ class Drain:
                 evidence_is_live=is_live,
                 notes=[],
                 immovable=move.fixed,
-                remedy=move.remedy if move.fixed else None,
+                remedy=remedy,
             )
 
     def _unplaced(self, move: Move) -> App:
@@ -150,6 +153,14 @@ class Drain:
             if not host.hard_failures:
                 left.subtract(host.room.summed())
         return min(left.values(), default=0) < -1e-3
+
+
+def _of_empty_domains(app: App, matcher: Matcher) -> str | None:
+    """Return the remedy for an app that lacks room only because its spread still counts the drained hosts."""
+    alone = app.beside(None)
+    if alone is app or matcher.place_quickly(alone).total < app.waiting:
+        return None
+    return "delete the drained nodes, which its spread counts until then, or first set its nodeTaintsPolicy to Honor"
 
 
 def needs_of(app: App) -> Needs:

@@ -139,9 +139,10 @@ class Mover:
         """Move each app of the lost hosts, except those in `staying`. Each host that takes some goes into `changed`."""
         lost = set(lost)
         gone = {self._matcher.index_of()[name] for name in lost}
+        drained = Matcher([self.hosts[index] for index in sorted(gone)])
         remaining = _Remaining(self._matcher, gone, changed)
         for workload in (each for each in self.workloads(lost) if not (each.is_local or each.name in staying)):
-            app = self._displaced(workload, lost)
+            app = self._displaced(workload, lost).beside(drained)
             move = Move(workload.name, app, {}, set(), workload.fixed, workload.protected, workload.remedy)
             for matcher, indices in () if workload.fixed else self._tries(id(workload), app, remaining):
                 placement = matcher.place_quickly(app)

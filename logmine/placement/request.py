@@ -1,7 +1,7 @@
 """What an app asks for, and what its instances take from a node."""
 
 from collections.abc import Hashable, Mapping
-from typing import Any, ClassVar, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol, Self, TypeVar
 
 from msgspec import Struct, field
 
@@ -132,6 +132,10 @@ class Request(Struct, frozen=True, kw_only=True):
     def value_of(self, host: Host, field: str) -> str | None:
         """Return a host's value for a constraint's field."""
         return host.value_of(field)
+
+    def beside(self, drained: "Nodes | None") -> Self:
+        """Return the app in a cluster that still lists these hosts, which are empty and take nothing."""
+        return self
 
     def domain_of(self, host: Host, index: int, field: str) -> str:
         """Return the key under which `spread` counts a host. One whose value is unknown is a domain of its own."""

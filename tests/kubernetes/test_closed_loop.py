@@ -154,8 +154,8 @@ def test_a_drain_ends_as_fit_says(plane, seed):
     named = {each.name for each in logmine.capacity(plane.dump()).clusters[0].losses or ()}
     evicted = [pod for pod in plane.pods() if pod["spec"]["nodeName"] in lost]
     for name in lost:
-        plane.api.delete(f"/api/v1/nodes/{name}")
-    # Pods go at once, as they do with their node.
+        plane.kubectl("cordon", name)
+    # All pods go before any is made anew.
     plane.end("kube-controller-manager")
     for pod in evicted:
         plane.delete(pod)

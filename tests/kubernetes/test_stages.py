@@ -288,3 +288,15 @@ def test_a_namespace_chooses_what_is_shown_and_only_what_waits_is_printed():
     assert [gate(*items, flags=("-n", name))[0] for name in ("default", "kube-system", "empty", "typo")] == [3, 0, 0, 4]
     printed = run("-q", "why", stdin=json.dumps(listed(*items)).encode()).stdout.decode()
     assert "kubectl patch deployment/web" in printed and "statefulset/db" not in printed
+
+
+@pytest.mark.parametrize(("policy", "places"), [("Ignore", 0), ("Honor", 1)])
+def test_a_drained_zone_still_counts_for_a_spread_unless_that_honours_taints(policy, places):
+    spread = {"labelSelector": {"matchLabels": {"app": "web"}}, "topologyKey": "topology.kubernetes.io/zone"}
+    spread |= {"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", "nodeTaintsPolicy": policy}
+    spec = spec_of(topologySpreadConstraints=[spread])
+    items = [each for n in (1, 2) for each in (ready(f"n{n}", zone=f"z{n}"), running(f"web-{n}", f"n{n}", spec))]
+    [app] = drain(*items).apps
+    assert (app.places, "delete the drained nodes" in (app.remedy or "")) == (places, not places)
+    [new] = fit(deployment(spec, 2), ready("n1", zone="z1"), ready("n2", zone="z2"), without="n1").apps
+    assert new.places == 1 + places

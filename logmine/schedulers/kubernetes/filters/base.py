@@ -16,6 +16,7 @@ from logmine.placement.constraints import describe_constraint
 from logmine.placement.edits import Edit
 from logmine.placement.failures import NodeFailure
 from logmine.placement.filters import Filter
+from logmine.placement.request import Nodes
 from logmine.placement.rules import RuleSet
 from logmine.schedulers.kubernetes.objects import ClusterObjects
 from logmine.schedulers.kubernetes.quotas import claim_charges, exhausted_counts, pod_charges
@@ -61,8 +62,13 @@ class PodRequest(App, frozen=True, kw_only=True):
     ordinals: tuple[int, ...] = ()
     # It stands for one pod of a workload whose pods differ.
     is_one_of_many: bool = False
+    # The nodes of a drain. Until they are deleted, a spread counts them as domains with no pods.
+    drained: Nodes | None = None
     # Set by `compiled`, so that copies which differ only in their counts share them.
     compiled_rules: RuleSet | None = None
+
+    def beside(self, drained: Nodes | None) -> Self:
+        return replace(self, drained=drained) if self.spec.spread else self
 
     @property
     def spec(self) -> PodSpec:

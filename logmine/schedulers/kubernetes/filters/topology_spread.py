@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from logmine.model import reasons as reason
 from logmine.model.hosts import Host
 from logmine.model.needs import Constraint
 from logmine.model.pods import PodSpec, PodTerm
@@ -122,6 +123,8 @@ def _counter(app: PodRequest, rule: TopologySpread, rules: RuleSet, nodes: Nodes
     eligible = _eligible_domains(rule.term, rules, nodes)
     pods = [(index, pod) for index, pod in selected_pods(nodes, counted) if not pod.manifest.terminating]
     domains = set(eligible)
+    if app.drained and (rule.term.node_taints_policy != "Honor" or reason.MAINTENANCE in rules.exemptions):
+        domains.update(_eligible_domains(rule.term, rules, app.drained))
     domains.discard(NO_DOMAIN)
     matches_self, counts_self = matched.include(namespace, labels), counted.include(namespace, labels)
     counter = SkewCounter(count_by_domain(eligible, pods), len(domains), rule.term, matches_self, counts_self)

@@ -79,6 +79,7 @@ class KubernetesState(SchedulerState):
         self._contexts = Contexts()
         self._nodes = Nodes((), (), False, self._inventory.objects)
         self._nodes_are_current = True
+        self._drained_nodes: Matcher | None = None
         self._proposals = Proposals(self._inventory)
         # For a report: the message on which each app was last judged, and the time of the last list.
         self._judged: dict[str, object] = {}
@@ -149,6 +150,7 @@ class KubernetesState(SchedulerState):
         return self._nodes
 
     def drain(self, hosts: Collection[str]) -> None:
+        self._drained_nodes = Matcher([host for host in self.hosts() if host.name in hosts])
         super().drain(hosts)
         self._inventory.bound = {ask: on for ask, on in self._inventory.bound.items() if on[0] not in self.drained}
         self._nodes_are_current = False
@@ -304,7 +306,8 @@ class KubernetesState(SchedulerState):
     def proposal(
         self, definition: Definition | None, live: PlacementRequest | None, settings: Settings
     ) -> PlacementRequest:
-        return self._proposals.request(definition, live, settings, self.nodes)
+        request = self._proposals.request(definition, live, settings, self.nodes)
+        return replace(request, app=request.app.beside(self._drained_nodes)) if self._drained_nodes else request
 
     def by_preempting(self, app: App, matcher: Matcher, placed: int) -> tuple[Placement, str] | None:
         return by_preempting(app, matcher, placed) if isinstance(app, PodApp) else None
