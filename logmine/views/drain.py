@@ -44,15 +44,11 @@ def _why(app: AppFit) -> str:
     return "; ".join(phrases.failures(phrases.alike(app.blockers)[0], terms))
 
 
-def _stranded(apps: Sequence[AppFit], shown: int, names: Sequence[str]) -> list[RenderableType]:
-    instances = f"{phrases.terms_of(apps[0].scheduler).instance}s"
-    rows = [
-        (name, f"{app.instances - app.places:,} of {app.instances:,}", _why(app))
-        for name, app in zip(names, apps[:shown], strict=False)
-    ]
+def _stranded(rows: Sequence[tuple[str, str, str]], in_all: int, terms: Terms) -> list[RenderableType]:
+    instances = f"{terms.instance}s"
     parts = list(section("What cannot move", table(("app", instances, "why"), rows, (instances,))))
-    if len(apps) > shown:
-        parts.append(indented(text(f"and {counted(len(apps) - shown, 'more app')}", "dim")))
+    if in_all > len(rows):
+        parts.append(indented(text(f"and {counted(in_all - len(rows), 'more app')}", "dim")))
     return parts
 
 
@@ -113,7 +109,11 @@ def render_drain(fit: Fit) -> RenderableType:
         foot += [Text(), *_first(doubt_lines(fit))]
     if fit.apps:
         foot += [*([Text()] if foot else []), text("--verbose shows every app, and where it would go.", "dim")]
-    shown, lines = min(len(apps), _MOST_ROWS), _LINES - height_of([*head, *foot])
-    while shown > _LEAST_ROWS and height_of(_stranded(apps, shown, names)) > lines:
-        shown -= 1
-    return Group(*head, *(_stranded(apps, shown, names) if apps else ()), *foot)
+    rows = [
+        (name, f"{app.instances - app.places:,} of {app.instances:,}", _why(app))
+        for name, app in zip(names, apps[:_MOST_ROWS], strict=False)
+    ]
+    lines, terms = _LINES - height_of([*head, *foot]), _terms(fit)
+    while len(rows) > _LEAST_ROWS and height_of(_stranded(rows, len(apps), terms)) > lines:
+        rows.pop()
+    return Group(*head, *(_stranded(rows, len(apps), terms) if rows else ()), *foot)
