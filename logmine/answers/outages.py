@@ -24,7 +24,7 @@ class Failure(NamedTuple):
     since: float
     # A server feeds only its own cluster. A log or a topic may feed any.
     is_server: bool
-    # It will not give what was missed once it is back, as a file that was away does not.
+    # What was logged during the outage never comes. That is so for a file, and not for a topic.
     loses_lines: bool
 
 

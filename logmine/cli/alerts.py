@@ -23,7 +23,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _DEFAULT_AFTER_SECONDS = 600.0
 _PAGE = re.compile(r"https?://[\w.:\[\]-]+(?:/[\w./~-]*)?", re.ASCII)
-_LOGIN_OR_QUERY = re.compile(r"(?<=://).*@|[?#].*")
+_LOGIN_OR_QUERY = re.compile(r"(?<=://)[^?#]*@|[?#].*")
 _OPTIONS = (
     service_option(
         "--alertmanager", multiple=True, metavar="URL", help="With --follow, send alerts here. Repeats, for a pair."

@@ -95,20 +95,25 @@ def why(
     if run.service:
         view.diagnosis.cannot_tell.append(STILL_READING)
         run.service.publish(view.diagnosis, None, is_reading=True)
-    has_input_ended = False
+    why_stopped = None
     try:
         run.execute(lambda: [view], shows_bar=True)
-        has_input_ended = not run.stopping()
+        why_stopped = None if run.stopping() else "its input has ended"
         if run.was_cut_short or (not run.has_result and options.would_replace(html)):
             sys.exit(run.conclude(advises=False) or 1)
         with nullcontext() if run.is_live else working(options):
             view.conclude(run.inputs.live or (run.stopping() and run.has_waited))
         view.finish(read_all=not run.report.totals.failed_inputs)
-    except BrokenPipeError:
+    except Exception as error:
+        # Whoever starts a run sees an error at its start. Later, nobody may be looking.
+        if view.present.is_followed:
+            why_stopped = "it has met an error"
+        if not isinstance(error, BrokenPipeError):
+            raise
         return
     finally:
         if alerter:
-            alerter.close(has_input_ended)
+            alerter.close(why_stopped)
     status = run.conclude(advises=False)
     if fail_after is not None and (names := overdue(view.diagnosis, fail_after)):
         say(f"waiting for longer than {format_span(fail_after)}: {listed(names)}")

@@ -29,8 +29,8 @@ _OVER_FOR_SECONDS = 10.0
 # It can seem so for longer between two back-offs, and while a scheduler that was away fills its queue again.
 _LONG_OVER_FOR_SECONDS = 120.0
 _COMES_BACK = (WaitCause.BACKOFF.key, WaitCause.CRASH_LOOP.key)
-# Old lines that have come this recently may be followed by more.
-_REPLAY_SECONDS = 5.0
+# Old lines are being replayed while they gain so much on the clock in so short a time. A log that lags gains nothing.
+_REPLAY_GAIN_SECONDS, _REPLAY_SECONDS = 10.0, 5.0
 _CLOSING_SECONDS = 2.0
 
 
@@ -50,8 +50,8 @@ class Alerter:
         self._over_since: dict[Key, Instant] = {}
         # When each cluster's server last failed, or knew no node.
         self._away_at: dict[str, Instant] = {}
-        # The newest time in each cluster's events, and since when it has been that.
-        self._reached: dict[AnyCluster, tuple[Instant, Instant]] = {}
+        # How far the events of each label are behind the clock, and when they last gained on it.
+        self._lags: dict[str, tuple[int, Instant]] = {}
         # The URL of the live page, once it is served.
         self.page: str | None = None
 
@@ -67,7 +67,7 @@ class Alerter:
             by_label[self._label(each.cluster)].append(each)
         blindness = self._blindness.causes(by_label, clusters, present)
         self._adopt({*by_label, self._settings.cluster}, wanted, present.time)
-        replaying = {self._label(each.cluster) for each in diagnosed if self._is_replaying(each.cluster, present)}
+        replaying = {label for label, own in by_label.items() if self._is_replaying(label, own, present)}
         for label in (label for label in by_label if label not in replaying):
             for app in self._alerting_apps(label, by_label[label], label in blindness, wanted):
                 self._fire_for(app, label, by_label[label], present.time)
@@ -80,10 +80,10 @@ class Alerter:
         over = [key for key, alert in self._firing.items() if _is_gone(alert, by_label, blindness, present)]
         self._send(self._resolve(over, present.time))
 
-    def close(self, has_input_ended: bool) -> None:
-        """Deliver what is unsent, if that is quick. Every alert is left firing."""
-        if has_input_ended:
-            causes = [*self._report.failures, "logmine has stopped, since its input has ended"]
+    def close(self, why_stopped: str | None) -> None:
+        """Deliver what is unsent, if that is quick, and leave every alert firing. A stop with a reason is blindness."""
+        if why_stopped:
+            causes = [*self._report.failures, f"logmine has stopped, since {why_stopped}"]
             self._fire(blind_alert(self._settings.cluster, causes, None, instant_at(time.time_ns())))
             self._send([])
         deadline = time.monotonic() + _CLOSING_SECONDS
@@ -99,13 +99,15 @@ class Alerter:
         contexts = (name for name in cluster.sources if kind_of(name) == "cluster")
         return visible(cluster.name or min(contexts, default=self._settings.cluster))
 
-    def _is_replaying(self, cluster: AnyCluster, present: Present) -> bool:
+    def _is_replaying(self, label: str, diagnosed: Sequence[Diagnosed], present: Present) -> bool:
         """Return whether old events of a cluster are still coming. A slow pipe pauses long before it is at its end."""
-        newest, since = self._reached.get(cluster, (None, present.time))
-        if newest != cluster.coverage.last_seen:
-            since = present.time
-        self._reached[cluster] = cluster.coverage.last_seen, since
-        return is_overdue(cluster, present) and present.time - since < _REPLAY_SECONDS * SECOND
+        overdue = [each.cluster for each in diagnosed if is_overdue(each.cluster, present)]
+        lag = max((present.time - each.coverage.last_seen for each in overdue), default=0)
+        known, since = self._lags.get(label, (lag, present.time))
+        if known - lag > _REPLAY_GAIN_SECONDS * SECOND:
+            known, since = lag, present.time
+        self._lags[label] = max(known, lag), since
+        return bool(overdue) and present.time - since < _REPLAY_SECONDS * SECOND
 
     def _alerting_apps(
         self, label: str, diagnosed: Sequence[Diagnosed], is_blind: bool, wanted: Filter

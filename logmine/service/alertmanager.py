@@ -1,5 +1,6 @@
 """Sends alerts to one Alertmanager from a thread of its own, so that one that is down holds nothing up."""
 
+import re
 import ssl
 import threading
 import time
@@ -38,7 +39,7 @@ def _checked(url: str) -> httpx.URL:
     """Return the URL, parsed. No message repeats it, since it can hold a password."""
     with suppress(httpx.InvalidURL, UnicodeError):
         base = httpx.URL(url)
-        if "@" in url and not base.userinfo:
+        if url.count("@") > re.split("[/?#]", url.partition("://")[2])[0].count("@"):
             raise SettingError("--alertmanager: write a /, ? or # in the password as %2F, %3F or %23")
         if base.scheme in ("http", "https") and base.raw_host.decode().encode("idna"):
             return base

@@ -124,6 +124,15 @@ def test_old_lines_that_are_still_coming_fire_nothing():
     assert Watched().firing(silent_for=86_400, lasting=2) == set()
 
 
+@pytest.mark.parametrize(("gain", "firing"), [(0, {"/a", "blind"}), (60, set())])
+def test_a_busy_log_that_lags_alerts_unless_it_is_catching_up(gain, firing):
+    watched = Watched()
+    for number in range(8):
+        watched.marathon.run(1, pause=3 + gain)
+        found = watched.firing(silent_for=3_600 - number * gain, lasting=0)
+    assert found == firing
+
+
 def test_a_wait_that_seems_over_for_a_moment_keeps_its_alert():
     watched = Watched()
     watched.firing()

@@ -4,10 +4,12 @@ import json
 import socket
 import subprocess
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import httpx
 import pytest
 
+from logmine.cli.alerts import _name_of_inputs
 from tests.helpers import LOGMINE, listening, logmine_with, run, wait_until
 from tests.replies import HOSTILE, offer, queue
 from tests.servers import serving
@@ -206,12 +208,18 @@ def test_an_alertmanager_that_hangs_holds_nothing_up_and_its_password_is_not_sho
         (("--follow", "--alertmanager", "localhost:9"), "takes a URL"),
         (("--follow", "--alertmanager", "http://127.0.0..1:9"), "takes a URL"),
         (("--follow", "--alertmanager", "http://localhost:9/abc@127.0.0.1"), "in the password as %2F"),
+        (("--follow", "--alertmanager", "http://u:p@127.0.0.1/abc@127.0.0.1"), "in the password as %2F"),
         (("--follow", "--alertmanager", "http://127.0.0.1:9", "--external-url", "javascript:x"), "takes a URL"),
     ],
 )
 def test_wrong_usage_is_named(flags, said, log):
     done = run("why", *flags, log.path)
     assert (done.returncode, said in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("url", ["http://ops:se@cret@m1:8080/", "http://m1:8080/?user=ops@corp&token=secret"])
+def test_the_label_of_a_cluster_has_no_login_or_query(url):
+    assert _name_of_inputs(SimpleNamespace(names=[url])) == "http://m1:8080/"
 
 
 def test_the_variable_of_a_service_does_not_disturb_a_single_answer(log):
