@@ -19,7 +19,11 @@ import logmine.batch.pieces, logmine.cli
 
 seed, *inputs = sys.argv[1:]
 rng = random.Random(seed)
-logmine.batch.pieces.tapering = lambda workers: lambda bytes_left: rng.randrange(2_000, 150_000)
+def piece_size(bytes_left):
+    with open(f"{number}.cuts", "a") as cuts:
+        cuts.write(".")
+    return rng.randrange(2_000, 150_000)
+logmine.batch.pieces.tapering = lambda workers: piece_size
 for number, command in enumerate(sys.stdin.read().splitlines()):
     for jobs in (1, 2 + number % 2):
         rng.random()
@@ -28,7 +32,8 @@ for number, command in enumerate(sys.stdin.read().splitlines()):
             os.dup2(1, 2)
             sys.argv[1:] = [*command.split(), "--timezone", "UTC", "--jobs", str(jobs), *inputs]
             logmine.cli.main()
-        os.wait()
+        with open(f"{number}.{min(jobs, 2)}.status", "w") as status:
+            status.write(str(os.wait()[1]))
 """
 COMMANDS = (
     "--type all",
@@ -78,3 +83,5 @@ def test_events_and_answers_do_not_depend_on_the_cuts(release, seed, tmp_path):
         alone, split = ((tmp_path / f"{number}.{jobs}").read_bytes() for jobs in (1, 2))
         assert len(alone) > 500 and b"Traceback" not in alone, command
         assert alone == split, command
+        assert len({(tmp_path / f"{number}.{jobs}.status").read_text() for jobs in (1, 2)}) == 1, command
+        assert len((tmp_path / f"{number}.cuts").read_text()) > 2, command
