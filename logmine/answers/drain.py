@@ -22,6 +22,7 @@ from logmine.schedulers.shared.state import PlacementRequest, SchedulerState
 # Hosts that the matcher may look at, over all losses: some ten seconds.
 _MOST_EFFORT = 2_000_000
 _UNPROTECT = "add healthy replicas, or relax its disruption budgets"
+_DELETE_NODES = "delete the drained nodes, which its spread counts until then"
 
 
 def chosen_hosts(states: Iterable[SchedulerState], patterns: Sequence[str]) -> set[str]:
@@ -80,6 +81,7 @@ class Drain:
         lost = set(self.lost)
         before = Matcher([host for host in self._state.hosts() if host.name not in lost])
         after = Matcher(self.left_of(before.hosts))
+        once_deleted = after.with_hosts({})
         kinds, oldest = common_hosts(after.hosts), oldest_evidence(before.hosts)
         crowding = Crowding([each.app for each in self.moves if not each.fixed], before)
         obstacles, unchecked_for_all = Obstacles(after), self._state.unchecked_in_a_drain()
@@ -94,8 +96,8 @@ class Drain:
             if is_open and before.place_quickly(app).total > move.places:
                 unchecked.add(reason.OFFER_ORDER)
             remedy = move.remedy if move.fixed else None
-            if is_open:
-                remedy = _of_empty_domains(rest, after)
+            if is_open and _fits_once_deleted(rest, once_deleted):
+                remedy = _DELETE_NODES
             yield AppFit(
                 app_id=move.name,
                 cluster=cluster,
@@ -122,7 +124,13 @@ class Drain:
 
     def placement_requests(self) -> dict[str, PlacementRequest]:
         """Return the demand of each app's instances that have found no room."""
-        return {move.name: PlacementRequest(self._unplaced(move)) for move in self.homeless() if not move.fixed}
+        requests, seen = {}, Counter[str]()
+        for move in (each for each in self.homeless() if not each.fixed):
+            # An app whose instances differ has several moves.
+            seen[move.name] += 1
+            name = move.name if seen[move.name] == 1 else f"{move.name} ({seen[move.name]})"
+            requests[name] = PlacementRequest(self._unplaced(move))
+        return requests
 
     def more_hosts(self) -> Growth | None:
         """Return the new hosts that would take all that has found no room, if the input shows the hosts' sizes."""
@@ -155,12 +163,14 @@ class Drain:
         return min(left.values(), default=0) < -1e-3
 
 
-def _of_empty_domains(app: App, matcher: Matcher) -> str | None:
-    """Return the remedy for an app that lacks room only because its spread still counts the drained hosts."""
-    alone = app.beside(None)
-    if alone is app or matcher.place_quickly(alone).total < app.waiting:
-        return None
-    return "delete the drained nodes, which its spread counts until then, or first set its nodeTaintsPolicy to Honor"
+def _fits_once_deleted(app: App, matcher: Matcher) -> bool:
+    """Return whether an app lacks room only because its spread still counts the drained hosts. If so, take the room."""
+    alone = app.with_drained(None)
+    if alone is app or (placement := matcher.place_quickly(alone)).total < app.waiting:
+        return False
+    for index, count in placement.counts.items():
+        matcher.take(index, alone.reserve(matcher.hosts[index].room, count))
+    return True
 
 
 def needs_of(app: App) -> Needs:

@@ -249,3 +249,4 @@ class RunningPod(Struct, frozen=True, eq=False, gc=False):
     amounts: Mapping[str, float]
     # None for one that the matcher has placed.
     name: str | None = None
+    created_at: str | None = None

@@ -54,6 +54,12 @@ class Crowding:
         # The apps by the hosts that have room for them, and the sums over each choice of those groups.
         self._by_hosts: defaultdict[frozenset[int], list[App]] = defaultdict(list)
         self._sums: dict[tuple[frozenset[int], ...], _Rivals] = {}
+        # By the id of an app: the others that keep it out of a domain, under their ids and the domain's field.
+        self._enemies: defaultdict[int, dict[tuple[int, str], App]] = defaultdict(dict)
+        for each in apps[0].filters if apps else ():
+            for one, other, field in each.conflicts(apps):
+                self._enemies[id(one)][id(other), field] = other
+                self._enemies[id(other)][id(one), field] = one
 
     def _rivals_on(self, indices: Sequence[int]) -> _Rivals:
         if len(indices) > _FEW_HOSTS:
@@ -74,9 +80,26 @@ class Crowding:
         indices = self._matcher.open_hosts(app)
         if not indices:
             return False
+        if id(app) in self._enemies:
+            indices = self._left_by_enemies(app, indices)
+            if Matcher(self._matcher.hosts[index] for index in indices).place_quickly(app).total < places:
+                return True
         if self._may_lack_room(app, indices, places):
             return True
         return places > 1 and self._may_lose_a_domain(app, indices, places)
+
+    def _left_by_enemies(self, app: App, indices: list[int]) -> list[int]:
+        """Return the hosts that are left if each instance of an enemy takes the app's roomiest domain that it can."""
+        hosts = self._matcher.hosts
+        for (_, field), enemy in self._enemies[id(app)].items():
+            domains = {index: app.domain_of(hosts[index], index, field) for index in indices}
+            reached = {enemy.domain_of(hosts[index], index, field) for index in self._matcher.open_hosts(enemy)}
+            room: defaultdict[str, float] = defaultdict(float)
+            for index in (index for index in indices if domains[index] in reached):
+                room[domains[index]] += app.free(hosts[index], "cpus")
+            taken = set(nlargest(enemy.waiting, room, key=room.__getitem__))
+            indices = [index for index in indices if domains[index] not in taken]
+        return indices
 
     def _may_lose_a_domain(self, app: App, indices: list[int], places: int) -> bool:
         """Whether the rivals could fill a domain that the app needs. Room in one zone is of no use in another."""

@@ -44,6 +44,10 @@ class Filter(Editor[AnyRequest]):
         """Return what the input does not show, and could let more instances start."""
         return ()
 
+    def conflicts(self, apps: Sequence[AnyRequest]) -> Iterable[tuple[AnyRequest, AnyRequest, str]]:
+        """Return each pair of these apps that may not share a domain, and the field that makes the domains."""
+        return ()
+
     # The words.
 
     def refuses(self, app: AnyRequest, failure: NodeFailure) -> bool:

@@ -142,7 +142,7 @@ class Mover:
         drained = Matcher([self.hosts[index] for index in sorted(gone)])
         remaining = _Remaining(self._matcher, gone, changed)
         for workload in (each for each in self.workloads(lost) if not (each.is_local or each.name in staying)):
-            app = self._displaced(workload, lost).beside(drained)
+            app = self._displaced(workload, lost).with_drained(drained)
             move = Move(workload.name, app, {}, set(), workload.fixed, workload.protected, workload.remedy)
             for matcher, indices in () if workload.fixed else self._tries(id(workload), app, remaining):
                 placement = matcher.place_quickly(app)

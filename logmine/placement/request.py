@@ -133,7 +133,7 @@ class Request(Struct, frozen=True, kw_only=True):
         """Return a host's value for a constraint's field."""
         return host.value_of(field)
 
-    def beside(self, drained: "Nodes | None") -> Self:
+    def with_drained(self, drained: "Nodes | None") -> Self:
         """Return the app in a cluster that still lists these hosts, which are empty and take nothing."""
         return self
 

@@ -231,8 +231,16 @@ def test_a_cron_job_that_makes_suspended_jobs_is_a_doubt_in_fit_and_no_wait_unti
 def test_a_pending_pod_of_an_older_template_gets_no_fix_that_would_undo_the_newer_one():
     pulling = {"containerStatuses": [{"name": "main", "state": {"waiting": {"reason": "ImagePullBackOff"}}}]}
     for status, cause in (({"phase": "Pending", **pulling}, "image_pull"), ({}, "too_big")):
-        new = running("web-new", "n1", spec_of("1"), status=status)
+        new = running("web-new", "n1", spec_of("1"), status=status, creationTimestamp="2024-06-01T10:30:00Z")
         new["metadata"]["labels"]["pod-template-hash"] = "7c9d8b7f6"
         new["metadata"]["ownerReferences"][0]["name"] = "web-7c9d8b7f6"
         app = why(ready("n1"), stored(spec_of("1")), pending(spec_of("6")), new)
         assert (app.cause, app.fixes) == (cause, []) and "older template" in app.verdict
+
+
+def test_a_new_pod_that_a_webhook_has_enlarged_is_not_taken_for_an_old_one():
+    old = running("web-old", "n1", spec_of("1"), creationTimestamp="2024-06-01T09:00:00Z")
+    old["metadata"]["labels"]["pod-template-hash"] = "7c9d8b7f6"
+    old["metadata"]["ownerReferences"][0]["name"] = "web-7c9d8b7f6"
+    app = why(ready("n1"), stored(spec_of("1")), pending(spec_of("6")), old)
+    assert (app.cause, "older template" in app.verdict) == ("too_big", False)

@@ -22,7 +22,7 @@ from tests.kubernetes.dumps import (
     stored,
     why,
 )
-from tests.kubernetes.objects import HOST, REQUIRED, deployment, spec_of, term
+from tests.kubernetes.objects import HOST, REQUIRED, ZONE, deployment, spec_of, term
 
 NODES = ready("n1"), ready("n2")
 FULL = [running(f"db-{name}", name, spec_of("3"), ("StatefulSet", "db")) for name in ("n1", "n2")]
@@ -300,3 +300,45 @@ def test_a_drained_zone_still_counts_for_a_spread_unless_that_honours_taints(pol
     assert (app.places, "delete the drained nodes" in (app.remedy or "")) == (places, not places)
     [new] = fit(deployment(spec, 2), ready("n1", zone="z1"), ready("n2", zone="z2"), without="n1").apps
     assert new.places == 1 + places
+
+
+def test_deleting_the_drained_nodes_is_named_only_for_as_many_as_have_room():
+    items = [ready("n1", "4", "a"), ready("n2", "3", "b")]
+    for name in ("web", "api"):
+        spec = spec_of("1", topologySpreadConstraints=[term(name, ZONE, maxSkew=1, whenUnsatisfiable="DoNotSchedule")])
+        items += [running(f"{name}-{on}", on, spec, ("ReplicaSet", name)) for on in ("n1", "n2")]
+    assert sorted(bool(app.remedy) for app in drain(*items).apps) == [False, True]
+
+
+@pytest.mark.parametrize(("usable", "unchecked"), [(1, ("OfferOrder",)), (3, ())])
+def test_a_drain_doubts_an_app_whose_only_node_a_shunned_pod_may_reach_first(usable, unchecked):
+    nodes = [ready(f"n{number}", "8") for number in range(1, usable + 2)]
+    for each in nodes:
+        each["metadata"]["labels"]["pool"] = "x"
+    apart = {"podAntiAffinity": {REQUIRED: [term("cache", HOST)]}}
+    web = running("web-0", "n1", spec_of("2", affinity=apart, nodeSelector={"pool": "x"}))
+    cache = running("cache-0", "n0", spec_of("1"), ("ReplicaSet", "cache"))
+    dump = listed(*nodes, ready("n0"), ready("other"), web, cache)
+    first, second = logmine.fit(dump, without=["n0", "n1"], complete=True).apps
+    assert (first.places, first.unchecked, second.places, second.unchecked) == (1, unchecked, 1, ())
+
+
+def test_a_drained_pod_has_its_own_size_and_not_that_of_a_larger_one_that_stays():
+    pods = running("web-1", "n1", spec_of("3")), running("web-2", "n2", spec_of("4"))
+    [app] = drain(ready("n1", "4"), ready("n2", "4"), ready("n3", "3500m"), *pods).apps
+    assert (app.needs.cpus, app.places) == (3, 1)
+
+
+def test_nodes_that_are_too_small_do_not_hide_the_one_on_which_room_can_be_freed():
+    spec, gpu = spec_of("3"), {"nvidia.com/gpu": "1"}
+    spec["containers"][0]["resources"]["requests"] |= gpu
+    nodes = [*(ready(f"s{number}", "2900m", more=gpu) for number in range(3)), ready("big", "4", more=gpu)]
+    app = why(*nodes, running("hog-0", "big", spec_of("3"), ("ReplicaSet", "hog")), pending(spec), stored(spec))
+    assert "free room on big: move or stop default/hog-0" in [fix.how for fix in app.fixes]
+
+
+def test_a_stray_date_in_a_dump_is_not_its_present():
+    stray = event("FailedScheduling", "0/1 nodes are available: 1 Insufficient cpu.", at="9999-12-31T10:00:30Z")
+    dump = listed(ready("n1"), pending(spec_of("6")), event("Pulled", "done", "other"), stray)
+    report = logmine.report(dump, timezone="UTC")
+    assert ([day.date for day in report.days], [wait.seconds for wait in report.waits]) == (["2024-06-01"], [3600])

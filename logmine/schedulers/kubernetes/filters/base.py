@@ -67,7 +67,7 @@ class PodRequest(App, frozen=True, kw_only=True):
     # Set by `compiled`, so that copies which differ only in their counts share them.
     compiled_rules: RuleSet | None = None
 
-    def beside(self, drained: Nodes | None) -> Self:
+    def with_drained(self, drained: Nodes | None) -> Self:
         return replace(self, drained=drained) if self.spec.spread else self
 
     @property

@@ -9,7 +9,7 @@ from logmine.model import reasons as reason
 from logmine.model.hosts import Host
 from logmine.model.needs import Constraint
 from logmine.model.objects import Namespace
-from logmine.model.pods import PodSpec, RunningPod
+from logmine.model.pods import PodSpec, PodTerm, RunningPod
 from logmine.placement.counters import InstanceLimit, RuleCounter, TopologyCounter
 from logmine.placement.edits import Edit, Severity, swapped
 from logmine.placement.filters import CAN_CROWD
@@ -29,6 +29,7 @@ from logmine.schedulers.kubernetes.selectors import (
     LabelSet,
     Namespaces,
     Pods,
+    SelectorIndex,
     picks_namespaces,
     pods_of,
     required_labels,
@@ -185,6 +186,20 @@ class InterPodAffinity(PodFilter):
         may_be_shunned = app.surroundings.existing_anti_affinity and _namespaces(app) is None
         if may_be_shunned and any(nodes.usage_column("picks namespaces", _has_pod_that_picks_namespaces)):
             yield reason.CONSTRAINT
+
+    def conflicts(self, apps: Sequence[PodRequest]) -> Iterator[tuple[PodRequest, PodRequest, str]]:
+        terms = SelectorIndex[tuple[PodRequest, PodTerm]]()
+        for app in apps:
+            for term in app.spec.anti_affinity:
+                if selector := unmerged(term).label_selector:
+                    terms.add(selector, (app, term))
+        for other in apps:
+            for app, term in terms.candidates(other.manifest.labels):
+                if app is other:
+                    continue
+                selection = pods_of(term, app.namespace, app.manifest.labels, _namespaces(app))
+                if selection.include(other.namespace, other.manifest.labels):
+                    yield app, other, term.topology_key
 
     def rules(self, app: PodRequest) -> Iterator[Rule]:
         spec = app.spec

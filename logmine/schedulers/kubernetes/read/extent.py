@@ -8,6 +8,7 @@ from logmine.model.time import SECOND, instant
 from logmine.schedulers.kubernetes.kinds import LISTED, has_namespace
 from logmine.schedulers.kubernetes.read.objects import KubeObject
 from logmine.schedulers.kubernetes.read.pods import TIME_ORDER, PodSummary, is_manifest
+from logmine.schedulers.kubernetes.read.reader_state import TOO_LATE
 
 # The objects of each kind. A workload comes with its JSON.
 ByKind = dict[str, list[tuple[KubeObject, Any]]]
@@ -41,7 +42,8 @@ def _namespace_of(each: KubeObject) -> str:
 
 def newest_time(by_kind: ByKind) -> str | None:
     """Return the newest time in any object."""
-    return max(set(filter(None, _times(by_kind))), key=TIME_ORDER, default=None)
+    times = {time for time in _times(by_kind) if time and time < TOO_LATE}
+    return max(times, key=TIME_ORDER, default=None)
 
 
 def _times(by_kind: ByKind) -> Iterator[str | None]:

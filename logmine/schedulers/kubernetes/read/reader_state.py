@@ -12,6 +12,8 @@ from logmine.model.time import format_time, to_nanoseconds
 
 NAME = "kubernetes"
 _MOST_REMEMBERED = 400_000
+# The newest time in a list is taken for its present, so one stray date would make every wait last for centuries.
+TOO_LATE = "2100"
 _WHOLE_SECOND = re.compile(r"2\d{3}-\d\d-\d\dT(?:[01]\d|2[0-3]):\d\d:\d\dZ", re.ASCII)
 
 
@@ -28,7 +30,9 @@ class KubernetesReaderState(Struct):
 
 @lru_cache(maxsize=4096)
 def in_utc(text: str | None) -> str | None:
-    """Return a time as events spell it, or None if the text is no time after 1970."""
+    """Return a time as events spell it, or None if the text is no time between 1970 and 2100."""
+    if text and text >= TOO_LATE:
+        return None
     if text and _WHOLE_SECOND.fullmatch(text):
         # The API server's own form needs no arithmetic, and a large dump has too many times to cache.
         try:

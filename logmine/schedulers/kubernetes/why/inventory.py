@@ -165,7 +165,8 @@ class Inventory:
         if isinstance(event, Placed) and event.hostname:
             is_known = ask in self.bound
             self.lists.has_running_pods = self.lists.has_running_pods or event.ask is not None
-            self.bound[ask] = event.hostname, RunningPod(app, key[0], manifest, self._size(event), event.pod)
+            pod = RunningPod(app, key[0], manifest, self._size(event), event.pod, event.requested_at)
+            self.bound[ask] = event.hostname, pod
             if manifest.starting:
                 self.starting_since[key] = instant(event.requested_at) or event.at, event.source.age or None
                 drop_oldest(self.starting_since)

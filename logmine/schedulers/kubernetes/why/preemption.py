@@ -1,5 +1,7 @@
 """What would fit if other pods made room, by preemption or by hand, and which pods those would be."""
 
+from itertools import islice
+
 from msgspec.structs import replace
 
 from logmine.model import reasons as reason
@@ -15,7 +17,7 @@ from logmine.schedulers.kubernetes.app import PodApp
 from logmine.schedulers.kubernetes.filters.base import parts_of
 from logmine.schedulers.kubernetes.kinds import BOUND_TO_A_NODE
 
-_MOST_NODES_TRIED = 3
+_MOST_NODES_TRIED, _MOST_OPTIONS = 20, 3
 
 
 def _priority(pod: RunningPod) -> int:
@@ -99,7 +101,9 @@ def free_room_fix(app: PodApp, matcher: Matcher) -> Fix | None:
     usable = [at for at in short if not matcher.hosts[at].hard_failures]
     equipped = [at for at in usable if has_devices(matcher.hosts[at], app.amounts)]
     tried = sorted(equipped, key=lambda at: _distance(failures[at]))[:_MOST_NODES_TRIED]
-    options = [(at, pods) for at in tried if (pods := _in_the_way(app, matcher.hosts[at]))]
+    # A node that is too small even when it is empty has nothing in the way.
+    found = ((at, pods) for at in tried if (pods := _in_the_way(app, matcher.hosts[at])))
+    options = list(islice(found, _MOST_OPTIONS))
     options.sort(key=lambda option: (sum(bool(devices_of(pod.amounts)) for pod in option[1]), len(option[1])))
     now = matcher.place(app).total if options else 0
     for at, pods in options:

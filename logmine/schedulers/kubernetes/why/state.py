@@ -259,18 +259,18 @@ class KubernetesState(SchedulerState):
     def running_workloads(self) -> Iterator[RunningWorkload]:
         budgets = Budgets(self._inventory.objects)
         for name, pods in self.nodes.pods_of.items():
-            # Pods that have claims of their own can each go to other nodes.
+            # Pods that have claims of their own can each go to other nodes. Sizes differ in a rollout or by a resize.
             alike: defaultdict[tuple[object, str | None], list[tuple[str, RunningPod]]] = defaultdict(list)
-            for pair in pods:
-                alike[pair[1].manifest.spec.claims, budgets.why_not_evicted(pair[1])].append(pair)
+            for node, pod in pods:
+                demand = pod.manifest.spec.claims, *pod.amounts.items()
+                alike[demand, budgets.why_not_evicted(pod)].append((node, pod))
             for (_, protected), own in alike.items():
                 yield self._running_workload(name, own, len(pods), protected)
 
     def _running_workload(
         self, name: str, pods: list[tuple[str, RunningPod]], in_all: int, protected: str | None
     ) -> RunningWorkload:
-        # During a rollout, the larger pod stands for all.
-        _, pod = max(pods, key=lambda pair: (pair[1].amounts.get("cpus", 0), pair[1].amounts.get("mem", 0)))
+        _, pod = pods[0]
         return RunningWorkload(
             name,
             partial(self._running_app, pod, pods, in_all),
@@ -307,7 +307,9 @@ class KubernetesState(SchedulerState):
         self, definition: Definition | None, live: PlacementRequest | None, settings: Settings
     ) -> PlacementRequest:
         request = self._proposals.request(definition, live, settings, self.nodes)
-        return replace(request, app=request.app.beside(self._drained_nodes)) if self._drained_nodes else request
+        if not self._drained_nodes:
+            return request
+        return replace(request, app=request.app.with_drained(self._drained_nodes))
 
     def by_preempting(self, app: App, matcher: Matcher, placed: int) -> tuple[Placement, str] | None:
         return by_preempting(app, matcher, placed) if isinstance(app, PodApp) else None

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from logmine.model.events import Definition, Queued
 from logmine.model.pods import PodSpec, RunningPod
+from logmine.model.time import instant
 from logmine.schedulers.kubernetes.why.workloads import kind_of, revision_of
 
 
 def _could_be_made_from(pod: PodSpec, template: PodSpec) -> bool:
-    """Return whether a pod has all that a template sets. Admission can only have added to that."""
+    """Return whether a pod has all that a template sets. Admission mostly only adds to that."""
 
     def rules(spec: PodSpec) -> tuple[object, ...]:
         counts = len(spec.affinity), len(spec.anti_affinity), len(spec.spread)
@@ -42,8 +43,12 @@ def successors(
     if not (template and manifests) or any(_could_be_made_from(each.spec, template.spec) for each in manifests):
         return []
     older = set(map(revision_of, manifests))
-    return [
+    matching = [
         pod
         for pod in running
         if revision_of(pod.manifest) not in older and _could_be_made_from(pod.manifest.spec, template.spec)
     ]
+    # A webhook can rewrite a new pod, which then differs from the template too. Only the times tell it from an old one.
+    first_pending = min(each.at for each in pending)
+    is_newer = first_pending and all(instant(pod.created_at) > first_pending for pod in matching)
+    return matching if is_newer else []
