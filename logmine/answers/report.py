@@ -1,5 +1,6 @@
 """Who waited over a period, for how long, and why."""
 
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime, tzinfo
@@ -38,6 +39,8 @@ from logmine.schedulers.registry import SCHEDULERS, titles
 T = TypeVar("T")
 Total = TypeVar("Total", AppTotal, CauseTotal, GroupTotal)
 
+# A wrong time zone puts an input less far ahead of the clock.
+_MOST_SECONDS_AHEAD = 2 * 86_400
 _ONLY_REJECTIONS = (
     "The input has only rejections, so each wait is from its first to its last, and a quiet stretch is a gap. "
     "Write events with --type all for the whole waits."
@@ -50,12 +53,15 @@ def report_on(history: History, present: Present, timezone: str | tzinfo | None)
     since = instant_at(wanted.since) if wanted.since else NEVER
     until = instant_at(wanted.until) if wanted.until else history.latest_time(present)
     until = max(until, since)
+    # A stray date would make every open wait last for centuries.
+    horizon = instant_at(time.time_ns()).later(_MOST_SECONDS_AHEAD)
+    last = min(until, horizon)
     timed = [(cluster, history.as_of(cluster, present)) for cluster in history.all()]
     apps = {cluster: list(cluster.wait_history(as_of)) for cluster, as_of in timed}
     charged: list[Charge] = []
     for cluster, as_of in timed:
         for app in (app for app in apps[cluster] if wanted.has_app(app.app_id)):
-            charged += filter(None, (_charge(cluster, as_of, app, wait, since, until) for wait in app.waits))
+            charged += filter(None, (_charge(cluster, as_of, app, wait, since, last) for wait in app.waits))
     charged.sort(key=lambda each: (instant(each.wait.start), each.wait.app_id or "", each.wait.cluster or ""))
     waits = [each.wait for each in charged]
     starts = [cluster.coverage.first_seen for cluster in apps]
@@ -74,11 +80,15 @@ def report_on(history: History, present: Present, timezone: str | tzinfo | None)
         groups=_longest_first(_groups(waits)),
         causes=_longest_first(_causes(charged)),
         hosts=_hosts(history.refusals),
-        days=days_of(charged, list(gaps.values()), since, until, zone) if since and until else [],
+        days=days_of(charged, list(gaps.values()), since, last, zone) if NEVER < since <= last else [],
         gaps=unseen,
         timeline=timeline(history.steps, shown, unseen, wanted) if history.steps else [],
         notes=list(_notes(history, wanted, apps)),
-        cannot_tell=[*_doubts(history, bool(timed)), *(() if waits else _of_no_coverage(apps, since, until))],
+        cannot_tell=[
+            *_doubts(history, bool(timed)),
+            *(_of_the_future(apps, horizon) if until > horizon else ()),
+            *(() if waits else _of_no_coverage(apps, since, until)),
+        ],
     )
 
 
@@ -103,6 +113,12 @@ def _doubts(history: History, has_clusters: bool) -> Iterator[str]:
         yield f"nothing in the input is from {titles()}"
     yield from history.unreadable_warnings()
     yield from history.incomplete_input_warnings()
+
+
+def _of_the_future(clusters: Iterable[AnyCluster], horizon: Instant) -> Iterator[str]:
+    newest = max((cluster.coverage.last_seen for cluster in clusters), default=NEVER)
+    if newest > horizon:
+        yield f"the input has a time in the future, {newest.text}; give the period's end with --until"
 
 
 def _of_no_coverage(clusters: Iterable[AnyCluster], since: Instant, until: Instant) -> Iterator[str]:

@@ -1,7 +1,8 @@
 """What a report opens with, and what it leaves out."""
 
 import json
-from datetime import timedelta
+import re
+from datetime import date, timedelta
 
 import logmine
 from logmine.answers import timeline
@@ -9,7 +10,7 @@ from logmine.answers.clusters import Present
 from logmine.answers.history import History
 from logmine.answers.report import report_on
 from logmine.model.filters import Filter
-from tests.helpers import run
+from tests.helpers import SAMPLES, run
 from tests.kubernetes.dumps import listed, pending, ready
 from tests.kubernetes.objects import spec_of
 from tests.simulator import Agent, App, Marathon, render
@@ -103,3 +104,11 @@ def test_a_period_that_the_input_does_not_cover_is_no_period_without_waits():
         said = " ".join(run("report", *period, stdin=render(marathon.entries)).stdout.decode().split())
         assert said.startswith("The input shows no wait" if is_covered else "Cannot tell whether any app waited")
         assert ("the input covers none of this period" in said) != is_covered
+
+
+def test_a_stray_date_in_the_future_is_named_and_its_days_are_not_walked():
+    queue = (SAMPLES / "queue.json").read_text()
+    stray, changed = re.subn(r'"timestamp": ?"\d{4}', '"timestamp": "9999', queue, count=1)
+    report = logmine.report(json.loads(stray), timezone="UTC")
+    assert changed and int(report.days[-1].date[:4]) <= date.today().year + 1
+    assert any("a time in the future, 9999-" in doubt for doubt in report.cannot_tell)
