@@ -92,8 +92,8 @@ class Crowding:
         """Return the hosts that are left if each instance of an enemy takes the app's roomiest domain that it can."""
         hosts = self._matcher.hosts
         for (_, field), enemy in self._enemies[id(app)].items():
-            domains = {index: app.domain_of(hosts[index], index, field) for index in indices}
-            reached = {enemy.domain_of(hosts[index], index, field) for index in self._matcher.open_hosts(enemy)}
+            domains = self._matcher.domains(app, field)
+            reached = {domains[index] for index in self._matcher.open_hosts(enemy)}
             room: defaultdict[str, float] = defaultdict(float)
             for index in (index for index in indices if domains[index] in reached):
                 room[domains[index]] += app.free(hosts[index], "cpus")
