@@ -15,6 +15,7 @@ from logmine.errors import LogmineError, SettingError, cause_of
 
 _CONNECT_SECONDS = 10
 _WORKER_SECONDS = 60
+_NICENESS = 5
 
 
 class Workers(NamedTuple):
@@ -35,6 +36,8 @@ def _init_worker() -> None:
     """Leave it to the parent when to stop, and end this worker with it, even after `kill -9`."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    # All output passes through the parent, so it must not wait for a core.
+    os.nice(_NICENESS)
 
     def exit_with_parent() -> None:
         if parent := multiprocessing.parent_process():

@@ -21,6 +21,7 @@ from logmine.run_report import RunReport
 
 # Fixed, so that the parts of a batch do not depend on how many workers made them.
 PIECE_BYTES = 16 << 20
+_SMALLEST_PIECE = 6 << 20
 _LARGEST_PIECE = 64 << 20
 HEAD_BYTES = 1024
 
@@ -40,13 +41,18 @@ class Piece(Struct, frozen=True):
     mode: Mode = "log"
 
 
-def tapering(workers: int) -> PieceSize:
-    """Return the sizes of pieces for a run that keeps no parts.
+def tapering(workers: int, total: int) -> PieceSize:
+    """Return the sizes of pieces for a run that keeps no parts, and reads `total` bytes.
 
-    A worker's caches are stale at the start of each piece, so large ones are faster. The last ones are small, so that
-    all workers end together.
+    A worker's caches are stale at the start of each piece, so large ones are faster. The first ones are small, so that
+    output starts soon and a wrong prediction wastes little. So are the last, so that all workers end together.
     """
-    return lambda bytes_left: min(max(bytes_left // (2 * workers), PIECE_BYTES // 4), _LARGEST_PIECE)
+
+    def size(bytes_left: int) -> int:
+        rising, falling = 6 * (total - bytes_left) // workers, 2 * bytes_left // (3 * workers)
+        return max(min(rising, falling, _LARGEST_PIECE), _SMALLEST_PIECE)
+
+    return size
 
 
 def plan(files: Sequence[File], piece_size: PieceSize | None = None, fields: Fields = NO_FIELDS) -> list[Piece]:

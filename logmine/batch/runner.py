@@ -24,6 +24,7 @@ from logmine.storage.files import AnyPath, writing
 
 LEAD_IN = 1 << 17
 _LONGEST_LEAD_IN = 8 << 20
+_FORGIVEN_MISSES = 1
 
 
 class Done(NamedTuple):
@@ -74,23 +75,25 @@ class Runner:
         self._lead_in = self._shortest_lead_in = lead_in
         self._surveys: dict[int, Future[Survey]] = {}
         self._read_anew: set[int] = set()
-        self.mispredictions = 0
+        self.mispredictions = self._misses_in_a_row = 0
+        # The first piece whose end is predicted again.
+        self._predicts_from = 0
 
     def run(self) -> Generator[Done, None, None]:
         running: deque[_Started] = deque()
         known = self._archive.state_before(self._pieces[0]) if self._archive and self._pieces else None
         state = known or msgspec.json.encode(DecoderState())
-        # One more than there are workers, so that none idles while the parent writes.
-        ahead = self._workers.slots + 1 if self._workers.slots > 1 else 1
         try:
             for number in range(len(self._pieces)):
                 if running and running[0].job.start_state != state:
                     self._abandon(running)
+                elif running:
+                    self._misses_in_a_row = 0
                 # A long lead-in is work for the parent alone, and the cause of a misprediction may have passed.
                 self._lead_in = max(self._lead_in * 127 // 128, self._shortest_lead_in)
                 if not running:
                     running.append(self._start(number, state))
-                while len(running) < ahead and running[-1].number + 1 < len(self._pieces):
+                while len(running) < self._at_once(number) and running[-1].number + 1 < len(self._pieces):
                     running.append(self._start(running[-1].number + 1, self._state_after(running[-1])))
                 done = self._finish(running.popleft())
                 state = done.outcome.end_state
@@ -103,13 +106,23 @@ class Runner:
                 if isinstance(future, Future):
                     future.cancel()
 
+    def _at_once(self, number: int) -> int:
+        """Return how many pieces may be in work, from this one on."""
+        if self._workers.slots == 1 or number < self._predicts_from:
+            return 1
+        # One more than there are workers, so that none idles while the parent writes.
+        return self._workers.slots + 1
+
     def _abandon(self, running: deque[_Started]) -> None:
         """Cancel the pieces that started from a wrong state, and lengthen the lead-in.
 
-        Most often it was shorter than the lives of the offers in flight.
+        Most often it was shorter than the lives of the offers in flight. An input that defies prediction is read
+        one piece at a time for ever longer, since the wasted work would make it slower than on one core.
         """
         self.mispredictions += 1
-        self._lead_in = min(self._lead_in * 2, _LONGEST_LEAD_IN)
+        self._misses_in_a_row += 1
+        self._predicts_from = running[0].number + 2 ** max(self._misses_in_a_row - _FORGIVEN_MISSES, 0) - 1
+        self._lead_in = min(self._lead_in * 4, _LONGEST_LEAD_IN)
         self._surveys.clear()
         while running:
             _, _, outcome, spooled, _ = running.pop()
@@ -125,8 +138,8 @@ class Runner:
             self._read_anew.discard(number)
             return _Started(number, job, outcome, None, receipt)
         self._read_anew.add(number)
-        if self._workers.slots > 1:
-            for ahead in range(number, min(number + self._workers.slots + 1, len(self._pieces) - 1)):
+        if (at_once := self._at_once(number)) > 1:
+            for ahead in range(number, min(number + at_once, len(self._pieces) - 1)):
                 if ahead not in self._surveys:
                     self._surveys[ahead] = self._workers.executor.submit(survey, self._pieces[ahead], self._lead_in)
         spooled = self._spare_files.pop() if self._spare_files else self._spool / f"{uuid4().hex}.events"

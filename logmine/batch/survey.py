@@ -5,19 +5,25 @@ words) and its final stretch whole. Playing those gives a prediction of the stat
 """
 
 from collections import deque
-from collections.abc import Hashable
+from collections.abc import Iterator
 from datetime import tzinfo
 from typing import Literal, NamedTuple
 
 import msgspec
+from stringzilla import count
 
 from logmine.batch.pieces import Piece, read_piece
 from logmine.decoding.decoder import DecoderState
 from logmine.decoding.splitter import Splitter
+from logmine.inputs.items import BLOCK
 from logmine.logs.blocks import FIRST_LINE, count_lines
-from logmine.model.events import Event
+from logmine.logs.shippers.table import Fields
+from logmine.model.events import Event, Source
 from logmine.run_report import RunReport
 from logmine.schedulers.registry import LOG_FORMAT
+
+# A record counts as this many bytes of the lead-in, so that other daemons' lines do not fill it.
+_RECORD_BYTES = 1 << 10
 
 
 class ReplayStep(NamedTuple):
@@ -41,15 +47,12 @@ class _Surveyor:
 
     def __init__(self, lead_in: int) -> None:
         self.last_line = 0
-        self._room = lead_in
+        self.lead_in = lead_in
+        self._recent_size = 0
         self._skimmed: list[ReplayStep] = []
         self._recent: deque[ReplayStep] = deque()
-        # The last block of a run by one process. It replaces the blocks before it.
-        self._held: ReplayStep | None = None
-        self._process: Hashable = None
 
     def steps(self) -> list[ReplayStep]:
-        self._skim_held()
         recent = list(self._recent)
         # The rest of a record that began before the lead-in would pass for one that has lost its first line.
         while self._skimmed and recent and recent[0].action == "feed":
@@ -68,21 +71,22 @@ class _Surveyor:
         self.last_line = line + count_lines(text)
         if not text.endswith("\n"):
             self.last_line += 1
-        self._room -= len(text)
-        while self._room + len(self._recent[0].text) < 0:
-            step = self._recent.popleft()
-            self._room += len(step.text)
-            process = LOG_FORMAT.single_process_key(step.text) if self._skimmed else None
-            if process is None or process != self._process:
-                self._skim_held()
-            self._held, self._process = step, process
+        self._recent_size += len(text)
+        while self._recent_size - len(self._recent[0].text) > self.lead_in:
+            self._skim_oldest()
         return []
 
-    def _skim_held(self) -> None:
-        if step := self._held:
-            skimmed = step._replace(action="skim", text=LOG_FORMAT.stateful_lines(step.text)) if step.text else step
-            self._skimmed.append(skimmed)
-        self._held = None
+    def skim_all(self) -> None:
+        """Keep none of the text so far for the lead-in."""
+        while self._recent:
+            self._skim_oldest()
+
+    def _skim_oldest(self) -> None:
+        step = self._recent.popleft()
+        self._recent_size -= len(step.text)
+        if step.text:
+            step = step._replace(action="skim", text=LOG_FORMAT.stateful_lines(step.text))
+        self._skimmed.append(step)
 
     def next_input(self, lines_read: int) -> None:
         self._recent.append(ReplayStep("next_input", lines_read))
@@ -92,10 +96,73 @@ class _Surveyor:
         return []
 
 
+class _Block(NamedTuple):
+    whole: bytes
+    # It has as many lines, and most of them are empty.
+    thin: bytes
+    # How much of the lead-in it fills.
+    weight: int
+
+
+def _thinned(data: bytes) -> _Block:
+    start, end = data.find(b"\n") + 1, data.rfind(b"\n") + 1
+    lines = data[start:end]
+    if b"\r" in lines:
+        lines = lines.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    kept, records = LOG_FORMAT.thinned(lines)
+    blanks = b"\n" * (count(lines, b"\n") - count(kept, b"\n"))
+    weight = min(max(records * _RECORD_BYTES, len(data) // 32), len(data))
+    return _Block(data, data[:start] + kept + blanks + data[end:], weight)
+
+
+class _ThinningSplitter(Splitter):
+    """Blanks most lines of a log before they are decoded. The lead-in stays whole."""
+
+    def __init__(self, surveyor: _Surveyor, fields: Fields) -> None:
+        super().__init__(surveyor, {}, RunReport(), fields=fields)
+        self._surveyor = surveyor
+        self._lead_in = surveyor.lead_in
+        self._recent: deque[_Block] = deque()
+        self._recent_weight = 0
+        # The thin blocks before the recent ones. They are decoded many at a time.
+        self._thin = b""
+
+    def feed(self, data: bytes) -> list[Event]:
+        if self.position().mode not in ("log", "shipped"):
+            return super().feed(data)
+        self._recent.append(_thinned(data))
+        self._recent_weight += self._recent[-1].weight
+        while self._recent_weight - self._recent[0].weight > self._lead_in:
+            if len(self._thin) > BLOCK:
+                self._feed_thin()
+            self._thin += self._take_oldest().thin
+        return []
+
+    def release(self) -> Iterator[list[Event]]:
+        if self._thin:
+            self._feed_thin()
+        self._surveyor.lead_in = max(sum(len(block.whole) for block in self._recent), self._lead_in)
+        while self._recent:
+            super().feed(self._take_oldest().whole)
+        return super().release()
+
+    def _take_oldest(self) -> _Block:
+        self._recent_weight -= self._recent[0].weight
+        return self._recent.popleft()
+
+    def _feed_thin(self) -> None:
+        super().feed(self._thin)
+        self._surveyor.skim_all()
+        self._thin = b""
+
+    def _read_other_logs(self, text: str, before: Source) -> list[Event]:
+        return []
+
+
 def survey(piece: Piece, lead_in: int) -> Survey:
     """Survey a piece, on a worker. Line numbers count from the start of the piece."""
     surveyor = _Surveyor(lead_in)
-    splitter = Splitter(surveyor, {}, RunReport(), fields=piece.fields)
+    splitter = _ThinningSplitter(surveyor, piece.fields)
     for _ in read_piece(splitter, piece):
         pass
     return Survey(surveyor.steps(), splitter.position().line)

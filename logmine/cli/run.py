@@ -266,7 +266,8 @@ class Run:
             if self.report.totals.failed_inputs and not files:
                 return
         jobs = options.jobs or (_cores() if total >= _PARALLEL_FROM_BYTES else 1)
-        pieces = plan(files, None if options.output_dir or options.scheduler else tapering(jobs), self.inputs.fields)
+        piece_size = None if options.output_dir or options.scheduler else tapering(jobs, total)
+        pieces = plan(files, piece_size, self.inputs.fields)
         jobs = min(jobs, max(len(pieces), 1))
         # Entered first, so that it is removed after the workers have stopped writing to it.
         spool = Path(stack.enter_context(TemporaryDirectory(prefix="logmine-", ignore_cleanup_errors=True)))

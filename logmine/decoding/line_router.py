@@ -2,6 +2,8 @@
 
 from datetime import tzinfo
 
+from stringzilla import contains
+
 from logmine.decoding.documents import read_event
 from logmine.decoding.log_feed import LogFeed
 from logmine.decoding.sniffing import LOG_LINE
@@ -33,7 +35,7 @@ class LineRouter:
         self._name, self._mode, self._header = name, position.mode, position.header
         self._unwrapper = Unwrapper(name, self._entry_reader, self._fields, self.report)
         probes = position.mode == "new"
-        self._feed = LogFeed(self._log, self._documents, self._zone, self._unwrapper, position.line, probes)
+        self._feed = LogFeed(self._log, self._read_other_logs, self._unwrapper, position.line, probes)
         cutter = ExportCutter if position.mode == "export" else LineCutter
         self._cutter = cutter(self._warn_of_long_line, position.skipping)
         self._rows: CsvRows | None = None
@@ -60,6 +62,14 @@ class LineRouter:
     def _begin_rows(self, delimiter: str, columns: list[str]) -> None:
         self._rows = CsvRows(delimiter, columns)
         self._cutter = RowCutter(self._rows, self._warn_of_long_line, self._cutter.skipping)
+
+    def _read_other_logs(self, text: str, before: Source) -> list[Event]:
+        """Read the lines of the schedulers whose records are one line each."""
+        events = []
+        for each in SCHEDULERS.values():
+            if any(contains(text, marker) for marker in each.log_markers):
+                events += each.read_log(text, before, self._zone, self._documents, self.report)
+        return events
 
     def _warn_of_long_line(self) -> None:
         where = f"{self._name}:{self._line + 1}"

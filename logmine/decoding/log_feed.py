@@ -4,12 +4,9 @@ The first lines are held until they show which way time runs. A log that is olde
 other is kept on disk until its end.
 """
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import tzinfo
 from itertools import chain, pairwise
-
-from stringzilla import contains
 
 from logmine.decoding.json_after_log import JsonAfterLog
 from logmine.decoding.unwrapping import Unwrapper, has_json, has_json_key, has_json_line
@@ -20,8 +17,7 @@ from logmine.logs.shippers.csv_rows import CsvRows
 from logmine.logs.shippers.entries import Entry
 from logmine.logs.shippers.order import Probe, ReversedText, SortedEntries
 from logmine.model.events import Event, Source
-from logmine.schedulers.base import ReaderState, TextReader
-from logmine.schedulers.registry import SCHEDULERS
+from logmine.schedulers.base import TextReader
 
 _UNORDERED = (
     "the order of {:,} lines that share their time cannot be known, so their records were left out; "
@@ -34,14 +30,13 @@ class LogFeed:
     def __init__(
         self,
         log: TextReader,
-        documents: ReaderState,
-        zone: str | tzinfo | None,
+        read_other_logs: Callable[[str, Source], list[Event]],
         unwrapper: Unwrapper,
         line: int,
         probes: bool,
     ) -> None:
         """`line` lines came before. Unless the feed `probes`, the input is known to be oldest first."""
-        self._log, self._documents, self._zone = log, documents, zone
+        self._log, self._read_other_logs = log, read_other_logs
         self.unwrapper, self._name, self._report = unwrapper, unwrapper.name, unwrapper.report
         self.line = self._first_line = line
         self._json_after_log = JsonAfterLog(self._report)
@@ -235,10 +230,7 @@ class LogFeed:
         events = self._log.feed(text, self._name, before)
         if is_log:
             events += self._json_after_log.look(text, self._name, before, has_key)
-        for each in SCHEDULERS.values():
-            if any(contains(text, marker) for marker in each.log_markers):
-                events += each.read_log(text, Source(self._name, before), self._zone, self._documents, self._report)
-        return events
+        return events + self._read_other_logs(text, Source(self._name, before))
 
 
 def _entries_among(lines: Sequence[Entry | str]) -> list[Entry]:

@@ -3,7 +3,7 @@
 Every run loads each scheduler's class, so its methods import the rest of its folder when they are called.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import tzinfo
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
@@ -178,6 +178,13 @@ class LogReader(TextReader, Protocol):
     def expects_more(self) -> bool: ...
 
 
+class Thinned(NamedTuple):
+    """The lines that are left of a block, and about how many records the block had."""
+
+    lines: bytes
+    records: int
+
+
 class LogFormat(Protocol):
     """What the decoder needs of the scheduler whose multi-line log is read from syslog and the journal."""
 
@@ -188,8 +195,8 @@ class LogFormat(Protocol):
     def stateful_lines(self, text: str) -> str:
         """Return the few lines that change a reader's state for what follows."""
 
-    def single_process_key(self, text: str) -> Hashable:
-        """Return the process that wrote this block, or None if several did or the block changes the queue."""
+    def thinned(self, lines: bytes) -> Thinned:
+        """Drop most lines that `stateful_lines` would, and far faster. These are whole lines, not yet decoded."""
 
     def why_no_events(self, totals: Totals) -> str:
         """Return the likely reason why a log gave no events."""

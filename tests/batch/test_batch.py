@@ -19,16 +19,18 @@ from logmine.inputs.paths import File
 from logmine.model.events import EVENT_TYPES, to_json_lines
 from logmine.model.filters import Filter
 from tests.batch.conftest import FILES
+from tests.batch.test_same_answers import busy
 from tests.brokers import read_topic
 from tests.helpers import ROOT, Reading, ids, json_lines, run, wait_until
 from tests.simulator import ERAS, simulate
 from tests.simulator.envelopes import render
 
 
-def in_pieces(directory, data, cuts, lead_in):
+def in_pieces(directory, data, cuts, lead_in, mode="log"):
     (directory / "log").write_bytes(data)
     file = File("test", str(directory / "log"))
-    pieces = [Piece(file, start, end, False, end == len(data)) for start, end in pairwise([0, *cuts, len(data)])]
+    bounds = pairwise([0, *cuts, len(data)])
+    pieces = [Piece(file, start, end, False, end == len(data), mode=mode) for start, end in bounds]
     runner = Runner(pieces, "UTC", Filter(EVENT_TYPES), Workers(InProcess(), 3), directory, lead_in=lead_in)
     return b"".join(done.events.read_bytes()[: done.outcome.size] for done in runner.run()), runner.mispredictions
 
@@ -52,13 +54,61 @@ def test_pieces_cut_at_random_give_the_serial_output(tmp_path_factory, release, 
 def test_the_first_pass_predicts_the_state_of_each_piece(release, tmp_path):
     """Enough cuts for some lead-ins to start inside a record."""
     data = render(simulate(release, rounds=60, agents=20).entries)
-    cuts = [data.index(b"\n", len(data) * number // 16) + 1 for number in range(1, 16)]
-    assert in_pieces(tmp_path, data, cuts, 1 << 15) == (to_json_lines(Reading(data).typed), 0)
+    assert in_pieces(tmp_path, data, even_cuts(data, 16), 1 << 15) == (to_json_lines(Reading(data).typed), 0)
 
 
-@pytest.mark.parametrize(("left_mib", "workers", "piece_mib"), [(1, 2, 4), (160, 2, 40), (320, 16, 10), (9000, 2, 64)])
-def test_pieces_are_large_until_little_is_left(left_mib, workers, piece_mib):
-    assert tapering(workers)(left_mib << 20) >> 20 == piece_mib
+def even_cuts(data, pieces):
+    return [data.index(b"\n", len(data) * number // pieces) + 1 for number in range(1, pieces)]
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """A piece then has many blocks, and all but its last are thinned."""
+    monkeypatch.setattr("logmine.batch.pieces.BLOCK", 1 << 13)
+
+
+@pytest.mark.parametrize("release", ["0.8.2", "1.1.7", "1.6.590", "1.9.109"])
+@pytest.mark.parametrize(("envelope", "newline"), [("syslog", b"\n"), ("bare", b"\r\n"), ("json", b"\n")])
+def test_waits_and_launches_in_thinned_blocks_are_predicted(release, envelope, newline, small_blocks, tmp_path):
+    data = render(busy(release, 1).entries, envelope).replace(b"\n", newline)
+    mode = "shipped" if envelope == "json" else "log"
+    assert in_pieces(tmp_path, data, even_cuts(data, 3), 1 << 17, mode) == (to_json_lines(Reading(data).typed), 0)
+
+
+def test_a_standby_master_that_speaks_once_is_predicted(small_blocks, tmp_path):
+    leader, standby = busy("1.1.7", 1).entries, simulate("1.1.7", host="master2").entries[0]
+    standby.time = leader[40].time
+    data = render([*leader[:40], standby, *leader[40:]])
+    data = data.replace(b"Starting Marathon", b"Serving Marathon")
+    assert in_pieces(tmp_path, data, even_cuts(data, 3), 1 << 17) == (to_json_lines(Reading(data).typed), 0)
+
+
+def test_other_daemons_lines_do_not_fill_the_lead_in(small_blocks, tmp_path):
+    filler = (b"May  2 10:15:00 master1 cron[1]: " + b"x" * 200 + b"\n") * 50
+    data = filler.join(render([each]) for each in simulate("1.1.7", rounds=12, agents=12).entries)
+    assert in_pieces(tmp_path, data, even_cuts(data, 4), 1 << 16) == (to_json_lines(Reading(data).typed), 0)
+
+
+def test_the_log_of_kube_scheduler_is_predicted(tmp_path):
+    message = "0/4 nodes are available: 4 Insufficient cpu."
+    line = f'I1229 23:25:12.243701 1 schedule_one.go:1] "Unable to schedule pod; no fit" pod="a/b" err="{message}"\n'
+    data = line.encode() * 100
+    output, mispredictions = in_pieces(tmp_path, data, even_cuts(data, 4), 1 << 10)
+    assert (output.count(b"\n"), mispredictions) == (100, 0)
+
+
+def test_an_input_that_defies_prediction_is_seldom_predicted(tmp_path, monkeypatch):
+    monkeypatch.setattr("logmine.batch.runner.predict", lambda state, *_: state)
+    data = render(simulate("1.1.7", rounds=20, agents=20).entries)
+    assert in_pieces(tmp_path, data, even_cuts(data, 40), 1 << 15) == (to_json_lines(Reading(data).typed), 6)
+
+
+@pytest.mark.parametrize(
+    ("left_mib", "workers", "piece_mib"),
+    [(9000, 2, 6), (8990, 2, 30), (5000, 2, 64), (240, 16, 10), (120, 2, 40), (1, 2, 6)],
+)
+def test_pieces_are_large_except_at_the_start_and_the_end(left_mib, workers, piece_mib):
+    assert tapering(workers, 9000 << 20)(left_mib << 20) >> 20 == piece_mib
 
 
 def parts(directory):

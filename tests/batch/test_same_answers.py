@@ -23,7 +23,7 @@ def piece_size(bytes_left):
     with open(f"{number}.cuts", "a") as cuts:
         cuts.write(".")
     return rng.randrange(2_000, 150_000)
-logmine.batch.pieces.tapering = lambda workers: piece_size
+logmine.batch.pieces.tapering = lambda workers, total: piece_size
 for number, command in enumerate(sys.stdin.read().splitlines()):
     for jobs in (1, 2 + number % 2):
         rng.random()

@@ -1,7 +1,7 @@
 """Marathon on Mesos: its log, its replies, its rules and its verdicts."""
 
 import re
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from datetime import tzinfo
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +10,7 @@ from logmine.model.events import Definition, Event, Rejection, Source
 from logmine.model.terms import OFFER_TERMS
 from logmine.model.time import Instant, instant
 from logmine.run_report import RunReport, Totals
-from logmine.schedulers.base import LogFormat, LogReader, ReaderState, Scheduler, Setting
+from logmine.schedulers.base import LogFormat, LogReader, ReaderState, Scheduler, Setting, Thinned
 from logmine.schedulers.marathon import stored
 from logmine.schedulers.shared.bundling import Bundler
 
@@ -114,10 +114,10 @@ class MarathonLogFormat(LogFormat):
 
         return stateful_lines(text)
 
-    def single_process_key(self, text: str) -> Hashable:
-        from logmine.schedulers.marathon.join.skimming import single_process_key
+    def thinned(self, lines: bytes) -> Thinned:
+        from logmine.schedulers.marathon.join.skimming import thinned
 
-        return single_process_key(text)
+        return thinned(lines)
 
     def why_no_events(self, totals: Totals) -> str:
         if not totals.log_records:

@@ -41,7 +41,9 @@ def _events(
 ) -> list[Event]:
     path = f"{pod.get('namespace')}/{pod.get('name')}" if isinstance(pod, dict) else str(pod)
     namespace, _, name = path.rpartition("/")
-    known = load_state(reader_state, NAME, KubernetesReaderState).pods.get(f"{namespace}/{name}")
+    # A log alone leaves no state, so its pieces can be read side by side.
+    pods = load_state(reader_state, NAME, KubernetesReaderState).pods if NAME in reader_state else {}
+    known = pods.get(f"{namespace}/{name}")
     app = known[0] if known else guessed_app(namespace, name)
     shared = event_keys(source, app, time, "log", stamp, f"{namespace}/{name}")
     if "err" in keys:
