@@ -3,12 +3,14 @@
 import logging
 import multiprocessing
 import os
+import shutil
 import signal
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from logmine.errors import LogmineError, SettingError, cause_of
@@ -32,7 +34,7 @@ class InProcess(Executor):
         return future
 
 
-def _init_worker() -> None:
+def _init_worker(spool: Path) -> None:
     """Leave it to the parent when to stop, and end this worker with it, even after `kill -9`."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -42,21 +44,24 @@ def _init_worker() -> None:
     def exit_with_parent() -> None:
         if parent := multiprocessing.parent_process():
             parent.join()
+            shutil.rmtree(spool, ignore_errors=True)
             os._exit(1)
 
     threading.Thread(target=exit_with_parent, daemon=True).start()
 
 
 @contextmanager
-def local_workers(count: int, forks: bool = True) -> Iterator[Workers]:
+def local_workers(count: int, spool: Path, forks: bool = True) -> Iterator[Workers]:
     """Yield a pool of local processes, or this process for a count of 1.
 
+    The workers remove the temporary directory `spool` if the parent dies without doing so.
     `forks` must be false once a store has been asked: a fork would inherit its client without its thread.
     """
     if count == 1:
         yield Workers(InProcess(), 1)
         return
-    pool = ProcessPoolExecutor(count, None if forks else multiprocessing.get_context("spawn"), initializer=_init_worker)
+    context = None if forks else multiprocessing.get_context("spawn")
+    pool = ProcessPoolExecutor(count, context, _init_worker, (spool,))
     try:
         # Fork now, before there are locks or Kafka threads to inherit.
         pool.submit(int).result()

@@ -33,11 +33,11 @@ class JsonErrors:
         # The line of each document that could not be used, and why.
         self.deferred: list[tuple[int, str]] = []
         # What is read as text below a broken dump is the rest of that dump, and does not excuse it.
-        self._broke_in_dump = False
+        self.broke_in_dump = False
 
     def note_broken(self, head: bytes) -> None:
         """Take note of how a broken document began."""
-        self._broke_in_dump |= _is_reply(head)
+        self.broke_in_dump |= _is_reply(head)
 
     def add(self, line: int, why: str, mode: str, now: bool) -> None:
         """Report an error, or defer it. `mode` is what the input has shown itself to be."""
@@ -66,9 +66,9 @@ class JsonErrors:
 
     def report_at_end(self, is_undecided: bool, is_text_output: bool) -> None:
         """Report what is still deferred, unless the rest of the input excuses it."""
-        if self.deferred and (is_undecided or (is_text_output and self._broke_in_dump)):
+        if self.deferred and (is_undecided or (is_text_output and self.broke_in_dump)):
             error = self._most_useful()
-            if self._broke_in_dump or not self.is_found:
+            if self.broke_in_dump or not self.is_found:
                 self._report.fail(error)
             elif "--field" in str(error) or (self._name.endswith(".json") and "is broken" in str(error)):
                 self._report.warn("skipped", f"{error}; skipped")

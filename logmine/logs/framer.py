@@ -34,7 +34,7 @@ from logmine.logs.records import (
     without_cut_suffix,
 )
 from logmine.logs.state import FramerState, OpenRecord, Skipped
-from logmine.model.events import Notice, Source
+from logmine.model.events import Source
 from logmine.run_report import RunReport
 
 MAX_RECORD = 4 << 20
@@ -70,8 +70,8 @@ class Framer:
         self._open = state.open
         self._skipped = state.skipped
         self._records: list[Record] = []
-        # What could not be read, and how many of the records came before it. The caller takes these away.
-        self.damaged: list[tuple[int, Notice]] = []
+        # Each line that could not be read, after the number of records before it. The caller takes these away.
+        self.damaged: list[tuple[int, Source]] = []
         self._input = ""
         # The number of the last line fed.
         self.line = 0
@@ -280,8 +280,7 @@ class Framer:
         body = _LEVEL.sub("", body, 1)
         if not (self._starts_headless(body) or body.startswith(self._vocabulary.fragment) or split_suffix(body)):
             if self._vocabulary.telltale.search(body):
-                damage = self._report.unreadable(Source(self._input, line), "a damaged line that may hold a rejection")
-                self.damaged.append((len(self._records), damage))
+                self.damaged.append((len(self._records), Source(self._input, line)))
             return
         self._interrupt(key, line)
         self._state.saw_headless = self._state.saw_headless or self._starts_headless(body)

@@ -3,8 +3,10 @@
 import gzip
 import json
 import os
+import re
 import shutil
 import signal
+import subprocess
 from itertools import pairwise
 
 import duckdb
@@ -21,7 +23,7 @@ from logmine.model.filters import Filter
 from tests.batch.conftest import FILES
 from tests.batch.test_same_answers import busy
 from tests.brokers import read_topic
-from tests.helpers import ROOT, Reading, ids, json_lines, run, wait_until
+from tests.helpers import ROOT, Reading, ids, json_lines, record, run, wait_until
 from tests.simulator import ERAS, simulate
 from tests.simulator.envelopes import render
 
@@ -195,6 +197,21 @@ def test_a_batch_that_is_killed_and_run_again_gives_the_same_parts(archive, star
     assert run(logs, "--output-dir", out, "--jobs", 2).returncode == 0
     assert parts(out) == parts(clean)
     assert (out / "manifest.json").read_text() == (clean / "manifest.json").read_text()
+
+
+def test_a_run_that_is_killed_leaves_no_pieces_in_the_temporary_directory(archive, start, tmp_path):
+    # Nobody reads the pipe, so the run cannot end by itself.
+    process = start(archive[0], "--jobs", 2, env={"TMPDIR": str(tmp_path)}, stdout=subprocess.PIPE)
+    wait_until(lambda: list(tmp_path.glob("logmine-*/*.events")))
+    process.kill()
+    wait_until(lambda: not list(tmp_path.iterdir()))
+
+
+def test_unreadable_records_are_reported_in_the_order_of_their_lines(tmp_path):
+    unknown = record("Offer [m-O1]. It was of no use", prefix="marathon[1]: ")
+    (tmp_path / "log").write_text(f"{unknown}marathon[1]: xx Conflicting constraints are: [field\n{unknown}")
+    run(tmp_path / "log", "--unparsed", tmp_path / "unparsed")
+    assert re.findall(r"^# \S+:(\d+): ", (tmp_path / "unparsed").read_text(), re.MULTILINE) == ["1", "2", "3"]
 
 
 def test_dask_gives_the_same_parts_also_when_a_worker_is_killed(archive, dask_cluster, start, tmp_path):

@@ -149,6 +149,14 @@ def test_a_streamed_dump_that_is_cut_is_named_wherever_that_is(stream):
         assert (reading.events, reading.report.failures) == ([], ["test:1: the JSON is broken: it is cut off"])
 
 
+def test_the_rest_of_a_broken_dump_is_not_read_as_a_paste():
+    event = {"apiVersion": "v1", "kind": "Event", "message": "0/3 nodes are available: 3 Insufficient cpu."}
+    text = dump([replica(0), replica(1), event]).replace(b'"u0"', b'"u0')
+    reading, line = Reading(text), text.count(b"\n", 0, text.index(b'"u0')) + 1
+    assert reading.events == []
+    assert reading.report.failures == [f"test:{line}: the JSON is broken: it is cut off, or has other text inside"]
+
+
 def test_the_pods_of_a_streamed_dump_are_not_held_whole():
     reader, text = LargeList(dump([])), json.dumps([replica(2 * n) for n in range(1_000)]).encode()[1:-1]
     tracemalloc.start()

@@ -15,7 +15,7 @@ from logmine.run_report import RunReport
 from logmine.schedulers.marathon import releases
 from logmine.schedulers.marathon.join.attempts import Attempts
 from logmine.schedulers.marathon.join.closing import Closing
-from logmine.schedulers.marathon.join.launch_queue import LaunchQueue, doubt_listeners
+from logmine.schedulers.marathon.join.launch_queue import LaunchQueue, doubt_listeners, note_refusal
 from logmine.schedulers.marathon.join.state import OpenOffer, Process, note_want, source_of
 from logmine.schedulers.marathon.syntax.facts import Fact
 from logmine.schedulers.marathon.syntax.messages import (
@@ -82,6 +82,8 @@ class MarathonLog:
     def state(self, line: int) -> LogState:
         """Return the live state after `line` lines of the input. It is no copy, so serialise it at once."""
         self._framer.forget_before(line)
+        for process in self._processes.values():
+            process.refused = dict.fromkeys(sorted(process.refused))
         for unfinished in self._state.framer.open.values():
             text = "\n".join(unfinished.parts)
             needed = without_unread_text(text)
@@ -141,12 +143,12 @@ class MarathonLog:
         return events
 
     def _read(self, records: list[Record]) -> None:
-        """Join the records, and put the framer's `unreadable` events in their places among them."""
+        """Join the records, and report the framer's damaged lines in their places among them."""
         start = 0
         while self._framer.damaged:
-            before, damage = self._framer.damaged.pop(0)
+            before, source = self._framer.damaged.pop(0)
             self._join(records[start:before])
-            self._events.append(damage)
+            self._events.append(self._report.unreadable(source, "a damaged line that may hold a rejection"))
             start = before
         self._join(records[start:] if start else records)
 
@@ -182,6 +184,8 @@ class MarathonLog:
                 if offer_id or fact.kind in REJECTION_KINDS:
                     offers += 1
                     process.last_offer_at = record.time or process.last_offer_at
+                    if not process.seen_from_start and fact.app and fact.app not in process.refused:
+                        note_refusal(process, fact)
                 handlers[fact.kind](process, record, fact, offer_id)
         self._report.totals.log_records += len(records) - foreign
         self._report.totals.offer_records += offers
