@@ -55,11 +55,11 @@ class Crowding:
         self._by_hosts: defaultdict[frozenset[int], list[App]] = defaultdict(list)
         self._sums: dict[tuple[frozenset[int], ...], _Rivals] = {}
         # By the id of an app: the others that keep it out of a domain, under their ids and the domain's field.
-        self._enemies: defaultdict[int, dict[tuple[int, str], App]] = defaultdict(dict)
+        self._conflicts: defaultdict[int, dict[tuple[int, str], App]] = defaultdict(dict)
         for each in apps[0].filters if apps else ():
             for one, other, field in each.conflicts(apps):
-                self._enemies[id(one)][id(other), field] = other
-                self._enemies[id(other)][id(one), field] = one
+                self._conflicts[id(one)][id(other), field] = other
+                self._conflicts[id(other)][id(one), field] = one
 
     def _rivals_on(self, indices: Sequence[int]) -> _Rivals:
         if len(indices) > _FEW_HOSTS:
@@ -80,24 +80,24 @@ class Crowding:
         indices = self._matcher.open_hosts(app)
         if not indices:
             return False
-        if id(app) in self._enemies:
-            indices = self._left_by_enemies(app, indices)
+        if id(app) in self._conflicts:
+            indices = self._left_by_conflicts(app, indices)
             if Matcher(self._matcher.hosts[index] for index in indices).place_quickly(app).total < places:
                 return True
         if self._may_lack_room(app, indices, places):
             return True
         return places > 1 and self._may_lose_a_domain(app, indices, places)
 
-    def _left_by_enemies(self, app: App, indices: list[int]) -> list[int]:
-        """Return the hosts that are left if each instance of an enemy takes the app's roomiest domain that it can."""
+    def _left_by_conflicts(self, app: App, indices: list[int]) -> list[int]:
+        """Return the hosts that are left if each instance of a conflicting app takes the roomiest domain it can."""
         hosts = self._matcher.hosts
-        for (_, field), enemy in self._enemies[id(app)].items():
+        for (_, field), other in self._conflicts[id(app)].items():
             domains = self._matcher.domains(app, field)
-            reached = {domains[index] for index in self._matcher.open_hosts(enemy)}
+            reached = {domains[index] for index in self._matcher.open_hosts(other)}
             room: defaultdict[str, float] = defaultdict(float)
             for index in (index for index in indices if domains[index] in reached):
                 room[domains[index]] += app.free(hosts[index], "cpus")
-            taken = set(nlargest(enemy.waiting, room, key=room.__getitem__))
+            taken = set(nlargest(other.waiting, room, key=room.__getitem__))
             indices = [index for index in indices if domains[index] not in taken]
         return indices
 
