@@ -4,7 +4,14 @@ import re
 
 _SOURCE = re.compile(rb'"source":\{"input":"(?:[^"\\]++|\\.)*+"[^}]*+\}')
 # What a line has in place of something that a fuller reading would know.
-_GAPS = (b'"app_id":null', b'"hostname":null', b'"last_offer_at":null', b'"truncated":true')
+_GAPS = (
+    b'"app_id":null',
+    b'"hostname":null',
+    b'"last_offer_at":null',
+    b'"requested_at":null',
+    b'"start_known":false',
+    b'"truncated":true',
+)
 
 
 def better(old: bytes, new: bytes) -> bytes:

@@ -97,8 +97,8 @@ class PeriodFinder:
         for start, stop in pairwise([*edges, end]):
             while upcoming and upcoming[-1].start <= start:
                 begun = upcoming.pop()
-                # A run goes on from the one before it of the same app or size.
-                current = [run for run in current if _series(run) != _series(begun)] + [begun]
+                # A run goes on from the one before it of the same app or size, unless it is of an overlapping input.
+                current = [run for run in current if _series(run) != _series(begun) or run.last > begun.last] + [begun]
             recent = [run for run in current if start - run.last <= _LONGEST_QUIET]
             current = recent or current
             history = replay.at(start)
