@@ -49,7 +49,10 @@ def tapering(workers: int, total: int) -> PieceSize:
     """
 
     def size(bytes_left: int) -> int:
-        rising, falling = 6 * (total - bytes_left) // workers, 2 * bytes_left // (3 * workers)
+        # The bytes read multiply with each round of the workers, so few pieces are small.
+        rising = 6 * (total - bytes_left) // workers
+        # A round takes at most two thirds of what is left.
+        falling = bytes_left * 2 // 3 // workers
         return max(min(rising, falling, _LARGEST_PIECE), _SMALLEST_PIECE)
 
     return size

@@ -24,7 +24,6 @@ from logmine.storage.files import AnyPath, writing
 
 LEAD_IN = 1 << 17
 _LONGEST_LEAD_IN = 8 << 20
-_FORGIVEN_MISSES = 1
 
 
 class Done(NamedTuple):
@@ -75,7 +74,7 @@ class Runner:
         self._lead_in = self._shortest_lead_in = lead_in
         self._surveys: dict[int, Future[Survey]] = {}
         self._read_anew: set[int] = set()
-        self.mispredictions = self._misses_in_a_row = 0
+        self.mispredictions = self._mispredictions_in_a_row = 0
         # The first piece whose end is predicted again.
         self._predicts_from = 0
 
@@ -88,7 +87,7 @@ class Runner:
                 if running and running[0].job.start_state != state:
                     self._abandon(running)
                 elif running:
-                    self._misses_in_a_row = 0
+                    self._mispredictions_in_a_row = 0
                 # A long lead-in is work for the parent alone, and the cause of a misprediction may have passed.
                 self._lead_in = max(self._lead_in * 127 // 128, self._shortest_lead_in)
                 if not running:
@@ -116,12 +115,13 @@ class Runner:
     def _abandon(self, running: deque[_Started]) -> None:
         """Cancel the pieces that started from a wrong state, and lengthen the lead-in.
 
-        Most often it was shorter than the lives of the offers in flight. An input that defies prediction is read
-        one piece at a time for ever longer, since the wasted work would make it slower than on one core.
+        Most often it was shorter than the lives of the offers in flight. If mispredictions follow each other, pieces
+        are run one at a time, for twice as long after each. Otherwise the wasted work would cost more than it gains.
         """
         self.mispredictions += 1
-        self._misses_in_a_row += 1
-        self._predicts_from = running[0].number + 2 ** max(self._misses_in_a_row - _FORGIVEN_MISSES, 0) - 1
+        self._mispredictions_in_a_row += 1
+        serial_pieces = 2 ** (self._mispredictions_in_a_row - 1) - 1
+        self._predicts_from = running[0].number + serial_pieces
         self._lead_in = min(self._lead_in * 4, _LONGEST_LEAD_IN)
         self._surveys.clear()
         while running:

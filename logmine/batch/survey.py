@@ -10,9 +10,9 @@ from datetime import tzinfo
 from typing import Literal, NamedTuple
 
 import msgspec
-from stringzilla import count
 
 from logmine.batch.pieces import Piece, read_piece
+from logmine.batch.thinning import Thinner
 from logmine.decoding.decoder import DecoderState
 from logmine.decoding.splitter import Splitter
 from logmine.inputs.items import BLOCK
@@ -21,9 +21,6 @@ from logmine.logs.shippers.table import Fields
 from logmine.model.events import Event, Source
 from logmine.run_report import RunReport
 from logmine.schedulers.registry import LOG_FORMAT
-
-# A record counts as this many bytes of the lead-in, so that other daemons' lines do not fill it.
-_RECORD_BYTES = 1 << 10
 
 
 class ReplayStep(NamedTuple):
@@ -96,59 +93,33 @@ class _Surveyor:
         return []
 
 
-class _Block(NamedTuple):
-    whole: bytes
-    # It has as many lines, and most of them are empty.
-    thin: bytes
-    # How much of the lead-in it fills.
-    weight: int
-
-
-def _thinned(data: bytes) -> _Block:
-    start, end = data.find(b"\n") + 1, data.rfind(b"\n") + 1
-    lines = data[start:end]
-    if b"\r" in lines:
-        lines = lines.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    kept, records = LOG_FORMAT.thinned(lines)
-    blanks = b"\n" * (count(lines, b"\n") - count(kept, b"\n"))
-    weight = min(max(records * _RECORD_BYTES, len(data) // 32), len(data))
-    return _Block(data, data[:start] + kept + blanks + data[end:], weight)
-
-
 class _ThinningSplitter(Splitter):
-    """Blanks most lines of a log before they are decoded. The lead-in stays whole."""
+    """Passes an input through a thinner, once it has shown itself to be a log."""
 
     def __init__(self, surveyor: _Surveyor, fields: Fields) -> None:
         super().__init__(surveyor, {}, RunReport(), fields=fields)
         self._surveyor = surveyor
         self._lead_in = surveyor.lead_in
-        self._recent: deque[_Block] = deque()
-        self._recent_weight = 0
-        # The thin blocks before the recent ones. They are decoded many at a time.
+        self._thinner = Thinner(surveyor.lead_in)
+        # Thinned blocks are decoded many at a time.
         self._thin = b""
 
     def feed(self, data: bytes) -> list[Event]:
         if self.position().mode not in ("log", "shipped"):
             return super().feed(data)
-        self._recent.append(_thinned(data))
-        self._recent_weight += self._recent[-1].weight
-        while self._recent_weight - self._recent[0].weight > self._lead_in:
-            if len(self._thin) > BLOCK:
-                self._feed_thin()
-            self._thin += self._take_oldest().thin
+        self._thin += self._thinner.add(data)
+        if len(self._thin) > BLOCK:
+            self._feed_thin()
         return []
 
     def release(self) -> Iterator[list[Event]]:
         if self._thin:
             self._feed_thin()
-        self._surveyor.lead_in = max(sum(len(block.whole) for block in self._recent), self._lead_in)
-        while self._recent:
-            super().feed(self._take_oldest().whole)
+        lead_in = self._thinner.take_lead_in()
+        # So that the surveyor skims none of it.
+        self._surveyor.lead_in = max(len(lead_in), self._lead_in)
+        super().feed(lead_in)
         return super().release()
-
-    def _take_oldest(self) -> _Block:
-        self._recent_weight -= self._recent[0].weight
-        return self._recent.popleft()
 
     def _feed_thin(self) -> None:
         super().feed(self._thin)
@@ -156,6 +127,7 @@ class _ThinningSplitter(Splitter):
         self._thin = b""
 
     def _read_other_logs(self, text: str, before: Source) -> list[Event]:
+        """Pass them over, since their state is not predicted."""
         return []
 
 

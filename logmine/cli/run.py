@@ -272,7 +272,9 @@ class Run:
         # Entered first, so that it is removed after the workers have stopped writing to it.
         spool = Path(stack.enter_context(TemporaryDirectory(prefix="logmine-", ignore_cleanup_errors=True)))
         workers = stack.enter_context(
-            dask_workers(options.scheduler) if options.scheduler else local_workers(jobs, spool, not options.objects)
+            dask_workers(options.scheduler)
+            if options.scheduler
+            else local_workers(jobs, spool, forks=not options.objects)
         )
         made_with = options.typed_filters() | ({"--cluster": [options.cluster]} if options.cluster else {})
         if options.fields:

@@ -7,7 +7,7 @@ import re
 import shutil
 import signal
 import subprocess
-from itertools import pairwise
+from itertools import count, pairwise
 
 import duckdb
 import pytest
@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 from logmine.batch.executors import InProcess, Workers
 from logmine.batch.pieces import Piece, tapering
 from logmine.batch.runner import Runner
+from logmine.batch.survey import predict
 from logmine.inputs.paths import File
 from logmine.model.events import EVENT_TYPES, to_json_lines
 from logmine.model.filters import Filter
@@ -65,7 +66,7 @@ def even_cuts(data, pieces):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    """A piece then has many blocks, and all but its last are thinned."""
+    """A piece then has many blocks, and those before its lead-in are thinned."""
     monkeypatch.setattr("logmine.batch.pieces.BLOCK", 1 << 13)
 
 
@@ -91,6 +92,20 @@ def test_other_daemons_lines_do_not_fill_the_lead_in(small_blocks, tmp_path):
     assert in_pieces(tmp_path, data, even_cuts(data, 4), 1 << 16) == (to_json_lines(Reading(data).typed), 0)
 
 
+def test_the_last_offer_before_a_long_silence_is_predicted(small_blocks, tmp_path):
+    marathon = simulate("1.9.109", rounds=20, agents=20)
+    for _ in range(3000):
+        marathon.log("INFO", "Syncing tasks for all apps", "mesosphere.marathon.SchedulerActions")
+    data = render(marathon.entries)
+    cuts = [data.index(b"\n", len(data) - 1000) + 1]
+    assert in_pieces(tmp_path, data, cuts, 1 << 15) == (to_json_lines(Reading(data).typed), 0)
+
+
+def test_the_apps_that_wait_when_a_log_begins_are_predicted(small_blocks, tmp_path):
+    data = render(simulate("1.9.109", rounds=40, agents=20, apps=12).entries[3000:])
+    assert in_pieces(tmp_path, data, even_cuts(data, 3), 1 << 16) == (to_json_lines(Reading(data).typed), 0)
+
+
 def test_the_log_of_kube_scheduler_is_predicted(tmp_path):
     message = "0/4 nodes are available: 4 Insufficient cpu."
     line = f'I1229 23:25:12.243701 1 schedule_one.go:1] "Unable to schedule pod; no fit" pod="a/b" err="{message}"\n'
@@ -103,6 +118,21 @@ def test_an_input_that_defies_prediction_is_seldom_predicted(tmp_path, monkeypat
     monkeypatch.setattr("logmine.batch.runner.predict", lambda state, *_: state)
     data = render(simulate("1.1.7", rounds=20, agents=20).entries)
     assert in_pieces(tmp_path, data, even_cuts(data, 40), 1 << 15) == (to_json_lines(Reading(data).typed), 6)
+
+
+def test_mispredictions_that_do_not_follow_each_other_leave_all_workers_busy(tmp_path, monkeypatch):
+    predicted, turns = set(), count()
+
+    def wrong_at_times(state, survey, zone):
+        predicted.add(state)
+        return predict(state, survey, zone) if next(turns) % 8 else state
+
+    monkeypatch.setattr("logmine.batch.runner.predict", wrong_at_times)
+    data = render(simulate("1.1.7", rounds=60, agents=20).entries)
+    output, mispredictions = in_pieces(tmp_path, data, even_cuts(data, 40), 1 << 15)
+    assert (output, mispredictions > 3) == (to_json_lines(Reading(data).typed), True)
+    # A piece that is run alone is not predicted.
+    assert len(predicted) >= 39
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import pytest
 
 from logmine.model.events import Dequeued
-from tests.helpers import Reading, record
+from tests.helpers import Reading
 from tests.simulator import ERAS, Agent, App, Marathon, render
 
 
@@ -47,7 +47,22 @@ def test_the_stop_of_an_app_that_has_been_placed_ends_no_wait(release):
     assert ("/web", "stopped") not in ends(render(marathon.entries))
 
 
-def test_a_scale_check_does_not_end_such_a_wait():
-    marathon, _ = after_the_start("1.9.109")
-    check = record("Already running 1 instances of /web. Not scaling.", "mesosphere.marathon.SchedulerActions")
-    assert ends(render(marathon.entries, "bare") + check.encode()) == []
+def scale_check(marathon):
+    marathon.log("INFO", "Already running 1 instances of /web. Not scaling.", "mesosphere.marathon.SchedulerActions")
+
+
+@pytest.mark.parametrize(("release", "cause"), [("0.8.2", "launched"), ("1.1.7", "stopped"), ("1.9.109", "stopped")])
+def test_a_scale_check_ends_such_a_wait_only_where_no_other_message_would(release, cause):
+    marathon, app = after_the_start(release)
+    scale_check(marathon)
+    marathon.stop(app)
+    assert ends(render(marathon.entries)) == [("/web", cause)]
+
+
+def test_a_rejection_after_the_end_shows_another_wait():
+    marathon, app = after_the_start("1.9.109")
+    marathon.stop(app)
+    marathon.waiting.append(app)
+    marathon.run()
+    marathon.lose_leadership()
+    assert ends(render(marathon.entries)) == [("/web", "stopped"), ("/web", "leadership_lost")]

@@ -11,7 +11,6 @@ from logmine.run_report import RunReport
 from logmine.schedulers.marathon import releases
 from logmine.schedulers.marathon.join.state import Process, QueueEntry, source_of
 from logmine.schedulers.marathon.syntax.facts import Fact
-from logmine.schedulers.marathon.syntax.wordings import REJECTION_KINDS
 
 MAX_APPS = 10_000
 _LATEST_LAUNCH_SECONDS = 660
@@ -56,7 +55,7 @@ class LaunchQueue:
         if wait.state != "idle" or wait.since is None:
             wait.ended = None
         if wait.state != "idle":
-            process.refused.pop(app, None)
+            process.rejected_apps.pop(app, None)
         if wait == QueueEntry():
             process.waits.pop(app, None)
         else:
@@ -74,9 +73,9 @@ class LaunchQueue:
     def empty_queue(self, process: Process, record: Record, fact: Fact, cause: str) -> None:
         """End every wait of a process, since the queue lives only in the leader's memory."""
         waiting = [app for app, wait in process.waits.items() if wait.state != "idle"]
-        for app in (*waiting, *sorted(process.refused)):
+        for app in (*waiting, *sorted(process.rejected_apps)):
             self._emit(_event(Dequeued, process, record, fact, app, cause=cause))
-        process.waits, process.refused = {}, {}
+        process.waits, process.rejected_apps = {}, {}
         process.candidates = ()
         process.listeners = process.other_matchers = 0
 
@@ -107,7 +106,7 @@ class LaunchQueue:
 
     def _matcher_removed(self, process: Process, record: Record, fact: Fact, wait: QueueEntry) -> None:
         wait.listening = False
-        if wait.state == "waiting" or fact.app in process.refused:
+        if wait.state == "waiting" or fact.app in process.rejected_apps:
             self._dequeue(process, record, fact, wait, None)
 
     def _end(self, cause: str) -> Callable[[Process, Record, Fact, QueueEntry], None]:
@@ -115,8 +114,8 @@ class LaunchQueue:
 
         def end(process: Process, record: Record, fact: Fact, wait: QueueEntry) -> None:
             # The log may have begun after the wait did, but "no tasks left" proves that there was one.
-            is_proof = cause == "launched" and wait.since is None and not wait.listening
-            if wait.state != "idle" or fact.app in process.refused or is_proof:
+            proves_a_wait = cause == "launched" and wait.since is None and not wait.listening
+            if wait.state != "idle" or fact.app in process.rejected_apps or proves_a_wait:
                 self._dequeue(process, record, fact, wait, cause)
             if cause == "stopped":
                 wait.since = None
@@ -127,13 +126,13 @@ class LaunchQueue:
         # `since` stays: from 1.4 to 1.7 the last launch is logged after the wait's end.
         wait.state, wait.ended = "idle", record.second
         wait.count = wait.delay = None
-        process.refused.pop(fact.app or "", None)
+        process.rejected_apps.pop(fact.app or "", None)
         self._emit(_event(Dequeued, process, record, fact, fact.app, cause=cause))
 
     def _running(self, process: Process, record: Record, fact: Fact, wait: QueueEntry) -> None:
-        # It is also said while a restart waits, so for an app that may still get offers it proves no end.
-        process.refused.pop(fact.app or "", None)
-        if wait.state != "idle" and not wait.listening:
+        # It is also said while a restart waits. Later releases say when the app stops getting offers.
+        was_rejected = fact.app in process.rejected_apps and releases.within(process.releases, releases.SERIAL)
+        if was_rejected or (wait.state != "idle" and not wait.listening):
             self._dequeue(process, record, fact, wait, "launched")
         if wait.state == "idle":
             wait.since = None
@@ -163,7 +162,7 @@ class LaunchQueue:
         if fact.task is None or fact.task in process.instances or not process.releases & releases.SILENT_LAUNCH:
             return
         _remember_instance(process, fact.task, requested=False)
-        awaited = wait.state != "idle" or wait.since is not None or fact.app in process.refused
+        awaited = wait.state != "idle" or wait.since is not None or fact.app in process.rejected_apps
         if awaited and fact.task_state in _FIRST_STATES and not (fact.reconciled or fact.cut):
             self._place(process, record, fact, wait)
             if wait.count == 0 and not wait.listening:
@@ -171,7 +170,7 @@ class LaunchQueue:
                 wait.since = None
 
     def _place(self, process: Process, record: Record, fact: Fact, wait: QueueEntry) -> None:
-        process.refused.pop(fact.app or "", None)
+        process.rejected_apps.pop(fact.app or "", None)
         if wait.count:
             wait.count -= 1
         if wait.ended and record.second and record.second - wait.ended > _LATEST_LAUNCH_SECONDS:
@@ -189,11 +188,10 @@ class LaunchQueue:
             self._emit(placed)
 
 
-def note_refusal(process: Process, fact: Fact) -> None:
-    """Note an app that is refused and not known to wait, so that the end of its wait is written."""
-    is_new = fact.app not in process.waits and len(process.refused) < MAX_APPS
-    if fact.app and fact.kind in REJECTION_KINDS and is_new:
-        process.refused[fact.app] = None
+def note_rejection(process: Process, app: str) -> None:
+    """Note a rejected app that is not known to wait, so that the end of its wait is written."""
+    if app not in process.waits and len(process.rejected_apps) < MAX_APPS:
+        process.rejected_apps[app] = None
 
 
 def doubt_listeners(process: Process) -> None:

@@ -15,7 +15,7 @@ from logmine.run_report import RunReport
 from logmine.schedulers.marathon import releases
 from logmine.schedulers.marathon.join.attempts import Attempts
 from logmine.schedulers.marathon.join.closing import Closing
-from logmine.schedulers.marathon.join.launch_queue import LaunchQueue, doubt_listeners, note_refusal
+from logmine.schedulers.marathon.join.launch_queue import LaunchQueue, doubt_listeners, note_rejection
 from logmine.schedulers.marathon.join.state import OpenOffer, Process, note_want, source_of
 from logmine.schedulers.marathon.syntax.facts import Fact
 from logmine.schedulers.marathon.syntax.messages import (
@@ -83,7 +83,8 @@ class MarathonLog:
         """Return the live state after `line` lines of the input. It is no copy, so serialise it at once."""
         self._framer.forget_before(line)
         for process in self._processes.values():
-            process.refused = dict.fromkeys(sorted(process.refused))
+            # Sorted, because states are compared as bytes.
+            process.rejected_apps = dict.fromkeys(sorted(process.rejected_apps))
         for unfinished in self._state.framer.open.values():
             text = "\n".join(unfinished.parts)
             needed = without_unread_text(text)
@@ -184,8 +185,8 @@ class MarathonLog:
                 if offer_id or fact.kind in REJECTION_KINDS:
                     offers += 1
                     process.last_offer_at = record.time or process.last_offer_at
-                    if not process.seen_from_start and fact.app and fact.app not in process.refused:
-                        note_refusal(process, fact)
+                    if not process.seen_from_start and fact.app and fact.kind in REJECTION_KINDS:
+                        note_rejection(process, fact.app)
                 handlers[fact.kind](process, record, fact, offer_id)
         self._report.totals.log_records += len(records) - foreign
         self._report.totals.offer_records += offers

@@ -33,15 +33,20 @@ def thinned(lines: bytes) -> Thinned:
         return Thinned(lines, 0)
     date = header[0][: len("[2016-05-02 ")]
     own_header = _writer(lines, header) + date
-    last = lines.rfind(own_header)
+    last_own_record = lines.rfind(own_header)
     lasting = _COLOURED_LASTING if _END_OF_COLOUR in header[0] else _PLAIN_LASTING
-    about_offers = _starts(_ABOUT_AN_OFFER, lines, last - _TAIL) or _starts(_ABOUT_AN_OFFER, lines)
-    kept = [header.start(), *_starts(lasting, lines), *about_offers[-1:], last]
+    about_offers = _starts(_ABOUT_AN_OFFER, lines, last_own_record - _TAIL) or _starts(_ABOUT_AN_OFFER, lines)
+    offsets = [header.start(), *_starts(lasting, lines), *about_offers[-1:], last_own_record]
     records = count(lines, date)
     if count(lines, own_header) < records:
-        kept += _starts(re.compile(b"%b(?<!%b)" % (re.escape(date), re.escape(own_header))), lines)
-    line_starts = sorted({lines.rfind(b"\n", 0, at) + 1 for at in kept})
+        offsets += _of_other_writers(lines, date, own_header)
+    line_starts = sorted({lines.rfind(b"\n", 0, at) + 1 for at in offsets})
     return Thinned(b"".join([lines[start : lines.index(b"\n", start) + 1] for start in line_starts]), records)
+
+
+def _of_other_writers(lines: bytes, date: bytes, own_header: bytes) -> list[int]:
+    """Return the offset of each header with this date that is not the end of `own_header`."""
+    return _starts(re.compile(b"%b(?<!%b)" % (re.escape(date), re.escape(own_header))), lines)
 
 
 def _starts(pattern: re.Pattern[bytes], lines: bytes, start: int = 0) -> list[int]:

@@ -100,7 +100,7 @@ class Process(Struct, gc=False):
 
     waits: dict[str, QueueEntry] = field(default_factory=dict)
     # The apps that only their rejections show to wait, since the log begins too late. It is used as a set.
-    refused: dict[str, None] = field(default_factory=dict)
+    rejected_apps: dict[str, None] = field(default_factory=dict)
     # The log goes back to when the queue was empty.
     seen_from_start: bool = False
     # Derived from `waits`: who can be behind an unnamed rejection, and how many of them are known to get offers.
