@@ -7,6 +7,9 @@ true state, and a piece that started wrong is run again. So a bad prediction cos
 from collections import deque
 from collections.abc import Generator
 from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 from uuid import uuid4
 
@@ -16,7 +19,7 @@ from logmine.batch.archive import Archive
 from logmine.batch.executors import Workers
 from logmine.batch.pieces import Piece
 from logmine.batch.survey import Survey, predict, survey
-from logmine.batch.worker import Job, Outcome, Purpose, run_job, unparsed_beside
+from logmine.batch.worker import Job, Outcome, Purpose, abandoned_beside, run_job, unparsed_beside
 from logmine.decoding.decoder import DecoderState
 from logmine.errors import OutputError
 from logmine.model.filters import Filter
@@ -44,6 +47,12 @@ class _Started(NamedTuple):
     outcome: Future[Outcome] | Outcome
     spooled: AnyPath | None
     receipt: str = ""
+
+
+def _remove_files(spooled: AnyPath, _: Future[Outcome]) -> None:
+    spooled.unlink(missing_ok=True)
+    if isinstance(spooled, Path):
+        abandoned_beside(spooled).unlink(missing_ok=True)
 
 
 class Runner:
@@ -101,9 +110,7 @@ class Runner:
                     self._spare_files.append(done.events)
                     done.unparsed.unlink(missing_ok=True)
         finally:
-            for future in (*self._surveys.values(), *(each.outcome for each in running)):
-                if isinstance(future, Future):
-                    future.cancel()
+            self._cancel(running)
 
     def _at_once(self, number: int) -> int:
         """Return how many pieces may be in work, from this one on."""
@@ -123,11 +130,19 @@ class Runner:
         serial_pieces = 2 ** (self._mispredictions_in_a_row - 1) - 1
         self._predicts_from = running[0].number + serial_pieces
         self._lead_in = min(self._lead_in * 4, _LONGEST_LEAD_IN)
-        self._surveys.clear()
+        self._cancel(running)
+
+    def _cancel(self, running: deque[_Started]) -> None:
+        """Cancel all work. A piece that a worker has begun is told to stop, so that it frees its core."""
+        while self._surveys:
+            self._surveys.popitem()[1].cancel()
         while running:
             _, _, outcome, spooled, _ = running.pop()
             if isinstance(outcome, Future) and spooled and not outcome.cancel():
-                outcome.add_done_callback(lambda _, path=spooled: path.unlink(missing_ok=True))  # type: ignore[misc]
+                if isinstance(spooled, Path):
+                    with suppress(OSError):
+                        abandoned_beside(spooled).touch()
+                outcome.add_done_callback(partial(_remove_files, spooled))
 
     def _start(self, number: int, state: bytes) -> _Started:
         """Start a piece from this state, or take the archive's earlier reading of it."""

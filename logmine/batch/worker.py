@@ -1,8 +1,10 @@
 """What a worker does with one piece, in a local process or on a Dask cluster."""
 
 from collections import Counter
+from concurrent.futures import CancelledError
 from contextlib import ExitStack
 from functools import cache
+from pathlib import Path
 from typing import Literal
 
 import msgspec
@@ -85,6 +87,11 @@ def unparsed_beside(events: AnyPath) -> AnyPath:
     return events.with_suffix(".unparsed")
 
 
+def abandoned_beside(events: Path) -> Path:
+    """Return the file by which the parent tells a worker that it no longer wants these events."""
+    return events.with_suffix(".abandoned")
+
+
 class _Inventory:
     """Notes what an archive needs to know of a piece's events."""
 
@@ -150,7 +157,11 @@ def run_job(job: Job, output: AnyPath, purpose: Purpose) -> Outcome:
                 inventory.add(kept)
 
         settled = 0
+        # In a store, each look would cost a request.
+        abandoned = abandoned_beside(output) if isinstance(output, Path) else None
         for batch in read_piece(decoder, job.piece):
+            if abandoned and abandoned.exists():
+                raise CancelledError
             # The last batch of a file has what its last line gives, if that has no newline.
             settled = len(inventory.ids)
             write(batch)

@@ -28,7 +28,7 @@ class Offers(Struct, frozen=True):
 
 
 class Ending(Enum):
-    """How the input shows that an app which was not placed waits no more."""
+    """How the input shows that an app waits no more, unless all its instances are known to be placed."""
 
     LEFT = auto()
     # The scheduler went on working for a long time, and did not refuse it again.
@@ -37,6 +37,8 @@ class Ending(Enum):
     LEADER_GONE = auto()
     # It is a group of rejections that name no app, and none of their possible apps waits.
     CANDIDATES_ENDED = auto()
+    # An instance was launched, and nothing shows whether that was the last.
+    LAUNCH_ALONE = auto()
 
 
 class Evidence(Struct, kw_only=True):

@@ -40,6 +40,8 @@ def _lowered(text: str) -> str:
 
 
 def _statement(finding: Finding, evidence: Evidence, terms: Terms) -> str:
+    if evidence.ending is Ending.LAUNCH_ALONE:
+        return "It may still wait: an instance was placed, and the input does not show whether that was the last"
     opening = finding.cause.opening.format(host=terms.host, instances=f"{terms.instance}s", constraint=terms.constraint)
     word = _OF_FACT.get(finding.cause) if finding.basis is Basis.FACT else _OF_BASIS[finding.basis]
     detail = word(finding, evidence, terms) if word else ""

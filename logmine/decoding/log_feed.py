@@ -6,12 +6,13 @@ other is kept on disk until its end.
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
+from io import StringIO
 from itertools import chain, pairwise
 
 from logmine.decoding.json_after_log import JsonAfterLog
 from logmine.decoding.unwrapping import Unwrapper, has_json, has_json_key, has_json_line
 from logmine.errors import InputError, cause_of
-from logmine.logs.blocks import count_lines
+from logmine.logs.blocks import FIRST_LINE, count_lines
 from logmine.logs.layouts import to_plain_layout
 from logmine.logs.shippers.csv_rows import CsvRows
 from logmine.logs.shippers.entries import Entry
@@ -227,10 +228,25 @@ class LogFeed:
 
     def _read(self, text: str, before: int, is_log: bool, has_key: bool = True) -> list[Event]:
         text = to_plain_layout(text, self._has_seen_json)
-        events = self._log.feed(text, self._name, before)
+        others = self._read_other_logs(text, Source(self._name, before))
+        if others and FIRST_LINE.search(text):
+            events = self._read_among(others, text, before)
+        else:
+            events = self._log.feed(text, self._name, before) + others
         if is_log:
             events += self._json_after_log.look(text, self._name, before, has_key)
-        return events + self._read_other_logs(text, Source(self._name, before))
+        return events
+
+    def _read_among(self, others: list[Event], text: str, before: int) -> list[Event]:
+        """Read a text, and put the events of its other logs where their lines are. Reads can end anywhere."""
+        lines, done, events = list(StringIO(text, newline="\n")), 0, []
+        for other in others:
+            above = (other.source.line or before) - before - 1
+            if above > done:
+                events += self._log.feed("".join(lines[done:above]), self._name, before + done)
+                done = above
+            events.append(other)
+        return events + self._log.feed("".join(lines[done:]), self._name, before + done)
 
 
 def _entries_among(lines: Sequence[Entry | str]) -> list[Entry]:

@@ -7,6 +7,7 @@ import re
 import shutil
 import signal
 import subprocess
+from concurrent.futures import CancelledError
 from itertools import count, pairwise
 
 import duckdb
@@ -18,6 +19,7 @@ from logmine.batch.executors import InProcess, Workers
 from logmine.batch.pieces import Piece, tapering
 from logmine.batch.runner import Runner
 from logmine.batch.survey import predict
+from logmine.batch.worker import Job, abandoned_beside, run_job
 from logmine.inputs.paths import File
 from logmine.model.events import EVENT_TYPES, to_json_lines
 from logmine.model.filters import Filter
@@ -27,6 +29,11 @@ from tests.brokers import read_topic
 from tests.helpers import ROOT, Reading, ids, json_lines, record, run, wait_until
 from tests.simulator import ERAS, simulate
 from tests.simulator.envelopes import render
+
+KUBE_LINE = (
+    b'I1229 23:25:12.243701 1 schedule_one.go:1] "Unable to schedule pod; no fit" pod="a/b" '
+    b'err="0/4 nodes are available: 4 Insufficient cpu."\n'
+)
 
 
 def in_pieces(directory, data, cuts, lead_in, mode="log"):
@@ -107,11 +114,27 @@ def test_the_apps_that_wait_when_a_log_begins_are_predicted(small_blocks, tmp_pa
 
 
 def test_the_log_of_kube_scheduler_is_predicted(tmp_path):
-    message = "0/4 nodes are available: 4 Insufficient cpu."
-    line = f'I1229 23:25:12.243701 1 schedule_one.go:1] "Unable to schedule pod; no fit" pod="a/b" err="{message}"\n'
-    data = line.encode() * 100
+    data = KUBE_LINE * 100
     output, mispredictions = in_pieces(tmp_path, data, even_cuts(data, 4), 1 << 10)
     assert (output.count(b"\n"), mispredictions) == (100, 0)
+
+
+def test_the_events_of_two_schedulers_in_one_log_do_not_depend_on_the_cuts(tmp_path):
+    entries = simulate("1.1.7").entries
+    data = KUBE_LINE.join(render(entries[start : start + 7]) for start in range(0, len(entries), 7))
+    whole, _ = in_pieces(tmp_path, data, [], 1 << 15)
+    assert whole.count(b'"scheduler":"kubernetes"') == (len(entries) - 1) // 7
+    assert in_pieces(tmp_path, data, even_cuts(data, 5), 1 << 15)[0] == whole
+
+
+def test_a_worker_stops_at_a_piece_that_is_abandoned(tmp_path):
+    (tmp_path / "log").write_bytes(data := render(simulate("1.1.7").entries))
+    piece = Piece(File("test", str(tmp_path / "log")), 0, len(data), False)
+    job, output = Job(piece, b"{}", True, "UTC", Filter(EVENT_TYPES)), tmp_path / "piece.events"
+    abandoned_beside(output).touch()
+    with pytest.raises(CancelledError):
+        run_job(job, output, "lines")
+    assert output.read_bytes() == b""
 
 
 def test_an_input_that_defies_prediction_is_seldom_predicted(tmp_path, monkeypatch):

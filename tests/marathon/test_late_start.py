@@ -1,9 +1,11 @@
 """A log that begins while apps already wait."""
 
+import json
+
 import pytest
 
 from logmine.model.events import Dequeued
-from tests.helpers import Reading
+from tests.helpers import Reading, run
 from tests.simulator import ERAS, Agent, App, Marathon, render
 
 
@@ -47,6 +49,35 @@ def test_the_stop_of_an_app_that_has_been_placed_ends_no_wait(release):
     assert ("/web", "stopped") not in ends(render(marathon.entries))
 
 
+def with_room_for_one(release, instances):
+    """Return a Marathon that has just placed one instance of an app, and whose log lacks the start of that wait."""
+    marathon, app = Marathon(release, [Agent("node1", cpus=2)], 1), App("/web", cpus=4, instances=instances)
+    marathon.start()
+    marathon.deploy(app)
+    marathon.run()
+    marathon.entries.clear()
+    marathon.run(2, pause=60)
+    marathon.agents.append(Agent("node2", cpus=4))
+    marathon.run(pause=0)
+    return marathon
+
+
+# At the level INFO, 0.9.1 logs no shortage at all.
+@pytest.mark.parametrize("release", [each for each in ERAS if each != "0.9.1"])
+def test_one_launch_of_three_is_no_all_clear(release):
+    assert run("why", "--fail-after", "1h", stdin=render(with_room_for_one(release, 3).entries)).returncode == 4
+
+
+@pytest.mark.parametrize("release", ["0.8.2", "1.1.7", "1.9.109"])
+def test_the_last_launch_and_later_offers_are_an_all_clear_and_end_the_wait_in_a_report(release):
+    marathon = with_room_for_one(release, 1)
+    marathon.run(3, pause=60)
+    log = render(marathon.entries)
+    assert run("why", "--fail-after", "1h", stdin=log).returncode == 0
+    [wait] = json.loads(run("report", "--json", stdin=log).stdout)["waits"]
+    assert (wait["outcome"], round(wait["seconds"])) == ("placed", 60)
+
+
 def scale_check(marathon):
     marathon.log("INFO", "Already running 1 instances of /web. Not scaling.", "mesosphere.marathon.SchedulerActions")
 
@@ -59,10 +90,11 @@ def test_a_scale_check_ends_such_a_wait_only_where_no_other_message_would(releas
     assert ends(render(marathon.entries)) == [("/web", cause)]
 
 
-def test_a_rejection_after_the_end_shows_another_wait():
+@pytest.mark.parametrize(("pause", "causes"), [(0, ["stopped"]), (5, ["stopped", "leadership_lost"])])
+def test_a_rejection_after_the_end_shows_another_wait_unless_it_comes_at_once(pause, causes):
     marathon, app = after_the_start("1.9.109")
     marathon.stop(app)
     marathon.waiting.append(app)
-    marathon.run()
+    marathon.run(pause=pause)
     marathon.lose_leadership()
-    assert ends(render(marathon.entries)) == [("/web", "stopped"), ("/web", "leadership_lost")]
+    assert [cause for _, cause in ends(render(marathon.entries))] == causes

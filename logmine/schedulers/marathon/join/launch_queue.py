@@ -126,6 +126,8 @@ class LaunchQueue:
         # `since` stays: from 1.4 to 1.7 the last launch is logged after the wait's end.
         wait.state, wait.ended = "idle", record.second
         wait.count = wait.delay = None
+        if fact.app and record.second and not process.seen_from_start:
+            process.just_dequeued += (fact.app,)
         process.rejected_apps.pop(fact.app or "", None)
         self._emit(_event(Dequeued, process, record, fact, fact.app, cause=cause))
 
@@ -190,7 +192,8 @@ class LaunchQueue:
 
 def note_rejection(process: Process, app: str) -> None:
     """Note a rejected app that is not known to wait, so that the end of its wait is written."""
-    if app not in process.waits and len(process.rejected_apps) < MAX_APPS:
+    is_known = app in process.waits or app in process.just_dequeued
+    if not is_known and len(process.rejected_apps) < MAX_APPS:
         process.rejected_apps[app] = None
 
 

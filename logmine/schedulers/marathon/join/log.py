@@ -269,6 +269,7 @@ class MarathonLog:
         if second is None:
             return
         process.second = second
+        process.just_dequeued = ()
         self._attempts.expire(process, second)
         minute = second // 60
         last = process.heartbeat_minute

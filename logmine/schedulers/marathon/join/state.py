@@ -101,6 +101,8 @@ class Process(Struct, gc=False):
     waits: dict[str, QueueEntry] = field(default_factory=dict)
     # The apps that only their rejections show to wait, since the log begins too late. It is used as a set.
     rejected_apps: dict[str, None] = field(default_factory=dict)
+    # The apps whose wait has ended in this second. An offer that was already being matched can still be rejected.
+    just_dequeued: tuple[str, ...] = ()
     # The log goes back to when the queue was empty.
     seen_from_start: bool = False
     # Derived from `waits`: who can be behind an unnamed rejection, and how many of them are known to get offers.

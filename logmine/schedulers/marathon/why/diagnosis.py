@@ -21,7 +21,7 @@ from logmine.placement.matcher import Matcher
 from logmine.schedulers.marathon.why.agents import STALE_SECONDS, KnownAgents
 from logmine.schedulers.marathon.why.host_rows import HostRows
 from logmine.schedulers.marathon.why.obstacles import TERMS, Obstacles, backoff_evidence
-from logmine.schedulers.marathon.why.queue_history import QueueHistory
+from logmine.schedulers.marathon.why.queue_history import STRAGGLER_SECONDS, QueueHistory
 from logmine.schedulers.marathon.why.refusals import Refusals, funnel
 from logmine.schedulers.shared.fixes import lack_of_room
 
@@ -60,6 +60,8 @@ class DiagnosisBuilder:
             self._ending = Ending.NOT_REFUSED_SINCE
             if self._waits and self._waits[-1].outcome == WAITING:
                 self._waits[-1] = replace(self._waits[-1], end=refusals.last, outcome=UNKNOWN)
+        if history.may_lack_instances and passed_by <= STRAGGLER_SECONDS:
+            self._ending = Ending.LAUNCH_ALONE
         is_stuck = self.state in ("waiting", "backoff")
         if is_stuck and not (history.current_wait() or history.keeps_crashing(as_of.now)):
             self._waits += split_at_gaps([Wait(history.backing_off_since)], as_of)
@@ -126,6 +128,8 @@ class DiagnosisBuilder:
             entry.timeline = counts.timeline.buckets()
         if entry.is_stuck:
             self._note_stale(fixes)
+        if self._ending is Ending.LAUNCH_ALONE:
+            entry.inferred.append("state")
         return entry
 
     def _note_stale(self, fixes: list[Fix]) -> None:

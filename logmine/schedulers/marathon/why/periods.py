@@ -15,7 +15,7 @@ from logmine.model.events import Definition, Event, Notice
 from logmine.model.time import NEVER, SECOND, Instant, instant, instant_at
 from logmine.schedulers.marathon.why.agents import STALE_SECONDS, KnownAgents
 from logmine.schedulers.marathon.why.obstacles import TERMS, Obstacles, backoff_evidence
-from logmine.schedulers.marathon.why.queue_history import QueueHistory
+from logmine.schedulers.marathon.why.queue_history import STRAGGLER_SECONDS, QueueHistory
 from logmine.schedulers.marathon.why.refusals import Refusals
 from logmine.schedulers.marathon.why.runs import Run
 from logmine.schedulers.marathon.why.time_order import Replay, TimeOrder
@@ -44,7 +44,7 @@ class PeriodFinder:
         if history.queued:
             waits = self._confirmed(history.all_waits(self._as_of), own)
         else:
-            waits = merge_overlapping([*self._from_rejections(own), *history.crash_loops(self._as_of.now)])
+            waits = merge_overlapping([*self._from_rejections(own, history), *history.crash_loops(self._as_of.now)])
         waits = split_at_gaps(waits, self._as_of)
         replay = Replay(self._order, app, self._listings)
         upcoming = sorted([*own, *shared], key=attrgetter("start"))
@@ -66,7 +66,7 @@ class PeriodFinder:
         times = sorted(run.start for run in own if not run.event.app_id)
         return [replace(each, resumed=(*each.resumed, *times)) for each in waits] if times else waits
 
-    def _from_rejections(self, runs: list[Run]) -> Iterator[Wait]:
+    def _from_rejections(self, runs: list[Run], history: QueueHistory) -> Iterator[Wait]:
         """Yield a wait from each first rejection to the last that follows it closely."""
         waits: list[Wait] = []
         for run in sorted(runs, key=attrgetter("start")):
@@ -74,9 +74,10 @@ class PeriodFinder:
                 waits.append(Wait(run.start, False, run.last, UNKNOWN))
             waits[-1].confirm(run.start)
             waits[-1].end = max(waits[-1].end, run.last)
-        ended = self._order.history("", ()).waits.ended
+        ended = [each for each in history.all_waits(self._as_of) if each.end]
         for wait in waits:
-            told = next((each for each in ended if 0 <= each.end - wait.end <= STALE_SECONDS * SECOND), None)
+            earliest, latest = wait.end.later(-STRAGGLER_SECONDS), wait.end.later(STALE_SECONDS)
+            told = next((each for each in ended if earliest <= each.end <= latest), None)
             if told:
                 wait.end, wait.outcome = told.end, told.outcome
             elif (

@@ -12,7 +12,7 @@ from logmine.model.time import NEVER, Instant, instant, span_between
 # A wait that a new leader takes up within this many seconds is the same wait.
 _FAILOVER_SECONDS = 600
 # An offer that was already being matched can be refused just after the last launch.
-_STRAGGLER_SECONDS = 1.0
+STRAGGLER_SECONDS = 1.0
 # Marathon's default for the longest back-off, and the time that an app gets to show that it waits after one.
 _LONGEST_BACKOFF_SECONDS = 3_600
 _AFTER_BACKOFF_SECONDS = 60
@@ -68,10 +68,18 @@ class QueueHistory:
         self._launches: tuple[list[str | None], list[str | None]] = [], []
         self.backing_off_since = NEVER
         self.seen_at = NEVER
+        self._was_dequeued = False
 
     @property
     def state(self) -> State:
         return "placed" if self._state == "waiting" and self._is_served() else self._state
+
+    @property
+    def may_lack_instances(self) -> bool:
+        """Return whether it counts as placed by a launch alone, with no word on how many it had to launch."""
+        if self.state != "placed":
+            return False
+        return self._to_launch is None if self._open else not (self.queued or self._was_dequeued)
 
     @property
     def last_change(self) -> Instant:
@@ -237,7 +245,7 @@ class QueueHistory:
         if event.in_snapshot and self.queued and self.queued.count == 0:
             return
         done = self._state == "placed" or (self._to_launch == 0 and self._is_served())
-        if done and self._changed_at and time and (span_between(self._changed_at, time) or 0) < _STRAGGLER_SECONDS:
+        if done and self._changed_at and time and (span_between(self._changed_at, time) or 0) < STRAGGLER_SECONDS:
             return
         self._refused_at = max(self._refused_at, time)
         if self._open and time and time < self._open.start and not self._open.start_known:
@@ -302,6 +310,7 @@ class QueueHistory:
             self._change("waiting" if self._open else "placed", event.at)
 
     def _on_dequeued(self, event: Dequeued) -> None:
+        self._was_dequeued = True
         if self._is_stale(event.at) and (self._open is None or event.at < self._open.start):
             return
         if event.cause in _LEADER_GONE:

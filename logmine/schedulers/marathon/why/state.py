@@ -210,6 +210,9 @@ class MarathonState(SchedulerState):
         is_explained = any(each.state in ("waiting", "backoff") for each in self.histories.values())
         if self._wanted_at > explained and not (is_explained or any(app.is_stuck for app in apps)):
             yield "Marathon asks for offers, and the log does not show for which app; add its /v2/queue"
+        launched = [app.app_id for app in apps if app.app_id and "state" in app.inferred]
+        if names := [name for name in launched if self.histories[name].last_change > self._queue_shown_at]:
+            yield f"the input does not show whether every instance of {listed(names)} was placed; add /v2/queue"
 
     def running_advice(self) -> str:
         return "give Marathon's URL or its /v2/apps?embed=apps.tasks, and look for other frameworks' tasks"
