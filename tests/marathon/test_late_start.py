@@ -5,7 +5,9 @@ import json
 import pytest
 
 from logmine.model.events import Dequeued
-from tests.helpers import Reading, run
+from logmine.run_report import RunReport
+from logmine.schedulers.marathon.join.log import MarathonLog
+from tests.helpers import Reading, record, run
 from tests.simulator import ERAS, Agent, App, Marathon, render
 
 
@@ -98,3 +100,14 @@ def test_a_rejection_after_the_end_shows_another_wait_unless_it_comes_at_once(pa
     marathon.run(pause=pause)
     marathon.lose_leadership()
     assert [cause for _, cause in ends(render(marathon.entries))] == causes
+
+
+def test_the_state_does_not_depend_on_which_app_was_rejected_first():
+    def state(*apps):
+        log = MarathonLog("UTC", RunReport())
+        said = (f"Did not match offer m-O1 for run spec {app}. Reasons: List(InsufficientCpus)" for app in apps)
+        log.feed("".join(record(each, "mesosphere.marathon.TaskLauncherActor") for each in said), "test", 0)
+        [process] = log.state(2).processes.values()
+        return list(process.rejected_apps)
+
+    assert state("/b", "/a") == state("/a", "/b") == ["/a", "/b"]
