@@ -80,6 +80,16 @@ def test_the_last_launch_and_later_offers_are_an_all_clear_and_end_the_wait_in_a
     assert (wait["outcome"], round(wait["seconds"])) == ("placed", 60)
 
 
+@pytest.mark.parametrize(("count", "state", "waiting"), [(1, "placed", 0), (3, "waiting", 2)])
+def test_a_launch_that_counts_the_instances_settles_whether_it_is_the_last(count, state, waiting):
+    marathon, _ = after_the_start("1.1.7")
+    task, status = "web.5bc8fbbc-bde5-c099-4164-d8399f767c45", f"{count} tasksToLaunch, 0 in flight, 0 confirmed."
+    marathon.log("INFO", f"Request Launch for task '{task}', version 'v'. {status}", "mesosphere.marathon.Launcher")
+    answer = json.loads(run("why", "--json", stdin=render(marathon.entries)).stdout)
+    assert [(app["state"], app["instances_waiting"]) for app in answer["apps"]] == [(state, waiting)]
+    assert not [doubt for doubt in answer["cannot_tell"] if "every instance" in doubt]
+
+
 def scale_check(marathon):
     marathon.log("INFO", "Already running 1 instances of /web. Not scaling.", "mesosphere.marathon.SchedulerActions")
 

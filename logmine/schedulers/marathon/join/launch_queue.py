@@ -156,6 +156,10 @@ class LaunchQueue:
             return
         requested = process.instances.get(fact.task)
         _remember_instance(process, fact.task, requested=fact.kind == "launch")
+        if fact.count and fact.app in process.rejected_apps:
+            # The log lacks the start of this wait, and only now says how many instances it is for.
+            wait.state, wait.count = "waiting", fact.count
+            self._emit(_event(Queued, process, record, fact, fact.app, count=fact.count, start_known=False))
         if fact.kind == "launch" or not requested:
             self._place(process, record, fact, wait)
 
