@@ -15,6 +15,7 @@ from logmine.schedulers.marathon.syntax.facts import Fact
 MAX_APPS = 10_000
 _LATEST_LAUNCH_SECONDS = 660
 _REMEMBERED_INSTANCES = 2_000
+_REMEMBERED_ENDS = 100
 _FIRST_STATES = ("TASK_STAGING", "TASK_STARTING", "TASK_RUNNING")
 
 
@@ -127,7 +128,7 @@ class LaunchQueue:
         wait.state, wait.ended = "idle", record.second
         wait.count = wait.delay = None
         if fact.app and record.second and not process.seen_from_start:
-            process.just_dequeued += (fact.app,)
+            process.just_dequeued = (*process.just_dequeued, fact.app)[-_REMEMBERED_ENDS:]
         process.rejected_apps.pop(fact.app or "", None)
         self._emit(_event(Dequeued, process, record, fact, fact.app, cause=cause))
 
