@@ -87,5 +87,7 @@ def test_a_user_who_may_not_list_pods_is_blind(plane, alertmanager, start):
     config["contexts"][2]["context"]["namespace"] = "kube-public"
     (own := plane.directory / "stranger").write_text(json.dumps(config))
     _, url = listening(start, "why", *flags, env={"KUBECONFIG": str(own)})
-    [alert] = wait_until(lambda: alertmanager.heard("firing"))
-    assert "may not list pods" in alert["annotations"]["description"] and "may not" in httpx.get(f"{url}/healthz").text
+    assert len(wait_until(lambda: alertmanager.heard("firing"))) == 1
+    # On a busy machine it fires before the server's first answer, which then gives it its cause.
+    wait_until(lambda: "may not list pods" in alertmanager.firing()[0]["annotations"]["description"])
+    assert "may not" in httpx.get(f"{url}/healthz").text

@@ -7,6 +7,7 @@ import pytest
 from logmine.model.events import Dequeued
 from logmine.run_report import RunReport
 from logmine.schedulers.marathon.join.log import MarathonLog
+from logmine.schedulers.marathon.why.agents import STALE_SECONDS
 from tests.helpers import Reading, record, run
 from tests.simulator import ERAS, Agent, App, Marathon, render
 
@@ -88,6 +89,18 @@ def test_a_launch_that_counts_the_instances_settles_whether_it_is_the_last(count
     answer = json.loads(run("why", "--json", stdin=render(marathon.entries)).stdout)
     assert [(app["state"], app["instances_waiting"]) for app in answer["apps"]] == [(state, waiting)]
     assert not [doubt for doubt in answer["cannot_tell"] if "every instance" in doubt]
+
+
+@pytest.mark.parametrize(("minutes", "status"), [(7, 4), (STALE_SECONDS // 60 + 2, 0)])
+def test_offers_that_pass_unnamed_rejections_by_are_no_part_of_their_wait(minutes, status):
+    marathon, app = Marathon("1.6.590", [Agent("node1", cpus=2)], 1), App("/web", cpus=4)
+    marathon.start()
+    marathon.deploy(app)
+    marathon.entries.clear()
+    marathon.run(5, pause=60)
+    marathon.stop(app)
+    marathon.run(minutes, pause=60)
+    assert run("why", "--fail-after", "10m", stdin=render(marathon.entries)).returncode == status
 
 
 def scale_check(marathon):

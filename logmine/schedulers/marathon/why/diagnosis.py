@@ -49,17 +49,19 @@ class DiagnosisBuilder:
             observed = as_of.coverage.observed_seconds(history.backoff.at, as_of.now)
             self.state = "gone" if history.state_at(history.backoff.at.later(observed)) == "gone" else "backoff"
         self._waits = split_at_gaps(history.all_waits(as_of), as_of)
-        # Where no event of the queue follows a wait, only rejections show it. Offers that pass it by then end it.
+        # Where no event of the queue follows a wait, only rejections show it. Offers that pass it by
+        # first put it in doubt, and then end it.
         is_followed = history.queued is not None and not (self._waits and self._waits[-1].outcome == UNKNOWN)
         offers_until = agents.last_offer_at if has_heartbeats else as_of.observed_until
         last_sign = max(refusals.last, shared_until, history.last_change)
         passed_by = as_of.coverage.observed_seconds(last_sign, offers_until)
         self._ending = None
-        if self.state == "waiting" and not is_followed and passed_by > STALE_SECONDS:
-            self.state = "gone"
-            self._ending = Ending.NOT_REFUSED_SINCE
+        if self.state == "waiting" and not is_followed and passed_by > LONGEST_WITHOUT_OFFERS:
             if self._waits and self._waits[-1].outcome == WAITING:
                 self._waits[-1] = replace(self._waits[-1], end=refusals.last, outcome=UNKNOWN)
+            if passed_by > STALE_SECONDS:
+                self.state = "gone"
+                self._ending = Ending.NOT_REFUSED_SINCE
         if history.may_lack_instances and passed_by <= STRAGGLER_SECONDS:
             self._ending = Ending.LAUNCH_ALONE
         is_stuck = self.state in ("waiting", "backoff")
