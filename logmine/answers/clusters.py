@@ -14,7 +14,7 @@ from logmine.cluster.coverage import LONGEST_SILENCE_OF_A_SERVER, AsOf
 from logmine.cluster.snapshots import Batch, NodeSet, SnapshotAssembler
 from logmine.cluster.state import Retention
 from logmine.model.diagnosis import SignOfLife
-from logmine.model.events import EMPTY_QUEUE, INCOMPLETE, LISTING, UNREADABLE, Event, Heartbeat, Notice
+from logmine.model.events import EMPTY_QUEUE, INCOMPLETE, LEADER_GONE, LISTING, UNREADABLE, Event, Heartbeat, Notice
 from logmine.model.filters import Filter
 from logmine.model.time import NEVER, SECOND, Instant, ends_of, instant_at
 from logmine.model.words import counted, listed
@@ -29,6 +29,8 @@ SILENT_HOST_SECONDS = 86_400
 _MINUTE = 60 * SECOND
 
 AnyCluster = Cluster[SchedulerState]
+# The notices that say something of a cluster, and not only of the input.
+_OF_A_CLUSTER = (LISTING, EMPTY_QUEUE, LEADER_GONE)
 _Key = tuple[str | None, str]
 
 
@@ -102,7 +104,7 @@ class Clusters:
         if Notice in set(map(type, events)):
             notices = (event for event in events if type(event) is Notice)
             self.notices.update((each.what, None if each.what == UNREADABLE else each.message) for each in notices)
-            events = [each for each in events if type(each) is not Notice or each.what in (LISTING, EMPTY_QUEUE)]
+            events = [each for each in events if type(each) is not Notice or each.what in _OF_A_CLUSTER]
         is_one = len({event.cluster for event in events}) == len({event.scheduler for event in events}) == 1
         keys = dict.fromkeys([(event.cluster, event.scheduler) for event in (events[:1] if is_one else events)])
         for key in keys:

@@ -292,6 +292,8 @@ class ComponentMessage(Event, frozen=True, kw_only=True, tag="message"):
 UNREADABLE = "unreadable"
 # Nothing waited, as of a reply that lists all that does, or of an election.
 EMPTY_QUEUE = "empty_queue"
+# The process that led has lost its leadership or was restarted, so its log no longer shows what waits.
+LEADER_GONE = "leader_gone"
 # The input is in a form that leaves out too much, or is itself unfinished. `message` says how.
 UNSUITABLE = "unsuitable"
 INCOMPLETE = "incomplete"

@@ -10,7 +10,7 @@ from logmine.inputs.items import MAX_DEPTH
 from logmine.logs.framer import Framer
 from logmine.logs.records import Record
 from logmine.logs.state import FramerState
-from logmine.model.events import EMPTY_QUEUE, Event, Heartbeat, event_id, notice
+from logmine.model.events import EMPTY_QUEUE, LEADER_GONE, Event, Heartbeat, event_id, notice
 from logmine.run_report import RunReport
 from logmine.schedulers.marathon import releases
 from logmine.schedulers.marathon.join.attempts import Attempts
@@ -298,6 +298,8 @@ class MarathonLog:
             if earlier.program == process.program:
                 self._attempts.close_all(earlier)
                 self._launch_queue.empty_queue(earlier, record, fact, "restart")
+                if earlier.last_offer_at:
+                    self._emit_notice(LEADER_GONE, record)
                 if earlier is not process:
                     del self._processes[key]
         process.releases = fact.releases
@@ -309,6 +311,10 @@ class MarathonLog:
         if fact.kind == "defeated":
             self._attempts.close_all(process)
             self._launch_queue.empty_queue(process, record, fact, "leadership_lost")
+            self._emit_notice(LEADER_GONE, record)
         else:
-            self._events.append(notice(EMPTY_QUEUE, source_of(record), record.stamp, time=record.time))
+            self._emit_notice(EMPTY_QUEUE, record)
         process.seen_from_start = True
+
+    def _emit_notice(self, what: str, record: Record) -> None:
+        self._events.append(notice(what, source_of(record), record.stamp, time=record.time))

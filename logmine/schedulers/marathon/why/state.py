@@ -14,6 +14,7 @@ from logmine.cluster.state import Detail, Retention
 from logmine.model import reasons as reason
 from logmine.model.diagnosis import AppDiagnosis, Fix
 from logmine.model.events import (
+    LEADER_GONE,
     Backoff,
     Capacity,
     Definition,
@@ -55,6 +56,8 @@ _FROM_OFFERS = "Only agents that were offered to Marathon are known. Add the Mes
 # Marathon asks for offers a few more times after a launch.
 _STRAGGLING_SECONDS = 60
 _BACKOFF_SECONDS = 3_600
+# A leader that has been defeated still logs the end of its launchers.
+_SHUTDOWN_SECONDS = 5
 _KEPT_LISTINGS = 200
 # Two ids that are so much alike may be one, misspelt.
 _ALIKE = 0.85
@@ -104,6 +107,9 @@ class MarathonState(SchedulerState):
         # When the whole queue was last shown, by a reply or an election. FOREVER if that had no time.
         self._queue_shown_at = NEVER
         self._has_whole_reply = False
+        # The latest of each that the logs have.
+        self._election: Notice | None = None
+        self._leader_gone: Notice | None = None
 
     def add(self, events: list[Event]) -> None:
         is_repeat = self._ids.shift
@@ -159,6 +165,8 @@ class MarathonState(SchedulerState):
         logged = (each.last_change for each in self.histories.values() if not (each.queued and each.queued.in_snapshot))
         offer = self.agents.last_offer_at if self._has_heartbeats else NEVER
         shown_at = max(self._queue_shown_at, offer, *logged)
+        if gone_at := self._leaderless_since(shown_at):
+            return f"Marathon's leader was gone at {clock(gone_at.text)}, and the input shows no other; add its log"
         if shown_at and (as_of.is_current or not as_of.coverage.gaps(shown_at, as_of.now)):
             return None
         if shown_at:
@@ -168,6 +176,14 @@ class MarathonState(SchedulerState):
             return "the input is about some apps only; add all of Marathon's /v2/queue"
         standby = "Marathon's lines are here, but none about offers or apps; this may be a standby master's log"
         return standby if self._has_heartbeats else ""
+
+    def _leaderless_since(self, shown_at: Instant) -> Instant:
+        """Return when the leader went, unless another has taken over. `shown_at` is the last sign of a leader."""
+        gone, election = self._leader_gone, self._election
+        if not gone or self._queue_shown_at >= gone.at or shown_at > gone.at.later(_SHUTDOWN_SECONDS):
+            return NEVER
+        # An old leader can learn of its defeat after the next one's election.
+        return NEVER if election and election.source.host != gone.source.host else gone.at
 
     def is_shown_not_to_wait(self, wanted: Filter, as_of: AsOf) -> bool:
         """Return whether the input shows that these apps do not wait.
@@ -260,6 +276,11 @@ class MarathonState(SchedulerState):
         self.agents.launches[host] = max(self.agents.launches.get(host, NEVER), at)
 
     def _add_notice(self, notice: Notice) -> None:
+        if notice.what == LEADER_GONE:
+            self._leader_gone = max(self._leader_gone or notice, notice, key=attrgetter("at"))
+            return
+        if not notice.in_snapshot:
+            self._election = max(self._election or notice, notice, key=attrgetter("at"))
         extent = notice.extent
         if extent and "agents" in extent.kinds:
             self.agents.take_listing(notice, extent)
