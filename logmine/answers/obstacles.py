@@ -4,7 +4,7 @@ from logmine.model import reasons as reason
 from logmine.model.plans import Obstacle
 from logmine.placement.app import App, NodeFailure
 from logmine.placement.matcher import Matcher
-from logmine.placement.quotas import quota_room
+from logmine.placement.quotas import full_quota_reasons
 
 
 def obstacle_of(failure: NodeFailure) -> Obstacle:
@@ -21,8 +21,7 @@ class Obstacles:
         self._by_size: dict[object, list[Obstacle]] = {}
 
     def _apart_from_rules(self, app: App) -> list[Obstacle]:
-        quotas = frozenset(quota.reason for quota in app.quotas if not quota_room(quota, app.charges))
-        key = tuple(app.amounts.items()), app.free_cache_key(), app.rules.exemptions, quotas
+        key = tuple(app.amounts.items()), app.free_cache_key(), app.rules.exemptions, full_quota_reasons(app)
         if key not in self._by_size:
             failures = self._matcher.failures_on(app, dict.fromkeys(range(len(self._matcher.hosts)), 0))
             self._by_size[key] = [

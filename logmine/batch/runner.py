@@ -9,7 +9,6 @@ from collections.abc import Generator
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 from uuid import uuid4
 
@@ -51,8 +50,8 @@ class _Started(NamedTuple):
 
 def _remove_files(spooled: AnyPath, _: Future[Outcome]) -> None:
     spooled.unlink(missing_ok=True)
-    if isinstance(spooled, Path):
-        abandoned_beside(spooled).unlink(missing_ok=True)
+    if abandoned := abandoned_beside(spooled):
+        abandoned.unlink(missing_ok=True)
 
 
 class Runner:
@@ -139,9 +138,9 @@ class Runner:
         while running:
             _, _, outcome, spooled, _ = running.pop()
             if isinstance(outcome, Future) and spooled and not outcome.cancel():
-                if isinstance(spooled, Path):
+                if abandoned := abandoned_beside(spooled):
                     with suppress(OSError):
-                        abandoned_beside(spooled).touch()
+                        abandoned.touch()
                 outcome.add_done_callback(partial(_remove_files, spooled))
 
     def _start(self, number: int, state: bytes) -> _Started:

@@ -87,9 +87,12 @@ def unparsed_beside(events: AnyPath) -> AnyPath:
     return events.with_suffix(".unparsed")
 
 
-def abandoned_beside(events: Path) -> Path:
-    """Return the file by which the parent tells a worker that it no longer wants these events."""
-    return events.with_suffix(".abandoned")
+def abandoned_beside(events: AnyPath) -> Path | None:
+    """Return the file by which the parent tells a worker that it no longer wants these events.
+
+    A store has none, since each look for it would cost a request.
+    """
+    return events.with_suffix(".abandoned") if isinstance(events, Path) else None
 
 
 class _Inventory:
@@ -157,8 +160,7 @@ def run_job(job: Job, output: AnyPath, purpose: Purpose) -> Outcome:
                 inventory.add(kept)
 
         settled = 0
-        # In a store, each look would cost a request.
-        abandoned = abandoned_beside(output) if isinstance(output, Path) else None
+        abandoned = abandoned_beside(output)
         for batch in read_piece(decoder, job.piece):
             if abandoned and abandoned.exists():
                 raise CancelledError

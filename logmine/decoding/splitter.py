@@ -237,7 +237,9 @@ class Splitter(LineRouter):
         elif self._mode == "new" and is_long and not self._errors.deferred:
             self._mode = "log"
         is_rest_of_dump = self._errors.broke_in_dump and text[:1].isspace()
-        for each in SCHEDULERS.values() if self._mode in ("new", "documents") and not is_rest_of_dump else ():
+        if is_rest_of_dump or self._mode not in ("new", "documents"):
+            return []
+        for each in SCHEDULERS.values():
             if blocks := each.text_reader(line.replace("\u00a0".encode(), b" "), self._documents, self.report):
                 self._mode, self._blocks = each.name, blocks
                 return self._feed.release_all()

@@ -13,6 +13,7 @@ from logmine.model.hosts import Host
 from logmine.placement.app import App
 from logmine.placement.matcher import Matcher
 from logmine.placement.placements import Placement
+from logmine.placement.request import EPSILON
 
 MOST_NEW_HOSTS = 20_000
 _MOST_KINDS = 32
@@ -145,7 +146,7 @@ class _Packing:
         while waiting and (len(misses) < _MOST_MISSES or not placed):
             workload, host = waiting.popleft(), self._hosts[last]
             app = self._apps[workload]
-            has_room = all(app.free(host, name) >= need - 1e-7 for name, need in app.amounts.items())
+            has_room = all(app.free(host, name) >= need - EPSILON for name, need in app.amounts.items())
             indices = range(last + 1) if app.sees_all_hosts else [last]
             if not (has_room and self._offer(workload, indices, 1 if in_turns else None)):
                 misses.append(workload)
@@ -168,7 +169,7 @@ class _Packing:
             indices: Sequence[int] = range(self._old)
             if workload.view and not (workload.balances or app.sees_all_hosts):
                 for name, need in app.amounts.items():
-                    indices = [index for index in indices if sums[index].get(name, need) >= need - 1e-7]
+                    indices = [index for index in indices if sums[index].get(name, need) >= need - EPSILON]
             self._offer(workload, indices)
         waiting, idle = deque(workload for workload, app in self._apps.items() if app.waiting), 0
         while waiting and idle < len(self._kinds) and (count := len(self._hosts) - self._old) < MOST_NEW_HOSTS:

@@ -19,7 +19,7 @@ from logmine.placement.counters import RuleCounter
 from logmine.placement.failures import NodeFailure
 from logmine.placement.filling import Slot, fill, round_robin
 from logmine.placement.placements import Counts, Placement
-from logmine.placement.quotas import quota_room, quotas_after
+from logmine.placement.quotas import full_quota_reasons, quota_room, quotas_after
 from logmine.placement.request import EPSILON
 from logmine.placement.rules import FAIL, UNKNOWN, Rule
 from logmine.placement.updates import roll
@@ -192,7 +192,7 @@ class Matcher(NodeColumns):
 
     def failures_on(self, app: App, masks: Mapping[int, int]) -> list[NodeFailure]:
         """Return the failures of some hosts. `masks` has the rules that each fails, as `broken_rules` gives them."""
-        of_quotas = frozenset(quota.reason for quota in app.quotas if not quota_room(quota, app.charges))
+        of_quotas = full_quota_reasons(app)
         # Most hosts fail in one of a few ways, so each way is summed up once.
         summaries: dict[tuple[frozenset[str], int, tuple[str, ...]], _Summary] = {}
         failures, hard_failures = [], self.hard_failures(app)

@@ -20,6 +20,11 @@ def quota_room(quota: Quota, amounts: Mapping[str, float]) -> float:
     return min(shares, default=UNMEASURED)
 
 
+def full_quota_reasons(app: Request) -> frozenset[str]:
+    """Return the reasons of the app's quotas that let no instance in."""
+    return frozenset(quota.reason for quota in app.quotas if not quota_room(quota, app.charges))
+
+
 def quotas_after(app: Request, started: int, stopped: int = 0, dropped: int = 0) -> tuple[Quota, ...]:
     """Return the app's quotas once new instances have started, old ones have stopped, and pending ones are dropped."""
 

@@ -101,10 +101,8 @@ _OFFER_ID = MESSAGES.lark.get_terminal("OFFER").pattern.value
 BEFORE_OFFER_ID = _any_of(wording.before_offer_id for wording in _ALL)
 # Messages that change what is remembered about a process for longer than one offer's life.
 LASTING = _any_of(re.escape(each.lead) for each in _ALL if each.kind in get_args(_QueueKind) + get_args(_ProcessKind))
-# Messages that show an offer to have come.
-OF_OFFERS = _any_of(
-    re.escape(each.lead) if each in _REJECTIONS or each.kind == "batch" else each.before_offer_id for each in _ALL
-)
+# Messages about one offer.
+OF_OFFERS = _any_of(re.escape(each.lead) if each in _REJECTIONS else each.before_offer_id for each in _ALL)
 # Groups: the text before an offer's id, and the id.
 ABOUT_AN_OFFER = re.compile(f"({BEFORE_OFFER_ID})({_OFFER_ID})")
 OTHER_LEADS = _leads(each for each in _ALL if not each.names_offer)
